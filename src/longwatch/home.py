@@ -1,0 +1,55 @@
+"""Where longwatch keeps things on this machine."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+
+
+class Home:
+    """`state` is hidden from every agent and check. `work`, beside it, holds what they must reach."""
+
+    def __init__(self, state: Path) -> None:
+        self.state = state
+        self.work = state.with_name(state.name + "-work")
+        self.database = state / "longwatch.db"
+        self.config = state / "config.toml"
+        self.secrets = state / "secrets.json"
+        self.snapshots = state / "snapshots"
+        self.logs = state / "logs"
+
+    @classmethod
+    def open(cls) -> "Home":
+        """The home that the environment names, created if it is new."""
+        state = Path(os.environ.get("LONGWATCH_HOME") or "~/.longwatch").expanduser().resolve()
+        state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if state.stat().st_mode & 0o077:
+            state.chmod(0o700)
+        return cls(state)
+
+    def scratch(self, owner: str) -> Path:
+        """The temp and cache folder of one goal or conversation."""
+        return self._work_folder("scratch", owner)
+
+    def attachments(self, conversation: str) -> Path:
+        return self._work_folder("attachments", conversation)
+
+    def worktrees(self) -> Path:
+        return self._work_folder("worktrees")
+
+    def _work_folder(self, *parts: str) -> Path:
+        self.work.mkdir(mode=0o700, exist_ok=True)
+        folder = self.work.joinpath(*parts)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    @cached_property
+    def machine(self) -> str:
+        """This home's name among those that share a store. It outlives a change of host name."""
+        # A symbolic link is created whole or not at all, so racing first starts agree on one name.
+        link = self.state / "machine"
+        if not link.is_symlink():
+            try:
+                link.symlink_to(f"{os.uname().nodename.partition('.')[0]}-{os.urandom(3).hex()}")
+            except FileExistsError:
+                return os.readlink(link)
+        return os.readlink(link)

@@ -1,0 +1,1 @@
+"""The agent programs, behind one protocol."""

@@ -1,0 +1,125 @@
+"""What the runner asks of an agent program, and what it hears back."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from msgspec import Struct
+
+from longwatch.errors import LongwatchError
+from longwatch.sandbox.confinement import Confinement
+
+
+class Tool(Struct, frozen=True):
+    name: str  # without the `longwatch_` prefix, which the host adds in its own way
+    description: str
+    schema: dict[str, Any]
+
+
+class ToolResult(Struct, frozen=True):
+    text: str
+    ok: bool = True
+
+
+class Launch(Struct, frozen=True, kw_only=True):
+    """Everything that is fixed for the life of one host process."""
+
+    host: str  # codex, claude or acp:NAME
+    model: str | None = None
+    provider: str | None = None
+    confinement: Confinement
+    instructions: str = ""
+    tools: tuple[Tool, ...] = ()
+    resume: str | None = None  # a `Session.id` from an earlier process
+    interactive: bool = False  # the agent may ask questions, and ask to leave the sandbox
+
+
+class Session(Struct, frozen=True):
+    """What the host reported back once it was ready."""
+
+    id: str
+    model: str | None
+    provider: str | None
+    history_lost: bool = False  # `resume` was unknown to the host, so this is a fresh start
+    exact_usage: bool = True  # false where the host under-reports tokens
+
+
+class Prompt(Struct, frozen=True):
+    text: str
+    images: tuple[Path, ...] = ()
+
+
+class Usage(Struct, frozen=True):
+    """Tokens used since the last report. `input` leaves out the `cached` ones."""
+
+    input: int = 0
+    cached: int = 0
+    output: int = 0
+
+
+class Activity(Struct, frozen=True):
+    """A step that the agent began. `detail` may hold a command's arguments, so only the owner sees it."""
+
+    kind: Literal["command", "edit", "read", "tool", "compaction", "retry"]
+    detail: str = ""
+
+
+class Failure(StrEnum):
+    MISSING = "host_missing"  # not installed, or not configured
+    LOGIN = "login"
+    PROVIDER = "provider"  # unknown, or not the one that was asked for
+    MODEL = "model"
+    SANDBOX = "sandbox"  # the confinement can't be enforced
+    USAGE_LIMIT = "usage_limit"
+    RATE_LIMIT = "rate_limit"
+    CONTEXT = "context_full"
+    UNAVAILABLE = "model_unavailable"
+    CRASHED = "host_crashed"  # died, hung or sent nonsense
+    CLOSED = "host_closed"  # `close` ended the turn
+
+
+class HostError(LongwatchError):
+    def __init__(self, failure: Failure, message: str, resets: float | None = None) -> None:
+        super().__init__(failure.value, message)
+        self.failure = failure
+        self.resets = resets  # when a usage limit ends, in seconds since the epoch
+
+
+class Listener(Protocol):
+    """Hears one turn. The host keeps reading its program while the async methods wait."""
+
+    def text(self, delta: str) -> None:
+        """More of what the agent says. A blank line parts one message from the next."""
+
+    def activity(self, activity: Activity) -> None: ...
+
+    def usage(self, usage: Usage) -> None: ...
+
+    def steered(self, key: str) -> None:
+        """The correction sent under `key` has reached the model's context."""
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> ToolResult: ...
+
+    async def approve(self, command: str, reason: str) -> bool:
+        """May this one command run outside the sandbox, once?"""
+
+    async def ask(self, question: str, options: tuple[str, ...]) -> str | None:
+        """The person's answer, or None if there was none."""
+
+
+class Host(Protocol):
+    """One agent process under its keeper. `start` and `run` fail with `HostError` and nothing else."""
+
+    async def start(self) -> Session: ...
+
+    async def run(self, prompt: Prompt, listener: Listener) -> str:
+        """Run one turn to its end, and return the agent's last message."""
+
+    async def steer(self, key: str, text: str) -> bool:
+        """Offer a correction to the running turn. Only `Listener.steered` says that it arrived."""
+
+    async def end_commands(self) -> None:
+        """End every command that the agent left running; the host itself lives on."""
+
+    async def close(self) -> None:
+        """Interrupt, hear the last usage, and return once every process is gone. Safe at any time, twice."""

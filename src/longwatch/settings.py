@@ -1,0 +1,70 @@
+"""The owner's settings: variables beat `config.toml`, and a command's flags beat both."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from longwatch.errors import Invalid
+from longwatch.home import Home
+
+T = TypeVar("T")
+Positive = Annotated[int, Meta(gt=0)]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    """A misspelt key is an error, not a silent default."""
+
+
+class Program(Section, frozen=True):
+    binary: str | None = None  # instead of the one that was installed with longwatch
+    model: str | None = None
+    provider: str | None = None
+
+
+class AcpAgent(Section, frozen=True):
+    command: Annotated[list[str], Meta(min_length=1)]
+    env: dict[str, str] = {}  # set for the agent
+    pass_env: list[str] = []  # handed on from longwatch's own environment, such as its model's key
+    allow_write: list[str] = []  # where the agent keeps its own login and history
+
+
+class Steward(Section, frozen=True):
+    delegate: bool = True
+    host: str | None = None
+    model: str | None = None
+
+
+class Settings(Section, frozen=True):
+    host: str = "codex"
+    codex: Program = Program()
+    claude: Program = Program()
+    acp: dict[str, AcpAgent] = {}
+    steward: Steward = Steward()
+    extensions: bool = False  # the owner's own MCP servers, plugins, memories and web search
+    max_hosts: Positive = 8
+    daily_tokens: Positive = 20_000_000  # for all unattended work together
+    on_attention: str | None = None  # a command that gets each item as JSON on its standard input
+    language: Literal["en", "zh"] | None = None
+
+
+def read_toml(path: Path, kind: type[T]) -> T:
+    """Read a file that a person typed."""
+    import tomllib  # 10 ms that most commands never need
+
+    try:
+        return msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), kind)
+    except UnicodeDecodeError:
+        raise Invalid("bad_config", f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        raise Invalid("bad_config", f"{path}: {error}; correct the file and try again") from None
+
+
+def load_settings(home: Home) -> Settings:
+    settings = read_toml(home.config, Settings) if home.config.exists() else Settings()
+    if provider := os.environ.get("LONGWATCH_CODEX_MODEL_PROVIDER"):
+        codex = msgspec.structs.replace(settings.codex, provider=provider)
+        return msgspec.structs.replace(settings, codex=codex)
+    return settings

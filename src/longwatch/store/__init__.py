@@ -1,0 +1,1 @@
+"""SQL, migrations and the change feed, on SQLite or PostgreSQL."""

@@ -1,0 +1,1 @@
+"""A scripted model server and a Lark simulator, for the demos and for users' own tests."""

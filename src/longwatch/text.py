@@ -1,0 +1,74 @@
+"""Durations, sizes and untrusted text, as people type and read them."""
+
+import re
+
+from longwatch.errors import Invalid
+
+TEXT_LIMIT = 2**20
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_AMOUNT = r"(\d+(?:\.\d+)?) *([smhd]) *"
+# Escape sequences first, then whatever control or bidirectional-override characters are left.
+_CONTROLS = (
+    r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b[\]P^_X][^\x07\x1b\n]*(?:\x07|\x1b\\)"
+    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+)
+
+
+def parse_duration(text: str) -> float:
+    """Seconds in `90s`, `1.5h` or `1h30m`."""
+    typed = text.strip().lower()
+    if re.fullmatch(f"(?:{_AMOUNT})+", typed):
+        seconds = sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_AMOUNT, typed))
+        if 0 < seconds <= 36500 * _UNITS["d"]:
+            return seconds
+    raise Invalid("bad_duration", f"{text!r} is not a duration; write it like 90s, 30m, 2h or 1d")
+
+
+def format_duration(seconds: float) -> str:
+    """The two largest units: `2h 5m`."""
+    left, parts = round(seconds), []
+    for unit, size in _UNITS.items():
+        count, left = divmod(left, size)
+        if count or parts:
+            parts.append(f"{count}{unit}" if count else "")
+    return " ".join(filter(None, parts[:2])) or f"{seconds:.1f}s"
+
+
+def require_text(what: str, text: str) -> str:
+    """Refuse text that is blank, too long, or that a database or a command line can't carry."""
+    if not text.strip():
+        raise Invalid("empty_text", f"the {what} is empty; write some text")
+    try:
+        size = len(text.encode())
+    except UnicodeEncodeError:
+        raise Invalid("bad_text", f"the {what} is not valid UTF-8; convert it and try again") from None
+    if size > TEXT_LIMIT:
+        raise Invalid("too_large", f"the {what} is over the limit of 1 MB; put it in a file and name that")
+    if "\0" in text:
+        raise Invalid("bad_text", f"the {what} holds a NUL character; remove it and try again")
+    return text
+
+
+def storable(text: str) -> str:
+    """A program's output, which can't be refused, made fit for either database."""
+    return text.encode(errors="replace").decode().replace("\0", "\ufffd")
+
+
+def printable(text: str) -> str:
+    """Text that a terminal shows and does not obey."""
+    return text if text.isprintable() else re.sub(_CONTROLS, "", text)
+
+
+def one_line(text: str, width: int = 100) -> str:
+    line = " ".join(printable(text[: width * 8]).split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def clip(text: str, size: int) -> str:
+    """At most about `size` bytes: the start and, since that is where errors are, more of the end."""
+    data = text.encode()
+    if len(data) <= size:
+        return text
+    head, tail = data[: size // 3], data[len(data) - size * 2 // 3 :]
+    gap = f"\n[… {len(data) - len(head) - len(tail):,} bytes left out …]\n"
+    return head.decode(errors="ignore") + gap + tail.decode(errors="ignore")

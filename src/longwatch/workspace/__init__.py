@@ -1,0 +1,1 @@
+"""Files that agents work on: snapshots, worktrees and what changed in them."""
