@@ -1,0 +1,1 @@
+"""Speed and memory, beside the peers. Run them with `scripts/benchmark [NAME...]`."""
