@@ -1,0 +1,129 @@
+"""The keeper: runs one command, and outlives every process that the command starts.
+
+    python -I -S keeper_main.py LIFELINE MARK RECORD COMMAND...
+
+LIFELINE is a pipe from the runner. It closes when the runner asks for the end, and when the runner dies.
+This runs before every host and check, so it imports next to nothing. What only Linux can do is all here.
+"""
+
+import _thread
+import os
+import resource
+import sys
+
+SIGKILL, SIGPIPE, SIGXFSZ = 9, 13, 25  # importing `signal` would cost a quarter of the start-up
+_PR_SET_CHILD_SUBREAPER = 36
+# Linux has not enforced this limit since 2.4, but still hands it down through fork, exec, setsid and
+# `env -i`. A random value in it marks a keeper's processes even once the keeper is gone, and no process
+# gets the mark by reusing a pid.
+_RLIMIT_LOCKS = 10
+_MARK_VARIABLE = "LONGWATCH_KEEPER"  # the weaker mark of other systems
+
+
+if sys.platform == "linux":
+
+    def _adopt_descendants(mark: int) -> None:
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        resource.setrlimit(_RLIMIT_LOCKS, (mark, resource.getrlimit(_RLIMIT_LOCKS)[1]))
+
+    def _pids() -> list[int]:
+        return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+    def _status(pid: int) -> tuple[bool, int]:
+        """Whether the process is alive, and its parent."""
+        try:
+            with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+                state, parent, _ = file.read().rpartition(b") ")[2].split(b" ", 2)
+        except (OSError, ValueError):
+            return False, 0
+        return state not in b"ZX", int(parent)
+
+    def _has_mark(pid: int, mark: int) -> bool:
+        try:
+            return resource.prlimit(pid, _RLIMIT_LOCKS)[0] == mark
+        except OSError:
+            return False
+
+    def marked(mark: int) -> set[int]:
+        """The live processes of one keeper, itself included."""
+        return {pid for pid in _pids() if _has_mark(pid, mark) and _status(pid)[0]}
+
+    def _end_descendants(mark: int) -> None:
+        keeper = os.getpid()
+        kill(marked(mark) - {keeper})
+        try:
+            # Orphans become our children, so this also finds those that shed the mark.
+            while os.waitpid(-1, os.WNOHANG)[0] or _end_children(keeper):
+                pass
+        except ChildProcessError:
+            return
+
+    def _end_children(keeper: int) -> bool:
+        children = kill({pid for pid in _pids() if _status(pid)[1] == keeper})
+        for child in children:
+            os.waitpid(child, 0)
+        return bool(children)
+
+else:
+
+    def _adopt_descendants(mark: int) -> None:
+        os.environ[_MARK_VARIABLE] = str(mark)
+
+    def marked(mark: int) -> set[int]:
+        import psutil
+
+        processes = psutil.process_iter(["environ"])
+        return {p.pid for p in processes if (p.info["environ"] or {}).get(_MARK_VARIABLE) == str(mark)}
+
+    def _end_descendants(mark: int) -> None:
+        """Orphans can't be adopted here. The runner ends those that left the command's group."""
+
+
+def kill(pids: set[int]) -> set[int]:
+    """Returns those that could be signalled."""
+    signalled = set()
+    for pid in pids:
+        try:
+            os.kill(pid, SIGKILL)
+        except (ProcessLookupError, PermissionError):
+            continue
+        signalled.add(pid)
+    return signalled
+
+
+def _keep(lifeline: int, mark: int, command: list[str]) -> int:
+    os.set_inheritable(lifeline, False)
+    _adopt_descendants(mark)
+    try:
+        child = os.posix_spawnp(command[0], command, os.environ, setpgroup=0, setsigdef=(SIGPIPE, SIGXFSZ))
+    except OSError as error:
+        print(f"{command[0]}: {error.strerror}", file=sys.stderr, flush=True)
+        return 127 if isinstance(error, FileNotFoundError) else 126
+    os.close(0)  # so that a writer notices when the command stops reading
+
+    def watch_lifeline() -> None:
+        os.read(lifeline, 1)
+        kill({-child, child})
+
+    _thread.start_new_thread(watch_lifeline, ())
+    while (ended := os.wait())[0] != child:
+        pass
+    kill({-child})
+    _end_descendants(mark)
+    code = os.waitstatus_to_exitcode(ended[1])
+    return code if code >= 0 else 128 - code
+
+
+def main(lifeline: str, mark: str, record: str, *command: str) -> None:
+    code = _keep(int(lifeline), int(mark), list(command))
+    try:
+        if record and sys.platform == "linux":
+            os.unlink(record)
+    finally:
+        os._exit(code)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

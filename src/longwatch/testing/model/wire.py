@@ -1,0 +1,54 @@
+"""What the server needs from each model API, and the parts that they share."""
+
+import uuid
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+import msgspec
+
+from longwatch.testing.model.script import Ask, Fail, Message, Native, Say, Shell
+
+Json = dict[str, Any]
+
+
+class Wire(Protocol):
+    """One module for each API."""
+
+    def messages(self, body: Json) -> Iterator[Message]: ...
+
+    def native(self, step: Shell | Ask) -> Native:
+        """The step as a call to the tool of the host that speaks this API."""
+
+    def stream(self, step: Say | Native, model: str) -> Iterator[tuple[bytes, bool]]:
+        """Each frame of the response, and whether it carries a piece of the text."""
+
+    def error(self, step: Fail) -> tuple[dict[str, str], Json]:
+        """Headers and body."""
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{uuid.uuid4().hex[:16]}"
+
+
+def event(kind: str, **fields: Any) -> bytes:
+    return b"event: %b\ndata: %b\n\n" % (kind.encode(), msgspec.json.encode({"type": kind, **fields}))
+
+
+def pieces(step: Say) -> list[str]:
+    size = max(1, -(-len(step.text) // step.chunks))
+    return [step.text[start : start + size] for start in range(0, len(step.text), size)]
+
+
+def text_of(content: str | list[Json] | None) -> str:
+    if isinstance(content, list):
+        return "\n".join(part["text"] for part in content if "text" in part)
+    return content or ""
+
+
+def count_images(value: object) -> int:
+    if isinstance(value, list):
+        return sum(map(count_images, value))
+    if isinstance(value, dict):
+        is_image = value.get("type") in ("input_image", "image", "image_url")
+        return 1 if is_image else count_images(list(value.values()))
+    return 0
