@@ -1,1 +1,1 @@
-"""Files that agents work on: snapshots, worktrees and what changed in them."""
+"""The files that agents work on: snapshots, worktrees and guest checkouts. Synchronous, on the git CLI."""

@@ -1,0 +1,168 @@
+"""Running git outside the sandbox, on folders that agents write.
+
+Git starts programs that its configuration names, so it gets none of the user's variables or global
+settings, and only plumbing is used: porcelain would enter submodules and obey their settings too.
+"""
+
+import fcntl
+import os
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+
+from longwatch.errors import NotFound, Unavailable
+from longwatch.text import one_line
+
+# These come first because the user's PATH may start with a virtual environment inside the workspace.
+_SYSTEM_PATH = "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin"
+_TIME_LIMIT = 900  # a named pipe called .gitignore would hold git for ever
+_VARIABLES = {
+    "LC_ALL": "C",
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_ATTR_NOSYSTEM": "1",
+    "GIT_ALLOW_PROTOCOL": "none",  # a partial clone would fetch, with a command of its choosing
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_AUTHOR_NAME": "longwatch",
+    "GIT_AUTHOR_EMAIL": "longwatch@localhost",
+    "GIT_COMMITTER_NAME": "longwatch",
+    "GIT_COMMITTER_EMAIL": "longwatch@localhost",
+}
+_SETTINGS = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "core.untrackedCache": "false",
+    "core.ignoreStat": "false",
+    "core.trustctime": "true",
+    "core.checkStat": "default",
+    "core.splitIndex": "false",
+    "core.quotePath": "false",
+    "core.fsync": "loose-object,reference",
+    "core.fsyncMethod": "batch",
+    "log.showSignature": "false",
+    "submodule.recurse": "false",
+    "maintenance.auto": "false",
+}
+_held: ContextVar[tuple[int, ...]] = ContextVar("held_locks", default=())
+
+
+class Git:
+    """Git in one folder, with these settings and variables on top of the safe ones."""
+
+    def __init__(
+        self, folder: Path, settings: Mapping[str, str] | None = None, **variables: str | Path
+    ) -> None:
+        self.folder = folder
+        self._settings = dict(settings or {})
+        self._variables = variables
+
+    def using(
+        self, folder: Path | None = None, settings: Mapping[str, str] | None = None, **variables: str | Path
+    ) -> "Git":
+        return Git(
+            folder or self.folder, {**self._settings, **(settings or {})}, **self._variables | variables
+        )
+
+    def run(self, *args: str | bytes | Path, input: bytes = b"") -> bytes:
+        return self.attempt(*args, input=input, ok=(0,)).stdout
+
+    def text(self, *args: str | bytes | Path, input: bytes = b"") -> str:
+        return os.fsdecode(self.run(*args, input=input)).removesuffix("\n")
+
+    def paths(self, command: str, *args: str | bytes) -> list[bytes]:
+        return split(self.run(command, "-z", *args))
+
+    def attempt(
+        self, *args: str | bytes | Path, input: bytes = b"", ok: Iterable[int] = range(256)
+    ) -> subprocess.CompletedProcess[bytes]:
+        with self.start(*args) as process:
+            return self.finish(process, input, ok)
+
+    def start(self, *args: str | bytes | Path) -> subprocess.Popen[bytes]:
+        environment = {"PATH": f"{_SYSTEM_PATH}:{os.environ.get('PATH', os.defpath)}", **_VARIABLES}
+        environment |= {name: str(value) for name, value in self._variables.items()}
+        settings = _SETTINGS | self._settings
+        environment["GIT_CONFIG_COUNT"] = str(len(settings))
+        for number, (key, value) in enumerate(settings.items()):
+            environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        if not self.folder.is_dir():
+            raise NotFound("no_folder", f"the folder {self.folder} is gone; restore it or choose another")
+        try:
+            return subprocess.Popen(
+                ["git", *args],
+                cwd=self.folder,
+                env=environment,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                pass_fds=_held.get(),
+                start_new_session=True,  # so that Ctrl-C leaves no checkout half written
+            )
+        except OSError as error:
+            raise Unavailable("no_git", f"git can't start ({error}); install git 2.38 or later") from None
+
+    def finish(
+        self, process: subprocess.Popen[bytes], input: bytes = b"", ok: Iterable[int] = (0,)
+    ) -> subprocess.CompletedProcess[bytes]:
+        try:
+            output, errors = process.communicate(input, _TIME_LIMIT)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            output, errors = b"", b"it did not end in time"
+        if process.wait() not in ok:
+            cause = one_line(errors.decode(errors="replace"), 300)
+            raise Unavailable("git_failed", f"git failed in {self.folder}: {cause}; fix that and try again")
+        return subprocess.CompletedProcess(process.args, process.returncode, output, errors)
+
+
+def split(output: bytes) -> list[bytes]:
+    return output.split(b"\0")[:-1]
+
+
+def join(records: Iterable[bytes]) -> bytes:
+    return b"".join(record + b"\0" for record in records)
+
+
+def readable(path: bytes) -> str:
+    """A file's name as text that JSON and both databases can carry."""
+    return path.decode(errors="backslashreplace")
+
+
+def listed(paths: Iterable[bytes]) -> str:
+    """The first few names, for an error's one line."""
+    names = [one_line(readable(path)) for path in sorted(paths)]
+    return ", ".join(names[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Exclude other threads and processes, and report a file that can't be used in one line.
+
+    Git inherits the lock, so one that outlives a killed longwatch keeps it. Any lock file of git's own
+    that the next holder finds is therefore stale.
+    """
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("ab") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            token = _held.set((*_held.get(), file.fileno()))
+            try:
+                yield
+            finally:
+                _held.reset(token)
+    except OSError as error:
+        raise Unavailable("file_error", f"a file can't be used ({error}); fix that and try again") from None
+
+
+def write_whole(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """Replace a file in one step. The caller holds the lock that covers it."""
+    draft = path.with_name(path.name + ".new")
+    with draft.open("wb") as file:
+        file.write(data)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+    draft.replace(path)

@@ -1,0 +1,144 @@
+"""A checkout for people other than the owner: one branch's committed files, and nothing else of theirs."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from msgspec.structs import replace
+
+from longwatch.errors import Invalid
+from longwatch.home import Home
+from longwatch.workspace.checkouts import Checkout, Record, delete
+from longwatch.workspace.git import Git
+from longwatch.workspace.staging import stage_all, update
+
+_HISTORY = 100  # commits; enough for `git log` and a cost that stays flat
+
+
+class GuestCheckout(Checkout):
+    """The `.git` in `folder` is for the agent alone: longwatch replaces it, and never reads it.
+
+    For a workspace inside a larger repository, `folder` holds only that part, with no history.
+    """
+
+    def __init__(self, home: Home, workspace: Path, name: str) -> None:
+        super().__init__(home, workspace, name)
+        self.folder = self.root
+        self._index = self._file.with_suffix(".index")
+
+    @property
+    def branch(self) -> str | None:
+        """Where its writes are published, once there are any."""
+        return self._record().branch
+
+    def refresh(self, source: str | None = None) -> None:
+        """Create the checkout, or bring it up to the branch `source` (by default the owner's HEAD).
+
+        It stays as it is while it holds unpublished writes, or published ones that conflict.
+        """
+        with self._locked():
+            tip = self._owner.tip(source)
+            if self._file.exists():
+                record = self._settle()
+                if tip == record.tip or self._written(record):
+                    return
+                if record.branch:
+                    tip, conflicts = self._owner.merge(record.tip, tip, f"Merge {source or 'new commits'}")
+                    if conflicts or tip == record.tip:
+                        return
+                self._save(Record(record.branch if self._owns(record) else None, tip, pending=tip))
+            else:
+                self._part(tip)
+                self._save(Record(None, tip, pending=tip))
+            self._settle()
+
+    def publish(self, branch: str, message: str) -> str | None:
+        """Commit the writes to a branch of the owner's repository, at first a new one named like `branch`.
+
+        Returns the branch, or None if nothing was written since the last time.
+        """
+        with self._locked():
+            record = self._settle()
+            if not (tree := self._written(record)):
+                return None
+            commit = self._owner.commit(self._whole(record.tip, tree), message, record.tip)
+            if self._owns(record):
+                self._save(Record(record.branch, commit, pending=commit))
+            else:
+                self._save_on_new_branch(branch, Record(None, commit, pending=commit))
+            return self._settle().branch
+
+    def remove(self) -> bool:
+        """Delete the folder; the branch stays. False, with nothing changed, if writes are unpublished."""
+        with self._locked():
+            if not self._file.exists():
+                return True
+            if self.root.is_dir() and self._written(self._settle()):
+                return False
+            self._forget()
+            self._index.unlink(missing_ok=True)
+            delete(self.root)
+            return True
+
+    def _owns(self, record: Record) -> bool:
+        """A branch that the owner has since moved, deleted or checked out is no longer ours to move."""
+        if not record.branch or self._owner.branch() == record.branch:
+            return False
+        return self._owner.resolve(f"refs/heads/{record.branch}") == record.tip
+
+    def _git(self) -> Git:
+        self._index.with_suffix(".index.lock").unlink(missing_ok=True)
+        settings = {"core.sparseCheckout": "false"}
+        return self._owner.git.using(self.root, settings, GIT_WORK_TREE=self.root, GIT_INDEX_FILE=self._index)
+
+    def _written(self, record: Record) -> str | None:
+        tree = stage_all(self._git())
+        return tree if tree != self._part(record.tip) else None
+
+    def _part(self, commit: str) -> str:
+        """The workspace's tree in a commit."""
+        path = "/".join(self._subfolder.parts)
+        if tree := self._owner.reader.attempt("rev-parse", "--verify", "-q", f"{commit}:{path}").stdout:
+            return tree.decode().strip()
+        raise Invalid("nothing_committed", f"no file in {self._owner.root / path} is committed; commit them")
+
+    def _whole(self, commit: str, part: str) -> str:
+        """The commit's tree with the workspace's part replaced."""
+        if not self._subfolder.parts:
+            return part
+        with TemporaryDirectory(dir=self._file.parent) as scratch:
+            git = self._owner.git.using(GIT_INDEX_FILE=Path(scratch, "index"))
+            git.run("read-tree", commit)
+            update(git, remove=git.paths("ls-files", "--", f":(literal){self._subfolder}"))
+            git.run("read-tree", "-i", f"--prefix={self._subfolder}/", part)
+            return git.text("write-tree")
+
+    def _settle(self) -> Record:
+        """Carry out the checkout that the record calls for, or put back a folder that was deleted."""
+        record = self._record()
+        if record.pending is None and self.root.is_dir():
+            return record
+        if record.branch and record.pending:
+            self._owner.move_own_branch(record.branch, record.tip)
+        self.root.mkdir(exist_ok=True)
+        tree = self._part(record.tip)
+        self._git().run("read-tree", "--reset", "-u", tree)
+        head = self._owner.commit(tree, "The workspace's files") if self._subfolder.parts else record.tip
+        # Built beside the folder, out of the agent's reach. Fetching copies only what `head` leads to.
+        with TemporaryDirectory(dir=self.root.parent) as scratch:
+            git = Git(Path(scratch), {"core.logAllRefUpdates": "false"}, GIT_ALLOW_PROTOCOL="file")
+            hashing = self._owner.reader.text("rev-parse", "--show-object-format")
+            git.run("init", "--template=", f"--object-format={hashing}", "-b", record.branch or "main")
+            git.run(
+                "fetch",
+                "-k",
+                "--no-tags",
+                "--no-write-fetch-head",
+                f"--depth={_HISTORY}",
+                self._owner.common,
+                head,
+            )
+            git.run("update-ref", "HEAD", head)
+            git.run("read-tree", "HEAD")
+            delete(self.root / ".git")
+            Path(scratch, ".git").rename(self.root / ".git")
+        return self._save(replace(record, pending=None))

@@ -1,0 +1,64 @@
+"""Which files a glob names, and which changes could make a check hollow."""
+
+from collections.abc import Iterable, Sequence
+
+from longwatch.errors import Invalid
+from longwatch.workspace.snapshots import FileChange
+
+_TESTS = (
+    *("test/", "tests/", "spec/", "specs/", "__tests__/", "__snapshots__/", "__mocks__/", "testdata/"),
+    *("e2e/", "cypress/", "Tests/", "*.Tests/", "*.Test/", "androidTest/", "integrationTest/"),
+    *("test_*", "test-*", "test.*", "tests.*", "*_test.*", "*_tests.*", "*-test.*", "*_unittest.*"),
+    *("*.test.*", "*_spec.*", "*.spec.*", "*.cy.*", "*Test.*", "*Tests.*", "*Spec.*", "*IT.java"),
+    *("*.t", "*.bats", "*.feature", "*.snap"),
+)
+_CONFIGURATION = (
+    *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "pyproject.toml", "tox.ini"),
+    *("setup.cfg", "noxfile.py", ".coveragerc", "sitecustomize.py", "usercustomize.py", "*.pth"),
+    *("/pytest.py", "/pytest/", "/unittest.py", "/unittest/"),  # `python -m` would run these instead
+    *("package.json", ".npmrc", "jest.config.*", "jest.setup.*", "vitest.*", "vite.config.*", ".mocharc*"),
+    *(
+        "karma.conf.*",
+        "playwright.config.*",
+        "cypress.config.*",
+        "setupTests.*",
+        "tsconfig*.json",
+        "deno.json*",
+    ),
+    *(
+        "Makefile",
+        "makefile",
+        "GNUmakefile",
+        "*.mk",
+        "justfile",
+        "Justfile",
+        "Taskfile.y*ml",
+        "CMakeLists.txt",
+    ),
+    *("meson.build", "BUILD", "BUILD.bazel", "Cargo.toml", ".cargo/", "nextest.toml", "go.mod", "go.work"),
+    *("pom.xml", "*.gradle", "*.gradle.kts", "build.sbt", "*.csproj", "*.runsettings", "Package.swift"),
+    *("Rakefile", ".rspec", "spec_helper.rb", "phpunit.xml*", "composer.json", "mix.exs"),
+    *(".gitignore", "longwatch.toml", ".github/workflows/", ".gitlab-ci.yml", ".ci/"),
+)
+
+
+def matching(globs: Iterable[str], paths: Iterable[str]) -> list[str]:
+    """The paths that the globs name, each glob read like a line of .gitignore."""
+    from pathspec import PathSpec  # 20 ms that most commands never need
+
+    lines = ["/" + glob[2:] if glob.startswith("./") else glob for glob in globs]
+    try:
+        spec = PathSpec.from_lines("gitignore", [f"\\{line}" if line[:1] == "#" else line for line in lines])
+    except ValueError as error:
+        raise Invalid("bad_glob", f"{error}; write a glob like src/** or *.py") from None
+    # The library's wildcards stop at a line break, which would let such a name slip past.
+    return [path for path in paths if spec.match_file(path.replace("\n", "\r"))]
+
+
+def touched_tests(changes: Sequence[FileChange]) -> list[FileChange]:
+    """Existing tests that were edited or deleted, and any change to how tests are found or run."""
+    if not changes:
+        return []
+    tests = matching(_TESTS, (change.path for change in changes if change.status != "added"))
+    touched = {*tests, *matching(_CONFIGURATION, (change.path for change in changes))}
+    return [change for change in changes if change.path in touched]

@@ -1,0 +1,65 @@
+"""A repository's `longwatch.toml`: its set-up command, premerge checks and scan settings."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from longwatch.errors import Invalid
+from longwatch.settings import Section, read_toml
+from longwatch.text import parse_duration
+from longwatch.workspace.repository import Repository
+
+PROJECT_FILE = "longwatch.toml"
+Text = Annotated[str, Meta(pattern=r"\S")]
+
+
+class Check(Section, frozen=True):
+    name: Text
+    run: Text
+    paths: Annotated[tuple[Text, ...], Meta(min_length=1)] | None = None  # None: it always runs
+    parallel: bool = True  # False: it runs alone, after the others
+    timeout: str = "30m"
+
+    def __post_init__(self) -> None:
+        try:
+            parse_duration(self.timeout)
+        except Invalid as error:
+            raise ValueError(error.message) from None
+
+
+class Scan(Section, frozen=True):
+    exclude: tuple[Text, ...] = ()  # globs of files that are not scanned
+    internal_hosts: tuple[Text, ...] = ()  # domains whose links must not be published
+    patterns: dict[str, Text] = {}  # the project's own rules: a name and a regular expression
+    sign_off: bool = False  # each commit needs its author's Signed-off-by line
+
+    def __post_init__(self) -> None:
+        for name, pattern in self.patterns.items():
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise ValueError(f"the pattern {name!r} is not a regular expression ({error})") from None
+
+
+class Project(Section, frozen=True):
+    setup: Text | None = None  # run once in each new worktree
+    base: Text | None = None  # what premerge compares with, instead of the main branch
+    checks: tuple[Check, ...] = field(default=(), name="check")
+    scan: Scan = Scan()
+
+    def __post_init__(self) -> None:
+        if len({check.name for check in self.checks}) < len(self.checks):
+            raise ValueError("two checks have the same name")
+
+
+def read_project(folder: Path) -> Project:
+    """The file at the root of the folder's repository, or in the folder if it is in none."""
+    repository = Repository.find(folder)
+    file = (repository.root if repository else folder) / PROJECT_FILE
+    if file.is_file():
+        return read_toml(file, Project)
+    if file.is_symlink() or file.exists():
+        raise Invalid("bad_config", f"{file} is not a file; replace it with one")
+    return Project()
