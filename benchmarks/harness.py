@@ -1,7 +1,6 @@
 """What benchmarks share. Each is a module here whose `run()` yields `Row`s."""
 
 import math
-import os
 import statistics
 import subprocess
 import sys
@@ -11,9 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from unittest import mock
 
-from tests.support.scratch import LONGWATCH, scratch_environment, scratch_folder
+from tests.support.scratch import LONGWATCH, scratch_user
 
 Words = Sequence[str | Path]
 
@@ -101,7 +99,7 @@ def time_process(
             file.seek(0)
         stdout, stderr, figures = out.read().decode(), err.read().decode(), report.read().split()
     if not figures or int(figures[2]) != status:
-        raise RuntimeError(f"{' '.join(map(str, words))} failed:\n{stdout[:2000]}\n{stderr[-2000:]}")
+        raise RuntimeError(f"{' '.join(map(str, words))} failed:\n{stdout[-2000:]}\n{stderr[-2000:]}")
     rss_unit = 1 if sys.platform == "darwin" else 1024
     return Sample(float(figures[0]) * 1000, int(figures[1]) * rss_unit / 1e6, stdout)
 
@@ -114,7 +112,7 @@ def longwatch(*words: str | Path, cwd: Path | None = None, status: int = 0) -> S
 @contextmanager
 def scratch_home() -> Iterator[Path]:
     """Give this process and its children a cleared environment and a new home; yield an empty workspace."""
-    with scratch_folder() as folder, mock.patch.dict(os.environ, scratch_environment(folder), clear=True):
+    with scratch_user() as folder:
         workspace = folder / "workspace"
         workspace.mkdir()
         yield workspace

@@ -69,7 +69,7 @@ def install_python_packages(*, development: bool) -> None:
 
     if not all(stamp.exists() and stamp.read_text() == pins for stamp in stamps):
         print(f"Installing longwatch's dependencies into {VENV}; this happens once.", flush=True)
-        pip = [*PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-user"]
+        pip = [*PYTHON, "-m", "pip", "install", "-qq", "--disable-pip-version-check", "--no-user"]
         pip += ["--constraint", CONSTRAINTS]
         unfinished = VENV / f"unfinished-{'development' if development else 'product'}"
         if any(VENV.glob("unfinished-*")):  # pip takes a half-written package for an installed one

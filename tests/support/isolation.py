@@ -3,30 +3,16 @@
 import ipaddress
 import os
 import sys
-import tempfile
-from contextlib import contextmanager
 from pathlib import Path
-from unittest import mock
 
 import pytest
 
 import longwatch
 from longwatch.home import Home
-from tests.support.scratch import CHECKOUT, SCRATCH, scratch_environment, scratch_folder
+from tests.support.scratch import CHECKOUT, SCRATCH, scratch_user
 
 REAL_FILES = pytest.StashKey()
 refused_hosts = []
-
-
-@contextmanager
-def scratch_user():
-    pytests_own = {name: value for name, value in os.environ.items() if name.startswith("PYTEST_")}
-    with (
-        scratch_folder() as folder,
-        mock.patch.dict(os.environ, pytests_own | scratch_environment(folder), clear=True),
-        mock.patch.object(tempfile, "tempdir", None),  # it remembers an earlier TMPDIR
-    ):
-        yield
 
 
 def files_in(homes):

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 TOOLS = CHECKOUT / ".tools"
@@ -40,3 +41,15 @@ def scratch_environment(folder: Path) -> dict[str, str]:
         "GIT_COMMITTER_NAME": "Test",
         "GIT_COMMITTER_EMAIL": "test@example.com",
     }
+
+
+@contextmanager
+def scratch_user() -> Iterator[Path]:
+    """Make this process that user for a while, and yield their folder."""
+    pytests_own = {name: value for name, value in os.environ.items() if name.startswith("PYTEST_")}
+    with (
+        scratch_folder() as folder,
+        mock.patch.dict(os.environ, pytests_own | scratch_environment(folder), clear=True),
+        mock.patch.object(tempfile, "tempdir", None),  # it remembers an earlier TMPDIR
+    ):
+        yield folder

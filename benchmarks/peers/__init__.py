@@ -1,0 +1,40 @@
+"""The peers' figures, measured on this machine once per run, each with 100 open todos."""
+
+import os
+import subprocess
+import sys
+from functools import cache
+
+import msgspec
+
+from benchmarks.peers.figures import Figures
+from benchmarks.peers.install import install
+from tests.support.scratch import CHECKOUT
+
+# Installers need the caller's settings, which a benchmark may have cleared by the time that it asks.
+_CALLERS_ENVIRONMENT = dict(os.environ)
+
+
+@cache
+def measure(peer: str) -> Figures:
+    """Install `loopx` or `hermes` if need be, and time it where it can reach only loopback."""
+    install(peer, _CALLERS_ENVIRONMENT)
+    command = [CHECKOUT / "scripts/lib/loopback", sys.executable, "-m", "benchmarks.peers", peer]
+    printed = subprocess.check_output(command, cwd=CHECKOUT, env={"PATH": os.defpath})
+    return msgspec.json.decode(printed, type=Figures)
+
+
+def loopx_unit_of_work_ms() -> float:
+    """LoopX's bookkeeping for one todo, with no agent, by whichever of its two paths is faster."""
+    ms = measure("loopx").ms
+    return min(ms["heartbeat"], ms["headless"])
+
+
+def loopx_claim_and_done_ms() -> float:
+    ms = measure("loopx").ms
+    return ms["claim"] + ms["done"]
+
+
+def loopx_text_bytes(path: str = "heartbeat") -> float:
+    """What LoopX gives an agent to read for one todo, on its `heartbeat` or its `headless` path."""
+    return measure("loopx").text_bytes[path]
