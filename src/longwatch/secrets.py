@@ -23,7 +23,9 @@ def write_secret(home: Home, name: str, value: str | None) -> None:
     folder = os.open(home.state, os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)
-        secrets = {key: kept for key, kept in (read_secrets(home) | {name: value}).items() if kept is not None}
+        secrets = {
+            key: kept for key, kept in (read_secrets(home) | {name: value}).items() if kept is not None
+        }
         draft = home.secrets.with_suffix(".new")
         with open(draft, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.write(msgspec.json.encode(secrets))

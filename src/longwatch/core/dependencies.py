@@ -1,0 +1,60 @@
+"""Which todo waits for which."""
+
+from collections.abc import Sequence
+
+from longwatch.core import readiness
+from longwatch.core.lookup import get
+from longwatch.core.model import Todo, TodoState
+from longwatch.errors import Conflict, Invalid
+from longwatch.store.transaction import Transaction, marks
+
+
+def needs(tx: Transaction, todo: str) -> list[str]:
+    return tx.column("SELECT needs FROM dependencies WHERE todo = ? ORDER BY LENGTH(needs), needs", todo)
+
+
+def links_between(tx: Transaction, todos: Sequence[str]) -> list[tuple[str, str]]:
+    """(todo, needs) for each of these todos."""
+    sql = f"SELECT todo, needs FROM dependencies WHERE todo IN ({marks(todos)})"
+    return tx.rows(sql, *todos) if todos else []
+
+
+def set_needs(tx: Transaction, todo: Todo, after: Sequence[str]) -> None:
+    """Make the todo wait for exactly these."""
+    before = needs(tx, todo.id)
+    tx.run("DELETE FROM dependencies WHERE todo = ?", todo.id)
+    needed = {other.id: other for other in (get(tx, Todo, id) for id in after)}
+    for other in needed.values():
+        if other.goal != todo.goal:
+            raise Invalid(
+                "other_goal", f"{other.id} belongs to goal {other.goal}; name a todo of {todo.goal}"
+            )
+    _refuse_cycle(tx, todo.id, set(needed))
+    tx.run_many("INSERT INTO dependencies (todo, needs) VALUES (?, ?)", ((todo.id, id) for id in needed))
+    readiness.refresh(tx, todo.id)
+    for id in {*before, *(other.id for other in needed.values() if other.state is TodoState.DROPPED)}:
+        readiness.flag_if_stranding(tx, id)
+
+
+def cycle_error(cycle: Sequence[str]) -> Conflict:
+    shown = cycle if len(cycle) <= 20 else [*cycle[:10], "…", *cycle[-9:]]
+    return Conflict(
+        "cycle", f"that makes a cycle: {' → '.join(shown)} (each waits for the next); remove a link"
+    )
+
+
+def _refuse_cycle(tx: Transaction, todo: str, needed: set[str]) -> None:
+    # Walk the todos that wait for this one: a new todo has none, so adding to a long chain stays cheap.
+    waits_for: dict[str, str | None] = {todo: None}
+    frontier = [todo]
+    while frontier:
+        current = frontier.pop()
+        if current in needed:
+            cycle = [todo, current]
+            while step := waits_for[cycle[-1]]:
+                cycle.append(step)
+            raise cycle_error(cycle)
+        for dependant in tx.column("SELECT todo FROM dependencies WHERE needs = ?", current):
+            if dependant not in waits_for:
+                waits_for[dependant] = current
+                frontier.append(dependant)

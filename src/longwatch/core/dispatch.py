@@ -1,0 +1,221 @@
+"""Handing a runner its next turn, of a chat or of a goal."""
+
+from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from longwatch.core import (
+    budgets,
+    conversations,
+    decision,
+    goals,
+    leases,
+    monitors,
+    returns,
+    runners,
+    stalls,
+    todos,
+    turns,
+    workspaces,
+)
+from longwatch.core.actors import SERVICE
+from longwatch.core.decision import Decision, Reason
+from longwatch.core.lookup import get
+from longwatch.core.model import (
+    Agent,
+    Conversation,
+    ConversationSpec,
+    Goal,
+    GoalState,
+    Problem,
+    Runner,
+    Spent,
+    Todo,
+    Turn,
+    TurnKind,
+    Workspace,
+)
+from longwatch.core.monitors import Monitor
+from longwatch.store.transaction import Transaction
+
+Placed = TypeVar("Placed", Goal, Conversation)
+
+
+class Advance(Struct, frozen=True):
+    """A turn that has started, or why none has. All empty if the goal is not this runner's to take."""
+
+    turn: Turn | None = None
+    wait: Decision | None = None
+    idle: bool = False  # none of the goal's turns is running, anywhere
+    crowded: bool = False  # another's turn has its folder, so look again when any turn ends
+    probes: tuple[Monitor, ...] = ()
+
+
+def waiting_chats(tx: Transaction) -> list[str]:
+    """Conversations with a message to run, the longest waiting first."""
+    return tx.column(
+        "SELECT conversation FROM turns AS waiting WHERE state = 'queued' AND NOT EXISTS "
+        "(SELECT 1 FROM turns WHERE conversation = waiting.conversation AND state = 'running') "
+        "GROUP BY conversation ORDER BY MIN(number)"
+    )
+
+
+def active_goals(tx: Transaction) -> list[str]:
+    return tx.column("SELECT id FROM goals WHERE state = 'active' AND NOT manual ORDER BY number")
+
+
+def take_chat_turn(tx: Transaction, runner_id: str, id: str) -> tuple[Turn, Conversation] | None:
+    runner, conversation = runners.present(tx, runner_id), get(tx, Conversation, id)
+    turn = tx.first(Turn, "conversation = ? AND state = 'queued' ORDER BY number", id)
+    if turn is None or conversations.running(tx, id):
+        return None
+    if turn.route and turn.route.channel not in runner.channels:
+        return None
+    if refusal := _refusal(tx, conversation):
+        turns.end_turn(tx, turn.id, turns.Ending(error=refusal))
+        return None
+    placed = _place(tx, runner, conversation)
+    if placed is None:
+        return None
+    in_place = placed.access.write and not placed.access.guest and not placed.worktree
+    folder = placed.dir if in_place else None
+    if folder and turns.writer_of(tx, runner.machine, folder):
+        if not tx.value("SELECT 1 FROM events WHERE turn = ? AND kind = 'turn.waiting'", turn.id):
+            turns.leave_queued(tx, turn)
+        return None
+    return turns.start_turn(tx, turn, runner, folder), tx.update(placed, runner=runner.id)
+
+
+def advance_goal(tx: Transaction, runner_id: str, id: str) -> Advance:
+    runner, goal = runners.present(tx, runner_id), get(tx, Goal, id)
+    running = turns.running_turns(tx, id)
+    if (
+        goal.state is GoalState.ACTIVE
+        and goal.dir is None
+        and not tx.first(Workspace, "id = ?", goal.workspace)
+    ):
+        goals.halt_goal(tx, goal, _no_workspace(goal.workspace))
+        goal = get(tx, Goal, id)
+    if goal.state is not GoalState.ACTIVE:
+        return Advance(wait=decision.hold(tx, goal), idle=not running)
+    placed = None if goal.manual else _place(tx, runner, goal)
+    if placed is None:
+        return Advance()
+    if not goal.todos.total:
+        todos.add_todo(tx, SERVICE, id, goal.objective)
+    leases.expire(tx, placed)
+    probes = tuple(monitors.take_due(tx, id))
+    if len(running) >= goal.workers or any(turn.todo is None for turn in running):
+        return Advance(probes=probes)
+    step = _next_step(tx, get(tx, Goal, id), runner, bool(running))
+    return replace(step, probes=probes, idle=not running and step.turn is None)
+
+
+def _next_step(tx: Transaction, goal: Goal, runner: Runner, busy: bool) -> Advance:
+    closing = not goal.todos.unfinished
+    unprepared = goal.start is None or goal.folder is None
+    if closing and (unprepared or not goal.closing.doubts):
+        kind, wait = TurnKind.CHECK, decision.hold(tx, goal, spending=False)
+    elif closing:
+        kind, wait = TurnKind.REVIEW, decision.hold(tx, goal)
+    else:
+        decided = decision.decide(tx, goal)
+        wait, todo = None if decided.todo else decided, decided.todo
+        kind = (
+            TurnKind.CHECK
+            if unprepared
+            else TurnKind.REPLAN
+            if todo and stalls.is_stalled(todo)
+            else TurnKind.WORK
+        )
+    if wait:
+        if wait.reason is Reason.BUDGET and not busy and not budgets.flag_daily_cap(tx, goal.pool):
+            returns.halt(tx, goal, "budget", goal.id, f"{goal.id}: {wait.detail}")
+        return Advance(wait=wait)
+    working = kind in (TurnKind.WORK, TurnKind.REPLAN)
+    if busy and not working:
+        return Advance()
+    folder = None if goal.worktree else goal.dir
+    if folder and (writer := turns.writer_of(tx, runner.machine, folder)):
+        return Advance(
+            wait=Decision(None, Reason.CLAIMED, f"turn {writer} is writing in {folder}"), crowded=True
+        )
+    if working and todo:
+        turn = _work_turn(tx, goal, todo, kind, runner)
+    else:
+        reviewer = (
+            _new_conversation(tx, goal, goal.reviewer or goal.agent) if kind is TurnKind.REVIEW else None
+        )
+        turn = turns.queue_turn(tx, kind, goal=goal.id, conversation=reviewer, requester=SERVICE.name)
+    if kind is not TurnKind.CHECK:
+        closing_state = replace(goal.closing, doubts=()) if working else goal.closing
+        tx.update(
+            goal,
+            spent=Spent(goal.spent.turns + 1, goal.spent.tokens, goal.spent.seconds),
+            closing=closing_state,
+        )
+    return Advance(turn=turns.start_turn(tx, turn, runner, folder))
+
+
+def _work_turn(tx: Transaction, goal: Goal, todo: Todo, kind: TurnKind, runner: Runner) -> Turn:
+    """A todo's retries continue its conversation, as long as its history is within this host's reach."""
+    earlier = get(tx, Conversation, todo.conversation) if todo.conversation else None
+    if earlier and (earlier.agent.host, earlier.machine) == (goal.agent.host, goal.machine):
+        tx.update(earlier, agent=goal.agent, access=goal.access)
+    else:
+        todo = tx.update(todo, conversation=_new_conversation(tx, goal, goal.agent))
+    turn = turns.queue_turn(
+        tx, kind, goal=goal.id, todo=todo.id, conversation=todo.conversation, requester=SERVICE.name
+    )
+    leases.grant(tx, todo, f"{goal.agent.host} on {runner.machine}", turn.id)
+    return turn
+
+
+def _new_conversation(tx: Transaction, goal: Goal, agent: Agent) -> str:
+    spec = ConversationSpec(
+        kind="goal",
+        door="goal",
+        workspace=goal.workspace,
+        dir=goal.dir,
+        machine=goal.machine,
+        agent=agent,
+        access=goal.access,
+    )
+    return conversations.start_conversation(tx, SERVICE, spec, goal.id).id
+
+
+def _place(tx: Transaction, runner: Runner, work: Placed) -> Placed | None:
+    """The work, tied to this runner's machine; None if it belongs elsewhere."""
+    if work.runner not in (None, runner.id) or work.machine not in (None, runner.machine):
+        return None
+    if work.machine is None and work.agent.host not in runner.hosts:
+        # Leave it to a runner that has the host. With none, taking it is how the owner learns what to install.
+        able = [
+            other for other in runners.list_runners(tx) if other.serving and work.agent.host in other.hosts
+        ]
+        if any(
+            work.workspace is None or workspaces.folder_on(tx, work.workspace, other.machine)
+            for other in able
+        ):
+            return None
+    if work.dir is not None or work.workspace is None:
+        return work if work.machine else tx.update(work, machine=runner.machine)
+    folder = workspaces.folder_on(tx, work.workspace, runner.machine)
+    if folder is None:
+        return None
+    in_place = {"folder": folder.dir} if isinstance(work, Goal) and not work.worktree else {}
+    return tx.update(work, machine=runner.machine, dir=folder.dir, path=folder.path, **in_place)
+
+
+def _refusal(tx: Transaction, conversation: Conversation) -> Problem | None:
+    if conversation.workspace and not tx.first(Workspace, "id = ?", conversation.workspace):
+        return _no_workspace(conversation.workspace)
+    shortage = budgets.flag_daily_cap(tx, conversation.pool)
+    return Problem("budget", shortage.detail) if shortage else None
+
+
+def _no_workspace(name: str | None) -> Problem:
+    return Problem(
+        "no_workspace", f"workspace {name} was removed; add it again with `longwatch workspace add`"
+    )

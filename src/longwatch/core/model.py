@@ -1,0 +1,337 @@
+"""The things that the store holds. A JSON answer is one of these, as it stands."""
+
+from enum import StrEnum
+from typing import Any, Generic, Literal, TypeVar
+
+from msgspec import Struct
+
+from longwatch.store.transaction import Row
+
+T = TypeVar("T")
+UNATTENDED = "unattended"  # the daily cap that all work shares when nobody is at a terminal for it
+
+
+class Page(Struct, Generic[T], frozen=True):
+    items: list[T]
+    total: int
+
+
+class Problem(Struct, frozen=True):
+    code: str
+    message: str
+
+
+class Agent(Struct, frozen=True, forbid_unknown_fields=True):
+    host: str = "codex"
+    model: str | None = None
+    provider: str | None = None
+
+
+class Access(Struct, frozen=True, forbid_unknown_fields=True):
+    write: bool = False  # for a chat; a goal's work always writes
+    network: bool = False
+    allow_write: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+    guest: bool = False  # not the owner's own turn: it sees committed files only
+
+
+class Budget(Struct, frozen=True, forbid_unknown_fields=True):
+    turns: int = 50
+    tokens: int = 5_000_000  # uncached
+    seconds: float = 8 * 3600
+    turn_seconds: float = 3600
+    check_seconds: float = 1800
+
+
+class Spent(Struct, frozen=True):
+    turns: int = 0
+    tokens: int = 0
+    seconds: float = 0
+
+
+class Route(Struct, frozen=True):
+    """Where a reply goes. Only the channel knows what `place` and `request` mean."""
+
+    channel: str
+    place: str  # replies to one place go out in order
+    request: str | None = None
+
+
+class Workspace(Row, frozen=True, kw_only=True):
+    table = "workspaces"
+    id: str  # its name
+    agent: Agent = Agent()
+    access: Access = Access()
+    steward: bool = True
+
+
+class Folder(Row, frozen=True, kw_only=True):
+    table = "folders"
+    workspace: str
+    machine: str
+    dir: str
+    path: str
+
+
+class GoalState(StrEnum):
+    ACTIVE = "active"
+    PAUSED = "paused"
+    DONE = "done"
+    CANCELLED = "cancelled"
+
+
+class TodoState(StrEnum):
+    OPEN = "open"
+    CLAIMED = "claimed"
+    DONE = "done"
+    DROPPED = "dropped"
+
+
+class TodoCounts(Struct, frozen=True):
+    open: int = 0
+    claimed: int = 0
+    done: int = 0
+    dropped: int = 0
+
+    @property
+    def unfinished(self) -> int:
+        return self.open + self.claimed
+
+    @property
+    def total(self) -> int:
+        return self.unfinished + self.done + self.dropped
+
+
+class ChangedFile(Struct, frozen=True):
+    path: str
+    status: Literal["added", "modified", "deleted"]
+
+
+class Files(Struct, frozen=True):
+    """What the goal's turns changed. The lists are cut to a length that a report can hold."""
+
+    total: int = 0
+    changed: tuple[ChangedFile, ...] = ()
+    tests: tuple[ChangedFile, ...] = ()  # existing tests, or their configuration
+
+
+class Start(Struct, frozen=True):
+    """How things stood before any work. Nothing that an agent writes later can alter it."""
+
+    snapshot: str
+    checks_passed: bool
+    failure: str | None = None
+    branch: str | None = None  # of a folder edited in place
+    commit: str | None = None  # the base for `premerge`
+    project: dict[str, Any] = {}  # `longwatch.toml`
+
+
+class Closing(Struct, frozen=True):
+    """What decides whether a goal whose todos are finished is done, and with which outcome."""
+
+    checked: bool = False  # a todo passed a check of the owner's
+    dropped: bool = False  # an agent dropped a todo of the owner's
+    doubts: tuple[str, ...] = ()  # why a review is due
+    failed_reviews: int = 0
+    snapshot: str | None = None  # the one that it ended on
+
+
+class Origin(Struct, frozen=True):
+    """Who delegated a goal, and so where its return goes."""
+
+    conversation: str | None = None
+    turn: str | None = None
+    route: Route | None = None
+
+
+class GoalSpec(Row, frozen=True, kw_only=True):
+    """What the owner asks for. With a workspace and no `dir`, any machine that has it may take the goal."""
+
+    objective: str
+    checks: tuple[str, ...] = ()
+    protect: tuple[str, ...] = ()
+    workspace: str | None = None
+    dir: str | None = None
+    path: str = ""  # the PATH that it was asked from
+    machine: str | None = None
+    agent: Agent = Agent()
+    reviewer: Agent | None = None
+    access: Access = Access()
+    budget: Budget = Budget()
+    workers: int = 1
+    worktree: bool = False  # work on a branch of its own, not in `dir` itself
+    review: bool = False
+    premerge: bool = False
+    manual: bool = False
+    pool: str | None = UNATTENDED  # the daily cap that it counts against
+
+
+class Goal(GoalSpec, frozen=True, kw_only=True):
+    table = "goals"
+    id: str
+    number: int
+    state: GoalState = GoalState.ACTIVE
+    outcome: Literal["verified", "reviewed"] | None = None
+    pause: Problem | None = None  # why it is paused
+    summary: str | None = None
+    spent: Spent = Spent()
+    todos: TodoCounts = TodoCounts()
+    files: Files = Files()
+    folder: str | None = None  # `dir`, or its worktree once there is one
+    branch: str | None = None  # where a worktree's result is
+    start: Start | None = None
+    closing: Closing = Closing()
+    origin: Origin | None = None
+    runner: str | None = None  # the `run` command that has it to itself
+    created: float
+    ended: float | None = None
+
+
+class Todo(Row, frozen=True, kw_only=True):
+    table = "todos"
+    id: str
+    number: int
+    goal: str
+    title: str
+    state: TodoState = TodoState.OPEN
+    waits: Literal["gate", "monitor", "dependency"] | None = None
+    priority: int = 100
+    checks: tuple[str, ...] = ()  # the owner's
+    agent_checks: tuple[str, ...] = ()
+    author: str = "owner"
+    holder: str | None = None
+    conversation: str | None = None
+    summary: str | None = None
+    failure: str | None = None
+    idle_turns: int = 0
+    same_failures: int = 0
+    created: float
+    ended: float | None = None
+
+
+class Gate(Row, frozen=True, kw_only=True):
+    table = "gates"
+    id: str
+    number: int
+    goal: str
+    question: str
+    options: tuple[str, ...] = ()
+    state: Literal["open", "answered", "withdrawn"] = "open"
+    whole_goal: bool = False
+    answer: str | None = None
+    created: float
+    ended: float | None = None
+
+
+class Evidence(Row, frozen=True, kw_only=True):
+    table = "evidence"
+    id: str
+    number: int
+    goal: str
+    todo: str | None
+    turn: str | None
+    command: str
+    snapshot: str
+    passed: bool
+    exit_code: int | None  # None after a time-out
+    output: str
+    seconds: float
+    created: float
+
+
+class HostSession(Struct, frozen=True):
+    """A conversation as its host knows it, with the model and provider in effect."""
+
+    id: str
+    model: str | None = None
+    provider: str | None = None
+    exact_usage: bool = True
+
+
+class ConversationSpec(Row, frozen=True, kw_only=True):
+    kind: Literal["chat", "steward", "goal"] = "chat"
+    door: str = "cli"
+    workspace: str | None = None
+    dir: str | None = None
+    path: str = ""
+    machine: str | None = None  # once it has had a turn, the one that holds its host's history
+    worktree: bool = False  # write on a branch of its own, not in `dir` itself
+    agent: Agent = Agent()
+    access: Access = Access()
+    pool: str | None = None
+
+
+class Conversation(ConversationSpec, frozen=True, kw_only=True):
+    table = "conversations"
+    id: str
+    number: int
+    title: str = ""
+    goal: str | None = None
+    branch: str | None = None
+    session: HostSession | None = None
+    runner: str | None = None  # the one that keeps its host alive
+    created: float
+    updated: float
+
+
+class TurnKind(StrEnum):
+    CHAT = "chat"
+    WORK = "work"
+    REPLAN = "replan"
+    REVIEW = "review"
+    CHECK = "check"  # the service prepares or verifies a goal: no agent, and no charge
+    RETURN = "return"  # a delegation's result, entered in the steward's conversation with no model call
+
+
+class TurnState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    COMPLETED = "completed"
+    STOPPED = "stopped"
+    FAILED = "failed"
+
+
+class Turn(Row, frozen=True, kw_only=True):
+    """A turn runs at most once, so its id is the token that fences out a runner that has lost it."""
+
+    table = "turns"
+    id: str
+    number: int
+    kind: TurnKind
+    state: TurnState
+    conversation: str | None = None
+    goal: str | None = None
+    todo: str | None = None
+    requester: str = "owner"
+    route: Route | None = None
+    input: str = ""
+    attachments: tuple[str, ...] = ()
+    text: str = ""  # the agent's answer
+    error: Problem | None = None
+    remarks: tuple[Problem, ...] = ()  # what the service has to say beside the answer
+    joins: str | None = None  # the running turn that this message is a correction to
+    stop: str | None = None
+    runner: str | None = None
+    machine: str | None = None
+    folder: str | None = None  # the one that it has to itself
+    model: str | None = None
+    tokens: int = 0
+    seconds: float = 0
+    sent: float  # when it was written, by the clock of the door that it came through
+    started: float | None = None
+    ended: float | None = None
+
+
+class Runner(Row, frozen=True, kw_only=True):
+    """Its lease, which `expires`, covers every turn, todo and conversation that it holds."""
+
+    table = "runners"
+    id: str
+    machine: str
+    pid: int
+    born: float  # the process's start time, which tells it from a later one with the same pid
+    serving: bool
+    hosts: tuple[str, ...]
+    channels: tuple[str, ...] = ()
+    seen: float
+    expires: float

@@ -1,0 +1,93 @@
+"""The processes that take turns, and what becomes of their work when they go."""
+
+from collections.abc import Sequence
+
+from longwatch.core import attempts, readiness, turns
+from longwatch.core.attempts import Attempt
+from longwatch.core.model import Goal, Runner, Turn
+from longwatch.errors import Conflict
+from longwatch.store.transaction import Transaction
+
+LEASE_SECONDS = 30.0
+
+
+def register(
+    tx: Transaction, machine: str, pid: int, born: float, serving: bool, hosts: Sequence[str], lease: float
+) -> Runner:
+    id = f"r{tx.number('r')}"
+    tx.emit("runner.started", runner=id, machine=machine)
+    return tx.insert(
+        Runner(
+            id=id,
+            machine=machine,
+            pid=pid,
+            born=born,
+            serving=serving,
+            hosts=tuple(hosts),
+            seen=tx.now,
+            expires=tx.now + lease,
+        )
+    )
+
+
+def present(tx: Transaction, id: str) -> Runner:
+    """Until someone retires it a runner may go on, however late: so a machine that slept carries on."""
+    if runner := tx.first(Runner, "id = ?", id):
+        return runner
+    raise Conflict(
+        "runner_retired", "another runner took over this one's work while it was out of reach; start again"
+    )
+
+
+def renew(tx: Transaction, id: str, lease: float, hosts: Sequence[str], channels: Sequence[str]) -> Runner:
+    runner = present(tx, id)
+    if (runner.hosts, runner.channels) != (tuple(hosts), tuple(channels)):
+        tx.emit("runner.changed", runner=id)
+    return tx.update(
+        runner, seen=tx.now, expires=tx.now + lease, hosts=tuple(hosts), channels=tuple(channels)
+    )
+
+
+def retire(tx: Transaction, id: str, only_if_expired: bool = False, crashed: bool = True) -> None:
+    """Call this only once the runner's agents are gone. Its chat turns are reported, never run again."""
+    runner = tx.first(Runner, "id = ?", id)
+    if runner is None or (only_if_expired and runner.expires > tx.now):
+        return
+    ending = turns.Ending(error=turns.INTERRUPTED, at=runner.seen if crashed else None)
+    for turn in tx.all(Turn, "state = 'running' AND runner = ?", id):
+        attempts.end_goal_turn(tx, turn.id, ending, Attempt())
+    tx.run("UPDATE conversations SET runner = NULL WHERE runner = ?", id)
+    tx.run("UPDATE goals SET runner = NULL WHERE state IN ('active', 'paused') AND runner = ?", id)
+    tx.run("DELETE FROM runners WHERE id = ?", id)
+    tx.emit("runner.ended", runner=id, machine=runner.machine, crashed=crashed)
+
+
+def hold_goal(tx: Transaction, runner_id: str, goal_id: str) -> Goal:
+    """Keep a goal's next turns for this runner, whose terminal and environment the owner chose."""
+    goal, runner = readiness.unfinished_goal(tx, goal_id), present(tx, runner_id)
+    if goal.manual:
+        raise Conflict("manual", f"goal {goal.id} is manual; work it with `longwatch todo claim {goal.id}`")
+    if goal.machine not in (None, runner.machine):
+        raise Conflict("other_machine", f"goal {goal.id}'s files are on {goal.machine}; run it there")
+    if goal.runner not in (None, runner.id):
+        raise Conflict(
+            "running", f"another `run` has goal {goal.id}; watch it with `longwatch log {goal.id} --follow`"
+        )
+    return tx.update(goal, runner=runner.id)
+
+
+def hold_conversation(tx: Transaction, runner: str, conversation: str) -> None:
+    """The same for a chat, unless another runner has its host alive, or its history is elsewhere."""
+    free = "id = ? AND runner IS NULL AND (machine IS NULL OR machine = ?)"
+    tx.run(
+        f"UPDATE conversations SET runner = ? WHERE {free}", runner, conversation, present(tx, runner).machine
+    )
+
+
+def release_conversation(tx: Transaction, runner: str, conversation: str) -> None:
+    if tx.run("UPDATE conversations SET runner = NULL WHERE id = ? AND runner = ?", conversation, runner):
+        tx.emit("conversation.released", conversation=conversation)
+
+
+def list_runners(tx: Transaction) -> list[Runner]:
+    return tx.all(Runner, "TRUE ORDER BY machine, born")

@@ -1,0 +1,72 @@
+"""The stretches between two snapshots in which an agent had the files.
+
+What changes outside them is the owner's or a check's doing: no progress, and not for `goal undo` to revert.
+"""
+
+from longwatch.core import turns
+from longwatch.core.actors import Actor
+from longwatch.core.lookup import get
+from longwatch.core.model import Goal, GoalState
+from longwatch.errors import Conflict
+from longwatch.store.transaction import Row, Transaction
+
+
+class Span(Row, frozen=True, kw_only=True):
+    table = "spans"
+    id: str
+    number: int
+    goal: str
+    turn: str | None  # None for an undo
+    folder: str
+    first: str
+    last: str | None = None  # None while the agent is at work, or if its runner died
+
+
+def open_span(tx: Transaction, goal: str, turn: str | None, folder: str, snapshot: str) -> None:
+    close_span(tx, folder, snapshot)
+    number = tx.number("span")
+    tx.insert(Span(id=f"span{number}", number=number, goal=goal, turn=turn, folder=folder, first=snapshot))
+
+
+def close_span(tx: Transaction, folder: str, snapshot: str) -> None:
+    tx.run("DELETE FROM spans WHERE folder = ? AND last IS NULL AND first = ?", folder, snapshot)
+    tx.run("UPDATE spans SET last = ? WHERE folder = ? AND last IS NULL", snapshot, folder)
+
+
+def list_spans(tx: Transaction, goal: str) -> list[Span]:
+    return tx.all(Span, "goal = ? ORDER BY number", goal)
+
+
+def is_new(tx: Transaction, goal: Goal, turn: str, snapshot: str) -> bool:
+    """Whether the turn changed the files, to a state that the goal has not been in before."""
+    if goal.start and snapshot == goal.start.snapshot:
+        return False
+    return tx.column("SELECT DISTINCT turn FROM spans WHERE goal = ? AND last = ?", goal.id, snapshot) == [
+        turn
+    ]
+
+
+def to_undo(tx: Transaction, actor: Actor, goal_id: str) -> tuple[Goal, list[Span]]:
+    """What an undo reverts: the last undo if nothing has happened since, else all the goal's work."""
+    actor.require("undo a goal")
+    goal = get(tx, Goal, goal_id)
+    if goal.worktree:
+        raise Conflict(
+            "on_branch", f"goal {goal.id} never touched your folder; delete its branch to discard it"
+        )
+    if goal.state is GoalState.ACTIVE and not goal.manual and turns.running_turns(tx, goal.id):
+        raise Conflict("running", f"goal {goal.id} is at work; stop it first with `longwatch stop {goal.id}`")
+    if goal.machine and goal.dir and (writer := turns.writer_of(tx, goal.machine, goal.dir)):
+        raise Conflict("running", f"turn {writer} is writing in {goal.dir}; stop it or wait for it")
+    spans = list_spans(tx, goal.id)
+    undos = [index for index, span in enumerate(spans) if span.turn is None]
+    if undos and undos[-1] == len(spans) - 1:
+        return goal, spans[-1:]
+    return goal, spans
+
+
+def record_undo(tx: Transaction, goal: Goal, first: str, last: str) -> None:
+    folder = goal.dir or ""
+    open_span(tx, goal.id, None, folder, first)
+    close_span(tx, folder, last)
+    tx.emit("goal.undone", goal=goal.id)

@@ -1,0 +1,125 @@
+"""The whole picture: what needs the owner, then what runs, then what waits and why."""
+
+from msgspec import Struct
+
+from longwatch.core import attention, decision, outbox, runners, turns
+from longwatch.core.attention import Attention
+from longwatch.core.decision import Decision, Reason
+from longwatch.core.lookup import PAGE, get, window
+from longwatch.core.model import (
+    Budget,
+    Conversation,
+    Goal,
+    Page,
+    Runner,
+    Spent,
+    Todo,
+    TodoCounts,
+    Turn,
+    TurnKind,
+)
+from longwatch.store.transaction import Transaction
+from longwatch.text import one_line
+
+
+class Running(Struct, frozen=True):
+    turn: str
+    kind: TurnKind
+    goal: str | None
+    todo: str | None
+    conversation: str | None
+    title: str
+    host: str | None
+    model: str | None
+    provider: str | None  # the one in effect, as the host reported it
+    machine: str | None
+    started: float | None
+    tokens: int
+    stopping: bool
+
+
+class Waiting(Struct, frozen=True):
+    goal: str
+    objective: str
+    reason: Reason
+    detail: str
+    until: float | None
+    todos: TodoCounts
+    spent: Spent
+    budget: Budget
+
+
+class Status(Struct, frozen=True):
+    attention: Page[Attention]
+    running: list[Running]
+    waiting: Page[Waiting]
+    undelivered: int
+    runners: list[Runner]
+
+
+def status(tx: Transaction, limit: int | None = PAGE) -> Status:
+    present = runners.list_runners(tx)
+    idle = "state IN ('active', 'paused') AND id NOT IN (SELECT goal FROM turns WHERE state = 'running' AND goal IS NOT NULL)"
+    newest = tx.column(f"SELECT id FROM goals WHERE {idle} ORDER BY number DESC {window(limit)}")
+    return Status(
+        attention=attention.list_attention(tx, limit),
+        running=[_running(tx, turn) for turn in turns.running_turns(tx)],
+        waiting=Page(
+            [_waiting(tx, get(tx, Goal, id), present) for id in newest],
+            tx.value(f"SELECT COUNT(*) FROM goals WHERE {idle}"),
+        ),
+        undelivered=outbox.list_undelivered(tx, 0).total,
+        runners=present,
+    )
+
+
+def why_waiting(tx: Transaction, goal: Goal, present: list[Runner] | None = None) -> Decision:
+    """The decision, with what else must happen before work that is due can start."""
+    decided = decision.decide(tx, goal)
+    if decided.reason not in (Reason.READY, Reason.EMPTY) or turns.running_turns(tx, goal.id):
+        return decided
+    if goal.manual:
+        hint = f"{decided.detail}; take it with `longwatch todo claim {goal.id}`"
+        return Decision(decided.todo, decided.reason, hint) if decided.todo else decided
+    able = [
+        runner
+        for runner in (runners.list_runners(tx) if present is None else present)
+        if runner.expires > tx.now
+        and goal.machine in (None, runner.machine)
+        and (runner.serving or runner.id == goal.runner)
+    ]
+    if able:
+        detail = "it waits for a free host, or for its folder"
+    else:
+        where = f" on {goal.machine}" if goal.machine else ""
+        detail = f"no runner is up{where}; start `longwatch serve` or `longwatch run --goal {goal.id}`"
+    return Decision(decided.todo, Reason.READY, detail)
+
+
+def _waiting(tx: Transaction, goal: Goal, present: list[Runner]) -> Waiting:
+    why = why_waiting(tx, goal, present)
+    objective = one_line(goal.objective, 200)
+    return Waiting(goal.id, objective, why.reason, why.detail, why.until, goal.todos, goal.spent, goal.budget)
+
+
+def _running(tx: Transaction, turn: Turn) -> Running:
+    conversation = get(tx, Conversation, turn.conversation) if turn.conversation else None
+    if turn.todo:
+        title = get(tx, Todo, turn.todo).title
+    else:
+        title = get(tx, Goal, turn.goal).objective if turn.goal else turn.input
+    return Running(
+        turn=turn.id,
+        kind=turn.kind,
+        goal=turn.goal,
+        todo=turn.todo,
+        conversation=turn.conversation,
+        title=one_line(title, 200),
+        host=conversation.agent.host if conversation else None,
+        model=turn.model,
+        provider=conversation.session.provider if conversation and conversation.session else None,
+        machine=turn.machine,
+        started=turn.started,
+        tokens=turn.tokens,
+        stopping=turn.stop is not None,
+    )

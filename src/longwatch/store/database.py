@@ -1,0 +1,131 @@
+"""The store: runs each operation in a transaction of its own."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
+
+from longwatch.errors import Invalid, Unavailable
+from longwatch.home import Home
+from longwatch.secrets import read_secrets
+from longwatch.store.backend import Backend
+from longwatch.store.schema import VERSION, migrate
+from longwatch.store.sqlite import Sqlite
+from longwatch.store.transaction import Connection, Transaction
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Operation = Callable[Concatenate[Transaction, P], T]
+
+
+class Store:
+    """Safe to share between threads. `clock` replaces the database's own time."""
+
+    def __init__(self, backend: Backend, clock: Callable[[], float] | None = None) -> None:
+        self.backend = backend
+        self._clock = clock
+        self._idle: list[Connection] = []
+
+    def read(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with self.transaction(write=False) as tx:
+            return operation(tx, *args, **kwargs)
+
+    def write(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with self.transaction(write=True) as tx:
+            return operation(tx, *args, **kwargs)
+
+    async def aread(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await _run_in(self._threads[0], partial(self.read, operation, *args, **kwargs))
+
+    async def awrite(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Writes run in the order of their calls, and one that has begun outlives a cancellation."""
+        return await _run_in(self._threads[1], partial(self.write, operation, *args, **kwargs))
+
+    @cached_property
+    def _threads(self) -> tuple["Executor", "Executor"]:
+        """Threads of its own, so that a stop never queues behind slow work in the loop's default pool."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        return ThreadPoolExecutor(3, "store-read"), ThreadPoolExecutor(1, "store-write")
+
+    @contextmanager
+    def transaction(self, write: bool) -> Iterator[Transaction]:
+        with self.connection() as connection:
+            version, fence, now = connection.begin(write)
+            if version < VERSION:
+                connection.rollback()
+                self._upgrade(connection)
+                version, fence, now = connection.begin(write)
+            if version > VERSION:
+                raise Unavailable(
+                    "newer_store", f"{self.backend.name} was written by a newer longwatch; upgrade this one"
+                )
+            if fence:
+                raise Unavailable("store_moved", fence)
+            tx = Transaction(connection, self._clock() if self._clock else now)
+            yield tx
+            connection.commit(wake=tx.emitted)
+
+    @contextmanager
+    def connection(self) -> Iterator[Connection]:
+        """Lend a connection. Any error rolls back, and comes out in a person's words where there are some."""
+        try:
+            try:
+                connection = self._idle.pop()
+            except IndexError:
+                connection = self.backend.connect()
+            try:
+                yield connection
+            except BaseException:
+                connection.rollback()
+                raise
+            finally:
+                self._idle.append(connection)
+        except UnicodeEncodeError:
+            raise Invalid("bad_text", "some text is not valid UTF-8; convert it and try again") from None
+        except Exception as error:
+            if explained := self.backend.explain(error):
+                raise explained from error
+            raise
+
+    def _upgrade(self, connection: Connection) -> None:
+        version, _, _ = connection.begin(write=True)
+        if version < VERSION:
+            migrate(self.backend, connection, version)
+        connection.commit(wake=False)
+
+    def close(self) -> None:
+        for threads in self.__dict__.pop("_threads", ()):
+            threads.shutdown()
+        while self._idle:
+            self._idle.pop().close()
+
+
+async def _run_in(threads: "Executor", call: Callable[[], T]) -> T:
+    import asyncio  # 40 ms that a plain command never needs
+
+    return await asyncio.get_running_loop().run_in_executor(threads, call)
+
+
+def backend_at(url: str) -> Backend:
+    if url.startswith("sqlite:///"):
+        return Sqlite(Path(url.removeprefix("sqlite://")))
+    if not url.startswith(("postgresql://", "postgres://")):
+        raise Invalid("bad_url", "the database URL must start with postgresql:// or sqlite:///; correct it")
+    try:
+        from longwatch.store.postgres import Postgres
+    except ImportError:
+        raise Unavailable(
+            "no_driver", "PostgreSQL needs the `postgres` extra; install longwatch with it"
+        ) from None
+    return Postgres(url)
+
+
+def open_store(home: Home) -> Store:
+    url = os.environ.get("LONGWATCH_DATABASE_URL") or read_secrets(home).get("database_url")
+    return Store(backend_at(url) if url else Sqlite(home.database))

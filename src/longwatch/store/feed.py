@@ -1,0 +1,83 @@
+"""Events as they commit, for every follower in one process."""
+
+import asyncio
+from bisect import bisect_right
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
+
+from longwatch.errors import Unavailable
+from longwatch.store.database import Store
+from longwatch.store.transaction import Event, Transaction, last_event
+from longwatch.tasks import background
+
+_BATCH = 500
+_SWEEP_SECONDS = 30  # covers a writer that died between its commit and its wake-up
+
+
+def _events_after(tx: Transaction, after: int) -> list[Event]:
+    return tx.all(Event, "id > ? ORDER BY id LIMIT ?", after, _BATCH)
+
+
+class Feed:
+    """One read serves every follower. One that falls behind reads from the store, and holds nobody up."""
+
+    def __init__(self, store: Store, last: int) -> None:
+        self.last = last
+        self._store = store
+        self._recent: list[Event] = []  # every event after `_floor`
+        self._floor = last
+        self._arrived = asyncio.Event()
+        self._stale = asyncio.Event()
+
+    async def follow(self, after: int) -> AsyncGenerator[list[Event], None]:
+        """Each event after that id, once and in order, in batches, for ever."""
+        while True:
+            while self.last <= after:
+                await self._arrived.wait()
+            if after >= self._floor:
+                batch = self._recent[bisect_right(self._recent, after, key=lambda event: event.id) :]
+            else:
+                batch = await self._read(after)
+            after = batch[-1].id
+            yield batch
+
+    async def _read(self, after: int) -> list[Event]:
+        while True:
+            try:
+                return await self._store.aread(_events_after, after)
+            except Unavailable as error:
+                if error.code != "store_unreachable":
+                    raise
+                await asyncio.sleep(0.5)
+
+    async def _listen(self) -> None:
+        async with aclosing(self._store.backend.wake_ups()) as wake_ups:
+            async for _ in wake_ups:
+                self._stale.set()
+
+    async def _refresh(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_SWEEP_SECONDS):
+                    await self._stale.wait()
+            self._stale.clear()
+            if batch := await self._read(self.last):
+                self._publish(batch)
+
+    def _publish(self, batch: list[Event]) -> None:
+        self._recent += batch
+        self.last = batch[-1].id
+        if len(self._recent) > 2 * _BATCH:
+            self._floor = self._recent[-_BATCH - 1].id
+            del self._recent[:-_BATCH]
+        if len(batch) == _BATCH:
+            self._stale.set()
+        self._arrived.set()
+        self._arrived = asyncio.Event()
+
+
+@asynccontextmanager
+async def open_feed(store: Store) -> AsyncIterator[Feed]:
+    feed = Feed(store, await store.aread(last_event))
+    async with background(feed._listen(), feed._refresh()):
+        yield feed
