@@ -107,7 +107,8 @@ def install_programs() -> None:
     if not (stamp.exists() and stamp.read_text() == OPENCODE):
         print(f"Installing {OPENCODE} into {TOOLS}.", flush=True)
         TOOLS.mkdir(exist_ok=True)
-        run("npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix", TOOLS, OPENCODE)
+        quietly = ("--no-audit", "--no-fund", "--no-update-notifier")
+        run("npm", "install", "--ignore-scripts", *quietly, "--prefix", TOOLS, OPENCODE)
         stamp.write_text(OPENCODE)
 
 
