@@ -54,10 +54,11 @@ class Goal:
 def repeat_history(database: Path, events: int) -> None:
     """Copy the store's events until there are that many; making them by commands would take a day."""
     with closing(sqlite3.connect(database)) as store, store:
-        names = store.execute("SELECT name FROM pragma_table_info('events') WHERE NOT pk")
+        names = store.execute("SELECT name FROM pragma_table_info('events') WHERE name != 'id'")
         columns = ", ".join(f'"{name}"' for (name,) in names)
-        while (missing := events - store.execute("SELECT count(*) FROM events").fetchone()[0]) > 0:
-            store.execute(f"INSERT INTO events ({columns}) SELECT {columns} FROM events LIMIT ?", [missing])
+        copy = f"INSERT INTO events (id, {columns}) SELECT id + ?, {columns} FROM events WHERE id <= ?"
+        while (last := store.execute("SELECT max(id) FROM events").fetchone()[0]) < events:
+            store.execute(copy, [last, events - last])
 
 
 def measure(*sizes: tuple[int, int]) -> list[Figures]:
