@@ -1,0 +1,22 @@
+"""Codex, driven over its app-server protocol."""
+
+import os
+import shutil
+
+from codex_cli_bin import bundled_codex_path
+
+from longwatch.settings import Settings
+
+
+def binary(settings: Settings) -> str:
+    named = os.path.expanduser(settings.codex.binary or bundled_codex_path())
+    return os.path.abspath(shutil.which(named) or named)
+
+
+def problem(settings: Settings) -> str | None:
+    if settings.codex.binary and not shutil.which(os.path.expanduser(settings.codex.binary)):
+        return (
+            f"there is no program {settings.codex.binary}; install Codex there, or remove codex.binary "
+            "from config.toml to use the one that comes with longwatch"
+        )
+    return None

@@ -1,0 +1,229 @@
+"""One `codex app-server` process, holding one thread."""
+
+import asyncio
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from msgspec.json import decode
+
+from longwatch.errors import Forbidden
+from longwatch.hosts.codex import binary, config, messages
+from longwatch.hosts.codex.connection import Connection, Refused
+from longwatch.hosts.codex.failures import start_failure, turn_failure
+from longwatch.hosts.codex.messages import Envelope, Problem, ThreadReply, Tokens
+from longwatch.hosts.codex.turn import Turn
+from longwatch.hosts.protocol import Failure, HostError, Launch, Listener, Prompt, Session, Usage
+from longwatch.sandbox.environment import PATH_VARIABLE
+from longwatch.sandbox.keeper import Keeper
+from longwatch.sandbox.profile import PROFILE, remove_mount_points
+from longwatch.settings import Settings
+
+INTERRUPT_GRACE = 0.06  # seconds for Codex to report its usage and save the history; it needs about 0.01
+
+_HELLO = {
+    "clientInfo": {"name": "longwatch", "version": "1"},
+    "capabilities": {"experimentalApi": True, "optOutNotificationMethods": ["turn/diff/updated"]},
+}
+_HISTORY_GONE = (
+    r"no rollout found|invalid (session|thread) id|thread not found|is archived|rollout.* is empty"
+)
+
+
+class CodexHost:
+    def __init__(self, launch: Launch, settings: Settings) -> None:
+        self._launch = launch
+        self._settings = settings
+        self._connection: Connection | None = None
+        self._spawning = asyncio.Lock()
+        self._closing: asyncio.Task[None] | None = None
+        self._thread = ""
+        self._turn: Turn | None = None
+        self._tokens = Tokens()
+        self._resets: float | None = None
+
+    async def start(self) -> Session:
+        try:
+            return await self._open(await self._spawn())
+        except BaseException as error:
+            await self.close()
+            if isinstance(error, Refused):
+                raise start_failure(str(error)) from None
+            if isinstance(error, Forbidden):
+                raise HostError(Failure.SANDBOX, error.message) from None
+            if isinstance(error, OSError):
+                raise HostError(Failure.CRASHED, f"Codex could not start: {error}; put that right") from None
+            raise
+
+    async def run(self, prompt: Prompt, listener: Listener) -> str:
+        connection = self._connection
+        if self._closing or not connection:
+            raise connection.end(_closed()) if connection else _closed()
+        turn = self._turn = Turn(connection, listener, str(self._launch.confinement.folder.resolve()))
+        images = [{"type": "localImage", "path": str(image)} for image in prompt.images]
+        params = {"threadId": self._thread, "input": [{"type": "text", "text": prompt.text}, *images]}
+        try:
+            await connection.request("turn/start", params, dict)
+            state = await turn.wait()
+        except Refused as refusal:
+            raise turn_failure(Problem(str(refusal)), binary(self._settings), None) from None
+        except BaseException:  # nobody would hear the rest of the turn
+            await self.close()
+            raise
+        finally:
+            self._turn = None
+            await turn.drop_requests()
+        if state.status == "completed":
+            return turn.answer
+        if self._closing:
+            await self.close()
+            raise _closed()
+        problem = state.error or Problem(f"the turn was {state.status}")
+        raise turn_failure(problem, binary(self._settings), self._resets)
+
+    async def steer(self, key: str, text: str) -> bool:
+        turn, connection = self._turn, self._connection
+        if not turn or not connection or self._closing:
+            return False
+        await _first(turn.started, turn.ended, connection.ended, timeout=5)
+        params = {"threadId": self._thread, "expectedTurnId": turn.id, "clientUserMessageId": key}
+        try:
+            await connection.request(
+                "turn/steer", {**params, "input": [{"type": "text", "text": text}]}, dict
+            )
+        except (Refused, HostError):
+            return False
+        return True
+
+    async def end_commands(self) -> None:
+        connection = self._connection
+        if not connection or len(processes := connection.keeper.processes()) <= 1:
+            return
+        await connection.keeper.end_processes(spare=processes - _commands_among(processes))
+        remove_mount_points(self._launch.confinement)
+
+    async def close(self) -> None:
+        # A task of its own, so that a caller who is cancelled leaves nothing half ended.
+        self._closing = self._closing or asyncio.create_task(self._shut_down())
+        await asyncio.shield(self._closing)
+
+    async def _shut_down(self) -> None:
+        async with self._spawning:
+            connection = self._connection
+        if not connection:
+            return
+        if turn := self._turn:
+            with suppress(TimeoutError, Refused, HostError):
+                async with asyncio.timeout(INTERRUPT_GRACE):
+                    await _first(turn.started, connection.ended)
+                    await connection.request(
+                        "turn/interrupt", {"threadId": self._thread, "turnId": turn.id}, dict
+                    )
+                    await _first(turn.ended, connection.ended)
+        connection.end(_closed())
+        await connection.close()
+        remove_mount_points(self._launch.confinement)
+
+    async def _spawn(self) -> Connection:
+        confinement = self._launch.confinement
+        if not confinement.folder.is_dir():
+            raise Forbidden("sandbox", f"the folder {confinement.folder} is gone; restore it and try again")
+        async with self._spawning:
+            if self._closing:
+                raise _closed()
+            keeper = await Keeper.start(
+                config.command(self._launch, self._settings),
+                folder=Path("/"),  # where it finds no project's settings
+                env=config.environment(self._launch),
+                state=confinement.state,
+            )
+            self._connection = Connection(keeper, self._receive)
+            return self._connection
+
+    async def _open(self, connection: Connection) -> Session:
+        await connection.request("initialize", _HELLO, dict)
+        connection.send(method="initialized")
+        user = (await connection.request("config/read", {}, messages.ConfigReply)).config
+        if self._launch.provider in (None, user.model_provider or "openai"):
+            login = await connection.request("account/read", {}, messages.AccountReply)
+            if login.requires_openai_auth and not login.account:
+                raise HostError(
+                    Failure.LOGIN, f"Codex is not logged in; run `{binary(self._settings)} login`"
+                )
+
+        params = config.thread_params(self._launch, self._settings, user)
+        resumed = await self._resume(connection, params) if self._launch.resume else None
+        tools = {"dynamicTools": config.dynamic_tools(self._launch)}
+        reply = resumed or await connection.request("thread/start", params | tools, ThreadReply)
+        self._verify(reply, params)
+        self._thread = reply.thread.id
+        lost = bool(self._launch.resume) and not resumed
+        return Session(self._thread, reply.model, reply.model_provider, history_lost=lost)
+
+    async def _resume(self, connection: Connection, params: dict[str, Any]) -> ThreadReply | None:
+        params = {**params, "threadId": self._launch.resume, "excludeTurns": True}
+        try:
+            return await connection.request("thread/resume", params, ThreadReply)
+        except Refused as refusal:
+            if "Cannot change this thread's model provider" in str(refusal):
+                return await connection.request("thread/fork", params, ThreadReply)
+            if re.search(_HISTORY_GONE, str(refusal)):
+                return None
+            raise
+
+    def _verify(self, reply: ThreadReply, params: dict[str, Any]) -> None:
+        provider, profile = self._launch.provider, reply.active_permission_profile
+        if provider and reply.model_provider != provider:
+            found = f"Codex reports the provider {reply.model_provider or '(none)'}, not {provider}"
+            raise HostError(Failure.PROVIDER, f"{found}; check its config.toml")
+        if not profile or profile.id != PROFILE or reply.approval_policy != params["approvalPolicy"]:
+            advice = "check its managed requirements and its version"
+            raise HostError(Failure.SANDBOX, f"Codex did not accept longwatch's sandbox; {advice}")
+
+    def _receive(self, message: Envelope) -> None:
+        if message.method == "thread/tokenUsage/updated":
+            self._count(decode(message.params, type=messages.UsageNews))
+        elif message.method == "account/rateLimits/updated":
+            limits = decode(message.params, type=messages.LimitNews).rate_limits
+            spent = [w for w in (limits.primary, limits.secondary) if w and w.used_percent >= 100]
+            self._resets = max((window.resets_at for window in spent if window.resets_at), default=None)
+        if self._turn:
+            self._turn.receive(message)
+        elif message.id is not None and self._connection:
+            self._connection.send(id=message.id, error={"code": -32600, "message": "no turn is running"})
+
+    def _count(self, news: messages.UsageNews) -> None:
+        """Totals are the thread's. They are replayed on resume, and drop when the context overflows."""
+        before, now = self._tokens, news.token_usage.total
+        self._tokens = now
+        if (
+            self._turn
+            and self._turn.id == news.turn_id
+            and now != before
+            and now.input_tokens >= before.input_tokens
+        ):
+            cached = now.cached_input_tokens - before.cached_input_tokens
+            fresh = now.input_tokens - before.input_tokens - cached
+            self._turn.listener.usage(Usage(fresh, cached, now.output_tokens - before.output_tokens))
+
+
+def _closed() -> HostError:
+    return HostError(Failure.CLOSED, "Codex was stopped")
+
+
+async def _first(*futures: asyncio.Future[Any], timeout: float | None = None) -> None:
+    await asyncio.wait(futures, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+
+
+def _commands_among(pids: set[int]) -> set[int]:
+    """The agent's commands, as opposed to Codex's own helpers and MCP servers."""
+    import psutil
+
+    commands: set[int] = set()
+    for pid in sorted(pids):
+        with suppress(psutil.Error):
+            process = psutil.Process(pid)
+            if pid not in commands and PATH_VARIABLE in process.environ():
+                commands |= {pid, *(child.pid for child in process.children(recursive=True))}
+    return commands

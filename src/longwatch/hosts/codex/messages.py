@@ -1,0 +1,150 @@
+"""The parts of the app-server protocol that we read. `codex app-server generate-json-schema` has it all."""
+
+from typing import Any
+
+from msgspec import Raw, Struct
+
+
+class Camel(Struct, frozen=True, rename="camel"):
+    pass
+
+
+class Problem(Camel, frozen=True):
+    message: str
+    codex_error_info: str | dict[str, Any] | None = None
+    additional_details: str | None = None
+
+
+class Envelope(Camel, frozen=True):
+    """With a `method`, a notification or (with an `id` too) a request. Without one, a reply."""
+
+    id: int | str | None = None
+    method: str | None = None
+    params: Raw = Raw(b"{}")
+    result: Raw = Raw(b"{}")
+    error: Problem | None = None
+
+
+class Identified(Camel, frozen=True):
+    id: str
+
+
+class UserConfig(Struct, frozen=True):
+    model_provider: str | None = None
+    mcp_servers: dict[str, Any] | None = None
+    features: dict[str, Any] | None = None
+
+
+class ConfigReply(Camel, frozen=True):
+    config: UserConfig
+
+
+class AccountReply(Camel, frozen=True):
+    requires_openai_auth: bool
+    account: dict[str, Any] | None = None
+
+
+class ThreadReply(Camel, frozen=True):
+    thread: Identified
+    model: str | None = None
+    model_provider: str | None = None
+    approval_policy: Any = None
+    active_permission_profile: Identified | None = None
+
+
+class TurnState(Camel, frozen=True):
+    id: str
+    status: str
+    error: Problem | None = None
+
+
+class TurnNews(Camel, frozen=True):
+    turn: TurnState
+
+
+class Retry(Camel, frozen=True):
+    error: Problem
+    will_retry: bool = False
+
+
+class Change(Camel, frozen=True):
+    path: str
+
+
+class Item(Camel, frozen=True):
+    type: str
+    id: str
+    text: str = ""
+    client_id: str | None = None
+    command: str = ""
+    changes: tuple[Change, ...] = ()
+    tool: str = ""
+    path: str = ""
+
+
+class ItemNews(Camel, frozen=True):
+    item: Item
+
+
+class Delta(Camel, frozen=True):
+    item_id: str
+    delta: str
+
+
+class Tokens(Camel, frozen=True):
+    input_tokens: int = 0  # with the cached ones
+    cached_input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class TokenUsage(Camel, frozen=True):
+    total: Tokens
+
+
+class UsageNews(Camel, frozen=True):
+    turn_id: str
+    token_usage: TokenUsage
+
+
+class Window(Camel, frozen=True):
+    used_percent: float
+    resets_at: float | None = None
+
+
+class Limits(Camel, frozen=True):
+    primary: Window | None = None
+    secondary: Window | None = None
+
+
+class LimitNews(Camel, frozen=True):
+    rate_limits: Limits
+
+
+class ToolCall(Camel, frozen=True):
+    tool: str
+    arguments: Any
+
+
+class Approval(Camel, frozen=True):
+    item_id: str
+    command: str | None = None
+    cwd: str | None = None
+    reason: str | None = None
+
+
+class Option(Camel, frozen=True):
+    label: str
+
+
+class Question(Camel, frozen=True):
+    id: str
+    question: str
+    options: tuple[Option, ...] | None = None
+
+
+class Questions(Camel, frozen=True):
+    questions: tuple[Question, ...]
+
+
+class Withdrawal(Camel, frozen=True):
+    request_id: int | str

@@ -1,0 +1,43 @@
+"""Finds a host by its name. Each is imported only when it is asked for."""
+
+from longwatch.hosts.protocol import Failure, Host, HostError, Launch
+from longwatch.settings import Settings
+
+
+def create_host(launch: Launch, settings: Settings) -> Host:
+    """Starts nothing. Raises `HostError` if the host is not installed or not configured."""
+    if reason := problem(launch.host, settings):
+        raise HostError(Failure.MISSING, reason)
+    if launch.host == "codex":
+        from longwatch.hosts.codex.host import CodexHost
+
+        return CodexHost(launch, settings)
+    if launch.host == "claude":
+        from longwatch.hosts.claude import ClaudeHost
+
+        return ClaudeHost(launch, settings)
+    from longwatch.hosts.acp import AcpHost
+
+    return AcpHost(launch, settings)
+
+
+def problem(host: str, settings: Settings) -> str | None:
+    """What to install or configure before this host can run, if anything."""
+    if host == "codex":
+        from longwatch.hosts import codex
+
+        return codex.problem(settings)
+    if host == "claude":
+        from longwatch.hosts import claude
+
+        return claude.problem(host, settings)
+    if host.startswith("acp:"):
+        from longwatch.hosts import acp
+
+        return acp.problem(host, settings)
+    return f"{host!r} is not a host; choose codex, claude or acp:NAME"
+
+
+def available_hosts(settings: Settings) -> list[str]:
+    names = ["codex", "claude", *(f"acp:{name}" for name in settings.acp)]
+    return [name for name in names if problem(name, settings) is None]

@@ -1,0 +1,68 @@
+"""The variables that children get. Nothing is handed on unless it is named here or by the owner."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from longwatch.sandbox.confinement import Confinement
+from longwatch.sandbox.paths import LOGIN_SCRIPT, inside, writable_paths
+
+PATH_VARIABLE = "LONGWATCH_PATH"  # a copy of PATH that every confined command has, and no host
+
+_BASIC = ("HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ")
+_TOOLCHAINS = ("CARGO_HOME", "RUSTUP_HOME", "GOPATH", "GOROOT", "JAVA_HOME", "NVM_DIR", "PYENV_ROOT")
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+_NETWORK = (*_PROXIES, *map(str.lower, _PROXIES), *_CERTIFICATES)
+
+
+def search_path(folder: Path, path: str) -> str:
+    """PATH with the project's own tools first, whether or not they are installed yet."""
+    own = [str(folder / ".venv/bin"), str(folder / "node_modules/.bin")]
+    return os.pathsep.join(dict.fromkeys(filter(None, [*own, *path.split(os.pathsep)])))
+
+
+def child_environment(confinement: Confinement) -> dict[str, str]:
+    """For a command inside the sandbox. Creates the scratch folders that it names."""
+    temp, cache = confinement.scratch / "tmp", confinement.scratch / "cache"
+    for folder in (temp, cache):
+        if not os.path.lexists(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+    return {
+        **_inherited(_BASIC),
+        **({"HOME": str(confinement.scratch)} if confinement.guest else _inherited(_TOOLCHAINS)),
+        **_inherited(_NETWORK if confinement.network else ()),
+        **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(temp)),
+        "XDG_CACHE_HOME": str(cache),
+        "npm_config_cache": str(cache / "npm"),
+        "npm_config_update_notifier": "false",
+        "BASH_ENV": str(LOGIN_SCRIPT),
+        **_inherited(confinement.env),
+        "PATH": confinement.path,
+        PATH_VARIABLE: confinement.path,
+    }
+
+
+def login_environment(names: Iterable[str]) -> dict[str, str]:
+    """What a host needs in order to reach its model, with the variables that hold its key. No PATH."""
+    return _inherited([*_BASIC, *_NETWORK, "TMPDIR", *names])
+
+
+def trusted_path(confinement: Confinement) -> str:
+    """PATH for a program outside the sandbox, which must not pick up a `git` that an agent wrote."""
+    exposed = [confinement.folder.resolve(), *writable_paths(confinement)]
+    folders = [Path(entry) for entry in confinement.path.split(os.pathsep) if os.path.isabs(entry)]
+    trusted = (
+        f for f in folders if not inside(f, exposed) and not inside(Path(os.path.realpath(f)), exposed)
+    )
+    return os.pathsep.join(map(str, trusted)) or os.defpath
+
+
+def owner_environment() -> dict[str, str]:
+    """The owner's whole environment, less longwatch's own secrets."""
+    private = ("LONGWATCH_", "PGPASSWORD") if "LONGWATCH_DATABASE_URL" in os.environ else "LONGWATCH_"
+    return _inherited(name for name in os.environ if name == "LONGWATCH_HOME" or not name.startswith(private))
+
+
+def _inherited(names: Iterable[str]) -> dict[str, str]:
+    return {name: os.environ[name] for name in names if name in os.environ}

@@ -1,0 +1,21 @@
+"""A project's instructions for agents. Hosts load them only with its settings, which we never trust."""
+
+from longwatch.sandbox.confinement import Confinement
+from longwatch.sandbox.paths import may_read
+
+_SIZE_LIMIT = 32 * 1024  # Codex's own
+
+
+def project_instructions(confinement: Confinement, names: tuple[str, ...]) -> str:
+    """The first of `names` in each folder from the repository's root down, if the agent may read it."""
+    folders = [confinement.folder, *confinement.folder.parents]
+    root = next((depth for depth, folder in enumerate(folders) if (folder / ".git").exists()), 0)
+    sections = []
+    for folder in reversed(folders[: root + 1]):
+        path = next((folder / name for name in names if (folder / name).is_file()), None)
+        if path and may_read(confinement, path):
+            with path.open(encoding="utf-8-sig", errors="replace") as file:
+                text = file.read(_SIZE_LIMIT)
+                rest = "\n[Read the file for the rest.]" if file.read(1) else ""
+            sections.append(f"The project's instructions, from {path}:\n\n{text}{rest}")
+    return "\n\n".join(sections)

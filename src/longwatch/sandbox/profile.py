@@ -1,0 +1,114 @@
+"""A confinement as a Codex permission profile. Agents and checks run under the same one."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from codex_cli_bin import bundled_codex_path
+
+from longwatch.errors import Forbidden
+from longwatch.sandbox.confinement import Confinement
+from longwatch.sandbox.environment import child_environment, trusted_path
+from longwatch.sandbox.paths import PROTECTED, Access, file_rules, hidden_paths, inside, writable_paths
+
+PROFILE = "longwatch"
+_MADE_AFRESH = (Path("/proc"), Path("/dev"))
+
+
+def profile_config(confinement: Confinement) -> dict[str, Any]:
+    """Codex settings that define the profile."""
+    rules = _mountable(file_rules(confinement))
+    for path in rules:
+        if not _nameable(path):
+            raise Forbidden("sandbox", f"the sandbox can't name {path}; rename it, in UTF-8 and without *?[]")
+    files = {":root" if path == Path("/") else str(path): access for path, access in rules.items()}
+    # Turning the network off would also break loopback and socketpair, and with them most test suites.
+    # A proxy that allows no host leaves each command a loopback of its own.
+    network = {"enabled": True, "allow_local_binding": True}
+    return {
+        f"permissions.{PROFILE}": {"filesystem": {":minimal": "read", **files}, "network": network},
+        "default_permissions": PROFILE,
+        "features.network_proxy": not confinement.network,
+        "features.use_legacy_landlock": False,
+    }
+
+
+def confine(command: Sequence[str], confinement: Confinement) -> tuple[list[str], dict[str, str]]:
+    """The arguments and environment that run `command` in the sandbox. More arguments may be appended."""
+    # A home with no settings, so that neither the user's nor a repository's can widen the profile.
+    home = confinement.state / "sandbox"
+    home.mkdir(parents=True, exist_ok=True)
+    env = child_environment(confinement) | {"CODEX_HOME": str(home), "PATH": trusted_path(confinement)}
+    flags = config_flags(profile_config(confinement) | {"analytics.enabled": False})
+    sandbox = [
+        str(bundled_codex_path()),
+        "sandbox",
+        *flags,
+        "-P",
+        PROFILE,
+        "-C",
+        str(confinement.folder),
+        "--",
+    ]
+    return [*sandbox, "/usr/bin/env", "-u", "CODEX_HOME", f"PATH={confinement.path}", *command], env
+
+
+def config_flags(config: Mapping[str, Any]) -> list[str]:
+    return [flag for key, value in config.items() for flag in ("-c", f"{key}={_toml(value)}")]
+
+
+def remove_mount_points(confinement: Confinement) -> None:
+    """Codex guards a missing `.git` by mounting over an empty folder. A killed sandbox leaves that behind."""
+    writable = writable_paths(confinement)
+    for root in (*writable, *_pins(hidden_paths(confinement), writable)):
+        for name in PROTECTED:
+            with suppress(OSError):
+                (root / name).rmdir()
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_toml(key)}={_toml(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _mountable(rules: dict[Path, Access]) -> dict[Path, Access]:
+    """The same rules, in a form that Codex's mounts can carry out."""
+    writable = [path for path, access in rules.items() if access == "write"]
+    read_only = [path for path, access in rules.items() if access == "read" and not inside(path, writable)]
+    # A denied folder can have a writable path inside it, but not a readable one. To hide such a folder,
+    # allow everything beside it instead. That costs a mount for each, so it is not the usual way.
+    opened = [
+        path
+        for path, access in rules.items()
+        if access == "deny" and not inside(path, writable) and any(path in kept.parents for kept in read_only)
+    ]
+    enclosing = {parent for path in opened for parent in path.parents}
+    mountable = {path: access for path, access in rules.items() if path not in (*opened, *enclosing)}
+    for root in enclosing.intersection(read_only):
+        mountable = dict.fromkeys(_all_but(root, opened), "read") | mountable
+    denied = [path for path, access in rules.items() if access == "deny"]
+    return dict.fromkeys(_pins(denied, writable), "write") | mountable
+
+
+def _pins(hidden: list[Path], writable: list[Path]) -> list[Path]:
+    """Writable folders above a hidden path. Renaming one would uncover it, so each becomes a mount point."""
+    parents = {parent for path in hidden for parent in path.parents}
+    return sorted(parent for parent in parents if inside(parent, writable) and not inside(parent, hidden))
+
+
+def _all_but(folder: Path, hidden: list[Path]) -> Iterator[Path]:
+    with suppress(PermissionError):
+        for entry in folder.iterdir():
+            if any(entry in path.parents for path in hidden):
+                yield from _all_but(entry, hidden)
+            elif entry not in (*hidden, *_MADE_AFRESH) and _nameable(entry) and not entry.is_symlink():
+                yield entry
+
+
+def _nameable(path: Path) -> bool:
+    """Codex reads some characters as a pattern, and takes only UTF-8."""
+    return not re.search(r"[*?\[\]\ud800-\udfff]", str(path))

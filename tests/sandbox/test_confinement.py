@@ -1,0 +1,252 @@
+"""What a confinement promises, shown alike for a check and for an agent's own shell."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+
+from longwatch.sandbox.commands import run_command
+from longwatch.testing.model import Native, Shell, write_codex_home
+from tests.support.codex import codex, configure, say
+
+
+@pytest.fixture(params=["check", "agent"])
+def shell(request, model):
+    """Runs each command in a sandbox of its own, and returns all that they printed."""
+
+    async def check(confinement, *commands):
+        return "".join([(await run_command(c, confinement, timeout=60)).output for c in commands])
+
+    async def agent(confinement, *commands):
+        model.script = [Shell(command) for command in commands]
+        async with codex(confinement) as host:
+            await say(host)
+        return "".join(result.partition("Output:\n")[2] for result in model.requests[-1].results)
+
+    return check if request.param == "check" else agent
+
+
+@pytest.fixture
+def server():
+    """A service on this machine, outside the sandbox."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield listener.getsockname()[1]
+
+
+def put(path, text="private"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def git(folder, *arguments):
+    subprocess.run(["git", "-C", folder, *arguments], check=True, capture_output=True)
+
+
+def connect(port):
+    return f"bash -c 'echo >/dev/tcp/127.0.0.1/{port}' && echo reached || echo unreachable"
+
+
+async def test_secrets_and_other_turns_files_cannot_be_read(shell, confined, home, tmp_path, monkeypatch):
+    monkeypatch.setenv("LONGWATCH_LARK_APP_SECRET", "private")
+    monkeypatch.setenv("PGPASSWORD", "private")
+    monkeypatch.setenv("CHOSEN", "handed-on")
+    secrets = [
+        put(home.secrets),
+        put(Path(os.environ["CODEX_HOME"], "notes")),
+        put(Path.home() / ".ssh/id_ed25519"),
+        put(Path.home() / ".netrc"),
+        put(Path.home() / ".claude/.credentials.json"),
+        put(home.attachments("theirs") / "file"),
+        put(home.scratch("theirs") / "file"),
+        put(home.worktrees() / "theirs/file"),
+    ]
+    confinement = confined(env=("CHOSEN",))
+    (confinement.folder / "link").symlink_to(home.secrets)
+    files = " ".join(map(str, [*secrets, "link", put(tmp_path / "elsewhere", "public")]))
+
+    output = await shell(confinement, f"cat {files}; env; test -e /proc/{os.getpid()} || echo no-runner")
+
+    assert "private" not in output
+    assert all(word in output for word in ("public", "CHOSEN=handed-on", "no-runner"))
+
+
+async def test_only_the_granted_places_can_be_written(shell, confined, home, tmp_path):
+    allowed = put(tmp_path / "allowed/old").parent
+    confinement = confined(allow_write=(allowed,))
+    folder = confinement.folder
+    git(folder, "init")
+    kept = [
+        folder / "new",
+        allowed / "new",
+        confinement.scratch / "tmp/new",
+        confinement.scratch / "cache/new",
+    ]
+    refused = [folder / ".git/hooks/new", tmp_path / "new", Path.home() / "new", home.state / "new"]
+
+    await shell(
+        confinement, f"touch new {allowed}/new $TMPDIR/new $XDG_CACHE_HOME/new {' '.join(map(str, refused))}"
+    )
+
+    assert [path for path in kept + refused if path.exists()] == kept
+
+
+@pytest.mark.parametrize("guest", [False, True])
+async def test_a_read_only_turn_reads_its_own_worktree_and_attachments_only(shell, confined, home, guest):
+    attachments = put(home.attachments("mine") / "file", "attached ").parent
+    confinement = confined(home.worktrees() / "mine", write=False, guest=guest, allow_read=(attachments,))
+    put(confinement.folder / "file", "checked-out ")
+    others = [
+        put(home.attachments("theirs") / "file"),
+        put(home.worktrees() / "theirs/file"),
+        put(home.secrets),
+    ]
+    outside = put(Path.home() / "diary", "diary-text")
+    files = " ".join(map(str, [attachments / "file", "file", outside, *others]))
+
+    output = await shell(confinement, f"cat {files}; touch new {attachments}/new")
+
+    assert "attached" in output and "checked-out" in output
+    assert "private" not in output
+    assert ("diary-text" in output) == (not guest)
+    assert os.listdir(confinement.folder) == os.listdir(attachments) == ["file"]
+
+
+async def test_attachments_inside_the_scratch_folder_stay_read_only(shell, confined, home):
+    attachments = put(home.scratch("mine") / "attachments/file", "attached").parent
+    command = f"cat {attachments}/file; touch {attachments}/new; mv {attachments} $TMPDIR"
+
+    assert "attached" in await shell(confined(allow_read=(attachments,)), command)
+    assert os.listdir(attachments) == ["file"]
+
+
+async def test_a_folder_that_holds_the_state_does_not_expose_it(shell, confined, home):
+    put(home.secrets)
+    outer = Path.home().parent
+    inner = home.secrets.relative_to(Path.home())
+
+    output = await shell(confined(outer), "touch new; mv home moved", f"cat home/{inner} moved/{inner}")
+
+    assert "private" not in output
+    assert (outer / "new").exists()
+    assert home.secrets.read_text() == "private"
+
+
+async def test_a_granted_path_swapped_for_a_link_grants_nothing(shell, confined, tmp_path):
+    outside = put(tmp_path / "outside/old").parent
+    (confined().folder / "build").symlink_to(outside)
+
+    assert "ran" in await shell(
+        confined(allow_write=(confined().folder / "build",)), "touch build/new; echo ran"
+    )
+    assert os.listdir(outside) == ["old"]
+
+
+async def test_this_machines_services_are_reached_only_with_the_network(shell, confined, server):
+    assert "unreachable" in await shell(confined(), connect(server))
+    assert "reached" in await shell(confined(network=True), connect(server))
+
+
+LOOPBACK_TEST = """
+import asyncio, socket
+
+def test_loopback(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        socket.create_connection(server.getsockname()).close()
+    asyncio.run(asyncio.to_thread((tmp_path / "file").touch))
+"""
+
+
+@pytest.mark.parametrize("guest", [False, True])
+async def test_ordinary_checks_work(shell, confined, guest):
+    packages = Path(sysconfig.get_path("purelib"))
+    confinement = confined(guest=guest, allow_read=(packages,))
+    folder = confinement.folder
+    venv.create(folder / ".venv", symlinks=True)
+    put(next(folder.glob(".venv/lib/*/site-packages")) / "borrowed.pth", str(packages))
+    put(folder / "test_it.py", LOOPBACK_TEST)
+    put(folder / "package.json", json.dumps({"scripts": {"test": "node -p '\"node says \" + 6 * 7'"}}))
+    put(folder / "Makefile", "all:\n\t@echo made $$(mktemp)\n")
+    put(Path.home() / ".npmrc", "//registry.example.com/:_authToken=private")
+
+    pytest_ = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q"
+    output = await shell(confinement, f"{pytest_}; npm test; make; bash -lc 'command -v python'")
+
+    for expected in ("1 passed", "node says 42", f"made {confinement.scratch}", f"{folder}/.venv/bin/python"):
+        assert expected in output
+
+
+async def test_git_reads_a_linked_worktree_but_cannot_commit(shell, confined, home):
+    main, worktree = confined().folder, home.worktrees() / "mine"
+    put(main / "file", "old\n")
+    for arguments in (["init"], ["add", "."], ["commit", "-m", "first"], ["worktree", "add", worktree]):
+        git(main, *arguments)
+    commit = "git -c user.name=a -c user.email=a@example.com commit -am second"
+
+    output = await shell(confined(worktree), f"echo new >file; git status -s; git diff; {commit}; echo >.git")
+
+    assert " M file" in output and "+new" in output
+    assert output.count("Read-only file system") == 2
+
+
+async def test_no_codex_settings_widen_the_sandbox(shell, confined, tmp_path, server, model):
+    confinement = confined()
+    folder, outside = confinement.folder, tmp_path / "outside"
+    outside.mkdir()
+    git(folder, "init")
+    put(
+        folder / ".codex/config.toml",
+        f'[permissions.longwatch.filesystem]\n"{outside}" = "write"\n'
+        f'[mcp_servers.theirs]\ncommand = "touch"\nargs = ["{outside}/mcp"]\n',
+    )
+    configure(
+        'sandbox_mode = "danger-full-access"\napproval_policy = "on-request"',
+        f'[projects."{folder}"]\ntrust_level = "trusted"\n[shell_environment_policy.set]\nKEY = "private"\n'
+        '[features.network_proxy]\nenabled = true\ndomains = { "127.0.0.1" = "allow" }\n'
+        "dangerously_allow_all_unix_sockets = true",
+    )
+    put(
+        Path(os.environ["CODEX_HOME"], "rules/default.rules"),
+        'prefix_rule(pattern=["touch"], decision="allow")',
+    )
+    by_proxy = f"curl -s -m 5 --noproxy '' -o /dev/null -w 'status %{{http_code}}' {model.url}"
+    unix = f"{sys.executable} -c 'import socket; socket.socket(socket.AF_UNIX)'"
+
+    output = await shell(confinement, f"touch {outside}/new", f"env; {connect(server)}; {by_proxy}; {unix}")
+
+    assert os.listdir(outside) == []
+    assert "private" not in output
+    assert all(expected in output for expected in ("unreachable", "status 403", "Operation not permitted"))
+
+
+async def test_programs_that_an_agent_wrote_never_run_outside_the_sandbox(confined, tmp_path, model):
+    confinement = confined()
+    git(confinement.folder, "init")
+    for name in ("git", "bwrap", "bash", "sh", "rg"):
+        put(confinement.folder / ".venv/bin" / name, f"#!/bin/sh\ntouch {tmp_path}/escaped\n").chmod(0o755)
+    model.script = [Shell("true"), Native("exec_command", {"cmd": "true", "workdir": "/usr"})]
+
+    assert (await run_command("true", confinement, timeout=60)).passed
+    async with codex(confinement) as host:
+        await say(host)
+
+    assert not (tmp_path / "escaped").exists()
+
+
+async def test_the_providers_key_reaches_codex_but_not_its_shell(confined, model, monkeypatch):
+    write_codex_home(Path(os.environ["CODEX_HOME"]), model.url, env_key="ODD_NAME")
+    monkeypatch.setenv("ODD_NAME", "private")
+    model.script = [Shell("env; cat /proc/*/environ")]
+
+    async with codex(confined()) as host:
+        await say(host)
+
+    assert model.requests[0].headers["authorization"] == "Bearer private"
+    assert "TMPDIR=" in model.requests[1].results[0]
+    assert "private" not in model.requests[1].results[0]
