@@ -45,6 +45,7 @@ class Settings(Section, frozen=True):
     steward: Steward = Steward()
     extensions: bool = False  # the owner's own MCP servers, plugins, memories and web search
     max_hosts: Positive = 32
+    lease_seconds: Annotated[float, Meta(ge=1)] = 30  # how long a silent runner keeps its work
     daily_tokens: Positive = 20_000_000  # for all unattended work together
     on_attention: str | None = None  # a command that gets each item as JSON on its standard input
     language: Literal["en", "zh"] | None = None

@@ -8,6 +8,7 @@ from longwatch.core.actors import SERVICE
 from longwatch.core.lookup import get
 from longwatch.core.model import Files, Goal, GoalState, Start, Todo, TodoState, Turn, TurnKind
 from longwatch.core.turns import Ending
+from longwatch.errors import Conflict
 from longwatch.store.transaction import Transaction
 
 # Not the agent's doing: they count as neither progress nor a stall.
@@ -44,6 +45,8 @@ def end_goal_turn(tx: Transaction, id: str, ending: Ending, attempt: Attempt) ->
         tx.update(goal, start=attempt.start)
     elif judged and turn.kind is TurnKind.REVIEW:
         _end_review(tx, goal, turn, attempt)
+    elif judged and attempt.failure:
+        finishing.send_back(tx, goal, attempt.failure)
     elif judged and not turn.error:
         finishing.conclude(tx, goal.id, attempt.snapshot)
     if judged and turn.error and turn.error.code not in _PASSING:
@@ -55,6 +58,17 @@ def end_goal_turn(tx: Transaction, id: str, ending: Ending, attempt: Attempt) ->
 def place_goal(tx: Transaction, turn: str, folder: str, branch: str) -> Goal:
     """Record the worktree that a goal's first turn has made."""
     return tx.update(get(tx, Goal, turns.live(tx, turn).goal or ""), folder=folder, branch=branch)
+
+
+def watch_branch(tx: Transaction, goal_id: str, branch: str) -> None:
+    """Refuse to go on in a folder whose branch has changed under the goal."""
+    goal = get(tx, Goal, goal_id)
+    if goal.start is None or goal.worktree or goal.start.branch == branch:
+        return
+    if goal.start.branch is not None:
+        was, now = goal.start.branch or "no branch", branch or "no branch"
+        raise Conflict("branch_changed", f"{goal.dir} went from {was} to {now}; switch back, or accept that")
+    tx.update(goal, start=replace(goal.start, branch=branch))
 
 
 def _end_work(tx: Transaction, goal: Goal, turn: Turn, attempt: Attempt | None) -> None:

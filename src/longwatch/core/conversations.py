@@ -70,6 +70,10 @@ def configure(
     return tx.update(old, agent=agent, access=access)
 
 
+def set_branch(tx: Transaction, id: str, branch: str) -> None:
+    tx.update(get(tx, Conversation, id), branch=branch)
+
+
 def send(
     tx: Transaction,
     actor: Actor,
@@ -117,7 +121,7 @@ def steer_with(tx: Transaction, actor: Actor, id: str) -> Turn:
 
 
 def settle_steer(tx: Transaction, id: str, arrived: bool) -> None:
-    """A correction that reached the model needs no turn of its own; any other keeps its place in the queue."""
+    """A correction that reached the model needs no turn of its own; any other stays in the queue."""
     turn = get(tx, Turn, id)
     if turn.joins and turn.ended is None:
         if arrived:

@@ -59,7 +59,7 @@ def decide(tx: Transaction, goal: Goal) -> Decision:
 
 
 def hold(tx: Transaction, goal: Goal, spending: bool = True) -> Decision | None:
-    """What holds up the whole goal, ready todos included. Work that calls no model asks without `spending`."""
+    """What holds up the whole goal, ready todos included. Work with no model asks without `spending`."""
     if goal.state is GoalState.PAUSED:
         cause = goal.pause.message if goal.pause else "it is paused"
         return Decision(None, Reason.PAUSED, f"{cause}; go on with `longwatch goal resume {goal.id}`")
@@ -83,7 +83,7 @@ def explain_wait(tx: Transaction, todo: Todo) -> str | None:
     """What keeps this todo from being ready, to follow its id in a sentence."""
     if todo.state is TodoState.CLAIMED:
         expires = tx.value("SELECT expires FROM leases WHERE todo = ?", todo.id)
-        return f"is taken by {one_line(todo.holder or '', 40)} until {_clock(expires) if expires else 'its turn ends'}"
+        return f"is taken by {todo.holder} until {_clock(expires) if expires else 'its turn ends'}"
     if todo.state is not TodoState.OPEN or todo.waits is None:
         return None
     if todo.waits == "gate":
@@ -93,7 +93,8 @@ def explain_wait(tx: Transaction, todo: Todo) -> str | None:
         command, due = tx.rows("SELECT command, due FROM monitors WHERE id = ?", todo.id)[0]
         return f"waits for `{one_line(command)}` to succeed" if command else f"waits until {_clock(due)}"
     needed = tx.rows(
-        "SELECT id, state FROM dependencies JOIN todos ON id = needs WHERE todo = ? AND state <> 'done' LIMIT 10",
+        "SELECT id, state FROM dependencies JOIN todos ON id = needs "
+        "WHERE todo = ? AND state <> 'done' LIMIT 10",
         todo.id,
     )
     return "waits for " + ", ".join(f"{id} ({state})" for id, state in needed)

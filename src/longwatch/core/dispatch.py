@@ -65,12 +65,16 @@ def active_goals(tx: Transaction) -> list[str]:
     return tx.column("SELECT id FROM goals WHERE state = 'active' AND NOT manual ORDER BY number")
 
 
+def needs_other_runner(tx: Transaction, runner_id: str, id: str) -> bool:
+    """Whether the conversation's next message came through a channel that this runner lacks."""
+    turn = tx.first(Turn, "conversation = ? AND state = 'queued' ORDER BY number", id)
+    return bool(turn and turn.route and turn.route.channel not in runners.present(tx, runner_id).channels)
+
+
 def take_chat_turn(tx: Transaction, runner_id: str, id: str) -> tuple[Turn, Conversation] | None:
     runner, conversation = runners.present(tx, runner_id), get(tx, Conversation, id)
     turn = tx.first(Turn, "conversation = ? AND state = 'queued' ORDER BY number", id)
-    if turn is None or conversations.running(tx, id):
-        return None
-    if turn.route and turn.route.channel not in runner.channels:
+    if turn is None or conversations.running(tx, id) or needs_other_runner(tx, runner_id, id):
         return None
     if refusal := _refusal(tx, conversation):
         turns.end_turn(tx, turn.id, turns.Ending(error=refusal))
@@ -190,7 +194,7 @@ def _place(tx: Transaction, runner: Runner, work: Placed) -> Placed | None:
     if work.runner not in (None, runner.id) or work.machine not in (None, runner.machine):
         return None
     if work.machine is None and work.agent.host not in runner.hosts:
-        # Leave it to a runner that has the host. With none, taking it is how the owner learns what to install.
+        # Leave it to a runner that has the host. With none, its failure tells the owner what to install.
         able = [
             other for other in runners.list_runners(tx) if other.serving and work.agent.host in other.hosts
         ]

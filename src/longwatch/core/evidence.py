@@ -74,3 +74,7 @@ def list_evidence(tx: Transaction, goal: str, limit: int | None = PAGE, offset: 
     return page(
         tx, Evidence, "goal = ?", get(tx, Goal, goal).id, order="number DESC", limit=limit, offset=offset
     )
+
+
+def announce(tx: Transaction, goal: str, todo: str | None, turn: str | None, command: str) -> None:
+    tx.emit("check.started", goal=goal, todo=todo, turn=turn, command=one_line(command, 200))

@@ -19,6 +19,7 @@ from longwatch.core.model import (
     Page,
     Problem,
     Route,
+    Start,
     Workspace,
 )
 from longwatch.errors import Invalid
@@ -61,7 +62,12 @@ def require_spec(spec: GoalSpec) -> None:
 
 
 def add_goal(
-    tx: Transaction, actor: Actor, spec: GoalSpec, paused: bool = False, origin: Origin | None = None
+    tx: Transaction,
+    actor: Actor,
+    spec: GoalSpec,
+    paused: bool = False,
+    origin: Origin | None = None,
+    start: Start | None = None,
 ) -> Goal:
     actor.require("add a goal", "service")
     require_spec(spec)
@@ -75,6 +81,7 @@ def add_goal(
         state=GoalState.PAUSED if paused else GoalState.ACTIVE,
         folder=None if worktree else spec.dir,
         origin=origin,
+        start=start,
         created=tx.now,
     )
     tx.emit("goal.added", goal=goal.id, objective=one_line(goal.objective), by=actor.name)
@@ -98,7 +105,7 @@ def edit_goal(tx: Transaction, actor: Actor, id: str, edit: GoalEdit) -> Goal:
             "UPDATE todos SET title = ? WHERE goal = ? AND author = 'service' AND title = ? AND ended IS NULL"
         )
         tx.run(retitle, edited.objective, goal.id, goal.objective)
-    if "checks" in changes and goal.start:
+    if "checks" in changes and goal.start and not goal.manual:
         # Nobody saw the new checks fail, so a pass proves nothing by itself. Before any work, just run them.
         unseen = replace(goal.start, checks_passed=True, failure=None)
         edited = tx.update(edited, start=unseen if goal.spent.turns else None)

@@ -121,7 +121,7 @@ class Start(Struct, frozen=True):
     snapshot: str
     checks_passed: bool
     failure: str | None = None
-    branch: str | None = None  # of a folder edited in place
+    branch: str | None = None  # of a folder edited in place: "" for none, None if not yet seen
     commit: str | None = None  # the base for `premerge`
     project: dict[str, Any] = {}  # `longwatch.toml`
 
@@ -307,6 +307,7 @@ class Turn(Row, frozen=True, kw_only=True):
     input: str = ""
     attachments: tuple[str, ...] = ()
     text: str = ""  # the agent's answer
+    files: tuple[str, ...] = ()  # sent with the answer
     error: Problem | None = None
     remarks: tuple[Problem, ...] = ()  # what the service has to say beside the answer
     joins: str | None = None  # the running turn that this message is a correction to

@@ -8,8 +8,6 @@ from longwatch.core.model import Goal, Runner, Turn
 from longwatch.errors import Conflict
 from longwatch.store.transaction import Transaction
 
-LEASE_SECONDS = 30.0
-
 
 def register(
     tx: Transaction, machine: str, pid: int, born: float, serving: bool, hosts: Sequence[str], lease: float
@@ -85,7 +83,10 @@ def hold_conversation(tx: Transaction, runner: str, conversation: str) -> None:
 
 
 def release_conversation(tx: Transaction, runner: str, conversation: str) -> None:
-    if tx.run("UPDATE conversations SET runner = NULL WHERE id = ? AND runner = ?", conversation, runner):
+    idle = "NOT EXISTS (SELECT 1 FROM turns WHERE conversation = conversations.id AND state = 'running')"
+    if tx.run(
+        f"UPDATE conversations SET runner = NULL WHERE id = ? AND runner = ? AND {idle}", conversation, runner
+    ):
         tx.emit("conversation.released", conversation=conversation)
 
 

@@ -33,8 +33,18 @@ def close_span(tx: Transaction, folder: str, snapshot: str) -> None:
     tx.run("UPDATE spans SET last = ? WHERE folder = ? AND last IS NULL", snapshot, folder)
 
 
-def list_spans(tx: Transaction, goal: str) -> list[Span]:
-    return tx.all(Span, "goal = ? ORDER BY number", goal)
+def discard_span(tx: Transaction, folder: str) -> None:
+    """The owner switched branches in it, so its changes can't be told from theirs."""
+    tx.run("DELETE FROM spans WHERE folder = ? AND last IS NULL", folder)
+
+
+def record_span(tx: Transaction, goal: str, turn: str | None, folder: str, first: str, last: str) -> None:
+    open_span(tx, goal, turn, folder, first)
+    close_span(tx, folder, last)
+
+
+def list_spans(tx: Transaction, goal: str, folder: str | None) -> list[Span]:
+    return tx.all(Span, "goal = ? AND folder = ? ORDER BY number", goal, folder)
 
 
 def is_new(tx: Transaction, goal: Goal, turn: str, snapshot: str) -> bool:
@@ -58,15 +68,10 @@ def to_undo(tx: Transaction, actor: Actor, goal_id: str) -> tuple[Goal, list[Spa
         raise Conflict("running", f"goal {goal.id} is at work; stop it first with `longwatch stop {goal.id}`")
     if goal.machine and goal.dir and (writer := turns.writer_of(tx, goal.machine, goal.dir)):
         raise Conflict("running", f"turn {writer} is writing in {goal.dir}; stop it or wait for it")
-    spans = list_spans(tx, goal.id)
-    undos = [index for index, span in enumerate(spans) if span.turn is None]
-    if undos and undos[-1] == len(spans) - 1:
-        return goal, spans[-1:]
-    return goal, spans
+    spans = list_spans(tx, goal.id, goal.folder)
+    return goal, spans[-1:] if spans and spans[-1].turn is None else spans
 
 
 def record_undo(tx: Transaction, goal: Goal, first: str, last: str) -> None:
-    folder = goal.dir or ""
-    open_span(tx, goal.id, None, folder, first)
-    close_span(tx, folder, last)
+    record_span(tx, goal.id, None, goal.folder or "", first, last)
     tx.emit("goal.undone", goal=goal.id)

@@ -37,7 +37,8 @@ def charge(
     goal = get(tx, Goal, turn.goal) if turn.goal else None
     pool = (goal or get(tx, Conversation, turn.conversation)).pool
     tx.run(
-        "INSERT INTO spending (day, subject, model, pool, tokens, cached, seconds) VALUES (?, ?, ?, ?, ?, ?, ?) "
+        "INSERT INTO spending (day, subject, model, pool, tokens, cached, seconds) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?) "
         "ON CONFLICT (day, pool, subject, model) DO UPDATE SET tokens = spending.tokens + excluded.tokens, "
         "cached = spending.cached + excluded.cached, seconds = spending.seconds + excluded.seconds",
         *(int(tx.now // budgets.DAY), turn.goal or turn.conversation, turn.model or "", pool or ""),

@@ -10,7 +10,10 @@ from longwatch.text import clip, one_line
 
 PATIENCE = 3
 # Durations, times of day, addresses and temporary names differ between runs of one and the same failure.
-_NOISE = r"\d+(?:\.\d+)? ?(?:[mµn]?s|seconds?)\b|\d\d:\d\d:\d\d\S*|0x[0-9a-f]+|duration_ms\W+[\d.]+|(?:tmp|pytest-)\w+"
+_NOISE = (
+    r"\d+(?:\.\d+)? ?(?:[mµn]?s|seconds?)\b|duration_ms\W+[\d.]+|\d\d:\d\d:\d\d\S*"
+    r"|0x[0-9a-f]+|(?:tmp|pytest-)\w+"
+)
 
 
 def is_stalled(todo: Todo) -> bool:

@@ -59,7 +59,8 @@ class Status(Struct, frozen=True):
 
 def status(tx: Transaction, limit: int | None = PAGE) -> Status:
     present = runners.list_runners(tx)
-    idle = "state IN ('active', 'paused') AND id NOT IN (SELECT goal FROM turns WHERE state = 'running' AND goal IS NOT NULL)"
+    at_work = "SELECT goal FROM turns WHERE state = 'running' AND goal IS NOT NULL"
+    idle = f"state IN ('active', 'paused') AND id NOT IN ({at_work})"
     newest = tx.column(f"SELECT id FROM goals WHERE {idle} ORDER BY number DESC {window(limit)}")
     return Status(
         attention=attention.list_attention(tx, limit),

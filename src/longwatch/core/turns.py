@@ -28,6 +28,7 @@ INTERRUPTED = Problem(
 
 class Ending(Struct, frozen=True):
     text: str = ""
+    files: tuple[str, ...] = ()
     error: Problem | None = None
     remarks: tuple[Problem, ...] = ()
     resets: float | None = None  # when a usage limit ends
@@ -111,6 +112,7 @@ def end_turn(tx: Transaction, id: str, ending: Ending) -> Turn | None:
         get(tx, Turn, id),
         state=state,
         text=ending.text,
+        files=ending.files,
         error=ending.error,
         remarks=ending.remarks,
         ended=tx.now,

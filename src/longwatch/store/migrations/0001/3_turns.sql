@@ -56,6 +56,7 @@ CREATE TABLE turns (
     sent DOUBLE PRECISION NOT NULL,
     started DOUBLE PRECISION,
     ended DOUBLE PRECISION,
+    files JSON NOT NULL,
     error JSON,
     remarks JSON NOT NULL,
     input TEXT NOT NULL,

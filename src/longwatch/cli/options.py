@@ -1,0 +1,93 @@
+"""Options that several commands share. Their values are named as the fields of `runner.intake`."""
+
+from collections.abc import Callable
+from functools import reduce, wraps
+from typing import Any, TypeVar
+
+import click
+
+from longwatch.core.lookup import PAGE
+from longwatch.errors import Invalid
+from longwatch.text import parse_duration
+
+F = TypeVar("F", bound=Callable[..., Any])
+_COUNT = click.IntRange(1, 10**15 - 1)
+
+
+def _seconds(typed: str | float) -> float:
+    try:
+        return parse_duration(typed) if isinstance(typed, str) else typed
+    except Invalid as error:
+        raise click.BadParameter(error.message) from None
+
+
+def duration(*names: str, **settings: Any) -> Callable[[F], F]:
+    return click.option(*names, type=_seconds, metavar="TIME", **settings)
+
+
+def _all_of(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    return lambda command: reduce(lambda wrapped, option: option(wrapped), reversed(options), command)
+
+
+def paged(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Gives the command `limit`, which is None for everything."""
+
+    @click.option(
+        "--limit", type=click.IntRange(0, 10**15), default=PAGE, metavar="N", help="Show this many [50]."
+    )
+    @click.option("--all", "everything", is_flag=True, help="Show them all.")
+    @wraps(command)
+    def with_limit(*args: Any, limit: int, everything: bool, **kwargs: Any) -> Any:
+        return command(*args, limit=None if everything else limit, **kwargs)
+
+    return with_limit
+
+
+def folder_options(command: F) -> F:
+    return _all_of(
+        click.option("--dir", type=click.Path(), metavar="PATH", help="The folder to work in [this one]."),
+        click.option("--workspace", metavar="NAME", help="A workspace, instead of a folder."),
+    )(command)
+
+
+def agent_options(command: F) -> F:
+    return _all_of(
+        click.option("--host", metavar="HOST", help="codex, claude or acp:NAME [codex]."),
+        click.option("--model", metavar="NAME", help="The model [the host's own]."),
+        click.option("--provider", metavar="NAME", help="The model provider [the host's own]."),
+        click.option("--network/--no-network", default=None, help="Let commands reach the network [no]."),
+        click.option("--allow-write", multiple=True, metavar="PATH", help="Let commands write here too."),
+        click.option("--env", multiple=True, metavar="NAME", help="Pass this variable on to commands."),
+    )(command)
+
+
+def standard_options(command: F) -> F:
+    """What counts as done, and what may be spent: all that `goal edit` can change."""
+    return _all_of(
+        click.option("--check", "checks", multiple=True, metavar="CMD", help="A command that must pass."),
+        click.option("--protect", multiple=True, metavar="GLOB", help="Refuse a finish that changed these."),
+        click.option("--review", is_flag=True, help="A fresh, read-only agent must accept the result too."),
+        click.option("--review-host", metavar="HOST", help="Review on this host."),
+        click.option("--review-model", metavar="NAME", help="Review with this model."),
+        click.option("--max-turns", type=_COUNT, metavar="N", help="Budget of turns [50]."),
+        click.option("--max-tokens", type=_COUNT, metavar="N", help="Budget of uncached tokens [5000000]."),
+        duration("--max-time", "max_seconds", help="Budget of agent time [8h]."),
+        duration("--turn-time", "turn_seconds", help="Time limit of one turn [1h]."),
+        duration("--check-time", "check_seconds", help="Time limit of one check [30m]."),
+    )(command)
+
+
+def goal_options(command: F) -> F:
+    return _all_of(
+        folder_options,
+        standard_options,
+        click.option("--premerge", is_flag=True, help="Done also needs a valid premerge receipt."),
+        click.option("--workers", type=_COUNT, default=1, metavar="N", help="Work on N todos at once."),
+        click.option("--worktree", is_flag=True, help="Work on a new branch, not in the folder itself."),
+        agent_options,
+    )(command)
+
+
+def here(options: dict[str, Any]) -> dict[str, Any]:
+    """With neither a folder nor a workspace, it is the current folder."""
+    return options if options["dir"] is not None or options["workspace"] else {**options, "dir": "."}

@@ -1,0 +1,72 @@
+"""Commands, and how they answer: one JSON document with `--json`, else text that no terminal obeys."""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import click
+import msgspec
+
+from longwatch.cli.session import Session
+from longwatch.core.model import Page
+from longwatch.text import one_line, printable, storable
+
+T = TypeVar("T")
+
+
+class Command(click.Command):
+    """Takes `--json`. `main` has read it already, so that even a usage error is answered in JSON."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.params.append(click.Option(["--json"], is_flag=True, expose_value=False, help="Answer in JSON."))
+
+
+class Group(Command, click.Group):
+    command_class = Command
+    group_class = type
+
+
+def say(text: str = "", *, err: bool = False) -> None:
+    print(printable(storable(text)), file=sys.stderr if err else sys.stdout, flush=True)
+
+
+def print_json(document: object) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(msgspec.json.encode(document) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def answer(session: Session, document: object, text: str | Callable[[], str]) -> None:
+    if session.json:
+        print_json(document)
+    elif shown := text if isinstance(text, str) else text():
+        say(shown)
+
+
+def fail(session: Session, code: str, message: str, status: int, document: object = None) -> int:
+    """Report a failure, adding it to the usual fields if there are any. Gives `status`, to be returned."""
+    message = one_line(storable(message), 2000)
+    if session.json:
+        print_json({**msgspec.to_builtins(document or {}), "error": {"code": code, "message": message}})
+    else:
+        say(f"longwatch: {message}", err=True)
+    return status
+
+
+def table(rows: Iterable[Sequence[object]], indent: str = "") -> str:
+    """Aligned columns. The last one is free text, so put anything long there."""
+    cells = [[one_line("" if cell is None else str(cell), 200) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def answer_page(
+    session: Session, page: Page[T], heading: Sequence[str], row: Callable[[T], Sequence[object]], empty: str
+) -> None:
+    def text() -> str:
+        more = f"\n{len(page.items):,} of {page.total:,}; add --all for the rest"
+        listed = table([heading, *map(row, page.items)])
+        return empty if not page.total else listed + (more if page.total > len(page.items) else "")
+
+    answer(session, page, text)

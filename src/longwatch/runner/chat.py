@@ -1,0 +1,89 @@
+"""A turn of a chat, from any door."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from longwatch.core import conversations, runners
+from longwatch.core.model import Budget, Conversation, Problem, Turn
+from longwatch.hosts.protocol import Host, Launch, Prompt
+from longwatch.hosts.registry import create_host
+from longwatch.runner.chat_folder import ChatFolder
+from longwatch.runner.chat_tools import ChatDuties
+from longwatch.runner.context import Context, Message
+from longwatch.runner.exchange import Exchange
+from longwatch.runner.job import Job
+from longwatch.runner.warm import Warm, WarmHosts
+from longwatch.tasks import together
+from longwatch.text import one_line
+from longwatch.workspace.attachments import is_image
+
+
+class ChatJob(Job):
+    def __init__(self, context: Context, turn: Turn, conversation: Conversation, hosts: WarmHosts) -> None:
+        super().__init__(context, turn)
+        self._conversation, self._hosts = conversation, hosts
+        self._warm = hosts.take(conversation.id)
+        self._host: Host | None = self._warm.host if self._warm else None
+        self._folder: ChatFolder | None = None
+        self._prompted = self._reusable = False
+
+    async def work(self) -> None:
+        (warm, duties), message = await together(self._start_host(), self._admit())
+        self.remark(*message.remarks)
+        exchange = Exchange(self, warm.host, duties.offers, Budget().turn_seconds)
+        prompt = _prompt(await duties.preface(), message)
+        self._prompted = True
+        await exchange.run(warm.session, prompt)
+        self._reusable = not exchange.closed
+
+    async def wind_up(self) -> None:
+        if self._host and not self._reusable:
+            await self._host.close()
+        elif self._warm:
+            self._warm.session = replace(self._warm.session, history_lost=False)
+            self._hosts.keep(self._conversation.id, self._warm)
+        if self._folder and self._prompted:
+            subject = one_line(self.turn.input, 72) or "Save a conversation's changes"
+            if branch := await self._folder.publish(subject):
+                self.remark(Problem("branch", branch))
+                await self.context.persist(conversations.set_branch, self._conversation.id, branch)
+
+    async def tidy(self) -> None:
+        if not self._reusable:
+            await self.context.persist(runners.release_conversation, self.context.id, self._conversation.id)
+
+    async def _admit(self) -> Message:
+        if self.turn.route is None:
+            return Message(self.turn.input, self.turn.attachments)
+        return await self.context.channels[self.turn.route.channel].admit(self.turn, self._conversation)
+
+    async def _start_host(self) -> tuple[Warm, ChatDuties]:
+        conversation = self._conversation
+        self._folder = ChatFolder(self.context.home, conversation)
+        confinement = await self._folder.prepare()
+        duties = ChatDuties(self, confinement)
+        launch = Launch(
+            host=conversation.agent.host,
+            model=conversation.agent.model,
+            provider=conversation.agent.provider,
+            confinement=confinement,
+            instructions=duties.instructions,
+            tools=tuple(offer.tool for offer in duties.offers),
+            resume=conversation.session.id if conversation.session else None,
+            interactive=conversation.kind == "chat" and not conversation.access.guest,
+        )
+        if self._warm is None or not self._warm.serves(launch):
+            if self._host:
+                await self._host.close()
+            self._host = create_host(launch, self.context.settings)
+            self._warm = Warm(self._host, launch, await self._host.start())
+        return self._warm, duties
+
+
+def _prompt(preface: str, message: Message) -> Prompt:
+    listed = "".join(f"\n- {path}" for path in message.attachments)
+    parts = [preface, message.text, f"Attached files:{listed}" if listed else ""]
+    return Prompt(
+        "\n\n".join(filter(None, parts)), tuple(Path(p) for p in message.attachments if is_image(p))
+    )

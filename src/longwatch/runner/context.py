@@ -1,0 +1,60 @@
+"""What every part of one runner shares."""
+
+import asyncio
+import logging
+from dataclasses import dataclass, field
+from typing import ParamSpec, Protocol, TypeVar
+
+from msgspec import Struct
+
+from longwatch.core.model import Conversation, Problem, Turn
+from longwatch.errors import Unavailable
+from longwatch.home import Home
+from longwatch.runner.transcript import Transcript
+from longwatch.settings import Settings
+from longwatch.store.database import Operation, Store
+from longwatch.store.feed import Feed
+
+P = ParamSpec("P")
+T = TypeVar("T")
+log = logging.getLogger("longwatch")
+_PASSING = ("store_unreachable", "store_busy", "disk_full")
+
+
+class Message(Struct, frozen=True):
+    """A turn's input, with whatever its channel had to fetch."""
+
+    text: str
+    attachments: tuple[str, ...] = ()
+    remarks: tuple[Problem, ...] = ()  # for the sender, such as a file that could not be fetched
+
+
+class Channel(Protocol):
+    """A chat service that turns come from."""
+
+    async def admit(self, turn: Turn, conversation: Conversation) -> Message:
+        """Verify the turn's source and grant afresh, while its host starts. A `LongwatchError` fails it."""
+
+
+@dataclass
+class Context:
+    home: Home
+    settings: Settings
+    store: Store
+    feed: Feed
+    transcript: Transcript
+    id: str = ""  # the runner's; it gets a new one if it was given up for dead
+    channels: dict[str, Channel] = field(default_factory=dict)
+    closing: bool = False
+
+    async def persist(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """A write that must outlast an outage or a full disk, and that is safe to repeat."""
+        while True:
+            try:
+                return await self.store.awrite(operation, *args, **kwargs)
+            except Unavailable as error:
+                # A runner that is shutting down leaves the rest to whoever recovers after it.
+                if error.code not in _PASSING or self.closing:
+                    raise
+                log.warning("%s", error)
+                await asyncio.sleep(1)

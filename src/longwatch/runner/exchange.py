@@ -1,0 +1,194 @@
+"""One prompt to a host and all that comes back: text, usage, tool calls, approvals and corrections."""
+
+import asyncio
+from collections.abc import Coroutine, Sequence
+from contextlib import aclosing, suppress
+from typing import Any, Literal, TypeVar
+
+from msgspec.structs import replace
+
+from longwatch.core import approvals, conversations, spending, turns
+from longwatch.core.approvals import Approval
+from longwatch.core.lookup import get
+from longwatch.core.model import HostSession, Problem, Turn
+from longwatch.core.notes import Note
+from longwatch.errors import LongwatchError
+from longwatch.hosts.protocol import Activity, Host, Prompt, Session, ToolResult, Usage
+from longwatch.runner.job import Job
+from longwatch.runner.toolbox import Offer
+from longwatch.store.transaction import Transaction
+from longwatch.tasks import background, to_the_end
+from longwatch.text import clip, format_duration, one_line, storable
+
+T = TypeVar("T")
+_HISTORY_LOST = Problem(
+    "history_lost", "the host no longer had this conversation, so its earlier history is gone"
+)
+_LONGEST_ANSWER = 32 * 2**20
+
+
+class Exchange:
+    """The host's `Listener` for one turn. Unless the agent ends the turn itself, the host is closed."""
+
+    def __init__(self, job: Job, host: Host, offers: Sequence[Offer[Any]], seconds: float) -> None:
+        self.closed = False
+        self._job, self._host, self._turn, self._store = job, host, job.turn, job.store
+        self._offers = {offer.tool.name: offer for offer in offers}
+        self._seconds = seconds
+        self._unpaid = Usage()
+        self._used = asyncio.Event()
+        self._cut = asyncio.Event()
+        self._one_tool = asyncio.Lock()
+        self._errands: set[asyncio.Task[Any]] = set()
+        self._arrived: asyncio.Queue[str] = asyncio.Queue()
+
+    async def run(self, session: Session, prompt: Prompt) -> None:
+        """The answer, or what went wrong, goes into the job's ending."""
+        known = HostSession(session.id, session.model, session.provider, session.exact_usage)
+        await self._store.awrite(turns.attach_session, self._turn.id, known)
+        if session.history_lost:
+            self._job.remark(_HISTORY_LOST)
+        answer = asyncio.create_task(self._host.run(prompt, self))
+        answer.add_done_callback(lambda _: self._cut.set())
+        try:
+            async with background(self._meter(), self._pass_corrections(), self._confirm_corrections()):
+                await self._cut.wait()
+        finally:
+            await to_the_end(self._finish(answer))
+
+    def cut(self, cause: LongwatchError | None = None) -> None:
+        """End the turn now, from our side."""
+        if cause and not self._cut.is_set():
+            self._job.fail(cause)
+        self._cut.set()
+
+    async def end_commands(self) -> None:
+        await self._host.end_commands()
+
+    async def _finish(self, answer: "asyncio.Task[str]") -> None:
+        for errand in self._errands:
+            errand.cancel()
+        by_itself = answer.done()
+        if not by_itself or answer.exception():
+            self.closed = True
+            await self._host.close()
+            answer.cancel()
+        await asyncio.gather(answer, *self._errands, return_exceptions=True)
+        while not self._arrived.empty():
+            await self._store.awrite(conversations.settle_steer, self._arrived.get_nowait(), True)
+        if self._unpaid != Usage():
+            await self._pay()
+        if by_itself:
+            try:
+                self._job.ending = replace(
+                    self._job.ending, text=clip(storable(answer.result()), _LONGEST_ANSWER)
+                )
+            except LongwatchError as error:
+                self._job.fail(error)
+
+    def text(self, delta: str) -> None:
+        self._job.context.transcript.text(self._turn, delta)
+
+    def activity(self, activity: Activity) -> None:
+        step = {"step": activity.kind, "detail": one_line(storable(activity.detail[:2000]), 300)}
+        self._job.context.transcript.add(self._turn, "turn.activity", step)
+
+    def usage(self, usage: Usage) -> None:
+        owed = self._unpaid
+        self._unpaid = Usage(owed.input + usage.input, owed.cached + usage.cached, owed.output + usage.output)
+        self._used.set()
+
+    def steered(self, key: str) -> None:
+        if key.startswith("u"):
+            self._arrived.put_nowait(key)
+        self._job.context.transcript.add(self._turn, "turn.steered", {"by": key})
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
+        if tool not in self._offers:
+            return ToolResult(f"There is no tool {tool!r}.", ok=False)
+        return await self._errand(self._use(self._offers[tool], arguments))
+
+    async def approve(self, command: str, reason: str) -> bool:
+        return (await self._errand(self._request("command", command, reason))).state == "allowed"
+
+    async def ask(self, question: str, options: tuple[str, ...]) -> str | None:
+        return (await self._errand(self._request("question", question, options=options))).answer
+
+    async def _errand(self, work: Coroutine[Any, Any, T]) -> T:
+        """Work that the host asked for is ours to end, so that no check outlives its turn."""
+        task = asyncio.create_task(work)
+        self._errands.add(task)
+        task.add_done_callback(self._errands.discard)
+        if self._cut.is_set():
+            task.cancel()
+        return await task
+
+    async def _use(self, offer: Offer[Any], arguments: dict[str, Any]) -> ToolResult:
+        async with self._one_tool:
+            await self._job.context.transcript.flush()  # so that the log shows things in order
+            return await offer.call(arguments)
+
+    async def _request(
+        self, kind: Literal["command", "question"], text: str, reason: str = "", options: tuple[str, ...] = ()
+    ) -> Approval:
+        def request(tx: Transaction) -> Approval:
+            turn = turns.live(tx, self._turn.id)
+            return approvals.request(
+                tx, turn, kind, storable(text), storable(reason), tuple(map(storable, options))
+            )
+
+        await self._job.context.transcript.flush()
+        follow = self._job.context.feed.follow(self._job.context.feed.last)
+        id = (await self._store.awrite(request)).id
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(approvals.PATIENCE), aclosing(follow):
+                    async for events in follow:
+                        if any(e.kind == "approval.settled" and e.data["approval"] == id for e in events):
+                            break
+        finally:
+            await self._store.awrite(approvals.deny_pending, self._turn.id, id)
+        return await self._store.aread(get, Approval, id)
+
+    async def _meter(self) -> None:
+        """Charge each report as it comes, and cut the turn when tokens or time run out."""
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + self._seconds
+        while True:
+            self._used.clear()
+            allowance = await self._pay()
+            if allowance.shortage:
+                return self.cut(LongwatchError("budget", allowance.shortage))
+            if loop.time() >= deadline:
+                limit = format_duration(self._seconds)
+                return self.cut(
+                    LongwatchError(
+                        "timeout", f"the turn reached its time limit of {limit}; ask for less at once"
+                    )
+                )
+            with suppress(TimeoutError):
+                async with asyncio.timeout(max(min(allowance.seconds, deadline - loop.time(), 60), 0.01)):
+                    await self._used.wait()
+
+    async def _pay(self) -> spending.Allowance:
+        usage, self._unpaid = self._unpaid, Usage()
+        charge = self._job.context.persist(
+            spending.charge, self._turn.id, usage.input + usage.output, usage.cached
+        )
+        return await to_the_end(charge)
+
+    async def _pass_corrections(self) -> None:
+        while True:
+            key = await self._job.corrections.get()
+            if key.startswith("n"):
+                note = await self._store.aread(get, Note, key)
+                await self._host.steer(key, f"A correction from the {note.author}: {note.text}")
+                continue
+            message = await self._store.aread(get, Turn, key)
+            if message.ended is None and not await self._host.steer(key, message.input):
+                await self._store.awrite(conversations.settle_steer, key, False)
+
+    async def _confirm_corrections(self) -> None:
+        while True:
+            key = await self._arrived.get()
+            await to_the_end(self._job.context.persist(conversations.settle_steer, key, True))

@@ -1,0 +1,90 @@
+"""What a goal's turns share: finding their folder, and clearing up once the goal has ended."""
+
+import asyncio
+import shutil
+from pathlib import Path
+from typing import Any
+
+from longwatch.core import attempts
+from longwatch.core.lookup import get
+from longwatch.core.model import Agent, Conversation, Goal, GoalState, Turn
+from longwatch.hosts.protocol import Host, Launch
+from longwatch.hosts.registry import create_host
+from longwatch.runner.context import Context
+from longwatch.runner.job import Job
+from longwatch.runner.setup import set_up
+from longwatch.runner.site import Site
+from longwatch.runner.toolbox import Offer
+from longwatch.workspace.project import read_project
+from longwatch.workspace.worktrees import Worktree, current_branch
+
+
+class GoalJob(Job):
+    goal: Goal
+
+    def __init__(self, context: Context, turn: Turn) -> None:
+        super().__init__(context, turn)
+        self.host: Host | None = None
+
+    async def load_goal(self) -> Goal:
+        self.goal = await self.store.aread(get, Goal, self.turn.goal or "")
+        return self.goal
+
+    def worktree(self, name: str) -> Worktree:
+        return Worktree(self.context.home, Path(self.goal.dir or ""), name)
+
+    async def goal_site(self) -> Site:
+        """The owner's folder, or the goal's own worktree."""
+        if not self.goal.worktree:
+            await self.watch_branch()
+            return Site(self.context.home, self.store, self.goal, Path(self.goal.dir or ""))
+        return await self.worktree_site(self.goal.id)
+
+    async def worktree_site(self, name: str) -> Site:
+        own, worktree = name == self.goal.id, self.worktree(name)
+        fresh = not worktree.exists()
+        wanted = f"longwatch/{name}" if own else f"longwatch/{self.goal.id}-{name}"
+        branch = await asyncio.to_thread(worktree.create, wanted, self.goal.branch)
+        if own and self.goal.folder is None:
+            self.goal = await self.store.awrite(
+                attempts.place_goal, self.turn.id, str(worktree.folder), branch
+            )
+        site = Site(self.context.home, self.store, self.goal, worktree.folder)
+        # Read only before any agent has had the files: it runs with the network.
+        setup = (
+            self.goal.start.project.get("setup") if self.goal.start else read_project(worktree.folder).setup
+        )
+        await set_up(self.context.home, setup, site.confinement(), fresh)
+        return site
+
+    async def watch_branch(self) -> None:
+        branch = current_branch(Path(self.goal.dir or "")) or ""
+        if self.goal.start and not self.goal.worktree and branch != self.goal.start.branch:
+            await self.store.awrite(attempts.watch_branch, self.goal.id, branch)
+
+    async def new_host(
+        self, agent: Agent, site: Site, write: bool, instructions: str, offers: list[Offer[Any]]
+    ) -> Host:
+        session = (await self.store.aread(get, Conversation, self.turn.conversation or "")).session
+        launch = Launch(
+            host=agent.host,
+            model=agent.model,
+            provider=agent.provider,
+            confinement=site.confinement(write),
+            instructions=instructions,
+            tools=tuple(offer.tool for offer in offers),
+            resume=session.id if session else None,
+        )
+        self.host = create_host(launch, self.context.settings)
+        return self.host
+
+    async def wind_up(self) -> None:
+        if self.host:
+            await self.host.close()
+
+    async def tidy(self) -> None:
+        goal = await self.load_goal()
+        if goal.state is GoalState.DONE:
+            if goal.worktree:
+                await asyncio.to_thread(self.worktree(goal.id).remove)
+            await asyncio.to_thread(shutil.rmtree, self.context.home.scratch(goal.id), ignore_errors=True)

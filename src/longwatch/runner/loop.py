@@ -1,0 +1,256 @@
+"""The runner: hears of changes, takes turns from the store, and owns each until it has ended."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from longwatch.core import dispatch, runners
+from longwatch.core.decision import Decision
+from longwatch.core.dispatch import Advance
+from longwatch.core.model import Goal, Turn, TurnKind
+from longwatch.errors import Conflict, LongwatchError, Unavailable
+from longwatch.home import Home
+from longwatch.runner.agenda import Agenda
+from longwatch.runner.chat import ChatJob
+from longwatch.runner.closing import CheckJob, ReviewJob
+from longwatch.runner.context import Context, log
+from longwatch.runner.goal_job import GoalJob
+from longwatch.runner.job import Job
+from longwatch.runner.presence import Presence
+from longwatch.runner.probes import probe
+from longwatch.runner.transcript import Transcript
+from longwatch.runner.warm import WarmHosts
+from longwatch.runner.work import WorkJob
+from longwatch.settings import Settings
+from longwatch.store.database import Store
+from longwatch.store.feed import open_feed
+from longwatch.store.transaction import Event, Transaction
+from longwatch.tasks import background, to_the_end
+
+_GOAL_JOBS: dict[TurnKind, type[GoalJob]] = {
+    TurnKind.WORK: WorkJob,
+    TurnKind.REPLAN: WorkJob,
+    TurnKind.REVIEW: ReviewJob,
+    TurnKind.CHECK: CheckJob,
+}
+_PROGRESS = (
+    "turn.text",
+    "turn.activity",
+    "turn.usage",
+    "turn.prompted",
+    "check.",
+    "note.",
+    "attention.",
+    "reply.",
+)
+_AFFECTS_ALL = ("runner.", "cap.", "workspace.")
+_SWEEP_SECONDS = 600
+
+
+class Runner:
+    """One that is `serving` takes any work. Any other takes only what it was told to adopt."""
+
+    def __init__(self, context: Context, serving: bool) -> None:
+        self.context = context
+        self.presence = Presence(context, serving, self._abandon)
+        self.waits: asyncio.Queue[Decision] = asyncio.Queue()  # each time that an adopted goal falls idle
+        self._serving = serving
+        self._adopted: set[str] = set()
+        self._jobs: dict[str, Job] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._probes: dict[asyncio.Task[None], str] = {}
+        self._probe_slots = asyncio.Semaphore(8)
+        self._hosts = WarmHosts(context)
+        self._agenda = Agenda()
+        self._chats_changed = True
+        self._sweep_due = 0.0
+        self._changed = asyncio.Event()
+
+    async def adopt_goal(self, goal: Callable[[Transaction], Goal]) -> Goal:
+        """`goal` adds or resumes it, in the transaction that keeps it for this runner."""
+        held = await self.context.store.awrite(lambda tx: runners.hold_goal(tx, self.context.id, goal(tx).id))
+        self._adopted.add(held.id)
+        self._look_at(held.id)
+        return held
+
+    async def adopt_turn(self, send: Callable[[Transaction], Turn]) -> Turn:
+        """`send` queues a message. It runs here, unless another runner has that conversation's host alive."""
+
+        def send_and_hold(tx: Transaction) -> Turn:
+            turn = send(tx)
+            runners.hold_conversation(tx, self.context.id, turn.conversation or "")
+            return turn
+
+        turn = await self.context.store.awrite(send_and_hold)
+        self._adopted.add(turn.conversation or "")
+        self._look_at(None)
+        return turn
+
+    def _look_at(self, goal: str | None) -> None:
+        if goal is None:
+            self._chats_changed = True
+        elif self._serving or goal in self._adopted:
+            self._agenda.add([goal])
+        self._changed.set()
+
+    async def _listen(self, after: int) -> None:
+        async for events in self.context.feed.follow(after):
+            for event in events:
+                if not event.kind.startswith(_PROGRESS):
+                    self._hear(event)
+
+    def _hear(self, event: Event) -> None:
+        if job := self._jobs.get(event.turn or ""):
+            if event.kind in ("turn.stopping", "turn.ended"):
+                job.abort()
+            elif event.kind == "turn.steering":
+                job.corrections.put_nowait(event.data.get("message") or event.data["note"])
+        if event.kind in ("goal.paused", "goal.cancelled"):
+            for task, goal in self._probes.items():
+                if goal == event.goal and not task.cancelling():
+                    task.cancel()
+        if event.kind == "turn.ended":
+            self._agenda.turn_ended()
+            self._look_at(None)
+        if event.kind.startswith(_AFFECTS_ALL) and event.kind != "runner.started":
+            self._sweep_due = 0
+        self._look_at(event.goal)
+
+    async def _dispatch(self) -> None:
+        while True:
+            self._changed.clear()
+            try:
+                # A turn that has started in the store must get its job, even if we are shutting down.
+                while await to_the_end(self._step()):
+                    pass
+                pause = min(self._agenda.ring_timers(), 30)
+            except (Unavailable, Conflict) as error:
+                if (
+                    error.code not in ("store_unreachable", "store_busy", "runner_retired")
+                    and not self._serving
+                ):
+                    raise
+                log.warning("%s", error)
+                self._sweep_due = 0
+                await asyncio.sleep(1)
+                continue
+            with suppress(TimeoutError):
+                async with asyncio.timeout(0 if self._agenda and self._room_for_goal() else pause):
+                    await self._changed.wait()
+
+    async def _step(self) -> bool:
+        """Start what can start, chats first. False once there is nothing more to look at."""
+        await self._hosts.close_expired()
+        if time.time() >= self._sweep_due:
+            self._sweep_due, self._chats_changed = time.time() + _SWEEP_SECONDS, True
+            active = await self.context.store.aread(dispatch.active_goals)
+            self._agenda.add(goal for goal in active if self._serving or goal in self._adopted)
+        if self._chats_changed:
+            self._chats_changed = False
+            for conversation in await self.context.store.aread(dispatch.waiting_chats):
+                if (self._serving or conversation in self._adopted) and self._room():
+                    await self._take_chat(conversation)
+        if self._room_for_goal() and (goal := self._agenda.pop()):
+            await self._advance(goal)
+            return True
+        return self._chats_changed
+
+    def _room(self) -> bool:
+        return not self._serving or len(self._jobs) < self.context.settings.max_hosts
+
+    def _room_for_goal(self) -> bool:
+        """Goals leave a quarter of the hosts free, so that a chat never waits behind an hour of work."""
+        cap = self.context.settings.max_hosts
+        working = sum(isinstance(job, GoalJob) for job in self._jobs.values())
+        return not self._serving or (self._room() and working < max(1, cap - max(1, cap // 4)))
+
+    async def _take_chat(self, id: str) -> None:
+        context = self.context
+        if taken := await context.store.awrite(dispatch.take_chat_turn, context.id, id):
+            await self._start(ChatJob(context, *taken, self._hosts))
+        elif id in self._hosts and await context.store.aread(dispatch.needs_other_runner, context.id, id):
+            await self._hosts.close(id)
+
+    async def _advance(self, goal: str) -> None:
+        def advance(tx: Transaction) -> tuple[Advance, float]:
+            return dispatch.advance_goal(tx, self.context.id, goal), tx.now
+
+        step, now = await self.context.store.awrite(advance)
+        for monitor in step.probes:
+            task = self._spawn(probe(self.context, monitor, self._probe_slots), goal)
+            self._probes[task] = goal
+        if step.turn:
+            self._agenda.add([goal])  # it may have room for another worker
+            await self._start(_GOAL_JOBS[step.turn.kind](self.context, step.turn))
+        elif step.crowded:
+            self._agenda.add_when_a_turn_ends(goal)
+        if step.wait and step.wait.until is not None:
+            self._agenda.add_later(goal, step.wait.until - now)
+        if step.wait and step.idle and goal in self._adopted:
+            self.waits.put_nowait(step.wait)
+
+    async def _start(self, job: Job) -> None:
+        self._jobs[job.turn.id] = job
+        try:
+            while (
+                self._serving
+                and self._hosts
+                and len(self._jobs) + len(self._hosts) > self.context.settings.max_hosts
+            ):
+                await self._hosts.close_oldest()
+        finally:
+            self._spawn(job.run(), job.turn.goal).add_done_callback(lambda _: self._jobs.pop(job.turn.id))
+
+    def _spawn(self, work: Coroutine[Any, Any, None], goal: str | None) -> "asyncio.Task[None]":
+        def ended(task: "asyncio.Task[None]") -> None:
+            self._tasks.discard(task)
+            self._probes.pop(task, None)
+            if not task.cancelled() and (error := task.exception()):
+                log.error(
+                    "a turn's end was not stored: %s",
+                    error,
+                    exc_info=not isinstance(error, LongwatchError) and error,
+                )
+            self._look_at(goal)
+            self._look_at(None)
+
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(ended)
+        return task
+
+    async def _abandon(self) -> None:
+        """End every process of ours. Their turns are reported as interrupted once the store can be told."""
+        for job in self._jobs.values():
+            job.abort()
+        for task in self._probes:
+            if not task.cancelling():
+                task.cancel()
+        await self._hosts.end_all()
+
+    async def _leave(self) -> None:
+        self.context.closing = True
+        await self._abandon()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._hosts.end_all()
+        with suppress(Unavailable):  # then the next runner on this machine does it
+            await self.context.store.awrite(runners.retire, self.context.id, crashed=False)
+
+
+@asynccontextmanager
+async def open_runner(
+    home: Home, settings: Settings, store: Store, serving: bool = False
+) -> AsyncIterator[Runner]:
+    """Run until the block ends. Then every process is gone, and every turn has its ending."""
+    async with open_feed(store) as feed:
+        runner = Runner(Context(home, settings, store, feed, Transcript(store)), serving)
+        presence = runner.presence
+        await presence.join()
+        try:
+            duties = runner._listen(feed.last), runner._dispatch(), presence.keep(), presence.watch()
+            async with background(runner.context.transcript.run(), *duties):
+                yield runner
+        finally:
+            await to_the_end(runner._leave())

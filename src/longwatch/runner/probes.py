@@ -1,0 +1,32 @@
+"""Trying the commands that parked todos wait on."""
+
+import asyncio
+from pathlib import Path
+
+from longwatch.core import monitors
+from longwatch.core.lookup import get
+from longwatch.core.model import Goal
+from longwatch.core.monitors import PROBE_SECONDS, Monitor
+from longwatch.errors import LongwatchError
+from longwatch.runner.context import Context
+from longwatch.runner.site import confine, describe
+from longwatch.sandbox.commands import run_command
+from longwatch.workspace.worktrees import Worktree
+
+
+async def probe(context: Context, monitor: Monitor, slots: asyncio.Semaphore) -> None:
+    """The command is confined like the turn that left it."""
+    passed, output = False, monitor.output or ""
+    try:
+        async with slots:
+            goal = await context.store.aread(get, Goal, monitor.goal)
+            folder = Path(goal.folder or "")
+            if goal.workers > 1:
+                folder = Worktree(context.home, Path(goal.dir or ""), monitor.id).folder
+            confinement = confine(context.home, goal.id, folder, goal.path, goal.access, write=True)
+            result = await run_command(monitor.command or "", confinement, timeout=PROBE_SECONDS)
+            passed, output = result.passed, describe(result, PROBE_SECONDS)
+    except LongwatchError as error:
+        output = error.message
+    finally:
+        await context.persist(monitors.report, monitor, passed, output)

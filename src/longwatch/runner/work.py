@@ -1,0 +1,181 @@
+"""A turn of work on one todo."""
+
+import asyncio
+from typing import Any
+
+from msgspec.structs import replace
+
+from longwatch.core import brief, finishing, planning, spans, turns
+from longwatch.core.lookup import get
+from longwatch.core.model import Goal, Todo, Turn, TurnKind
+from longwatch.errors import Conflict, LongwatchError
+from longwatch.hosts.protocol import Prompt, ToolResult
+from longwatch.runner.context import Context
+from longwatch.runner.exchange import Exchange
+from longwatch.runner.goal_job import GoalJob
+from longwatch.runner.merging import Merger
+from longwatch.runner.site import Site, Verdict, report_files
+from longwatch.runner.toolbox import Offer
+from longwatch.runner.work_tools import INSTRUCTIONS, AskOwner, Finish, Plan, Remember, Wait
+from longwatch.store.transaction import Transaction
+from longwatch.tasks import together
+from longwatch.text import clip, one_line, storable
+
+_REFUSALS = 3
+_END = "End your turn now."
+
+
+class WorkJob(GoalJob):
+    _site: Site
+    _exchange: Exchange
+
+    def __init__(self, context: Context, turn: Turn) -> None:
+        super().__init__(context, turn)
+        self._todo = turn.todo or ""
+        self._merger: Merger | None = None
+        self._in_span = False
+        self._refusals = 0
+        self._accepted: tuple[str, Verdict] | None = None  # a finish, with its summary
+
+    async def work(self) -> None:
+        goal = await self.load_goal()
+        if goal.workers > 1:
+            self._site = await self.worktree_site(self._todo)
+            self._merger = Merger(self, await self.goal_site(), self._todo)
+        else:
+            self._site = await self.goal_site()
+        offers: list[Offer[Any]] = [
+            Offer("finish", Finish, self._finish),
+            Offer("plan", Plan, self._plan),
+            Offer("ask_owner", AskOwner, self._ask_owner),
+            Offer("wait", Wait, self._wait),
+            Offer("note", Remember, self._note),
+        ]
+        host = await self.new_host(goal.agent, self._site, True, INSTRUCTIONS, offers)
+        session, text = await together(host.start(), self._prepare())
+        self._exchange = Exchange(self, host, offers, goal.budget.turn_seconds)
+        await self._exchange.run(session, Prompt(text))
+        await host.close()
+        await self._judge(await self._take_files())
+
+    async def wind_up(self) -> None:
+        await super().wind_up()
+        if self._in_span:
+            await self._take_files()
+        if self.attempt.snapshot is None:
+            return
+        if self.goal.worktree and not self._merger:
+            title = (await self.store.aread(get, Todo, self._todo)).title
+            prefix = "" if self.attempt.summary is not None else "Unfinished: "
+            await asyncio.to_thread(self.worktree(self.goal.id).commit, prefix + one_line(title, 72))
+        # Working out the whole change costs more as a goal grows, so only a turn that may be its last does.
+        if self.attempt.summary is None or (await self.load_goal()).todos.unfinished == 1:
+            site = self._merger.target if self._merger else self._site
+            self.attempt = replace(self.attempt, files=report_files(await site.changes()))
+
+    async def tidy(self) -> None:
+        if self._merger and self.attempt.summary is not None:
+            await self._merger.remove()
+        await super().tidy()
+
+    async def _prepare(self) -> str:
+        await self._hand_files(await self._site.snapshot())
+        return await self.store.aread(brief.work_brief, self._todo, self.turn.kind is TurnKind.REPLAN)
+
+    async def _hand_files(self, snapshot: str) -> None:
+        """From here on, changes are the agent's."""
+        self._in_span = True
+        await self.store.awrite(spans.open_span, self.goal.id, self.turn.id, str(self._site.folder), snapshot)
+
+    async def _take_files(self) -> str:
+        folder = str(self._site.folder)
+        try:
+            await self.watch_branch()
+        except Conflict:
+            self._in_span = False
+            await self.store.awrite(spans.discard_span, folder)
+            raise
+        snapshot = await self._site.snapshot()
+        await self.context.persist(spans.close_span, folder, snapshot)
+        self._in_span = False
+        self.attempt = replace(self.attempt, snapshot=snapshot)
+        return snapshot
+
+    async def _verify(self, snapshot: str) -> Verdict:
+        """Everything that stands between a claim of "done" and its acceptance."""
+        goal, todo = await self.store.aread(self._current)
+        if goal.protect and (failure := self._site.protection_failure(await self._site.changes())):
+            return Verdict(snapshot, snapshot, failure)
+        if self._merger:
+            conflict = await self._merger.catch_up(todo.title)
+            snapshot = await self._site.snapshot()
+            if conflict:
+                return Verdict(snapshot, snapshot, conflict)
+        return await self._site.check(finishing.required_checks(goal, todo), snapshot, todo.id, self.turn.id)
+
+    def _current(self, tx: Transaction) -> tuple[Goal, Todo]:
+        turns.live(tx, self.turn.id)
+        return get(tx, Goal, self.goal.id), get(tx, Todo, self._todo)
+
+    async def _judge(self, snapshot: str) -> None:
+        """The agent is gone. A finish holds only for the files as it left them."""
+        if self._accepted is None:
+            return
+        summary, verdict = self._accepted
+        if snapshot != verdict.settled:
+            verdict = await self._verify(snapshot)
+        if self._merger and not verdict.failure:
+            verdict = await self._merger.land(verdict, self._verify)
+        if verdict.failure:
+            self.attempt = replace(self.attempt, failure=verdict.failure)
+        else:
+            self.attempt = replace(self.attempt, snapshot=verdict.snapshot, summary=summary, failure=None)
+
+    async def _finish(self, claim: Finish) -> str | ToolResult:
+        _, todo = await self.store.aread(self._current)
+        if todo.waits or todo.ended is not None:
+            why = f"waits for a {todo.waits}" if todo.waits else "was dropped"
+            return ToolResult(f"Refused: this todo {why}. {_END}", ok=False)
+        self._accepted = None
+        try:
+            await self._exchange.end_commands()
+            verdict = await self._verify(await self._take_files())
+        except LongwatchError as error:
+            self._exchange.cut(error)  # the fault is ours or the folder's, and no agent can mend it
+            raise
+        await self._hand_files(verdict.settled)
+        if verdict.failure:
+            return await self._refuse(verdict.failure)
+        self._accepted = clip(storable(claim.summary), 20_000), verdict
+        goal = await self.load_goal()
+        others = await self.store.aread(finishing.name_unfinished, goal, self._todo, 5)
+        rest = f" The goal is not done yet; other turns will take {others}." if others else ""
+        return f"Accepted.{rest} {_END}"
+
+    async def _refuse(self, failure: str) -> ToolResult:
+        self._refusals += 1
+        self.attempt = replace(self.attempt, failure=failure)
+        await self.store.awrite(
+            turns.emit, "finish.refused", self.turn, reason=one_line(failure.partition("\n")[0], 200)
+        )
+        if self._refusals >= _REFUSALS:
+            self._exchange.cut()
+        return ToolResult(f"Not done. {failure}", ok=False)
+
+    async def _plan(self, plan: Plan) -> str:
+        todos, changed = await self.store.awrite(planning.plan, self.turn.id, plan.todos)
+        self.attempt = replace(self.attempt, planned=self.attempt.planned or changed)
+        listed = "\n".join(f"{todo.id} ({todo.state}): {one_line(todo.title, 60)}" for todo in todos)
+        return f"{listed}\nOther turns take these. Finish {self._todo} once nothing is left that they don't cover."
+
+    async def _ask_owner(self, ask: AskOwner) -> str:
+        await self.store.awrite(planning.ask_owner, self.turn.id, ask.question, ask.options)
+        return f"Asked. The answer will be in this todo's next brief. {_END}"
+
+    async def _wait(self, wait: Wait) -> str:
+        await self.store.awrite(planning.wait, self.turn.id, wait.moment(), wait.command)
+        return f"Parked. {_END}"
+
+    async def _note(self, note: Remember) -> str:
+        await self.store.awrite(planning.note, self.turn.id, note.text)
+        return "Noted."
