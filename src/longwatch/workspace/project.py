@@ -32,7 +32,7 @@ class Check(Section, frozen=True):
 class Scan(Section, frozen=True):
     exclude: tuple[Text, ...] = ()  # globs of files that are not scanned
     internal_hosts: tuple[Text, ...] = ()  # domains whose links must not be published
-    patterns: dict[str, Text] = {}  # the project's own rules: a name and a regular expression
+    patterns: dict[str, Text] = field(default_factory=dict)  # rules of its own: name and regular expression
     sign_off: bool = False  # each commit needs its author's Signed-off-by line
 
     def __post_init__(self) -> None:
@@ -45,7 +45,6 @@ class Scan(Section, frozen=True):
 
 class Project(Section, frozen=True):
     setup: Text | None = None  # run once in each new worktree
-    base: Text | None = None  # what premerge compares with, instead of the main branch
     checks: tuple[Check, ...] = field(default=(), name="check")
     scan: Scan = Scan()
 

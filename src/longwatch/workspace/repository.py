@@ -77,7 +77,7 @@ class Repository:
     def contains(self, commit: str, ancestor: str) -> bool:
         return self.reader.attempt("merge-base", "--is-ancestor", ancestor, commit, ok=(0, 1)).returncode == 0
 
-    def unused_branch(self, wanted: str, reserved: Container[str] = ()) -> str:
+    def unused_branch(self, wanted: str, reserved: Container[str | None] = ()) -> str:
         if (
             wanted.startswith("-")
             or self.reader.attempt("check-ref-format", f"refs/heads/{wanted}").returncode

@@ -194,7 +194,7 @@ def apply_branch(folder: Path, branch: str) -> list[str]:
     if blocked := _uncommitted(git, head, result, paths):
         raise Conflict(
             "uncommitted_work",
-            f"{branch} would overwrite uncommitted work in {listed(blocked)}; commit or move it and try again",
+            f"{branch} would overwrite uncommitted work in {listed(blocked)}; commit or move it first",
         )
     git.run("read-tree", "-m", "-u", head, result)
     git.run("update-ref", "-m", f"longwatch: apply {branch}", "HEAD", result, head)
