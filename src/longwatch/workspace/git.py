@@ -84,6 +84,7 @@ class Git:
     def start(self, *args: str | bytes | Path) -> subprocess.Popen[bytes]:
         environment = {"PATH": f"{_SYSTEM_PATH}:{os.environ.get('PATH', os.defpath)}", **_VARIABLES}
         environment |= {name: str(value) for name, value in self._variables.items()}
+        environment = {name: value for name, value in environment.items() if value}  # empty means unset
         settings = _SETTINGS | self._settings
         environment["GIT_CONFIG_COUNT"] = str(len(settings))
         for number, (key, value) in enumerate(settings.items()):

@@ -55,10 +55,14 @@ def matching(globs: Iterable[str], paths: Iterable[str]) -> list[str]:
     return [path for path in paths if spec.match_file(path.replace("\n", "\r"))]
 
 
+def tests_among(paths: Iterable[str]) -> list[str]:
+    return matching((*_TESTS, "conftest.py"), paths)
+
+
 def touched_tests(changes: Sequence[FileChange]) -> list[FileChange]:
     """Existing tests that were edited or deleted, and any change to how tests are found or run."""
     if not changes:
         return []
-    tests = matching(_TESTS, (change.path for change in changes if change.status != "added"))
+    tests = tests_among(change.path for change in changes if change.status != "added")
     touched = {*tests, *matching(_CONFIGURATION, (change.path for change in changes))}
     return [change for change in changes if change.path in touched]

@@ -12,6 +12,7 @@ from longwatch.text import parse_duration
 from longwatch.workspace.repository import Repository
 
 PROJECT_FILE = "longwatch.toml"
+CHECK_TIME = "30m"
 Text = Annotated[str, Meta(pattern=r"\S")]
 
 
@@ -20,7 +21,7 @@ class Check(Section, frozen=True):
     run: Text
     paths: Annotated[tuple[Text, ...], Meta(min_length=1)] | None = None  # None: it always runs
     parallel: bool = True  # False: it runs alone, after the others
-    timeout: str = "30m"
+    timeout: str = CHECK_TIME
 
     def __post_init__(self) -> None:
         try:

@@ -6,7 +6,7 @@ from collections.abc import Container
 from functools import cached_property
 from pathlib import Path
 
-from longwatch.errors import Invalid, NotFound
+from longwatch.errors import Conflict, Invalid, NotFound
 from longwatch.workspace.git import Git, split
 
 # What stands in for each program that a repository's settings can attach to a file.
@@ -17,6 +17,7 @@ _HARMLESS = {
     "required": "false",
     "driver": "git merge-file -L ours -L base -L theirs %A %O %B",
 }
+_UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 
 
 class Repository:
@@ -58,6 +59,12 @@ class Repository:
         if head == "ref: refs/heads/.invalid":  # what a reftable repository leaves in this file
             head = "ref: " + os.fsdecode(self.reader.attempt("symbolic-ref", "HEAD").stdout).strip()
         return head.removeprefix("ref: refs/heads/") if head.startswith("ref: refs/heads/") else None
+
+    def require_at_rest(self) -> None:
+        if any((self.git_dir / name).exists() for name in _UNFINISHED):
+            raise Conflict(
+                "merge_in_progress", f"a merge or rebase is in progress in {self.root}; finish or abort it"
+            )
 
     def resolve(self, name: str) -> str | None:
         found = self.reader.attempt("rev-parse", "--verify", "-q", "--end-of-options", name + "^{commit}")

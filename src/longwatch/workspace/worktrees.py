@@ -14,7 +14,6 @@ from longwatch.workspace.repository import Repository
 from longwatch.workspace.staging import SUBMODULE, stage_all
 
 _MARKER = re.compile(rb"^(?:<{7}|>{7}) ", re.MULTILINE)
-_UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 
 
 def current_branch(folder: Path) -> str | None:
@@ -171,10 +170,7 @@ class Worktree(Checkout):
 def apply_branch(folder: Path, branch: str) -> list[str]:
     """Merge a branch into the owner's checkout, whole or not at all. Returns the paths that changed."""
     owner = Repository.require(folder)
-    if any((owner.git_dir / name).exists() for name in _UNFINISHED):
-        raise Conflict(
-            "merge_in_progress", f"a merge or rebase is under way in {owner.root}; finish it first"
-        )
+    owner.require_at_rest()
     git, head = owner.git, owner.tip()
     by_hand = f"run `git merge {branch}` yourself"
     result, conflicts = owner.merge(head, owner.tip(branch), f"Merge {branch}")
