@@ -1,0 +1,12 @@
+"""Feishu and Lark are one platform on two sets of hosts, and an App lives on only one."""
+
+from msgspec import Struct
+
+
+class Brand(Struct, frozen=True):
+    base_url: str
+    accounts_url: str
+
+
+FEISHU = Brand("https://open.feishu.cn", "https://accounts.feishu.cn")
+LARK = Brand("https://open.larksuite.com", "https://accounts.larksuite.com")

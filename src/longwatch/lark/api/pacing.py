@@ -1,0 +1,50 @@
+"""Keeps sends under Lark's limit of five a second in one chat, which all its Topics share."""
+
+import asyncio
+from collections import Counter
+from enum import IntEnum
+
+
+class Priority(IntEnum):
+    """The value is how full the chat's window may get by a send of this kind.
+
+    The lesser kinds leave room, so that a busy chat still has a place free when a receipt comes.
+    """
+
+    PROGRESS = 2
+    ANSWER = 4
+    RECEIPT = 5
+
+
+class Pacer:
+    # A little over a second, since two calls can reach Lark closer together than they left.
+    def __init__(self, window: float = 1.1) -> None:
+        self._window = window
+        self._recent: Counter[str] = Counter()
+        self._waiting: dict[str, list[tuple[Priority, asyncio.Future[None]]]] = {}
+
+    async def wait(self, chat: str, priority: Priority) -> None:
+        """Return when this send may go: at once if there is room, else by priority and then in order."""
+        if self._recent[chat] < priority:
+            self._take(chat)
+            return
+        place = asyncio.get_running_loop().create_future()
+        self._waiting.setdefault(chat, []).append((priority, place))
+        await place
+
+    def _take(self, chat: str) -> None:
+        self._recent[chat] += 1
+        asyncio.get_running_loop().call_later(self._window, self._free, chat)
+
+    def _free(self, chat: str) -> None:
+        self._recent[chat] -= 1
+        for priority, place in sorted(self._waiting.pop(chat, ()), key=lambda waiter: -waiter[0]):
+            if place.cancelled():
+                continue
+            if self._recent[chat] < priority:
+                self._take(chat)
+                place.set_result(None)
+            else:
+                self._waiting.setdefault(chat, []).append((priority, place))
+        if not self._recent[chat]:
+            del self._recent[chat]

@@ -1,0 +1,43 @@
+"""Lark reads outgoing text as markup, so whatever a person or an agent wrote passes through `escape`."""
+
+import re
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+from longwatch.text import storable
+
+_BLOCKS = MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline")
+_MENTION = re.compile(r"<(?=\s*at(?![a-z0-9]))", re.IGNORECASE | re.ASCII)  # spares `<atomic>`
+_INLINE = re.compile(
+    r"(?P<keep>\\[`\\]|(?<!`)(?P<ticks>`++).+?(?<!`)(?P=ticks)(?!`))"
+    r"|(?P<tag>\\?<)"
+    r"|(?<!!)!\[(?P<alt>[^\[\]<`]*+)\](?=\()"
+    r"|!(?=\[)"
+)
+
+
+def escape(text: str, *, markdown: bool = False) -> str:
+    """Text that mentions nobody. As a card's `markdown` it also holds no tag, and its images are links."""
+    # Mentions are broken even in code, because Lark does not promise that code disarms them.
+    text = _MENTION.sub("＜", storable(text))
+    if not markdown:
+        return text
+    lines, tokens = parse_blocks(text)
+    code = {row for token in tokens if token.type == "fence" and token.map for row in range(*token.map)}
+    return "".join(line if row in code else _INLINE.sub(_inert, line) for row, line in enumerate(lines))
+
+
+def parse_blocks(markdown: str) -> tuple[list[str], list[Token]]:
+    """The lines, with their ends, and the block tokens whose `map` points into them."""
+    text = re.sub(r"\r\n?", "\n", markdown)
+    return re.findall(r"[^\n]*\n|[^\n]+", text), _BLOCKS.parse(text)
+
+
+def _inert(found: re.Match[str]) -> str:
+    if found["keep"]:
+        return found["keep"]
+    if found["tag"]:
+        return "&#60;"
+    # Lark refuses a whole card for one image that was not uploaded to it.
+    return "&#33;" if found["alt"] is None else f"[{found['alt'] or 'image'}]"
