@@ -41,3 +41,15 @@ async def to_the_end(work: Coroutine[Any, Any, A]) -> A:
     except asyncio.CancelledError:
         await task
         raise
+
+
+async def first_of(first: Coroutine[Any, Any, A], second: Coroutine[Any, Any, B]) -> A | B:
+    """The result of whichever ends first. The other is cancelled and awaited."""
+    tasks = asyncio.create_task(first), asyncio.create_task(second)
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        return tasks[0].result() if tasks[0].done() else tasks[1].result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -26,7 +26,7 @@ def parse_duration(text: str) -> float:
 
 def format_duration(seconds: float) -> str:
     """The two largest units: `2h 5m`."""
-    left, parts = round(seconds), []
+    left, parts = round(seconds), list[str]()
     for unit, size in _UNITS.items():
         count, left = divmod(left, size)
         if count or parts:

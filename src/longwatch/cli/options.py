@@ -1,5 +1,7 @@
 """Options that several commands share. Their values are named as the fields of `runner.intake`."""
 
+import os
+import sys
 from collections.abc import Callable
 from functools import reduce, wraps
 from typing import Any, TypeVar
@@ -8,17 +10,22 @@ import click
 
 from longwatch.core.lookup import PAGE
 from longwatch.errors import Invalid
-from longwatch.text import parse_duration
+from longwatch.text import TEXT_LIMIT, parse_duration
 
 F = TypeVar("F", bound=Callable[..., Any])
 _COUNT = click.IntRange(1, 10**15 - 1)
 
 
-def _seconds(typed: str | float) -> float:
+def _seconds(given: str | float) -> float:
     try:
-        return parse_duration(typed) if isinstance(typed, str) else typed
+        return parse_duration(given) if isinstance(given, str) else given
     except Invalid as error:
         raise click.BadParameter(error.message) from None
+
+
+def typed(text: str) -> str:
+    """An argument, or standard input for `-`: the system limits an argument to far less than 1 MB."""
+    return os.fsdecode(sys.stdin.buffer.read(TEXT_LIMIT + 4)) if text == "-" else text
 
 
 def duration(*names: str, **settings: Any) -> Callable[[F], F]:
@@ -41,6 +48,19 @@ def paged(command: Callable[..., Any]) -> Callable[..., Any]:
         return command(*args, limit=None if everything else limit, **kwargs)
 
     return with_limit
+
+
+def repeatable(command: F) -> F:
+    """For a command that changes the store through `Session.write`."""
+
+    def remember(context: click.Context, _: click.Parameter, id: str | None) -> None:
+        if id is not None:
+            context.obj.request = id
+
+    about = "Makes it safe to repeat: the same id gives the first answer."
+    return click.option("--request-id", expose_value=False, callback=remember, metavar="ID", help=about)(
+        command
+    )
 
 
 def folder_options(command: F) -> F:

@@ -37,6 +37,11 @@ def print_json(document: object) -> None:
     sys.stdout.buffer.flush()
 
 
+def fields(document: object, **more: object) -> dict[str, object]:
+    """A struct's own fields, and some more beside them."""
+    return {**msgspec.to_builtins(document or {}), **more}
+
+
 def answer(session: Session, document: object, text: str | Callable[[], str]) -> None:
     if session.json:
         print_json(document)
@@ -48,7 +53,7 @@ def fail(session: Session, code: str, message: str, status: int, document: objec
     """Report a failure, adding it to the usual fields if there are any. Gives `status`, to be returned."""
     message = one_line(storable(message), 2000)
     if session.json:
-        print_json({**msgspec.to_builtins(document or {}), "error": {"code": code, "message": message}})
+        print_json(fields(document, error={"code": code, "message": message}))
     else:
         say(f"longwatch: {message}", err=True)
     return status

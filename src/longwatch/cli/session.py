@@ -1,15 +1,21 @@
 """What one command has open. Each part is opened on first use."""
 
 from functools import cached_property
+from typing import ParamSpec, TypeVar
 
+from longwatch.core.actors import OWNER
 from longwatch.home import Home
 from longwatch.settings import Settings, load_settings
-from longwatch.store.database import Store, open_store
+from longwatch.store.database import Operation, Store, open_store
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Session:
     def __init__(self, json: bool = False) -> None:
         self.json = json
+        self.request: str | None = None
 
     @cached_property
     def home(self) -> Home:
@@ -23,6 +29,14 @@ class Session:
     def store(self) -> Store:
         self.settings  # noqa: B018  (a broken config.toml is reported by every command, not some)
         return open_store(self.home)
+
+    def write(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """The command's own change. With `--request-id`, repeating the command repeats only its answer."""
+        if self.request is None:
+            return self.store.write(operation, *args, **kwargs)
+        from longwatch.core.replays import once
+
+        return self.store.write(lambda tx: once(tx, OWNER, self.request or "", operation, *args, **kwargs))
 
     def close(self) -> None:
         if "store" in self.__dict__:

@@ -43,3 +43,10 @@ def list_events(
     order = "id DESC" if after is None else "id"
     events = tx.all(Event, f"{' AND '.join(where)} ORDER BY {order} {window(limit)}", *values)
     return events[::-1] if after is None else events
+
+
+def count_events(tx: Transaction, subject: str | None = None) -> int:
+    if subject is None:
+        return int(tx.value("SELECT COUNT(*) FROM events"))
+    found = find(tx, subject)
+    return int(tx.value(f"SELECT COUNT(*) FROM events WHERE {type(found).__name__.lower()} = ?", found.id))

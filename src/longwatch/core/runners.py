@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from longwatch.core import attempts, readiness, turns
+from longwatch.core import attempts, readiness, turns, workspaces
 from longwatch.core.attempts import Attempt
 from longwatch.core.model import Goal, Runner, Turn
 from longwatch.errors import Conflict
@@ -67,6 +67,8 @@ def hold_goal(tx: Transaction, runner_id: str, goal_id: str) -> Goal:
         raise Conflict("manual", f"goal {goal.id} is manual; work it with `longwatch todo claim {goal.id}`")
     if goal.machine not in (None, runner.machine):
         raise Conflict("other_machine", f"goal {goal.id}'s files are on {goal.machine}; run it there")
+    if goal.dir is None and not workspaces.folder_on(tx, goal.workspace, runner.machine):
+        raise Conflict("other_machine", f"this machine lacks workspace {goal.workspace}; add it here first")
     if goal.runner not in (None, runner.id):
         raise Conflict(
             "running", f"another `run` has goal {goal.id}; watch it with `longwatch log {goal.id} --follow`"

@@ -69,3 +69,7 @@ def _complete(tx: Transaction, stop: Stop) -> Stop:
     tx.emit("stop.completed", stop=stop.id, target=stop.target, result=stop.result, cleared=stop.cleared)
     outbox.owe(tx, stop.route, "receipt", f"receipt:{stop.id}", stop)
     return stop
+
+
+def pending(tx: Transaction, target: str) -> bool:
+    return bool(tx.value("SELECT 1 FROM stops WHERE ended IS NULL AND target = ?", target))

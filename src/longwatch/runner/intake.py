@@ -11,8 +11,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from longwatch.core import workspaces
+from longwatch.core.goals import GoalEdit
 from longwatch.core.lookup import get
-from longwatch.core.model import Access, Agent, Budget, ConversationSpec, GoalSpec, Start, Workspace
+from longwatch.core.model import Access, Agent, Budget, ConversationSpec, Goal, GoalSpec, Start, Workspace
 from longwatch.errors import Invalid, NotFound
 from longwatch.home import Home
 from longwatch.settings import Program, Settings
@@ -166,6 +167,24 @@ def goal_spec(tx: Transaction, home: Home, settings: Settings, request: GoalRequ
         review=request.review or reviewer is not None,
         premerge=request.premerge,
         manual=request.manual,
+    )
+
+
+def goal_edit(settings: Settings, goal: Goal, request: GoalRequest) -> GoalEdit:
+    """What is given replaces what the goal has; variables and writable paths add up."""
+    agent = goal.agent
+    if request.host or request.model or request.provider:
+        agent = choose_agent(settings, agent, request.host, request.model, request.provider)
+    reviewer = choose_reviewer(settings, agent, request)
+    return GoalEdit(
+        objective=request.objective or goal.objective,
+        checks=request.checks or goal.checks,
+        protect=request.protect or goal.protect,
+        agent=agent,
+        reviewer=reviewer or goal.reviewer,
+        access=choose_access(goal.access, request),
+        budget=choose_budget(goal.budget, request),
+        review=goal.review or request.review or reviewer is not None,
     )
 
 

@@ -166,7 +166,7 @@ class WorkJob(GoalJob):
         todos, changed = await self.store.awrite(planning.plan, self.turn.id, plan.todos)
         self.attempt = replace(self.attempt, planned=self.attempt.planned or changed)
         listed = "\n".join(f"{todo.id} ({todo.state}): {one_line(todo.title, 60)}" for todo in todos)
-        return f"{listed}\nOther turns take these. Finish {self._todo} once nothing is left that they don't cover."
+        return f"{listed}\nOther turns take these. Finish {self._todo} once they cover all that is left."
 
     async def _ask_owner(self, ask: AskOwner) -> str:
         await self.store.awrite(planning.ask_owner, self.turn.id, ask.question, ask.options)

@@ -1,0 +1,213 @@
+"""`longwatch goal`."""
+
+import sys
+from typing import Any
+
+import click
+
+from longwatch.cli.options import (
+    agent_options,
+    goal_options,
+    here,
+    paged,
+    repeatable,
+    standard_options,
+    typed,
+)
+from longwatch.cli.output import Group, answer, answer_page, fields, say
+from longwatch.cli.report import goal_report
+from longwatch.cli.session import Session
+from longwatch.core import evidence, goals
+from longwatch.core.actors import OWNER
+from longwatch.core.lookup import get
+from longwatch.core.model import Evidence, Goal, GoalState
+from longwatch.runner import intake
+from longwatch.store.transaction import Transaction
+from longwatch.text import format_duration, one_line
+
+_goal = click.argument("goal")
+
+
+@click.group("goal", cls=Group)
+def command() -> None:
+    """Add, inspect and change goals."""
+
+
+def _answer(session: Session, goal: Goal) -> None:
+    answer(session, goal, lambda: session.store.read(goal_report, goal))
+
+
+@command.command()
+@click.argument("objective")
+@goal_options
+@click.option("--manual", is_flag=True, help="Call no model: outside agents work it with `todo claim`.")
+@click.option("--paused", is_flag=True, help="Hold it until `goal resume`, to add its todos first.")
+@repeatable
+@click.pass_obj
+def add(session: Session, /, objective: str, paused: bool, **options: Any) -> None:
+    """Add a goal for `serve` to work on. An OBJECTIVE of - is read from standard input."""
+    request = intake.GoalRequest(objective=typed(objective), **here(options))
+    spec = session.store.read(intake.goal_spec, session.home, session.settings, request)
+    start = intake.manual_start(session.home, spec)
+    _answer(session, session.write(goals.add_goal, OWNER, spec, paused, start=start))
+
+
+@command.command("list")
+@click.option("--state", type=click.Choice(GoalState, case_sensitive=False), help="Only these.")
+@paged
+@click.pass_obj
+def list_(session: Session, state: GoalState | None, limit: int | None) -> None:
+    """List goals, the newest first."""
+    answer_page(
+        session,
+        session.store.read(goals.list_goals, state, limit),
+        ("ID", "STATE", "TODOS", "TOKENS", "OBJECTIVE"),
+        lambda g: (
+            g.id,
+            g.outcome or g.state,
+            f"{g.todos.done}/{g.todos.total}",
+            f"{g.spent.tokens:,}",
+            g.objective,
+        ),
+        'No goals. Start one with `longwatch run "OBJECTIVE" --check CMD`.',
+    )
+
+
+@command.command()
+@_goal
+@click.pass_obj
+def show(session: Session, goal: str) -> None:
+    """Show where a goal stands, and the evidence."""
+    _answer(session, session.store.read(get, Goal, goal))
+
+
+@command.command("evidence")
+@click.argument("id", metavar="GOAL|EVIDENCE")
+@paged
+@click.pass_obj
+def evidence_(session: Session, id: str, limit: int | None) -> None:
+    """List a goal's check results, or show the output of one."""
+    if id.lower().startswith("e"):
+        found = session.store.read(get, Evidence, id)
+        answer(session, found, f"$ {found.command}\n{found.output}\n[exit status {found.exit_code}]")
+        return
+    answer_page(
+        session,
+        session.store.read(evidence.list_evidence, id, limit),
+        ("ID", "RESULT", "TIME", "SNAPSHOT", "CHECK"),
+        lambda e: (
+            e.id,
+            "passed" if e.passed else "FAILED",
+            format_duration(e.seconds),
+            e.snapshot[:8],
+            e.command,
+        ),
+        "No check has run yet.",
+    )
+
+
+@command.command()
+@_goal
+@click.option("--objective", default="", metavar="TEXT", help="A new objective.")
+@standard_options
+@agent_options
+@click.pass_obj
+def edit(session: Session, /, goal: str, objective: str, **options: Any) -> None:
+    """Change a goal. --check and --protect replace what it had; a raised budget resumes the work."""
+    request = intake.GoalRequest(objective=typed(objective), **options)
+
+    def apply(tx: Transaction) -> Goal:
+        return goals.edit_goal(
+            tx, OWNER, goal, intake.goal_edit(session.settings, get(tx, Goal, goal), request)
+        )
+
+    _answer(session, session.store.write(apply))
+
+
+@command.command()
+@_goal
+@click.pass_obj
+def pause(session: Session, goal: str) -> None:
+    """Stop a goal's turns, and keep its state."""
+    _answer(session, _once_stopped(session, session.write(goals.pause_goal, OWNER, goal)))
+
+
+@command.command()
+@_goal
+@click.pass_obj
+def resume(session: Session, goal: str) -> None:
+    """Let a paused goal go on."""
+    _answer(session, session.write(goals.resume_goal, OWNER, goal))
+
+
+@command.command()
+@_goal
+@click.pass_obj
+def cancel(session: Session, goal: str) -> None:
+    """End a goal for good. It stays readable, and its changes stay."""
+    _answer(session, _once_stopped(session, session.write(goals.cancel_goal, OWNER, goal)))
+
+
+def _once_stopped(session: Session, goal: Goal) -> Goal:
+    from longwatch.cli.stop import wait_for_stops
+
+    wait_for_stops(session, goal.id)
+    return session.store.read(get, Goal, goal.id)
+
+
+@command.command()
+@_goal
+@click.pass_obj
+def finish(session: Session, goal: str) -> int:
+    """Close a manual goal that has no todo left, if its checks pass."""
+    from longwatch.cli.checking import after_checks
+    from longwatch.runner import outside
+
+    return after_checks(session, outside.finish_goal(session.home, session.store, OWNER, goal), _answer)
+
+
+@command.command()
+@_goal
+@click.pass_obj
+def diff(session: Session, goal: str) -> None:
+    """Show what the goal's turns changed, as a patch."""
+    from longwatch.runner import changes
+
+    patch = changes.goal_diff(session.home, session.store, goal)
+    if session.json:
+        answer(
+            session, {"diff": patch, "files": changes.changed_files(session.home, session.store, goal)}, ""
+        )
+    elif sys.stdout.isatty():
+        say(patch or "No file was changed.")
+    else:
+        sys.stdout.write(patch)  # it must still apply, so carriage returns and the like stay
+
+
+@command.command()
+@_goal
+@click.pass_obj
+def undo(session: Session, goal: str) -> None:
+    """Revert what the goal's turns changed, keeping your own edits. Run it again to redo."""
+    from longwatch.runner.changes import undo_goal
+
+    files = undo_goal(session.home, session.store, OWNER, goal)
+    caveat = "Files that git ignores are not covered."
+    lines = [f"{file.status:8} {one_line(file.path, 200)}" for file in files]
+    text = "\n".join([*lines, f"{caveat} Run this again to take it back."])
+    answer(session, fields(session.store.read(get, Goal, goal), reverted=files, note=caveat), text)
+
+
+@command.command()
+@_goal
+@click.option("--unfinished", is_flag=True, help="Take the branch although the goal is not done.")
+@click.pass_obj
+def apply(session: Session, goal: str, unfinished: bool) -> None:
+    """Merge the goal's branch into your checkout. Uncommitted work is never overwritten."""
+    from longwatch.runner.changes import apply_goal
+
+    paths = apply_goal(session.home, session.store, OWNER, goal, unfinished)
+    text = (
+        "\n".join(f"updated {one_line(path, 200)}" for path in paths) or "Your checkout has it all already."
+    )
+    answer(session, fields(session.store.read(get, Goal, goal), applied=paths), text)

@@ -1,0 +1,71 @@
+"""Events as lines that a person reads."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from longwatch.store.transaction import Event
+from longwatch.text import format_duration, one_line
+
+Data = dict[str, Any]
+_STARTS = {"work": "working on {todo}", "replan": "replanning {todo}", "review": "reviewing the result"}
+
+
+def _clock(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
+
+
+def _ended(data: Data) -> str | None:
+    if data["error"]:
+        return f"turn failed: {data['error']['message']}"
+    return "turn stopped" if data["state"] == "stopped" else None
+
+
+def _parked(data: Data) -> str:
+    return f"{data['todo']} waits " + (
+        f"for `{data['command']}`" if data["command"] else f"until {_clock(data['until'])}"
+    )
+
+
+# What is worth a line while watching a goal. The log shows every other event in a plain form.
+_LINES: dict[str, Callable[[Data], str | None]] = {
+    "goal.added": "goal {goal}: {objective}".format_map,
+    "goal.paused": "paused: {message}".format_map,
+    "todo.added": lambda data: (
+        None if data["by"] == "longwatch" else "new todo {todo}: {title}".format_map(data)
+    ),
+    "todo.claimed": "{todo} goes to {holder}: {title}".format_map,
+    "todo.done": "{todo} is done".format_map,
+    "todo.dropped": "{todo} is dropped: {title}".format_map,
+    "todo.reopened": "{todo} is open again".format_map,
+    "todo.parked": _parked,
+    "turn.started": lambda data: (
+        _STARTS.get(data["kind"], "").format_map(data) if data["kind"] != "work" else None
+    ),
+    "turn.activity": lambda data: f"  {'$' if data['step'] == 'command' else data['step']} {data['detail']}",
+    "turn.text": lambda data: f"  {data['text']}" if data["text"].strip() else None,
+    "turn.prompted": lambda data: None if data["exact_usage"] else "this host under-reports tokens",
+    "turn.steered": lambda _: "the correction reached the agent",
+    "turn.ended": _ended,
+    "check.passed": lambda data: f"check passed: {data['command']} ({format_duration(data['seconds'])})",
+    "check.failed": "check FAILED: {command} (see `longwatch goal evidence {evidence}`)".format_map,
+    "finish.refused": lambda data: f"the agent said done; refused: {data['reason'].rstrip(':')}",
+    "note.added": "note from {by}: {text}".format_map,
+    "gate.opened": "question {gate}: {question}".format_map,
+    "gate.answered": "{gate} is answered: {answer}".format_map,
+    "review.due": lambda data: f"a review is needed: {'; '.join(data['doubts'])}",
+    "review.accepted": "the reviewer accepts: {reasons}".format_map,
+    "review.refused": "the reviewer refuses: {reasons}".format_map,
+}
+
+
+def narrate(event: Event) -> str | None:
+    line = _LINES.get(event.kind)
+    text = line({**event.data, "goal": event.goal, "todo": event.todo}) if line else None
+    return "  " * text.startswith(" ") + one_line(text, 400) if text else None
+
+
+def log_line(event: Event) -> str:
+    details = " ".join(f"{name}={value}" for name, value in event.data.items() if value is not None)
+    about = " ".join(filter(None, [event.goal or event.conversation, event.todo, event.turn]))
+    return f"{_clock(event.at)}  {about:12} {narrate(event) or one_line(f'{event.kind} {details}', 400)}"

@@ -1,0 +1,66 @@
+"""A goal in words: where it stands, how we know, what it changed and what it cost."""
+
+from collections.abc import Sequence
+
+from longwatch.core import evidence, status
+from longwatch.core.model import ChangedFile, Goal, GoalState
+from longwatch.store.transaction import Transaction
+from longwatch.text import clip, format_duration, one_line
+
+_OUTCOMES = {
+    "verified": "done, verified: longwatch ran your checks and they passed",
+    "reviewed": "done, reviewed: a fresh reviewer accepted it, but no check of yours ran",
+    None: "done, with no check run",
+}
+
+
+def spending(goal: Goal) -> str:
+    spent, budget = goal.spent, goal.budget
+    return (
+        f"{spent.turns} of {budget.turns} turns, {spent.tokens:,} of {budget.tokens:,} tokens, "
+        f"{format_duration(spent.seconds)} of {format_duration(budget.seconds)}"
+    )
+
+
+def file_lines(files: Sequence[ChangedFile], total: int) -> list[str]:
+    more = [f"… and {total - len(files):,} more"] if total > len(files) else []
+    return [f"{file.status:8} {one_line(file.path, 200)}" for file in files] + more
+
+
+def goal_report(tx: Transaction, goal: Goal) -> str:
+    why = None if goal.ended else status.why_waiting(tx, goal)
+    counts, agent = goal.todos, goal.agent
+    tally = ", ".join(
+        f"{count:,} {state}" for state in counts.__struct_fields__ if (count := getattr(counts, state))
+    )
+    rows: dict[str, Sequence[str | None]] = {
+        "Objective": goal.objective.split("\n"),
+        "Next": [why.detail if why else None],
+        "Summary": clip(goal.summary or "", 2000).split("\n"),
+        "Checks": _checks(tx, goal),
+        "Protected": goal.protect,
+        "Todos": [tally or "none yet"],
+        "Changed": [] if goal.manual else file_lines(goal.files.changed, goal.files.total) or ["no files"],
+        "Tests": [f"{line}  <- look at this" for line in file_lines(goal.files.tests, 0)],
+        "Folder": [goal.dir or goal.workspace],
+        "Branch": [goal.branch and f"{goal.branch} (bring it in with `longwatch goal apply {goal.id}`)"],
+        "Agent": [] if goal.manual else [" ".join(filter(None, [agent.host, agent.model, agent.provider]))],
+        "Spent": [] if goal.manual else [spending(goal)],
+    }
+    lines = [f"{goal.id} is {_OUTCOMES[goal.outcome] if goal.state is GoalState.DONE else goal.state}"]
+    for label, values in rows.items():
+        if any(values):
+            lines += [f"  {'' if index else label:10} {value}" for index, value in enumerate(values)]
+    return "\n".join(lines)
+
+
+def _checks(tx: Transaction, goal: Goal) -> list[str]:
+    checks = evidence.goal_checks(goal)
+    snapshot = goal.closing.snapshot
+    if snapshot is None and (recent := evidence.list_evidence(tx, goal.id, 1).items):
+        snapshot = recent[0].snapshot
+    return [
+        f"{'not run' if not found else 'passed' if found.passed else 'FAILED':8} {one_line(check)}"
+        + (f"  ({found.id}, {format_duration(found.seconds)})" if found else "")
+        for check, found in zip(checks, evidence.latest(tx, goal.id, snapshot, checks), strict=True)
+    ]

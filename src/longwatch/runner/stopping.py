@@ -1,0 +1,29 @@
+"""Waiting until a stored stop has been carried out."""
+
+import asyncio
+from contextlib import suppress
+
+from longwatch.core import stops
+from longwatch.errors import Unavailable
+from longwatch.home import Home
+from longwatch.runner.recovery import recover_dead
+from longwatch.store.database import Store
+from longwatch.store.feed import open_feed
+
+_PATIENCE = 60
+
+
+async def until_stopped(home: Home, store: Store, target: str) -> None:
+    """If the turn's runner has died, nobody else may be there to finish the stop, so this does."""
+    async with open_feed(store) as feed:
+        for _ in range(_PATIENCE):
+            seen = feed.last
+            await recover_dead(home, store)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(1):
+                    while await store.aread(stops.pending, target):
+                        seen = (await anext(feed.follow(seen)))[-1].id
+                    return
+    raise Unavailable(
+        "stop_pending", f"the stop is stored, but {target}'s runner has not answered; check its machine"
+    )
