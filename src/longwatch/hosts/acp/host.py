@@ -1,0 +1,102 @@
+"""Starts an ACP agent. It has no sandbox of its own, so its whole process runs in longwatch's."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from longwatch.hosts.piped import PipedHost
+from longwatch.hosts.protocol import Failure, HostError, Launch, Session
+from longwatch.sandbox.environment import login_environment
+from longwatch.sandbox.profile import confine
+from longwatch.settings import AcpAgent, Settings
+from longwatch.text import one_line
+
+if TYPE_CHECKING:
+    from longwatch.hosts.acp.client import AcpClient
+
+
+def problem(name: str, settings: Settings) -> str | None:
+    """What to install or configure before the agent `acp:NAME` can run."""
+    name = name.removeprefix("acp:")
+    if name not in settings.acp:
+        return f"no ACP agent is named {name!r}; add [acp.{name}] with its `command` to config.toml"
+    if _program(settings.acp[name]) is None:
+        program = settings.acp[name].command[0]
+        return f"{program} is not installed; install it, or correct `acp.{name}.command` in config.toml"
+    return None
+
+
+class AcpHost(PipedHost):
+    _client: "AcpClient | None"
+
+    def __init__(self, launch: Launch, settings: Settings) -> None:
+        super().__init__(launch.host, launch)
+        self._settings = settings
+
+    async def steer(self, key: str, text: str) -> bool:
+        """The protocol has no way to."""
+        return False
+
+    async def end_commands(self) -> None:
+        if self._pipe and self._client:
+            await self._pipe.keeper.end_processes(self._client.own_processes)
+
+    async def _open(self) -> Session:
+        launch = self._launch
+        if missing := problem(launch.host, self._settings):
+            raise HostError(Failure.MISSING, missing)
+        _refuse_what_cannot_hold(launch)
+        agent = self._settings.acp[launch.host.removeprefix("acp:")]
+        own_paths = [Path(path).expanduser().resolve() for path in agent.allow_write]
+        for path in own_paths:
+            if not path.exists():
+                path.mkdir(mode=0o700, parents=True)  # the sandbox can only open a path that is there
+        confinement = replace(launch.confinement, allow_write=(*launch.confinement.allow_write, *own_paths))
+        command, env = confine([_program(agent) or agent.command[0], *agent.command[1:]], confinement)
+        env = login_environment(agent.pass_env) | env | agent.env
+        pipe = await self._spawn(command, env, f"{__package__}.client")
+        from longwatch.hosts.acp.client import AcpClient
+
+        self._client = AcpClient(pipe, launch)
+        try:
+            return await self._client.connect()
+        except ConnectionError:
+            _blame_sandbox(launch.host, pipe.last_words)
+            raise
+
+
+def _blame_sandbox(name: str, last_words: str) -> None:
+    """Raises if the sandbox is why the agent did not start."""
+    if "bwrap" in last_words:
+        advice = "install bubblewrap, and allow unprivileged user namespaces"
+    elif re.search("EROFS|Read-only file system", last_words):
+        advice = "run it once by itself, and list its own folders under `allow_write` in config.toml"
+    else:
+        return
+    cause = one_line(last_words, 200)
+    raise HostError(Failure.SANDBOX, f"{name} could not start in the sandbox ({cause}); {advice}")
+
+
+def _refuse_what_cannot_hold(launch: Launch) -> None:
+    name = launch.host
+    if launch.confinement.guest:
+        message = (
+            f"{name} can't be cut off from the network, so it serves only the owner; use codex or claude"
+        )
+        raise HostError(Failure.SANDBOX, message)
+    if not launch.confinement.network:
+        message = f"{name} must reach its model, so its commands get the network too; allow it with --network"
+        raise HostError(Failure.SANDBOX, message)
+    if launch.provider:
+        message = f"{name} can't confirm the provider {launch.provider!r}; leave it out, and use --model"
+        raise HostError(Failure.PROVIDER, message)
+
+
+def _program(agent: AcpAgent) -> str | None:
+    """Found on longwatch's own PATH, because the turn's begins in the workspace."""
+    found = shutil.which(os.path.expanduser(agent.command[0]))
+    return found and os.path.abspath(found)

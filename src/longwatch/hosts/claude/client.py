@@ -1,0 +1,141 @@
+"""A conversation with Claude Code, through claude-agent-sdk."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Coroutine
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import claude_agent_sdk as sdk
+
+from longwatch.hosts.claude.access import SERVER, Access, Refused
+from longwatch.hosts.claude.reader import Meter, Reader
+from longwatch.hosts.images import read_image
+from longwatch.hosts.pipe import Json, Pipe
+from longwatch.hosts.piped import Turn
+from longwatch.hosts.protocol import Prompt, Tool
+
+
+class ClaudeClient:
+    def __init__(self, pipe: Pipe, tools: tuple[Tool, ...], access: Access, *, resumed: bool) -> None:
+        self._pipe = pipe
+        self._access = access
+        self._meter = Meter(resumed=resumed)
+        self._reader: Reader | None = None
+        self._prompted = asyncio.Event()
+        served = [
+            sdk.SdkMcpTool(f"longwatch_{t.name}", t.description, t.schema, partial(self._call, t.name))
+            for t in tools
+        ]
+        options = sdk.ClaudeAgentOptions(
+            verbatim_prompts=True,  # no slash command, and no @file
+            mcp_servers={SERVER: sdk.create_sdk_mcp_server(SERVER, tools=served)},
+            hooks={"PreToolUse": [sdk.HookMatcher(hooks=[_always_ask], on_failure="block")]},
+            can_use_tool=self._decide,
+        )
+        self._sdk = sdk.ClaudeSDKClient(options, _Transport(pipe))
+
+    async def connect(self) -> tuple[str | None, str | None]:
+        """The model and the provider that Claude Code says it will use."""
+        await self._sdk.connect()
+        # The SDK's public ways to learn the model need a prompt, or a dozen calls to the model's API.
+        query: Any = self._sdk._query
+        applied = (await query._send_control_request({"subtype": "get_settings"}))["applied"]
+        return applied.get("model"), applied.get("apiProvider")
+
+    def run(self, prompt: Prompt, turn: Turn) -> Coroutine[Any, Any, str]:
+        """The turn takes corrections from this call on, even before its task first runs."""
+        self._reader = Reader(turn, self._meter)
+        self._prompted.clear()
+        return self._converse(prompt, self._reader)
+
+    async def steer(self, key: str, text: str) -> bool:
+        if reader := self._reader:
+            await self._prompted.wait()
+        if reader is None or reader is not self._reader:
+            return False
+        message_id = str(uuid.uuid4())
+        reader.corrections[message_id] = key
+        await self._send([{"type": "text", "text": text}], message_id)
+        return True
+
+    async def close(self) -> None:
+        self._end_turn()
+        await self._sdk.disconnect()
+
+    async def _converse(self, prompt: Prompt, reader: Reader) -> str:
+        try:
+            images = [await _image_block(path) for path in prompt.images]
+            await self._send([*images, {"type": "text", "text": prompt.text}], str(uuid.uuid4()))
+            self._prompted.set()
+            async for message in self._sdk.receive_messages():
+                if reader.read(message):
+                    return reader.turn.last_message
+        finally:
+            self._end_turn()
+        raise ConnectionError("its output ended")
+
+    def _end_turn(self) -> None:
+        self._reader = None
+        self._prompted.set()
+
+    async def _send(self, content: list[Json], message_id: str) -> None:
+        async def messages() -> AsyncIterator[Json]:
+            yield {"type": "user", "uuid": message_id, "message": {"role": "user", "content": content}}
+
+        await self._sdk.query(messages())
+
+    def _turn(self) -> Turn:
+        if self._reader is None:
+            raise Refused("The turn is over.")
+        return self._reader.turn
+
+    async def _decide(self, tool: str, arguments: Json, _: object) -> sdk.PermissionResult:
+        try:
+            admitted = await self._access.admit(tool, arguments, self._turn())
+        except Refused as refusal:
+            return sdk.PermissionResultDeny(message=str(refusal))
+        return sdk.PermissionResultAllow(updated_input=admitted)
+
+    async def _call(self, tool: str, arguments: Json) -> Json:
+        turn = self._turn()
+        result = await turn.wait_for(turn.listener.call(tool, arguments))
+        return {"content": [{"type": "text", "text": result.text}], "is_error": not result.ok}
+
+
+async def _image_block(path: Path) -> Json:
+    kind, data = await asyncio.to_thread(read_image, path)
+    return {"type": "image", "source": {"type": "base64", "media_type": kind, "data": data}}
+
+
+async def _always_ask(*_: object) -> sdk.HookJSONOutput:
+    """Otherwise what Claude Code finds harmless, or the owner's settings allow, would skip `_decide`."""
+    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "ask"}}
+
+
+class _Transport(sdk.Transport):
+    """The SDK's own would start Claude Code with our whole environment, and with no keeper."""
+
+    def __init__(self, pipe: Pipe) -> None:
+        self._pipe = pipe
+
+    async def write(self, data: str) -> None:
+        await self._pipe.write(data.encode())
+
+    async def read_messages(self) -> AsyncIterator[Json]:
+        while (message := await self._pipe.receive()) is not None:
+            yield message
+        raise ConnectionError(self._pipe.failure)  # so that the SDK stops waiting for replies
+
+    def is_ready(self) -> bool:
+        return self._pipe.failure is None
+
+    async def connect(self) -> None:
+        """The host has opened the pipe."""
+
+    async def end_input(self) -> None:
+        """Input stays open between turns."""
+
+    async def close(self) -> None:
+        """The host closes the pipe."""

@@ -1,0 +1,141 @@
+"""Turns Claude Code's messages into text, activity, usage and the end of a turn."""
+
+import claude_agent_sdk as sdk
+from msgspec.structs import astuple
+
+from longwatch.hosts.claude.access import TOOL_PREFIX
+from longwatch.hosts.pipe import Json
+from longwatch.hosts.piped import Turn
+from longwatch.hosts.protocol import Activity, Failure, HostError, Listener, Usage
+from longwatch.text import one_line
+
+_FAILURES = {
+    "authentication_failed": (Failure.LOGIN, "run `claude auth login`, or set ANTHROPIC_API_KEY"),
+    "billing_error": (Failure.USAGE_LIMIT, "add credit to the account"),
+    "rate_limit": (Failure.RATE_LIMIT, "try again shortly"),
+    "model_not_found": (Failure.MODEL, "choose another with --model"),
+    "prompt_too_long": (Failure.CONTEXT, "start a new conversation"),
+}
+
+
+class Meter:
+    """Counts each response as it streams, so that a budget can stop a turn, and settles up at the end.
+
+    Only the totals at a turn's end include compaction, and responses that were not streamed.
+    """
+
+    def __init__(self, *, resumed: bool) -> None:
+        self._response = Usage()
+        self._total = None if resumed else Usage()  # totals include earlier processes' turns
+
+    def count(self, event: Json, listener: Listener) -> None:
+        if event["type"] == "message_start":
+            self._response = Usage()
+        counts = {k: v or 0 for k, v in (event.get("message", event).get("usage") or {}).items()}
+        so_far = Usage(
+            counts.get("input_tokens", 0) + counts.get("cache_creation_input_tokens", 0),
+            counts.get("cache_read_input_tokens", 0),
+            counts.get("output_tokens", 0),
+        )
+        if (new := _beyond(so_far, self._response)) != Usage():
+            self._response = _sum(self._response, new)
+            self._total = self._total and _sum(self._total, new)
+            listener.usage(new)
+
+    def settle(self, result: sdk.ResultMessage, listener: Listener) -> None:
+        total = Usage()
+        for used in (result.model_usage or {}).values():
+            uncached = used["inputTokens"] + used["cacheCreationInputTokens"]
+            total = _sum(total, Usage(uncached, used["cacheReadInputTokens"], used["outputTokens"]))
+        if self._total and (new := _beyond(total, self._total)) != Usage():
+            listener.usage(new)
+        self._total = total
+
+
+class Reader:
+    """Reads one turn."""
+
+    def __init__(self, turn: Turn, meter: Meter) -> None:
+        self.turn = turn
+        self.corrections: dict[str, str] = {}  # keys of those not yet delivered, by message id
+        self._listener = turn.listener
+        self._meter = meter
+        self._streamed: str | None = None
+        self._error: str | None = None
+        self._limit: sdk.RateLimitInfo | None = None
+
+    def read(self, message: sdk.Message) -> bool:
+        """Whether the turn is over. Raises `HostError` if it failed."""
+        match message:
+            case sdk.StreamEvent(event=event):
+                self._read_event(event)
+            case sdk.AssistantMessage(error=str(error)):
+                self._error = error
+            case sdk.AssistantMessage():
+                self._read_blocks(message)
+            case sdk.UserMessage(uuid=str(message_id)) if message_id in self.corrections:
+                self._listener.steered(self.corrections.pop(message_id))
+            case sdk.RateLimitEvent(rate_limit_info=limit):
+                self._limit = limit if limit.status == "rejected" else None
+            case sdk.SystemMessage(subtype="compact_boundary"):
+                self._listener.activity(Activity("compaction"))
+            case sdk.SystemMessage(subtype="api_retry" | "model_fallback", data=data):
+                self._listener.activity(Activity("retry", str(data.get("content") or data.get("error", ""))))
+            case sdk.ResultMessage():
+                return self._read_result(message)
+        return False
+
+    def _read_event(self, event: Json) -> None:
+        self._meter.count(event, self._listener)
+        match event:
+            case {"type": "message_start", "message": {"id": message_id}}:
+                self._streamed = message_id
+                self.turn.end_message()
+            case {"delta": {"type": "text_delta", "text": text}}:
+                self.turn.say(text)
+
+    def _read_blocks(self, message: sdk.AssistantMessage) -> None:
+        for block in message.content:
+            if isinstance(block, sdk.ToolUseBlock):
+                self._listener.activity(_activity(block))
+            elif isinstance(block, sdk.TextBlock) and message.message_id != self._streamed:
+                self.turn.end_message()  # after a broken stream, Claude Code asks again without one
+                self.turn.say(block.text)
+
+    def _read_result(self, result: sdk.ResultMessage) -> bool:
+        self._meter.settle(result, self._listener)
+        # Claude Code answers a correction that came too late as a turn of its own. To us it is the same one.
+        if self.corrections or (result.origin and result.origin["kind"] == "task-notification"):
+            self._error = None
+            return False
+        if result.is_error:
+            raise self._failure(result)
+        return True
+
+    def _failure(self, result: sdk.ResultMessage) -> HostError:
+        said = one_line(result.result or "; ".join(result.errors or ()) or result.subtype, 300)
+        if self._limit:
+            message = f"Claude Code reached its usage limit ({said}); wait until it resets"
+            return HostError(Failure.USAGE_LIMIT, message, self._limit.resets_at)
+        known = _FAILURES.get(result.terminal_reason or "") or _FAILURES.get(self._error or "")
+        failure, advice = known or (Failure.UNAVAILABLE, "try again")
+        return HostError(failure, f"Claude Code failed ({said}); {advice}")
+
+
+def _activity(call: sdk.ToolUseBlock) -> Activity:
+    match call.name:
+        case "Bash":
+            return Activity("command", str(call.input.get("command", "")))
+        case "Read":
+            return Activity("read", str(call.input.get("file_path", "")))
+        case "Edit" | "Write":
+            return Activity("edit", str(call.input.get("file_path", "")))
+    return Activity("tool", call.name.removeprefix(TOOL_PREFIX))
+
+
+def _sum(first: Usage, second: Usage) -> Usage:
+    return Usage(*(a + b for a, b in zip(astuple(first), astuple(second), strict=True)))
+
+
+def _beyond(total: Usage, counted: Usage) -> Usage:
+    return Usage(*(max(a - b, 0) for a, b in zip(astuple(total), astuple(counted), strict=True)))

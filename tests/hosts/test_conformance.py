@@ -1,0 +1,248 @@
+"""What every host promises, on the real programs. They start slowly, so a test holds several promises."""
+
+import asyncio
+import base64
+import os
+import shlex
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+
+from longwatch.hosts.protocol import Failure, Prompt, ToolResult, Usage
+from longwatch.testing.hosts import HOSTS, MODEL_KEY
+from longwatch.testing.model import Ask, Call, Fail, Hold, Say, Shell, Tokens
+from tests.support.hosts import Heard, failure_of
+from tests.support.waiting import eventually
+
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+)
+STUBBORN = "setsid sh -c 'trap \"\" TERM HUP; touch started; exec sleep 6001' >/dev/null 2>&1 &"
+
+every_host = pytest.mark.parametrize("host_name", HOSTS)
+hosts_with_a_sandbox = pytest.mark.parametrize("host_name", ["codex", "claude"])
+
+
+@every_host
+async def test_a_conversation_carries_text_tools_images_and_usage(rig, model):
+    subprocess.run(["git", "init", "-q", rig.workspace], check=True)
+    (rig.workspace / "AGENTS.md").write_text("Indent with three spaces.")
+    host = await rig.start(instructions="Answer as a lighthouse keeper.")
+    assert (rig.session.model, rig.session.history_lost) == (rig.setup.model, False)
+    assert model.requests == []
+
+    pause, heard = threading.Event(), Heard()
+    model.script = [Say("Héllo, 世界.", Tokens(70, 30, 5), chunks=3, pause=pause)]
+    turn = asyncio.create_task(host.run(Prompt("Hello"), heard))
+    await eventually(lambda: heard.deltas, "text while the response is still open")
+    pause.set()
+    assert await turn == "".join(heard.deltas) == "Héllo, 世界."
+    assert heard.used == Usage(70, 30, 5)
+    assert "Answer as a lighthouse keeper." in model.requests[0].text
+    assert "Indent with three spaces." in model.requests[0].text
+
+    heard = Heard(ToolResult("kept"), ToolResult("no room", ok=False))
+    steps = (
+        Shell("cat <<'END' | tr -d '!'\n4!2 'é' $HOME\nEND"),
+        Call("note", text="one"),
+        Call("note", text="two"),
+    )
+    shell, kept, refused = await rig.results(host, *steps, heard=heard)
+    assert ("42 'é' $HOME" in shell, "kept" in kept, "no room" in refused) == (True, True, True)
+    assert heard.calls == [("note", {"text": "one"}), ("note", {"text": "two"})]
+    assert any(each.kind == "command" and "tr -d" in each.detail for each in heard.activities)
+    assert heard.used == (Usage(400, 0, 80) if rig.session.exact_usage else Usage(100, 0, 20))
+
+    for text in ("/init", " /compact", "/cost", "!touch ran", "x" * 1_000_000):
+        model.script = [Say("Just text.")]
+        assert await host.run(Prompt(text), Heard()) == "Just text."
+        assert model.requests[-1].prompt.endswith(text.strip())
+
+    image = rig.workspace / "dot.png"
+    image.write_bytes(PNG)
+    await host.run(Prompt("What is this?", (image,)), Heard())
+    assert model.requests[-1].images == 1
+
+
+@every_host
+async def test_history_outlives_failures_a_stop_and_a_change_of_model(rig, model):
+    host = await rig.start(resume="0198c0de-0000-7000-8000-000000000000")
+    first = rig.session
+    assert first.history_lost
+    await host.run(Prompt("The port is 8123."), Heard())
+
+    for step, failure in [
+        (Fail(401, message="Incorrect API key provided"), Failure.LOGIN),
+        (Fail(404, "model", message="The model does not exist"), Failure.MODEL),
+        (Fail(400), Failure.UNAVAILABLE),
+    ]:
+        model.script = lambda _, step=step: step
+        assert (await failure_of(host.run(Prompt("Fail."), Heard()))).failure is failure
+
+    model.script = [Shell(f"{STUBBORN} sleep 6002")]
+    turn = asyncio.create_task(host.run(Prompt("Work."), Heard()))
+    await eventually(lambda: (rig.workspace / "started").exists())
+    assert rig.processes("sleep 6001")
+    await asyncio.gather(host.close(), host.close())
+    assert rig.processes() == []
+    assert (await failure_of(turn)).failure is Failure.CLOSED
+    assert (await failure_of(host.run(Prompt("Again."), Heard()))).failure is Failure.CLOSED
+
+    host = await rig.start(resume=first.id, model=rig.setup.other_model)
+    assert (rig.session.id, rig.session.history_lost) == (first.id, False)
+    assert rig.session.model == rig.setup.other_model
+    model.script, heard = [Call("note", text="back"), Say("8123")], Heard()
+    assert await host.run(Prompt("Which port?"), heard) == "".join(heard.deltas) == "8123"
+    assert "The port is 8123." in model.requests[-1].text
+    assert model.requests[-1].model == "scripted-other"
+    assert heard.calls == [("note", {"text": "back"})]
+    assert heard.used.input == (200 if rig.session.exact_usage else 100)
+
+    model.script, asked = [Hold()], len(model.requests)
+    turn = asyncio.create_task(host.run(Prompt("Think."), Heard()))
+    await model.arrival(asked + 1)
+    assert host.alive
+    rig.kill_program()
+    assert (await failure_of(turn)).failure is Failure.CRASHED
+    assert not host.alive
+
+
+@every_host
+async def test_commands_touch_only_what_was_granted_and_end_on_request(rig, model, home, tmp_path):
+    os.environ |= {"LONGWATCH_LARK_APP_SECRET": "hidden-variable", "CHOSEN": "chosen-variable"}
+    (Path.home() / ".ssh").mkdir()
+    secrets = [home.secrets, Path.home() / ".ssh/id_ed25519", home.scratch("other") / "file"]
+    for secret in secrets:
+        secret.write_text("hidden-file")
+    (rig.workspace / "link").symlink_to(home.secrets)
+    (rig.workspace / "AGENTS.md").symlink_to(home.secrets)
+    (tmp_path / "open").write_text("open-file")
+    (granted := tmp_path / "granted").mkdir()
+    host = await rig.start(env=("CHOSEN",), allow_write=(granted,))
+
+    reads, variables, _ = await rig.results(
+        host,
+        Shell(f"echo link ../open {shlex.join(map(str, secrets))} | xargs cat"),
+        Shell("env; cat /proc/*/environ | tr '\\0' '\\n' | sort -u"),
+        Shell(f'for to in . .. ../granted "$TMPDIR" {home.state}; do echo x > "$to/made"; done'),
+    )
+    assert "open-file" in reads
+    assert "chosen-variable" in variables
+    assert "hidden-" not in model.requests[-1].text
+    assert MODEL_KEY not in variables or rig.name.startswith("acp:")
+    made = {path.parent for root in (tmp_path, home.state) for path in root.rglob("made")}
+    assert made == {rig.workspace, granted}
+    assert list(home.scratch("own").rglob("made"))
+
+    await rig.results(host, Shell(f"{STUBBORN} until [ -e started ]; do sleep 0.01; done"))
+    await host.end_commands()
+    assert rig.processes("sleep 6001") == []
+    shell, note = await rig.results(host, Shell("echo still-here"), Call("note", text="after"))
+    assert ("still-here" in shell, "noted" in note) == (True, True)
+    await host.close()
+    assert {path.name for path in rig.workspace.iterdir()} == {"AGENTS.md", "link", "made", "started"}
+
+
+@every_host
+async def test_a_provider_that_the_host_cannot_confirm_is_refused_before_any_prompt(rig, model):
+    error = await failure_of(rig.start(provider="nowhere"))
+    assert error.failure is Failure.PROVIDER
+    assert "nowhere" in error.message
+    assert model.requests == []
+
+
+@every_host
+async def test_closing_during_the_start_leaves_no_process(rig):
+    host = rig.create()
+    starting = asyncio.create_task(host.start())
+    await asyncio.sleep(0)
+    await host.close()
+    assert (await failure_of(starting)).failure is Failure.CLOSED
+    assert rig.processes() == []
+
+
+@hosts_with_a_sandbox
+async def test_the_owner_corrects_approves_and_answers_within_one_turn(rig, model, tmp_path):
+    host = await rig.start(interactive=True, write=False)
+    assert not await host.steer("idle", "Nobody is working.")
+
+    heard = Heard(True, False, "tabs")
+    steps = [Shell(f"touch ../{name}", escalate=True) for name in ("approved", "denied")]
+    *_, answer = await rig.results(
+        host, *steps, Shell("touch made"), Ask("Which?", ("tabs", "spaces")), heard=heard
+    )
+    assert ["approved" in heard.approvals[0], "denied" in heard.approvals[1]] == [True, True]
+    assert [(tmp_path / name).exists() for name in ("approved", "denied")] == [True, False]
+    assert not (rig.workspace / "made").exists()
+    assert heard.questions == [("Which?", ("tabs", "spaces"))]
+    assert "tabs" in answer
+
+    result = asyncio.get_running_loop().create_future()
+    model.script, heard = [Call("note", text="wait"), Say("In blue.")], Heard(result)
+    turn = asyncio.create_task(host.run(Prompt("Paint it."), heard))
+    await eventually(lambda: heard.calls)
+    assert await host.steer("colour", "Make it blue.")
+    result.set_result(ToolResult("noted"))
+    await turn
+    assert heard.steers == ["colour"]
+    assert model.requests[-1].text.count("Make it blue.") == 1
+
+    pause, heard = threading.Event(), Heard()
+    model.script = [Say("One coat.", chunks=2, pause=pause), Say("Two coats.")]
+    turn = asyncio.create_task(host.run(Prompt("Varnish it."), heard))
+    await eventually(lambda: heard.deltas)
+    assert await host.steer("coats", "Use two coats.")
+    pause.set()
+    assert await turn == "Two coats."
+    assert heard.steers == ["coats"]
+    assert "".join(heard.deltas).endswith("\n\nTwo coats.")
+
+    model.script, heard = [Shell("true")], Heard()
+    turn = asyncio.create_task(host.run(Prompt("Dry it."), heard))
+    await asyncio.sleep(0)
+    assert all(await asyncio.gather(host.steer("early", "In the shade."), host.steer("too", "Slowly.")))
+    await turn
+    assert heard.steers == ["early", "too"]
+    assert "In the shade." in model.requests[-1].text
+
+    rig.kill_program()
+    await eventually(lambda: not host.alive, "an idle host to notice its program's end")
+
+
+@hosts_with_a_sandbox
+async def test_a_guest_has_no_network_no_way_out_and_none_of_the_owners_files(rig, model, home, tmp_path):
+    (tmp_path / "owners").write_text("hidden-file")
+    (rig.workspace / "own").write_text("own-file")
+    (attachment := home.attachments("own") / "sent").write_text("sent-file")
+    host = await rig.start(guest=True, path="/usr/bin:/bin", allow_read=(attachment.parent,))
+
+    heard, port = Heard(), model.url.rpartition(":")[2]
+    reads, network, _ = await rig.results(
+        host,
+        Shell(f"cat own ../owners {attachment}"),
+        Shell(f"bash -c 'exec 3<>/dev/tcp/127.0.0.1/{port}' && echo reached-$((1 + 1))"),
+        Shell("touch ../escaped", escalate=True),
+        heard=heard,
+    )
+    assert ("own-file" in reads, "sent-file" in reads, "hidden-file" in reads) == (True, True, False)
+    assert "reached-2" not in network
+    assert heard.approvals == []
+    assert not (tmp_path / "escaped").exists()
+
+
+@hosts_with_a_sandbox
+async def test_usage_is_heard_during_a_turn_and_limits_are_told_apart(rig, model):
+    host = await rig.start()
+    assert rig.session.exact_usage
+    release, heard = threading.Event(), Heard()
+    model.script = [Shell("true", Tokens(3000, 0, 1000)), Hold(release)]
+    turn = asyncio.create_task(host.run(Prompt("Spend."), heard))
+    await eventually(lambda: heard.used == Usage(3000, 0, 1000), "usage before the turn's end")
+    release.set()
+    await turn
+
+    for step, failure in [(Fail(429), Failure.RATE_LIMIT), (Fail(400, "context"), Failure.CONTEXT)]:
+        model.script = lambda _, step=step: step
+        assert (await failure_of(host.run(Prompt("Fail."), Heard()))).failure is failure

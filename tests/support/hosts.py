@@ -1,0 +1,120 @@
+"""Real hosts on the scripted model, and a listener that remembers what it heard."""
+
+import asyncio
+import os
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from longwatch.hosts.protocol import HostError, Launch, Prompt, Tool, ToolResult, Usage
+from longwatch.hosts.registry import create_host
+from longwatch.sandbox.confinement import Confinement
+from longwatch.settings import load_settings
+from longwatch.testing.hosts import scripted_host
+
+NOTE = Tool("note", "Leave a note.", {"type": "object", "properties": {"text": {"type": "string"}}})
+
+
+class Heard:
+    """Gives the answers that it was made with, in order."""
+
+    def __init__(self, *answers):
+        self.answers = list(answers)
+        self.deltas, self.activities, self.usages, self.steers = [], [], [], []
+        self.calls, self.approvals, self.questions = [], [], []
+        self.text = self.deltas.append
+        self.activity = self.activities.append
+        self.usage = self.usages.append
+        self.steered = self.steers.append
+
+    @property
+    def used(self):
+        return Usage(*(sum(getattr(each, kind) for each in self.usages) for kind in Usage.__struct_fields__))
+
+    async def call(self, tool, arguments):
+        self.calls.append((tool, arguments))
+        return await self._answer() if self.answers else ToolResult("noted")
+
+    async def approve(self, command, reason):
+        self.approvals.append(command)
+        return await self._answer()
+
+    async def ask(self, question, options):
+        self.questions.append((question, options))
+        return await self._answer()
+
+    async def _answer(self):
+        answer = self.answers.pop(0)
+        return await answer if isinstance(answer, asyncio.Future) else answer
+
+
+class Rig:
+    """A workspace, and hosts of one kind to run in it."""
+
+    def __init__(self, name, model, home, folder):
+        self.name, self.model, self.home = name, model, home
+        self.workspace = folder / "workspace"
+        self.workspace.mkdir()
+        self.host_home = folder / "host-home"
+        self.setup = scripted_host(name, model.url, self.host_home)
+        home.config.write_text(self.setup.config)
+        os.environ.update(self.setup.env)
+        self.hosts = []
+        self._earlier = set(psutil.Process().children(recursive=True))  # such as a database server
+
+    def create(self, **fields):
+        """Takes the fields of `Launch` and of `Confinement` alike."""
+        access = {"write": True, "network": self.setup.network, "path": os.environ["PATH"]}
+        access |= {key: fields.pop(key) for key in Confinement.__struct_fields__ if key in fields}
+        home = self.home
+        confinement = Confinement(
+            folder=self.workspace, scratch=home.scratch("own"), state=home.state, work=home.work, **access
+        )
+        launch = Launch(**{"host": self.name, "tools": (NOTE,), "confinement": confinement} | fields)
+        self.hosts.append(create_host(launch, load_settings(home)))
+        return self.hosts[-1]
+
+    async def start(self, **fields):
+        host = self.create(**fields)
+        self.session = await host.start()
+        return host
+
+    async def results(self, host, *steps, heard=None):
+        """Run a turn of tool calls, and return what the model was told of each."""
+        self.model.script = steps
+        await host.run(Prompt("Go on."), heard or Heard())
+        return self.model.requests[-1].results[-len(steps) :]
+
+    def processes(self, word=""):
+        """This test's descendants, and any orphan left in its workspace, whose command line holds `word`."""
+        found, own = [], set(psutil.Process().children(recursive=True)) - self._earlier
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                belongs = process.cwd() == str(self.workspace) or process in own
+                if belongs and word in " ".join(process.cmdline()):
+                    found.append(process)
+        return found
+
+    def kill_program(self):
+        """End the host's program as a crash would."""
+        (keeper,) = set(psutil.Process().children()) - self._earlier
+        for program in keeper.children():
+            program.kill()
+
+
+async def failure_of(work):
+    with pytest.raises(HostError) as caught:
+        await work
+    assert "\n" not in caught.value.message
+    return caught.value
+
+
+@pytest.fixture
+async def rig(host_name, model, home, tmp_path):
+    """For a module that defines or parametrizes `host_name`."""
+    rig = Rig(host_name, model, home, tmp_path)
+    yield rig
+    for host in rig.hosts:
+        await host.close()
+    assert rig.processes() == []
