@@ -27,7 +27,7 @@ def shell(request, model):
         model.script = [Shell(command) for command in commands]
         async with codex(confinement) as host:
             await say(host)
-        return "".join(result.partition("Output:\n")[2] for result in model.requests[-1].results)
+        return "".join(result.split("Output:\n", 1)[-1] for result in model.requests[-1].results)
 
     return check if request.param == "check" else agent
 
@@ -193,6 +193,7 @@ async def test_git_reads_a_linked_worktree_but_cannot_commit(shell, confined, ho
 
     assert " M file" in output and "+new" in output
     assert output.count("Read-only file system") == 2
+    assert "+new" in await shell(confined(worktree, write=False), "git diff")
 
 
 async def test_no_codex_settings_widen_the_sandbox(shell, confined, tmp_path, server, model):
@@ -218,11 +219,12 @@ async def test_no_codex_settings_widen_the_sandbox(shell, confined, tmp_path, se
     by_proxy = f"curl -s -m 5 --noproxy '' -o /dev/null -w 'status %{{http_code}}' {model.url}"
     unix = f"{sys.executable} -c 'import socket; socket.socket(socket.AF_UNIX)'"
 
-    output = await shell(confinement, f"touch {outside}/new", f"env; {connect(server)}; {by_proxy}; {unix}")
+    output = await shell(confinement, f"touch {outside}/new", f"env; {connect(server)}; {unix}", by_proxy)
 
     assert os.listdir(outside) == []
     assert "private" not in output
-    assert all(expected in output for expected in ("unreachable", "status 403", "Operation not permitted"))
+    assert "unreachable" in output and "Operation not permitted" in output
+    assert "status 403" in output or "was blocked" in output
 
 
 async def test_programs_that_an_agent_wrote_never_run_outside_the_sandbox(confined, tmp_path, model):

@@ -110,6 +110,10 @@ class Listener(Protocol):
 class Host(Protocol):
     """One agent process under its keeper. `start` and `run` fail with `HostError` and nothing else."""
 
+    @property
+    def alive(self) -> bool:
+        """False before `start`, and once the process has died or was closed."""
+
     async def start(self) -> Session: ...
 
     async def run(self, prompt: Prompt, listener: Listener) -> str:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from longwatch.errors import LongwatchError
 from longwatch.sandbox.confinement import Confinement
-from longwatch.sandbox.environment import owner_environment
+from longwatch.sandbox.environment import child_environment, owner_environment
 from longwatch.sandbox.keeper import Keeper
 from longwatch.sandbox.profile import confine, remove_mount_points
 from longwatch.text import storable
@@ -55,6 +55,12 @@ async def run_command(
         if result is None or result.timed_out:
             remove_mount_points(confinement)
     return result if result.passed else replace(result, hint=_hint(result, confinement))
+
+
+async def run_approved(command: str, confinement: Confinement, *, timeout: float) -> CommandResult:
+    """Run an agent's command outside the sandbox, because the owner saw it and agreed."""
+    env = child_environment(replace(confinement, network=True, env=(*confinement.env, "SSH_AUTH_SOCK")))
+    return await _run([*_SHELL, command], confinement.folder, env, confinement.state, timeout, None)
 
 
 async def run_unconfined(

@@ -75,7 +75,9 @@ def may_read(confinement: Confinement, path: Path) -> bool:
 def may_write(confinement: Confinement, path: Path) -> bool:
     rules, target = file_rules(confinement), (confinement.folder / path).resolve()
     protected = {root / name for root in writable_paths(confinement) for name in PROTECTED}
-    return _access(dict.fromkeys(protected, "read") | rules, target) == "write"
+    for path in protected:
+        rules.setdefault(path, "read")
+    return _access(rules, target) == "write"
 
 
 def _access(rules: dict[Path, Access], path: Path) -> Access:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import stat
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -20,18 +21,15 @@ _MADE_AFRESH = (Path("/proc"), Path("/dev"))
 
 def profile_config(confinement: Confinement) -> dict[str, Any]:
     """Codex settings that define the profile."""
-    rules = _mountable(file_rules(confinement))
-    for path in rules:
-        if not _nameable(path):
-            raise Forbidden("sandbox", f"the sandbox can't name {path}; rename it, in UTF-8 and without *?[]")
-    files = {":root" if path == Path("/") else str(path): access for path, access in rules.items()}
+    rules = _mountable(file_rules(confinement), confinement.folder)
+    files = dict(_entry(path, access, confinement) for path, access in rules.items())
     # Turning the network off would also break loopback and socketpair, and with them most test suites.
     # A proxy that allows no host leaves each command a loopback of its own.
     network = {"enabled": True, "allow_local_binding": True}
     return {
         f"permissions.{PROFILE}": {"filesystem": {":minimal": "read", **files}, "network": network},
         "default_permissions": PROFILE,
-        "features.network_proxy": not confinement.network,
+        "features.network_proxy": {"enabled": not confinement.network},
         "features.use_legacy_landlock": False,
     }
 
@@ -69,13 +67,21 @@ def remove_mount_points(confinement: Confinement) -> None:
                 (root / name).rmdir()
 
 
+def _entry(path: Path, access: Access, confinement: Confinement) -> tuple[str, object]:
+    if _nameable(path):
+        return ":root" if path == Path("/") else str(path), access
+    if path == confinement.folder.resolve():
+        return ":workspace_roots", {".": access}
+    raise Forbidden("sandbox", f"the sandbox can't name {path}; rename it, in UTF-8 and without *?[]")
+
+
 def _toml(value: object) -> str:
     if isinstance(value, dict):
         return "{" + ",".join(f"{_toml(key)}={_toml(item)}" for key, item in value.items()) + "}"
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
-def _mountable(rules: dict[Path, Access]) -> dict[Path, Access]:
+def _mountable(rules: dict[Path, Access], folder: Path) -> dict[Path, Access]:
     """The same rules, in a form that Codex's mounts can carry out."""
     writable = [path for path, access in rules.items() if access == "write"]
     read_only = [path for path, access in rules.items() if access == "read" and not inside(path, writable)]
@@ -89,9 +95,11 @@ def _mountable(rules: dict[Path, Access]) -> dict[Path, Access]:
     enclosing = {parent for path in opened for parent in path.parents}
     mountable = {path: access for path, access in rules.items() if path not in (*opened, *enclosing)}
     for root in enclosing.intersection(read_only):
-        mountable = dict.fromkeys(_all_but(root, opened), "read") | mountable
-    denied = [path for path, access in rules.items() if access == "deny"]
-    return dict.fromkeys(_pins(denied, writable), "write") | mountable
+        for path in _all_but(root, opened, _repository(folder)):
+            mountable.setdefault(path, "read")
+    for path in _pins([path for path, access in rules.items() if access == "deny"], writable):
+        mountable.setdefault(path, "write")
+    return mountable
 
 
 def _pins(hidden: list[Path], writable: list[Path]) -> list[Path]:
@@ -100,13 +108,25 @@ def _pins(hidden: list[Path], writable: list[Path]) -> list[Path]:
     return sorted(parent for parent in parents if inside(parent, writable) and not inside(parent, hidden))
 
 
-def _all_but(folder: Path, hidden: list[Path]) -> Iterator[Path]:
+def _all_but(folder: Path, hidden: list[Path], needed: Path) -> Iterator[Path]:
     with suppress(PermissionError):
+        # What is in a shared temp folder comes and goes, and one vanished mount fails the whole command.
+        lasting = not folder.stat().st_mode & stat.S_ISVTX
         for entry in folder.iterdir():
             if any(entry in path.parents for path in hidden):
-                yield from _all_but(entry, hidden)
-            elif entry not in (*hidden, *_MADE_AFRESH) and _nameable(entry) and not entry.is_symlink():
+                yield from _all_but(entry, hidden, needed)
+            elif entry in (*hidden, *_MADE_AFRESH) or entry.is_symlink() or not _nameable(entry):
+                continue
+            elif lasting or needed.is_relative_to(entry):
                 yield entry
+
+
+def _repository(folder: Path) -> Path:
+    """Where a linked worktree keeps its git data."""
+    try:
+        return folder / (folder / ".git").read_text().removeprefix("gitdir:").strip()
+    except (OSError, ValueError):
+        return folder
 
 
 def _nameable(path: Path) -> bool:

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from longwatch.hosts.codex import binary
-from longwatch.hosts.codex.messages import UserConfig
+from longwatch.hosts.codex import binary, outside
+from longwatch.hosts.codex.messages import ProxyConfig, UserConfig
 from longwatch.hosts.protocol import Launch
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.environment import child_environment, login_environment, trusted_path
@@ -74,7 +74,6 @@ def environment(launch: Launch) -> dict[str, str]:
 def thread_params(launch: Launch, settings: Settings, user: UserConfig) -> dict[str, Any]:
     """For start, resume and fork alike: a resumed thread forgets its settings."""
     confinement = launch.confinement
-    asks = launch.interactive and not confinement.guest
     variables = child_environment(confinement)
     folder = confinement.folder.resolve()
     config = {
@@ -86,6 +85,13 @@ def thread_params(launch: Launch, settings: Settings, user: UserConfig) -> dict[
         "features.default_mode_request_user_input": launch.interactive,
         "tools.experimental_request_user_input.enabled": launch.interactive,
     }
+    if user.features and isinstance(proxy := user.features.network_proxy, ProxyConfig):
+        # Tables are merged, so each way out that the user opened must be closed by name.
+        config["features.network_proxy"] |= {
+            "domains": dict.fromkeys(proxy.domains or (), "deny"),
+            "unix_sockets": dict.fromkeys(proxy.unix_sockets or (), "deny"),
+            "dangerously_allow_all_unix_sockets": False,
+        }
     if not _has_extensions(launch, settings):
         config["mcp_servers"] = {name: {"enabled": False} for name in user.mcp_servers or ()}
     instructions = (
@@ -98,14 +104,15 @@ def thread_params(launch: Launch, settings: Settings, user: UserConfig) -> dict[
         **{name: value for name, value in chosen.items() if value},
         "cwd": str(folder),
         "permissions": PROFILE,
-        "approvalPolicy": "on-request" if asks else "never",
-        "approvalsReviewer": "user",
+        "approvalPolicy": "never",
+        "runtimeWorkspaceRoots": [str(folder)],
         "developerInstructions": "\n\n".join(filter(None, instructions)),
         "config": config,
     }
 
 
 def dynamic_tools(launch: Launch) -> list[dict[str, Any]]:
+    tools = (*launch.tools, outside.TOOL) if outside.may_ask(launch) else launch.tools
     return [
         {
             "type": "function",
@@ -113,7 +120,7 @@ def dynamic_tools(launch: Launch) -> list[dict[str, Any]]:
             "description": t.description,
             "inputSchema": t.schema,
         }
-        for t in launch.tools
+        for t in tools
     ]
 
 

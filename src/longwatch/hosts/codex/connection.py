@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from longwatch.hosts.codex.messages import Envelope
+from longwatch.hosts.pipe import Pipe
 from longwatch.hosts.protocol import Failure, HostError
 from longwatch.sandbox.keeper import Keeper
-from longwatch.text import one_line
 
 T = TypeVar("T")
 REPLY_TIMEOUT = 60.0
@@ -25,14 +25,14 @@ class Connection:
         """`receive` gets each notification and request, in order."""
         self.keeper = keeper
         self.ended: asyncio.Future[HostError] = asyncio.get_running_loop().create_future()
+        self._pipe = Pipe("Codex", keeper)
         self._receive = receive
         self._ids = itertools.count()
         self._replies: dict[object, asyncio.Future[Envelope]] = {}
-        self._complaints = b""
-        self._stderr = asyncio.create_task(self._read_stderr())
-        self._stdout = asyncio.create_task(self._read_stdout())
+        self._reading = asyncio.create_task(self._read())
 
     def send(self, **message: object) -> None:
+        """Does not wait for the pipe: a Codex that has stopped reading must not hold up a stop."""
         if not self.keeper.stdin.is_closing():
             self.keeper.stdin.write(msgspec.json.encode(message) + b"\n")
 
@@ -41,7 +41,7 @@ class Connection:
         reply = self._replies[number] = asyncio.get_running_loop().create_future()
         self.send(id=number, method=method, params=params)
         try:
-            await asyncio.wait([reply, self.ended], timeout=REPLY_TIMEOUT, return_when="FIRST_COMPLETED")
+            await self.wait(reply, timeout=REPLY_TIMEOUT)
         finally:
             del self._replies[number]
         if not reply.done():
@@ -49,9 +49,13 @@ class Connection:
         if error := reply.result().error:
             raise Refused(error.message)
         try:
-            return msgspec.json.decode(reply.result().result, type=kind)
-        except ValueError as error:
+            return msgspec.convert(reply.result().result, kind)
+        except msgspec.ValidationError as error:
             raise self.crash(f"sent nonsense ({error})") from None
+
+    async def wait(self, *futures: asyncio.Future[Any], timeout: float | None = None) -> None:
+        """Until one of them is done, or the connection ends."""
+        await asyncio.wait([*futures, self.ended], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
 
     def end(self, reason: HostError) -> HostError:
         """The first reason stands, and is what every later request fails with."""
@@ -63,27 +67,18 @@ class Connection:
         return self.end(HostError(Failure.CRASHED, f"Codex {what}; try again, or run `longwatch doctor`"))
 
     async def close(self) -> None:
-        await self.keeper.close()
-        await asyncio.wait([self._stdout, self._stderr])
+        await self._pipe.close()
+        await asyncio.wait([self._reading])
 
-    async def _read_stdout(self) -> None:
+    async def _read(self) -> None:
         try:
-            while (line := await self.keeper.stdout.readline()).endswith(b"\n"):
-                message = msgspec.json.decode(line, type=Envelope)
+            while (data := await self._pipe.receive()) is not None:
+                message = msgspec.convert(data, Envelope)
                 if message.method:
                     self._receive(message)
                 elif (reply := self._replies.get(message.id)) and not reply.done():
                     reply.set_result(message)
-        except (ValueError, RecursionError) as error:
-            self.crash(f"sent nonsense ({one_line(str(error))})")
-        else:
-            code = await self.keeper.wait()
-            await self._stderr
-            last_words = " ".join(self._complaints.decode(errors="replace").strip().splitlines()[-6:])
-            self.crash(
-                f"exited with status {code}" + (f" ({one_line(last_words, 400)})" if last_words else "")
-            )
-
-    async def _read_stderr(self) -> None:
-        while chunk := await self.keeper.stderr.read(2**16):
-            self._complaints = (self._complaints + chunk)[-2000:]
+        except msgspec.ValidationError as error:
+            self.crash(f"sent nonsense ({error})")
+        finally:
+            self.end(self._pipe.failure or self.crash("could not be read"))

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from msgspec.json import decode
+from msgspec import ValidationError, convert
 
 from longwatch.errors import Forbidden
 from longwatch.hosts.codex import binary, config, messages
@@ -43,6 +43,10 @@ class CodexHost:
         self._tokens = Tokens()
         self._resets: float | None = None
 
+    @property
+    def alive(self) -> bool:
+        return bool(self._connection and not self._connection.ended.done() and not self._closing)
+
     async def start(self) -> Session:
         try:
             return await self._open(await self._spawn())
@@ -60,7 +64,7 @@ class CodexHost:
         connection = self._connection
         if self._closing or not connection:
             raise connection.end(_closed()) if connection else _closed()
-        turn = self._turn = Turn(connection, listener, str(self._launch.confinement.folder.resolve()))
+        turn = self._turn = Turn(connection, listener, self._launch)
         images = [{"type": "localImage", "path": str(image)} for image in prompt.images]
         params = {"threadId": self._thread, "input": [{"type": "text", "text": prompt.text}, *images]}
         try:
@@ -73,7 +77,7 @@ class CodexHost:
             raise
         finally:
             self._turn = None
-            await turn.drop_requests()
+            await turn.abandon()
         if state.status == "completed":
             return turn.answer
         if self._closing:
@@ -86,7 +90,7 @@ class CodexHost:
         turn, connection = self._turn, self._connection
         if not turn or not connection or self._closing:
             return False
-        await _first(turn.started, turn.ended, connection.ended, timeout=5)
+        await connection.wait(turn.started, turn.ended)
         params = {"threadId": self._thread, "expectedTurnId": turn.id, "clientUserMessageId": key}
         try:
             await connection.request(
@@ -116,13 +120,13 @@ class CodexHost:
         if turn := self._turn:
             with suppress(TimeoutError, Refused, HostError):
                 async with asyncio.timeout(INTERRUPT_GRACE):
-                    await _first(turn.started, connection.ended)
+                    await connection.wait(turn.started, turn.ended)
                     await connection.request(
                         "turn/interrupt", {"threadId": self._thread, "turnId": turn.id}, dict
                     )
-                    await _first(turn.ended, connection.ended)
+                    await connection.wait(turn.ended)
         connection.end(_closed())
-        await connection.close()
+        await asyncio.gather(connection.close(), *([turn.end_approved_commands()] if turn else []))
         remove_mount_points(self._launch.confinement)
 
     async def _spawn(self) -> Connection:
@@ -167,10 +171,16 @@ class CodexHost:
             return await connection.request("thread/resume", params, ThreadReply)
         except Refused as refusal:
             if "Cannot change this thread's model provider" in str(refusal):
-                return await connection.request("thread/fork", params, ThreadReply)
+                return await self._fork(connection, params)
             if re.search(_HISTORY_GONE, str(refusal)):
                 return None
             raise
+
+    async def _fork(self, connection: Connection, params: dict[str, Any]) -> ThreadReply:
+        """A fork takes the default model, and replays the token totals only along with its turns."""
+        source = await connection.request("thread/read", {"threadId": params["threadId"]}, ThreadReply)
+        params = {"model": source.thread.model, **params, "excludeTurns": False}
+        return await connection.request("thread/fork", params, ThreadReply)
 
     def _verify(self, reply: ThreadReply, params: dict[str, Any]) -> None:
         provider, profile = self._launch.provider, reply.active_permission_profile
@@ -182,10 +192,18 @@ class CodexHost:
             raise HostError(Failure.SANDBOX, f"Codex did not accept longwatch's sandbox; {advice}")
 
     def _receive(self, message: Envelope) -> None:
+        try:
+            self._route(message)
+        except Exception as error:
+            if isinstance(error, ValidationError) or not self._turn:
+                raise
+            self._turn.fail(error)
+
+    def _route(self, message: Envelope) -> None:
         if message.method == "thread/tokenUsage/updated":
-            self._count(decode(message.params, type=messages.UsageNews))
+            self._count(convert(message.params, messages.UsageNews))
         elif message.method == "account/rateLimits/updated":
-            limits = decode(message.params, type=messages.LimitNews).rate_limits
+            limits = convert(message.params, messages.LimitNews).rate_limits
             spent = [w for w in (limits.primary, limits.secondary) if w and w.used_percent >= 100]
             self._resets = max((window.resets_at for window in spent if window.resets_at), default=None)
         if self._turn:
@@ -210,10 +228,6 @@ class CodexHost:
 
 def _closed() -> HostError:
     return HostError(Failure.CLOSED, "Codex was stopped")
-
-
-async def _first(*futures: asyncio.Future[Any], timeout: float | None = None) -> None:
-    await asyncio.wait(futures, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
 
 
 def _commands_among(pids: set[int]) -> set[int]:

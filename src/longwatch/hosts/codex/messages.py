@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 
 class Camel(Struct, frozen=True, rename="camel"):
@@ -20,8 +20,8 @@ class Envelope(Camel, frozen=True):
 
     id: int | str | None = None
     method: str | None = None
-    params: Raw = Raw(b"{}")
-    result: Raw = Raw(b"{}")
+    params: Any = None
+    result: Any = None
     error: Problem | None = None
 
 
@@ -29,10 +29,19 @@ class Identified(Camel, frozen=True):
     id: str
 
 
+class ProxyConfig(Struct, frozen=True):
+    domains: dict[str, str] | None = None
+    unix_sockets: dict[str, str] | None = None
+
+
+class Features(Struct, frozen=True):
+    network_proxy: ProxyConfig | bool | None = None
+
+
 class UserConfig(Struct, frozen=True):
     model_provider: str | None = None
     mcp_servers: dict[str, Any] | None = None
-    features: dict[str, Any] | None = None
+    features: Features | None = None
 
 
 class ConfigReply(Camel, frozen=True):
@@ -44,8 +53,13 @@ class AccountReply(Camel, frozen=True):
     account: dict[str, Any] | None = None
 
 
+class Thread(Camel, frozen=True):
+    id: str
+    model: str | None = None
+
+
 class ThreadReply(Camel, frozen=True):
-    thread: Identified
+    thread: Thread
     model: str | None = None
     model_provider: str | None = None
     approval_policy: Any = None
@@ -125,13 +139,6 @@ class ToolCall(Camel, frozen=True):
     arguments: Any
 
 
-class Approval(Camel, frozen=True):
-    item_id: str
-    command: str | None = None
-    cwd: str | None = None
-    reason: str | None = None
-
-
 class Option(Camel, frozen=True):
     label: str
 
@@ -144,7 +151,3 @@ class Question(Camel, frozen=True):
 
 class Questions(Camel, frozen=True):
     questions: tuple[Question, ...]
-
-
-class Withdrawal(Camel, frozen=True):
-    request_id: int | str

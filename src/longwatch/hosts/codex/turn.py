@@ -3,17 +3,19 @@
 import asyncio
 import re
 import shlex
-from typing import Any
+from collections.abc import Coroutine
+from typing import Any, TypeVar
 
-import msgspec
-from msgspec.json import decode
+from msgspec import ValidationError, convert
 
-from longwatch.hosts.codex import messages
+from longwatch.hosts.codex import messages, outside
 from longwatch.hosts.codex.config import TOOL_PREFIX
 from longwatch.hosts.codex.connection import Connection
 from longwatch.hosts.codex.messages import Envelope, Item, TurnState
-from longwatch.hosts.protocol import Activity, Failure, HostError, Listener, ToolResult
+from longwatch.hosts.protocol import Activity, Failure, HostError, Launch, Listener, ToolResult
 from longwatch.text import one_line
+
+T = TypeVar("T")
 
 # Codex gives up on a silent model after five minutes, and checks on a silent command as often.
 SILENCE_LIMIT = 15 * 60.0
@@ -21,19 +23,19 @@ RETRY_LIMIT = 20  # in a row; twice what Codex makes by default
 
 
 class Turn:
-    def __init__(self, connection: Connection, listener: Listener, folder: str) -> None:
+    def __init__(self, connection: Connection, listener: Listener, launch: Launch) -> None:
         self._loop = asyncio.get_running_loop()
         self.started: asyncio.Future[str] = self._loop.create_future()  # the turn's id
         self.ended: asyncio.Future[TurnState] = self._loop.create_future()
         self.listener = listener
         self.answer = ""
         self._connection = connection
-        self._folder = folder
+        self._launch = launch
         self._heard = self._loop.time()
         self._retries = 0
         self._speaking: str | None = None  # the message that text last came from
-        self._edits: dict[str, str] = {}
-        self._answering: dict[int | str, asyncio.Task[None]] = {}
+        self._answering: set[asyncio.Task[None]] = set()
+        self._outside: set[asyncio.Task[ToolResult]] = set()
 
     @property
     def id(self) -> str | None:
@@ -47,41 +49,43 @@ class Turn:
             patience = SILENCE_LIMIT if self._answering else self._heard + SILENCE_LIMIT - self._loop.time()
             if patience <= 0:
                 raise connection.crash(f"said nothing for {SILENCE_LIMIT / 60:g} minutes")
-            await asyncio.wait(
-                [self.ended, connection.ended], timeout=patience, return_when="FIRST_COMPLETED"
-            )
+            await connection.wait(self.ended, timeout=patience)
         return self.ended.result()
 
-    async def drop_requests(self) -> None:
-        tasks = list(self._answering.values())
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+    async def end_approved_commands(self) -> None:
+        await _cancel(self._outside)
+
+    async def abandon(self) -> None:
+        """Stop waiting for the turn, and for any answer that it asked for."""
+        self.ended.cancel()
+        await _cancel(self._answering)
+
+    def fail(self, error: Exception) -> None:
+        """The listener raised this, and the caller of `wait` must see it."""
+        if not self.ended.done():
+            self.ended.set_exception(error)
 
     def receive(self, message: Envelope) -> None:
         self._heard = self._loop.time()
         if self.ended.done():
             return
         if message.id is not None:
-            self._answering[message.id] = asyncio.create_task(self._answer(message.id, message))
+            _start(self._answer(message), self._answering)
             return
         match message.method:
             case "turn/started" if not self.started.done():
-                self.started.set_result(decode(message.params, type=messages.TurnNews).turn.id)
+                self.started.set_result(convert(message.params, messages.TurnNews).turn.id)
             case "turn/completed":
-                self.ended.set_result(decode(message.params, type=messages.TurnNews).turn)
+                self.ended.set_result(convert(message.params, messages.TurnNews).turn)
             case "item/agentMessage/delta":
-                delta = decode(message.params, type=messages.Delta)
+                delta = convert(message.params, messages.Delta)
                 self._say(delta.item_id, delta.delta)
             case "item/started":
-                self._begin(decode(message.params, type=messages.ItemNews).item)
+                self._begin(convert(message.params, messages.ItemNews).item)
             case "item/completed":
-                self._complete(decode(message.params, type=messages.ItemNews).item)
+                self._complete(convert(message.params, messages.ItemNews).item)
             case "error":
-                self._retry(decode(message.params, type=messages.Retry))
-            case "serverRequest/resolved":
-                if task := self._answering.get(decode(message.params, type=messages.Withdrawal).request_id):
-                    task.cancel()
+                self._retry(convert(message.params, messages.Retry))
 
     def _say(self, item: str, text: str) -> None:
         if text:
@@ -93,8 +97,7 @@ class Turn:
             case "commandExecution":
                 self.listener.activity(Activity("command", _unwrapped(item.command)))
             case "fileChange":
-                self._edits[item.id] = ", ".join(change.path for change in item.changes)
-                self.listener.activity(Activity("edit", self._edits[item.id]))
+                self.listener.activity(Activity("edit", ", ".join(change.path for change in item.changes)))
             case "imageView":
                 self.listener.activity(Activity("read", item.path))
             case "dynamicToolCall" | "mcpToolCall" | "webSearch":
@@ -124,55 +127,70 @@ class Turn:
             )
             self._connection.end(HostError(Failure.UNAVAILABLE, reason))
 
-    async def _answer(self, request: int | str, message: Envelope) -> None:
+    async def _answer(self, message: Envelope) -> None:
         try:
             result = await self._decide(message)
-        except msgspec.DecodeError as error:
+        except ValidationError as error:
             self._connection.crash(f"sent nonsense ({error})")
-        except Exception as error:  # the listener's own fault, which the caller of `run` must see
-            if not self.ended.done():
-                self.ended.set_exception(error)
+        except Exception as error:
+            self.fail(error)
         else:
             if result is None:
-                self._connection.send(id=request, error={"code": -32601, "message": "not supported"})
+                self._connection.send(id=message.id, error={"code": -32601, "message": "not supported"})
             else:
-                self._connection.send(id=request, result=result)
+                self._connection.send(id=message.id, result=result)
         finally:
             self._heard = self._loop.time()
-            del self._answering[request]
 
     async def _decide(self, message: Envelope) -> dict[str, Any] | None:
         match message.method:
             case "item/tool/call":
-                result = await self._call(decode(message.params, type=messages.ToolCall))
+                result = await self._call(convert(message.params, messages.ToolCall))
                 return {"success": result.ok, "contentItems": [{"type": "inputText", "text": result.text}]}
-            case "item/commandExecution/requestApproval" | "item/fileChange/requestApproval":
-                approved = await self._approve(decode(message.params, type=messages.Approval))
-                return {"decision": "accept" if approved else "decline"}
             case "item/tool/requestUserInput":
-                questions = decode(message.params, type=messages.Questions).questions
+                questions = convert(message.params, messages.Questions).questions
                 return {"answers": {question.id: await self._ask(question) for question in questions}}
         return None
 
     async def _call(self, call: messages.ToolCall) -> ToolResult:
         if not isinstance(call.arguments, dict):
             return ToolResult("The arguments must be a JSON object.", ok=False)
-        return await self.listener.call(call.tool.removeprefix(TOOL_PREFIX), call.arguments)
+        tool = call.tool.removeprefix(TOOL_PREFIX)
+        if tool == outside.TOOL.name:
+            return await self._run_outside(call.arguments)
+        return await self.listener.call(tool, call.arguments)
 
-    async def _approve(self, approval: messages.Approval) -> bool:
-        if approval.command:
-            elsewhere = approval.cwd not in (None, self._folder)
-            shown = _unwrapped(approval.command) + (f"  # in {approval.cwd}" if elsewhere else "")
-        elif approval.item_id in self._edits:
-            shown = f"edit {self._edits[approval.item_id]}"
-        else:  # there is no one command to show, as when a running one asks for a host
-            return False
-        return await self.listener.approve(shown, approval.reason or "")
+    async def _run_outside(self, arguments: dict[str, Any]) -> ToolResult:
+        try:
+            wish = convert(arguments, outside.Arguments)
+        except ValidationError as error:
+            return ToolResult(str(error), ok=False)
+        # A conversation keeps its tools when it is resumed, so being offered this one proves nothing.
+        approved = outside.may_ask(self._launch) and await self.listener.approve(wish.command, wish.reason)
+        if not approved or self._connection.ended.done():
+            return ToolResult("The user did not approve this command.", ok=False)
+        self.listener.activity(Activity("command", wish.command))
+        return await _start(outside.run(wish.command, self._launch.confinement), self._outside)
 
     async def _ask(self, question: messages.Question) -> dict[str, list[str]]:
         options = tuple(option.label for option in question.options or ())
         answer = await self.listener.ask(question.question, options)
         return {"answers": [] if answer is None else [answer]}
+
+
+def _start(work: Coroutine[Any, Any, T], running: set[asyncio.Task[T]]) -> asyncio.Task[T]:
+    task = asyncio.create_task(work)
+    running.add(task)
+    task.add_done_callback(running.discard)
+    return task
+
+
+async def _cancel(tasks: set[asyncio.Task[T]]) -> None:
+    for task in tasks:
+        if not task.cancelling():  # a second cancellation would cut its clean-up short
+            task.cancel()
+    if tasks:
+        await asyncio.wait(tasks)
 
 
 def _unwrapped(command: str) -> str:

@@ -139,6 +139,11 @@ class _Handler(BaseHTTPRequestHandler):
                 self._play(step.then, request, wire)
             case Fail():
                 self._send_json(step.status, *wire.error(step))
+            case Shell(escalate=True) if request.tool("run_outside"):
+                call = Call(
+                    "run_outside", usage=step.usage, command=step.command, reason="The script asks for it."
+                )
+                self._play(call, request, wire)
             case Shell() | Ask():
                 self._stream(wire.native(step), request, wire)
             case Call():

@@ -1,0 +1,117 @@
+"""Nothing that a kept command started outlives it, whoever dies first."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from longwatch.sandbox.keeper import Keeper, end_leftovers
+from tests.support.waiting import descendants, is_running, wait_gone
+
+# Leaves its session, its parent and its environment, ignores SIGTERM, and prints its pid.
+ESCAPEE = """(env -i setsid sh -c 'trap "" TERM HUP; echo $$; exec sleep 600' &)"""
+RUNNER = """
+import asyncio, os, pathlib, sys
+from longwatch.sandbox.keeper import Keeper
+
+async def main():
+    state = pathlib.Path(sys.argv[1])
+    keeper = await Keeper.start(["sh", "-c", sys.argv[2]], folder=state, env=os.environ, state=state)
+    print(keeper.pid, int(await keeper.stdout.readline()), flush=True)
+    await keeper.wait()
+
+asyncio.run(main())
+"""
+
+
+def keep(home, script):
+    return Keeper.start(["sh", "-c", script], folder=home.state, env=os.environ, state=home.state)
+
+
+@pytest.fixture
+def runner(home):
+    """Another longwatch process, its keeper's pid, and the pid of a process that got away."""
+    command = [sys.executable, "-c", RUNNER, home.state, f"{ESCAPEE}; sleep 600"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        yield process, *map(int, process.stdout.readline().split())
+        process.kill()
+
+
+@pytest.mark.parametrize("end", ["close", "exit", "keeper killed", "keeper frozen"])
+async def test_every_descendant_ends_and_nothing_else(home, end):
+    async with (
+        await keep(home, "read line") as bystander,
+        await keep(home, f"{ESCAPEE}; read line; exit 7") as keeper,
+    ):
+        escapee = int(await keeper.stdout.readline())
+        assert escapee in keeper.processes()
+        if end == "exit":
+            keeper.stdin.write(b"\n")
+        elif end == "keeper killed":
+            os.kill(keeper.pid, signal.SIGKILL)
+        else:
+            if end == "keeper frozen":
+                os.kill(keeper.pid, signal.SIGSTOP)
+            await keeper.close()
+
+        assert await keeper.wait() == (7 if end == "exit" else 137)
+        assert not is_running(escapee)
+        assert is_running(bystander.pid)
+    assert not list(home.state.glob("keepers/*"))
+
+
+async def test_a_process_that_sheds_the_mark_is_still_ended(home):
+    async with await keep(
+        home, "setsid bash -c 'ulimit -x 5; echo $$; exec sleep 600' & sleep 600"
+    ) as keeper:
+        escapee = int(await keeper.stdout.readline())
+    assert not is_running(escapee)
+
+
+async def test_processes_that_keep_forking_are_ended(home):
+    async with await keep(home, "echo; while :; do (setsid sleep 600 &); done") as keeper:
+        await keeper.stdout.readline()
+    assert not keeper.processes()
+
+
+async def test_a_cancelled_start_leaves_nothing(home):
+    starting = asyncio.create_task(keep(home, "sleep 600"))
+    await asyncio.sleep(0)
+    starting.cancel()
+    await asyncio.wait([starting])
+
+    assert not descendants(os.getpid()) and not list(home.state.glob("keepers/*"))
+
+
+def test_a_killed_runner_takes_its_processes_with_it(runner):
+    process, keeper, escapee = runner
+    process.kill()
+    wait_gone(keeper, escapee)
+
+
+@pytest.mark.parametrize("fate", ["frozen", "killed with its keeper"])
+async def test_leftovers_of_another_runner_are_ended(home, runner, fate):
+    process, keeper, escapee = runner
+    process.send_signal(signal.SIGSTOP)
+    if fate != "frozen":
+        os.kill(keeper, signal.SIGKILL)
+        process.kill()
+    assert is_running(escapee)
+
+    await end_leftovers(home.state, process.pid)
+
+    assert not is_running(escapee) and not is_running(keeper)
+    assert not list(home.state.glob("keepers/*"))
+
+
+async def test_a_process_that_reuses_a_dead_runners_pid_keeps_its_own(home):
+    async with await keep(home, "echo; read line") as keeper:
+        await keeper.stdout.readline()
+        (home.state / f"keepers/{os.getpid()}-12345").touch()
+
+        await end_leftovers(home.state, os.getpid())
+
+        assert is_running(keeper.pid) and keeper.processes()
