@@ -1,0 +1,12 @@
+"""The HTTP API. Each handler parses, calls an operation and returns its result."""
+
+from litestar import Router
+
+from longwatch.web.api import conversations, events, goals, overview, todos, tokens, workspaces
+
+router = Router(
+    "/api",
+    route_handlers=[
+        area.router for area in (overview, goals, todos, conversations, events, workspaces, tokens)
+    ],
+)

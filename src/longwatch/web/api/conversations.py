@@ -1,0 +1,192 @@
+"""The owner's conversations: messages, their files, and what a running turn asks."""
+
+import asyncio
+import mimetypes
+import re
+from pathlib import Path
+from typing import Annotated
+
+from litestar import Router
+from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
+from litestar.response import File
+from msgspec import Struct
+from msgspec.structs import replace
+
+from longwatch.core import approvals, conversations, lookup, turns, visibility
+from longwatch.core.approvals import Approval
+from longwatch.core.lookup import PAGE
+from longwatch.core.model import Conversation, Page, Turn
+from longwatch.errors import NotFound
+from longwatch.home import Home
+from longwatch.runner import intake
+from longwatch.runner.intake import Where
+from longwatch.text import one_line
+from longwatch.web.api.openapi import RawBody
+from longwatch.web.api.routes import Answer, Body, Id, Limit, Offset, add, get, owner_only, post
+from longwatch.web.api.worktrees import require_repository
+from longwatch.web.caller import AnyRequest, Calling
+from longwatch.workspace import attachments
+
+
+class NewConversation(Where, frozen=True, kw_only=True):
+    """One that may `write` gets a worktree, unless `worktree` is false. The `steward` needs no folder."""
+
+    write: bool = False
+    worktree: bool = True
+    steward: bool = False
+
+
+class NewMessage(Body, frozen=True):
+    """`attachments` are ids of uploads. With `steer` it joins the running turn, if there is one."""
+
+    text: str = ""
+    attachments: tuple[str, ...] = ()
+    steer: bool = False
+
+
+class Upload(Struct, frozen=True):
+    id: str
+    name: str
+    size: int
+
+
+@get("/conversations")
+async def list_conversations(caller: Calling, limit: Limit = PAGE, offset: Offset = 0) -> Page[Conversation]:
+    """From every door, the most recently used first."""
+    return await caller.read(conversations.list_conversations, limit, offset)
+
+
+@add("/conversations")
+async def start_conversation(caller: Calling, data: JSONBody[NewConversation]) -> Conversation:
+    context = caller.context
+    spec = await caller.read(
+        intake.conversation_spec,
+        *(context.home, context.settings, data),
+        door="web",
+        write=data.write,
+        kind="steward" if data.steward else "chat",
+    )
+    if data.write and data.worktree and not data.steward:
+        spec = replace(spec, worktree=True)
+        await asyncio.to_thread(require_repository, context, spec)
+    return await caller.write(conversations.start_conversation, spec)
+
+
+@get("/conversations/{id:str}")
+async def show_conversation(caller: Calling, id: Id) -> Conversation:
+    return await caller.read(lookup.get, Conversation, id)
+
+
+@get("/conversations/{id:str}/turns")
+async def list_turns(caller: Calling, id: Id, limit: Limit = PAGE, offset: Offset = 0) -> Page[Turn]:
+    """Newest first. A turn holds a message and its answer."""
+    return await caller.read(
+        lambda tx: turns.list_turns(tx, lookup.get(tx, Conversation, id).id, limit, offset)
+    )
+
+
+@add("/conversations/{id:str}/messages")
+async def send_message(caller: Calling, id: Id, data: JSONBody[NewMessage]) -> Turn:
+    """Queue a message. Follow its turn in the event stream, or wait with `GET /api/turns/{id}?wait=60`."""
+    conversation = await caller.read(lookup.get, Conversation, id)
+    paths = [
+        _uploaded(caller.context.home, conversation, upload) for upload in dict.fromkeys(data.attachments)
+    ]
+    return await caller.write(conversations.send, id, data.text, paths, steer=data.steer)
+
+
+@add("/conversations/{id:str}/attachments", request_max_body_size=None, operation_class=RawBody)
+async def upload_attachment(caller: Calling, request: AnyRequest, id: Id, name: FromQuery[str]) -> Upload:
+    """The body is the file, of at most 100 MB. Name the `id` in a message."""
+    conversation = await caller.read(lookup.get, Conversation, id)
+    attachments.require_size(name, request.content_length or 0)
+    with attachments.receiving(caller.context.home, conversation.id, name) as incoming:
+        async for chunk in request.stream():
+            incoming.write(chunk)
+    return Upload(incoming.path.parent.name, incoming.path.name, incoming.path.stat().st_size)
+
+
+@get("/turns/{id:str}")
+async def show_turn(
+    caller: Calling, id: Id, wait: Annotated[float, QueryParameter(ge=0, le=3600)] = 0
+) -> Turn:
+    """With `wait`, answers when the turn has ended or after that many seconds."""
+    return await caller.read_when(
+        lambda tx: visibility.show_turn(tx, caller.actor, id), lambda turn: turn.ended, "turn.ended", wait
+    )
+
+
+@post("/turns/{id:str}/steer")
+async def steer_with_message(caller: Calling, id: Id) -> Turn:
+    """Make a waiting message a correction of the running turn."""
+    return await caller.write(conversations.steer_with, id)
+
+
+@get("/turns/{id:str}/attachments/{index:int}")
+async def download_attachment(caller: Calling, id: Id, index: FromPath[int]) -> File:
+    """A file that came with the message, counted from 0."""
+    return _download((await caller.read(lookup.get, Turn, id)).attachments, index)
+
+
+@get("/turns/{id:str}/files/{index:int}")
+async def download_file(caller: Calling, id: Id, index: FromPath[int]) -> File:
+    """A file that came with the answer, counted from 0."""
+    return _download((await caller.read(lookup.get, Turn, id)).files, index)
+
+
+@get("/approvals")
+async def list_approvals(caller: Calling) -> Page[Approval]:
+    """What running turns are asking now."""
+    pending = await caller.read(approvals.list_pending)
+    return Page(pending, len(pending))
+
+
+@post("/approvals/{id:str}/allow")
+async def allow_command(caller: Calling, id: Id) -> Approval:
+    return await caller.write(approvals.decide, id, True)
+
+
+@post("/approvals/{id:str}/deny")
+async def deny_command(caller: Calling, id: Id) -> Approval:
+    return await caller.write(approvals.decide, id, False)
+
+
+@post("/approvals/{id:str}/answer")
+async def answer_question(caller: Calling, id: Id, data: JSONBody[Answer]) -> Approval:
+    return await caller.write(approvals.answer, id, data.answer)
+
+
+def _uploaded(home: Home, conversation: Conversation, id: str) -> str:
+    """An id is the name of the folder that holds the one file, and so can't name any other path."""
+    if re.fullmatch(r"[a-z0-9_]{1,32}", id):
+        for path in (home.attachments(conversation.id) / id).glob("*"):
+            return str(path)
+    raise NotFound(
+        "not_found", f"{conversation.id} has no upload '{one_line(id, 40)}'; upload the file first"
+    )
+
+
+def _download(paths: tuple[str, ...], index: int) -> File:
+    if not 0 <= index < len(paths) or not Path(paths[index]).is_file():
+        raise NotFound("not_found", "that turn has no such file on this machine; see the turn's own lists")
+    # Anything but a plain image is saved, never shown: a page or a script would run with the owner's login.
+    path, image = Path(paths[index]), attachments.is_image(paths[index])
+    return File(
+        path,
+        filename=path.name,
+        media_type=mimetypes.guess_type(path)[0] if image else "application/octet-stream",
+        content_disposition_type="inline" if image else "attachment",
+        chunk_size=2**18,
+    )
+
+
+_private = Router(
+    "/",
+    guards=[owner_only],
+    route_handlers=[
+        *(list_conversations, start_conversation, show_conversation, list_turns, send_message),
+        *(upload_attachment, steer_with_message, download_attachment, download_file),
+        *(list_approvals, allow_command, deny_command, answer_question),
+    ],
+)
+router = Router("/", tags=["conversations"], route_handlers=[_private, show_turn])

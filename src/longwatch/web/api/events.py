@@ -1,0 +1,122 @@
+"""The event log: a page of it, or a stream that can be resumed."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing
+from typing import Annotated, TypeAlias
+
+import msgspec
+from litestar import Router
+from litestar.params import FromQuery, HeaderParameter, QueryParameter
+from litestar.response import Stream
+from msgspec import Struct
+
+from longwatch.core import events, tokens, visibility
+from longwatch.core.lookup import PAGE
+from longwatch.errors import Unavailable
+from longwatch.store.transaction import Event, Transaction, last_event
+from longwatch.web.api.routes import Limit, get
+from longwatch.web.caller import Caller, Calling
+
+_HEARTBEAT_SECONDS = 15
+_BACKLOG = 200
+_CHUNK = 2**16
+Cursor: TypeAlias = Annotated[int | None, QueryParameter(ge=0, le=2**53, description="An event's id.")]
+Subject: TypeAlias = Annotated[str | None, QueryParameter(description="A goal, todo, conversation or turn.")]
+
+
+class Events(Struct, frozen=True):
+    """`last` is the newest id in the whole log."""
+
+    items: list[Event]
+    last: int
+
+
+@get("/events")
+async def list_events(
+    caller: Calling,
+    subject: Subject = None,
+    after: Cursor = None,
+    before: Cursor = None,
+    text: FromQuery[bool] = True,
+    limit: Limit = PAGE,
+) -> Events:
+    """Oldest first: the first events after `after`, or else the last ones. `text` includes agents' words."""
+
+    def read(tx: Transaction) -> Events:
+        found = visibility.list_events(
+            tx, caller.actor, subject, after=after, before=before, text=text, limit=limit
+        )
+        return Events(found, last_event(tx))
+
+    return await caller.read(read)
+
+
+@get("/events/stream", media_type="text/event-stream")
+async def stream_events(
+    caller: Calling,
+    subject: Subject = None,
+    after: Cursor = None,
+    text: FromQuery[bool] = True,
+    resumed: Annotated[int | None, HeaderParameter(name="Last-Event-ID", ge=0, le=2**53)] = None,
+) -> Stream:
+    """Server-sent events, each once and in order: after `Last-Event-ID`, or `after`, or else from now."""
+    id = (await caller.read(visibility.find, caller.actor, subject)).id if subject else None
+    last = await caller.read(last_event)
+    # An id from the future, as after a restore, would otherwise hide every event until the log caught up.
+    start = min(next(cursor for cursor in (resumed, after, last) if cursor is not None), last)
+    frames = _frames(caller, id, start, text)
+    return Stream(frames, media_type="text/event-stream", headers={"x-accel-buffering": "no"})
+
+
+async def _frames(caller: Caller, subject: str | None, after: int, text: bool) -> AsyncIterator[bytes]:
+    """Nothing is queued for a reader: one that stalls holds this generator still, and later reads the log."""
+
+    def wanted(event: Event) -> bool:
+        return (
+            visibility.sees(caller.actor, event)
+            and (text or event.kind != "turn.text")
+            and (subject is None or events.concerns(event, subject))
+        )
+
+    yield b"retry: 1000\nid: %d\n\n" % after
+    due = asyncio.get_running_loop().time() + _HEARTBEAT_SECONDS
+    while True:
+        try:
+            async with asyncio.timeout_at(due):
+                batch, after = await _next_batch(caller, subject, after)
+            revoked = any(event.kind == "token.revoked" for event in batch)
+            if revoked and not await caller.read(tokens.standing, caller.token.id):
+                return  # the guard is about to end it; this keeps back what followed the revocation
+        except TimeoutError:
+            yield b": alive\nid: %d\n\n" % after
+            due = asyncio.get_running_loop().time() + _HEARTBEAT_SECONDS
+        except Unavailable:
+            return
+        else:
+            for chunk in _chunks(filter(wanted, batch)):
+                yield chunk
+
+
+async def _next_batch(caller: Caller, subject: str | None, after: int) -> tuple[list[Event], int]:
+    feed = caller.context.feed
+    if subject and (last := feed.last) - after > _BACKLOG:  # its index spares a walk through the whole log
+        batch = await caller.read(events.list_events, subject, after=after, before=last + 1, limit=_BACKLOG)
+        return batch, batch[-1].id if len(batch) == _BACKLOG else last
+    async with aclosing(feed.follow(after)) as batches:
+        batch = await anext(batches)
+    return batch, batch[-1].id
+
+
+def _chunks(batch: Iterator[Event]) -> Iterator[bytes]:
+    chunk = bytearray()
+    for event in batch:
+        chunk += b"id: %d\ndata: %b\n\n" % (event.id, msgspec.json.encode(event))
+        if len(chunk) >= _CHUNK:
+            yield bytes(chunk)
+            chunk.clear()
+    if chunk:
+        yield bytes(chunk)
+
+
+router = Router("/", tags=["events"], route_handlers=[list_events, stream_events])

@@ -1,0 +1,51 @@
+"""What the OpenAPI document says beyond the handlers' own types."""
+
+from dataclasses import dataclass
+
+from litestar.openapi import OpenAPIConfig, ResponseSpec
+from litestar.openapi.plugins import JsonRenderPlugin
+from litestar.openapi.spec import (
+    Components,
+    OpenAPIMediaType,
+    OpenAPIType,
+    Operation,
+    RequestBody,
+    Schema,
+    SecurityScheme,
+)
+
+from longwatch import __version__
+from longwatch.web.errors import Failure
+
+REFUSALS = {
+    status: ResponseSpec(Failure, description=description, generate_examples=False)
+    for status, description in {
+        400: "The request is malformed.",
+        401: "There is no token, or it has been revoked.",
+        403: "This token may not do that.",
+        404: "There is no such thing.",
+        409: "The present state does not allow it.",
+        413: "The request is past a limit.",
+        503: "Something that longwatch depends on is out of reach.",
+    }.items()
+}
+OPENAPI = OpenAPIConfig(
+    title="longwatch",
+    version=__version__,
+    description="Times are seconds since the epoch, and durations are seconds.",
+    path="/api",
+    render_plugins=[JsonRenderPlugin(path="/openapi.json", media_type="application/json")],
+    components=Components(security_schemes={"token": SecurityScheme(type="http", scheme="bearer")}),
+    security=[{"token": []}],
+    use_handler_docstrings=True,
+    operation_id_creator=lambda handler, method, path: handler.handler_name,
+)
+
+
+@dataclass
+class RawBody(Operation):
+    """For a handler that streams its body, which no type of its own then describes."""
+
+    def __post_init__(self) -> None:
+        content = {"application/octet-stream": OpenAPIMediaType(schema=Schema(type=OpenAPIType.STRING))}
+        self.request_body = RequestBody(content=content, required=True)

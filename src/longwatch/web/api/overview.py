@@ -1,0 +1,113 @@
+"""The whole picture, and stopping or steering whatever an id names."""
+
+from typing import Annotated, Literal
+
+from litestar import Router
+from litestar.params import FromQuery, JSONBody, QueryParameter
+from msgspec import Struct
+
+from longwatch import __version__
+from longwatch.core import attention, control, lookup, outbox, runners, spending, visibility
+from longwatch.core.attention import Attention
+from longwatch.core.lookup import PAGE
+from longwatch.core.model import Page, Runner, Turn
+from longwatch.core.notes import Note
+from longwatch.core.outbox import Reply
+from longwatch.core.spending import Total
+from longwatch.core.status import Status
+from longwatch.core.stops import Stop
+from longwatch.store.transaction import last_event
+from longwatch.web.api.routes import Id, Limit, Offset, Text, get, owner_only, post
+from longwatch.web.caller import Calling
+
+_STOP_SECONDS = 15
+
+
+class Health(Struct, frozen=True):
+    ok: bool
+    version: str
+    runner: str
+    last_event: int
+
+
+class Steered(Struct, frozen=True):
+    """A goal gets a note; a conversation gets a message."""
+
+    note: Note | None = None
+    turn: Turn | None = None
+
+
+@get("/health")
+async def show_health(caller: Calling) -> Health:
+    """Answers 503 while the store is out of reach."""
+    return Health(True, __version__, caller.context.id, await caller.read(last_event))
+
+
+@get("/status")
+async def show_status(caller: Calling, limit: Limit = PAGE) -> Status:
+    """What needs the owner, what runs, and what waits and why."""
+    return await caller.read(visibility.show_status, caller.actor, limit)
+
+
+@post("/stop/{id:str}")
+async def stop(caller: Calling, id: Id) -> Stop:
+    """Stop a turn, a conversation or a goal. Waits up to 15 s for `ended`: every process is gone by then."""
+    stored = await caller.write(control.stop, id)
+    return await caller.read_when(
+        lambda tx: lookup.get(tx, Stop, stored.id), lambda stop: stop.ended, "stop.completed", _STOP_SECONDS
+    )
+
+
+@post("/steer/{id:str}")
+async def steer(caller: Calling, id: Id, data: JSONBody[Text]) -> Steered:
+    """Correct the running work of a goal, a conversation or a turn."""
+
+    async def send() -> Steered:
+        made = await caller.context.store.awrite(control.steer, caller.actor, id, data.text)
+        return Steered(note=made) if isinstance(made, Note) else Steered(turn=made)
+
+    return await caller.perform(Steered, send)
+
+
+@get("/attention", guards=[owner_only])
+async def list_attention(caller: Calling, limit: Limit = PAGE, offset: Offset = 0) -> Page[Attention]:
+    return await caller.read(attention.list_attention, limit, offset)
+
+
+@post("/attention/{id:str}/dismiss")
+async def dismiss_attention(caller: Calling, id: Id) -> Attention:
+    return await caller.write(attention.dismiss, id)
+
+
+@get("/spending", guards=[owner_only])
+async def list_spending(
+    caller: Calling,
+    by: FromQuery[Literal["day", "subject", "model"]] = "day",
+    days: Annotated[int, QueryParameter(ge=1, le=3660)] = 30,
+    limit: Limit = PAGE,
+) -> Page[Total]:
+    """By UTC day in order, or largest first by model or by subject: a goal or a conversation."""
+    totals = await caller.read(spending.totals, by, days, 2**31)
+    return Page(totals if by == "day" else totals[:limit], len(totals))
+
+
+@get("/runners")
+async def list_runners(caller: Calling) -> Page[Runner]:
+    present = await caller.read(runners.list_runners)
+    return Page(present, len(present))
+
+
+@get("/replies", guards=[owner_only])
+async def list_undelivered(caller: Calling, limit: Limit = PAGE, offset: Offset = 0) -> Page[Reply]:
+    """Replies that are still owed, or that were refused for good."""
+    return await caller.read(outbox.list_undelivered, limit, offset)
+
+
+router = Router(
+    "/",
+    tags=["status"],
+    route_handlers=[
+        *(show_health, show_status, stop, steer, list_attention, dismiss_attention),
+        *(list_spending, list_runners, list_undelivered),
+    ],
+)

@@ -1,0 +1,172 @@
+"""Todos, their leases, and the gates that block them."""
+
+from functools import partial
+from typing import Annotated
+
+from litestar import Router
+from litestar.params import FromQuery, JSONBody, QueryParameter
+
+from longwatch.core import decision, gates, leases, lookup, notes, todos
+from longwatch.core.decision import Decision
+from longwatch.core.leases import Claim
+from longwatch.core.lookup import PAGE
+from longwatch.core.model import Gate, Page, Todo, TodoState
+from longwatch.core.notes import Note
+from longwatch.core.todos import TodoDetail
+from longwatch.runner import outside
+from longwatch.web.api.routes import Answer, Body, Id, Limit, Offset, Text, add, get, patch, post
+from longwatch.web.caller import Calling
+
+
+class NewTodo(Body, frozen=True):
+    title: str
+    checks: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+    priority: int = todos.DEFAULT_PRIORITY
+
+
+class TodoChange(Body, frozen=True):
+    title: str | None = None
+    checks: tuple[str, ...] | None = None
+    after: tuple[str, ...] | None = None
+    priority: int | None = None
+
+
+class Claimant(Body, frozen=True):
+    """`name` is shown as the holder; by default it is the token's."""
+
+    name: str | None = None
+    seconds: float = leases.DEFAULT_SECONDS
+
+
+class Held(Body, frozen=True):
+    lease: str
+
+
+class Renewal(Held, frozen=True):
+    seconds: float | None = None
+
+
+class Finish(Held, frozen=True):
+    summary: str | None = None
+
+
+class NewGate(Body, frozen=True):
+    """With no `todos` it blocks the whole goal."""
+
+    question: str
+    todos: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()
+
+
+_AS_THE_TOKEN = Claimant()
+
+
+@get("/goals/{id:str}/todos")
+async def list_todos(
+    caller: Calling,
+    id: Id,
+    only: Annotated[TodoState | None, QueryParameter(name="state")] = None,
+    limit: Limit = PAGE,
+    offset: Offset = 0,
+) -> Page[Todo]:
+    """Oldest first; of one state, in the order that they are taken."""
+    return await caller.read(todos.list_todos, id, only, limit, offset)
+
+
+@add("/goals/{id:str}/todos")
+async def add_todo(caller: Calling, id: Id, data: JSONBody[NewTodo]) -> Todo:
+    return await caller.write(todos.add_todo, id, data.title, data.checks, data.after, data.priority)
+
+
+@get("/goals/{id:str}/next")
+async def next_todo(caller: Calling, id: Id) -> Decision:
+    """The todo that a claim would get, or the reason to wait."""
+    return await caller.read(decision.next_todo, id)
+
+
+@post("/goals/{id:str}/claim")
+async def claim_todo(caller: Calling, id: Id, data: JSONBody[Claimant] = _AS_THE_TOKEN) -> Claim:
+    """Take the next ready todo. If there is none, `todo` is null and `reason` says why."""
+    return await caller.write(leases.claim, id, data.seconds, data.name)
+
+
+@get("/todos/{id:str}")
+async def show_todo(caller: Calling, id: Id) -> TodoDetail:
+    return await caller.read(todos.show_todo, id)
+
+
+@patch("/todos/{id:str}")
+async def edit_todo(caller: Calling, id: Id, data: JSONBody[TodoChange]) -> Todo:
+    return await caller.write(todos.edit_todo, id, data.title, data.checks, data.after, data.priority)
+
+
+@post("/todos/{id:str}/renew")
+async def renew_todo(caller: Calling, id: Id, data: JSONBody[Renewal]) -> Claim:
+    return await caller.write(leases.renew, id, data.lease, data.seconds)
+
+
+@post("/todos/{id:str}/release")
+async def release_todo(caller: Calling, id: Id, data: JSONBody[Held]) -> Todo:
+    return await caller.write(leases.release, id, data.lease)
+
+
+@post("/todos/{id:str}/done")
+async def finish_todo(caller: Calling, id: Id, data: JSONBody[Finish]) -> Todo:
+    """Runs the checks before it answers. If one fails: 409 with its `output`, and the lease still stands."""
+    home, store = caller.context.home, caller.context.store
+    finish = partial(outside.finish_todo, home, store, caller.actor, id, data.lease, data.summary)
+    return await caller.perform(Todo, finish)
+
+
+@post("/todos/{id:str}/drop")
+async def drop_todo(caller: Calling, id: Id) -> Todo:
+    return await caller.write(todos.drop_todo, id)
+
+
+@post("/todos/{id:str}/reopen")
+async def reopen_todo(caller: Calling, id: Id) -> Todo:
+    return await caller.write(todos.reopen_todo, id)
+
+
+@add("/todos/{id:str}/notes")
+async def add_todo_note(caller: Calling, id: Id, data: JSONBody[Text]) -> Note:
+    return await caller.write(notes.add_note, id, data.text)
+
+
+@get("/gates")
+async def list_gates(
+    caller: Calling,
+    goal: FromQuery[str | None] = None,
+    closed: FromQuery[bool] = False,
+    limit: Limit = PAGE,
+    offset: Offset = 0,
+) -> Page[Gate]:
+    """The open gates, and with `closed` the others too."""
+    return await caller.read(gates.list_gates, goal, closed, limit, offset)
+
+
+@add("/goals/{id:str}/gates")
+async def open_gate(caller: Calling, id: Id, data: JSONBody[NewGate]) -> Gate:
+    return await caller.write(gates.open_gate, id, data.question, data.todos, data.options)
+
+
+@get("/gates/{id:str}")
+async def show_gate(caller: Calling, id: Id) -> Gate:
+    return await caller.read(lookup.get, Gate, id)
+
+
+@post("/gates/{id:str}/answer")
+async def answer_gate(caller: Calling, id: Id, data: JSONBody[Answer]) -> Gate:
+    return await caller.write(gates.answer_gate, id, data.answer)
+
+
+router = Router(
+    "/",
+    tags=["todos"],
+    route_handlers=[
+        *(list_todos, add_todo, next_todo, claim_todo, show_todo, edit_todo),
+        *(renew_todo, release_todo, finish_todo, drop_todo, reopen_todo, add_todo_note),
+        *(list_gates, open_gate, show_gate, answer_gate),
+    ],
+)

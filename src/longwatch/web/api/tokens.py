@@ -1,0 +1,42 @@
+"""Workers' tokens, and ending a browser's login."""
+
+from litestar import Router
+from litestar.params import JSONBody
+
+from longwatch.core import tokens
+from longwatch.core.lookup import PAGE
+from longwatch.core.model import Page
+from longwatch.core.tokens import Issued, Worker
+from longwatch.web.api.routes import Body, Id, Limit, Offset, add, delete, get, owner_only, post
+from longwatch.web.caller import Calling
+
+
+class NewWorker(Body, frozen=True):
+    name: str
+
+
+@get("/tokens")
+async def list_tokens(caller: Calling, limit: Limit = PAGE, offset: Offset = 0) -> Page[Worker]:
+    return await caller.read(tokens.list_workers, limit, offset)
+
+
+@add("/tokens")
+async def add_token(caller: Calling, data: JSONBody[NewWorker]) -> Issued:
+    """A worker's token. It is shown once and never stored, so an `Idempotency-Key` does not apply."""
+    return await caller.context.store.awrite(tokens.add_worker, caller.actor, data.name)
+
+
+@delete("/tokens/{id:str}")
+async def revoke_token(caller: Calling, id: Id) -> Worker:
+    return await caller.write(tokens.revoke_worker, id)
+
+
+@post("/logout", status_code=204)
+async def log_out(caller: Calling) -> None:
+    """End this browser's login."""
+    await caller.context.store.awrite(tokens.log_out, caller.token)
+
+
+router = Router(
+    "/", tags=["tokens"], guards=[owner_only], route_handlers=[list_tokens, add_token, revoke_token, log_out]
+)

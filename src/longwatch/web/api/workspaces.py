@@ -1,0 +1,92 @@
+"""Workspaces."""
+
+import os
+
+from litestar import Router
+from litestar.params import JSONBody
+
+from longwatch.core import workspaces
+from longwatch.core.actors import Actor
+from longwatch.core.lookup import PAGE
+from longwatch.core.model import Access, Agent, Folder, Page, Workspace
+from longwatch.core.workspaces import Listed
+from longwatch.runner import intake
+from longwatch.runner.context import Context
+from longwatch.runner.intake import Where
+from longwatch.store.transaction import Transaction
+from longwatch.web.api.routes import Body, Id, Limit, Offset, add, delete, get, owner_only, patch
+from longwatch.web.caller import Calling
+
+
+class WorkspaceChange(Body, frozen=True, kw_only=True):
+    """Only what is given changes. `allow_write` and `env` add to what the workspace has."""
+
+    dir: str | None = None
+    host: str | None = None
+    model: str | None = None
+    provider: str | None = None
+    network: bool | None = None
+    allow_write: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+    steward: bool | None = None
+
+
+class NewWorkspace(WorkspaceChange, frozen=True, kw_only=True):
+    name: str
+    dir: str
+
+
+@get("/workspaces")
+async def list_workspaces(caller: Calling, limit: Limit = PAGE, offset: Offset = 0) -> Page[Listed]:
+    return await caller.read(workspaces.list_workspaces, limit, offset)
+
+
+@add("/workspaces")
+async def add_workspace(caller: Calling, data: JSONBody[NewWorkspace]) -> Listed:
+    context = caller.context
+    agent, access = _chosen(context, data, Agent(context.settings.host), Access())
+    workspace = Workspace(id=data.name, agent=agent, access=access, steward=data.steward is not False)
+    return await caller.write(workspaces.add_workspace, workspace, _folder(context, data.name, data.dir))
+
+
+@get("/workspaces/{id:str}")
+async def show_workspace(caller: Calling, id: Id) -> Listed:
+    return await caller.read(workspaces.show_workspace, id)
+
+
+@patch("/workspaces/{id:str}")
+async def set_workspace(caller: Calling, id: Id, data: JSONBody[WorkspaceChange]) -> Listed:
+    def change(tx: Transaction, actor: Actor) -> Listed:
+        old = workspaces.show_workspace(tx, id)
+        agent, access = _chosen(caller.context, data, old.agent, old.access)
+        folder = None if data.dir is None else _folder(caller.context, id, data.dir)
+        return workspaces.set_workspace(tx, actor, id, agent, access, data.steward, folder)
+
+    return await caller.write(change)
+
+
+@delete("/workspaces/{id:str}")
+async def remove_workspace(caller: Calling, id: Id) -> Listed:
+    """Forget the name. No file is touched."""
+    return await caller.write(workspaces.remove_workspace, id)
+
+
+def _chosen(context: Context, change: WorkspaceChange, agent: Agent, access: Access) -> tuple[Agent, Access]:
+    where = Where(network=change.network, allow_write=change.allow_write, env=change.env)
+    return (
+        intake.choose_agent(context.settings, agent, change.host, change.model, change.provider),
+        intake.choose_access(access, where),
+    )
+
+
+def _folder(context: Context, name: str, dir: str) -> Folder:
+    path = os.environ.get("PATH", os.defpath)
+    return Folder(workspace=name, machine=context.home.machine, dir=intake.existing_folder(dir), path=path)
+
+
+router = Router(
+    "/",
+    tags=["workspaces"],
+    guards=[owner_only],
+    route_handlers=[list_workspaces, add_workspace, show_workspace, set_workspace, remove_workspace],
+)

@@ -1,0 +1,79 @@
+"""The application behind the guard: the API, the pages, and how either refuses."""
+
+from typing import Any
+
+from litestar import Litestar, Response
+from litestar.datastructures import State
+from litestar.di import Provide
+from litestar.exceptions import HTTPException, SerializationException
+
+from longwatch.core.model import Problem
+from longwatch.errors import LongwatchError
+from longwatch.runner.context import Context, log
+from longwatch.runner.outside import CheckFailed
+from longwatch.text import one_line, storable
+from longwatch.web import api, pages
+from longwatch.web.api.openapi import OPENAPI
+from longwatch.web.caller import AnyRequest, provide_caller
+from longwatch.web.errors import Failure, status_of
+
+_BODY_LIMIT = 8 * 2**20  # room for the longest text, with every character escaped
+_HINT = "see /api/openapi.json"
+
+
+class _App(Litestar):
+    @staticmethod
+    def _get_default_plugins(plugins: list[Any]) -> list[Any]:
+        """The defaults import pydantic and attrs, which we don't use and which cost 10 MB."""
+        return plugins
+
+
+def create_app(context: Context) -> Litestar:
+    return _App(
+        [api.router, pages.router],
+        state=State({"context": context}),
+        dependencies={"caller": Provide(provide_caller, sync_to_thread=False)},
+        exception_handlers={
+            LongwatchError: _refused,
+            HTTPException: _malformed,
+            SerializationException: _not_json,
+            RecursionError: _not_json,
+            UnicodeDecodeError: _not_json,
+            Exception: _failed,
+        },
+        request_max_body_size=_BODY_LIMIT,
+        openapi_config=OPENAPI,
+        logging_config=None,
+    )
+
+
+def _failure(status: int, code: str, message: str, output: str | None = None) -> Response[Failure]:
+    problem = Problem(code, one_line(storable(message), 2000))
+    return Response(Failure(problem, output), status_code=status, media_type="application/json")
+
+
+def _refused(_: AnyRequest, error: LongwatchError) -> Response[Failure]:
+    output = error.output if isinstance(error, CheckFailed) else None
+    return _failure(status_of(error), error.code, error.message, output)
+
+
+def _not_json(_: AnyRequest, error: Exception) -> Response[Failure]:
+    return _failure(400, "bad_request", f"the body is not JSON in UTF-8 ({error}); correct it")
+
+
+def _malformed(request: AnyRequest, error: HTTPException) -> Response[Failure]:
+    if error.status_code >= 500:
+        return _failed(request, error)
+    if error.status_code == 413:
+        return _failure(413, "too_large", "the request's body is over the limit of 8 MB; send less")
+    faults = error.extra if isinstance(error.extra, list) else []
+    cause = "; ".join(f"{fault.get('key', 'body')}: {fault['message']}" for fault in faults) or error.detail
+    code = {404: "not_found", 405: "bad_method"}.get(error.status_code, "bad_request")
+    response = _failure(error.status_code, code, f"{cause}; {_HINT}")
+    response.headers.update(error.headers or {})
+    return response
+
+
+def _failed(request: AnyRequest, error: Exception) -> Response[Failure]:
+    log.error("%s %s failed", request.method, one_line(request.scope["path"]), exc_info=error)
+    return _failure(500, "internal", "longwatch itself failed; the log of `serve` has the details")

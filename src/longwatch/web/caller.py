@@ -1,0 +1,105 @@
+"""What a handler is given: who is asking, and the means to run operations for them."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing, suppress
+from typing import Annotated, Any, Concatenate, ParamSpec, TypeAlias, TypeVar, get_type_hints
+from weakref import WeakValueDictionary
+
+import msgspec
+from litestar import Request
+from litestar.di import NamedDependency
+from litestar.params import HeaderParameter, SkipValidation
+
+from longwatch.core import replays
+from longwatch.core.actors import Actor
+from longwatch.core.tokens import Token
+from longwatch.runner.context import Context
+from longwatch.store.database import Operation
+from longwatch.store.transaction import Transaction
+
+P = ParamSpec("P")
+T = TypeVar("T")
+AnyRequest: TypeAlias = Request[Any, Any, Any]
+_under_way: WeakValueDictionary[tuple[Actor, str], asyncio.Lock] = WeakValueDictionary()
+
+
+class _Unseen(Exception):
+    """The idempotency key has not been used."""
+
+
+class Caller:
+    def __init__(self, request: AnyRequest, key: str | None) -> None:
+        self.context: Context = request.app.state.context
+        self.token: Token = request.scope["state"]["token"]
+        self.actor = self.token.actor
+        self._request, self._key = request, key
+
+    async def read(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self.context.store.aread(operation, *args, **kwargs)
+
+    async def write(
+        self, operation: Callable[Concatenate[Transaction, Actor, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Run the operation as this actor, and only once for each idempotency key."""
+
+        def run(tx: Transaction) -> T:
+            return operation(tx, self.actor, *args, **kwargs)
+
+        if self._key is None:
+            return await self.context.store.awrite(run)
+        result: type[T] = get_type_hints(operation)["return"]
+        return await self.context.store.awrite(await self._once(self._key, result, run))
+
+    async def perform(self, result: type[T], work: Callable[[], Awaitable[T]]) -> T:
+        """The same for work that is more than one transaction, such as checks or git."""
+
+        def unseen(_: Transaction) -> T:
+            raise _Unseen
+
+        if self._key is None:
+            return await work()
+        async with _under_way.setdefault((self.actor, self._key), asyncio.Lock()):
+            with suppress(_Unseen):
+                return await self.read(await self._once(self._key, result, unseen))
+            done = await work()
+            return await self.context.store.awrite(await self._once(self._key, result, lambda _: done))
+
+    async def read_when(
+        self, read: Callable[[Transaction], T], ready: Callable[[T], object], kind: str, seconds: float
+    ) -> T:
+        """Read again after each event of this kind, until the result is ready or the time is up."""
+        after = self.context.feed.last
+        found = await self.read(read)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds), aclosing(self.context.feed.follow(after)) as batches:
+                while not ready(found):
+                    if any(event.kind == kind for event in await anext(batches)):
+                        found = await self.read(read)
+        return found
+
+    async def _once(
+        self, key: str, result: type[T], run: Callable[[Transaction], T]
+    ) -> Callable[[Transaction], T]:
+        """A repeat is known by what was sent, not by what we made of it, which may differ by now."""
+        request = self._request
+        sent = request.method, request.scope["path"], await request.json() if await request.body() else None
+
+        def answer(tx: Transaction, _: object) -> str:
+            return msgspec.json.encode(run(tx)).decode()
+
+        return lambda tx: msgspec.json.decode(replays.once(tx, self.actor, key, answer, sent), type=result)
+
+
+Calling: TypeAlias = NamedDependency[SkipValidation[Caller]]
+_Key: TypeAlias = Annotated[
+    str | None,
+    HeaderParameter(
+        name="Idempotency-Key",
+        description="A repeat of a write with the same key gives the first result, and changes nothing.",
+    ),
+]
+
+
+def provide_caller(request: AnyRequest, key: _Key = None) -> Caller:
+    return Caller(request, key)

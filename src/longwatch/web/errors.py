@@ -1,0 +1,24 @@
+"""Refusals over HTTP: the command line's `error`, with a status."""
+
+from msgspec import Struct
+
+from longwatch.core.model import Problem
+from longwatch.errors import Conflict, Forbidden, LongwatchError, NotFound, Unavailable
+
+
+class Unauthorized(LongwatchError):
+    """The request has no token that stands."""
+
+
+class Failure(Struct, frozen=True, omit_defaults=True):
+    error: Problem
+    output: str | None = None  # of a check that failed
+
+
+_STATUSES = {Unauthorized: 401, Forbidden: 403, NotFound: 404, Conflict: 409, Unavailable: 503}
+
+
+def status_of(error: LongwatchError) -> int:
+    if error.code == "too_large":
+        return 413
+    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)

@@ -1,0 +1,166 @@
+"""What every request passes first. It admits, logs in, and ends what was admitted on a revoked token."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, MutableMapping
+from contextlib import suppress
+from typing import Any
+from urllib.parse import parse_qs
+
+import msgspec
+
+from longwatch.core import tokens
+from longwatch.core.model import Problem
+from longwatch.core.tokens import Token
+from longwatch.errors import LongwatchError, Unavailable
+from longwatch.runner.context import Context
+from longwatch.store.transaction import Transaction
+from longwatch.web.auth import LOCKED, Headers, Hosts, authenticate, require_origin
+from longwatch.web.errors import Failure, Unauthorized, status_of
+
+Message = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+App = Callable[[Any, Any, Any], Awaitable[None]]
+
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
+    "font-src 'self'; manifest-src 'self'; worker-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+_HEADERS = {
+    b"content-security-policy": _POLICY.encode(),
+    b"x-content-type-options": b"nosniff",
+    b"referrer-policy": b"same-origin",
+    b"cross-origin-resource-policy": b"same-origin",
+    b"cross-origin-opener-policy": b"same-origin",
+    b"cache-control": b"no-store",
+}
+_LOCKED_PAGE = """<!doctype html>
+<meta charset="utf-8"><meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">
+<title>longwatch</title>
+<h1>longwatch is locked</h1>
+<p>Run <code>longwatch token link</code> in a terminal, and open the link that it prints. A link works once.
+<p lang="zh">请在终端运行 <code>longwatch token link</code>，然后打开它输出的链接。每个链接只能使用一次。
+""".encode()  # noqa: E501
+
+
+class _Response:
+    """Adds our headers to whatever is sent, and knows how far that has come."""
+
+    def __init__(self, send: Send) -> None:
+        self._send = send
+        self.started = self.ended = False
+
+    async def send(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            own = {name.lower() for name, _ in message["headers"]}
+            message["headers"] = [
+                *message["headers"],
+                *(each for each in _HEADERS.items() if each[0] not in own),
+            ]
+            self.started = True
+        else:
+            self.ended = not message.get("more_body")
+        await self._send(message)
+
+    async def whole(self, status: int, body: bytes, headers: dict[str, str]) -> None:
+        named = {**headers, "content-length": str(len(body))}
+        encoded = [(name.encode(), value.encode()) for name, value in named.items()]
+        await self.send({"type": "http.response.start", "status": status, "headers": encoded})
+        await self.send({"type": "http.response.body", "body": body})
+
+    async def refuse(self, error: LongwatchError, page: bool) -> None:
+        status = status_of(error)
+        headers = {"www-authenticate": "Bearer"} if status == 401 else {}
+        if self.ended:
+            return
+        if self.started:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(0.1):  # its reader may have stalled
+                    await self.send({"type": "http.response.body", "body": b""})
+        elif page and status == 401:
+            await self.whole(status, _LOCKED_PAGE, headers | {"content-type": "text/html; charset=utf-8"})
+        else:
+            body = msgspec.json.encode(Failure(Problem(error.code, error.message)))
+            await self.whole(status, body, headers | {"content-type": "application/json"})
+
+
+class Guard:
+    def __init__(self, context: Context, hosts: Hosts, port: int, load: Callable[[], App]) -> None:
+        self._context, self._hosts, self._load = context, hosts, load
+        self._cookie = f"longwatch_{port}"  # a cookie knows no port, and two services may share a host
+        self._app: App | None = None
+        self._loading = asyncio.Lock()
+        self._open: dict[asyncio.Timeout, Token | None] = {}
+        self._closing = False
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        response, page = _Response(send), not scope["path"].startswith("/api")
+        try:
+            async with asyncio.timeout(0 if self._closing else None) as life:
+                self._open[life] = None
+                try:
+                    await self._serve(scope, receive, response, life, page)
+                finally:
+                    del self._open[life]
+        except LongwatchError as error:
+            await response.refuse(error, page)
+        except TimeoutError:
+            closing = Unavailable("shutting_down", "longwatch is shutting down; try again once it is back")
+            revoked = Unauthorized("unauthorized", f"the token has been revoked; {LOCKED}")
+            await response.refuse(closing if self._closing else revoked, page)
+
+    async def watch(self) -> None:
+        """End each open request, such as a stream, as soon as its token is revoked."""
+
+        def fallen(tx: Transaction, held: set[Token]) -> set[Token]:
+            return {token for token in held if not tokens.standing(tx, token.id)}
+
+        async for events in self._context.feed.follow(self._context.feed.last):
+            if any(event.kind == "token.revoked" for event in events):
+                held = {token for token in self._open.values() if token}
+                with suppress(Unavailable):  # what can't be confirmed does not stand
+                    held = await self._context.store.aread(fallen, held)
+                self._end(lambda token: token in held)  # noqa: B023
+
+    def close(self) -> None:
+        self._closing = True
+        self._end(lambda _: True)
+
+    def _end(self, chosen: Callable[[Token | None], bool]) -> None:
+        for life, token in self._open.items():
+            if chosen(token) and not life.expired():
+                life.reschedule(0)
+
+    async def _serve(
+        self, scope: Message, receive: Receive, response: _Response, life: asyncio.Timeout, page: bool
+    ) -> None:
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+        self._hosts.require(headers)
+        require_origin(scope["method"], headers)
+        if scope["path"] == "/health":
+            return await response.whole(200, b'{"ok":true}', {"content-type": "application/json"})
+        if scope["path"] == "/login" and scope["method"] == "GET":
+            return await self._log_in(scope, headers, response)
+        if not scope["path"].startswith("/static/"):  # the same for everyone, and no secret
+            token = await authenticate(self._context.store, headers, self._cookie)
+            self._open[life] = scope["state"]["token"] = token
+            if page:
+                token.actor.require("open a page")
+        async with self._loading:
+            self._app = self._app or await asyncio.to_thread(self._load)
+        return await self._app(scope, receive, response.send)
+
+    async def _log_in(self, scope: Message, headers: Headers, response: _Response) -> None:
+        code = parse_qs(scope["query_string"].decode("latin-1")).get("code", [""])[0]
+        store, answer = self._context.store, {"location": "/"}
+        # A wrong code, which anyone can send, costs only a read.
+        if await store.aread(tokens.find, code, "link") and (
+            secret := await store.awrite(tokens.log_in, code)
+        ):
+            flags = f"Max-Age={tokens.COOKIE_SECONDS}; Path=/; HttpOnly; SameSite=Lax"
+            secure = "; Secure" if scope["scheme"] == "https" else ""
+            answer["set-cookie"] = f"{self._cookie}={secret}; {flags}{secure}"
+        else:
+            await authenticate(store, headers, self._cookie)  # the browser that used the link may again
+        await response.whole(303, b"", answer)

@@ -1,0 +1,39 @@
+"""The owner's token and the login link. The token itself is kept with this machine's other secrets."""
+
+from longwatch.core import tokens
+from longwatch.core.actors import Actor
+from longwatch.home import Home
+from longwatch.secrets import read_secrets, write_secret
+from longwatch.store.transaction import Transaction
+
+_DEFAULT_URL = "http://127.0.0.1:7766"
+
+
+def owner_token(tx: Transaction, actor: Actor, home: Home) -> str:
+    """Run as a write, so that racing first starts agree. One that the store has forgotten is replaced."""
+    actor.require("see the owner's token")
+    kept = read_secrets(home).get("web_token")
+    if kept and tokens.find(tx, kept, "owner"):
+        return kept
+    token = tokens.add_owner(tx, actor)
+    write_secret(home, "web_token", token)
+    return token
+
+
+def rotate(tx: Transaction, actor: Actor, home: Home) -> str:
+    tokens.revoke_owner(tx, actor)
+    return owner_token(tx, actor, home)
+
+
+def link(url: str, code: str) -> str:
+    return f"{url}/login?code={code}"
+
+
+def remember_url(home: Home, url: str) -> None:
+    (home.state / "web-url").write_text(url, encoding="utf-8")
+
+
+def last_url(home: Home) -> str:
+    """Where `serve` last listened on this machine."""
+    path = home.state / "web-url"
+    return path.read_text(encoding="utf-8") if path.exists() else _DEFAULT_URL
