@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -154,7 +155,11 @@ async def test_a_retry_is_announced_and_a_line_of_20_mb_is_read(rig, model, home
 
 async def test_a_sandbox_that_cannot_start_refuses_the_turn(rig, model, tmp_path):
     (tmp_path / "bin").mkdir()
-    (broken := tmp_path / "bin/bwrap").write_text("#!/bin/sh\necho 'bwrap: no namespaces' >&2; exit 1")
+    broken = tmp_path / "bin/bwrap"
+    broken.write_text(
+        f'#!/bin/sh\ncase "$1" in --help|--version) exec {shutil.which("bwrap")} "$1";; esac\n'
+        "echo 'bwrap: No permissions to create a new namespace' >&2; exit 1"
+    )
     broken.chmod(0o755)
     error = await failure_of(rig.start(path=f"{broken.parent}:/usr/bin:/bin"))
     assert (error.failure, model.requests) == (Failure.SANDBOX, [])
