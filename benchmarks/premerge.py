@@ -25,14 +25,14 @@ def sources(library: str) -> list[str]:
 
 
 def timings() -> Iterator[Row]:
-    lines = [
-        line.rstrip() for library in LIBRARIES for text in sources(library) for line in text.splitlines()
-    ]
-    lines = [line for line in lines * 2 if line]
     with scratch_home() as folder:
         repository_of(folder, 50)
         first = longwatch("premerge", cwd=folder).ms
         yield Row("premerge: a home's first run, which compiles the rules", amount(first))
+        text = "\n".join(text for library in LIBRARIES for text in sources(library))
+        lines = [
+            line.rstrip() for line in Scanner(Home.open(), Scan()).redact(text).split("\n") if line.strip()
+        ] * 2
         for size, limit in ((1000, 1000), (100_000, 15_000)):
             write(
                 folder, {f"new/{at}.py": "\n".join(lines[at : at + 250]) + "\n" for at in range(0, size, 250)}

@@ -43,7 +43,7 @@ PUBLIC = [
     'if line == "-----BEGIN RSA PRIVATE KEY-----":',
     "/home/user/shop, /Users/<name>/shop, /home/$USER, https://acme.com/home/index",
     "127.0.0.1 192.0.2.1 8.8.8.8 10.0.0.0/8 172.32.0.1 nvidia==10.3.2.106 10.1.2.3.4",
-    "http://localhost:80 http://host.docker.internal https://open.feishu.cn/document",
+    "http://localhost:80 http://host.docker.internal http://testserver.local https://open.feishu.cn/document",
     "Settings are in ~/.longwatch/config.toml.",
 ]
 

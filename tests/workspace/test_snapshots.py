@@ -11,6 +11,7 @@ from longwatch.errors import Conflict, NotFound
 from longwatch.workspace.index import EMPTY_TREE
 from longwatch.workspace.snapshots import Snapshots
 from tests.support.repositories import booby_trap, git, read, repository, write
+from tests.support.waiting import wait_until
 
 POEM = "".join(f"line {number}\n" for number in range(20))
 
@@ -147,6 +148,19 @@ def test_threads_and_processes_agree(snapshots, home, tmp_path):
         other = pool.submit(subprocess.check_output, [sys.executable, "-c", script], cwd=tmp_path, text=True)
         trees = set(pool.map(lambda _: Snapshots(home, tmp_path).take(), range(8)))
     assert trees == {other.result().strip()}
+
+
+def test_a_process_killed_while_it_saves_many_files_loses_nothing(snapshots, home, tmp_path):
+    files = {str(number): f"{number}\n" for number in range(1000)}
+    script = (
+        "from pathlib import Path; from longwatch.home import Home;"
+        "from longwatch.workspace.snapshots import Snapshots; Snapshots(Home.open(), Path()).take()"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], cwd=write(tmp_path, files)) as process:
+        wait_until(lambda: any(home.snapshots.glob("objects/pack/*")), "git to start on a pack")
+        process.kill()
+    snapshots.revert([turn(snapshots, dict.fromkeys(files))])
+    assert read(tmp_path) == files
 
 
 @pytest.mark.parametrize("suffix", [".lock", ".memo", ""])

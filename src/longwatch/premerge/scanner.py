@@ -26,7 +26,7 @@ _PRIVATE_NETWORKS = [
 _INTERNAL_HOST = re.compile(
     r"\.(?:internal|intranet|corp|lan|local|home\.arpa)$|(?:^|\.)(?:internal|intranet|corp)\."
 )
-_SAME_EVERYWHERE = re.compile(r"(?:^|\.)(?:docker\.internal|google\.internal|cluster\.local)$")
+_SAME_EVERYWHERE = re.compile(r"(?:^|\.)(?:docker\.internal|google\.internal|cluster\.local|test\w*\.local)$")
 _TENANT_PAGE = re.compile(
     r"(?!(?:open|www)\.)[\w-]+\.(?:\w+\.)?(?:feishu\.cn|larksuite\.com|larkoffice\.com)/(?:docx?|docs|wiki|sheets|base|drive|minutes)/\w{15}"
 )

@@ -139,7 +139,7 @@ def listed(paths: Iterable[bytes]) -> str:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
+def locked(path: Path, *, shared: bool = False) -> Iterator[None]:
     """Exclude other threads and processes, and report a file that can't be used in one line.
 
     Git inherits the lock, so one that outlives a killed longwatch keeps it. Any lock file of git's own
@@ -148,7 +148,7 @@ def locked(path: Path) -> Iterator[None]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("ab") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
+            fcntl.flock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
             token = _held.set((*_held.get(), file.fileno()))
             try:
                 yield

@@ -18,9 +18,10 @@ from longwatch.workspace.staging import SKIP_JUNK, Survey, update
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 # A .gitignore that lists itself could otherwise hide new files and leave no trace.
 _IGNORE = ("--exclude-per-directory=.gitignore", *SKIP_JUNK, "--exclude=!.gitignore")
+_MANY = 500  # more files than this go into one pack, which is four times as quick as a file for each
 _LAYOUT = {
     "info/attributes": b"* -text !eol !filter !ident !working-tree-encoding !diff !merge\n",
-    "config": b"[core]\nrepositoryformatversion = 0\nprotectNTFS = false\nlooseCompression = 1\n",
+    "config": b"[core]\nrepositoryformatversion = 0\nprotectNTFS = false\ncompression = 1\n",
     "HEAD": b"ref: refs/heads/none\n",  # last: it marks the store as complete
 }
 
@@ -44,9 +45,10 @@ class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.indexes = path / "indexes"
+        self.lock = path / "lock"  # shared to add objects, exclusive to remove any
         self.git = Git(path, GIT_DIR=path)
         if not (path / "HEAD").exists():
-            with locked(path / "lock"):
+            with locked(self.lock):
                 for name in ("objects", "refs", "info", "indexes"):
                     (path / name).mkdir(exist_ok=True)
                 for name, content in _LAYOUT.items():
@@ -81,7 +83,7 @@ class Index:
 
     def tree(self) -> str:
         memo_file = self._file.with_suffix(".memo")
-        with locked(self._file.with_suffix(".guard")):
+        with locked(self._store.lock, shared=True), locked(self._file.with_suffix(".guard")):
             self._file.with_suffix(".lock").unlink(missing_ok=True)
             memo = _read(memo_file)
             try:
@@ -127,6 +129,8 @@ class Index:
         stamps = dict.fromkeys(gone, 0) | {path: self._stamp(path) for path in changed}
         memo.watched |= stamps
         files = {path for path in changed if stamps[path]}
+        if len(files) > _MANY and self._keep_files:
+            git = git.using(settings={"core.bigFileThreshold": "1"})
         update(git, files, gone | (changed - files), *(() if self._keep_files else ("--info-only",)))
 
     def _apply_rules(

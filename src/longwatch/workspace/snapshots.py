@@ -98,7 +98,7 @@ class Snapshots:
 
     def prune(self, keep: Iterable[str], *, grace: int = 86400) -> None:
         """Free the space of snapshots older than `grace` seconds. `keep` speaks for the whole home."""
-        with locked(self._store.path / "lock"):
+        with locked(self._store.lock):
             trees = "".join(f"{tree}\n" for tree in sorted({*keep, *self._store.sweep()}))
             found = self._git.text("cat-file", "--batch-check=%(objectname)", input=trees.encode())
             refs = (f"{tree} refs/keep/{tree}\n" for tree in found.splitlines() if "missing" not in tree)
