@@ -349,6 +349,34 @@ async def test_background_commands_end_while_the_turn_goes_on(confined, model):
     assert "still here" in model.requests[-1].results[-1]
 
 
+@pytest.mark.parametrize("guest", [False, True])
+async def test_a_model_that_calls_tools_from_javascript_is_confined_and_outlives_its_commands(
+    confined, model, home, guest
+):
+    home.secrets.write_text("private")
+    source = f"""
+        text(await tools.exec_command({{cmd: "cat {home.secrets}; sleep 600", yield_time_ms: 500}}));
+        text(await tools.longwatch_note({{text: "from a script"}}));
+        text(await tools.exec_command({{cmd: "echo still here"}}));
+    """
+    model.script = [Native("exec", source)]
+
+    class Finisher(Heard):
+        async def call(self, tool, arguments):
+            await eventually(sleepers)
+            await host.end_commands()
+            self.left = sleepers()
+            return await super().call(tool, arguments)
+
+    heard = Finisher()
+    async with codex(confined(guest=guest), tools=(NOTE,), model="gpt-6.2-sol") as host:
+        await say(host, listener=heard)
+
+    [result] = model.requests[-1].results
+    assert (heard.asked, heard.left) == ([("note", {"text": "from a script"})], [])
+    assert "noted" in result and "still here" in result and "private" not in result
+
+
 @pytest.mark.parametrize(("extensions", "guest"), [(False, False), (True, False), (True, True)])
 async def test_the_users_extensions_run_only_when_turned_on_for_the_owner(
     confined, model, tmp_path, extensions, guest

@@ -82,6 +82,21 @@ async def test_cancelling_ends_the_whole_tree(run, tmp_path):
     assert os.listdir(tmp_path / "project") == ["began"]
 
 
+async def test_one_commands_end_leaves_anothers_guard_on_git_in_place(confined, tmp_path):
+    confinement = confined(tmp_path / "my 店")
+    folder = confinement.folder
+    script = "touch began; until test -e go; do sleep 0.02; done; mkdir -p .git/hooks"
+    lasting = asyncio.create_task(run_command(script, confinement, timeout=60))
+    await eventually((folder / "began").exists)
+
+    assert (await run_command("true", confinement, timeout=60)).passed
+    assert (await run_command("sleep 600", confinement, timeout=0.3)).timed_out
+    (folder / "go").touch()
+
+    assert "Read-only file system" in (await lasting).output
+    assert sorted(os.listdir(folder)) == ["began", "go"]
+
+
 async def test_longwatchs_secrets_reach_no_command(run, monkeypatch):
     for name in ("LONGWATCH_LARK_APP_SECRET", "LONGWATCH_DATABASE_URL", "PGPASSWORD"):
         monkeypatch.setenv(name, "private")

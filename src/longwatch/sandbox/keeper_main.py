@@ -50,9 +50,22 @@ if sys.platform == "linux":
         """The live processes of one keeper, itself included."""
         return {pid for pid in _pids() if _has_mark(pid, mark) and _status(pid)[0]}
 
-    def _end_descendants(mark: int) -> None:
+    def mount_points() -> set[str]:
+        """Those of every process that we can see, and so of every live sandbox."""
+        fields = set()
+        for pid in _pids():
+            try:
+                with open(f"/proc/{pid}/mountinfo", "rb") as file:
+                    fields |= {line.split(b" ", 5)[4] for line in file}
+            except OSError:
+                continue
+        return {os.fsdecode(field.decode("unicode_escape").encode("latin-1")) for field in fields}
+
+    def _kill_descendants(child: int, mark: int) -> None:
+        kill(marked(mark) - {os.getpid()} | {-child})
+
+    def _reap_descendants() -> None:
         keeper = os.getpid()
-        kill(marked(mark) - {keeper})
         try:
             # Orphans become our children, so this also finds those that shed the mark.
             while os.waitpid(-1, os.WNOHANG)[0] or _end_children(keeper):
@@ -77,8 +90,14 @@ else:
         processes = psutil.process_iter(["environ"])
         return {p.pid for p in processes if (p.info["environ"] or {}).get(_MARK_VARIABLE) == str(mark)}
 
-    def _end_descendants(mark: int) -> None:
-        """Orphans can't be adopted here. The runner ends those that left the command's group."""
+    def mount_points() -> set[str]:
+        return set()
+
+    def _kill_descendants(child: int, mark: int) -> None:
+        kill({-child})  # the runner ends those that left the command's group
+
+    def _reap_descendants() -> None:
+        """Orphans can't be adopted here."""
 
 
 def kill(pids: set[int]) -> set[int]:
@@ -105,13 +124,14 @@ def _keep(lifeline: int, mark: int, command: list[str]) -> int:
 
     def watch_lifeline() -> None:
         os.read(lifeline, 1)
-        kill({-child, child})
+        kill({child})
+        _kill_descendants(child, mark)
 
     _thread.start_new_thread(watch_lifeline, ())
     while (ended := os.wait())[0] != child:
         pass
-    kill({-child})
-    _end_descendants(mark)
+    _kill_descendants(child, mark)
+    _reap_descendants()
     code = os.waitstatus_to_exitcode(ended[1])
     return code if code >= 0 else 128 - code
 

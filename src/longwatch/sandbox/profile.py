@@ -1,6 +1,7 @@
 """A confinement as a Codex permission profile. Agents and checks run under the same one."""
 
 import json
+import os
 import re
 import stat
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,6 +14,7 @@ from codex_cli_bin import bundled_codex_path
 from longwatch.errors import Forbidden
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.environment import child_environment, trusted_path
+from longwatch.sandbox.keeper_main import mount_points
 from longwatch.sandbox.paths import PROTECTED, Access, file_rules, hidden_paths, inside, writable_paths
 
 PROFILE = "longwatch"
@@ -61,10 +63,20 @@ def config_flags(config: Mapping[str, Any]) -> list[str]:
 def remove_mount_points(confinement: Confinement) -> None:
     """Codex guards a missing `.git` by mounting over an empty folder. A killed sandbox leaves that behind."""
     writable = writable_paths(confinement)
-    for root in (*writable, *_pins(hidden_paths(confinement), writable)):
-        for name in PROTECTED:
-            with suppress(OSError):
-                (root / name).rmdir()
+    roots = (*writable, *_pins(hidden_paths(confinement), writable))
+    if empty := [root / name for root in roots for name in PROTECTED if _is_empty(root / name)]:
+        in_use = mount_points()  # removing one would lift another sandbox's guard
+        for path in empty:
+            if str(path) not in in_use:
+                with suppress(OSError):
+                    path.rmdir()
+
+
+def _is_empty(folder: Path) -> bool:
+    try:
+        return not os.listdir(folder)
+    except OSError:
+        return False
 
 
 def _entry(path: Path, access: Access, confinement: Confinement) -> tuple[str, object]:

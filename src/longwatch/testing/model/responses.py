@@ -38,6 +38,8 @@ def stream(step: Say | Native, model: str) -> Iterator[tuple[bytes, bool]]:
         for piece in pieces(step):
             yield event("response.output_text.delta", item_id=item_id, delta=piece), True
         item["content"] = [{"type": "output_text", "text": step.text}]
+    elif isinstance(step.arguments, str):
+        item = {"type": "custom_tool_call", "call_id": item_id, "name": step.name, "input": step.arguments}
     else:
         arguments = json.dumps(step.arguments)
         item = {"type": "function_call", "call_id": item_id, "name": step.name, "arguments": arguments}

@@ -90,7 +90,7 @@ class Native(Struct, frozen=True):
     """Call any tool by the host's own name for it."""
 
     name: str
-    arguments: dict[str, Any]
+    arguments: dict[str, Any] | str  # text, for those of Codex's tools that take no JSON
     usage: Tokens = Tokens()
 
 
