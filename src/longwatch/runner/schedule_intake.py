@@ -1,0 +1,45 @@
+"""Turning a schedule that was asked for, at any door, into what is stored."""
+
+import os
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from longwatch.core import workspaces
+from longwatch.core.schedules import ScheduleSpec
+from longwatch.home import Home
+from longwatch.runner.intake import GoalRequest, goal_spec
+from longwatch.settings import Settings
+from longwatch.store.transaction import Transaction
+
+
+class ScheduleRequest(GoalRequest, frozen=True, kw_only=True):
+    cron: str | None = None
+    zone: str | None = None
+    every: float | None = None
+    when: str | None = None
+    skip_missed: bool = False
+
+
+def schedule_spec(tx: Transaction, home: Home, settings: Settings, request: ScheduleRequest) -> ScheduleSpec:
+    """Each run gets a worktree. Only a folder without git, which can have none, is worked in place."""
+    goal = goal_spec(tx, home, settings, replace(request, worktree=not request.manual))
+    here = workspaces.folder_on(tx, goal.workspace, home.machine)
+    folder = goal.dir or (here.dir if here else None)
+    if folder and not any((above / ".git").exists() for above in (Path(folder), *Path(folder).parents)):
+        goal = goal_spec(tx, home, settings, request)
+    return ScheduleSpec(
+        goal=goal,
+        cron=request.cron,
+        zone=_local_zone() if request.zone is None else request.zone,
+        every=request.every,
+        when=request.when,
+        skip_missed=request.skip_missed,
+    )
+
+
+def _local_zone() -> str:
+    name = os.environ.get("TZ", "").lstrip(":") or "/etc/localtime"
+    if name.startswith("/"):
+        return os.path.realpath(name).partition("/zoneinfo/")[2] or "UTC"
+    return name
