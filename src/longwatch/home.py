@@ -31,7 +31,8 @@ class Home:
         return self._work_folder("scratch", owner)
 
     def attachments(self, conversation: str) -> Path:
-        return self._work_folder("attachments", conversation)
+        """Inside its scratch folder, where the sandbox can show it, read-only, to that conversation alone."""
+        return self._work_folder("scratch", conversation, "attachments")
 
     def worktrees(self) -> Path:
         return self._work_folder("worktrees")

@@ -55,6 +55,8 @@ class Exchange:
                 await self._cut.wait()
         finally:
             await to_the_end(self._finish(answer))
+        if not self.closed:
+            await self.end_commands()
 
     def cut(self, cause: LongwatchError | None = None) -> None:
         """End the turn now, from our side."""
