@@ -20,6 +20,7 @@ Kind = Literal[
     "dropped",
     "undelivered",
     "channel",
+    "schedule",
     "finished",
 ]
 
@@ -85,7 +86,7 @@ def dismiss(tx: Transaction, actor: Actor, id: str) -> Attention:
     item = tx.first(Attention, "id = ?", id)
     if item is None:
         raise NotFound("not_found", "there is no such item; see `longwatch status`")
-    if item.kind not in ("undelivered", "channel"):
+    if item.kind not in ("undelivered", "channel", "schedule"):
         raise Conflict("still_needed", f"work waits on {item.subject}; answer it, or cancel that work")
     clear(tx, item.kind, item.subject)
     return item
