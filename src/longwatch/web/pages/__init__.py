@@ -1,0 +1,14 @@
+"""The pages. They read through core, and their forms call `/api`, so they hold no rule."""
+
+from litestar import Router
+
+from longwatch.errors import LongwatchError
+from longwatch.web.pages import assets, conversations, goals, service
+from longwatch.web.pages.rendering import refused
+
+router = Router(
+    "/",
+    route_handlers=[assets.asset, *service.handlers, *goals.handlers, *conversations.handlers],
+    exception_handlers={LongwatchError: refused},
+    include_in_schema=False,
+)

@@ -1,0 +1,73 @@
+"""Conversations from every door, and single turns."""
+
+from litestar import Response, get
+
+from longwatch.core import approvals, conversations, overview, turns
+from longwatch.core.lookup import PAGE
+from longwatch.core.lookup import get as find
+from longwatch.core.model import Conversation, Turn, TurnState
+from longwatch.core.transcripts import read_transcript
+from longwatch.store.transaction import Transaction
+from longwatch.web.api.routes import Id, Offset
+from longwatch.web.caller import AnyRequest, Calling
+from longwatch.web.pages import places
+from longwatch.web.pages.rendering import Html, Values, page
+
+_TURNS = 20
+_EVENTS = 3000
+
+
+@get("/conversations")
+async def conversation_list(request: AnyRequest, caller: Calling, offset: Offset = 0) -> Html:
+    def read(tx: Transaction) -> Values:
+        found, busy = conversations.list_conversations(tx, PAGE, offset), overview.busy_conversations(tx)
+        return {"found": found, "busy": busy, "offset": offset, **places.choices(tx, caller.context)}
+
+    return await page(request, caller, "conversations", read)
+
+
+@get("/conversations/{id:str}")
+async def conversation(request: AnyRequest, caller: Calling, id: Id, offset: Offset = 0) -> Html:
+    def read(tx: Transaction) -> Values:
+        chat = find(tx, Conversation, id)
+        found, running = turns.list_turns(tx, chat.id, _TURNS, offset), conversations.running(tx, chat.id)
+        shown = found.items[::-1]
+        if running and not offset and running not in shown:  # a long queue must not hide what is at work
+            shown.insert(0, running)
+        # A turn that was cut short has no answer, so what it had said stands in for one.
+        unanswered = [turn for turn in shown if turn.started and turn.state is not TurnState.COMPLETED]
+        return {
+            "chat": chat,
+            "turns": shown,
+            "earlier": offset + _TURNS if offset + _TURNS < found.total else None,
+            "offset": offset,
+            "running": running,
+            "transcripts": {
+                turn.id: read_transcript(tx, turn.id, 200 if turn.ended else _EVENTS) for turn in unanswered
+            },
+            "approvals": approvals.list_pending(tx, running.id) if running else [],
+        }
+
+    return await page(request, caller, "conversation", read)
+
+
+@get("/turns/{id:str}")
+async def turn_page(request: AnyRequest, caller: Calling, id: Id, before: Offset = 0) -> Html:
+    def read(tx: Transaction) -> Values:
+        turn = find(tx, Turn, id)
+        return {
+            "turn": turn,
+            "titles": overview.titles(tx, (turn.goal, turn.todo, turn.conversation)),
+            "transcript": read_transcript(tx, turn.id, _EVENTS, before),
+            "approvals": approvals.list_pending(tx, turn.id),
+        }
+
+    return await page(request, caller, "turn", read)
+
+
+@get("/turns/{id:str}/text")
+async def answer_text(caller: Calling, id: Id) -> Response[str]:
+    return Response((await caller.read(find, Turn, id)).text, media_type="text/plain")
+
+
+handlers = [conversation_list, conversation, turn_page, answer_text]

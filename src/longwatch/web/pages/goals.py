@@ -1,0 +1,183 @@
+"""The list of goals, and the pages of one goal."""
+
+import asyncio
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Annotated
+
+from litestar import get
+from litestar.params import QueryParameter
+
+from longwatch.core import evidence, goals, notes, overview, status, todos, transcripts
+from longwatch.core.lookup import PAGE
+from longwatch.core.lookup import get as find
+from longwatch.core.model import Budget, Evidence, Goal, GoalState, TodoState
+from longwatch.errors import LongwatchError
+from longwatch.runner import changes
+from longwatch.store.transaction import Transaction
+from longwatch.web.api.routes import Id, Offset
+from longwatch.web.caller import AnyRequest, Caller, Calling
+from longwatch.web.pages import places
+from longwatch.web.pages.charts import Amount, bar_chart
+from longwatch.web.pages.graph import lay_out
+from longwatch.web.pages.patches import split_patch
+from longwatch.web.pages.rendering import Html, Values, page
+
+_LONGEST_PATCH = 300_000
+
+
+@get("/goals")
+async def goal_list(
+    request: AnyRequest,
+    caller: Calling,
+    only: Annotated[GoalState | None, QueryParameter(name="state")] = None,
+    offset: Offset = 0,
+) -> Html:
+    def read(tx: Transaction) -> Values:
+        return {"found": goals.list_goals(tx, only, PAGE, offset), "only": only, "offset": offset}
+
+    return await page(request, caller, "goals", read)
+
+
+@get("/goals/new")
+async def new_goal(request: AnyRequest, caller: Calling) -> Html:
+    return await page(
+        request, caller, "goal/new", lambda tx: places.choices(tx, caller.context) | {"budget": Budget()}
+    )
+
+
+@get("/goals/{id:str}")
+async def board(request: AnyRequest, caller: Calling, id: Id) -> Html:
+    def read(tx: Transaction, goal: Goal) -> Values:
+        running = [each for each in status.status(tx, 0).running if each.goal == goal.id]
+        needs = overview.needs_of(tx, goal.id, 12)
+        return {
+            "needs": needs,
+            "running": running,
+            "steps": {each.turn: transcripts.last_step(tx, each.turn) for each in running},
+            "why": None if running or needs or goal.ended else status.why_waiting(tx, goal),
+            "board": overview.board(tx, goal, 8),
+            "graph": lay_out(overview.plan(tx, goal, 60)),
+            "proofs": overview.proofs(tx, goal),
+            "notes": notes.list_notes(tx, goal.id, 5),
+        }
+
+    return await _tab(request, caller, id, "board", read)
+
+
+@get("/goals/{id:str}/todos")
+async def todo_list(
+    request: AnyRequest,
+    caller: Calling,
+    id: Id,
+    only: Annotated[TodoState | None, QueryParameter(name="state")] = None,
+    offset: Offset = 0,
+) -> Html:
+    def read(tx: Transaction, goal: Goal) -> Values:
+        found = todos.list_todos(tx, goal.id, only, PAGE, offset)
+        return {"found": found, "cards": overview.cards(tx, found.items), "only": only, "offset": offset}
+
+    return await _tab(request, caller, id, "todos", read)
+
+
+@get("/goals/{id:str}/timeline")
+async def timeline(request: AnyRequest, caller: Calling, id: Id, before: Offset = 0) -> Html:
+    def read(tx: Transaction, goal: Goal) -> Values:
+        events = overview.milestones(tx, goal.id, before, PAGE + 1)
+        titles = overview.titles(tx, (event.todo for event in events))
+        return {"events": events[:PAGE], "more": len(events) > PAGE, "titles": titles}
+
+    return await _tab(request, caller, id, "timeline", read)
+
+
+@get("/goals/{id:str}/checks")
+async def checks(request: AnyRequest, caller: Calling, id: Id, offset: Offset = 0) -> Html:
+    def read(tx: Transaction, goal: Goal) -> Values:
+        return {"found": evidence.list_evidence(tx, goal.id, 20, offset), "offset": offset}
+
+    return await _tab(request, caller, id, "checks", read)
+
+
+@get("/goals/{id:str}/diff")
+async def diff(request: AnyRequest, caller: Calling, id: Id) -> Html:
+    home, store = caller.context.home, caller.context.store
+    try:
+        patch, problem = await asyncio.to_thread(changes.goal_diff, home, store, id, _LONGEST_PATCH), None
+    except LongwatchError as error:
+        patch, problem = "", error.message
+
+    def read(tx: Transaction, goal: Goal) -> Values:
+        return {"files": split_patch(patch), "cut": len(patch.encode()) > _LONGEST_PATCH, "problem": problem}
+
+    return await _tab(request, caller, id, "diff", read)
+
+
+@get("/goals/{id:str}/spending")
+async def goal_spending(request: AnyRequest, caller: Calling, id: Id) -> Html:
+    def read(tx: Transaction, goal: Goal) -> Values:
+        charges = overview.charges(tx, goal.id, 60)
+        tokens = [charge.tokens for charge in charges]
+        bases = accumulate(tokens, initial=max(goal.spent.tokens - sum(tokens), 0))
+        amounts = [Amount(each.turn, each.tokens, base) for each, base in zip(charges, bases, strict=False)]
+        titles = overview.titles(tx, (charge.todo for charge in charges))
+        return {"charges": charges, "titles": titles, "chart": bar_chart(amounts, goal.budget.tokens)}
+
+    return await _tab(request, caller, id, "spending", read)
+
+
+@get("/goals/{id:str}/notes")
+async def note_list(request: AnyRequest, caller: Calling, id: Id, offset: Offset = 0) -> Html:
+    def read(tx: Transaction, goal: Goal) -> Values:
+        return {"found": notes.list_notes(tx, goal.id, PAGE, offset), "offset": offset}
+
+    return await _tab(request, caller, id, "notes", read)
+
+
+@get("/goals/{id:str}/edit")
+async def edit(request: AnyRequest, caller: Calling, id: Id) -> Html:
+    return await _tab(request, caller, id, "edit", lambda tx, goal: {})
+
+
+@get("/todos/{id:str}")
+async def todo(request: AnyRequest, caller: Calling, id: Id) -> Html:
+    def read(tx: Transaction) -> Values:
+        detail = todos.show_todo(tx, id)
+        titles = overview.titles(tx, detail.after[:PAGE])
+        return {"detail": detail, "goal": find(tx, Goal, detail.todo.goal), "titles": titles}
+
+    return await page(request, caller, "goal/todo", read)
+
+
+@get("/evidence/{id:str}")
+async def one_check(request: AnyRequest, caller: Calling, id: Id) -> Html:
+    def read(tx: Transaction) -> Values:
+        found = find(tx, Evidence, id)
+        return {"evidence": found, "goal": find(tx, Goal, found.goal)}
+
+    return await page(request, caller, "goal/evidence", read)
+
+
+async def _tab(
+    request: AnyRequest, caller: Caller, id: str, tab: str, read: Callable[[Transaction, Goal], Values]
+) -> Html:
+    def read_goal(tx: Transaction) -> Values:
+        goal = find(tx, Goal, id)
+        return {"goal": goal, **read(tx, goal)}
+
+    return await page(request, caller, f"goal/{tab}", read_goal)
+
+
+handlers = [
+    goal_list,
+    new_goal,
+    board,
+    todo_list,
+    timeline,
+    checks,
+    diff,
+    goal_spending,
+    note_list,
+    edit,
+    todo,
+    one_check,
+]

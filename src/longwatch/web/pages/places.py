@@ -1,0 +1,14 @@
+"""What a form offers when it asks where to work, and with which host."""
+
+from longwatch.core import overview, workspaces
+from longwatch.runner.context import Context
+from longwatch.store.transaction import Transaction
+from longwatch.web.pages.rendering import Values
+
+
+def choices(tx: Transaction, context: Context) -> Values:
+    named = [workspace.name for workspace in workspaces.list_workspaces(tx).items]
+    return {
+        "places": [*named, *overview.recent_folders(tx, context.home.machine)],
+        "hosts": ["codex", "claude", *(f"acp:{name}" for name in context.settings.acp)],
+    }

@@ -1,0 +1,80 @@
+"""From a request to a page: who reads it, in which language, and on which thread it is made."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from litestar import Response
+from msgspec import Struct
+
+from longwatch.core import attention, outbox
+from longwatch.errors import LongwatchError
+from longwatch.runner.context import Context
+from longwatch.store.transaction import Transaction, last_event
+from longwatch.web.caller import AnyRequest, Caller
+from longwatch.web.errors import status_of
+
+Html = Response[str]
+Values = dict[str, Any]
+
+# Pages have threads of their own, so that however many are open no turn waits behind them.
+_threads = ThreadPoolExecutor(2, "page")
+_under_way: dict[object, "asyncio.Future[str]"] = {}
+
+
+class Reader(Struct, frozen=True):
+    language: str
+    theme: str
+    path: str
+
+
+async def page(
+    request: AnyRequest, caller: Caller, template: str, read: Callable[[Transaction], Values]
+) -> Html:
+    """An event sends every open copy of a page here at the same moment, and they share one rendering."""
+    context = caller.context
+    reader = _reader(request, context.settings.language)
+    key = (id(context), context.feed.last, str(request.url), reader)
+    if key not in _under_way:
+        loop = asyncio.get_running_loop()
+        _under_way[key] = loop.run_in_executor(_threads, _make, context, reader, template, read)
+        _under_way[key].add_done_callback(lambda _: _under_way.pop(key))
+    return _html(await asyncio.shield(_under_way[key]))
+
+
+def refused(request: AnyRequest, error: LongwatchError) -> Html:
+    return _html(_fill(_reader(request), "refused", {"message": error.message}), status_of(error))
+
+
+def _make(context: Context, reader: Reader, template: str, read: Callable[[Transaction], Values]) -> str:
+    with context.store.transaction(write=False) as tx:
+        frame = {
+            "after": last_event(tx),
+            "now": tx.now,
+            "scripted": (context.home.state / "scripted").exists(),
+            "needed": attention.list_attention(tx, 0).total,
+            "undelivered": outbox.list_undelivered(tx, 0).total,
+        }
+        values = frame | read(tx)
+    return _fill(reader, template, values)
+
+
+def _fill(reader: Reader, template: str, values: Values) -> str:
+    from longwatch.web.pages.templating import environment  # a service that nobody looks at needs no Jinja
+
+    return environment(reader.language).get_template(f"{template}.html").render(values, reader=reader)
+
+
+def _html(text: str, status: int = 200) -> Html:
+    return Response(text, media_type="text/html", status_code=status)
+
+
+def _reader(request: AnyRequest, setting: str | None = None) -> Reader:
+    """The switch on the page beats the setting, which beats the browser's own preference."""
+    preferred = re.findall(r"(?:^|,) *([a-z]+)", request.headers.get("accept-language", "").lower())
+    wishes = [request.cookies.get("longwatch_language"), setting, *preferred]
+    language = next((wish for wish in wishes if wish in ("en", "zh")), "en")
+    theme = request.cookies.get("longwatch_theme")
+    return Reader(language, theme if theme in ("light", "dark") else "auto", request.url.path)

@@ -1,0 +1,112 @@
+"""The pages about the service as a whole."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+from litestar import get
+from litestar.params import QueryParameter
+
+from longwatch.core import (
+    attention,
+    bindings,
+    outbox,
+    overview,
+    runners,
+    spending,
+    status,
+    transcripts,
+    workspaces,
+)
+from longwatch.core.lookup import PAGE
+from longwatch.core.lookup import get as find
+from longwatch.core.outbox import Reply
+from longwatch.core.spending import Total
+from longwatch.store.transaction import Transaction
+from longwatch.web.api.routes import Id, Offset
+from longwatch.web.caller import AnyRequest, Calling
+from longwatch.web.pages import places
+from longwatch.web.pages.charts import Amount, bar_chart
+from longwatch.web.pages.rendering import Html, Values, page
+
+
+@get("/")
+async def home(request: AnyRequest, caller: Calling) -> Html:
+    def read(tx: Transaction) -> Values:
+        now = status.status(tx, 12)
+        return {
+            "status": now,
+            "needs": overview.needs(tx, now.attention.items),
+            "titles": overview.titles(tx, (item.goal for item in (*now.attention.items, *now.running))),
+            "steps": {running.turn: transcripts.last_step(tx, running.turn) for running in now.running},
+            "done": overview.recently_done(tx, 5),
+            "today": _days(tx, 1)[0],
+        }
+
+    return await page(request, caller, "home", read)
+
+
+@get("/attention")
+async def attention_page(request: AnyRequest, caller: Calling, offset: Offset = 0) -> Html:
+    def read(tx: Transaction) -> Values:
+        found = attention.list_attention(tx, PAGE, offset)
+        titles = overview.titles(tx, (item.goal for item in found.items))
+        return {"found": found, "needs": overview.needs(tx, found.items), "titles": titles, "offset": offset}
+
+    return await page(request, caller, "attention", read)
+
+
+@get("/spending")
+async def spending_page(
+    request: AnyRequest, caller: Calling, days: Annotated[int, QueryParameter(ge=1, le=366)] = 30
+) -> Html:
+    def read(tx: Transaction) -> Values:
+        daily, subjects = _days(tx, days), spending.totals(tx, "subject", days, 20)
+        return {
+            "days": daily,
+            "chart": bar_chart([Amount(day.name[5:], day.tokens) for day in daily]),
+            "subjects": subjects,
+            "titles": overview.titles(tx, (total.name for total in subjects)),
+            "models": spending.totals(tx, "model", days, 20),
+            "cap": caller.context.settings.daily_tokens,
+        }
+
+    return await page(request, caller, "spending", read)
+
+
+@get("/workspaces")
+async def workspaces_page(request: AnyRequest, caller: Calling, offset: Offset = 0) -> Html:
+    def read(tx: Transaction) -> Values:
+        return {
+            "found": workspaces.list_workspaces(tx, PAGE, offset),
+            "offset": offset,
+            "apps": bindings.describe_apps(tx),
+            "bindings": bindings.list_bindings(tx, 200).items,
+            "runners": runners.list_runners(tx),
+            **places.choices(tx, caller.context),
+        }
+
+    return await page(request, caller, "workspaces", read)
+
+
+@get("/replies")
+async def replies(request: AnyRequest, caller: Calling, offset: Offset = 0) -> Html:
+    def read(tx: Transaction) -> Values:
+        return {"found": outbox.list_undelivered(tx, PAGE, offset), "offset": offset}
+
+    return await page(request, caller, "replies", read)
+
+
+@get("/replies/{id:str}")
+async def reply(request: AnyRequest, caller: Calling, id: Id) -> Html:
+    return await page(request, caller, "reply", lambda tx: {"reply": find(tx, Reply, id)})
+
+
+def _days(tx: Transaction, count: int) -> list[Total]:
+    """Every one of the last days, with those on which nothing was spent."""
+    today = datetime.fromtimestamp(tx.now, UTC).date()
+    spent = {total.name: total for total in spending.totals(tx, "day", count)}
+    names = (str(today - timedelta(back)) for back in reversed(range(count)))
+    return [spent.get(name, Total(name, 0, 0, 0)) for name in names]
+
+
+handlers = [home, attention_page, spending_page, workspaces_page, replies, reply]

@@ -1,0 +1,162 @@
+// Forms call the API: `action` is the address, `data-method` the method if it is not POST, and a field's
+// `data-as` says what its text stands for.
+
+import { refresh, toEnd } from "./live.js";
+
+const words = document.body.dataset;
+
+const READERS = {
+  lines: (text) => text.split("\n").map((line) => line.trim()).filter(Boolean),
+  ids: (text) => text.split(/[\s,，]+/).filter(Boolean),
+  number: Number,
+  hours: (text) => Number(text) * 3600,
+};
+
+const isOff = (field) => field.disabled || field.form.elements[field.closest("[data-unless]")?.dataset.unless]?.checked;
+
+// An edit sends only what was changed, so that it can't undo a change that was made elsewhere meanwhile.
+function fieldsOf(form, button) {
+  const body = {};
+  const editing = form.dataset.method === "PATCH";
+  for (const field of form.elements) {
+    const { name, type, value, dataset } = field;
+    if (!name || type === "file" || isOff(field) || (type === "submit" && field !== button)) continue;
+    if (dataset.as === "flag") {
+      if (field.checked || field === button) body[name] = true; // left out, it has its stored default
+    } else if (type === "checkbox") {
+      if (!editing || field.checked !== field.defaultChecked) body[name] = field.checked;
+    } else if (dataset.as === "place") {
+      if (value.trim()) body[/^[~/.]/.test(value.trim()) ? "dir" : "workspace"] = value.trim();
+    } else if (editing ? value !== field.defaultValue : value) {
+      body[name] = READERS[dataset.as]?.(value) ?? value;
+    }
+  }
+  return body;
+}
+
+// A call that got no answer keeps its key, so that pressing again can't do the same thing twice.
+const unanswered = new Map();
+
+async function call(address, body, method = "POST") {
+  const options = { method, body, headers: {} };
+  const attempt = `${method} ${address} ${JSON.stringify(body)}`;
+  if (!(body instanceof File)) {
+    if (!unanswered.has(attempt)) unanswered.set(attempt, crypto.getRandomValues(new Uint32Array(4)).join("-"));
+    options.headers = { "Content-Type": "application/json", "Idempotency-Key": unanswered.get(attempt) };
+    options.body = Object.keys(body).length || method === "PATCH" ? JSON.stringify(body) : undefined;
+  }
+  let response, answer;
+  try {
+    response = await fetch(address, options);
+    answer = await response.json();
+  } catch {
+    throw new Error(words.unreachable);
+  }
+  unanswered.delete(attempt);
+  if (!response.ok) throw new Error(answer.error.message);
+  return answer;
+}
+
+// A message may need a conversation first, and its files uploaded.
+async function sendMessage(form, { text = "", steer, ...place }) {
+  const files = form.elements.files.files;
+  if (!text.trim() && !files.length) throw new Error(words.empty);
+  const id = form.dataset.conversation ?? (await call("/api/conversations", place)).id;
+  const attachments = [];
+  for (const file of files) {
+    attachments.push((await call(`/api/conversations/${id}/attachments?name=${encodeURIComponent(file.name)}`, file)).id);
+  }
+  await call(`/api/conversations/${id}/messages`, { text, attachments, steer });
+  return { id };
+}
+
+// What was typed while the call was under way is the start of the next message.
+function clear(form, sent) {
+  const later = sent.map(([field, text]) => [field, field.value.startsWith(text) ? field.value.slice(text.length) : field.value]);
+  form.reset();
+  for (const [field, text] of later) if (text) field.value = text;
+  showFiles(form);
+}
+
+document.addEventListener("submit", async (event) => {
+  const { target: form, submitter: button } = event;
+  event.preventDefault();
+  if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
+  const feedback = form.querySelector(".feedback") ?? document.getElementById("feedback");
+  const sent = [...form.querySelectorAll("textarea")].map((field) => [field, field.value]);
+  const body = fieldsOf(form, button);
+  form.ariaBusy = "true";
+  tell(feedback, "");
+  try {
+    const address = form.getAttribute("action");
+    const answer = await (address ? call(address, body, form.dataset.method) : sendMessage(form, body));
+    if (form.dataset.then) return location.assign(form.dataset.then.replace("{id}", answer.id));
+    clear(form, sent);
+    tell(document.getElementById("feedback"), form.dataset.done ?? "", true);
+    if (form.dataset.conversation) toEnd();
+    refresh();
+  } catch (error) {
+    tell(feedback.isConnected ? feedback : document.getElementById("feedback"), error.message);
+  } finally {
+    form.ariaBusy = null;
+  }
+});
+
+function tell(feedback, text, good = false) {
+  feedback.textContent = text;
+  feedback.classList.toggle("good", good);
+}
+
+function showFiles(form) {
+  const list = form.querySelector(".chosen");
+  if (list) list.textContent = [...form.elements.files.files].map((file) => file.name).join(", ");
+}
+
+function attach(event, files) {
+  const input = event.target.closest?.("form")?.elements.files;
+  if (!input || !files.length) return;
+  event.preventDefault();
+  const all = new DataTransfer();
+  for (const file of [...input.files, ...files]) all.items.add(file);
+  input.files = all.files;
+  showFiles(input.form);
+}
+
+document.addEventListener("paste", (event) => event.clipboardData.getData("text") || attach(event, event.clipboardData.files));
+document.addEventListener("drop", (event) => attach(event, event.dataTransfer.files));
+
+document.addEventListener("change", ({ target }) => target.type === "file" && showFiles(target.form));
+
+document.addEventListener("click", ({ target }) => {
+  const { preference, value } = target.closest("[data-preference]")?.dataset ?? {};
+  if (preference) {
+    document.cookie = `longwatch_${preference}=${value}; path=/; max-age=31536000; samesite=lax`;
+    if (preference === "language") return location.reload();
+    document.documentElement.dataset.theme = value;
+  }
+  if (target.id === "feedback") tell(target, "");
+  if (target.matches("#draft button")) {
+    target.parentNode.hidden = true;
+    target.parentNode.querySelector("textarea").value = "";
+  }
+});
+
+document.addEventListener("keydown", (event) => {
+  const { target, key } = event;
+  // Safari ends a composition before it reports the Enter that ended it; only the key code tells.
+  if (event.isComposing || event.keyCode === 229) return;
+  const modified = event.ctrlKey || event.metaKey;
+  if (target.matches("textarea, input, select")) {
+    const sends = "sends" in target.dataset && !event.shiftKey && matchMedia("(hover: hover)").matches;
+    if (key === "Escape") target.blur();
+    if (key !== "Enter" || !(modified || sends)) return;
+    event.preventDefault();
+    target.form?.requestSubmit();
+  } else if (!modified && !event.altKey) {
+    const wanted = document.querySelector(`[data-key="${CSS.escape(key)}"]`);
+    if (!wanted) return;
+    event.preventDefault();
+    if (wanted.matches("textarea")) wanted.focus();
+    else wanted.click();
+  }
+});

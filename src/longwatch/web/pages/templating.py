@@ -1,0 +1,91 @@
+"""The templates, and the words and filters that they use. Everything is escaped unless it is `Markup`."""
+
+import re
+import tomllib
+from datetime import UTC, datetime
+from functools import cache, partial
+from pathlib import Path, PurePath
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from longwatch.text import clip, format_duration, one_line, printable
+from longwatch.web.pages import assets
+from longwatch.workspace.attachments import is_image
+
+_CHINESE_UNITS = str.maketrans({"d": " 天", "h": " 小时", "m": " 分", "s": " 秒"})
+
+
+@cache
+def environment(language: str) -> Environment:
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.globals.update(_=partial(_say, phrases(language)), static=assets.folder())
+    templates.filters.update(
+        amount=amount,
+        clip=clip,
+        coded=_coded,
+        duration=partial(_duration, language),
+        filename=lambda path: PurePath(path).name,
+        grouped="{:,}".format,
+        line=one_line,
+        markdown=_markdown,
+        printable=printable,
+        time=_time,
+        visible=_visible,
+    )
+    templates.tests.update(image=is_image)
+    return templates
+
+
+def phrases(language: str) -> dict[str, str]:
+    """By their English wording."""
+    return {} if language == "en" else tomllib.loads(Path(__file__).with_name("zh.toml").read_text("utf-8"))
+
+
+def amount(count: int) -> str:
+    """Three figures at most: 950, 12.4k, 5M."""
+    rounded = float(f"{count:.3g}")
+    size, unit = next(
+        pair for pair in ((1e9, "B"), (1e6, "M"), (1e3, "k"), (1, "")) if max(rounded, 1) >= pair[0]
+    )
+    return f"{rounded / size:g}{unit}"
+
+
+def _say(known: dict[str, str], phrase: str, **values: object) -> str:
+    said = known.get(phrase, phrase)
+    return _coded(said).format(**values) if values else said
+
+
+def _coded(text: str) -> Markup:
+    """The service's own messages put commands between backticks."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text)))
+
+
+def _visible(command: str) -> str:
+    """What the owner approves must read as it will run, so characters that hide or reorder are spelt out."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in command)
+
+
+def _duration(language: str, seconds: float) -> str:
+    text = format_duration(seconds) if seconds else "0s"
+    return text.translate(_CHINESE_UNITS) if language == "zh" else text
+
+
+def _time(moment: float, kind: str = "ago") -> Markup:
+    """The script rewrites it for the reader's zone: as `ago`, `clock` or `elapsed`."""
+    utc = datetime.fromtimestamp(min(moment, 2**37), UTC)
+    stamp = utc.isoformat(timespec="milliseconds")
+    return Markup('<time class="{}" datetime="{}">{:%Y-%m-%d %H:%M} UTC</time>').format(kind, stamp, utc)
+
+
+def _markdown(text: str) -> Markup:
+    from longwatch.web.pages.prose import markdown  # most pages show no answer
+
+    return markdown(text)
