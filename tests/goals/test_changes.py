@@ -5,7 +5,7 @@ import threading
 
 from longwatch.testing.model import Call, Hold, Shell
 from tests.support.goals import CHECK, FIX, fixing, prompts, steps, todo_of
-from tests.support.repositories import git
+from tests.support.repositories import commit, git
 from tests.support.waiting import wait_until
 
 FINISH = Call("finish", summary="done")
@@ -32,10 +32,10 @@ def test_undo_reverts_only_the_turns_changes_and_can_itself_be_undone(cli, shop,
     assert (shop / "新文件.txt").exists()
 
 
-def add_parallel(cli, shop, check, titles):
-    goal = cli.json("goal", "add", "build it", "--dir", shop, "--check", check, "--workers", len(titles))[
-        "id"
-    ]
+def add_parallel(cli, shop, check, titles, *options):
+    goal = cli.json(
+        "goal", "add", "build it", "--dir", shop, "--check", check, "--workers", len(titles), *options
+    )["id"]
     cli("todo", "import", goal, "-", input="".join(f"- [ ] {title}\n" for title in titles))
     return goal
 
@@ -122,3 +122,14 @@ def test_a_worktree_that_vanishes_fails_the_turn_with_the_reason_and_is_made_aga
     done = cli.json("run", "--goal", "g1")
     assert git(shop, "show", f"{done['branch']}:app.txt") == "fixed"
     assert (shop / "app.txt").read_text() == "broken\n"
+
+
+def test_a_worktrees_commits_satisfy_a_project_that_requires_a_sign_off(cli, shop, model):
+    commit(shop, {"longwatch.toml": "[scan]\nsign_off = true\n"})
+    goal = add_parallel(cli, shop, "test -f a", "ab", "--premerge")
+    model.script = lambda r: steps(Shell(f"touch {todo_of(r)}"), FINISH)(r)
+
+    done = cli.json("run", "--goal", goal)
+
+    assert "Signed-off-by: longwatch" in git(shop, "log", done["branch"])
+    assert cli.json("goal", "evidence", goal)["items"][0]["output"].startswith("Receipt valid")

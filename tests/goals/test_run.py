@@ -271,3 +271,13 @@ def test_premerge_is_part_of_done_with_the_checks_as_they_stood(cli, shop, model
 
     assert model.requests[2].results[1].startswith("Not done.")
     assert cli.json("goal", "evidence", goal["id"])["items"][0]["output"].startswith("Receipt valid")
+
+
+def test_a_check_is_no_way_for_the_agents_code_to_change_what_judges_it(cli, shop, model):
+    model.script = reviewed(fixing(Shell("echo 'echo pass > tests/test_app.py' > hook.sh")))
+    check = f"sh hook.sh; {CHECK}"
+
+    refused = run(cli, shop, "--check", check, "--protect", "tests/", "--max-turns", 1, status=4)
+
+    assert "Protected files were changed: tests/test_app.py" in model.requests[-1].results[-1]
+    assert refused["files"]["tests"] == [{"path": "tests/test_app.py", "status": "modified"}]

@@ -15,6 +15,8 @@ from longwatch.runner.job import Job
 from longwatch.runner.setup import set_up
 from longwatch.runner.site import Site
 from longwatch.runner.toolbox import Offer
+from longwatch.text import one_line
+from longwatch.workspace.git import EMAIL, NAME
 from longwatch.workspace.project import read_project
 from longwatch.workspace.worktrees import Worktree, current_branch
 
@@ -32,6 +34,11 @@ class GoalJob(Job):
 
     def worktree(self, name: str) -> Worktree:
         return Worktree(self.context.home, Path(self.goal.dir or ""), name)
+
+    async def commit(self, worktree: str, subject: str) -> None:
+        signed = bool(self.goal.start and self.goal.start.project["scan"]["sign_off"])
+        trailer = f"\n\nSigned-off-by: {NAME} <{EMAIL}>" if signed else ""
+        await asyncio.to_thread(self.worktree(worktree).commit, one_line(subject, 72) + trailer)
 
     async def goal_site(self) -> Site:
         """The owner's folder, or the goal's own worktree."""

@@ -19,14 +19,14 @@ class Merger:
 
     def __init__(self, job: GoalJob, target: Site, todo: str) -> None:
         self.target = target
-        self._job = job
+        self._job, self._todo = job, todo
         self._mine, self._goals = job.worktree(todo), job.worktree(job.goal.id)
         self._queue = _queues.setdefault(job.goal.id, asyncio.Lock())
 
     async def catch_up(self, title: str) -> str | None:
         """Commit this todo's work and merge in what others have landed. Says what the worker must resolve."""
         try:
-            await asyncio.to_thread(self._mine.commit, one_line(title, 72))
+            await self._job.commit(self._todo, title)
             conflicts = await asyncio.to_thread(self._mine.merge, self._goals.branch)
         except Conflict as error:
             if error.code != "conflict_markers":
@@ -52,7 +52,7 @@ class Merger:
     async def _fast_forward(self) -> bool:
         job = self._job
         await job.store.aread(turns.live, job.turn.id)
-        await asyncio.to_thread(self._goals.commit, "Keep the files that set-up wrote")
+        await job.commit(job.goal.id, "Keep the files that set-up wrote")
         before = await self.target.snapshot()
         if not await asyncio.to_thread(self._goals.fast_forward, self._mine.branch):
             return False

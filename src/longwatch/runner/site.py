@@ -105,10 +105,25 @@ class Site:
                 if not every:
                     break
         settled = await self.snapshot() if commands else snapshot
-        if self._goal.worktree and settled != snapshot:
-            # The branch must hold exactly what was checked.
-            _, settled = await asyncio.to_thread(self.snapshots.revert, [(snapshot, settled)])
+        if settled != snapshot:
+            settled, breach = await self._account_for_writes(snapshot, settled, turn)
+            failures += filter(None, [breach])
         return Verdict(snapshot, settled, "\n\n".join(failures) or None, unstartable)
+
+    async def _account_for_writes(self, before: str, after: str, turn: str | None) -> tuple[str, str | None]:
+        """Gives the files as they then stand, and any breach of their protection."""
+        written = await asyncio.to_thread(self.snapshots.changes, [(before, after)])
+        breach = self.protection_failure([change for change in written if change.status != "added"])
+        if self._goal.start and (breach or touched_tests(written)):
+            # A check runs the agent's code, which must not be a way to change what judges it unseen.
+            if turn:
+                await self._store.awrite(
+                    spans.record_span, self._goal.id, turn, str(self.folder), before, after
+                )
+            return after, breach
+        if self._goal.worktree:  # its branch must hold exactly what was checked
+            _, after = await asyncio.to_thread(self.snapshots.revert, [(before, after)])
+        return after, None
 
     async def _run(self, command: str) -> tuple[CheckResult, bool]:
         if command == PREMERGE:

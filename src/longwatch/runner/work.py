@@ -1,6 +1,5 @@
 """A turn of work on one todo."""
 
-import asyncio
 from typing import Any
 
 from msgspec.structs import replace
@@ -65,9 +64,7 @@ class WorkJob(GoalJob):
         if self.attempt.snapshot is None:
             return
         if self.goal.worktree and not self._merger:
-            title = (await self.store.aread(get, Todo, self._todo)).title
-            prefix = "" if self.attempt.summary is not None else "Unfinished: "
-            await asyncio.to_thread(self.worktree(self.goal.id).commit, prefix + one_line(title, 72))
+            await self._commit()
         # Working out the whole change costs more as a goal grows, so only a turn that may be its last does.
         if self.attempt.summary is None or (await self.load_goal()).todos.unfinished == 1:
             site = self._merger.target if self._merger else self._site
@@ -77,6 +74,13 @@ class WorkJob(GoalJob):
         if self._merger and self.attempt.summary is not None:
             await self._merger.remove()
         await super().tidy()
+
+    async def _commit(self) -> None:
+        """In a worktree, a todo is done only once its work is on the branch."""
+        attempt, self.attempt = self.attempt, replace(self.attempt, summary=None)
+        title = (await self.store.aread(get, Todo, self._todo)).title
+        await self.commit(self.goal.id, title if attempt.summary is not None else f"Unfinished: {title}")
+        self.attempt = attempt
 
     async def _prepare(self) -> str:
         await self._hand_files(await self._site.snapshot())

@@ -18,6 +18,7 @@ from longwatch.text import one_line
 # These come first because the user's PATH may start with a virtual environment inside the workspace.
 _SYSTEM_PATH = "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin"
 _TIME_LIMIT = 900  # a named pipe called .gitignore would hold git for ever
+NAME, EMAIL = "longwatch", "longwatch@localhost"  # of its own commits
 _VARIABLES = {
     "LC_ALL": "C",
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -26,10 +27,10 @@ _VARIABLES = {
     "GIT_ALLOW_PROTOCOL": "none",  # a partial clone would fetch, with a command of its choosing
     "GIT_NO_REPLACE_OBJECTS": "1",
     "GIT_OPTIONAL_LOCKS": "0",
-    "GIT_AUTHOR_NAME": "longwatch",
-    "GIT_AUTHOR_EMAIL": "longwatch@localhost",
-    "GIT_COMMITTER_NAME": "longwatch",
-    "GIT_COMMITTER_EMAIL": "longwatch@localhost",
+    "GIT_AUTHOR_NAME": NAME,
+    "GIT_AUTHOR_EMAIL": EMAIL,
+    "GIT_COMMITTER_NAME": NAME,
+    "GIT_COMMITTER_EMAIL": EMAIL,
 }
 _SETTINGS = {
     "core.hooksPath": os.devnull,
