@@ -18,7 +18,6 @@ from longwatch.web.caller import AnyRequest, provide_caller
 from longwatch.web.errors import Failure, status_of
 
 _BODY_LIMIT = 8 * 2**20  # room for the longest text, with every character escaped
-_HINT = "see /api/openapi.json"
 
 
 class _App(Litestar):
@@ -66,12 +65,19 @@ def _malformed(request: AnyRequest, error: HTTPException) -> Response[Failure]:
         return _failed(request, error)
     if error.status_code == 413:
         return _failure(413, "too_large", "the request's body is over the limit of 8 MB; send less")
-    faults = error.extra if isinstance(error.extra, list) else []
-    cause = "; ".join(f"{fault.get('key', 'body')}: {fault['message']}" for fault in faults) or error.detail
     code = {404: "not_found", 405: "bad_method"}.get(error.status_code, "bad_request")
-    response = _failure(error.status_code, code, f"{cause}; {_HINT}")
+    response = _failure(error.status_code, code, f"{_cause(error)}; see /api/openapi.json")
     response.headers.update(error.headers or {})
     return response
+
+
+def _cause(error: HTTPException) -> str:
+    if isinstance(error.__cause__, SerializationException):
+        return f"the body is not JSON ({error.detail})"
+    faults = error.extra if isinstance(error.extra, list) else []
+    if any(fault["message"] == "'data'" for fault in faults):  # Litestar's words for a missing body
+        return "the body is empty, and must be a JSON object"
+    return "; ".join(f"{fault.get('key', 'body')}: {fault['message']}" for fault in faults) or error.detail
 
 
 def _failed(request: AnyRequest, error: Exception) -> Response[Failure]:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from typing import Annotated, Any, Concatenate, ParamSpec, TypeAlias, TypeVar, get_type_hints
 from weakref import WeakValueDictionary
 
@@ -11,10 +11,11 @@ from litestar import Request
 from litestar.di import NamedDependency
 from litestar.params import HeaderParameter, SkipValidation
 
-from longwatch.core import replays
+from longwatch.core import replays, stops
 from longwatch.core.actors import Actor
 from longwatch.core.tokens import Token
 from longwatch.runner.context import Context
+from longwatch.runner.stopping import until_stopped
 from longwatch.store.database import Operation
 from longwatch.store.transaction import Transaction
 
@@ -34,6 +35,7 @@ class Caller:
         self.token: Token = request.scope["state"]["token"]
         self.actor = self.token.actor
         self._request, self._key = request, key
+        self._content: object = None
 
     async def read(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await self.context.store.aread(operation, *args, **kwargs)
@@ -65,25 +67,22 @@ class Caller:
             done = await work()
             return await self.context.store.awrite(await self._once(self._key, result, lambda _: done))
 
-    async def read_when(
-        self, read: Callable[[Transaction], T], ready: Callable[[T], object], kind: str, seconds: float
-    ) -> T:
-        """Read again after each event of this kind, until the result is ready or the time is up."""
-        after = self.context.feed.last
-        found = await self.read(read)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds), aclosing(self.context.feed.follow(after)) as batches:
-                while not ready(found):
-                    if any(event.kind == kind for event in await anext(batches)):
-                        found = await self.read(read)
-        return found
+    def identify_by(self, digest: str) -> None:
+        """A handler that streams its body says here what a repeat must match."""
+        self._content = digest
+
+    async def wait_for_stops(self, target: str) -> None:
+        context = self.context
+        if await self.read(stops.pending, target):
+            await until_stopped(context.home, context.store, target)
 
     async def _once(
         self, key: str, result: type[T], run: Callable[[Transaction], T]
     ) -> Callable[[Transaction], T]:
         """A repeat is known by what was sent, not by what we made of it, which may differ by now."""
         request = self._request
-        sent = request.method, request.scope["path"], await request.json() if await request.body() else None
+        content = self._content or (await request.json() if await request.body() else None)
+        sent = request.method, request.scope["path"], content
 
         def answer(tx: Transaction, _: object) -> str:
             return msgspec.json.encode(run(tx)).decode()

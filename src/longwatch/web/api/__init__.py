@@ -2,11 +2,22 @@
 
 from litestar import Router
 
-from longwatch.web.api import conversations, events, goals, overview, todos, tokens, workspaces
+from longwatch.web.api import (
+    conversations,
+    events,
+    goals,
+    lark,
+    overview,
+    schedules,
+    todos,
+    tokens,
+    workspaces,
+)
 
 router = Router(
     "/api",
     route_handlers=[
-        area.router for area in (overview, goals, todos, conversations, events, workspaces, tokens)
+        area.router
+        for area in (overview, goals, todos, conversations, events, schedules, workspaces, lark, tokens)
     ],
 )

@@ -3,6 +3,7 @@
 import asyncio
 import mimetypes
 import re
+from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from longwatch.core import approvals, conversations, lookup, turns, visibility
+from longwatch.core.actors import Actor
 from longwatch.core.approvals import Approval
 from longwatch.core.lookup import PAGE
 from longwatch.core.model import Conversation, Page, Turn
@@ -20,9 +22,10 @@ from longwatch.errors import NotFound
 from longwatch.home import Home
 from longwatch.runner import intake
 from longwatch.runner.intake import Where
+from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
 from longwatch.web.api.openapi import RawBody
-from longwatch.web.api.routes import Answer, Body, Id, Limit, Offset, add, get, owner_only, post
+from longwatch.web.api.routes import Answer, Body, Id, Limit, Offset, add, get, owner_only, patch, post
 from longwatch.web.api.worktrees import require_repository
 from longwatch.web.caller import AnyRequest, Calling
 from longwatch.workspace import attachments
@@ -34,6 +37,14 @@ class NewConversation(Where, frozen=True, kw_only=True):
     write: bool = False
     worktree: bool = True
     steward: bool = False
+
+
+class ConversationChange(Body, frozen=True):
+    """Only what is given changes, from the next turn on."""
+
+    model: str | None = None
+    provider: str | None = None
+    network: bool | None = None
 
 
 class NewMessage(Body, frozen=True):
@@ -77,6 +88,18 @@ async def show_conversation(caller: Calling, id: Id) -> Conversation:
     return await caller.read(lookup.get, Conversation, id)
 
 
+@patch("/conversations/{id:str}")
+async def configure_conversation(caller: Calling, id: Id, data: JSONBody[ConversationChange]) -> Conversation:
+    def change(tx: Transaction, actor: Actor) -> Conversation:
+        old = lookup.get(tx, Conversation, id)
+        agent = intake.with_given(old.agent, model=data.model, provider=data.provider)
+        return conversations.configure(
+            tx, actor, id, agent, intake.with_given(old.access, network=data.network)
+        )
+
+    return await caller.write(change)
+
+
 @get("/conversations/{id:str}/turns")
 async def list_turns(caller: Calling, id: Id, limit: Limit = PAGE, offset: Offset = 0) -> Page[Turn]:
     """Newest first. A turn holds a message and its answer."""
@@ -111,9 +134,17 @@ async def show_turn(
     caller: Calling, id: Id, wait: Annotated[float, QueryParameter(ge=0, le=3600)] = 0
 ) -> Turn:
     """With `wait`, answers when the turn has ended or after that many seconds."""
-    return await caller.read_when(
-        lambda tx: visibility.show_turn(tx, caller.actor, id), lambda turn: turn.ended, "turn.ended", wait
-    )
+    feed = caller.context.feed
+    after = feed.last
+    turn = await caller.read(visibility.show_turn, caller.actor, id)
+    if turn.ended or not wait:
+        return turn
+    with suppress(TimeoutError):
+        async with asyncio.timeout(wait), aclosing(feed.follow(after)) as batches:
+            async for batch in batches:
+                if any(event.kind == "turn.ended" and event.turn == turn.id for event in batch):
+                    break
+    return await caller.read(lookup.get, Turn, turn.id)
 
 
 @post("/turns/{id:str}/steer")
@@ -184,7 +215,8 @@ _private = Router(
     "/",
     guards=[owner_only],
     route_handlers=[
-        *(list_conversations, start_conversation, show_conversation, list_turns, send_message),
+        *(list_conversations, start_conversation, show_conversation, configure_conversation),
+        *(list_turns, send_message),
         *(upload_attachment, steer_with_message, download_attachment, download_file),
         *(list_approvals, allow_command, deny_command, answer_question),
     ],

@@ -11,7 +11,6 @@ from msgspec.structs import asdict
 
 from longwatch.core import evidence, goals, lookup, notes, turns
 from longwatch.core.actors import Actor
-from longwatch.core.goals import GoalEdit
 from longwatch.core.lookup import PAGE
 from longwatch.core.model import Evidence, Goal, GoalState, Page, Turn
 from longwatch.core.notes import Note
@@ -22,7 +21,7 @@ from longwatch.store.transaction import Transaction
 from longwatch.text import storable
 from longwatch.web.api.routes import Body, Id, Limit, Offset, Text, add, get, patch, post
 from longwatch.web.api.worktrees import require_repository
-from longwatch.web.caller import Calling
+from longwatch.web.caller import Caller, Calling
 from longwatch.workspace.snapshots import FileChange
 
 _DIFF_LIMIT = 8 * 2**20
@@ -61,16 +60,17 @@ class Apply(Body, frozen=True):
     unfinished: bool = False
 
 
-class Changes(Struct, frozen=True):
+class Diff(Struct, frozen=True):
+    diff: str
     files: list[FileChange]
 
 
-class Diff(Changes, frozen=True):
-    diff: str
+class Undone(Goal, frozen=True, kw_only=True):
+    reverted: list[FileChange]
 
 
-class Applied(Struct, frozen=True):
-    paths: list[str]
+class Applied(Goal, frozen=True, kw_only=True):
+    applied: list[str]
 
 
 _WHEN_DONE = Apply()
@@ -93,8 +93,8 @@ async def add_goal(caller: Calling, data: JSONBody[NewGoal]) -> Goal:
     caller.actor.require("add a goal")  # before the folder is looked at
     context, fields = caller.context, asdict(data)
     del fields["paused"]
-    worktree = not data.manual if data.worktree is None else data.worktree
-    request = GoalRequest(**fields | {"worktree": worktree})
+    fields["worktree"] = not data.manual if data.worktree is None else data.worktree
+    request = GoalRequest(**fields)
     spec = await caller.read(intake.goal_spec, context.home, context.settings, request)
     goals.require_spec(spec)
     if spec.worktree or spec.workers > 1:
@@ -115,28 +115,20 @@ async def edit_goal(caller: Calling, id: Id, data: JSONBody[GoalChange]) -> Goal
 
 def _edit(tx: Transaction, actor: Actor, settings: Settings, id: str, change: GoalChange) -> Goal:
     goal = lookup.get(tx, Goal, id)
-    kept = GoalRequest(objective=goal.objective, checks=goal.checks, protect=goal.protect, review=goal.review)
-    request = intake.with_given(kept, **asdict(change))
-    agent = goal.agent
-    if change.host or change.model or change.provider:
-        agent = intake.choose_agent(settings, agent, change.host, change.model, change.provider)
-    reviewer = intake.choose_reviewer(settings, goal.reviewer or agent, request)
-    edit = GoalEdit(
-        objective=request.objective,
-        checks=request.checks,
-        protect=request.protect,
-        agent=agent,
-        reviewer=reviewer or goal.reviewer,
-        access=intake.choose_access(goal.access, request),
-        budget=intake.choose_budget(goal.budget, request),
-        review=request.review or reviewer is not None,
-    )
-    return goals.edit_goal(tx, actor, id, edit)
+    edit = intake.goal_edit(settings, goal, intake.with_given(GoalRequest(objective=""), **asdict(change)))
+    # JSON can say what a command line can't: an empty list, or false.
+    exact = {name: getattr(change, name) for name in ("objective", "checks", "protect", "review")}
+    return goals.edit_goal(tx, actor, id, intake.with_given(edit, **exact))
+
+
+async def _once_stopped(caller: Caller, goal: Goal) -> Goal:
+    await caller.wait_for_stops(goal.id)
+    return await caller.read(lookup.get, Goal, goal.id)
 
 
 @post("/goals/{id:str}/pause")
 async def pause_goal(caller: Calling, id: Id) -> Goal:
-    return await caller.write(goals.pause_goal, id)
+    return await _once_stopped(caller, await caller.write(goals.pause_goal, id))
 
 
 @post("/goals/{id:str}/resume")
@@ -146,7 +138,7 @@ async def resume_goal(caller: Calling, id: Id) -> Goal:
 
 @post("/goals/{id:str}/cancel")
 async def cancel_goal(caller: Calling, id: Id) -> Goal:
-    return await caller.write(goals.cancel_goal, id)
+    return await _once_stopped(caller, await caller.write(goals.cancel_goal, id))
 
 
 @post("/goals/{id:str}/raise-budget")
@@ -169,26 +161,29 @@ async def show_diff(caller: Calling, id: Id) -> Diff:
     """What the goal changed. `diff` is cut at 8 MB."""
     home, store = caller.context.home, caller.context.store
     files = await asyncio.to_thread(changes.changed_files, home, store, id)
-    return Diff(files, storable(await asyncio.to_thread(changes.goal_diff, home, store, id, _DIFF_LIMIT)))
+    return Diff(storable(await asyncio.to_thread(changes.goal_diff, home, store, id, _DIFF_LIMIT)), files)
 
 
 @post("/goals/{id:str}/undo")
-async def undo_goal(caller: Calling, id: Id) -> Changes:
-    """Revert the turns' own changes, or the last undo."""
+async def undo_goal(caller: Calling, id: Id) -> Undone:
+    """Revert the turns' own changes, or the last undo. Files that git ignores are not covered."""
+    home, store = caller.context.home, caller.context.store
 
-    def undo() -> Changes:
-        return Changes(changes.undo_goal(caller.context.home, caller.context.store, caller.actor, id))
+    def undo() -> Undone:
+        files = changes.undo_goal(home, store, caller.actor, id)
+        return Undone(**asdict(store.read(lookup.get, Goal, id)), reverted=files)
 
-    return await caller.perform(Changes, partial(asyncio.to_thread, undo))
+    return await caller.perform(Undone, partial(asyncio.to_thread, undo))
 
 
 @post("/goals/{id:str}/apply")
 async def apply_goal(caller: Calling, id: Id, data: JSONBody[Apply] = _WHEN_DONE) -> Applied:
     """Merge the goal's branch into the owner's checkout."""
+    home, store = caller.context.home, caller.context.store
 
     def apply() -> Applied:
-        context = caller.context
-        return Applied(changes.apply_goal(context.home, context.store, caller.actor, id, data.unfinished))
+        paths = changes.apply_goal(home, store, caller.actor, id, data.unfinished)
+        return Applied(**asdict(store.read(lookup.get, Goal, id)), applied=paths)
 
     return await caller.perform(Applied, partial(asyncio.to_thread, apply))
 

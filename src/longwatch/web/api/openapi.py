@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from litestar import MediaType
 from litestar.openapi import OpenAPIConfig, ResponseSpec
 from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import (
@@ -33,8 +34,8 @@ OPENAPI = OpenAPIConfig(
     title="longwatch",
     version=__version__,
     description="Times are seconds since the epoch, and durations are seconds.",
-    path="/api",
-    render_plugins=[JsonRenderPlugin(path="/openapi.json", media_type="application/json")],
+    path="/api/openapi.json",
+    render_plugins=[JsonRenderPlugin(path="/", media_type=MediaType.JSON)],
     components=Components(security_schemes={"token": SecurityScheme(type="http", scheme="bearer")}),
     security=[{"token": []}],
     use_handler_docstrings=True,

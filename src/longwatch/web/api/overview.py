@@ -1,6 +1,6 @@
 """The whole picture, and stopping or steering whatever an id names."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from litestar import Router
 from litestar.params import FromQuery, JSONBody, QueryParameter
@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from longwatch import __version__
 from longwatch.core import attention, control, lookup, outbox, runners, spending, visibility
+from longwatch.core.actors import Actor
 from longwatch.core.attention import Attention
 from longwatch.core.lookup import PAGE
 from longwatch.core.model import Page, Runner, Turn
@@ -16,11 +17,9 @@ from longwatch.core.outbox import Reply
 from longwatch.core.spending import Total
 from longwatch.core.status import Status
 from longwatch.core.stops import Stop
-from longwatch.store.transaction import last_event
+from longwatch.store.transaction import Transaction, last_event
 from longwatch.web.api.routes import Id, Limit, Offset, Text, get, owner_only, post
 from longwatch.web.caller import Calling
-
-_STOP_SECONDS = 15
 
 
 class Health(Struct, frozen=True):
@@ -28,13 +27,6 @@ class Health(Struct, frozen=True):
     version: str
     runner: str
     last_event: int
-
-
-class Steered(Struct, frozen=True):
-    """A goal gets a note; a conversation gets a message."""
-
-    note: Note | None = None
-    turn: Turn | None = None
 
 
 @get("/health")
@@ -51,22 +43,21 @@ async def show_status(caller: Calling, limit: Limit = PAGE) -> Status:
 
 @post("/stop/{id:str}")
 async def stop(caller: Calling, id: Id) -> Stop:
-    """Stop a turn, a conversation or a goal. Waits up to 15 s for `ended`: every process is gone by then."""
+    """Stop a turn, a conversation or a goal. Answers once every process of it is gone."""
     stored = await caller.write(control.stop, id)
-    return await caller.read_when(
-        lambda tx: lookup.get(tx, Stop, stored.id), lambda stop: stop.ended, "stop.completed", _STOP_SECONDS
-    )
+    await caller.wait_for_stops(stored.target)
+    return await caller.read(lookup.get, Stop, stored.id)
 
 
 @post("/steer/{id:str}")
-async def steer(caller: Calling, id: Id, data: JSONBody[Text]) -> Steered:
-    """Correct the running work of a goal, a conversation or a turn."""
+async def steer(caller: Calling, id: Id, data: JSONBody[Text]) -> Turn | Note:
+    """Correct running work: a conversation gets a message, and a goal a note."""
 
-    async def send() -> Steered:
-        made = await caller.context.store.awrite(control.steer, caller.actor, id, data.text)
-        return Steered(note=made) if isinstance(made, Note) else Steered(turn=made)
+    def send(tx: Transaction, actor: Actor) -> Any:  # a replay can't tell which of the two it holds
+        return control.steer(tx, actor, id, data.text)
 
-    return await caller.perform(Steered, send)
+    sent: Turn | Note = await caller.write(send)
+    return sent
 
 
 @get("/attention", guards=[owner_only])

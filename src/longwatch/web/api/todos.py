@@ -1,21 +1,27 @@
 """Todos, their leases, and the gates that block them."""
 
+import asyncio
+import hashlib
 from functools import partial
 from typing import Annotated
 
 from litestar import Router
 from litestar.params import FromQuery, JSONBody, QueryParameter
+from msgspec.structs import asdict
 
-from longwatch.core import decision, gates, leases, lookup, notes, todos
+from longwatch.core import decision, gates, imports, leases, lookup, notes, todo_files, todos
+from longwatch.core.brief import work_brief
 from longwatch.core.decision import Decision
+from longwatch.core.imports import Imported
 from longwatch.core.leases import Claim
 from longwatch.core.lookup import PAGE
 from longwatch.core.model import Gate, Page, Todo, TodoState
 from longwatch.core.notes import Note
-from longwatch.core.todos import TodoDetail
 from longwatch.runner import outside
+from longwatch.store.transaction import Transaction
+from longwatch.web.api.openapi import RawBody
 from longwatch.web.api.routes import Answer, Body, Id, Limit, Offset, Text, add, get, patch, post
-from longwatch.web.caller import Calling
+from longwatch.web.caller import AnyRequest, Calling
 
 
 class NewTodo(Body, frozen=True):
@@ -59,6 +65,12 @@ class NewGate(Body, frozen=True):
     options: tuple[str, ...] = ()
 
 
+class ShownTodo(Todo, frozen=True, kw_only=True):
+    after: list[str]
+    waits_for: str | None
+    brief: str  # all that a worker needs to take it over
+
+
 _AS_THE_TOKEN = Claimant()
 
 
@@ -79,6 +91,21 @@ async def add_todo(caller: Calling, id: Id, data: JSONBody[NewTodo]) -> Todo:
     return await caller.write(todos.add_todo, id, data.title, data.checks, data.after, data.priority)
 
 
+@add("/goals/{id:str}/import", request_max_body_size=None, operation_class=RawBody)
+async def import_todos(caller: Calling, request: AnyRequest, id: Id) -> Imported:
+    """The body is a Markdown checklist or JSON Lines, of at most 100 MB. All are added, or none."""
+    caller.actor.require("import todos")  # before the file is read
+    file = bytearray()
+    async for chunk in request.stream():
+        file += chunk
+        if len(file) > todo_files.FILE_LIMIT:
+            break
+    caller.identify_by(hashlib.sha256(file).hexdigest())
+    return await caller.write(
+        imports.import_todos, id, await asyncio.to_thread(todo_files.read_todos, bytes(file))
+    )
+
+
 @get("/goals/{id:str}/next")
 async def next_todo(caller: Calling, id: Id) -> Decision:
     """The todo that a claim would get, or the reason to wait."""
@@ -92,8 +119,14 @@ async def claim_todo(caller: Calling, id: Id, data: JSONBody[Claimant] = _AS_THE
 
 
 @get("/todos/{id:str}")
-async def show_todo(caller: Calling, id: Id) -> TodoDetail:
-    return await caller.read(todos.show_todo, id)
+async def show_todo(caller: Calling, id: Id) -> ShownTodo:
+    def read(tx: Transaction) -> ShownTodo:
+        detail = todos.show_todo(tx, id)
+        return ShownTodo(
+            **asdict(detail.todo), after=detail.after, waits_for=detail.waits_for, brief=work_brief(tx, id)
+        )
+
+    return await caller.read(read)
 
 
 @patch("/todos/{id:str}")
@@ -165,7 +198,7 @@ router = Router(
     "/",
     tags=["todos"],
     route_handlers=[
-        *(list_todos, add_todo, next_todo, claim_todo, show_todo, edit_todo),
+        *(list_todos, add_todo, import_todos, next_todo, claim_todo, show_todo, edit_todo),
         *(renew_todo, release_todo, finish_todo, drop_todo, reopen_todo, add_todo_note),
         *(list_gates, open_gate, show_gate, answer_gate),
     ],

@@ -1,0 +1,57 @@
+"""Lark's Apps and bindings. An App is added in a terminal, since that takes its secret."""
+
+from typing import Annotated
+
+from litestar import Router
+from litestar.params import FromQuery, JSONBody
+from msgspec import Meta
+
+from longwatch.core import bindings
+from longwatch.core.bindings import ListedApp
+from longwatch.core.grants import Binding
+from longwatch.core.lookup import PAGE
+from longwatch.core.model import Page
+from longwatch.web.api.routes import Body, Id, Limit, Offset, add, delete, get, owner_only
+from longwatch.web.caller import Calling
+
+
+class NewBinding(Body, frozen=True):
+    """`allow` holds open_ids, or `all`; with none the chat serves the owner alone."""
+
+    chat: str
+    workspace: str
+    app: str | None = None
+    write: bool = False
+    allow: tuple[str, ...] = ()
+    daily_tokens: Annotated[int, Meta(gt=0, lt=10**15)] | None = None
+
+
+@get("/apps")
+async def list_apps(caller: Calling) -> Page[ListedApp]:
+    """Each App, the runner that listens for it, and what is wrong with it."""
+    apps = await caller.read(bindings.describe_apps)
+    return Page(apps, len(apps))
+
+
+@get("/bindings")
+async def list_bindings(caller: Calling, limit: Limit = PAGE, offset: Offset = 0) -> Page[Binding]:
+    return await caller.read(bindings.list_bindings, limit, offset)
+
+
+@add("/bindings")
+async def bind_chat(caller: Calling, data: JSONBody[NewBinding]) -> Binding:
+    """Bind a chat, or replace its grant."""
+    return await caller.write(
+        bindings.bind, data.app, data.chat, data.workspace, data.write, data.allow, data.daily_tokens
+    )
+
+
+@delete("/bindings/{id:str}")
+async def unbind_chat(caller: Calling, id: Id, app: FromQuery[str | None] = None) -> Binding:
+    """`id` is the chat's."""
+    return await caller.write(bindings.unbind, app, id)
+
+
+router = Router(
+    "/", tags=["lark"], guards=[owner_only], route_handlers=[list_apps, list_bindings, bind_chat, unbind_chat]
+)
