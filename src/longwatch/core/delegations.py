@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from longwatch.core import control, goals, returns, turns
+from longwatch.core import control, decision, goals, returns, runners, turns
 from longwatch.core.actors import SERVICE, STEWARD
 from longwatch.core.lookup import get
 from longwatch.core.model import UNATTENDED, Conversation, Goal, GoalSpec, Origin, Route, Turn, Workspace
@@ -108,6 +108,17 @@ def delegate(
     return Delegated(goal, new=True)
 
 
+def delay(tx: Transaction, goal: Goal) -> str | None:
+    """What keeps a new delegation from starting, beyond a wait for a free host."""
+    if held := decision.hold(tx, goal):
+        return held.detail
+    machines = tx.column("SELECT machine FROM folders WHERE workspace = ?", goal.workspace)
+    up = [r for r in runners.list_runners(tx) if r.serving and r.machine in machines and r.expires > tx.now]
+    if not up:
+        return f"no service is up on a machine that has {goal.workspace}; start `longwatch serve` there"
+    return None
+
+
 def correct(tx: Transaction, settings: Settings, turn: str, goal: str, text: str) -> Note:
     steward_turn(tx, turn)
     if not settings.steward.delegate:  # a correction can ask for any work at all
@@ -123,7 +134,9 @@ def stop(tx: Transaction, turn: str, goal: str) -> Stop:
 def progress(tx: Transaction, goal: Goal) -> Progress:
     """`delivery` is None until there is a return, and for one that goes only to its conversation."""
     last = returns.last_return(tx, goal.id)
-    delivery = last and tx.value("SELECT state FROM outbox WHERE key = ?", returns.reply_key(last.id))
+    delivery = (
+        tx.value("SELECT state FROM outbox WHERE key = ?", returns.reply_key(last.id)) if last else None
+    )
     if turns.running_turns(tx, goal.id):
         return Progress("running")
     if goal.ended is not None:

@@ -58,7 +58,7 @@ def describe(tx: Transaction, goal: Goal, result: Result, item: Attention | None
         objective=one_line(goal.objective, 200),
         result=result,
         outcome=goal.outcome,
-        reason=item and item.text,
+        reason=item.text if item else None,
         summary=goal.summary,
         checks=tuple(checks),
         files=goal.files,
@@ -66,8 +66,8 @@ def describe(tx: Transaction, goal: Goal, result: Result, item: Attention | None
         spent=goal.spent,
         budget=goal.budget,
         attention=item,
-        conversation=goal.origin and goal.origin.conversation,
-        turn=goal.origin and goal.origin.turn,
+        conversation=goal.origin.conversation if goal.origin else None,
+        turn=goal.origin.turn if goal.origin else None,
     )
 
 

@@ -13,6 +13,8 @@ from longwatch.runner.chat_tools import ChatDuties
 from longwatch.runner.context import Context, Message
 from longwatch.runner.exchange import Exchange
 from longwatch.runner.job import Job
+from longwatch.runner.steward import StewardDuties
+from longwatch.runner.steward_commands import obey, parse_command
 from longwatch.runner.warm import Warm, WarmHosts
 from longwatch.tasks import together
 from longwatch.text import one_line
@@ -23,12 +25,18 @@ class ChatJob(Job):
     def __init__(self, context: Context, turn: Turn, conversation: Conversation, hosts: WarmHosts) -> None:
         super().__init__(context, turn)
         self._conversation, self._hosts = conversation, hosts
-        self._warm = hosts.take(conversation.id)
+        self._command = parse_command(turn.input) if conversation.kind == "steward" else None
+        self._warm = None if self._command else hosts.take(conversation.id)
         self._host: Host | None = self._warm.host if self._warm else None
         self._folder: ChatFolder | None = None
         self._prompted = self._reusable = False
 
     async def work(self) -> None:
+        if self._command:
+            await self._admit()
+            # Its effect and its answer commit together, so nothing is left for the job to store.
+            await self.store.awrite(obey, self.context.home, self.turn.id, self._command)
+            return
         (warm, duties), message = await together(self._start_host(), self._admit())
         self.remark(*message.remarks)
         exchange = Exchange(self, warm.host, duties.offers, Budget().turn_seconds)
@@ -50,7 +58,7 @@ class ChatJob(Job):
                 await self.context.persist(conversations.set_branch, self._conversation.id, branch)
 
     async def tidy(self) -> None:
-        if not self._reusable:
+        if not self._reusable and self._conversation.id not in self._hosts:
             await self.context.persist(runners.release_conversation, self.context.id, self._conversation.id)
 
     async def _admit(self) -> Message:
@@ -62,7 +70,7 @@ class ChatJob(Job):
         conversation = self._conversation
         self._folder = ChatFolder(self.context.home, conversation)
         confinement = await self._folder.prepare()
-        duties = ChatDuties(self, confinement)
+        duties = (StewardDuties if conversation.kind == "steward" else ChatDuties)(self, confinement)
         launch = Launch(
             host=conversation.agent.host,
             model=conversation.agent.model,

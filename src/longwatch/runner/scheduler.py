@@ -1,0 +1,84 @@
+"""Sleeping until the next schedule is due, and trying the commands that schedules depend on."""
+
+import asyncio
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from msgspec.structs import replace
+
+from longwatch.core import firings, workspaces
+from longwatch.core.firings import Probe
+from longwatch.core.monitors import PROBE_SECONDS
+from longwatch.errors import Conflict, LongwatchError, NotFound, Unavailable
+from longwatch.runner.context import Context, log
+from longwatch.runner.loop import Runner
+from longwatch.runner.site import confine, describe
+from longwatch.sandbox.commands import run_command
+
+_MATTERS = ("schedule.added", "workspace.", "runner.ended")
+_NAP = 30  # the loop's clock stands still while the machine sleeps, so a long wait looks at the wall clock
+
+
+async def keep_schedules(runner: Runner) -> None:
+    await _Scheduler(runner.context).run()
+
+
+class _Scheduler:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._changed = asyncio.Event()
+        self._slots = asyncio.Semaphore(8)
+
+    async def run(self) -> None:
+        context = self._context
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._listen(context.feed.last))
+            while True:
+                self._changed.clear()
+                try:
+                    wait = await context.store.aread(firings.seconds_to_next, context.id)
+                    if wait is None or wait > 0:
+                        await self._sleep(until=time.time() + (wait or float("inf")))
+                        continue
+                    for probe in await context.persist(firings.take_due, context.id):
+                        tasks.create_task(self._probe(probe))
+                except (Unavailable, Conflict) as error:  # the runner mends these, or ends the service
+                    log.warning("%s", error)
+                    await asyncio.sleep(1)
+
+    async def _listen(self, after: int) -> None:
+        async for events in self._context.feed.follow(after):
+            if any(event.kind.startswith(_MATTERS) for event in events):
+                self._changed.set()
+
+    async def _sleep(self, until: float) -> None:
+        while not self._changed.is_set() and (left := until - time.time()) > 0:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(left, _NAP)):
+                    await self._changed.wait()
+
+    async def _probe(self, probe: Probe) -> None:
+        try:
+            async with self._slots:
+                verdict, output = await self._try(probe)
+        except (LongwatchError, OSError) as error:
+            verdict, output = "failed", str(error)
+        await self._context.persist(firings.report, probe, verdict, output)
+        self._changed.set()
+
+    async def _try(self, probe: Probe) -> tuple[Literal["met", "unmet", "failed"], str]:
+        """It looks at the owner's own folder, so it may write there only if the run itself may."""
+        home, spec = self._context.home, probe.schedule.spec
+        goal, dir, path = spec.goal, spec.goal.dir, spec.goal.path
+        if dir is None:
+            folder = await self._context.store.aread(workspaces.folder_on, goal.workspace, home.machine)
+            if folder is None:
+                raise NotFound("no_workspace", f"workspace {goal.workspace} was removed; add it again")
+            dir, path = folder.dir, folder.path
+        confinement = confine(home, probe.schedule.id, Path(dir), path, goal.access, write=True)
+        confinement = replace(confinement, write=not goal.worktree)
+        ran = await run_command(spec.when or "", confinement, timeout=PROBE_SECONDS)
+        verdict: Literal["met", "unmet"] = "met" if ran.passed else "unmet"
+        return verdict if ran.started and not ran.timed_out else "failed", describe(ran, PROBE_SECONDS)
