@@ -1,4 +1,4 @@
-"""The Lark simulator, with one App."""
+"""The Lark simulator with one App, and a team whose chats longwatch serves."""
 
 import pytest
 
@@ -14,3 +14,20 @@ def lark():
 @pytest.fixture
 def lark_app(lark):
     return lark.add_app()
+
+
+@pytest.fixture
+def idle_team(lark, lark_app, home, model, cli, tmp_path):
+    """Set up, but not served until `start()` or `serve()`."""
+    from tests.support.team import Team
+
+    team = Team(lark, lark_app, home, cli, tmp_path / "shop")
+    yield team
+    team.close()
+
+
+@pytest.fixture
+def team(idle_team):
+    """Served in this process, by a real runner with real Codex."""
+    idle_team.start()
+    return idle_team

@@ -1,0 +1,108 @@
+"""What the one runner that holds an App does: listens, catches up, delivers and shows progress."""
+
+import asyncio
+from contextlib import suppress
+from typing import NoReturn
+
+from longwatch.core import channels, deliveries, grants, requests
+from longwatch.errors import Conflict, Unavailable
+from longwatch.lark import inbox, presses
+from longwatch.lark.api.connection import Listener, Timings
+from longwatch.lark.api.errors import LarkError, Outcome
+from longwatch.lark.api.messages import Event, Message, PressAnswer, Recall
+from longwatch.lark.backfill import missed
+from longwatch.lark.courier import LarkCourier
+from longwatch.lark.link import Link
+from longwatch.lark.progress import Pace, show_progress
+from longwatch.runner.context import log
+from longwatch.runner.delivery import deliver
+from longwatch.tasks import background
+
+PACE = Pace()
+TIMINGS = Timings()
+_MARK_SECONDS = 300  # between notes of how far the App's events have been heard
+
+
+class Station:
+    def __init__(self, link: Link) -> None:
+        self._link, self._context, self._store = link, link.context, link.context.store
+        self._losses: list[LarkError] | None = None  # since the connection was last up; None before the first
+        self._changed = asyncio.Event()
+
+    async def run(self) -> NoReturn:
+        link = self._link
+        listener = Listener(link.client, self._handle, on_up=self._up, on_down=self._down, timings=TIMINGS)
+        async with background(
+            listener.run(), deliver(self._context, LarkCourier(link)), show_progress(link, PACE)
+        ):
+            while True:
+                await self._changed.wait()
+                self._changed.clear()
+                async with background(self._react_to_connection()):
+                    await self._changed.wait()
+
+    async def _handle(self, event: Event) -> PressAnswer | None:
+        app = self._link.app_id
+        if isinstance(event, Message):
+            await self._receive(event)
+        elif isinstance(event, Recall):
+            await self._store.awrite(requests.recall, app, event.message)
+        else:
+            return await self._store.awrite(presses.press, self._context.settings, app, event)
+        return None
+
+    async def _receive(self, message: Message) -> None:
+        try:
+            turn = await self._store.awrite(inbox.receive, self._context, self._link.app_id, message)
+        except Conflict as conflict:
+            log.warning("%s", conflict)
+        else:
+            if turn:
+                self._link.acknowledge_if_waiting(turn)
+
+    def _up(self) -> None:
+        self._losses = []
+        self._changed.set()
+
+    def _down(self, error: LarkError) -> None:
+        log.info("%s is not connected: %s", self._link.channel, error)
+        self._losses = [*(self._losses or ())[-1:], error]
+        self._changed.set()
+
+    async def _react_to_connection(self) -> None:
+        while True:
+            with suppress(Unavailable):
+                if not self._losses:
+                    await self._stay_current()
+                elif len(self._losses) > 1 or self._losses[-1].outcome is Outcome.FINAL:
+                    # One loss is routine, and mended within a second.
+                    await self._store.awrite(channels.report, self._link.channel, f"down: {self._losses[-1]}")
+                return
+            await asyncio.sleep(1)
+
+    async def _stay_current(self) -> NoReturn:
+        channel, app = self._link.channel, self._link.app_id
+        await self._store.awrite(channels.report, channel, None)
+        await self._store.awrite(deliveries.hasten, channel)
+        pause = 1.0
+        while not await self._catch_up():
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, 3600)
+        while True:
+            await self._store.awrite(grants.mark_heard, app)
+            await asyncio.sleep(_MARK_SECONDS)
+
+    async def _catch_up(self) -> bool:
+        """False if it is worth another try."""
+        complete, refusals = True, []
+        for binding in await self._store.aread(grants.bindings_of, self._link.app_id):
+            try:
+                for message in await missed(self._link.client, self._store, binding):
+                    await self._receive(message)
+            except LarkError as error:
+                if error.outcome is Outcome.FINAL:
+                    refusals.append(f"messages missed in {binding.chat} can't be fetched: {error}")
+                else:
+                    complete = False
+        await self._store.awrite(channels.report, self._link.channel, next(iter(refusals), None), "backfill")
+        return complete
