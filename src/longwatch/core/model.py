@@ -129,7 +129,6 @@ class Start(Struct, frozen=True):
 class Closing(Struct, frozen=True):
     """What decides whether a goal whose todos are finished is done, and with which outcome."""
 
-    checked: bool = False  # a todo passed a check of the owner's
     dropped: bool = False  # an agent dropped a todo of the owner's
     doubts: tuple[str, ...] = ()  # why a review is due
     failed_reviews: int = 0

@@ -97,10 +97,10 @@ class WorkJob(GoalJob):
             await self.watch_branch()
         except Conflict:
             self._in_span = False
-            await self.store.awrite(spans.discard_span, folder)
+            await self.store.awrite(spans.discard_span, folder, self.goal.id)
             raise
         snapshot = await self._site.snapshot()
-        await self.context.persist(spans.close_span, folder, snapshot)
+        await self.context.persist(spans.close_span, folder, snapshot, self.goal.id)
         self._in_span = False
         self.attempt = replace(self.attempt, snapshot=snapshot)
         return snapshot
