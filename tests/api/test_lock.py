@@ -80,6 +80,7 @@ def test_another_host_name_or_page_is_refused_even_with_a_login(service, browser
     ("host", "on_loopback", "exposed"),
     [
         ("LocalHost:9", True, True),
+        ("longwatch.localhost:9", True, True),
         ("[::1]:9", True, True),
         ("Watch.example", True, True),
         ("192.0.2.1:9", False, True),

@@ -1,3 +1,4 @@
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
@@ -147,6 +148,7 @@ def test_a_malformed_or_oversized_request_is_told_its_fault(service, project):
         (iter([b" " * 2**20] * 9), 413, "8 MB"),
     ):
         assert cause in api.call("POST", f"/goals/{goal}/todos", status, content=body)["error"]["message"]
+    assert api.post("/goals", objective="Here", dir=".", status=400)["error"]["code"] == "bad_path"
     assert api.get("/nothing", status=404)["error"]["code"] == "not_found"
     assert "limit" in api.get("/goals", limit=-1, status=400)["error"]["message"]
     assert api.get(f"/goals/{goal}/todos")["total"] == 0
@@ -180,6 +182,12 @@ def test_a_conversation_takes_files_asks_leave_and_stops(model, service, project
     upload = api.call("POST", f"/conversations/{chat}/attachments?name=../页 1.html", content=iter([page]))
     too_much = iter([bytes(2**20)] * 101)
     api.call("POST", f"/conversations/{chat}/attachments?name=big", 413, content=too_much)
+    with socket.create_connection(("127.0.0.1", api.http.base_url.port)) as abandoned:
+        headers = f"Host: localhost\r\nAuthorization: Bearer {api.token}\r\nContent-Length: 9"
+        line = f"POST /api/conversations/{chat}/attachments?name=cut HTTP/1.1"
+        abandoned.sendall(f"{line}\r\n{headers}\r\n\r\nhalf".encode())
+        wait_until(lambda: list(home.attachments(chat).glob("*/cut")), "the upload's start")
+    wait_until(lambda: len(list(home.attachments(chat).iterdir())) == 1, "its removal")
     assert [path.name for path in home.attachments(chat).iterdir()] == [upload["id"]]
     api.post(f"/conversations/{chat}/messages", attachments=["../.."], status=404)
 

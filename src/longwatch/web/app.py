@@ -61,6 +61,8 @@ def _not_json(_: AnyRequest, error: Exception) -> Response[Failure]:
 
 
 def _malformed(request: AnyRequest, error: HTTPException) -> Response[Failure]:
+    if error.detail == "client disconnected prematurely":  # Litestar calls this a fault of ours
+        return _failure(400, "bad_request", "the body was cut short; send it again")
     if error.status_code >= 500:
         return _failed(request, error)
     if error.status_code == 413:

@@ -26,7 +26,8 @@ class Hosts:
     def require(self, headers: Headers) -> None:
         try:
             name = urlsplit(f"//{headers.get('host', '')}").hostname or ""
-            known = name in self._names or ipaddress.ip_address(name).is_loopback or self._exposed
+            local = name.endswith(".localhost")  # browsers never ask DNS for these
+            known = local or name in self._names or ipaddress.ip_address(name).is_loopback or self._exposed
         except ValueError:
             known = False
         if not known:

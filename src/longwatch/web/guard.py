@@ -92,6 +92,7 @@ class Guard:
         self._app: App | None = None
         self._loading = asyncio.Lock()
         self._open: dict[asyncio.Timeout, Token | None] = {}
+        self._revocations = 0
         self._closing = False
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -118,6 +119,7 @@ class Guard:
 
         async for events in self._context.feed.follow(self._context.feed.last):
             if any(event.kind == "token.revoked" for event in events):
+                self._revocations += 1
                 held = {token for token in self._open.values() if token}
                 with suppress(Unavailable):  # what can't be confirmed does not stand
                     held = await self._context.store.aread(fallen, held)
@@ -143,13 +145,21 @@ class Guard:
         if scope["path"] == "/login" and scope["method"] == "GET":
             return await self._log_in(scope, headers, response)
         if not scope["path"].startswith("/static/"):  # the same for everyone, and no secret
-            token = await authenticate(self._context.store, headers, self._cookie)
+            token = await self._authenticate(headers)
             self._open[life] = scope["state"]["token"] = token
             if page:
                 token.actor.require("open a page")
         async with self._loading:
             self._app = self._app or await asyncio.to_thread(self._load)
         return await self._app(scope, receive, response.send)
+
+    async def _authenticate(self, headers: Headers) -> Token:
+        """`watch` can't see a token that is still being looked up, so a revocation meanwhile repeats that."""
+        while True:
+            seen = self._revocations
+            token = await authenticate(self._context.store, headers, self._cookie)
+            if seen == self._revocations:
+                return token
 
     async def _log_in(self, scope: Message, headers: Headers, response: _Response) -> None:
         code = parse_qs(scope["query_string"].decode("latin-1")).get("code", [""])[0]

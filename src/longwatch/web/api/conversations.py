@@ -24,9 +24,9 @@ from longwatch.runner import intake
 from longwatch.runner.intake import Where
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
+from longwatch.web.api.folders import require_absolute, require_repository
 from longwatch.web.api.openapi import RawBody
 from longwatch.web.api.routes import Answer, Body, Id, Limit, Offset, add, get, owner_only, patch, post
-from longwatch.web.api.worktrees import require_repository
 from longwatch.web.caller import AnyRequest, Calling
 from longwatch.workspace import attachments
 
@@ -69,6 +69,7 @@ async def list_conversations(caller: Calling, limit: Limit = PAGE, offset: Offse
 
 @add("/conversations")
 async def start_conversation(caller: Calling, data: JSONBody[NewConversation]) -> Conversation:
+    require_absolute(data.dir, *data.allow_write)
     context = caller.context
     spec = await caller.read(
         intake.conversation_spec,

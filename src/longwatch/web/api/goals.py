@@ -19,8 +19,8 @@ from longwatch.runner.intake import GoalRequest
 from longwatch.settings import Settings
 from longwatch.store.transaction import Transaction
 from longwatch.text import storable
+from longwatch.web.api.folders import require_absolute, require_repository
 from longwatch.web.api.routes import Body, Id, Limit, Offset, Text, add, get, patch, post
-from longwatch.web.api.worktrees import require_repository
 from longwatch.web.caller import Caller, Calling
 from longwatch.workspace.snapshots import FileChange
 
@@ -91,6 +91,7 @@ async def list_goals(
 async def add_goal(caller: Calling, data: JSONBody[NewGoal]) -> Goal:
     """Name a `dir` or a `workspace`. A runner takes the goal at once, unless it is `manual` or `paused`."""
     caller.actor.require("add a goal")  # before the folder is looked at
+    require_absolute(data.dir, *data.allow_write)
     context, fields = caller.context, asdict(data)
     del fields["paused"]
     fields["worktree"] = not data.manual if data.worktree is None else data.worktree
@@ -110,6 +111,7 @@ async def show_goal(caller: Calling, id: Id) -> Goal:
 
 @patch("/goals/{id:str}")
 async def edit_goal(caller: Calling, id: Id, data: JSONBody[GoalChange]) -> Goal:
+    require_absolute(*data.allow_write)
     return await caller.write(_edit, caller.context.settings, id, data)
 
 

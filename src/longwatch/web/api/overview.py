@@ -7,7 +7,7 @@ from litestar.params import FromQuery, JSONBody, QueryParameter
 from msgspec import Struct
 
 from longwatch import __version__
-from longwatch.core import attention, control, lookup, outbox, runners, spending, visibility
+from longwatch.core import attention, control, deliveries, lookup, outbox, runners, spending, visibility
 from longwatch.core.actors import Actor
 from longwatch.core.attention import Attention
 from longwatch.core.lookup import PAGE
@@ -94,11 +94,16 @@ async def list_undelivered(caller: Calling, limit: Limit = PAGE, offset: Offset 
     return await caller.read(outbox.list_undelivered, limit, offset)
 
 
+@post("/replies/{id:str}/retry")
+async def retry_reply(caller: Calling, id: Id) -> Reply:
+    return await caller.write(deliveries.retry, id)
+
+
 router = Router(
     "/",
     tags=["status"],
     route_handlers=[
         *(show_health, show_status, stop, steer, list_attention, dismiss_attention),
-        *(list_spending, list_runners, list_undelivered),
+        *(list_spending, list_runners, list_undelivered, retry_reply),
     ],
 )

@@ -8,6 +8,7 @@ from longwatch.core.lookup import PAGE
 from longwatch.core.model import Page
 from longwatch.core.schedules import Firing, Listed
 from longwatch.runner.schedule_intake import ScheduleRequest, schedule_spec
+from longwatch.web.api.folders import require_absolute
 from longwatch.web.api.routes import Id, Limit, Offset, add, delete, get, owner_only
 from longwatch.web.caller import Calling
 
@@ -20,6 +21,7 @@ async def list_schedules(caller: Calling, limit: Limit = PAGE, offset: Offset = 
 @add("/schedules")
 async def add_schedule(caller: Calling, data: JSONBody[ScheduleRequest]) -> Listed:
     """A goal's fields, with either `cron` and `zone`, or `every` in seconds."""
+    require_absolute(data.dir, *data.allow_write)
     spec = await caller.read(schedule_spec, caller.context.home, caller.context.settings, data)
     return await caller.write(schedules.add_schedule, spec)
 

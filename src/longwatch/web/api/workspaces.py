@@ -14,6 +14,7 @@ from longwatch.runner import intake
 from longwatch.runner.context import Context
 from longwatch.runner.intake import Where
 from longwatch.store.transaction import Transaction
+from longwatch.web.api.folders import require_absolute
 from longwatch.web.api.routes import Body, Id, Limit, Offset, add, delete, get, owner_only, patch
 from longwatch.web.caller import Calling
 
@@ -72,6 +73,7 @@ async def remove_workspace(caller: Calling, id: Id) -> Listed:
 
 
 def _chosen(context: Context, change: WorkspaceChange, agent: Agent, access: Access) -> tuple[Agent, Access]:
+    require_absolute(change.dir, *change.allow_write)
     where = Where(network=change.network, allow_write=change.allow_write, env=change.env)
     return (
         intake.choose_agent(context.settings, agent, change.host, change.model, change.provider),

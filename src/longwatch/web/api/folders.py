@@ -1,4 +1,4 @@
-"""Work that starts from the web stays out of the owner's checkout, unless it is told otherwise."""
+"""Folders that a request names."""
 
 from pathlib import Path
 
@@ -6,7 +6,15 @@ from longwatch.core import workspaces
 from longwatch.core.model import ConversationSpec, GoalSpec
 from longwatch.errors import Invalid
 from longwatch.runner.context import Context
+from longwatch.text import one_line
 from longwatch.workspace.repository import Repository
+
+
+def require_absolute(*paths: str | None) -> None:
+    """The caller's current folder is not ours, so a relative path would name some other place."""
+    for path in paths:
+        if path is not None and not path.startswith(("/", "~")):
+            raise Invalid("bad_path", f"'{one_line(path)}' is not an absolute path; give the whole path")
 
 
 def require_repository(context: Context, spec: GoalSpec | ConversationSpec) -> None:
