@@ -4,7 +4,7 @@ import asyncio
 import os
 import threading
 
-from longwatch.core import attention, bindings, workspaces
+from longwatch.core import attention, bindings, deliveries, workspaces
 from longwatch.core.actors import OWNER
 from longwatch.core.grants import App
 from longwatch.core.model import Folder, Turn, Workspace
@@ -76,7 +76,13 @@ class Team:
 
     def serve(self, **options):
         """Start a real `longwatch serve`, which the caller may `kill()`."""
-        return self._until_connected(lambda: self.cli.start("serve", "--port", "0", "--json", **options))
+
+        def start():
+            command = self.cli.start("serve", "--port", "0", "--json", **options)
+            assert '"error"' not in command.first_line(), command
+            return command
+
+        return self._until_connected(start)
 
     def close(self):
         self.stop()
@@ -86,7 +92,7 @@ class Team:
     def _until_connected(self, start):
         earlier, heard = self.lark.connections(self.app), self._heard()
         started = start()
-        self.lark.wait_for(lambda: set(self.lark.connections(self.app)) - set(earlier), 60)
+        self.lark.wait_for(lambda: set(self.lark.connections(self.app)) - set(earlier))
         wait_until(lambda: self._heard() > heard, "the backfill")
         return started
 
@@ -116,6 +122,14 @@ class Team:
 
     def said(self, where=None):
         return [message.text for message in self.lark.bot_messages(where)]
+
+    def card_with(self, button):
+        """The latest card with that button, once longwatch knows it for its own."""
+        card = self.lark.wait_for(
+            lambda: [each for each in self.lark.bot_messages() if button in each.buttons]
+        )[-1]
+        wait_until(lambda: self.store.read(deliveries.reply_shown_by, f"lark:{self.app.id}", card.id))
+        return card
 
     def turns(self):
         return self.store.read(lambda tx: tx.all(Turn, "TRUE ORDER BY number"))

@@ -139,6 +139,8 @@ TEXTS = {
     "title_undelivered": ("A reply was not delivered", "回复未送达"),
     "title_channel": ("A channel needs you", "通道需要处理"),
     "title_finished": ("A goal is done", "目标已完成"),
+    "title_machine": ("Work waits for a machine", "任务在等待机器"),
+    "title_schedule": ("A schedule needs you", "定时任务需要处理"),
     "title_other": ("For your attention", "请留意"),
     "button_stop": ("Stop", "停止"),
     "button_steer": ("Steer the running turn", "转给当前任务"),
