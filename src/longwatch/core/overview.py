@@ -107,7 +107,7 @@ def board(tx: Transaction, goal: Goal, limit: int) -> dict[str, Page[Card]]:
     def column(state: TodoState) -> Page[Card]:
         if state is TodoState.DONE:
             where = "goal = ? AND state = 'done' ORDER BY priority DESC, number DESC LIMIT ?"
-            found = Page(tx.all(Todo, where, goal.id, limit), goal.todos.done)
+            found = Page(tx.all(Todo, where, goal.id, limit)[::-1], goal.todos.done)
         else:
             found = todos.list_todos(tx, goal.id, state, limit)
         return Page(cards(tx, found.items), found.total)
@@ -167,3 +167,12 @@ def recent_folders(tx: Transaction, machine: str) -> list[str]:
     """Where the last goals on this machine worked, if that was no workspace."""
     last = tx.rows("SELECT dir, machine, workspace FROM goals ORDER BY number DESC LIMIT 20")
     return list(dict.fromkeys(dir for dir, on, workspace in last if dir and on == machine and not workspace))
+
+
+def busy_goals(tx: Transaction, ids: Sequence[str]) -> dict[str, Literal["running", "needed"]]:
+    """Which of these goals need the owner, or else have a turn at work."""
+    if not ids:
+        return {}
+    running = tx.column("SELECT goal FROM turns WHERE state = 'running' AND goal IS NOT NULL")
+    needed = tx.column(f"SELECT DISTINCT goal FROM attention WHERE goal IN ({marks(ids)})", *ids)
+    return {**dict.fromkeys(running, "running"), **dict.fromkeys(needed, "needed")}

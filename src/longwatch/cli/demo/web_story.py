@@ -10,11 +10,12 @@ from longwatch.cli.demo.stage import CHECK, FIX, Stage, stage
 from longwatch.cli.output import say
 from longwatch.cli.serving import serve
 from longwatch.cli.session import Session
-from longwatch.core import conversations, goals, todos, workspaces
+from longwatch.core import conversations, goals, schedules, todos, workspaces
 from longwatch.core.actors import OWNER
 from longwatch.core.model import Folder, Workspace
 from longwatch.runner import intake
 from longwatch.runner.intake import GoalRequest, Where
+from longwatch.runner.schedule_intake import ScheduleRequest, schedule_spec
 from longwatch.store.transaction import Transaction
 from longwatch.testing.model import Call, Hold, Request, Say, Shell, Step, Tokens
 
@@ -60,7 +61,7 @@ def play(session: Session, port: int) -> None:
     with stage(_script, session.json) as staged:
         staged.session.home.state.joinpath("scripted").touch()  # the pages say so while this file exists
         staged.session.store.write(_set_up, staged)
-        asyncio.run(serve(staged.session, "127.0.0.1", port))
+        asyncio.run(serve(staged.session, "127.0.0.1", port, allowed=(), installed=False))
 
 
 def _set_up(tx: Transaction, staged: Stage) -> None:
@@ -82,6 +83,10 @@ def _set_up(tx: Transaction, staged: Stage) -> None:
     for language in _LANGUAGES:
         todos.add_todo(tx, OWNER, goal, f"Translate the receipt into {language}")
     add_goal(_RELEASE)
+    weekly = ScheduleRequest(
+        objective="Update the dependencies", checks=(CHECK,), workspace="shop", cron="30 6 * * 1"
+    )
+    schedules.add_schedule(tx, OWNER, schedule_spec(tx, home, settings, weekly))
     for text in (_QUESTION, _ERRAND):
         spec = intake.conversation_spec(tx, home, settings, Where(workspace="shop"), door="web")
         conversations.send(tx, OWNER, conversations.start_conversation(tx, OWNER, spec).id, text)

@@ -3,12 +3,19 @@
 from litestar import Router
 
 from longwatch.errors import LongwatchError
-from longwatch.web.pages import assets, conversations, goals, service
+from longwatch.web.pages import assets, conversations, goals, replies, schedules, service
 from longwatch.web.pages.rendering import refused
 
 router = Router(
     "/",
-    route_handlers=[assets.asset, *service.handlers, *goals.handlers, *conversations.handlers],
+    route_handlers=[
+        assets.asset,
+        *(
+            handler
+            for area in (service, goals, conversations, schedules, replies)
+            for handler in area.handlers
+        ),
+    ],
     exception_handlers={LongwatchError: refused},
     include_in_schema=False,
 )

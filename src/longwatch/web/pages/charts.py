@@ -1,4 +1,4 @@
-"""Where the bars of a chart go, in percent of its plot, so that it fits any width and its text stays crisp."""
+"""Where the bars of a chart go, in percent of its plot, so that it fits any width without scaling text."""
 
 import math
 from collections.abc import Sequence

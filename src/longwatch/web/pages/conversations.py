@@ -57,7 +57,7 @@ async def turn_page(request: AnyRequest, caller: Calling, id: Id, before: Offset
         turn = find(tx, Turn, id)
         return {
             "turn": turn,
-            "titles": overview.titles(tx, (turn.goal, turn.todo, turn.conversation)),
+            "titles": overview.titles(tx, [turn.todo]),
             "transcript": read_transcript(tx, turn.id, _EVENTS, before),
             "approvals": approvals.list_pending(tx, turn.id),
         }

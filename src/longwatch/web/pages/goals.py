@@ -8,7 +8,7 @@ from typing import Annotated
 from litestar import get
 from litestar.params import QueryParameter
 
-from longwatch.core import evidence, goals, notes, overview, status, todos, transcripts
+from longwatch.core import delegations, evidence, goals, notes, overview, status, todos, transcripts
 from longwatch.core.lookup import PAGE
 from longwatch.core.lookup import get as find
 from longwatch.core.model import Budget, Evidence, Goal, GoalState, TodoState
@@ -34,7 +34,9 @@ async def goal_list(
     offset: Offset = 0,
 ) -> Html:
     def read(tx: Transaction) -> Values:
-        return {"found": goals.list_goals(tx, only, PAGE, offset), "only": only, "offset": offset}
+        found = goals.list_goals(tx, only, PAGE, offset)
+        busy = overview.busy_goals(tx, [goal.id for goal in found.items])
+        return {"found": found, "busy": busy, "only": only, "offset": offset}
 
     return await page(request, caller, "goals", read)
 
@@ -56,6 +58,7 @@ async def board(request: AnyRequest, caller: Calling, id: Id) -> Html:
             "running": running,
             "steps": {each.turn: transcripts.last_step(tx, each.turn) for each in running},
             "why": None if running or needs or goal.ended else status.why_waiting(tx, goal),
+            "delegation": delegations.progress(tx, goal) if goal.origin else None,
             "board": overview.board(tx, goal, 8),
             "graph": lay_out(overview.plan(tx, goal, 60)),
             "proofs": overview.proofs(tx, goal),

@@ -9,7 +9,6 @@ from litestar.params import QueryParameter
 from longwatch.core import (
     attention,
     bindings,
-    outbox,
     overview,
     runners,
     spending,
@@ -18,11 +17,9 @@ from longwatch.core import (
     workspaces,
 )
 from longwatch.core.lookup import PAGE
-from longwatch.core.lookup import get as find
-from longwatch.core.outbox import Reply
 from longwatch.core.spending import Total
 from longwatch.store.transaction import Transaction
-from longwatch.web.api.routes import Id, Offset
+from longwatch.web.api.routes import Offset
 from longwatch.web.caller import AnyRequest, Calling
 from longwatch.web.pages import places
 from longwatch.web.pages.charts import Amount, bar_chart
@@ -36,7 +33,9 @@ async def home(request: AnyRequest, caller: Calling) -> Html:
         return {
             "status": now,
             "needs": overview.needs(tx, now.attention.items),
-            "titles": overview.titles(tx, (item.goal for item in (*now.attention.items, *now.running))),
+            "titles": overview.titles(
+                tx, [item.goal for item in now.attention.items] + [turn.goal for turn in now.running]
+            ),
             "steps": {running.turn: transcripts.last_step(tx, running.turn) for running in now.running},
             "done": overview.recently_done(tx, 5),
             "today": _days(tx, 1)[0],
@@ -88,19 +87,6 @@ async def workspaces_page(request: AnyRequest, caller: Calling, offset: Offset =
     return await page(request, caller, "workspaces", read)
 
 
-@get("/replies")
-async def replies(request: AnyRequest, caller: Calling, offset: Offset = 0) -> Html:
-    def read(tx: Transaction) -> Values:
-        return {"found": outbox.list_undelivered(tx, PAGE, offset), "offset": offset}
-
-    return await page(request, caller, "replies", read)
-
-
-@get("/replies/{id:str}")
-async def reply(request: AnyRequest, caller: Calling, id: Id) -> Html:
-    return await page(request, caller, "reply", lambda tx: {"reply": find(tx, Reply, id)})
-
-
 def _days(tx: Transaction, count: int) -> list[Total]:
     """Every one of the last days, with those on which nothing was spent."""
     today = datetime.fromtimestamp(tx.now, UTC).date()
@@ -109,4 +95,4 @@ def _days(tx: Transaction, count: int) -> list[Total]:
     return [spent.get(name, Total(name, 0, 0, 0)) for name in names]
 
 
-handlers = [home, attention_page, spending_page, workspaces_page, replies, reply]
+handlers = [home, attention_page, spending_page, workspaces_page]

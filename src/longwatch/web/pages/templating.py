@@ -65,7 +65,7 @@ def _say(known: dict[str, str], phrase: str, **values: object) -> str:
 
 def _coded(text: str) -> Markup:
     """The service's own messages put commands between backticks."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _visible(command: str) -> str:

@@ -9,6 +9,7 @@ const READERS = {
   lines: (text) => text.split("\n").map((line) => line.trim()).filter(Boolean),
   ids: (text) => text.split(/[\s,，]+/).filter(Boolean),
   number: Number,
+  minutes: (text) => Number(text) * 60,
   hours: (text) => Number(text) * 3600,
 };
 
@@ -26,7 +27,7 @@ function fieldsOf(form, button) {
     } else if (type === "checkbox") {
       if (!editing || field.checked !== field.defaultChecked) body[name] = field.checked;
     } else if (dataset.as === "place") {
-      if (value.trim()) body[/^[~/.]/.test(value.trim()) ? "dir" : "workspace"] = value.trim();
+      if (value.trim()) body[/^[~.]|\//.test(value.trim()) ? "dir" : "workspace"] = value.trim();
     } else if (editing ? value !== field.defaultValue : value) {
       body[name] = READERS[dataset.as]?.(value) ?? value;
     }
@@ -127,7 +128,14 @@ document.addEventListener("drop", (event) => attach(event, event.dataTransfer.fi
 
 document.addEventListener("change", ({ target }) => target.type === "file" && showFiles(target.form));
 
-document.addEventListener("click", ({ target }) => {
+// On a phone the present tab may be out of sight.
+const tab = document.querySelector(".tabs [aria-current]");
+tab?.parentNode.scrollTo(tab.offsetLeft - innerWidth / 2, 0);
+
+document.addEventListener("click", (event) => {
+  const { target } = event;
+  // By the second click of a double click, another command's "Allow" may be under the pointer.
+  if (event.detail > 1 && target.closest("form button")) return event.preventDefault();
   const { preference, value } = target.closest("[data-preference]")?.dataset ?? {};
   if (preference) {
     document.cookie = `longwatch_${preference}=${value}; path=/; max-age=31536000; samesite=lax`;
