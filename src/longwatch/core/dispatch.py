@@ -1,23 +1,22 @@
 """Handing a runner its next turn, of a chat or of a goal."""
 
-from typing import TypeVar
-
 from msgspec import Struct
 from msgspec.structs import replace
 
 from longwatch.core import (
+    absence,
     budgets,
     conversations,
     decision,
     goals,
     leases,
     monitors,
+    placement,
     returns,
     runners,
     stalls,
     todos,
     turns,
-    workspaces,
 )
 from longwatch.core.actors import SERVICE
 from longwatch.core.decision import Decision, Reason
@@ -38,8 +37,6 @@ from longwatch.core.model import (
 )
 from longwatch.core.monitors import Monitor
 from longwatch.store.transaction import Transaction
-
-Placed = TypeVar("Placed", Goal, Conversation)
 
 
 class Advance(Struct, frozen=True):
@@ -79,14 +76,15 @@ def take_chat_turn(tx: Transaction, runner_id: str, id: str) -> tuple[Turn, Conv
     if refusal := _refusal(tx, conversation):
         turns.end_turn(tx, turn.id, turns.Ending(error=refusal))
         return None
-    placed = _place(tx, runner, conversation)
+    placed = placement.place(tx, runner, conversation)
     if placed is None:
+        if placement.awaits_machine(tx, conversation):
+            _say_it_waits(tx, turn)
         return None
     in_place = placed.access.write and not placed.access.guest and not placed.worktree
     folder = placed.dir if in_place else None
     if folder and turns.writer_of(tx, runner.machine, folder):
-        if not tx.value("SELECT 1 FROM events WHERE turn = ? AND kind = 'turn.waiting'", turn.id):
-            turns.leave_queued(tx, turn)
+        _say_it_waits(tx, turn)
         return None
     return turns.start_turn(tx, turn, runner, folder), tx.update(placed, runner=runner.id)
 
@@ -102,9 +100,14 @@ def advance_goal(tx: Transaction, runner_id: str, id: str) -> Advance:
         goals.halt_goal(tx, goal, _no_workspace(goal.workspace))
         goal = get(tx, Goal, id)
     if goal.state is not GoalState.ACTIVE:
+        if goal.machine != runner.machine:
+            absence.review_all(tx)
         return Advance(wait=decision.hold(tx, goal), idle=not running)
-    placed = None if goal.manual else _place(tx, runner, goal)
+    if goal.manual:
+        return Advance()
+    placed = placement.place(tx, runner, goal)
     if placed is None:
+        placement.awaits_machine(tx, goal)
         return Advance()
     if not goal.todos.total:
         todos.add_todo(tx, SERVICE, id, goal.objective)
@@ -189,27 +192,9 @@ def _new_conversation(tx: Transaction, goal: Goal, agent: Agent) -> str:
     return conversations.start_conversation(tx, SERVICE, spec, goal.id).id
 
 
-def _place(tx: Transaction, runner: Runner, work: Placed) -> Placed | None:
-    """The work, tied to this runner's machine; None if it belongs elsewhere."""
-    if work.runner not in (None, runner.id) or work.machine not in (None, runner.machine):
-        return None
-    if work.machine is None and work.agent.host not in runner.hosts:
-        # Leave it to a runner that has the host. With none, its failure tells the owner what to install.
-        able = [
-            other for other in runners.list_runners(tx) if other.serving and work.agent.host in other.hosts
-        ]
-        if any(
-            work.workspace is None or workspaces.folder_on(tx, work.workspace, other.machine)
-            for other in able
-        ):
-            return None
-    if work.dir is not None or work.workspace is None:
-        return work if work.machine else tx.update(work, machine=runner.machine)
-    folder = workspaces.folder_on(tx, work.workspace, runner.machine)
-    if folder is None:
-        return None
-    in_place = {"folder": folder.dir} if isinstance(work, Goal) and not work.worktree else {}
-    return tx.update(work, machine=runner.machine, dir=folder.dir, path=folder.path, **in_place)
+def _say_it_waits(tx: Transaction, turn: Turn) -> None:
+    if not tx.value("SELECT 1 FROM events WHERE turn = ? AND kind = 'turn.waiting'", turn.id):
+        turns.leave_queued(tx, turn)
 
 
 def _refusal(tx: Transaction, conversation: Conversation) -> Problem | None:

@@ -1,8 +1,8 @@
 """The processes that take turns, and what becomes of their work when they go."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
-from longwatch.core import attempts, readiness, turns, workspaces
+from longwatch.core import attempts, attention, readiness, turns, workspaces
 from longwatch.core.attempts import Attempt
 from longwatch.core.model import Goal, Runner, Turn
 from longwatch.errors import Conflict
@@ -14,6 +14,8 @@ def register(
 ) -> Runner:
     id = f"r{tx.number('r')}"
     tx.emit("runner.started", runner=id, machine=machine)
+    if serving:
+        attention.clear(tx, "machine", machine)
     return tx.insert(
         Runner(
             id=id,
@@ -32,32 +34,40 @@ def present(tx: Transaction, id: str) -> Runner:
     """Until someone retires it a runner may go on, however late: so a machine that slept carries on."""
     if runner := tx.first(Runner, "id = ?", id):
         return runner
-    raise Conflict(
-        "runner_retired", "another runner took over this one's work while it was out of reach; start again"
-    )
+    raise _retired()
 
 
-def renew(tx: Transaction, id: str, lease: float, hosts: Sequence[str], channels: Sequence[str]) -> Runner:
-    runner = present(tx, id)
-    if (runner.hosts, runner.channels) != (tuple(hosts), tuple(channels)):
-        tx.emit("runner.changed", runner=id)
-    return tx.update(
-        runner, seen=tx.now, expires=tx.now + lease, hosts=tuple(hosts), channels=tuple(channels)
-    )
+def renew(tx: Transaction, id: str, lease: float) -> None:
+    """Fit to be written aside: this and `retire` each decide in one statement on the same row."""
+    if not tx.run("UPDATE runners SET seen = ?, expires = ? WHERE id = ?", tx.now, tx.now + lease, id):
+        raise _retired()
+
+
+def offer(tx: Transaction, id: str, hosts: Sequence[str], channels: Sequence[str]) -> None:
+    """Say what this runner can run now."""
+    tx.update(present(tx, id), hosts=tuple(hosts), channels=tuple(channels))
+    tx.emit("runner.changed", runner=id)
+
+
+def drop_unheard(tx: Transaction, id: str, known: Set[str]) -> None:
+    """End the turns that the store gave this runner in a commit whose answer was lost on the way."""
+    for turn in tx.column("SELECT id FROM turns WHERE state = 'running' AND runner = ?", id):
+        if turn not in known:
+            attempts.end_goal_turn(tx, turn, turns.Ending(error=turns.INTERRUPTED), Attempt())
 
 
 def retire(tx: Transaction, id: str, only_if_expired: bool = False, crashed: bool = True) -> None:
     """Call this only once the runner's agents are gone. Its chat turns are reported, never run again."""
-    runner = tx.first(Runner, "id = ?", id)
-    if runner is None or (only_if_expired and runner.expires > tx.now):
+    sql = "DELETE FROM runners WHERE id = ? AND (? OR expires <= ?) RETURNING machine, seen"
+    if not (gone := tx.rows(sql, id, not only_if_expired, tx.now)):
         return
-    ending = turns.Ending(error=turns.INTERRUPTED, at=runner.seen if crashed else None)
+    machine, seen = gone[0]
+    ending = turns.Ending(error=turns.INTERRUPTED, at=seen if crashed else None)
     for turn in tx.all(Turn, "state = 'running' AND runner = ?", id):
         attempts.end_goal_turn(tx, turn.id, ending, Attempt())
     tx.run("UPDATE conversations SET runner = NULL WHERE runner = ?", id)
     tx.run("UPDATE goals SET runner = NULL WHERE state IN ('active', 'paused') AND runner = ?", id)
-    tx.run("DELETE FROM runners WHERE id = ?", id)
-    tx.emit("runner.ended", runner=id, machine=runner.machine, crashed=crashed)
+    tx.emit("runner.ended", runner=id, machine=machine, crashed=crashed)
 
 
 def hold_goal(tx: Transaction, runner_id: str, goal_id: str) -> Goal:
@@ -66,7 +76,11 @@ def hold_goal(tx: Transaction, runner_id: str, goal_id: str) -> Goal:
     if goal.manual:
         raise Conflict("manual", f"goal {goal.id} is manual; work it with `longwatch todo claim {goal.id}`")
     if goal.machine not in (None, runner.machine):
-        raise Conflict("other_machine", f"goal {goal.id}'s files are on {goal.machine}; run it there")
+        raise Conflict(
+            "other_machine",
+            f"goal {goal.id}'s files are on {goal.machine}; run it there, "
+            f"or if that machine is gone, `longwatch goal restart {goal.id}`",
+        )
     if goal.dir is None and not workspaces.folder_on(tx, goal.workspace, runner.machine):
         raise Conflict("other_machine", f"this machine lacks workspace {goal.workspace}; add it here first")
     if goal.runner not in (None, runner.id):
@@ -94,3 +108,9 @@ def release_conversation(tx: Transaction, runner: str, conversation: str) -> Non
 
 def list_runners(tx: Transaction) -> list[Runner]:
     return tx.all(Runner, "TRUE ORDER BY machine, born")
+
+
+def _retired() -> Conflict:
+    return Conflict(
+        "runner_retired", "another runner took over this one's work while it was out of reach; start again"
+    )

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from longwatch.core import attention, decision, outbox, runners, turns
+from longwatch.core import attention, decision, outbox, placement, runners, turns
 from longwatch.core.attention import Attention
 from longwatch.core.decision import Decision, Reason
 from longwatch.core.lookup import PAGE, get, window
@@ -82,19 +82,28 @@ def why_waiting(tx: Transaction, goal: Goal, present: list[Runner] | None = None
     if goal.manual:
         hint = f"{decided.detail}; take it with `longwatch todo claim {goal.id}`"
         return Decision(decided.todo, decided.reason, hint) if decided.todo else decided
-    able = [
-        runner
-        for runner in (runners.list_runners(tx) if present is None else present)
-        if runner.expires > tx.now
-        and goal.machine in (None, runner.machine)
-        and (runner.serving or runner.id == goal.runner)
-    ]
-    if able:
-        detail = "it waits for a free host, or for its folder"
-    else:
-        where = f" on {goal.machine}" if goal.machine else ""
-        detail = f"no runner is up{where}; start `longwatch serve` or `longwatch run --goal {goal.id}`"
-    return Decision(decided.todo, Reason.READY, detail)
+    present = runners.list_runners(tx) if present is None else present
+    return Decision(decided.todo, Reason.READY, _missing_runner(tx, goal, present))
+
+
+def _missing_runner(tx: Transaction, goal: Goal, present: list[Runner]) -> str:
+    up = [each for each in present if each.expires > tx.now and (each.serving or each.id == goal.runner)]
+    machines = placement.machines_for(tx, goal)
+    there = [each for each in up if each.machine in machines]
+    if any(goal.machine or placement.has_hosts(each, goal) for each in there):
+        return "it waits for a free host, or for its folder"
+    if there:
+        return f"no runner with workspace {goal.workspace} has its host; install that, or start one that has"
+    detail = (
+        f"no runner is up on {' or '.join(machines) or 'any machine with its workspace'}; "
+        f"start `longwatch serve` or `longwatch run --goal {goal.id}` there"
+    )
+    several = up or tx.value("SELECT 1 FROM attention WHERE kind = 'machine'")
+    return (
+        f"{detail}, or move it with `longwatch goal restart {goal.id}`"
+        if several and goal.machine
+        else detail
+    )
 
 
 def _waiting(tx: Transaction, goal: Goal, present: list[Runner]) -> Waiting:

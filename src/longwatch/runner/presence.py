@@ -2,17 +2,20 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from longwatch.core import budgets, runners
-from longwatch.core.model import UNATTENDED
+from longwatch.core.model import UNATTENDED, Runner
 from longwatch.errors import Conflict, Invalid, Unavailable
 from longwatch.hosts.registry import available_hosts
 from longwatch.runner.context import Context, log
 from longwatch.runner.recovery import born, recover_dead, retire_silent
 from longwatch.settings import load_settings
 from longwatch.store.transaction import Transaction
+from longwatch.tasks import background
+
+_MARGIN = 0.75  # of the lease: the rest is for ending the agents
 
 
 class Presence:
@@ -22,70 +25,94 @@ class Presence:
         self._hosts = available_hosts(context.settings)
         self._clock = asyncio.get_running_loop().time  # it stands still while the machine sleeps
         self._renewed = self._clock()
-        self._suspects: dict[str, float] = {}
+        self._offered: object = None
+        self._suspects: dict[Runner, float] = {}
         self._due = asyncio.Event()
+        self._held = asyncio.Event()
 
     async def join(self) -> None:
         await recover_dead(self._context.home, self._context.store)
-        self._context.id = await self._context.store.awrite(self._register)
-        self._renewed = self._clock()
+        self._context.id, self._renewed = await self._context.store.awrite(self._register)
+        self._offered = self._context.id, self._hosts, []
+        self._held.set()
+
+    async def until_held(self) -> None:
+        """Wait while the lease is in doubt: a turn that began then would be given up at once."""
+        await self._held.wait()
 
     def announce(self) -> None:
-        """Say now, not at the next renewal, that this runner's channels have changed."""
+        """Say now, not at the next round, that this runner's channels have changed."""
         self._due.set()
 
     async def keep(self) -> None:
-        while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self._lease / 10):
-                    await self._due.wait()
-            self._due.clear()
-            try:
-                await self._reload_settings()
-                await self._renew()
-                await self._retire_others()
-            except Unavailable as error:
-                if error.code in ("store_moved", "newer_store"):
-                    raise
-                log.warning("%s", error)
+        # Renewing has a task of its own, since the chores wait their turn behind every other writer.
+        async with background(self._do_chores()):
+            while True:
+                await asyncio.sleep(self._lease / 10)
+                with _outlasting_outages():
+                    await self._renew()
 
     async def watch(self) -> None:
         """Another machine may take the work once the lease lapses, so our agents must be gone by then."""
         while self._context.store.backend.shared:
-            left = self._renewed + self._lease * 0.75 - self._clock()
+            left = self._renewed + self._lease * _MARGIN - self._clock()
             if left <= 0:
+                if self._held.is_set():
+                    log.warning("runner %s can't renew its lease, so it ends its agents", self._context.id)
+                self._held.clear()
                 await self._abandon()
-            await asyncio.sleep(max(left, self._lease / 30))
+            await asyncio.sleep(left if left > 0 else self._lease / 30)
 
-    def _register(self, tx: Transaction) -> str:
-        context, pid = self._context, os.getpid()
+    def _register(self, tx: Transaction) -> tuple[str, float]:
+        context, pid, began = self._context, os.getpid(), self._clock()
         budgets.set_daily_cap(tx, UNATTENDED, context.settings.daily_tokens)
-        return runners.register(
+        runner = runners.register(
             tx, context.home.machine, pid, born(pid), self._serving, self._hosts, self._lease
-        ).id
+        )
+        return runner.id, began
 
     async def _renew(self) -> None:
         context, asked = self._context, self._clock()
         try:
-            await context.store.awrite(
-                runners.renew, context.id, self._lease, self._hosts, sorted(context.channels)
-            )
-            self._renewed = asked
+            await context.store.awrite_aside(runners.renew, context.id, self._lease)
         except Conflict:
             log.warning("runner %s was given up for dead; starting afresh", context.id)
+            self._held.clear()
             await self._abandon()
             if not self._serving:
                 raise
             await self.join()
             self.announce()
+        else:
+            self._renewed = asked
+            if not context.store.backend.shared or self._clock() < asked + self._lease * _MARGIN:
+                self._held.set()
+
+    async def _do_chores(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._lease / 10):
+                    await self._due.wait()
+            self._due.clear()
+            with _outlasting_outages(), suppress(Conflict):  # retired, which the next renewal mends
+                await self._reload_settings()
+                await self._offer()
+                await self._retire_others()
+
+    async def _offer(self) -> None:
+        offer = self._context.id, self._hosts, sorted(self._context.channels)
+        if offer != self._offered:
+            await self._context.store.awrite(runners.offer, *offer)
+            self._offered = offer
 
     async def _retire_others(self) -> None:
         # After a sleep or an outage every lease has lapsed, so each runner gets a moment to renew.
-        context, now = self._context, self._clock()
+        context = self._context
         lapsed = await recover_dead(context.home, context.store)
-        self._suspects = {runner.id: self._suspects.get(runner.id, now) for runner in lapsed}
+        now = self._clock()
+        self._suspects = {runner: self._suspects.get(runner, now) for runner in lapsed}
         for runner in lapsed:
-            if runner.id != context.id and now - self._suspects[runner.id] >= self._lease / 5:
+            if runner.id != context.id and now - self._suspects[runner] >= self._lease / 5:
                 await retire_silent(context.home, context.store, runner)
 
     async def _reload_settings(self) -> None:
@@ -97,3 +124,13 @@ class Presence:
         if settings != context.settings:
             await context.store.awrite(budgets.set_daily_cap, UNATTENDED, settings.daily_tokens)
             context.settings, self._hosts = settings, available_hosts(settings)
+
+
+@contextmanager
+def _outlasting_outages() -> Iterator[None]:
+    try:
+        yield
+    except Unavailable as error:
+        if error.code in ("store_moved", "newer_store"):
+            raise
+        log.warning("%s", error)

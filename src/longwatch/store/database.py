@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 from longwatch.errors import Invalid, Unavailable
 from longwatch.home import Home
 from longwatch.secrets import read_secrets
+from longwatch.store import schema
 from longwatch.store.backend import Backend
-from longwatch.store.schema import VERSION, migrate
 from longwatch.store.sqlite import Sqlite
 from longwatch.store.transaction import Connection, Transaction
 
@@ -21,13 +21,18 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 Operation = Callable[Concatenate[Transaction, P], T]
+_THREADS = {"read": 3, "write": 1, "aside": 1}
+URL_VARIABLE, URL_SECRET = "LONGWATCH_DATABASE_URL", "database_url"
 
 
 class Store:
     """Safe to share between threads. `clock` replaces the database's own time."""
 
-    def __init__(self, backend: Backend, clock: Callable[[], float] | None = None) -> None:
+    def __init__(
+        self, backend: Backend, clock: Callable[[], float] | None = None, home: Home | None = None
+    ) -> None:
         self.backend = backend
+        self._home = home  # where a backup goes before a migration
         self._clock = clock
         self._idle: list[Connection] = []
 
@@ -46,26 +51,39 @@ class Store:
         """Writes run in the order of their calls, and one that has begun outlives a cancellation."""
         return await _run_in(self._threads[1], partial(self.write, operation, *args, **kwargs))
 
+    async def awrite_aside(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """For renewing a lease: on PostgreSQL it overtakes every other writer, however long that takes.
+
+        So the operation must be one statement, which is right whatever they do, and must add no event.
+        """
+
+        def write() -> T:
+            with self.transaction(write=True, aside=True) as tx:
+                return operation(tx, *args, **kwargs)
+
+        return await _run_in(self._threads[2], write)
+
     @cached_property
-    def _threads(self) -> tuple["Executor", "Executor"]:
+    def _threads(self) -> list["Executor"]:
         """Threads of its own, so that a stop never queues behind slow work in the loop's default pool."""
         from concurrent.futures import ThreadPoolExecutor
 
-        return ThreadPoolExecutor(3, "store-read"), ThreadPoolExecutor(1, "store-write")
+        return [ThreadPoolExecutor(size, f"store-{use}") for use, size in _THREADS.items()]
 
     @contextmanager
-    def transaction(self, write: bool) -> Iterator[Transaction]:
+    def transaction(self, write: bool, aside: bool = False, fenced: bool = False) -> Iterator[Transaction]:
+        """Only a move may ask for a store that is `fenced`."""
         with self.connection() as connection:
-            version, fence, now = connection.begin(write)
-            if version < VERSION:
+            version, fence, now = connection.begin(write, aside)
+            if version < schema.VERSION and (fenced or not fence):
                 connection.rollback()
                 self._upgrade(connection)
-                version, fence, now = connection.begin(write)
-            if version > VERSION:
+                version, fence, now = connection.begin(write, aside)
+            if version > schema.VERSION:
                 raise Unavailable(
                     "newer_store", f"{self.backend.name} was written by a newer longwatch; upgrade this one"
                 )
-            if fence:
+            if fence and not fenced:
                 raise Unavailable("store_moved", fence)
             tx = Transaction(connection, self._clock() if self._clock else now)
             yield tx
@@ -73,8 +91,8 @@ class Store:
 
     @contextmanager
     def connection(self) -> Iterator[Connection]:
-        """Lend a connection. Any error rolls back, and comes out in a person's words where there are some."""
-        try:
+        """Lend a connection. Any error rolls back."""
+        with self.explaining():
             try:
                 connection = self._idle.pop()
             except IndexError:
@@ -86,6 +104,12 @@ class Store:
                 raise
             finally:
                 self._idle.append(connection)
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """The driver's errors come out in a person's words, where there are some."""
+        try:
+            yield
         except UnicodeEncodeError:
             raise Invalid("bad_text", "some text is not valid UTF-8; convert it and try again") from None
         except Exception as error:
@@ -95,8 +119,13 @@ class Store:
 
     def _upgrade(self, connection: Connection) -> None:
         version, _, _ = connection.begin(write=True)
-        if version < VERSION:
-            migrate(self.backend, connection, version)
+        if 0 < version < schema.VERSION:
+            from longwatch.store.backup import automatic_name, write_backup
+
+            file = automatic_name(self._home or Home.open(), f"format-{version}")
+            write_backup(connection, version, file)
+        if version < schema.VERSION:
+            schema.migrate(self.backend, connection, version, schema.VERSION)
         connection.commit(wake=False)
 
     def close(self) -> None:
@@ -126,6 +155,10 @@ def backend_at(url: str) -> Backend:
     return Postgres(url)
 
 
+def home_url(home: Home) -> str:
+    """Where the home's store is, unless the environment names another."""
+    return read_secrets(home).get(URL_SECRET) or f"sqlite://{home.database}"
+
+
 def open_store(home: Home) -> Store:
-    url = os.environ.get("LONGWATCH_DATABASE_URL") or read_secrets(home).get("database_url")
-    return Store(backend_at(url) if url else Sqlite(home.database))
+    return Store(backend_at(os.environ.get(URL_VARIABLE) or home_url(home)), home=home)

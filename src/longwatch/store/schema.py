@@ -6,17 +6,17 @@ from longwatch.store.backend import Backend
 from longwatch.store.transaction import Connection
 
 VERSION = 1
-_MIGRATIONS = Path(__file__).with_name("migrations")
-# `fence`, when set, is why this store must no longer be used.
-_FORMAT = """CREATE TABLE format (version BIGINT NOT NULL, fence TEXT);
+MIGRATIONS = Path(__file__).with_name("migrations")
+# `fence`, when set, is why this store must not be used. `move` is how far its last move has come.
+_FORMAT = """CREATE TABLE format (version BIGINT NOT NULL, fence TEXT, move TEXT);
 INSERT INTO format (version) VALUES (0)"""
 
 
-def migrate(backend: Backend, connection: Connection, version: int, target: int = VERSION) -> None:
+def migrate(backend: Backend, connection: Connection, version: int, target: int) -> None:
     """Bring a store from `version` to `target` inside the open write transaction: all of it, or none."""
     if version == 0:
         backend.run_script(connection, _FORMAT)
     for number in range(version + 1, target + 1):
-        for script in sorted((_MIGRATIONS / f"{number:04}").glob("*.sql")):
+        for script in sorted((MIGRATIONS / f"{number:04}").glob("*.sql")):
             backend.run_script(connection, script.read_text(encoding="utf-8"))
     connection.execute("UPDATE format SET version = ?", (target,))

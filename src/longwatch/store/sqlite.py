@@ -4,18 +4,22 @@ import errno
 import fcntl
 import os
 import sqlite3
+import stat
 import time
-from collections.abc import AsyncGenerator, Iterable, Sequence
+from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from longwatch.errors import Invalid, LongwatchError, Unavailable
-from longwatch.store.transaction import Connection
+from longwatch.store.transaction import Connection, insert_sql
 
 sqlite3.register_converter("JSON", msgspec.json.decode)
 sqlite3.register_converter("BOOLEAN", lambda stored: stored != b"0")
+_SETTINGS = """PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
+PRAGMA journal_size_limit = 16000000"""
 
 
 class SqliteConnection:
@@ -28,7 +32,7 @@ class SqliteConnection:
             detect_types=sqlite3.PARSE_DECLTYPES,
             check_same_thread=False,
         )
-        self.db.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON")
+        self.db.executescript(_SETTINGS)
         if self.db.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
             self._switch_to_wal(path)
 
@@ -41,7 +45,7 @@ class SqliteConnection:
         finally:
             os.close(folder)
 
-    def begin(self, write: bool) -> tuple[int, str | None, float]:
+    def begin(self, write: bool, aside: bool = False) -> tuple[int, str | None, float]:
         self.db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
         try:
             version, fence = self.db.execute("SELECT version, fence FROM format").fetchone()
@@ -56,6 +60,17 @@ class SqliteConnection:
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         self.db.executemany(sql, rows)
+
+    def load(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+        self.db.executemany(insert_sql(table, tuple(columns)), rows)
+
+    def stream(self, sql: str, types: Sequence[str]) -> Generator[Sequence[Any], None, None]:
+        with closing(self.db.execute(sql)) as rows:
+            yield from rows
+
+    def table_names(self) -> set[str]:
+        sql = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
+        return {name for (name,) in self.db.execute(sql)}
 
     def commit(self, wake: bool) -> None:
         self.db.commit()
@@ -90,12 +105,22 @@ class Sqlite:
         self._pipes = path.with_name(path.name + "-wake")
 
     def connect(self) -> SqliteConnection:
+        if self.path.is_absolute() and not self.path.exists():
+            # Not by opening it: closing any descriptor of the file would drop this process's locks on it.
+            with suppress(OSError):
+                os.mknod(self.path, 0o600 | stat.S_IFREG)
         return SqliteConnection(self.path, self._pipes)
 
     def run_script(self, connection: Connection, script: str) -> None:
         # `executescript` would commit first. Only a key spelt INTEGER becomes the row id.
         for statement in script.replace("BIGINT PRIMARY KEY", "INTEGER PRIMARY KEY").split(";\n"):
             connection.execute(statement, ())
+
+    def compact(self, connection: Connection) -> None:
+        sql = "SELECT 4 * freelist_count > page_count FROM pragma_freelist_count, pragma_page_count"
+        if connection.execute(sql, ()).fetchall()[0][0]:  # it rewrites the whole store, in place
+            connection.execute("VACUUM", ())
+            connection.execute("PRAGMA wal_checkpoint", ()).fetchall()
 
     def explain(self, error: Exception) -> LongwatchError | None:
         if isinstance(error, OverflowError):
@@ -106,9 +131,12 @@ class Sqlite:
                 "disk_full", f"can't write {self.name} ({error}); free some disk space and retry"
             )
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            return Unavailable("store_damaged", f"{self.name} is damaged ({error}); restore a backup")
+            remedy = "stop longwatch, move it and its -wal file aside, and run `longwatch db restore FILE`"
+            return Unavailable("store_damaged", f"{self.name} is damaged ({error}); {remedy}")
         if code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM):
-            return Unavailable("store_unreachable", f"can't use {self.name} ({error}); check its permissions")
+            return Unavailable(
+                "store_unreachable", f"can't use {self.name} ({error}); check its folder and permissions"
+            )
         if code == sqlite3.SQLITE_BUSY:
             return Unavailable(
                 "store_busy", f"another process has held {self.name} for minutes; end it and retry"

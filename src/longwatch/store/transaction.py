@@ -1,6 +1,7 @@
 """One transaction, and the mapping between rows and structs. SQL is written once, with `?` for values."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
+from functools import cache
 from typing import Any, ClassVar, Protocol, TypeVar
 
 import msgspec
@@ -14,6 +15,7 @@ class Row(Struct, frozen=True, kw_only=True):
 
 
 R = TypeVar("R", bound=Row)
+_encode = msgspec.json.Encoder().encode
 
 
 class Event(Row, frozen=True, kw_only=True):
@@ -38,12 +40,23 @@ class Cursor(Protocol):
 
 
 class Connection(Protocol):
-    def begin(self, write: bool) -> tuple[int, str | None, float]:
-        """Start a transaction; a write waits its turn. Gives the format, any fence, and the time."""
+    def begin(self, write: bool, aside: bool = False) -> tuple[int, str | None, float]:
+        """Start a transaction. Gives the format, any fence, and the time.
+
+        A write waits its turn; one made `aside` does so only where the database insists.
+        """
 
     def execute(self, sql: str, values: Sequence[Any]) -> Cursor: ...
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None: ...
+
+    def load(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+        """Insert any number of rows, the quickest way."""
+
+    def stream(self, sql: str, types: Sequence[str]) -> Generator[Sequence[Any], None, None]:
+        """A query's rows, of any number, whose columns have these SQL types."""
+
+    def table_names(self) -> set[str]: ...
 
     def commit(self, wake: bool) -> None: ...
 
@@ -52,16 +65,20 @@ class Connection(Protocol):
     def close(self) -> None: ...
 
 
+_PLAIN = frozenset([str, int, float, bool, type(None)])  # most values, told apart by one look-up
+_JSON = (tuple, dict, list, Struct)
+
+
 def _bound(values: Iterable[Any]) -> list[Any]:
     return [
-        msgspec.json.encode(value).decode() if isinstance(value, Struct | tuple | list | dict) else value
+        value if type(value) in _PLAIN or not isinstance(value, _JSON) else _encode(value).decode()
         for value in values
     ]
 
 
-def _insert(kind: type[Row]) -> str:
-    fields = kind.__struct_fields__
-    return f"INSERT INTO {kind.table} ({', '.join(fields)}) VALUES ({marks(fields)})"
+@cache
+def insert_sql(table: str, columns: tuple[str, ...]) -> str:
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks(columns)})"
 
 
 def marks(values: Sequence[object]) -> str:
@@ -102,11 +119,13 @@ class Transaction:
         return next(iter(self.all(kind, f"{where} LIMIT 1", *values)), None)
 
     def insert(self, row: R) -> R:
-        self.run(_insert(type(row)), *msgspec.structs.astuple(row))
+        self.run(insert_sql(row.table, row.__struct_fields__), *msgspec.structs.astuple(row))
         return row
 
     def insert_many(self, kind: type[R], rows: Iterable[R]) -> None:
-        self.run_many(_insert(kind), map(msgspec.structs.astuple, rows))
+        self.connection.load(
+            kind.table, kind.__struct_fields__, map(_bound, map(msgspec.structs.astuple, rows))
+        )
 
     def update(self, row: R, **changes: Any) -> R:
         """Write just these columns of the row with this `id`."""

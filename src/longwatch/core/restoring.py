@@ -1,0 +1,39 @@
+"""Making a restored store safe to use: the world went on after its backup was taken."""
+
+import re
+from collections.abc import Iterable
+
+from longwatch.core import absence, readiness, relocation, restores, runners, turns
+from longwatch.core.model import Problem, Todo, TodoState, Turn
+from longwatch.store.transaction import Transaction
+
+_RESTORED = Problem(
+    "interrupted", "this was interrupted when longwatch was restored from a backup; send it again if need be"
+)
+
+
+def settle(tx: Transaction, here: str, names_on_disk: Iterable[str]) -> list[str]:
+    """Gives the other machines that work is tied to."""
+    restores.record_restore(tx)
+    for runner in runners.list_runners(tx):
+        runners.retire(tx, runner.id)
+    for turn in tx.all(Turn, "state = 'queued' ORDER BY number"):  # it may have run, and had effects
+        turns.end_turn(tx, turn.id, turns.Ending(error=_RESTORED))
+    for todo in tx.all(Todo, "id IN (SELECT todo FROM leases) ORDER BY number"):
+        readiness.move(tx, todo, TodoState.OPEN, "released")
+    tx.run(
+        "UPDATE parts SET attempted = (SELECT created FROM outbox WHERE id = reply) "
+        "WHERE attempted IS NULL AND reply IN (SELECT id FROM outbox WHERE state IN ('owed', 'refused'))"
+    )
+    _skip_ids(tx, names_on_disk)
+    others = [machine for machine in relocation.machines_with_work(tx) if machine != here]
+    for machine in others:
+        absence.review(tx, machine)
+    return others
+
+
+def _skip_ids(tx: Transaction, names: Iterable[str]) -> None:
+    """Or a new goal or chat would inherit the checkout and attachments of one that the backup lacks."""
+    for name in names:
+        if id := re.match(r"([a-z])(\d{1,15})\b", name):
+            tx.number(id[1], max(0, int(id[2]) - (tx.number(id[1], 0) - 1)))
