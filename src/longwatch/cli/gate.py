@@ -3,7 +3,7 @@
 import click
 
 from longwatch.cli import output
-from longwatch.cli.options import paged, typed
+from longwatch.cli.options import paged, repeatable, typed
 from longwatch.cli.session import Session
 from longwatch.core import gates
 from longwatch.core.actors import OWNER
@@ -50,6 +50,7 @@ def show(session: Session, gate: str) -> None:
 @command.command()
 @click.argument("gate")
 @click.argument("text")
+@repeatable
 @click.pass_obj
 def answer(session: Session, gate: str, text: str) -> None:
     """Answer a gate. The blocked work wakes, with your answer in its brief."""
@@ -62,6 +63,7 @@ def answer(session: Session, gate: str, text: str) -> None:
 @click.argument("question")
 @click.option("--todo", "todos", multiple=True, metavar="TODO", help="Block this todo [the whole goal].")
 @click.option("--option", "options", multiple=True, metavar="TEXT", help="An answer to offer.")
+@repeatable
 @click.pass_obj
 def add(session: Session, goal: str, question: str, todos: tuple[str, ...], options: tuple[str, ...]) -> None:
     """Hold work until a question is answered."""

@@ -49,7 +49,12 @@ def add(session: Session, /, objective: str, paused: bool, **options: Any) -> No
     request = intake.GoalRequest(objective=typed(objective), **here(options))
     spec = session.store.read(intake.goal_spec, session.home, session.settings, request)
     start = intake.manual_start(session.home, spec)
-    _answer(session, session.write(goals.add_goal, OWNER, spec, paused, start=start))
+
+    def add_goal(tx: Transaction, asked: object) -> Goal:
+        return goals.add_goal(tx, OWNER, spec, paused, start=start)
+
+    # A request id stands for what was asked, not for how the files or PATH happen to be.
+    _answer(session, session.write(add_goal, (request, spec.dir, paused)))
 
 
 @command.command("list")
@@ -89,7 +94,8 @@ def evidence_(session: Session, id: str, limit: int | None) -> None:
     """List a goal's check results, or show the output of one."""
     if id.lower().startswith("e"):
         found = session.store.read(get, Evidence, id)
-        answer(session, found, f"$ {found.command}\n{found.output}\n[exit status {found.exit_code}]")
+        ending = "did not finish" if found.exit_code is None else f"exit status {found.exit_code}"
+        answer(session, found, f"$ {found.command}\n{found.output}\n[{ending}]")
         return
     answer_page(
         session,
@@ -146,6 +152,18 @@ def resume(session: Session, goal: str) -> None:
 def cancel(session: Session, goal: str) -> None:
     """End a goal for good. It stays readable, and its changes stay."""
     _answer(session, _once_stopped(session, session.write(goals.cancel_goal, OWNER, goal)))
+
+
+@command.command()
+@_goal
+@click.option("--dir", type=click.Path(), metavar="PATH", help="Its folder on this machine.")
+@click.option("--keep-done", is_flag=True, help="The folder holds the work so far: leave done todos done.")
+@click.pass_obj
+def restart(session: Session, goal: str, dir: str | None, keep_done: bool) -> None:
+    """Start a goal again elsewhere, because the machine with its files is gone."""
+    from longwatch.runner.relocation import restart_goal
+
+    _answer(session, restart_goal(session.home, session.store, OWNER, goal, dir, keep_done))
 
 
 def _once_stopped(session: Session, goal: Goal) -> Goal:

@@ -1,97 +1,17 @@
-"""The `longwatch` command. A subcommand's module is loaded only when it is used."""
+"""Where the process starts. `root` holds the command itself."""
 
 import gc
-import os
 import sys
-from importlib import import_module
 from typing import NoReturn
-
-import click
-
-from longwatch import __version__
-from longwatch.cli.output import Group, fail
-from longwatch.cli.session import Session
-from longwatch.errors import LongwatchError
-
-# Each command is the attribute `command` of the module with that name.
-_SECTIONS = {
-    "Work toward a goal": ("run", "goal", "todo", "gate", "schedule", "premerge"),
-    "Talk to an agent": ("chat", "conversation", "approval"),
-    "Watch and intervene": ("status", "log", "stop", "steer"),
-    "Keep it running": ("serve", "service", "workspace", "lark", "token", "mcp", "db", "import"),
-    "Get started": ("demo", "doctor", "completion"),
-}
-_MODULES = {"import": "importing"}
-
-
-class Longwatch(Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for names in _SECTIONS.values() for name in names]
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        command: click.Command = import_module(f"longwatch.cli.{_MODULES.get(cmd_name, cmd_name)}").command
-        return command
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, names in _SECTIONS.items():
-            with formatter.section(title):
-                found = ((name, self.get_command(ctx, name)) for name in names)
-                formatter.write_dl(
-                    [(name.ljust(12), each.get_short_help_str(64)) for name, each in found if each]
-                )
-
-
-@click.group(
-    cls=Longwatch, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
-)
-@click.version_option(__version__, prog_name="longwatch")
-def longwatch() -> None:
-    """Keep coding agents working toward a goal, and check the work.
-
-    \b
-    longwatch run "make the failing tests pass" --check "pytest -q"
-    """
-
-
-def run(arguments: list[str]) -> int:
-    """Run one command, and give its exit status. Whatever goes wrong comes out as one line."""
-    session = Session(json="--json" in arguments[: arguments.index("--") if "--" in arguments else None])
-    try:
-        try:
-            status = longwatch.main(arguments, "longwatch", standalone_mode=False, obj=session)
-            sys.stdout.flush()
-        finally:
-            session.close()
-        return status if isinstance(status, int) else 0
-    except LongwatchError as error:
-        return fail(session, error.code, error.message, 1)
-    except click.exceptions.NoArgsIsHelpError as error:
-        if session.json:
-            return fail(session, "usage", "a subcommand is missing; see --help", 2)
-        error.show()
-        return 2
-    except click.UsageError as error:
-        path = error.ctx.command_path if error.ctx else "longwatch"
-        return fail(session, "usage", f"{error.format_message().rstrip('.')}; see `{path} --help`", 2)
-    except click.ClickException as error:
-        return fail(session, "failed", error.format_message(), 1)
-    except (click.Abort, KeyboardInterrupt):
-        return fail(session, "interrupted", "interrupted", 130)
-    except BrokenPipeError:
-        return 1
-    except OSError as error:
-        return fail(session, "system", f"{error}; check the path, its permissions and the free disk space", 1)
-    except Exception as error:
-        if os.environ.get("LONGWATCH_DEBUG"):
-            raise
-        return fail(
-            session, "internal", f"longwatch itself failed ({error!r}); set LONGWATCH_DEBUG=1 for details", 1
-        )
 
 
 def main() -> NoReturn:
+    # Modules are never garbage, and looking for some among them costs more than most commands do.
+    gc.disable()
+    from longwatch.cli.root import run
+
+    gc.freeze()
+    gc.enable()
     status = run(sys.argv[1:])
-    gc.freeze()  # nothing is left to collect but modules, and sweeping them costs more than most commands
+    gc.freeze()
     sys.exit(status)

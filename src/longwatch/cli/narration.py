@@ -31,6 +31,9 @@ def _parked(data: Data) -> str:
 _LINES: dict[str, Callable[[Data], str | None]] = {
     "goal.added": "goal {goal}: {objective}".format_map,
     "goal.paused": "paused: {message}".format_map,
+    "goal.resumed": "resumed".format_map,
+    "goal.restarted": "restarted, away from {machine}".format_map,
+    "todo.imported": "new todos {first} to {last}".format_map,
     "todo.added": lambda data: (
         None if data["by"] == "longwatch" else "new todo {todo}: {title}".format_map(data)
     ),

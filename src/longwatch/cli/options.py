@@ -1,6 +1,5 @@
 """Options that several commands share. Their values are named as the fields of `runner.intake`."""
 
-import os
 import sys
 from collections.abc import Callable
 from functools import reduce, wraps
@@ -25,7 +24,12 @@ def _seconds(given: str | float) -> float:
 
 def typed(text: str) -> str:
     """An argument, or standard input for `-`: the system limits an argument to far less than 1 MB."""
-    return os.fsdecode(sys.stdin.buffer.read(TEXT_LIMIT + 4)) if text == "-" else text
+    if text != "-":
+        return text
+    data = sys.stdin.buffer.read(TEXT_LIMIT + 1)
+    if len(data) > TEXT_LIMIT:
+        raise Invalid("too_large", "the text is over the limit of 1 MB; put it in a file and name that")
+    return data.decode(errors="surrogateescape")  # as for an argument: the core refuses what is not UTF-8
 
 
 def duration(*names: str, **settings: Any) -> Callable[[F], F]:

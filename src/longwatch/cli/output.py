@@ -1,5 +1,6 @@
 """Commands, and how they answer: one JSON document with `--json`, else text that no terminal obeys."""
 
+import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
@@ -51,7 +52,8 @@ def answer(session: Session, document: object, text: str | Callable[[], str]) ->
 
 def fail(session: Session, code: str, message: str, status: int, document: object = None) -> int:
     """Report a failure, adding it to the usual fields if there are any. Gives `status`, to be returned."""
-    message = one_line(storable(message), 2000)
+    # A usage error quotes a stray argument, which may be a database URL with its password.
+    message = one_line(re.sub(r"(?i)(postgres(?:ql)?://)\S*@", r"\1", storable(message)), 2000)
     if session.json:
         print_json(fields(document, error={"code": code, "message": message}))
     else:

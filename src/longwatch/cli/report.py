@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from longwatch.core import evidence, status
-from longwatch.core.model import ChangedFile, Goal, GoalState
+from longwatch.core.model import ChangedFile, Evidence, Goal, GoalState
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, format_duration, one_line
 
 _OUTCOMES = {
     "verified": "done, verified: longwatch ran your checks and they passed",
-    "reviewed": "done, reviewed: a fresh reviewer accepted it, but no check of yours ran",
-    None: "done, with no check run",
+    "reviewed": "done, reviewed: a fresh reviewer accepted it, but no check of yours ran on the result",
+    None: "done, with no check of yours run on the result",
 }
 
 
@@ -57,8 +57,8 @@ def goal_report(tx: Transaction, goal: Goal) -> str:
 def _checks(tx: Transaction, goal: Goal) -> list[str]:
     checks = evidence.goal_checks(goal)
     snapshot = goal.closing.snapshot
-    if snapshot is None and (recent := evidence.list_evidence(tx, goal.id, 1).items):
-        snapshot = recent[0].snapshot
+    if snapshot is None and (recent := tx.first(Evidence, "goal = ? ORDER BY number DESC", goal.id)):
+        snapshot = recent.snapshot
     return [
         f"{'not run' if not found else 'passed' if found.passed else 'FAILED':8} {one_line(check)}"
         + (f"  ({found.id}, {format_duration(found.seconds)})" if found else "")

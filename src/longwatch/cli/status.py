@@ -22,6 +22,7 @@ _NEXT_STEPS = {
     "paused": "longwatch goal resume {subject}",
     "undelivered": _DISMISS,
     "channel": _DISMISS,
+    "schedule": _DISMISS,
 }
 
 

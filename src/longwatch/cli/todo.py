@@ -65,7 +65,7 @@ def import_(session: Session, goal: str, file: BinaryIO) -> None:
     from longwatch.core.todo_files import FILE_LIMIT, read_todos
 
     added = session.write(import_todos, OWNER, goal, read_todos(file.read(FILE_LIMIT + 1)))
-    answer(session, added, f"Added {added.total:,} todos to {added.goal}: {added.first} to {added.last}")
+    answer(session, added, f"Added to {added.goal}: {added.first} to {added.last} ({added.total:,} in all)")
 
 
 @command.command("list")
@@ -118,6 +118,7 @@ def edit(
     priority: int | None,
 ) -> None:
     """Change a todo. --check and --after replace what it had."""
+    title = title and typed(title)
     new_checks, new_after = checks if checks or no_checks else None, after if after or no_after else None
     _answer(session, session.write(todos.edit_todo, OWNER, todo, title, new_checks, new_after, priority))
 

@@ -12,7 +12,7 @@ from longwatch.errors import Conflict
 from longwatch.store.transaction import Transaction
 
 # Not the agent's doing: they count as neither progress nor a stall.
-_EXCUSED = ("interrupted", "usage_limit", "budget")
+_EXCUSED = ("interrupted", "usage_limit", "budget", "store_unreachable", "store_busy")
 # The model's server may be back soon, so these are tried again after a longer gap.
 _OUTAGES = ("rate_limit", "model_unavailable")
 # Another turn may do better. Any other error needs the owner, and pauses the goal.
@@ -87,6 +87,8 @@ def _end_work(tx: Transaction, goal: Goal, turn: Turn, attempt: Attempt | None) 
             finishing.conclude(tx, goal.id, snapshot)
         return
     todo = readiness.move(tx, todo, TodoState.OPEN, "released")
+    if todo.waits == "gate":
+        todo = stalls.forgive(tx, todo)  # the answer will be something new to go on
     if error in _EXCUSED or (error and error not in _PASSING) or todo.waits == "gate":
         tx.update(todo, failure=attempt.failure or todo.failure)
         return
@@ -105,11 +107,10 @@ def _end_review(tx: Transaction, goal: Goal, turn: Turn, attempt: Attempt) -> No
         goal = tx.update(goal, closing=replace(goal.closing, failed_reviews=0))
         verdict = "review.accepted" if attempt.accepted else "review.refused"
         turns.emit(tx, verdict, turn, reasons=attempt.failure)
+    results = evidence.latest(tx, goal.id, attempt.snapshot, evidence.goal_checks(goal))
     if attempt.accepted is False:
         finishing.send_back(tx, goal, f"A reviewer refused the result:\n{attempt.failure}")
-    elif attempt.accepted or not evidence.all_passed(
-        tx, goal.id, attempt.snapshot, evidence.goal_checks(goal)
-    ):
+    elif attempt.accepted or any(result and not result.passed for result in results):
         finishing.conclude(tx, goal.id, attempt.snapshot, accepted=bool(attempt.accepted))
     elif not (turn.error and turn.error.code in _EXCUSED):
         failed = goal.closing.failed_reviews + 1

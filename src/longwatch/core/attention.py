@@ -21,6 +21,7 @@ Kind = Literal[
     "undelivered",
     "channel",
     "schedule",
+    "machine",
     "finished",
 ]
 
@@ -48,12 +49,17 @@ def raise_item(
     expires: float | None = None,
     told: str | None = None,
 ) -> Attention | None:
-    """Add an item and tell the owner, on every channel but `told`. None if it stands already."""
+    """Add an item and tell the owner, on every channel but `told`.
+
+    One that stands already is only reworded, and gives None.
+    """
     id = f"{kind}:{subject}"
     tx.run("DELETE FROM attention WHERE id = ? AND expires <= ?", id, tx.now)
-    if tx.value("SELECT 1 FROM attention WHERE id = ?", id):
-        return None
     text = clip(text, 8000)
+    if standing := tx.first(Attention, "id = ?", id):
+        if standing.text != text:
+            tx.update(standing, text=text)
+        return None
     item = Attention(
         id=id,
         kind=kind,

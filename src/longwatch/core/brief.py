@@ -9,6 +9,9 @@ from longwatch.core.notes import Note
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, one_line
 
+_LONGEST_LIST = 20
+_ONE_TOO_MANY = f"LIMIT {_LONGEST_LIST + 1}"  # so that a list knows when it is cut
+_WORKERS = ("agent", "worker", "service")
 _REPLAN = (
     "The last three turns got nowhere, so don't try the same thing again. Work out why. Then change the "
     "approach: split, reorder or drop todos with longwatch_plan, and note what failed. If only the owner can "
@@ -33,15 +36,17 @@ def work_brief(tx: Transaction, todo_id: str, replan: bool = False) -> str:
         ("Protected: a finish that changed these is refused", _fit(goal.protect, 600, "patterns")),
         ("Last failure", todo.failure and clip(todo.failure, 4500)),
         ("Before any work", clip(before, 2000) if before and not todo.failure else None),
-        ("From the owner, newest first", _from_owner(tx, goal)),
-        ("Notes from earlier turns, newest first", _notes(tx, goal, ("agent", "worker", "service"), 1500)),
+        ("From the owner, newest first", _from_owner(tx, goal, todo.id)),
+        ("Notes from earlier turns, newest first", _notes(tx, goal, todo.id, _WORKERS, 1500)),
         ("The rest of the plan", _plan(tx, goal, todo)),
     )
 
 
 def review_brief(tx: Transaction, goal_id: str, diff: str) -> str:
     goal = get(tx, Goal, goal_id)
-    dropped = tx.all(Todo, "goal = ? AND state = 'dropped' ORDER BY priority, number LIMIT 21", goal.id)
+    dropped = tx.all(
+        Todo, f"goal = ? AND state = 'dropped' ORDER BY priority, number {_ONE_TOO_MANY}", goal.id
+    )
     return _sections(
         ("Objective", goal.objective),
         ("From the owner, newest first", _from_owner(tx, goal)),
@@ -65,7 +70,7 @@ def _fit(lines: Sequence[str], size: int, noun: str) -> str:
     """A list of at most about `size` bytes, which says so if it is cut."""
     kept: list[str] = []
     for line in lines:
-        if kept and len(line.encode()) > size:
+        if len(kept) == _LONGEST_LIST or (kept and len(line.encode()) > size):
             return "\n".join([*kept, f"(More {noun} were left out to keep this short.)"])
         kept.append("- " + clip(line, size))
         size -= len(kept[-1].encode())
@@ -79,24 +84,35 @@ def _commands(checks: Sequence[str]) -> str:
     return _fit(named, 1500, "checks")
 
 
-def _from_owner(tx: Transaction, goal: Goal) -> str:
-    gates = tx.all(
-        Gate, "goal = ? AND state = 'answered' ORDER BY ended DESC, number DESC LIMIT 200", goal.id
-    )
-    answers = [f'Asked "{one_line(gate.question, 200)}", the owner answered: {gate.answer}' for gate in gates]
-    return "\n".join(
-        filter(None, [_fit(answers, 4000, "answers"), _notes(tx, goal, ("owner", "steward"), 4000)])
-    )
+def _from_owner(tx: Transaction, goal: Goal, todo: str | None = None) -> str:
+    """What is about this todo comes first, so that no word on another can crowd it out."""
+    newest = f"ORDER BY ended DESC, number DESC {_ONE_TOO_MANY}"
+    own = "id IN (SELECT gate FROM gated_todos WHERE todo = ?) AND answer IS NOT NULL"
+    gates = tx.all(Gate, f"{own} {newest}", todo)
+    gates += tx.all(Gate, f"goal = ? AND state = 'answered' {newest}", goal.id)
+    answers = [
+        f'Asked "{one_line(gate.question, 200)}", the owner answered: {gate.answer}'
+        for gate in dict.fromkeys(gates)
+    ]
+    notes = _notes(tx, goal, todo, ("owner", "steward"), 4000)
+    return "\n".join(filter(None, [_fit(answers, 4000, "answers"), notes]))
 
 
-def _notes(tx: Transaction, goal: Goal, authors: Sequence[str], size: int) -> str:
-    newest = "goal = ? AND author = ? ORDER BY number DESC LIMIT ?"
-    found = [note for author in authors for note in tx.all(Note, newest, goal.id, author, size // 3 + 2)]
-    return _fit([note.text for note in sorted(found, key=lambda note: -note.number)], size, "notes")
+def _notes(tx: Transaction, goal: Goal, todo: str | None, authors: Sequence[str], size: int) -> str:
+    newest = f"author = ? ORDER BY number DESC {_ONE_TOO_MANY}"
+    found = {
+        note
+        for author in authors
+        for column, id in (("todo", todo), ("goal", goal.id))
+        for note in tx.all(Note, f"{column} = ? AND {newest}", id, author)
+    }
+    ordered = sorted(found, key=lambda note: (todo is None or note.todo != todo, -note.number))
+    lines = [note.text if note.todo in (None, todo) else f"On {note.todo}: {note.text}" for note in ordered]
+    return _fit(lines, size, "notes")
 
 
 def _plan(tx: Transaction, goal: Goal, todo: Todo) -> str:
-    done = tx.all(Todo, "goal = ? AND state = 'done' ORDER BY priority DESC, number DESC LIMIT 3", goal.id)
+    done = tx.all(Todo, "goal = ? AND state = 'done' ORDER BY ended DESC, number DESC LIMIT 3", goal.id)
     lines = [
         f"Done: {one_line(step.title, 60)}: {one_line(step.summary or '', 140)}" for step in reversed(done)
     ]

@@ -4,9 +4,8 @@ import time
 from enum import StrEnum
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from longwatch.core import budgets
+from longwatch.core import budgets, readiness
 from longwatch.core.lookup import get
 from longwatch.core.model import Gate, Goal, GoalState, Todo, TodoState
 from longwatch.store.transaction import Transaction
@@ -44,7 +43,8 @@ def decide(tx: Transaction, goal: Goal) -> Decision:
     if todo := _first_ready(tx, goal):
         return Decision(todo, Reason.READY, f"{todo.id} is ready")
     timers = (
-        tx.value("SELECT MIN(due) FROM monitors WHERE goal = ?", goal.id),
+        # One that is overdue waits for its turn to end, and a timer in the past would ring without pause.
+        tx.value("SELECT MIN(due) FROM monitors WHERE goal = ? AND due > ?", goal.id, tx.now),
         tx.value("SELECT MIN(expires) FROM leases WHERE goal = ? AND expires > ?", goal.id, tx.now),
     )
     until = min((timer for timer in timers if timer is not None), default=None)
@@ -54,8 +54,15 @@ def decide(tx: Transaction, goal: Goal) -> Decision:
         else:
             which = f"state = 'open' AND waits IS NOT NULL AND waits = '{reason}'"
         if todo := tx.first(Todo, f"goal = ? AND {which} ORDER BY priority, number", goal.id):
-            return Decision(None, reason, f"{todo.id} {explain_wait(tx, todo)}", until)
-    return Decision(None, Reason.EMPTY, f"no todo is left; add one with `longwatch todo add {goal.id} TITLE`")
+            # With nothing else in the way, every chain of dependencies ends at a dropped todo.
+            stranded = reason is Reason.DEPENDENCY and tx.value(
+                "SELECT text FROM attention WHERE goal = ? AND kind = 'dropped' ORDER BY id LIMIT 1", goal.id
+            )
+            return Decision(None, reason, stranded or f"{todo.id} {explain_wait(tx, todo)}", until)
+    close = f", or end the goal with `longwatch goal finish {goal.id}`" if goal.manual else ""
+    return Decision(
+        None, Reason.EMPTY, f"no todo is left; add one with `longwatch todo add {goal.id} TITLE`{close}"
+    )
 
 
 def hold(tx: Transaction, goal: Goal, spending: bool = True) -> Decision | None:
@@ -65,12 +72,12 @@ def hold(tx: Transaction, goal: Goal, spending: bool = True) -> Decision | None:
         return Decision(None, Reason.PAUSED, f"{cause}; go on with `longwatch goal resume {goal.id}`")
     if goal.state is not GoalState.ACTIVE:
         return Decision(None, Reason(goal.state), f"the goal is {goal.state}; add a new one for more work")
-    if spending and not goal.manual:
+    only_checks_left = goal.todos.total and not goal.todos.unfinished and not goal.closing.doubts
+    if spending and not goal.manual and not only_checks_left:
         if shortage := budgets.overspent(goal) or budgets.over_daily_cap(tx, goal.pool):
             return Decision(None, Reason.BUDGET, shortage.detail, shortage.until)
-        agent = (
-            goal.agent if goal.todos.unfinished or not goal.closing.doubts else goal.reviewer or goal.agent
-        )
+        reviewing = goal.closing.doubts and not goal.todos.unfinished
+        agent = goal.reviewer if reviewing and goal.reviewer else goal.agent
         if resets := budgets.usage_limited_until(tx, agent):
             detail = f"{agent.host} is at its usage limit until {_clock(resets)}, and then work goes on"
             return Decision(None, Reason.USAGE_LIMIT, detail, resets)
@@ -93,23 +100,21 @@ def explain_wait(tx: Transaction, todo: Todo) -> str | None:
         command, due = tx.rows("SELECT command, due FROM monitors WHERE id = ?", todo.id)[0]
         return f"waits for `{one_line(command)}` to succeed" if command else f"waits until {_clock(due)}"
     needed = tx.rows(
-        "SELECT id, state FROM dependencies JOIN todos ON id = needs "
-        "WHERE todo = ? AND state <> 'done' LIMIT 10",
+        "SELECT needs, (SELECT state FROM todos WHERE id = needs) FROM dependencies "
+        "WHERE todo = ? AND NOT met ORDER BY needs LIMIT 11",
         todo.id,
     )
-    return "waits for " + ", ".join(f"{id} ({state})" for id, state in needed)
+    return (
+        "waits for " + ", ".join(f"{id} ({state})" for id, state in needed[:10]) + ", …" * (len(needed) > 10)
+    )
 
 
 def _first_ready(tx: Transaction, goal: Goal) -> Todo | None:
     ready = tx.all(
         Todo, "goal = ? AND state = 'open' AND waits IS NULL ORDER BY priority, number LIMIT 1", goal.id
     )
-    if goal.todos.claimed:
-        lapsed = "id IN (SELECT todo FROM leases WHERE goal = ? AND expires <= ?) AND waits IS NULL"
-        ready += [
-            replace(todo, state=TodoState.OPEN, holder=None) for todo in tx.all(Todo, lapsed, goal.id, tx.now)
-        ]
-    return min(ready, key=lambda todo: (todo.priority, todo.number), default=None)
+    ready += [todo for todo in readiness.lapsed(tx, goal) if todo.waits is None]
+    return min(ready, key=readiness.order, default=None)
 
 
 def _waits_for_answer(gate: Gate) -> str:

@@ -1,6 +1,6 @@
 """Which todo waits for which."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from longwatch.core import readiness
 from longwatch.core.lookup import get
@@ -19,21 +19,31 @@ def links_between(tx: Transaction, todos: Sequence[str]) -> list[tuple[str, str]
     return tx.rows(sql, *todos) if todos else []
 
 
-def set_needs(tx: Transaction, todo: Todo, after: Sequence[str]) -> None:
-    """Make the todo wait for exactly these."""
-    before = needs(tx, todo.id)
-    tx.run("DELETE FROM dependencies WHERE todo = ?", todo.id)
+def set_needs(tx: Transaction, todo: Todo, after: Sequence[str]) -> bool:
+    """Make the todo wait for exactly these. False if it did already."""
+    before = set(needs(tx, todo.id))
     needed = {other.id: other for other in (get(tx, Todo, id) for id in after)}
-    for other in needed.values():
+    added = [other for id, other in needed.items() if id not in before]
+    for other in added:
         if other.goal != todo.goal:
             raise Invalid(
                 "other_goal", f"{other.id} belongs to goal {other.goal}; name a todo of {todo.goal}"
             )
-    _refuse_cycle(tx, todo.id, set(needed))
-    tx.run_many("INSERT INTO dependencies (todo, needs) VALUES (?, ?)", ((todo.id, id) for id in needed))
+    if added:
+        _refuse_cycle(tx, todo.id, {other.id for other in added})
+    dropped = readiness.dropped_needs(tx, todo.id)
+    removed = ((todo.id, id) for id in before - needed.keys())
+    tx.run_many("DELETE FROM dependencies WHERE todo = ? AND needs = ?", removed)
+    link(tx, ((todo.id, other.id, other.state is TodoState.DONE) for other in added))
     readiness.refresh(tx, todo.id)
-    for id in {*before, *(other.id for other in needed.values() if other.state is TodoState.DROPPED)}:
+    for id in {*dropped, *readiness.dropped_needs(tx, todo.id)}:
         readiness.flag_if_stranding(tx, id)
+    return before != needed.keys()
+
+
+def link(tx: Transaction, links: Iterable[tuple[str, str, bool]]) -> None:
+    """Each is a todo, one that it needs, and whether that is done."""
+    tx.run_many("INSERT INTO dependencies (todo, needs, met) VALUES (?, ?, ?)", links)
 
 
 def cycle_error(cycle: Sequence[str]) -> Conflict:

@@ -3,7 +3,7 @@
 from longwatch.core.lookup import PAGE, get, window
 from longwatch.core.model import Conversation, Goal, Todo, Turn
 from longwatch.errors import NotFound
-from longwatch.store.transaction import Event, Transaction
+from longwatch.store.transaction import Event, Transaction, last_event
 from longwatch.text import one_line
 
 Subject = Goal | Todo | Conversation | Turn
@@ -47,6 +47,6 @@ def list_events(
 
 def count_events(tx: Transaction, subject: str | None = None) -> int:
     if subject is None:
-        return int(tx.value("SELECT COUNT(*) FROM events"))
+        return last_event(tx)  # ids have no gaps
     found = find(tx, subject)
     return int(tx.value(f"SELECT COUNT(*) FROM events WHERE {type(found).__name__.lower()} = ?", found.id))

@@ -1,8 +1,10 @@
 """Done means checked: a todo or a goal ends only on evidence for the exact snapshot."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
-from longwatch.core import evidence, gates, goals, leases, readiness, stalls, todos
+from longwatch.core import decision, evidence, gates, goals, leases, readiness, stalls, todos
 from longwatch.core.actors import SERVICE, Actor
 from longwatch.core.lookup import get
 from longwatch.core.model import Goal, GoalState, Todo, TodoState
@@ -31,9 +33,7 @@ def required_checks(goal: Goal, todo: Todo) -> tuple[str, ...]:
 def claimed(tx: Transaction, actor: Actor, id: str, token: str) -> tuple[Goal, Todo]:
     """A todo that this lease may finish now."""
     todo = leases.held(tx, actor, id, token)
-    goal = readiness.unfinished_goal(tx, todo.goal)
-    if goal.state is GoalState.PAUSED:
-        raise Conflict("goal_paused", f"goal {goal.id} is paused; the owner must resume it first")
+    goal = _open_to_finishing(tx, todo.goal)
     if todo.waits:
         raise Conflict(
             "todo_waits", f"{todo.id} now waits for a {todo.waits}; release it, and claim it later"
@@ -51,10 +51,7 @@ def finish_todo(
 ) -> Todo:
     """An outside worker's `todo done`. With no snapshot it succeeds only if there is nothing to check."""
     goal, todo = claimed(tx, actor, id, token)
-    if (goal.protect and snapshot is None) or not evidence.all_passed(
-        tx, goal.id, snapshot, required_checks(goal, todo)
-    ):
-        raise Unchecked
+    _require_evidence(tx, goal, snapshot, required_checks(goal, todo))
     todo = complete(tx, goal, todo, summary and require_text("summary", summary))
     if goal.manual and goal.todos.unfinished == 1:
         conclude(tx, goal.id, snapshot)
@@ -67,26 +64,24 @@ def refuse_todo(tx: Transaction, actor: Actor, id: str, token: str, failure: str
 
 
 def complete(tx: Transaction, goal: Goal, todo: Todo, summary: str | None) -> Todo:
-    if summary or (todo.checks and not goal.closing.checked):
-        closing = replace(goal.closing, checked=goal.closing.checked or bool(todo.checks))
-        tx.update(goal, closing=closing, summary=summary or goal.summary)
+    if summary:
+        tx.update(goal, summary=summary)
     done = readiness.move(tx, todo, TodoState.DONE, "done", summary=summary)
     gates.withdraw_idle(tx, todo.id)
     return done
 
 
 def finish_goal(tx: Transaction, actor: Actor, id: str, snapshot: str | None = None) -> Goal:
-    """Close a manual goal whose last todo was dropped rather than done."""
+    """Close a manual goal that no `todo done` closed: its last todo was dropped, or it has none."""
     actor.require("finish a goal", "worker")
-    goal = readiness.unfinished_goal(tx, id)
+    goal = _open_to_finishing(tx, id)
     if goal.todos.unfinished:
         raise Conflict(
             "todos_open", f"goal {goal.id} is not done: {name_unfinished(tx, goal)}; finish those first"
         )
     if not goal.manual:
         raise Conflict("not_manual", f"a runner verifies this goal; use `longwatch run --goal {goal.id}`")
-    if not evidence.all_passed(tx, goal.id, snapshot, evidence.goal_checks(goal)):
-        raise Unchecked
+    _require_evidence(tx, goal, snapshot, evidence.goal_checks(goal))
     return conclude(tx, goal.id, snapshot)
 
 
@@ -115,7 +110,7 @@ def conclude(tx: Transaction, goal_id: str, snapshot: str | None, accepted: bool
         return send_back(tx, goal, evidence.describe_failure(failed))
     if not all(found) or tx.value("SELECT 1 FROM gates WHERE goal = ? AND state = 'open'", goal.id):
         return goal
-    checked = bool(goal.checks) or goal.closing.checked
+    checked = bool(goal.checks) or _owner_checked(tx, goal, snapshot)
     if not goal.manual and not accepted and (doubts := _doubts(goal, checked)):
         tx.emit("review.due", goal=goal.id, doubts=doubts)
         return tx.update(goal, closing=replace(goal.closing, doubts=doubts))
@@ -136,11 +131,33 @@ def send_back(tx: Transaction, goal: Goal, failure: str) -> Goal:
     return get(tx, Goal, goal.id)
 
 
+def _open_to_finishing(tx: Transaction, id: str) -> Goal:
+    goal = readiness.unfinished_goal(tx, id)
+    if held := decision.hold(tx, goal, spending=False):
+        raise Conflict(f"goal_{held.reason}", f"nothing in {goal.id} can be finished now: {held.detail}")
+    return goal
+
+
+def _require_evidence(tx: Transaction, goal: Goal, snapshot: str | None, checks: Sequence[str]) -> None:
+    # Whoever brings a snapshot has also looked at the protected files in it.
+    if (goal.protect and snapshot is None) or not evidence.all_passed(tx, goal.id, snapshot, checks):
+        raise Unchecked
+
+
+def _owner_checked(tx: Transaction, goal: Goal, snapshot: str | None) -> bool:
+    """Whether a todo's check vouches for these files. One that passed before later work says nothing."""
+    checked = "SELECT todo FROM evidence WHERE goal = ? AND snapshot = ? ORDER BY number DESC LIMIT 100"
+    return any(
+        todo.checks and evidence.all_passed(tx, goal.id, snapshot, todo.checks)
+        for todo in tx.all(Todo, f"id IN ({checked}) AND state = 'done'", goal.id, snapshot)
+    )
+
+
 def _doubts(goal: Goal, checked: bool) -> tuple[str, ...]:
     """Why green checks may be hollow."""
     doubts = {
         "the owner asked for a review": goal.review,
-        "the owner gave no check": not checked,
+        "no check of the owner's ran on the final files": not checked,
         "the checks were never seen to fail": bool(goal.checks and goal.start and goal.start.checks_passed),
         "existing tests or their configuration were changed": bool(goal.files.tests),
         "the agent dropped a todo that it did not write": goal.closing.dropped,

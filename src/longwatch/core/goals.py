@@ -5,7 +5,18 @@ from typing import Any, Literal
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict, replace
 
-from longwatch.core import attention, budgets, gates, readiness, returns, stops, todos, turns, workspaces
+from longwatch.core import (
+    attention,
+    budgets,
+    gates,
+    leases,
+    readiness,
+    returns,
+    stops,
+    todos,
+    turns,
+    workspaces,
+)
 from longwatch.core.actors import SERVICE, Actor
 from longwatch.core.lookup import PAGE, get, page
 from longwatch.core.model import (
@@ -22,7 +33,7 @@ from longwatch.core.model import (
     Start,
     Workspace,
 )
-from longwatch.errors import Invalid
+from longwatch.errors import Conflict, Invalid
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line, require_text
 
@@ -99,6 +110,9 @@ def edit_goal(tx: Transaction, actor: Actor, id: str, edit: GoalEdit) -> Goal:
     if not changes:
         return goal
     require_spec(replace(goal, **changes))
+    if changes.get("protect") and goal.manual and goal.start is None:
+        message = f"the files were not recorded when {goal.id} began; add a new goal with --protect"
+        raise Conflict("no_start", message)
     edited = tx.update(goal, **changes, closing=replace(goal.closing, doubts=()))
     if "objective" in changes:
         retitle = (
@@ -111,6 +125,10 @@ def edit_goal(tx: Transaction, actor: Actor, id: str, edit: GoalEdit) -> Goal:
         edited = tx.update(edited, start=unseen if goal.spent.turns else None)
     if changes.keys() & {"objective", "access", "protect"}:
         _interrupt(tx, actor, goal)
+    elif "checks" in changes:
+        # A worker meets the new checks when it finishes. Any other turn is judging by the old ones.
+        judging = [turn.id for turn in turns.running_turns(tx, goal.id) if turn.todo is None]
+        stops.interrupt(tx, actor, goal.id, judging)
     if not budgets.overspent(edited):
         attention.clear(tx, "budget", goal.id)
     tx.emit("goal.edited", goal=goal.id, changed=sorted(changes))
@@ -175,8 +193,8 @@ def end_goal(
 ) -> Goal:
     goal = tx.update(goal, state=state, outcome=outcome, pause=None, ended=tx.now)
     gates.withdraw_all(tx, goal.id)
-    tx.run("DELETE FROM monitors WHERE goal = ?", goal.id)
-    tx.run("UPDATE todos SET waits = NULL WHERE goal = ? AND state = 'open' AND waits = 'monitor'", goal.id)
+    readiness.refresh(tx, *tx.column("DELETE FROM monitors WHERE goal = ? RETURNING id", goal.id))
+    leases.revoke_outside(tx, goal)
     tx.run("DELETE FROM attention WHERE goal = ?", goal.id)
     tx.emit(f"goal.{state}", goal=goal.id, outcome=outcome)
     if not turns.running_turns(tx, goal.id):

@@ -1,18 +1,23 @@
 """Adding many todos at once: all of them, or none."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
+from itertools import starmap
 
 from msgspec import Struct
 
 from longwatch.core import dependencies, readiness, todos
 from longwatch.core.actors import Actor
+from longwatch.core.lookup import get
 from longwatch.core.model import Todo, TodoState
 from longwatch.core.todo_files import Draft, at_line
 from longwatch.errors import Invalid
 from longwatch.store.transaction import Transaction
-from longwatch.text import one_line, require_text
+from longwatch.text import one_line, require_text, storable
+
+Links = dict[int, tuple[int, ...]]  # what each new todo waits for, by number
+_AMBIGUOUS = 0
 
 
 class Imported(Struct, frozen=True):
@@ -28,21 +33,30 @@ def import_todos(tx: Transaction, actor: Actor, goal_id: str, drafts: Sequence[D
     todos.require_room(goal, len(drafts))
     first = tx.number("t", len(drafts))
     links = _links(tx, goal.id, drafts, first)
-    tx.insert_many(Todo, (_todo(tx, goal.id, draft, number) for number, draft in enumerate(drafts, first)))
-    pairs = ((todo, needed) for todo, needs in links.items() for needed in needs)
-    tx.run_many("INSERT INTO dependencies (todo, needs) VALUES (?, ?)", pairs)
-    readiness.refresh(tx, *links)
+    _refuse_cycle(drafts, links, first)
+
+    older = {needed for needs in links.values() for needed in needs if needed < first}
+    stored = {number: get(tx, Todo, f"t{number}").state for number in older}
+
+    def state(number: int) -> str:
+        return drafts[number - first].state if number >= first else stored[number]
+
+    def todo(number: int, draft: Draft) -> Todo:
+        waits = draft.state == "open" and any(state(needed) != "done" for needed in links.get(number, ()))
+        return _todo(tx, goal.id, draft, number, waits)
+
+    tx.insert_many(Todo, starmap(todo, enumerate(drafts, first)))
+    pairs = ((number, needed) for number, needs in links.items() for needed in needs)
+    dependencies.link(tx, ((f"t{number}", f"t{needed}", state(needed) == "done") for number, needed in pairs))
     readiness.count(tx, goal.id, **Counter(draft.state for draft in drafts))
-    for dropped in (
-        tx.column("SELECT id FROM todos WHERE goal = ? AND state = 'dropped'", goal.id) if links else ()
-    ):
-        readiness.flag_if_stranding(tx, dropped)
+    for dropped in {needed for needs in links.values() for needed in needs if state(needed) == "dropped"}:
+        readiness.flag_if_stranding(tx, f"t{dropped}")
     imported = Imported(goal.id, len(drafts), f"t{first}", f"t{first + len(drafts) - 1}")
     tx.emit("todo.imported", goal=goal.id, total=imported.total, first=imported.first, last=imported.last)
     return imported
 
 
-def _todo(tx: Transaction, goal: str, draft: Draft, number: int) -> Todo:
+def _todo(tx: Transaction, goal: str, draft: Draft, number: int, waits: bool) -> Todo:
     try:
         if draft.checks and draft.state == "done":
             raise Invalid("unchecked", "a todo with a check is done only by passing it; remove `done`")
@@ -52,6 +66,7 @@ def _todo(tx: Transaction, goal: str, draft: Draft, number: int) -> Todo:
             goal=goal,
             title=require_text("todo", draft.title),
             state=TodoState(draft.state),
+            waits="dependency" if waits else None,
             priority=todos.require_priority(draft.priority),
             checks=todos.require_checks(draft.checks),
             created=tx.now,
@@ -61,30 +76,40 @@ def _todo(tx: Transaction, goal: str, draft: Draft, number: int) -> Todo:
         raise at_line(draft.line, error.message) from None
 
 
-def _links(tx: Transaction, goal: str, drafts: Sequence[Draft], first: int) -> dict[str, set[str]]:
-    """What each new todo waits for. `after` holds ids or titles from the file, or ids from the goal."""
+def _links(tx: Transaction, goal: str, drafts: Sequence[Draft], first: int) -> Links:
+    """`after` holds ids or titles from the file, or ids from the goal."""
     wanted = {name for draft in drafts for name in draft.after}
-    known: dict[str, list[str]] = {}
+    known: dict[str, int] = {}
     for field in ("title", "name"):  # an id beats a title
-        found: dict[str, list[str]] = {}
+        found: dict[str, int] = {}
         for number, draft in enumerate(drafts, first):
             if (name := getattr(draft, field)) in wanted:
-                found.setdefault(name, []).append(f"t{number}")
+                found[name] = _AMBIGUOUS if name in found else number
         known |= found
 
-    def resolve(draft: Draft) -> Iterator[str]:
-        for name in draft.after:
-            ids = known.get(name) or tx.column("SELECT id FROM todos WHERE id = ? AND goal = ?", name, goal)
-            if len(ids) != 1:
-                raise at_line(
-                    draft.line, f"`after` names '{one_line(name, 60)}', which fits {len(ids)} todos"
-                )
-            yield ids[0]
+    def resolve(name: str, line: int) -> int:
+        if name not in known:
+            stored = "SELECT number FROM todos WHERE id = ? AND goal = ?"
+            known[name] = tx.value(stored, storable(name).lower(), goal)
+        if known[name] in (None, _AMBIGUOUS):
+            fits = "no todo" if known[name] is None else "several todos; give each its own `id`"
+            raise at_line(line, f"`after` names '{one_line(name, 60)}', which fits {fits}")
+        return known[name]
 
-    links = {f"t{number}": set(resolve(draft)) for number, draft in enumerate(drafts, first) if draft.after}
+    return {
+        number: tuple({resolve(name, draft.line) for name in draft.after})
+        for number, draft in enumerate(drafts, first)
+        if draft.after
+    }
+
+
+def _refuse_cycle(drafts: Sequence[Draft], links: Links, first: int) -> None:
+    # Links that all point the same way through the file, as most do, can't come round.
+    directions = {needed < number for number, needs in links.items() for needed in needs}
+    if len(directions) < 2 and not any(number in needs for number, needs in links.items()):
+        return
     try:
         TopologicalSorter(links).prepare()
     except CycleError as error:
-        cycle = (drafts[int(id[1:]) - first] for id in reversed(error.args[1]))
+        cycle = (drafts[number - first] for number in reversed(error.args[1]))
         raise dependencies.cycle_error([f"{one_line(d.title, 30)} (line {d.line})" for d in cycle]) from None
-    return links

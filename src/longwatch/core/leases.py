@@ -37,6 +37,9 @@ def claim(
     decided = decision.decide(tx, goal)
     if decided.todo is None:
         return Claim(None, decided.reason, decided.detail)
+    if goal.protect and goal.start is None:
+        message = f"no runner has recorded {goal.id}'s protected files yet; start one, or use a manual goal"
+        raise Conflict("no_start", message)
     token = os.urandom(12).hex()
     todo = grant(tx, decided.todo, holder, token, seconds)
     return Claim(todo, Reason.READY, f"{todo.id} is yours", token, tx.now + seconds)
@@ -45,11 +48,12 @@ def claim(
 def renew(tx: Transaction, actor: Actor, id: str, token: str, seconds: float | None = None) -> Claim:
     """Start the lease's time again; by default, for as long as it was claimed."""
     todo = held(tx, actor, id, token)
-    length: float = seconds or tx.value("SELECT seconds FROM leases WHERE todo = ?", todo.id)
-    _require_length(length)
-    tx.run("UPDATE leases SET seconds = ?, expires = ? WHERE todo = ?", length, tx.now + length, todo.id)
-    tx.emit("todo.renewed", goal=todo.goal, todo=todo.id, expires=tx.now + length)
-    return Claim(todo, Reason.READY, f"{todo.id} is still yours", token, tx.now + length)
+    if seconds is None:
+        seconds = float(tx.value("SELECT seconds FROM leases WHERE todo = ?", todo.id))
+    _require_length(seconds)
+    tx.run("UPDATE leases SET seconds = ?, expires = ? WHERE todo = ?", seconds, tx.now + seconds, todo.id)
+    tx.emit("todo.renewed", goal=todo.goal, todo=todo.id, expires=tx.now + seconds)
+    return Claim(todo, Reason.READY, f"{todo.id} is still yours", token, tx.now + seconds)
 
 
 def release(tx: Transaction, actor: Actor, id: str, token: str) -> Todo:
@@ -64,6 +68,7 @@ def held(tx: Transaction, actor: Actor, id: str, token: str) -> Todo:
         return todo
     if todo.ended is not None:
         raise Conflict("lease_lost", f"todo {todo.id} is {todo.state} already; claim the next one")
+    readiness.unfinished_goal(tx, todo.goal)
     raise Conflict("lease_lost", f"that lease on {todo.id} has expired or was replaced; claim the todo again")
 
 
@@ -77,11 +82,15 @@ def grant(tx: Transaction, todo: Todo, holder: str, token: str, seconds: float |
 
 
 def expire(tx: Transaction, goal: Goal) -> None:
-    if goal.todos.claimed:
-        for todo in tx.all(
-            Todo, "id IN (SELECT todo FROM leases WHERE goal = ? AND expires <= ?)", goal.id, tx.now
-        ):
-            readiness.move(tx, todo, TodoState.OPEN, "expired")
+    for todo in readiness.lapsed(tx, goal):
+        readiness.move(tx, get(tx, Todo, todo.id), TodoState.OPEN, "expired")
+
+
+def revoke_outside(tx: Transaction, goal: Goal) -> None:
+    """A turn gives its todo back as it ends. An outside worker may never."""
+    outside = "id IN (SELECT todo FROM leases WHERE goal = ? AND expires IS NOT NULL)"
+    for todo in tx.all(Todo, outside, goal.id):
+        readiness.move(tx, todo, TodoState.OPEN, "released")
 
 
 def _require_length(seconds: float) -> None:

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from longwatch.core import dependencies, gates, monitors, notes, todos, turns
+from longwatch.core import dependencies, gates, monitors, notes, readiness, todos, turns
 from longwatch.core.actors import AGENT
 from longwatch.core.lookup import get
 from longwatch.core.model import Gate, Todo, TodoState
-from longwatch.errors import Forbidden, Invalid
+from longwatch.errors import Forbidden, Invalid, NotFound
 from longwatch.store.transaction import Transaction, last_event
+from longwatch.text import one_line, require_text
 
 _LONGEST_PLAN = 200
 _LONGEST_WAIT = 30 * 86400
@@ -57,7 +58,8 @@ def wait(tx: Transaction, turn: str, until: float | None, command: str | None) -
         raise Invalid("bad_wait", "say what to wait for: give `until` or `command`")
     if until is not None and until > tx.now + _LONGEST_WAIT:
         raise Invalid("bad_wait", "a wait lasts at most 30 days; ask the owner instead")
-    monitors.park(tx, _todo_of(tx, turn), until, todos.require_checks([command])[0] if command else None)
+    todo = readiness.unfinished_todo(tx, _todo_of(tx, turn).id)
+    monitors.park(tx, todo, until, todos.require_checks([command])[0] if command else None)
 
 
 def note(tx: Transaction, turn: str, text: str) -> None:
@@ -69,14 +71,19 @@ def _todo_of(tx: Transaction, turn: str) -> Todo:
 
 
 def _find_or_add(tx: Transaction, mine: Todo, step: Step) -> Todo:
-    if step.id is None:
-        # A repeated plan revises its todos; it doesn't double them.
-        same = "goal = ? AND state IN ('open', 'claimed') AND title = ?"
-        todo = tx.first(Todo, same, mine.goal, step.title) or todos.add_todo(
-            tx, AGENT, mine.goal, step.title or ""
-        )
-    else:
-        todo = get(tx, Todo, step.id)
+    todo = _titled(tx, mine.goal, step) if step.id is None else get(tx, Todo, step.id)
     if todo.goal != mine.goal or (todo.state is TodoState.CLAIMED and todo.id != mine.id):
         raise Forbidden("forbidden", f"{todo.id} is another goal's or another worker's; leave it as it is")
     return todo
+
+
+def _titled(tx: Transaction, goal: str, step: Step) -> Todo:
+    """A repeated plan revises its todos; it doesn't double them."""
+    title = require_text("todo", step.title or "")
+    # A whole title is too long to index.
+    same = "goal = ? AND ended IS NULL AND substr(title, 1, 100) = ? AND title = ?"
+    if todo := tx.first(Todo, same, goal, title[:100], title):
+        return todo
+    if step.drop:
+        raise NotFound("not_found", f'no unfinished todo is titled "{one_line(title)}"; give its id')
+    return todos.add_todo(tx, AGENT, goal, title)

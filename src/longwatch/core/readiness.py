@@ -15,11 +15,11 @@ from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
 
 _WAITS = """CASE
+    WHEN todos.ended IS NOT NULL THEN NULL
     WHEN EXISTS (SELECT 1 FROM gated_todos JOIN gates ON gates.id = gated_todos.gate
                  WHERE gated_todos.todo = todos.id AND gates.ended IS NULL) THEN 'gate'
     WHEN EXISTS (SELECT 1 FROM monitors WHERE monitors.id = todos.id) THEN 'monitor'
-    WHEN EXISTS (SELECT 1 FROM dependencies JOIN todos AS needed ON needed.id = dependencies.needs
-                 WHERE dependencies.todo = todos.id AND needed.state <> 'done') THEN 'dependency'
+    WHEN EXISTS (SELECT 1 FROM dependencies WHERE dependencies.todo = todos.id AND NOT met) THEN 'dependency'
 END"""
 
 
@@ -38,6 +38,20 @@ def unfinished_todo(tx: Transaction, id: str) -> Todo:
     if todo.ended is not None:
         raise Conflict(f"todo_{todo.state}", f"todo {todo.id} is {todo.state} already; add a new todo")
     return todo
+
+
+def order(todo: Todo) -> tuple[int, int]:
+    return todo.priority, todo.number
+
+
+def lapsed(tx: Transaction, goal: Goal) -> list[Todo]:
+    """The todos whose leases have expired, as the next write will leave them: open."""
+    if not goal.todos.claimed:
+        return []
+    expired = "id IN (SELECT todo FROM leases WHERE goal = ? AND expires <= ?)"
+    return [
+        replace(todo, state=TodoState.OPEN, holder=None) for todo in tx.all(Todo, expired, goal.id, tx.now)
+    ]
 
 
 def refresh(tx: Transaction, *todos: str) -> None:
@@ -60,27 +74,37 @@ def move(tx: Transaction, todo: Todo, state: TodoState, event: str, **changes: A
     count(tx, todo.goal, **{todo.state: -1, state: 1})
     tx.emit(f"todo.{event}", goal=todo.goal, todo=todo.id, title=one_line(todo.title), holder=moved.holder)
     if TodoState.DONE in (state, todo.state):
-        tx.run(
-            f"UPDATE todos SET waits = {_WAITS} WHERE id IN (SELECT todo FROM dependencies WHERE needs = ?)",
-            todo.id,
+        done = state is TodoState.DONE
+        refresh(
+            tx, *tx.column("UPDATE dependencies SET met = ? WHERE needs = ? RETURNING todo", done, todo.id)
         )
     if TodoState.DROPPED in (state, todo.state):
         flag_if_stranding(tx, todo.id)
+    if state is TodoState.DROPPED or todo.ended is not None:  # it stops waiting, or begins to again
+        refresh(tx, todo.id)
+        for dropped in dropped_needs(tx, todo.id):
+            flag_if_stranding(tx, dropped)
+        return get(tx, Todo, todo.id)
     return moved
+
+
+def dropped_needs(tx: Transaction, todo: str) -> list[str]:
+    dropped = "(SELECT state FROM todos WHERE id = needs) = 'dropped'"
+    return tx.column(f"SELECT needs FROM dependencies WHERE todo = ? AND NOT met AND {dropped}", todo)
 
 
 def flag_if_stranding(tx: Transaction, id: str) -> None:
     """A dropped todo is not done, so the owner must decide about whatever still waits for it."""
     todo = get(tx, Todo, id)
+    unfinished = "(SELECT ended FROM todos WHERE id = todo) IS NULL"
     stranded = todo.state is TodoState.DROPPED and tx.column(
-        "SELECT todo FROM dependencies JOIN todos ON todos.id = dependencies.todo "
-        "WHERE needs = ? AND todos.ended IS NULL ORDER BY todos.number LIMIT 10",
-        id,
+        f"SELECT todo FROM dependencies WHERE needs = ? AND {unfinished} LIMIT 10", id
     )
     if stranded:
-        text = (
-            f"{', '.join(stranded)} can't start: {id} was dropped. Drop them too, or remove the link to it."
+        names = ", ".join(sorted(stranded, key=lambda name: (len(name), name)))
+        remedy = f"reopen it with `longwatch todo reopen {id}`, or drop or edit what waits for it"
+        attention.raise_item(
+            tx, "dropped", id, f"{names} can't start: {id} was dropped; {remedy}", goal=todo.goal
         )
-        attention.raise_item(tx, "dropped", id, text, goal=todo.goal)
     else:
         attention.clear(tx, "dropped", id)

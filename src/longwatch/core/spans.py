@@ -10,6 +10,10 @@ from longwatch.core.model import Goal, GoalState
 from longwatch.errors import Conflict
 from longwatch.store.transaction import Row, Transaction
 
+# Two machines may each have a folder at the same path.
+_OPEN = """folder = ? AND last IS NULL AND (SELECT machine FROM goals WHERE id = spans.goal)
+    = (SELECT machine FROM goals WHERE id = ?)"""
+
 
 class Span(Row, frozen=True, kw_only=True):
     table = "spans"
@@ -23,24 +27,25 @@ class Span(Row, frozen=True, kw_only=True):
 
 
 def open_span(tx: Transaction, goal: str, turn: str | None, folder: str, snapshot: str) -> None:
-    close_span(tx, folder, snapshot)
+    close_span(tx, folder, snapshot, goal)
     number = tx.number("span")
     tx.insert(Span(id=f"span{number}", number=number, goal=goal, turn=turn, folder=folder, first=snapshot))
 
 
-def close_span(tx: Transaction, folder: str, snapshot: str) -> None:
-    tx.run("DELETE FROM spans WHERE folder = ? AND last IS NULL AND first = ?", folder, snapshot)
-    tx.run("UPDATE spans SET last = ? WHERE folder = ? AND last IS NULL", snapshot, folder)
+def close_span(tx: Transaction, folder: str, snapshot: str, goal: str) -> None:
+    """Close whichever span is open in this goal's folder, even one that another goal's dead runner left."""
+    tx.run(f"DELETE FROM spans WHERE {_OPEN} AND first = ?", folder, goal, snapshot)
+    tx.run(f"UPDATE spans SET last = ? WHERE {_OPEN}", snapshot, folder, goal)
 
 
-def discard_span(tx: Transaction, folder: str) -> None:
+def discard_span(tx: Transaction, folder: str, goal: str) -> None:
     """The owner switched branches in it, so its changes can't be told from theirs."""
-    tx.run("DELETE FROM spans WHERE folder = ? AND last IS NULL", folder)
+    tx.run(f"DELETE FROM spans WHERE {_OPEN}", folder, goal)
 
 
 def record_span(tx: Transaction, goal: str, turn: str | None, folder: str, first: str, last: str) -> None:
     open_span(tx, goal, turn, folder, first)
-    close_span(tx, folder, last)
+    close_span(tx, folder, last, goal)
 
 
 def list_spans(tx: Transaction, goal: str, folder: str | None) -> list[Span]:

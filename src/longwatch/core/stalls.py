@@ -25,10 +25,14 @@ def tally(tx: Transaction, todo: Todo, changed: bool, failure: str | None) -> To
     return tx.update(todo, idle_turns=0 if changed else todo.idle_turns + 1, **_repeats(todo, failure))
 
 
+def forgive(tx: Transaction, todo: Todo) -> Todo:
+    return tx.update(todo, idle_turns=0, same_failures=0)
+
+
 def try_again(tx: Transaction, todo: Todo, replanned: bool, changed: bool, outage: bool) -> None:
     """After a turn that left its todo open and waiting for nothing."""
     if replanned:
-        tx.update(todo, idle_turns=0, same_failures=0)
+        forgive(tx, todo)
         if not changed:
             _ask(tx, todo)
     elif streak := max(todo.idle_turns, todo.same_failures - 1):
@@ -39,7 +43,7 @@ def send_back(tx: Transaction, todo: Todo, failure: str) -> None:
     """A finished todo was refused by the goal's checks or its reviewer."""
     todo = tx.update(todo, **_repeats(todo, failure))
     if max(todo.idle_turns, todo.same_failures) > PATIENCE:  # its replan is behind it
-        _ask(tx, tx.update(todo, idle_turns=0, same_failures=0))
+        _ask(tx, forgive(tx, todo))
 
 
 def _repeats(todo: Todo, failure: str | None) -> dict[str, object]:

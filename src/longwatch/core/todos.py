@@ -10,7 +10,7 @@ from longwatch.core.actors import Actor
 from longwatch.core.lookup import PAGE, get, window
 from longwatch.core.model import Goal, Page, Todo, TodoState
 from longwatch.errors import Conflict, Forbidden, Invalid
-from longwatch.store.transaction import Transaction, marks
+from longwatch.store.transaction import Transaction
 from longwatch.text import one_line, require_text
 
 TODO_LIMIT = 1_000_000
@@ -90,7 +90,6 @@ def edit_todo(
     """Change what is given. An agent's `checks` replace its own, never the owner's."""
     actor.require("change a todo", "agent")
     old = todo = readiness.unfinished_todo(tx, id)
-    linked = dependencies.needs(tx, todo.id)
     if title is not None and title != todo.title:
         if actor.role != "owner" and todo.author != "agent":
             raise Forbidden("forbidden", f"only the owner can reword {todo.id}; add a todo or a note instead")
@@ -101,9 +100,8 @@ def edit_todo(
         )
     if priority is not None:
         todo = tx.update(todo, priority=require_priority(priority))
-    if after is not None:
-        dependencies.set_needs(tx, todo, after)
-    if todo != old or linked != dependencies.needs(tx, todo.id):
+    relinked = after is not None and dependencies.set_needs(tx, todo, after)
+    if relinked or todo != old:
         tx.emit("todo.edited", goal=todo.goal, todo=todo.id, by=actor.name, was=one_line(old.title, 400))
     return get(tx, Todo, todo.id)
 
@@ -112,26 +110,17 @@ def drop_todo(tx: Transaction, actor: Actor, id: str) -> Todo:
     actor.require("drop a todo", "agent")
     todo = readiness.unfinished_todo(tx, id)
     if actor.role == "owner":
-        stops.interrupt(
-            tx,
-            actor,
-            todo.id,
-            tx.column("SELECT id FROM turns WHERE todo = ? AND state = 'running'", todo.id),
-        )
+        stops.interrupt(tx, actor, todo.id, _running(tx, todo))
     elif todo.checks or todo.waits == "gate":
         raise Forbidden(
             "forbidden", f"{todo.id} has a check or question for the owner, who alone can drop it"
         )
-    elif todo.author != "agent":
+    elif todo.author not in ("agent", "service"):
         goal = get(tx, Goal, todo.goal)
-        tx.update(
-            goal, closing=replace(goal.closing, dropped=goal.closing.dropped or todo.author != "service")
-        )
+        tx.update(goal, closing=replace(goal.closing, dropped=True))
     tx.run("DELETE FROM monitors WHERE id = ?", todo.id)
-    dropped = readiness.move(tx, todo, TodoState.DROPPED, "dropped", waits=None)
+    dropped = readiness.move(tx, todo, TodoState.DROPPED, "dropped")
     gates.withdraw_idle(tx, todo.id)
-    for needed in dependencies.needs(tx, todo.id):
-        readiness.flag_if_stranding(tx, needed)
     return dropped
 
 
@@ -142,15 +131,13 @@ def reopen_todo(tx: Transaction, actor: Actor, id: str) -> Todo:
     readiness.unfinished_goal(tx, todo.goal)
     if todo.state is TodoState.OPEN:
         raise Conflict("todo_open", f"todo {todo.id} is open already; there is nothing to do")
-    if running := tx.column("SELECT id FROM turns WHERE todo = ? AND state = 'running'", todo.id):
+    if running := _running(tx, todo):
         # It opens when that turn has ended, so that the next worker never overlaps this one.
         stops.interrupt(tx, actor, todo.id, running)
         if todo.state is TodoState.CLAIMED:
             return todo
         raise Conflict("still_running", f"a turn on {todo.id} is still ending; try again in a moment")
-    readiness.move(tx, todo, TodoState.OPEN, "reopened")
-    dependencies.set_needs(tx, todo, dependencies.needs(tx, todo.id))
-    return get(tx, Todo, todo.id)
+    return readiness.move(tx, todo, TodoState.OPEN, "reopened", idle_turns=0, same_failures=0)
 
 
 def list_todos(
@@ -158,26 +145,25 @@ def list_todos(
 ) -> Page[Todo]:
     """Oldest first; of one state, in the order that they are taken. A lapsed claim shows as open."""
     goal = get(tx, Goal, goal_id)
-    lapsed = tx.column("SELECT todo FROM leases WHERE goal = ? AND expires <= ?", goal.id, tx.now)
+    lapsed = {todo.id: todo for todo in readiness.lapsed(tx, goal)}
     if state is None:
-        where, values, total = "goal = ? ORDER BY number", [goal.id], goal.todos.total
-    else:
-        where, values, total = "state = ?", [goal.id, state], getattr(goal.todos, state)
-        if lapsed and state in (TodoState.OPEN, TodoState.CLAIMED):
-            opened = state is TodoState.OPEN
-            where = f"(state = ? {'OR id' if opened else 'AND id NOT'} IN ({marks(lapsed)}))"
-            values, total = values + lapsed, total + (len(lapsed) if opened else -len(lapsed))
-        where = f"goal = ? AND {where} ORDER BY priority, number"
-    items, expired = tx.all(Todo, f"{where} {window(limit, offset)}", *values), set(lapsed)
-    return Page([_as_open(todo) if todo.id in expired else todo for todo in items], total)
+        items = tx.all(Todo, f"goal = ? ORDER BY number {window(limit, offset)}", goal.id)
+        return Page([lapsed.get(todo.id, todo) for todo in items], goal.todos.total)
+    where, total = "goal = ? AND state = ? ORDER BY priority, number", getattr(goal.todos, state)
+    if not lapsed or state not in (TodoState.OPEN, TodoState.CLAIMED):
+        return Page(tx.all(Todo, f"{where} {window(limit, offset)}", goal.id, state), total)
+    end = None if limit is None else offset + limit
+    stored = tx.all(Todo, f"{where} {window(end and end + len(lapsed))}", goal.id, state)
+    if state is TodoState.CLAIMED:
+        return Page([todo for todo in stored if todo.id not in lapsed][offset:end], total - len(lapsed))
+    return Page(sorted([*stored, *lapsed.values()], key=readiness.order)[offset:end], total + len(lapsed))
 
 
 def show_todo(tx: Transaction, id: str) -> TodoDetail:
     todo = get(tx, Todo, id)
-    if tx.value("SELECT 1 FROM leases WHERE todo = ? AND expires <= ?", todo.id, tx.now):
-        todo = _as_open(todo)
+    todo = next((each for each in readiness.lapsed(tx, get(tx, Goal, todo.goal)) if each.id == todo.id), todo)
     return TodoDetail(todo, dependencies.needs(tx, todo.id), decision.explain_wait(tx, todo))
 
 
-def _as_open(todo: Todo) -> Todo:
-    return replace(todo, state=TodoState.OPEN, holder=None)
+def _running(tx: Transaction, todo: Todo) -> list[str]:
+    return tx.column("SELECT id FROM turns WHERE todo = ? AND state = 'running'", todo.id)

@@ -76,13 +76,18 @@ CREATE INDEX todos_of_goal ON todos (goal, number);
 CREATE INDEX todos_by_state ON todos (goal, state, priority, number);
 CREATE INDEX ready_todos ON todos (goal, priority, number) WHERE state = 'open' AND waits IS NULL;
 CREATE INDEX waiting_todos ON todos (goal, waits, priority, number) WHERE state = 'open' AND waits IS NOT NULL;
+CREATE INDEX done_todos ON todos (goal, ended, number) WHERE state = 'done';
+CREATE INDEX unfinished_todos_by_title ON todos (goal, substr(title, 1, 100)) WHERE ended IS NULL;
 
+-- `met` says that `needs` is done, so that a todo which waits for thousands need not look at each.
 CREATE TABLE dependencies (
     todo TEXT NOT NULL REFERENCES todos (id),
     needs TEXT NOT NULL REFERENCES todos (id),
+    met BOOLEAN NOT NULL DEFAULT FALSE,
     PRIMARY KEY (todo, needs)
 );
 CREATE INDEX dependants ON dependencies (needs);
+CREATE INDEX unmet_dependencies ON dependencies (todo, needs) WHERE NOT met;
 
 -- The primary key forbids a second live lease on a todo.
 CREATE TABLE leases (
@@ -138,6 +143,7 @@ CREATE TABLE notes (
 );
 CREATE INDEX notes_of_goal ON notes (goal, number);
 CREATE INDEX notes_by_author ON notes (goal, author, number);
+CREATE INDEX notes_of_todo ON notes (todo, author, number) WHERE todo IS NOT NULL;
 
 CREATE TABLE evidence (
     id TEXT PRIMARY KEY,

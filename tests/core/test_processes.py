@@ -1,0 +1,41 @@
+"""Many real processes on one store."""
+
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+from longwatch.core import events, leases, notes, replays, todos
+from longwatch.core.actors import OWNER
+from tests.support.crowd import crowd
+
+
+def test_of_twenty_claimants_one_gets_the_todo_and_nineteen_are_told_that_it_is_taken(kernel, store_url):
+    goal, _ = kernel.add_goal("a", manual=True)
+
+    claims = crowd(20, store_url, 1, leases.claim, OWNER, goal)
+
+    assert Counter(claim.reason for claim in claims) == {"ready": 1, "claimed": 19}
+
+
+def test_sixteen_writers_lose_no_note_and_a_reader_of_the_log_skips_none(kernel, store_url):
+    goal, todo = kernel.add_goal("a", manual=True)
+    seen, finished = kernel.read(events.list_events), False
+
+    with ThreadPoolExecutor() as thread:
+        writing = thread.submit(crowd, 16, store_url, 50, notes.add_note, OWNER, todo, "hello")
+        while not finished:
+            finished = writing.done()
+            seen += kernel.read(events.list_events, after=seen[-1].id, limit=None)
+
+    assert len({note.id for note in writing.result()}) == kernel.read(notes.list_notes, goal).total == 800
+    assert [event.id for event in seen] == list(range(1, len(seen) + 1))
+    assert sum(event.kind == "note.added" for event in seen) == 800
+    if not kernel.store.backend.shared:
+        assert kernel.read(lambda tx: tx.value("PRAGMA integrity_check")) == "ok"
+
+
+def test_one_request_id_from_many_processes_makes_one_todo(kernel, store_url):
+    (goal,) = kernel.add_goal(manual=True)
+
+    added = crowd(6, store_url, 1, replays.once, OWNER, "request-1", todos.add_todo, OWNER, goal, "a")
+
+    assert len({todo.id for todo in added}) == kernel.goal(goal).todos.total == 1

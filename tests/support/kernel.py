@@ -1,0 +1,135 @@
+"""Works goals through the core alone, standing in for a runner, its agent and its checks."""
+
+import pytest
+
+from longwatch.core import (
+    attempts,
+    attention,
+    decision,
+    dispatch,
+    evidence,
+    finishing,
+    goals,
+    runners,
+    spans,
+    todos,
+)
+from longwatch.core.actors import OWNER
+from longwatch.core.attempts import Attempt
+from longwatch.core.evidence import CheckResult
+from longwatch.core.lookup import get
+from longwatch.core.model import Files, Goal, GoalSpec, Problem, Start, Todo, TurnKind
+from longwatch.core.turns import Ending
+from longwatch.errors import LongwatchError
+
+CHECK = "pytest -q"
+
+
+def refusal(call, *args, **kwargs):
+    """The error that the call must raise."""
+    with pytest.raises(LongwatchError) as raised:
+        call(*args, **kwargs)
+    return raised.value
+
+
+class Kernel:
+    """A snapshot is just a name. Every check passes on those that start with "good", and on no other."""
+
+    def __init__(self, store, clock):
+        self.store, self.clock = store, clock
+        self.read, self.write = store.read, store.write
+        self.runner = self.new_runner()
+        self._folders = 0
+
+    def new_runner(self, machine="here"):
+        return self.write(runners.register, machine, 1, 0.0, True, ["codex"], 30).id
+
+    def as_owner(self, operation, *args, **kwargs):
+        return self.write(operation, OWNER, *args, **kwargs)
+
+    def add_goal(self, *titles, **spec):
+        """Gives the goal's id, and then each todo's."""
+        self._folders += 1
+        spec = {"objective": "fix it", "dir": f"/project{self._folders}", "machine": "here", **spec}
+        id = self.as_owner(goals.add_goal, GoalSpec(**spec)).id
+        return id, *(self.add_todo(id, title) for title in titles)
+
+    def add_todo(self, goal, title, **options):
+        return self.as_owner(todos.add_todo, goal, title, **options).id
+
+    def edit_goal(self, id, **changes):
+        return self.as_owner(goals.edit_goal, id, goals.GoalEdit(**changes))
+
+    def goal(self, id):
+        return self.read(get, Goal, id)
+
+    def todo(self, id):
+        return self.read(get, Todo, id)
+
+    def next(self, goal):
+        return self.read(decision.next_todo, goal)
+
+    def attention(self):
+        return [item.id for item in self.read(attention.list_attention).items]
+
+    def events(self, kind):
+        return self.read(lambda tx: tx.value("SELECT COUNT(*) FROM events WHERE kind = ?", kind))
+
+    def advance(self, goal):
+        return self.write(dispatch.advance_goal, self.runner, goal)
+
+    def take(self, goal, start="broken"):
+        """The next turn, once the start is recorded and any pause between retries is over."""
+        step = self.advance(goal)
+        if step.turn and self.goal(goal).start is None:
+            self.record_start(step.turn, start)
+            step = self.advance(goal)
+        if step.wait and step.wait.reason == "monitor":
+            self.clock.now = step.wait.until
+            step = self.advance(goal)
+        assert step.turn, step.wait
+        return step.turn
+
+    def record_start(self, turn, snapshot):
+        if self.goal(turn.goal).worktree:
+            self.write(attempts.place_goal, turn.id, f"/worktrees/{turn.goal}", "branch")
+        self.end(turn, start=Start(snapshot, checks_passed=snapshot.startswith("good")))
+
+    def check(self, goal, snapshot, checks, todo=None):
+        """Run these checks, and give the failure."""
+        passed, failure = snapshot.startswith("good"), None
+        for command in checks:
+            result = CheckResult(command, passed, int(not passed), "1 passed" if passed else "1 failed", 0.1)
+            found = self.write(evidence.record, goal, todo, None, snapshot, result)
+            failure = None if passed else evidence.describe_failure(found)
+        return failure
+
+    def end(self, turn, error=None, resets=None, **attempt):
+        ending = Ending(error=error and Problem(error, f"it ended with {error}"), resets=resets)
+        self.write(attempts.end_goal_turn, turn.id, ending, Attempt(**attempt))
+
+    def leave(self, turn, snapshot, **attempt):
+        """End a turn that left the files like this."""
+        folder = self.goal(turn.goal).folder
+        earlier = self.read(spans.list_spans, turn.goal, folder)
+        first = earlier[-1].last if earlier else self.goal(turn.goal).start.snapshot
+        self.write(spans.record_span, turn.goal, turn.id, folder, first, snapshot)
+        self.end(turn, snapshot=snapshot, **attempt)
+
+    def finish(self, turn, snapshot="good", files=Files(), **attempt):  # noqa: B008
+        """The agent claims that its todo is done."""
+        required = finishing.required_checks(self.goal(turn.goal), self.todo(turn.todo))
+        failure = self.check(turn.goal, snapshot, required, turn.todo)
+        self.leave(turn, snapshot, files=files, failure=failure, summary=None if failure else "ok", **attempt)
+
+    def judge(self, turn, snapshot="good", accepted=None):
+        """A closing turn: the goal's checks, and in a review a verdict if they pass."""
+        goal = self.goal(turn.goal)
+        reviewing = not self.check(goal.id, snapshot, goal.checks) and turn.kind is TurnKind.REVIEW
+        verdict = {"accepted": accepted, "failure": "it is hollow"} if reviewing else {}
+        self.end(turn, snapshot=snapshot, files=goal.files, **verdict)
+
+
+@pytest.fixture
+def kernel(store, clock):
+    return Kernel(store, clock)
