@@ -25,9 +25,7 @@ from longwatch.text import one_line, require_text
 QUEUE_LIMIT = 100
 
 
-def start_conversation(
-    tx: Transaction, actor: Actor, spec: ConversationSpec, goal: str | None = None
-) -> Conversation:
+def require_spec(actor: Actor, spec: ConversationSpec) -> None:
     if not spec.access.guest or spec.kind != "chat":
         actor.require("start a conversation with the owner's access", "service")
     workspaces.require_agent(spec.agent)
@@ -36,6 +34,12 @@ def start_conversation(
         raise Invalid("no_folder", "a conversation needs somewhere to work; give a folder or a workspace")
     if spec.kind == "steward" and spec.access.write:
         raise Invalid("steward", "the steward never writes files; leave out --write, and let it delegate")
+
+
+def start_conversation(
+    tx: Transaction, actor: Actor, spec: ConversationSpec, goal: str | None = None
+) -> Conversation:
+    require_spec(actor, spec)
     workspace = spec.workspace and (spec.workspace if goal else get(tx, Workspace, spec.workspace).id)
     number = tx.number("c")
     conversation = Conversation(
@@ -147,6 +151,20 @@ def list_conversations(tx: Transaction, limit: int | None = PAGE, offset: int = 
     return page(
         tx, Conversation, "goal IS NULL", order="updated DESC, number DESC", limit=limit, offset=offset
     )
+
+
+def latest_like(tx: Transaction, spec: ConversationSpec, machine: str) -> Conversation | None:
+    """The last one used through the same door in the same place, if it is on the same host."""
+    same = (
+        "goal IS NULL AND kind = ? AND door = ? AND COALESCE(dir, '') = ? AND COALESCE(machine, ?) = ? "
+        "ORDER BY updated DESC"
+    )
+    last = tx.first(Conversation, same, spec.kind, spec.door, spec.dir or "", machine, machine)
+    return last if last and last.agent.host == spec.agent.host else None
+
+
+def tokens_used(tx: Transaction, id: str) -> int:
+    return int(tx.value("SELECT COALESCE(SUM(tokens), 0) FROM turns WHERE conversation = ?", id))
 
 
 def _chat(tx: Transaction, actor: Actor, id: str) -> Conversation:

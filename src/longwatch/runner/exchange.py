@@ -70,14 +70,14 @@ class Exchange:
     async def _finish(self, answer: "asyncio.Task[str]") -> None:
         for errand in self._errands:
             errand.cancel()
-        by_itself = answer.done()
+        by_itself = answer.done() and not answer.cancelled()
         if not by_itself or answer.exception():
             self.closed = True
             await self._host.close()
             answer.cancel()
         await asyncio.gather(answer, *self._errands, return_exceptions=True)
         while not self._arrived.empty():
-            await self._store.awrite(conversations.settle_steer, self._arrived.get_nowait(), True)
+            await self._job.context.persist(conversations.settle_steer, self._arrived.get_nowait(), True)
         if self._unpaid != Usage():
             await self._pay()
         if by_itself:

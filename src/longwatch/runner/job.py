@@ -10,10 +10,20 @@ from longwatch.core import attempts, turns
 from longwatch.core.attempts import Attempt
 from longwatch.core.model import Problem, Turn
 from longwatch.core.turns import INTERRUPTED, Ending
-from longwatch.errors import LongwatchError
+from longwatch.errors import LongwatchError, Unavailable
 from longwatch.hosts.protocol import HostError
 from longwatch.runner.context import Context, log
 from longwatch.text import storable
+
+
+def problem_of(error: Exception, subject: str) -> Problem:
+    """What a person is told. A fault of our own is logged too."""
+    if isinstance(error, LongwatchError):
+        return Problem(error.code, storable(error.message))
+    if isinstance(error, OSError):
+        return Problem("system", storable(f"{error}; check the folder and the free disk space"))
+    log.error("%s failed", subject, exc_info=error)
+    return Problem("internal", storable(f"longwatch itself failed ({error!r}); please report this"))
 
 
 class Job(ABC):
@@ -44,22 +54,32 @@ class Job(ABC):
     def remark(self, *remarks: Problem) -> None:
         self.ending = replace(self.ending, remarks=(*self.ending.remarks, *remarks))
 
-    def fail(self, error: LongwatchError) -> None:
+    def fail(self, error: Exception) -> None:
+        problem = problem_of(error, self.turn.id)
         if self.ending.error is None:
             resets = error.resets if isinstance(error, HostError) else None
-            problem = Problem(error.code, storable(error.message))
             self.ending = replace(self.ending, error=problem, resets=resets)
 
     async def run(self) -> None:
         work = asyncio.create_task(self._guard(self._begin()))
         await asyncio.wait([work, self._aborted], return_when=asyncio.FIRST_COMPLETED)
-        if work.cancel():
+        if work.cancel() or work.cancelled():
             await asyncio.wait([work])
             self.ending = replace(self.ending, error=INTERRUPTED)  # a stored stop overrides this
         await self._guard(self.wind_up())
         await self.context.transcript.flush()
-        await self.context.persist(attempts.end_goal_turn, self.turn.id, self.ending, self.attempt)
+        await self._end()
         await self._guard(self.tidy())
+
+    async def _end(self) -> None:
+        persist, id = self.context.persist, self.turn.id
+        try:
+            await persist(attempts.end_goal_turn, id, self.ending, self.attempt)
+        except Unavailable:
+            raise  # this runner is going, and whoever recovers after it ends the turn
+        except Exception as error:
+            # What the turn brought can't be stored. It must end all the same, or it would run for ever.
+            await persist(attempts.end_goal_turn, id, Ending(error=problem_of(error, id)), Attempt())
 
     async def _begin(self) -> None:
         # A stop that was stored before this job existed sent its event to nobody.
@@ -69,10 +89,5 @@ class Job(ABC):
     async def _guard(self, step: Awaitable[None]) -> None:
         try:
             await step
-        except LongwatchError as error:
-            self.fail(error)
-        except OSError as error:
-            self.fail(LongwatchError("system", f"{error}; check the folder and the free disk space"))
         except Exception as error:
-            log.exception("turn %s failed", self.turn.id)
-            self.fail(LongwatchError("internal", f"longwatch itself failed ({error!r}); please report this"))
+            self.fail(error)

@@ -6,18 +6,19 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from longwatch.core import dispatch, runners
+from longwatch.core import conversations, dispatch, goals, runners, turns
 from longwatch.core.decision import Decision
 from longwatch.core.dispatch import Advance
-from longwatch.core.model import Goal, Turn, TurnKind
-from longwatch.errors import Conflict, LongwatchError, Unavailable
+from longwatch.core.lookup import get
+from longwatch.core.model import Goal, GoalState, Problem, Turn, TurnKind
+from longwatch.errors import LongwatchError, Unavailable
 from longwatch.home import Home
 from longwatch.runner.agenda import Agenda
 from longwatch.runner.chat import ChatJob
 from longwatch.runner.closing import CheckJob, ReviewJob
 from longwatch.runner.context import Context, log
 from longwatch.runner.goal_job import GoalJob
-from longwatch.runner.job import Job
+from longwatch.runner.job import Job, problem_of
 from longwatch.runner.presence import Presence
 from longwatch.runner.probes import probe
 from longwatch.runner.transcript import Transcript
@@ -46,6 +47,7 @@ _PROGRESS = (
     "reply.",
 )
 _AFFECTS_ALL = ("runner.", "cap.", "workspace.")
+_PASSING = ("store_unreachable", "store_busy", "runner_retired")
 _SWEEP_SECONDS = 600
 
 
@@ -67,6 +69,11 @@ class Runner:
         self._chats_changed = True
         self._sweep_due = 0.0
         self._changed = asyncio.Event()
+        self._begun = asyncio.Event()
+
+    def begin(self) -> None:
+        """Start taking turns."""
+        self._begun.set()
 
     async def adopt_goal(self, goal: Callable[[Transaction], Goal]) -> Goal:
         """`goal` adds or resumes it, in the transaction that keeps it for this runner."""
@@ -87,6 +94,11 @@ class Runner:
         self._adopted.add(turn.conversation or "")
         self._look_at(None)
         return turn
+
+    async def let_go(self, conversation: str) -> None:
+        """Give up an adopted conversation, and its idle host."""
+        self._adopted.discard(conversation)
+        await self._hosts.close(conversation)
 
     def _look_at(self, goal: str | None) -> None:
         if goal is None:
@@ -112,6 +124,8 @@ class Runner:
                 if goal == event.goal and not task.cancelling():
                     task.cancel()
         if event.kind == "turn.ended":
+            error = event.data["error"]
+            log.info("turn %s %s%s", event.turn, event.data["state"], f": {error['code']}" if error else "")
             self._agenda.turn_ended()
             self._look_at(None)
         if event.kind.startswith(_AFFECTS_ALL) and event.kind != "runner.started":
@@ -119,20 +133,18 @@ class Runner:
         self._look_at(event.goal)
 
     async def _dispatch(self) -> None:
+        await self._begun.wait()
         while True:
             self._changed.clear()
             try:
                 # A turn that has started in the store must get its job, even if we are shutting down.
                 while await to_the_end(self._step()):
                     pass
-                pause = min(self._agenda.ring_timers(), 30)
-            except (Unavailable, Conflict) as error:
-                if (
-                    error.code not in ("store_unreachable", "store_busy", "runner_retired")
-                    and not self._serving
-                ):
+                pause = min(self._agenda.ring_timers(), self._hosts.next_expiry(), 30)
+            except Exception as error:
+                if not self._serving and getattr(error, "code", None) not in _PASSING:
                     raise
-                log.warning("%s", error)
+                log.warning("%s", problem_of(error, "taking turns").message)
                 self._sweep_due = 0
                 await asyncio.sleep(1)
                 continue
@@ -151,11 +163,25 @@ class Runner:
             self._chats_changed = False
             for conversation in await self.context.store.aread(dispatch.waiting_chats):
                 if (self._serving or conversation in self._adopted) and self._room():
-                    await self._take_chat(conversation)
+                    async with self._set_aside_on_error(conversation, _fail_next_message):
+                        await self._take_chat(conversation)
         if self._room_for_goal() and (goal := self._agenda.pop()):
-            await self._advance(goal)
+            async with self._set_aside_on_error(goal, _pause_goal):
+                await self._advance(goal)
             return True
         return self._chats_changed
+
+    @asynccontextmanager
+    async def _set_aside_on_error(
+        self, id: str, set_aside: Callable[[Transaction, str, Problem], None]
+    ) -> AsyncIterator[None]:
+        """One conversation or goal that can't start says why, and holds up no other."""
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, Unavailable) or getattr(error, "code", None) in _PASSING:
+                raise  # the trouble is the store's or this runner's
+            await self.context.store.awrite(set_aside, id, problem_of(error, id))
 
     def _room(self) -> bool:
         return not self._serving or len(self._jobs) < self.context.settings.max_hosts
@@ -170,7 +196,7 @@ class Runner:
         context = self.context
         if taken := await context.store.awrite(dispatch.take_chat_turn, context.id, id):
             await self._start(ChatJob(context, *taken, self._hosts))
-        elif id in self._hosts and await context.store.aread(dispatch.needs_other_runner, context.id, id):
+        elif await context.store.aread(dispatch.needs_other_runner, context.id, id):
             await self._hosts.close(id)
 
     async def _advance(self, goal: str) -> None:
@@ -193,6 +219,7 @@ class Runner:
 
     async def _start(self, job: Job) -> None:
         self._jobs[job.turn.id] = job
+        log.info("turn %s of %s started", job.turn.id, job.turn.goal or job.turn.conversation)
         try:
             while (
                 self._serving
@@ -231,7 +258,6 @@ class Runner:
         await self._hosts.end_all()
 
     async def _leave(self) -> None:
-        self.context.closing = True
         await self._abandon()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._hosts.end_all()
@@ -239,18 +265,37 @@ class Runner:
             await self.context.store.awrite(runners.retire, self.context.id, crashed=False)
 
 
+def _fail_next_message(tx: Transaction, conversation: str, problem: Problem) -> None:
+    for id in conversations.queued(tx, conversation)[:1]:
+        turns.end_turn(tx, id, turns.Ending(error=problem))
+
+
+def _pause_goal(tx: Transaction, id: str, problem: Problem) -> None:
+    if (goal := get(tx, Goal, id)).state is GoalState.ACTIVE:
+        goals.halt_goal(tx, goal, problem)
+
+
 @asynccontextmanager
 async def open_runner(
-    home: Home, settings: Settings, store: Store, serving: bool = False
+    home: Home, settings: Settings, store: Store, serving: bool = False, held: bool = False
 ) -> AsyncIterator[Runner]:
-    """Run until the block ends. Then every process is gone, and every turn has its ending."""
+    """Run until the block ends. Then every process is gone, and every turn has its ending.
+
+    A runner that is `held` takes no turn before `begin`.
+    """
     async with open_feed(store) as feed:
         runner = Runner(Context(home, settings, store, feed, Transcript(store)), serving)
         presence = runner.presence
         await presence.join()
+        if not held:
+            runner.begin()
         try:
             duties = runner._listen(feed.last), runner._dispatch(), presence.keep(), presence.watch()
             async with background(runner.context.transcript.run(), *duties):
-                yield runner
+                try:
+                    yield runner
+                finally:
+                    runner.context.closing = True  # or a duty could wait out an outage before it ends
         finally:
+            runner.context.closing = True
             await to_the_end(runner._leave())

@@ -1,17 +1,16 @@
 """Writes what agents say and do to the event log, where every door follows it."""
 
 import asyncio
-from contextlib import suppress
+import logging
 from typing import Any
 
 from longwatch.core import turns
 from longwatch.core.model import Turn
 from longwatch.core.turns import Said
-from longwatch.errors import Unavailable
 from longwatch.store.database import Store
 from longwatch.text import TEXT_LIMIT, storable
 
-_GAP_SECONDS = 0.025
+_GAP_SECONDS = 0.02
 
 
 class Transcript:
@@ -37,9 +36,11 @@ class Transcript:
 
     async def flush(self) -> None:
         pieces, self._pieces, self._open_text = self._pieces, [], {}
-        if pieces:
-            with suppress(Unavailable):  # this is only progress: the answer is stored with the turn's end
+        try:
+            if pieces:
                 await self._store.awrite(turns.record_said, pieces)
+        except Exception as error:  # this is only progress: the answer is stored with the turn's end
+            logging.getLogger("longwatch").warning("some progress was not stored: %s", error)
 
     async def run(self) -> None:
         while True:

@@ -51,9 +51,13 @@ class WarmHosts:
         await self.close(next(iter(self._idle)))
 
     async def close_expired(self) -> None:
-        now = asyncio.get_running_loop().time()
-        while self._idle and next(iter(self._idle.values())).since + IDLE_SECONDS <= now:
+        while self.next_expiry() <= 0:
             await self.close_oldest()
+
+    def next_expiry(self) -> float:
+        """In seconds from now."""
+        oldest = next((warm.since for warm in self._idle.values()), float("inf"))
+        return oldest + IDLE_SECONDS - asyncio.get_running_loop().time()
 
     async def end_all(self) -> None:
         """Without a word to the store, which may be out of reach."""
