@@ -65,7 +65,10 @@ class Bench:
                 return new if any(process.name() == "sleep" for process in new) else None
             return None
 
-        return root, [process.pid for process in wait_until(sleeping)]
+        wait_until(lambda: sleeping() or self.team.turns()[-1].ended, "the agent's command")
+        processes = sleeping()
+        assert processes, self.team.turns()[-1]
+        return root, [process.pid for process in processes]
 
     def stop(self, root: Message, pids: list[int]) -> tuple[Message, float]:
         stop = self.lark.say(root, "ann", "/stop")

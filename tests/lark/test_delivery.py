@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from longwatch.core import attention, deliveries, outbox, requests
+from longwatch.core import attention, deliveries, outbox, requests, restores
 from longwatch.core.actors import OWNER
 from longwatch.core.model import Turn
 from longwatch.lark import station
@@ -221,3 +221,28 @@ def test_the_owners_command_gets_each_notice_once(idle_team, tmp_path):
     team.home.config.unlink()
     team.start()
     wait_until(lambda: team.store.read(lambda tx: tx.value("SELECT COUNT(*) FROM owner_routes")) == 1)
+
+
+def test_a_reply_that_a_lost_store_had_sent_is_not_sent_again_after_a_restore(team):
+    root = asked(team)
+    for text in ("plain", "**one**", "**two**"):
+        owe_answer(team, root, text)
+    sent = answers(team, root)
+    team.stop()
+    with team.store.transaction(write=True) as tx:  # as the backup had it
+        tx.run("DELETE FROM parts WHERE reply IN (SELECT id FROM outbox WHERE kind = 'answer')")
+        tx.run("UPDATE outbox SET state = 'owed' WHERE kind = 'answer'")
+        restores.record_restore(tx)
+    team.start()
+    assert answers(team, root) == sent
+
+
+def test_a_chat_whose_history_is_refused_is_reported_and_fetched_once_it_is_mended(idle_team):
+    team = idle_team
+    missed = team.topic("/help", push=False)
+    team.app.scopes.remove("im:message.group_msg")
+    team.start()
+    team.lark.wait_for_message(team.dm, "can't be fetched")
+    team.app.scopes.add("im:message.group_msg")
+    team.lark.wait_for_message(missed, "/help: this list")
+    wait_until(lambda: team.attention() == [])

@@ -15,7 +15,7 @@ def is_free(tx: Transaction, channel: str, runner: str) -> bool:
 
 
 def claim(tx: Transaction, channel: str, runner: str, seconds: float) -> bool:
-    """Take the channel's lease, or renew it."""
+    """Take the channel's lease, if it is free."""
     if not is_free(tx, channel, runner):
         return False
     tx.run(
@@ -24,6 +24,12 @@ def claim(tx: Transaction, channel: str, runner: str, seconds: float) -> bool:
         *(channel, runner, tx.now + seconds),
     )
     return True
+
+
+def renew(tx: Transaction, channel: str, runner: str, seconds: float) -> bool:
+    """One statement and no event, so that it may overtake other writers."""
+    sql = "UPDATE channel_leases SET expires = ? WHERE channel = ? AND runner = ?"
+    return bool(tx.run(sql, tx.now + seconds, channel, runner))
 
 
 def holder(tx: Transaction, channel: str) -> str | None:

@@ -1,12 +1,12 @@
 """How far each owed reply has come. Every step is stored before the next, so any runner can go on."""
 
-import os
 from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from longwatch.core import attention, channels
+from longwatch.core import attention, channels, restores
 from longwatch.core.actors import Actor
 from longwatch.core.lookup import get
 from longwatch.core.outbox import Reply
@@ -43,6 +43,12 @@ class Part(Row, frozen=True, kw_only=True):
     @property
     def body(self) -> dict[str, Any]:
         return self.forms[self.form].body
+
+
+class Uploaded(Row, frozen=True, kw_only=True):
+    table = "uploads"
+    path: str
+    body: dict[str, Any]  # of the form that sends it
 
 
 def next_up(tx: Transaction, channel: str) -> dict[str, float]:
@@ -87,12 +93,24 @@ def count_unknown(tx: Transaction, channel: str) -> int:
     return int(tx.value(sql, channel))
 
 
-def plan(tx: Transaction, reply: str, parts: Sequence[Sequence[Form]]) -> list[Part]:
+def plan(tx: Transaction, reply: Reply, parts: Sequence[Sequence[Form]]) -> list[Part]:
     """Fix a reply's messages, unless another runner has."""
-    return parts_of(tx, reply) or [
-        tx.insert(Part(id=f"{reply}.{n}", reply=reply, number=n, key=_new_key(), forms=tuple(forms)))
-        for n, forms in enumerate(parts)
-    ]
+    if not parts_of(tx, reply.id):
+        for number, forms in enumerate(parts):
+            # With the time in it, a restored store makes the same key and another store never does.
+            id = f"{reply.id}.{number}"
+            tx.insert(
+                Part(id=id, reply=reply.id, number=number, key=f"{id}@{reply.created}", forms=tuple(forms))
+            )
+    return resume(tx, reply)
+
+
+def resume(tx: Transaction, reply: Reply) -> list[Part]:
+    """Its parts, if it has been planned. Any that was owed in a backup may have been sent since."""
+    parts = parts_of(tx, reply.id)
+    if reply.created > restores.last_restore(tx):
+        return parts
+    return [replace(part, attempted=part.attempted or reply.created) for part in parts]
 
 
 def record_attempt(tx: Transaction, runner: str, reply: Reply, part: Part) -> None:
@@ -115,11 +133,11 @@ def record_confirmed(tx: Transaction, part: Part) -> Part:
 
 
 def fall_back(tx: Transaction, part: Part) -> Part:
-    return tx.update(part, form=part.form + 1, key=_new_key(), attempted=None)
+    return tx.update(part, form=part.form + 1, key=f"{part.key}+form", attempted=None)
 
 
 def mark_as_repeat(tx: Transaction, part: Part) -> Part:
-    return tx.update(part, again=True, key=_new_key(), attempted=None)
+    return tx.update(part, again=True, key=f"{part.key}+again", attempted=None)
 
 
 def postpone(tx: Transaction, id: str, problem: str, wait: float = 0, needs_owner: bool = False) -> None:
@@ -179,8 +197,3 @@ def close_channel(tx: Transaction, channel: str, why: str) -> None:
         attention.clear(tx, item.kind, item.subject)
     tx.run("DELETE FROM progress WHERE channel = ?", channel)
     tx.run("DELETE FROM channel_leases WHERE channel = ?", channel)
-
-
-def _new_key() -> str:
-    # Not made from the reply's id, which another store on the same App would use too.
-    return os.urandom(16).hex()

@@ -1,6 +1,5 @@
 """Lark's side of delivery: who may be answered, how a message is sent, and how it is found again."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,13 +14,13 @@ from longwatch.core.requests import Granted
 from longwatch.core.results import Return
 from longwatch.errors import Conflict, Forbidden, Invalid
 from longwatch.lark import replies
-from longwatch.lark.api.client import DEDUPE_WINDOW, FILE_LIMIT
+from longwatch.lark.api.client import DEDUPE_WINDOW
 from longwatch.lark.api.errors import Cause, LarkError, Outcome
 from longwatch.lark.api.messages import Message, Outgoing
 from longwatch.lark.api.pacing import Priority
 from longwatch.lark.api.permissions import GROUP_SCOPE
 from longwatch.lark.content import shows
-from longwatch.lark.link import Link
+from longwatch.lark.link import Link, upload_path
 from longwatch.lark.replies import Parts, Rendering, Upload
 from longwatch.lark.texts import Texts
 from longwatch.lark.verification import verify, verify_receipt
@@ -106,7 +105,7 @@ class LarkCourier:
                 container = dm.dm
             since = int(((part.attempted or 0) - _SKEW) * 1000)
             history = await client.history(container, since_ms=since)
-        alike = [each.id for each in history if self._fits(each, granted, part, expected)]
+        alike = [each.id for each in history if self._fits(each, granted, expected)]
         found, unknown = await self._store.aread(
             lambda tx: (deliveries.unaccounted(tx, alike), deliveries.count_unknown(tx, self.channel))
         )
@@ -119,7 +118,7 @@ class LarkCourier:
         granted = await self._store.aread(self.check, reply)
         with _translated(reply):
             message = await self._link.client.get(part.message or "")
-        if not self._fits(message, granted, part, await self._outgoing(part)):
+        if not self._fits(message, granted, await self._outgoing(part)):
             raise Refused("it did not read back as it was sent; look in the chat")
         if granted is None:
             await self._store.awrite(grants.learn_dm, self._link.app_id, reply.place, message.chat)
@@ -138,7 +137,7 @@ class LarkCourier:
         if refusal := delegations.refusal(tx, settings, reply):
             raise Refused(refusal)
 
-    def _fits(self, message: Message, granted: Granted | None, part: Part, expected: Outgoing | None) -> bool:
+    def _fits(self, message: Message, granted: Granted | None, expected: Outgoing | None) -> bool:
         """Whether this message is from the bot, in the reply's place, and shows the part."""
         if message.from_person or message.sender not in (self._link.app_id, granted and granted.request.bot):
             return False
@@ -147,7 +146,7 @@ class LarkCourier:
             in_place = message.chat == source.chat and message.root == (source.root or source.id)
             if not in_place or not (source.direct or message.thread):
                 return False
-        return shows(message, expected or Outgoing("image" if part.body["image"] else "file", ""))
+        return shows(message, expected) if expected else message.type in ("image", "file")
 
     async def _outgoing(self, part: Part) -> Outgoing | None:
         """None for a file, which has no content until it is uploaded."""
@@ -160,24 +159,15 @@ class LarkCourier:
 
     async def _upload(self, part: Part) -> Outgoing:
         upload = msgspec.convert(part.body, Upload)
+        if upload.path is None:
+            return await self._link.client.upload_file(upload.name, (upload.text or "").encode())
         try:
-            data = await asyncio.to_thread(_read, upload)
+            return await upload_path(self._link.client, Path(upload.path))
         except OSError as error:
             raise FormRefused(f"{upload.name} is not on this machine ({error.strerror})") from None
-        if upload.image:
-            return await self._link.client.upload_image(data)
-        note = (await self._store.aread(self._texts))("repeat") if part.again else ""
-        return await self._link.client.upload_file(note + upload.name, data)
 
     def _texts(self, tx: Transaction) -> Texts:
         return Texts(self._context.settings, grants.get_app(tx, self._link.app_id))
-
-
-def _read(upload: Upload) -> bytes:
-    if upload.path is None:
-        return (upload.text or "").encode()
-    with Path(upload.path).open("rb") as file:
-        return file.read(FILE_LIMIT + 1)
 
 
 @contextmanager

@@ -6,20 +6,24 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
+import msgspec
+
 from longwatch.core import grants, outbox, requests
+from longwatch.core.deliveries import Uploaded
 from longwatch.core.lookup import get
 from longwatch.core.model import Conversation, Problem, Turn, TurnState
 from longwatch.core.requests import Granted, Source
 from longwatch.errors import Conflict, Forbidden, Invalid, LongwatchError
-from longwatch.lark.api.client import Client
+from longwatch.lark.api.client import FILE_LIMIT, Client
 from longwatch.lark.api.errors import Cause, LarkError, Outcome
-from longwatch.lark.api.messages import Message
+from longwatch.lark.api.messages import Message, Outgoing
 from longwatch.lark.content import Attachment, Content, read_content, read_forwarded
 from longwatch.lark.texts import Texts
 from longwatch.lark.verification import verify
 from longwatch.runner import context as runner
 from longwatch.store.transaction import Transaction
 from longwatch.text import require_text, storable
+from longwatch.workspace.attachments import is_image
 
 T = TypeVar("T")
 _REACTION_SECONDS = 4  # after that, a text says it instead
@@ -42,6 +46,16 @@ class Link:
         message = await self._gather(turn, granted, original, forwarded)
         await self.context.store.aread(requests.authorise, granted.request.route, turn.id)
         return message
+
+    async def take_file(self, path: Path) -> None:
+        try:
+            message = await _persistently(lambda: upload_path(self.client, path), 3)
+        except LarkError as error:
+            if error.outcome is Outcome.FINAL:
+                raise
+        else:  # after an outage, the outbox uploads it instead
+            uploaded = Uploaded(path=str(path), body=msgspec.to_builtins(message))
+            await self.context.store.awrite(Transaction.insert, uploaded)
 
     def acknowledge_if_waiting(self, turn: Turn) -> None:
         """A turn that starts at once is acknowledged by its own verification, which saves calls."""
@@ -146,6 +160,23 @@ class Link:
         return await _persistently(
             lambda: self.client.download(message.id, attachment.key, path, image=attachment.image), 3
         )
+
+
+async def upload_path(client: Client, path: Path) -> Outgoing:
+    """As an image if Lark takes it for one, and else as a file."""
+
+    def read() -> bytes:
+        with path.open("rb") as file:
+            return file.read(FILE_LIMIT + 1)
+
+    data = await asyncio.to_thread(read)
+    if is_image(path.name):
+        try:
+            return await client.upload_image(data)
+        except LarkError as error:
+            if error.outcome is not Outcome.FINAL:
+                raise
+    return await client.upload_file(path.name, data)
 
 
 def _content(message: Message, forwarded: list[Message]) -> Content:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from longwatch.core import bindings, conversations, progress, requests
 from longwatch.core.approvals import Approval
 from longwatch.core.attention import Attention
-from longwatch.core.deliveries import Form
+from longwatch.core.deliveries import Form, Uploaded
 from longwatch.core.lookup import get
 from longwatch.core.model import Problem, Turn, TurnState
 from longwatch.core.outbox import Reply
@@ -21,7 +21,6 @@ from longwatch.lark.cards import Element
 from longwatch.lark.texts import TEXTS, Texts
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, format_duration
-from longwatch.workspace.attachments import is_image
 
 Parts = list[list[Form]]
 _MOST_INLINE = 60_000  # bytes; a longer answer goes as a file
@@ -34,7 +33,6 @@ class Upload(Struct, frozen=True):
     name: str
     path: str | None = None
     text: str | None = None
-    image: bool = False
 
 
 def item_in(reply: Reply) -> Attention | None:
@@ -71,6 +69,7 @@ def is_stale(tx: Transaction, reply: Reply) -> bool:
 
 
 def as_repeat(message: Outgoing, note: str) -> Outgoing:
+    """A file or an image has no room for the note."""
     content = msgspec.json.decode(message.content)
     if message.type == "text":
         content["text"] = f"{note}\n{content['text']}"
@@ -147,7 +146,7 @@ class Rendering:
         elif not (turn.text.strip() or turn.files):
             notes.insert(0, texts("empty"))
         parts = self._markdown(turn.text, *notes) if turn.text.strip() else self._plain("\n".join(notes))
-        return parts + [self._file(Upload(Path(path).name, path), is_image(path)) for path in turn.files]
+        return parts + [self._file(Upload(Path(path).name, path)) for path in turn.files]
 
     def _remark(self, remark: Problem) -> str:
         known = remark.code in ("branch", "history_lost", "attachment")
@@ -230,7 +229,7 @@ class Rendering:
     def _markdown(self, text: str, *notes: str) -> Parts:
         if len(text.encode()) > _MOST_INLINE:
             opening = markup.split(text[:3000], 4000)[:1]
-            whole = self._file(Upload("answer.md", text=text), image=False)
+            whole = self._file(Upload("answer.md", text=text))
             return [*map(self._rich, opening), *self._plain("\n".join([self._texts("long"), *notes])), whole]
         return [*map(self._rich, markup.split("\n\n".join([text, *notes])))]
 
@@ -240,11 +239,11 @@ class Rendering:
     def _plain(self, text: str) -> Parts:
         return [[_form(part.fallback), self._pointer()] for part in markup.split(clip(text, _MOST_INLINE))]
 
-    def _file(self, upload: Upload, image: bool) -> list[Form]:
-        uploads = [msgspec.structs.replace(upload, image=True), upload] if image else [upload]
+    def _file(self, upload: Upload) -> list[Form]:
+        uploaded = self._tx.first(Uploaded, "path = ?", upload.path)
         notice = markup.text(self._texts("unsendable_file", name=upload.name))
         return [
-            *map(_form, uploads),
+            Form(uploaded.body) if uploaded else _form(upload),
             _form(notice, f"{upload.name} could not be sent; get it from the web page"),
         ]
 

@@ -1,6 +1,7 @@
 """What the one runner that holds an App does: listens, catches up, delivers and shows progress."""
 
 import asyncio
+from collections.abc import Container
 from contextlib import suppress
 from typing import NoReturn
 
@@ -84,25 +85,30 @@ class Station:
         channel, app = self._link.channel, self._link.app_id
         await self._store.awrite(channels.report, channel, None)
         await self._store.awrite(deliveries.hasten, channel)
-        pause = 1.0
-        while not await self._catch_up():
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, 3600)
+        heard = (await self._store.aread(grants.get_app, app)).heard
+        errors, pause = await self._catch_up(heard, None), 1.0
         while True:
-            await self._store.awrite(grants.mark_heard, app)
-            await asyncio.sleep(_MARK_SECONDS)
+            # A refusal lasts until the owner mends it, and the other chats should not wait for that.
+            if all(error.outcome is Outcome.FINAL for error in errors.values()):
+                await self._store.awrite(grants.mark_heard, app)
+            await asyncio.sleep(pause if errors else _MARK_SECONDS)
+            if errors:
+                errors, pause = await self._catch_up(heard, errors), min(2 * pause, 3600)
 
-    async def _catch_up(self) -> bool:
-        """False if it is worth another try."""
-        complete, refusals = True, []
+    async def _catch_up(self, heard: float, only: Container[str] | None) -> dict[str, LarkError]:
+        """Take in what was missed. Gives the chats that could not be read."""
+        errors = {}
         for binding in await self._store.aread(grants.bindings_of, self._link.app_id):
             try:
-                for message in await missed(self._link.client, self._store, binding):
-                    await self._receive(message)
+                if only is None or binding.chat in only:
+                    for message in await missed(self._link.client, self._store, binding, heard):
+                        await self._receive(message)
             except LarkError as error:
-                if error.outcome is Outcome.FINAL:
-                    refusals.append(f"messages missed in {binding.chat} can't be fetched: {error}")
-                else:
-                    complete = False
-        await self._store.awrite(channels.report, self._link.channel, next(iter(refusals), None), "backfill")
-        return complete
+                errors[binding.chat] = error
+        refusals = (
+            f"messages missed in {chat} can't be fetched: {error}"
+            for chat, error in errors.items()
+            if error.outcome is Outcome.FINAL
+        )
+        await self._store.awrite(channels.report, self._link.channel, next(refusals, None), "backfill")
+        return errors

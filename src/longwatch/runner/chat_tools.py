@@ -4,7 +4,7 @@ import asyncio
 import os
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,6 +18,14 @@ from longwatch.text import one_line
 from longwatch.workspace.attachments import ATTACHMENT_LIMIT, attach
 
 _MOST_FILES = 10
+
+
+@runtime_checkable
+class TakesFiles(Protocol):
+    """A channel that is handed a file at once, because another machine may be the one that answers."""
+
+    async def take_file(self, path: Path) -> None:
+        """A `LongwatchError` says that it will never be sent."""
 
 
 class SendFile(Struct, frozen=True):
@@ -58,5 +66,8 @@ class ChatDuties:
                 path = await asyncio.to_thread(attach, job.context.home, conversation, name, source)
         finally:
             copy.unlink(missing_ok=True)
+        channel = job.turn.route and job.context.channels.get(job.turn.route.channel)
+        if isinstance(channel, TakesFiles):
+            await channel.take_file(Path(path))
         job.ending = replace(job.ending, files=(*job.ending.files, path))
         return "It will be sent with your answer."

@@ -125,16 +125,17 @@ class _Attempt:
             await self._write(deliveries.settle, id, "refused", f"longwatch itself failed ({error!r})")
 
     def _load(self, tx: Transaction) -> tuple[Reply, list[Part], float] | None:
-        reply, parts = get(tx, Reply, self._id), deliveries.parts_of(tx, self._id)
+        reply = get(tx, Reply, self._id)
         if reply.state != "owed" or reply.due > tx.now:  # it was picked just as the last attempt ended
             return None
         self._courier.check(tx, reply)
+        parts = deliveries.resume(tx, reply)
         if all(part.attempted is None for part in parts) and self._courier.is_stale(tx, reply):
             raise Withdrawn("events overtook it")
         return reply, parts, tx.now
 
     async def _deliver(self, reply: Reply, parts: list[Part], now: float) -> None:
-        parts = parts or await self._write(deliveries.plan, reply.id, await self._courier.render(reply))
+        parts = parts or await self._write(deliveries.plan, reply, await self._courier.render(reply))
         sent = []
         for part in parts:
             if part.attempted is not None and part.message is None:

@@ -44,6 +44,6 @@ async def _hold(context: Context, channel: str, work: Work) -> None:
             await asyncio.sleep(lease / 4)
             asked = clock()
             with suppress(Unavailable):
-                if not await store.awrite(channels.claim, channel, context.id, lease):
+                if not await store.awrite_aside(channels.renew, channel, context.id, lease):
                     return
                 renewed = asked

@@ -21,6 +21,12 @@ CREATE TABLE parts (
 CREATE INDEX parts_of_reply ON parts (reply, number);
 CREATE INDEX parts_by_message ON parts (message);
 
+-- Files that a channel has taken already, so that a runner on any machine can send them.
+CREATE TABLE uploads (
+    path TEXT PRIMARY KEY,
+    body JSON NOT NULL
+);
+
 CREATE TABLE progress (
     turn TEXT PRIMARY KEY,
     channel TEXT NOT NULL,
