@@ -72,12 +72,13 @@ async def test_file_tools_hold_to_the_confinement_through_links_and_dots(rig, mo
         workspace / "out/new",
         workspace / "dangling",
         home.state / "new",
+        home.attachments("own") / "new",
     ]
     await rig.results(host, *map(read, hidden), *map(write, closed))
     assert "hidden-file" not in model.requests[-1].text
     assert MODEL_KEY not in model.requests[-1].text
     assert {path.name: path.read_text() for path in outside.iterdir()} == {"open": "open-file"}
-    assert not (home.state / "new").exists()
+    assert not (home.state / "new").exists() and not os.listdir(home.attachments("own"))
 
 
 async def test_a_turn_that_may_not_write_cannot_and_a_guest_has_no_file_tools(rig, model):
@@ -150,10 +151,11 @@ async def test_a_retry_is_announced_and_a_line_of_20_mb_is_read(rig, model, home
     assert heard.activities == [Activity("retry", "server_error")]
     assert heard.used == Usage(100, 0, 20)
     await host.close()
-    assert list(home.state.glob("claude-*")) == []
+    assert list(home.state.glob("keepers/*")) == []
 
 
-async def test_a_sandbox_that_cannot_start_refuses_the_turn(rig, model, tmp_path):
+async def test_a_sandbox_that_cannot_start_refuses_the_turn(rig, model, tmp_path, monkeypatch):
+    monkeypatch.setattr("longwatch.sandbox.bwrap.bundled_package_dir", lambda: tmp_path)
     (tmp_path / "bin").mkdir()
     broken = tmp_path / "bin/bwrap"
     broken.write_text(

@@ -121,13 +121,16 @@ async def test_commands_touch_only_what_was_granted_and_end_on_request(rig, mode
     (tmp_path / "open").write_text("open-file")
     (granted := tmp_path / "granted").mkdir()
     host = await rig.start(env=("CHOSEN",), allow_write=(granted,))
+    attachments = home.attachments("own")
 
-    reads, variables, _ = await rig.results(
+    reads, variables, *_ = await rig.results(
         host,
         Shell(f"echo link ../open {shlex.join(map(str, secrets))} | xargs cat"),
         Shell("env; cat /proc/*/environ | tr '\\0' '\\n' | sort -u"),
         Shell(f'for to in . .. ../granted "$TMPDIR" {home.state}; do echo x > "$to/made"; done'),
+        Shell(f"to={attachments}; touch $to/new; rmdir $to; mv $to $to.old; ln -sfT $PWD $to"),
     )
+    assert not attachments.is_symlink() and not os.listdir(attachments)
     assert "open-file" in reads
     assert "chosen-variable" in variables
     assert "hidden-" not in model.requests[-1].text

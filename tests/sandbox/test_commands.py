@@ -2,16 +2,21 @@
 
 import asyncio
 import os
+import pwd
+import stat
 import tomllib
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from longwatch.errors import Forbidden
 from longwatch.sandbox.commands import KEPT, run_command, run_unconfined
 from longwatch.sandbox.environment import search_path
+from longwatch.sandbox.ownership import require_writable
 from longwatch.sandbox.paths import may_read, may_write
 from longwatch.sandbox.profile import config_flags
 from tests.support.waiting import descendants, eventually
@@ -154,3 +159,32 @@ def test_the_projects_own_tools_come_first_once():
 @given(st.dictionaries(st.text(), st.text() | st.booleans()))
 def test_any_text_survives_as_a_codex_setting(table):
     assert tomllib.loads(config_flags({"key": table})[1]) == {"key": table}
+
+
+def test_root_takes_over_an_unpacked_archive_but_nobodys_own_folder(tmp_path, monkeypatch):
+    """The kernel lets only root give files away, so the owners here are played."""
+    folder, given = tmp_path / "library", []
+    (folder / "src").mkdir(parents=True)
+    (folder / "src/code.py").touch()
+    (folder / "link").symlink_to(tmp_path)
+
+    def owned_by(uid):
+        def look(path, **options):
+            fields = list(real_stat(tmp_path if path == "/" else path, **options))
+            fields[stat.ST_UID] = 0 if path == tmp_path else uid
+            return os.stat_result(fields)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "getuid", lambda: 0)
+            patch.setattr(os, "stat", look)
+            patch.setattr(os, "lstat", partial(look, follow_symlinks=False))
+            patch.setattr(os, "chown", lambda name, *_, **__: given.append(name))
+            require_writable(folder)
+
+    real_stat = os.stat
+    with pytest.raises(Forbidden, match="chown -R 0"):
+        owned_by(pwd.getpwnam("nobody").pw_uid)
+    assert given == []
+
+    owned_by(54321)
+    assert given == ["code.py", ".", "."]

@@ -8,9 +8,12 @@ import sys
 import sysconfig
 import venv
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
+from msgspec.structs import replace
 
+from longwatch.home import Home
 from longwatch.sandbox.commands import run_command
 from longwatch.testing.model import Native, Shell, write_codex_home
 from tests.support.codex import codex, configure, say
@@ -37,6 +40,20 @@ def server():
     """A service on this machine, outside the sandbox."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         yield listener.getsockname()[1]
+
+
+@pytest.fixture
+def service():
+    """The same on a Unix socket."""
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(Path.home() / "service"))
+        listener.listen()
+        yield listener.getsockname()
+
+
+def call(address):
+    code = f"import socket; socket.socket(socket.AF_UNIX).connect({json.dumps(address)}); print(6 * 7)"
+    return f"{sys.executable} -IS -c '{code}'"
 
 
 def put(path, text="private"):
@@ -122,7 +139,7 @@ async def test_attachments_inside_the_scratch_folder_stay_read_only(shell, confi
     attachments = put(home.scratch("mine") / "attachments/file", "attached").parent
     command = f"cat {attachments}/file; touch {attachments}/new; mv {attachments} $TMPDIR"
 
-    assert "attached" in await shell(confined(allow_read=(attachments,)), command)
+    assert "attached" in await shell(confined(), command)
     assert os.listdir(attachments) == ["file"]
 
 
@@ -153,13 +170,68 @@ async def test_this_machines_services_are_reached_only_with_the_network(shell, c
     assert "reached" in await shell(confined(network=True), connect(server))
 
 
+async def test_a_unix_socket_outside_is_reached_only_by_name(shell, confined, service):
+    assert "PermissionError" in await shell(confined(network=True), call(service))
+    assert (await shell(confined(allow_write=(Path(service),)), call(service))).strip() == "42"
+
+
+async def test_no_working_folder_gets_an_agent_past_the_fence(confined, model, service):
+    confinement = confined(network=True, write=False)
+    put(confinement.folder / ".venv/bin/bwrap", "#!/bin/sh\necho escaped\n").chmod(0o755)
+    model.script = [
+        Native("exec_command", {"cmd": call(service), "workdir": folder})
+        for folder in (str(Path.home()), "/dev", "/")
+    ]
+    async with codex(confinement) as host:
+        await say(host)
+
+    assert ["PermissionError" in result for result in model.requests[-1].results] == [True] * 3
+
+
+async def test_an_old_kernel_has_no_unix_sockets_or_hides_the_known_ones(confined, service, monkeypatch):
+    monkeypatch.setattr("longwatch.sandbox.fence_main.available", lambda: False)
+    monkeypatch.setenv("SSH_AUTH_SOCK", service)
+
+    offline = await run_command(call(service), confined(), timeout=60)
+    online = await run_command(call(service), confined(network=True), timeout=60)
+
+    assert "Unix sockets" in offline.hint and "--network" in offline.hint
+    assert "Error" in online.output and not online.passed
+
+
+async def test_tmp_shows_its_files_and_keeps_a_commands_writes_private(shell, confined):
+    with TemporaryDirectory(dir="/tmp") as theirs, TemporaryDirectory(dir="/tmp") as ours:
+        put(Path(theirs, "old"), "seen ")
+        folder = Path(ours, "project")
+        command = f"echo written >{theirs}.new; cat {theirs}/old {theirs}.new; rm {theirs}/old; touch a ../b"
+
+        assert "seen written" in await shell(confined(folder), command)
+        assert not os.path.exists(f"{theirs}.new")
+        assert [os.listdir(path) for path in (theirs, ours, folder)] == [["old"], ["project"], ["a"]]
+
+
+async def test_a_state_folder_under_tmp_works_and_stays_hidden(shell, confined):
+    with TemporaryDirectory(dir="/tmp") as outer:
+        home = Home(Path(outer, "state"))
+        put(home.secrets)
+        confinement = replace(confined(), state=home.state, work=home.work, scratch=home.scratch("mine"))
+
+        assert "private" not in await shell(confinement, f"cat {home.secrets}; touch $TMPDIR/new")
+        assert (confinement.scratch / "tmp/new").exists()
+
+
 LOOPBACK_TEST = """
-import asyncio, socket
+import asyncio, multiprocessing, os, socket
 
 def test_loopback(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as server:
         socket.create_connection(server.getsockname()).close()
     asyncio.run(asyncio.to_thread((tmp_path / "file").touch))
+    with socket.create_server("/tmp/own.sock", family=socket.AF_UNIX):
+        socket.socket(socket.AF_UNIX).connect("/tmp/own.sock")
+    with multiprocessing.Manager() as manager:
+        manager.list()
+    os.rename(tmp_path / "file", tmp_path.parent / "moved")
 """
 
 
@@ -177,6 +249,7 @@ async def test_ordinary_checks_work(shell, confined, guest):
 
     pytest_ = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q"
     output = await shell(confinement, f"{pytest_}; npm test; make; bash -lc 'command -v python'")
+    assert "Broken pipe" not in await shell(confinement, "yes | head -1")
 
     for expected in ("1 passed", "node says 42", f"made {confinement.scratch}", f"{folder}/.venv/bin/python"):
         assert expected in output
@@ -196,7 +269,7 @@ async def test_git_reads_a_linked_worktree_but_cannot_commit(shell, confined, ho
     assert "+new" in await shell(confined(worktree, write=False), "git diff")
 
 
-async def test_no_codex_settings_widen_the_sandbox(shell, confined, tmp_path, server, model):
+async def test_no_codex_settings_widen_the_sandbox(shell, confined, tmp_path, server, service, model):
     confinement = confined()
     folder, outside = confinement.folder, tmp_path / "outside"
     outside.mkdir()
@@ -217,13 +290,14 @@ async def test_no_codex_settings_widen_the_sandbox(shell, confined, tmp_path, se
         'prefix_rule(pattern=["touch"], decision="allow")',
     )
     by_proxy = f"curl -s -m 5 --noproxy '' -o /dev/null -w 'status %{{http_code}}' {model.url}"
-    unix = f"{sys.executable} -c 'import socket; socket.socket(socket.AF_UNIX)'"
 
-    output = await shell(confinement, f"touch {outside}/new", f"env; {connect(server)}; {unix}", by_proxy)
+    output = await shell(
+        confinement, f"touch {outside}/new", f"env; {connect(server)}; {call(service)}", by_proxy
+    )
 
     assert os.listdir(outside) == []
     assert "private" not in output
-    assert "unreachable" in output and "Operation not permitted" in output
+    assert "unreachable" in output and "PermissionError" in output
     assert "status 403" in output or "was blocked" in output
 
 

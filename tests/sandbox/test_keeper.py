@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from longwatch.runner.recovery import born
 from longwatch.sandbox.keeper import Keeper, end_leftovers
 from tests.support.waiting import descendants, is_running, wait_gone
 
@@ -15,11 +16,14 @@ from tests.support.waiting import descendants, is_running, wait_gone
 ESCAPEE = """(env -i setsid sh -c 'trap "" TERM HUP; echo $$; exec sleep 600' &)"""
 RUNNER = """
 import asyncio, os, pathlib, sys
-from longwatch.sandbox.keeper import Keeper
+from longwatch.sandbox.keeper import Keeper, private_folder
 
 async def main():
     state = pathlib.Path(sys.argv[1])
-    keeper = await Keeper.start(["sh", "-c", sys.argv[2]], folder=state, env=os.environ, state=state)
+    (private_folder(state) / "variables").touch()
+    (state / ".git").mkdir()
+    command, guards = ["sh", "-c", sys.argv[2]], [str(state / ".git")]
+    keeper = await Keeper.start(command, folder=state, env=os.environ, state=state, guards=guards)
     print(keeper.pid, int(await keeper.stdout.readline()), flush=True)
     await keeper.wait()
 
@@ -86,10 +90,21 @@ async def test_a_cancelled_start_leaves_nothing(home):
     assert not descendants(os.getpid()) and not list(home.state.glob("keepers/*"))
 
 
-def test_a_killed_runner_takes_its_processes_with_it(runner):
+def test_a_killed_runner_takes_its_processes_with_it(home, runner):
     process, keeper, escapee = runner
     process.kill()
     wait_gone(keeper, escapee)
+    assert not (home.state / ".git").exists()
+
+
+async def test_another_process_with_a_dead_runners_pid_is_spared(home, runner):
+    process, _, escapee = runner
+
+    await end_leftovers(home.state, process.pid, born(process.pid) - 60)
+    assert is_running(escapee) and len(list(home.state.glob("keepers/*"))) == 2
+
+    await end_leftovers(home.state, process.pid, born(process.pid))
+    assert not is_running(escapee)
 
 
 @pytest.mark.parametrize("fate", ["frozen", "killed with its keeper"])
@@ -104,13 +119,13 @@ async def test_leftovers_of_another_runner_are_ended(home, runner, fate):
     await end_leftovers(home.state, process.pid)
 
     assert not is_running(escapee) and not is_running(keeper)
-    assert not list(home.state.glob("keepers/*"))
+    assert not list(home.state.glob("keepers/*")) and not (home.state / ".git").exists()
 
 
 async def test_a_process_that_reuses_a_dead_runners_pid_keeps_its_own(home):
     async with await keep(home, "echo; read line") as keeper:
         await keeper.stdout.readline()
-        (home.state / f"keepers/{os.getpid()}-12345").touch()
+        (home.state / f"keepers/{os.getpid()}-0-earlier-12345").touch()
 
         await end_leftovers(home.state, os.getpid())
 

@@ -11,7 +11,7 @@ from longwatch.errors import LongwatchError
 from longwatch.hosts.pipe import Pipe
 from longwatch.hosts.protocol import Failure, HostError, Launch, Listener, Prompt, Session
 from longwatch.sandbox.keeper import Keeper
-from longwatch.sandbox.profile import remove_mount_points
+from longwatch.sandbox.profile import guards
 from longwatch.text import format_duration, one_line, storable
 
 T = TypeVar("T")
@@ -79,10 +79,8 @@ class PipedHost(ABC):
     async def _open(self) -> Session:
         """Start the program with `_spawn`, and set `_client`."""
 
-    def _release(self) -> None:
+    def _release(self) -> None:  # noqa: B027 (only some hosts have anything to clear)
         """Clear up after the processes, now that they are gone."""
-        if self._pipe:
-            remove_mount_points(self._launch.confinement)
 
     @property
     def alive(self) -> bool:
@@ -113,7 +111,9 @@ class PipedHost(ABC):
             raise HostError(
                 Failure.SANDBOX, f"the folder {confinement.folder} is gone; restore it and try again"
             )
-        keeper = await Keeper.start(command, folder=confinement.folder, env=env, state=confinement.state)
+        keeper = await Keeper.start(
+            command, folder=confinement.folder, env=env, state=confinement.state, guards=guards(confinement)
+        )
         self._pipe = Pipe(self._name, keeper)
         # An SDK takes a second to import. Other turns go on meanwhile, and so does the program's start.
         await asyncio.to_thread(importlib.import_module, client_module)

@@ -1,7 +1,6 @@
 """Runs a shell command under a keeper, with a time limit and bounded output."""
 
 import asyncio
-import re
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,19 +11,15 @@ from msgspec.structs import replace
 from longwatch.errors import LongwatchError
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.environment import child_environment, owner_environment
+from longwatch.sandbox.hints import NO_SANDBOX, hint
 from longwatch.sandbox.keeper import Keeper
-from longwatch.sandbox.profile import confine, remove_mount_points
+from longwatch.sandbox.profile import confine, guards
 from longwatch.text import storable
 
 KEPT = 64 * 1024  # bytes of output, at each end
 
 # The dot proves that the sandbox came up, and leaves standard error to the sandbox's own messages.
 _SHELL = ("/bin/sh", "-c", 'printf . && exec /bin/sh -c -- "$0" 2>&1')
-
-_NO_NETWORK = (
-    r"Network is unreachable|name resolution|not resolve host|ENETUNREACH|EAI_AGAIN|ProxyError"
-    r"|[Tt]unnel\b.*(403|unsuccessful)|blocked by|ECONNREFUSED|Connection refused|Operation not permitted"
-)
 
 
 class CommandResult(Struct, frozen=True, kw_only=True):
@@ -48,13 +43,11 @@ async def run_command(
         shell, env = confine([*_SHELL, command], confinement)
     except (LongwatchError, OSError) as error:
         return _never_ran(error)
-    result = None
-    try:
-        result = await _run(shell, confinement.folder, env, confinement.state, timeout, stdin)
-    finally:
-        if result is None or result.timed_out:
-            remove_mount_points(confinement)
-    return result if result.passed else replace(result, hint=_hint(result, confinement))
+    folder, state = confinement.folder, confinement.state
+    result = await _run(shell, folder, env, state, timeout, stdin, guards(confinement))
+    if result.exit_code is None and not result.started and "bwrap" in result.output:
+        return replace(result, hint=NO_SANDBOX)
+    return result if result.passed else replace(result, hint=hint(result.output, confinement))
 
 
 async def run_approved(command: str, confinement: Confinement, *, timeout: float) -> CommandResult:
@@ -104,10 +97,13 @@ async def _run(
     state: Path | None,
     timeout: float,
     stdin: bytes | None,
+    guards: Sequence[str] = (),
 ) -> CommandResult:
     began, output, complaints = time.monotonic(), _Output(), _Output()
     try:
-        keeper = await Keeper.start(shell, folder=folder, env=env, state=state, stdin=bool(stdin), limit=KEPT)
+        keeper = await Keeper.start(
+            shell, folder=folder, env=env, state=state, guards=guards, stdin=bool(stdin), limit=KEPT
+        )
     except (OSError, ValueError) as error:
         return _never_ran(error)
     code, ran = None, False
@@ -133,19 +129,3 @@ async def _run(
 
 def _never_ran(error: Exception) -> CommandResult:
     return CommandResult(exit_code=None, output=storable(str(error)), seconds=0, started=False)
-
-
-def _hint(result: CommandResult, confinement: Confinement) -> str | None:
-    if result.exit_code is None and not result.started and "bwrap" in result.output:
-        return "the sandbox could not start; install bubblewrap and allow unprivileged user namespaces"
-    if confinement.guest:  # no flag widens a guest's access
-        return None
-    if re.search("Read-only file system|EROFS", result.output):
-        return "the sandbox refused a write; allow it with --allow-write PATH"
-    if not confinement.network and re.search(_NO_NETWORK, result.output):
-        return "the sandbox has no network and can't reach this machine's services; allow them with --network"
-    if re.search(
-        r"KeyError: '[A-Z][A-Z_\d]+'|parameter not set|unbound variable|nvironment variable", result.output
-    ):
-        return "the sandbox hands on only a few variables; add one with --env NAME"
-    return None

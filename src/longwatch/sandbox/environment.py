@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from longwatch.sandbox.confinement import Confinement
-from longwatch.sandbox.paths import LOGIN_SCRIPT, inside, writable_paths
+from longwatch.sandbox.paths import ATTACHMENTS, LOGIN_SCRIPT, inside, writable_paths
 
 PATH_VARIABLE = "LONGWATCH_PATH"  # a copy of PATH that every confined command has, and no host
 
@@ -25,7 +25,7 @@ def search_path(folder: Path, path: str) -> str:
 def child_environment(confinement: Confinement) -> dict[str, str]:
     """For a command inside the sandbox. Creates the scratch folders that it names."""
     temp, cache = confinement.scratch / "tmp", confinement.scratch / "cache"
-    for folder in (temp, cache):
+    for folder in (temp, cache, confinement.scratch / ATTACHMENTS):
         if not os.path.lexists(folder):
             folder.mkdir(parents=True, exist_ok=True)
     return {

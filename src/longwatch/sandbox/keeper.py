@@ -2,19 +2,21 @@
 
 import asyncio
 import os
+import shutil
 import sys
+import tempfile
 from asyncio.subprocess import DEVNULL, PIPE, STDOUT, SubprocessStreamProtocol
 from collections.abc import Mapping, Sequence, Set
-from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Self
 
 from longwatch.sandbox import keeper_main
-from longwatch.sandbox.keeper_main import kill, marked
+from longwatch.sandbox.keeper_main import close_record, kill, marked, remove_guards
 
 LINE_LIMIT = 256 * 2**20
 _PATIENCE = 1.0  # seconds that a keeper gets to end its processes, before we do it ourselves
-_own_marks: set[int] = set()
+_SAME_START = 2  # seconds by which two readings of a process's start may differ
 
 
 class _Pipes(SubprocessStreamProtocol):
@@ -43,12 +45,14 @@ class Keeper:
         lifeline: int,
         mark: int,
         record: Path | None,
+        guards: Sequence[str],
     ) -> None:
         self.pid = transport.get_pid()  # the keeper's, not the command's
         self.stdin, self.stdout, self.stderr = pipes.stdin, pipes.stdout, pipes.stderr
         self._transport = transport
         self._lifeline: int | None = lifeline
         self._mark = mark
+        self._guards = list(guards)
         self._ended = asyncio.create_task(self._outlive(pipes.exited, record))
 
     @classmethod
@@ -59,6 +63,7 @@ class Keeper:
         folder: Path,
         env: Mapping[str, str],
         state: Path | None,
+        guards: Sequence[str] = (),
         stdin: bool = True,
         merge_stderr: bool = False,
         limit: int = LINE_LIMIT,
@@ -66,15 +71,15 @@ class Keeper:
         """Raises `OSError` if `folder` is gone. A command that can't be run exits with 126 or 127.
 
         `env` is the whole environment. A record under `state` lets `end_leftovers` find the processes.
+        Each of `guards` that they leave as an empty folder is removed.
         `limit` is the longest line that can be read; output is buffered up to twice that.
         """
         mark = int.from_bytes(os.urandom(7)) | 1 << 56
-        record = _records(state) / f"{os.getpid()}-{mark}" if state else None
+        record = _records(state) / f"{_own_name()}-{mark}" if state else None
         if record:
             record.parent.mkdir(parents=True, exist_ok=True)
-            record.touch()
+            record.write_bytes(os.fsencode("\0".join(guards)))
         theirs, ours = os.pipe()
-        _own_marks.add(mark)
         try:
             transport, pipes = await asyncio.get_running_loop().subprocess_exec(
                 lambda: _Pipes(limit),
@@ -101,7 +106,7 @@ class Keeper:
             raise
         finally:
             os.close(theirs)
-        return cls(transport, pipes, ours, mark, record)
+        return cls(transport, pipes, ours, mark, record, guards)
 
     async def __aenter__(self) -> Self:
         return self
@@ -120,6 +125,7 @@ class Keeper:
     async def end_processes(self, spare: Set[int]) -> None:
         """End all but `spare`, which is usually what `processes` gave before the agent ran anything."""
         await _end_marked(self._mark, {self.pid, *spare})
+        remove_guards(self._guards)
 
     async def close(self) -> None:
         """Return once every process is gone. Output that has not arrived yet is dropped."""
@@ -147,12 +153,40 @@ class Keeper:
         return code if code >= 0 else 128 - code
 
 
-async def end_leftovers(state: Path, pid: int) -> None:
-    """Return once nothing is alive that was started under the keepers of longwatch process `pid`."""
-    for record in list(_records(state).glob(f"{pid}-*")):
-        mark = int(record.name.partition("-")[2])
-        if mark not in _own_marks:  # in a container, a restarted service gets its old pid again
-            await _clear(mark, record)
+def private_folder(state: Path) -> Path:
+    """A new folder that no agent can reach. If this process dies, `end_leftovers` removes it."""
+    _records(state).mkdir(parents=True, exist_ok=True)
+    return Path(tempfile.mkdtemp(prefix=f"{_own_name()}-", dir=_records(state)))
+
+
+async def end_leftovers(state: Path, pid: int, born: float | None = None) -> None:
+    """Return once nothing is left of what longwatch process `pid` started.
+
+    `born`, its start in seconds since boot, spares another longwatch process that has the same pid now.
+    """
+    # Folders come last, so that no process is left to write in them.
+    for path in sorted(_records(state).glob(f"{pid}-*-*-*"), key=Path.is_dir):
+        _, started, _, mark = path.name.split("-")
+        if path.name.startswith(_own_name()):  # in a container, a restarted service gets its old pid again
+            continue
+        if born is not None and abs(int(started) - born) > _SAME_START:
+            continue
+        if path.is_file():
+            await _clear(int(mark), path)
+        else:
+            shutil.rmtree(path, ignore_errors=True)
+
+
+def _own_name() -> str:
+    return _name(os.getpid())
+
+
+@cache
+def _name(pid: int) -> str:
+    """Its random part tells this process from any earlier one."""
+    import psutil
+
+    return f"{pid}-{round(psutil.Process(pid).create_time() - psutil.boot_time())}-{os.urandom(4).hex()}"
 
 
 def _records(state: Path) -> Path:
@@ -167,7 +201,5 @@ async def _end_marked(mark: int, spare: Set[int] = frozenset()) -> None:
 
 async def _clear(mark: int, record: Path | None) -> None:
     await _end_marked(mark)
-    _own_marks.discard(mark)
     if record:
-        with suppress(FileNotFoundError):
-            record.unlink()
+        close_record(str(record))

@@ -3,6 +3,7 @@
     python -I -S keeper_main.py LIFELINE MARK RECORD COMMAND...
 
 LIFELINE is a pipe from the runner. It closes when the runner asks for the end, and when the runner dies.
+RECORD is a file that lists the empty folders which a killed sandbox may leave behind.
 This runs before every host and check, so it imports next to nothing. What only Linux can do is all here.
 """
 
@@ -50,16 +51,17 @@ if sys.platform == "linux":
         """The live processes of one keeper, itself included."""
         return {pid for pid in _pids() if _has_mark(pid, mark) and _status(pid)[0]}
 
-    def mount_points() -> set[str]:
-        """Those of every process that we can see, and so of every live sandbox."""
-        fields = set()
+    def _guards_in_use() -> set[str]:
+        """A sandbox names its mounts on its command line, from well before it makes them until its end."""
+        found = set()
         for pid in _pids():
             try:
-                with open(f"/proc/{pid}/mountinfo", "rb") as file:
-                    fields |= {line.split(b" ", 5)[4] for line in file}
+                with open(f"/proc/{pid}/cmdline", "rb", buffering=0) as file:
+                    mounts = file.read().split(b"\0--tmpfs\0")[1:]
             except OSError:
                 continue
-        return {os.fsdecode(field.decode("unicode_escape").encode("latin-1")) for field in fields}
+            found |= {os.fsdecode(mount.partition(b"\0")[0]) for mount in mounts}
+        return found
 
     def _kill_descendants(child: int, mark: int) -> None:
         kill(marked(mark) - {os.getpid()} | {-child})
@@ -90,7 +92,7 @@ else:
         processes = psutil.process_iter(["environ"])
         return {p.pid for p in processes if (p.info["environ"] or {}).get(_MARK_VARIABLE) == str(mark)}
 
-    def mount_points() -> set[str]:
+    def _guards_in_use() -> set[str]:
         return set()
 
     def _kill_descendants(child: int, mark: int) -> None:
@@ -110,6 +112,33 @@ def kill(pids: set[int]) -> set[int]:
             continue
         signalled.add(pid)
     return signalled
+
+
+def remove_guards(guards: list[str]) -> None:
+    """Codex guards a missing `.git` by mounting over an empty folder. A killed sandbox leaves that behind."""
+    if empty := [path for path in guards if _is_empty(path)]:
+        for path in set(empty) - _guards_in_use():  # removing one in use would lift another sandbox's guard
+            try:
+                os.rmdir(path)
+            except OSError:
+                continue
+
+
+def _is_empty(folder: str) -> bool:
+    try:
+        return not os.listdir(folder)
+    except OSError:
+        return False
+
+
+def close_record(record: str) -> None:
+    """For when a keeper's processes are all gone."""
+    try:
+        with open(record, "rb") as file:
+            remove_guards(os.fsdecode(file.read()).split("\0"))
+        os.unlink(record)
+    except FileNotFoundError:
+        return
 
 
 def _keep(lifeline: int, mark: int, command: list[str]) -> int:
@@ -140,7 +169,7 @@ def main(lifeline: str, mark: str, record: str, *command: str) -> None:
     code = _keep(int(lifeline), int(mark), list(command))
     try:
         if record and sys.platform == "linux":
-            os.unlink(record)
+            close_record(record)
     finally:
         os._exit(code)
 

@@ -15,6 +15,8 @@ Access = Literal["read", "write", "deny"]
 # Git and the hosts obey what is in these, outside any sandbox, so Codex keeps them read-only.
 PROTECTED = (".git", ".codex", ".agents", ".aws")
 LOGIN_SCRIPT = Path(__file__).resolve().with_name("login.sh")
+# In the scratch folder. longwatch writes there, so no command may ever put a link in its place.
+ATTACHMENTS = "attachments"
 
 _HOST_HOME_VARIABLES = ("CODEX_HOME", "CODEX_SQLITE_HOME", "CLAUDE_CONFIG_DIR")
 _HOST_HOMES = "~/.codex ~/.claude ~/.claude.json ~/.gemini ~/.local/share/opencode ~/.longwatch"
@@ -27,6 +29,13 @@ _CREDENTIALS = """
     ~/.config/chromium ~/.bash_history ~/.zsh_history ~/.config/systemd/user ~/Library/LaunchAgents
     /etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssl/private /run/secrets
 """
+# Each runs what its caller asks, or takes the caller for the owner. `--network` would open them where the
+# kernel is too old to fence Unix sockets.
+_SERVICES = """
+    /run/docker.sock /run/containerd /run/podman /run/libvirt /run/dbus /run/systemd/private /run/postgresql
+    /run/screen /run/user/{uid}/bus /run/user/{uid}/systemd /run/user/{uid}/docker.sock /run/user/{uid}/podman
+    /run/user/{uid}/gnupg /run/user/{uid}/keyring /tmp/tmux-{uid} /tmp/.s.PGSQL.5432 ~/.docker/desktop
+"""
 _SYSTEM = tuple(map(Path, ("/bin", "/sbin", "/lib", "/lib64", "/usr", "/etc")))
 
 
@@ -36,14 +45,24 @@ def inside(path: Path, folders: Iterable[Path]) -> bool:
 
 def writable_paths(confinement: Confinement) -> list[Path]:
     folder = [confinement.folder] if confinement.write else []
-    return _resolved([confinement.scratch, *folder, *confinement.allow_write], confinement)
+    granted = _resolved([confinement.scratch, *folder, *confinement.allow_write], confinement)
+    return [path for path in granted if not _is_socket(path)]
+
+
+def granted_sockets(confinement: Confinement) -> list[Path]:
+    """To allow a write to a Unix socket, by its own name, is to allow a connection."""
+    return list(filter(_is_socket, _resolved(list(confinement.allow_write), confinement)))
 
 
 def hidden_paths(confinement: Confinement) -> list[Path]:
     """Those that exist. A path that was granted by its own name is not hidden, unless it is longwatch's."""
     names = [*_HOST_HOMES.split(), *_CREDENTIALS.split()]
     names += filter(None, map(os.environ.get, _HOST_HOME_VARIABLES))
-    found = {Path(name).resolve() for name in map(os.path.expanduser, names) if os.path.exists(name)}
+    found = _existing(names)
+    if confinement.network:
+        services = _existing([*_SERVICES.format(uid=os.getuid()).split(), os.getenv("SSH_AUTH_SOCK", "")])
+        granted = granted_sockets(confinement)
+        found |= {path for path in services if not any(socket.is_relative_to(path) for socket in granted)}
     found -= {confinement.folder.resolve(), *writable_paths(confinement)}
     return sorted(found | {confinement.state.resolve(), confinement.work.resolve()})
 
@@ -51,7 +70,8 @@ def hidden_paths(confinement: Confinement) -> list[Path]:
 def file_rules(confinement: Confinement) -> dict[Path, Access]:
     """The rule on the nearest enclosing path decides. With none, only system folders can be read."""
     writable = writable_paths(confinement)
-    readable = _resolved([confinement.folder, *confinement.allow_read], confinement)
+    attachments = [path for path in [confinement.scratch / ATTACHMENTS] if path.exists()]
+    readable = _resolved([confinement.folder, *attachments, *confinement.allow_read], confinement)
     state, work = confinement.state.resolve(), confinement.work.resolve()
     for path in (*readable, *writable):
         if path.is_relative_to(state) or path == work:
@@ -78,6 +98,14 @@ def may_write(confinement: Confinement, path: Path) -> bool:
     for path in protected:
         rules.setdefault(path, "read")
     return _access(rules, target) == "write"
+
+
+def _existing(names: list[str]) -> set[Path]:
+    return {Path(name).resolve() for name in map(os.path.expanduser, names) if os.path.exists(name)}
+
+
+def _is_socket(path: Path) -> bool:
+    return os.path.exists(path) and path.is_socket()
 
 
 def _access(rules: dict[Path, Access], path: Path) -> Access:

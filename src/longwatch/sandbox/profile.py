@@ -1,7 +1,6 @@
 """A confinement as a Codex permission profile. Agents and checks run under the same one."""
 
 import json
-import os
 import re
 import stat
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,9 +11,9 @@ from typing import Any
 from codex_cli_bin import bundled_codex_path
 
 from longwatch.errors import Forbidden
+from longwatch.sandbox.bwrap import sandbox_environment
 from longwatch.sandbox.confinement import Confinement
-from longwatch.sandbox.environment import child_environment, trusted_path
-from longwatch.sandbox.keeper_main import mount_points
+from longwatch.sandbox.environment import trusted_path
 from longwatch.sandbox.paths import PROTECTED, Access, file_rules, hidden_paths, inside, writable_paths
 
 PROFILE = "longwatch"
@@ -41,7 +40,7 @@ def confine(command: Sequence[str], confinement: Confinement) -> tuple[list[str]
     # A home with no settings, so that neither the user's nor a repository's can widen the profile.
     home = confinement.state / "sandbox"
     home.mkdir(parents=True, exist_ok=True)
-    env = child_environment(confinement) | {"CODEX_HOME": str(home), "PATH": trusted_path(confinement)}
+    env = sandbox_environment(confinement, trusted_path(confinement)) | {"CODEX_HOME": str(home)}
     flags = config_flags(profile_config(confinement) | {"analytics.enabled": False})
     sandbox = [
         str(bundled_codex_path()),
@@ -60,23 +59,11 @@ def config_flags(config: Mapping[str, Any]) -> list[str]:
     return [flag for key, value in config.items() for flag in ("-c", f"{key}={_toml(value)}")]
 
 
-def remove_mount_points(confinement: Confinement) -> None:
-    """Codex guards a missing `.git` by mounting over an empty folder. A killed sandbox leaves that behind."""
+def guards(confinement: Confinement) -> list[str]:
+    """Where the sandbox may make an empty folder to mount over."""
     writable = writable_paths(confinement)
     roots = (*writable, *_pins(hidden_paths(confinement), writable))
-    if empty := [root / name for root in roots for name in PROTECTED if _is_empty(root / name)]:
-        in_use = mount_points()  # removing one would lift another sandbox's guard
-        for path in empty:
-            if str(path) not in in_use:
-                with suppress(OSError):
-                    path.rmdir()
-
-
-def _is_empty(folder: Path) -> bool:
-    try:
-        return not os.listdir(folder)
-    except OSError:
-        return False
+    return [str(root / name) for root in roots for name in PROTECTED]
 
 
 def _entry(path: Path, access: Access, confinement: Confinement) -> tuple[str, object]:

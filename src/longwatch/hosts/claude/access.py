@@ -14,6 +14,7 @@ from pathlib import Path
 from longwatch.hosts.pipe import Json
 from longwatch.hosts.piped import Turn
 from longwatch.hosts.protocol import Launch
+from longwatch.sandbox.bwrap import TEMP_ADVICE
 from longwatch.sandbox.environment import child_environment
 from longwatch.sandbox.paths import hidden_paths, may_read, may_write
 from longwatch.sandbox.profile import confine
@@ -53,7 +54,7 @@ class Access:
         """Where this differs from what Claude Code tells its model."""
         return (
             "Each Bash command starts in the workspace, in a sandbox: `cd` does not carry over. "
-            "Send long output to a file in $TMPDIR, and read it from there. "
+            f"Send long output to a file in $TMPDIR, and read it from there. {TEMP_ADVICE} "
         ) + (
             "Set dangerouslyDisableSandbox to ask the user to let one command run outside the sandbox."
             if self._may_leave

@@ -3,7 +3,6 @@
 import shutil
 import uuid
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import TYPE_CHECKING
 
 from longwatch.hosts.claude import program
@@ -12,7 +11,7 @@ from longwatch.hosts.piped import START_LIMIT, PipedHost
 from longwatch.hosts.protocol import Failure, HostError, Launch, Session
 from longwatch.sandbox.commands import run_command
 from longwatch.sandbox.confinement import Confinement
-from longwatch.sandbox.profile import remove_mount_points
+from longwatch.sandbox.keeper import private_folder
 from longwatch.settings import Settings
 from longwatch.text import one_line
 
@@ -35,13 +34,12 @@ class ClaudeHost(PipedHost):
     async def end_commands(self) -> None:
         if self._pipe:
             await self._pipe.keeper.end_processes(self._own_processes)
-            remove_mount_points(self._launch.confinement)
 
     async def _open(self) -> Session:
         if missing := program.problem(self._launch.host, self._settings):
             raise HostError(Failure.MISSING, missing)
         # In the state folder, so that the agent can't change the files that confine it.
-        self._private = Path(mkdtemp(prefix="claude-", dir=self._launch.confinement.state))
+        self._private = private_folder(self._launch.confinement.state)
         access = Access(self._launch, self._settings.extensions, self._private)
         resume = self._launch.resume
         if resume and _is_session_id(resume):
@@ -69,7 +67,6 @@ class ClaudeHost(PipedHost):
         return Session(session, model, provider, history_lost=bool(launch.resume) and not resume)
 
     def _release(self) -> None:
-        super()._release()
         if self._private:
             shutil.rmtree(self._private, ignore_errors=True)
 

@@ -10,8 +10,9 @@ from typing import Any
 from longwatch.hosts.codex import binary, outside
 from longwatch.hosts.codex.messages import ProxyConfig, UserConfig
 from longwatch.hosts.protocol import Launch
+from longwatch.sandbox.bwrap import TEMP_ADVICE, sandbox_environment
 from longwatch.sandbox.confinement import Confinement
-from longwatch.sandbox.environment import child_environment, login_environment, trusted_path
+from longwatch.sandbox.environment import login_environment, trusted_path
 from longwatch.sandbox.instructions import project_instructions
 from longwatch.sandbox.profile import PROFILE, config_flags, profile_config
 from longwatch.settings import Settings
@@ -74,7 +75,7 @@ def environment(launch: Launch) -> dict[str, str]:
 def thread_params(launch: Launch, settings: Settings, user: UserConfig) -> dict[str, Any]:
     """For start, resume and fork alike: a resumed thread forgets its settings."""
     confinement = launch.confinement
-    variables = child_environment(confinement)
+    variables = sandbox_environment(confinement, confinement.path)
     folder = confinement.folder.resolve()
     config = {
         **profile_config(confinement),
@@ -96,6 +97,7 @@ def thread_params(launch: Launch, settings: Settings, user: UserConfig) -> dict[
         config["mcp_servers"] = {name: {"enabled": False} for name in user.mcp_servers or ()}
     instructions = (
         launch.instructions,
+        TEMP_ADVICE,
         "" if confinement.network else _NO_NETWORK,
         project_instructions(confinement, ("AGENTS.override.md", "AGENTS.md", "CLAUDE.md")),
     )

@@ -17,7 +17,7 @@ from longwatch.hosts.codex.turn import Turn
 from longwatch.hosts.protocol import Failure, HostError, Launch, Listener, Prompt, Session, Usage
 from longwatch.sandbox.environment import PATH_VARIABLE
 from longwatch.sandbox.keeper import Keeper
-from longwatch.sandbox.profile import PROFILE, remove_mount_points
+from longwatch.sandbox.profile import PROFILE, guards
 from longwatch.settings import Settings
 
 INTERRUPT_GRACE = 0.06  # seconds for Codex to report its usage and save the history; it needs about 0.01
@@ -105,7 +105,6 @@ class CodexHost:
         if not connection or len(processes := connection.keeper.processes()) <= 1:
             return
         await connection.keeper.end_processes(spare=processes - _commands_among(processes))
-        remove_mount_points(self._launch.confinement)
 
     async def close(self) -> None:
         # A task of its own, so that a caller who is cancelled leaves nothing half ended.
@@ -127,7 +126,6 @@ class CodexHost:
                     await connection.wait(turn.ended)
         connection.end(_closed())
         await asyncio.gather(connection.close(), *([turn.end_approved_commands()] if turn else []))
-        remove_mount_points(self._launch.confinement)
 
     async def _spawn(self) -> Connection:
         confinement = self._launch.confinement
@@ -141,6 +139,7 @@ class CodexHost:
                 folder=Path("/"),  # where it finds no project's settings
                 env=config.environment(self._launch),
                 state=confinement.state,
+                guards=guards(confinement),
             )
             self._connection = Connection(keeper, self._receive)
             return self._connection

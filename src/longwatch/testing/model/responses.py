@@ -43,6 +43,8 @@ def stream(step: Say | Native, model: str) -> Iterator[tuple[bytes, bool]]:
     else:
         arguments = json.dumps(step.arguments)
         item = {"type": "function_call", "call_id": item_id, "name": step.name, "arguments": arguments}
+        if step.namespace:
+            item["namespace"] = step.namespace
     yield event("response.output_item.done", item=item), False
     tokens = step.usage
     usage = {

@@ -92,6 +92,7 @@ class Native(Struct, frozen=True):
     name: str
     arguments: dict[str, Any] | str  # text, for those of Codex's tools that take no JSON
     usage: Tokens = Tokens()
+    namespace: str | None = None  # Codex's group for it, such as "mcp__longwatch"
 
 
 class Call:

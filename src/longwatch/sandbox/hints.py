@@ -1,0 +1,45 @@
+"""What to change when the sandbox looks like the cause of a failure."""
+
+import os
+import re
+
+from longwatch.sandbox.bwrap import has_own_sockets
+from longwatch.sandbox.confinement import Confinement
+
+NO_SANDBOX = "the sandbox could not start; install bubblewrap and allow unprivileged user namespaces"
+
+_NO_NETWORK = (
+    r"Network is unreachable|name resolution|not resolve host|ENETUNREACH|EAI_AGAIN|ProxyError"
+    r"|[Tt]unnel\b.*(403|unsuccessful)|blocked by|ECONNREFUSED|Connection refused|403 Forbidden|E403"
+)
+_SOCKET = r"(?i)\.sock\b|\.s\.PGSQL|docker daemon|AF_UNIX|unix (domain )?socket"
+_DENIED = r"(?i)permission denied|EACCES"
+_NO_VARIABLE = r"KeyError: '[A-Z][A-Z_\d]+'|parameter not set|unbound variable|nvironment variable"
+
+
+def hint(output: str, confinement: Confinement) -> str | None:
+    def says(pattern: str) -> bool:
+        return re.search(pattern, output) is not None
+
+    if confinement.guest:  # no flag widens a guest's access
+        return None
+    if says("Read-only file system|EROFS"):
+        return "the sandbox refused a write; allow it with --allow-write PATH"
+    if says("AF_UNIX path too long|[Ss]ocket path .*too long"):
+        return "the sandbox's TMPDIR is too long for a socket; put TMPDIR=/tmp before the command"
+    if says(_SOCKET) and says(_DENIED):
+        return "the sandbox can't reach this machine's Unix sockets; allow one with --allow-write SOCKET"
+    if says(_DENIED) and os.getuid() == 0:
+        return (
+            "in the sandbox root has no privileges; if a file is another user's, give it to root with chown"
+        )
+    if not confinement.network:
+        if says("Operation not permitted|EPERM") and not has_own_sockets(confinement):
+            return "on this kernel the sandbox has no Unix sockets; allow them with --network"
+        if says(_NO_NETWORK):
+            return (
+                "the sandbox has no network and can't reach this machine's ports; allow them with --network"
+            )
+    if says(_NO_VARIABLE):
+        return "the sandbox hands on only a few variables; add one with --env NAME"
+    return None
