@@ -23,7 +23,7 @@ async def recover_dead(home: Home, store: Store) -> list[Runner]:
     present, now = await store.aread(_runners_now)
     for runner in present:
         if runner.machine == home.machine and not _alive(runner):
-            await end_leftovers(home.state, runner.pid)
+            await end_leftovers(home.state, runner.pid, runner.born)
             await store.awrite(runners.retire, runner.id)
         elif runner.expires <= now:
             lapsed.append(runner)
@@ -33,7 +33,7 @@ async def recover_dead(home: Home, store: Store) -> list[Runner]:
 async def retire_silent(home: Home, store: Store, runner: Runner) -> None:
     """A runner on another machine has ended its own agents by now; a frozen one here can't."""
     if runner.machine == home.machine and runner.pid != os.getpid():
-        await end_leftovers(home.state, runner.pid)
+        await end_leftovers(home.state, runner.pid, runner.born)
     await store.awrite(runners.retire, runner.id, only_if_expired=True)
 
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -169,7 +169,7 @@ def _verify(file: Path, source: BinaryIO, progress: Progress | None) -> Backup:
 
 
 def _sections(
-    file: Path, source: BinaryIO, tables: list[Table]
+    file: Path, source: BinaryIO, tables: Sequence[Table]
 ) -> Iterator[tuple[Section, Iterator[Values]]]:
     """Names go into SQL, so only those of the backup's format pass."""
     source.seek(0)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
+from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
@@ -47,7 +48,8 @@ class Meter:
             self._progress(self._step, self.done, self._total)
 
 
-def tables_of(version: int) -> list[Table]:
+@cache
+def tables_of(version: int) -> Sequence[Table]:
     """Each after those that it refers to. They are read from a new store in memory."""
     backend = Sqlite(Path(":memory:"))
     with closing(backend.connect()) as blank:
@@ -97,7 +99,7 @@ def clear(backend: Backend, connection: Connection, version: int, remedy: str, d
     """Leave no table, in a store that has no rows or whose rows one may `discard`. Refuse any other."""
     if version > schema.VERSION:
         raise Unavailable("newer_store", f"{backend.name} was written by a newer longwatch; {remedy}")
-    ours = tables_of(version) if version else []
+    ours = tables_of(version) if version else ()
     names = ["format", *(table.name for table in ours)] if version else []
     if connection.table_names() != set(names) or (
         not discard

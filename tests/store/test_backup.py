@@ -1,0 +1,169 @@
+"""A backup is whole or absent, and a restore gives nobody work twice."""
+
+import os
+import pty
+import subprocess
+from contextlib import suppress
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from longwatch.core import (
+    conversations,
+    deliveries,
+    dispatch,
+    finishing,
+    goals,
+    leases,
+    notes,
+    restoring,
+    runners,
+)
+from longwatch.core.actors import OWNER
+from longwatch.core.deliveries import Form
+from longwatch.core.model import GoalSpec, Turn
+from longwatch.errors import Conflict, Invalid, LongwatchError, Unavailable
+from longwatch.store.backup import back_up, restore, verify
+from tests.store.sample import FORMATS, MACHINE, contents, fill
+from tests.support.scratch import LONGWATCH
+
+
+def untouched(tx):
+    pass
+
+
+def test_a_backup_holds_one_moment_while_writes_go_on(store, store_at, tmp_path):
+    store.write(fill)
+    before = contents(store)
+
+    back_up(store, tmp_path / "backup", lambda *_: store.write(notes.add_note, OWNER, "g1", "meanwhile"))
+
+    copy = store_at(f"sqlite://{tmp_path}/copy.db")
+    restore(copy, tmp_path / "backup", untouched)
+    assert contents(copy) == before != contents(store)
+    assert {(tmp_path / name).stat().st_mode & 0o777 for name in ("backup", "copy.db")} == {0o600}
+
+
+def test_a_backup_replaces_no_file_and_leaves_no_part_of_one(store_at, home, tmp_path, disk_with_room):
+    store = store_at(f"sqlite://{home.database}")
+    store.write(fill)
+    before = contents(store)
+    (tmp_path / "link").symlink_to(tmp_path / "nowhere")
+    taken = [home.database, *(f"longwatch.db-{end}" for end in ("wal", "shm", "journal")), tmp_path / "link"]
+
+    for name in [*taken, tmp_path / "no folder/backup"]:
+        with pytest.raises(LongwatchError):
+            back_up(store, home.state / name)
+    with pytest.raises(Conflict, match="exists already"):
+        back_up(store, tmp_path / "raced", lambda *_: (tmp_path / "raced").write_text("theirs"))
+    with disk_with_room(2000), pytest.raises(Unavailable, match="free disk space"):
+        back_up(store, tmp_path / "backup")
+
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["link", "raced"]
+    assert (tmp_path / "raced").read_text() == "theirs"
+    assert contents(store) == before
+
+
+@settings(max_examples=40)
+@given(st.data())
+def test_any_damage_to_a_backup_is_found_before_the_store_is_touched(store_at, tmp_path, data):
+    whole = (FORMATS / "1.jsonl").read_bytes()
+    at = data.draw(st.integers(0, len(whole) - 1))
+    flipped = bytes([whole[at] ^ data.draw(st.integers(1, 255))])
+    damaged = [
+        whole[:at],
+        whole[:at] + flipped + whole[at + 1 :],
+        whole[:at] + whole[at + 1 :],
+        whole + flipped,
+    ]
+    (tmp_path / "backup").write_bytes(data.draw(st.sampled_from(damaged)))
+
+    with pytest.raises(Invalid, match="damaged"):
+        restore(store_at(f"sqlite://{tmp_path}/new.db"), tmp_path / "backup", untouched)
+
+    assert not (tmp_path / "new.db").exists()
+
+
+def test_a_restore_refuses_a_store_that_is_live_or_has_data(store):
+    store.write(runners.register, "here", 1, 0, True, [], 30)
+    before = contents(store)
+
+    with pytest.raises(Conflict, match="holds other data, or is in use"):
+        restore(store, FORMATS / "1.jsonl", untouched)
+
+    assert contents(store) == before
+
+
+def test_a_restore_that_runs_out_of_disk_can_be_repeated(store_at, tmp_path, disk_with_room):
+    store = store_at(f"sqlite://{tmp_path}/new.db")
+
+    with disk_with_room(100_000), pytest.raises(Unavailable, match="disk space"):
+        restore(store, FORMATS / "1.jsonl", untouched)
+
+    assert restore(store, FORMATS / "1.jsonl", untouched)[0] == verify(FORMATS / "1.jsonl")
+
+
+def test_a_restore_voids_leases_reruns_no_message_and_looks_before_it_sends(store, store_at, tmp_path):
+    old = store_at(f"sqlite://{tmp_path}/old.db")
+    old.write(fill)
+    token = old.read(lambda tx: tx.value("SELECT token FROM leases"))
+    for text in ("running", "queued"):
+        old.write(conversations.send, OWNER, "c1", text)
+    old.write(dispatch.take_chat_turn, "r1", "c1")
+    old.write(lambda tx: tx.run("DELETE FROM parts"))
+    old.write(deliveries.plan, "o1", [[Form({"text": "hi"})]])
+    back_up(old, tmp_path / "backup")
+
+    _, others = restore(
+        store, tmp_path / "backup", lambda tx: restoring.settle(tx, "new", ["g7.json", "doctor"])
+    )
+
+    assert MACHINE in others
+    assert store.read(runners.list_runners) == []
+    with pytest.raises(Conflict, match="lease"):
+        store.write(finishing.finish_todo, OWNER, "t2", token)
+    assert [turn.error.code for turn in store.read(lambda tx: tx.all(Turn, "number > 1"))] == [
+        "interrupted"
+    ] * 2
+    assert store.read(deliveries.parts_of, "o1")[0].attempted is not None
+    assert store.write(goals.add_goal, OWNER, GoalSpec(objective="new", dir="/", machine="new")).id == "g8"
+    assert store.write(leases.claim, OWNER, "g8").todo is None
+
+
+def test_work_restored_in_a_new_home_says_what_it_waits_for_and_goes_on_once_adopted(cli, shop, tmp_path):
+    cli("workspace", "add", "shop", shop)
+    cli("goal", "add", "by an agent", "--dir", shop)
+    cli("goal", "add", "by hand", "--dir", shop, "--manual", "--check", "true", "--protect", "check.sh")
+    cli("todo", "add", "g2", "one")
+    cli("db", "backup", "backup.jsonl")
+    new = {"LONGWATCH_HOME": tmp_path / "new"}
+
+    said = cli("db", "restore", "backup.jsonl", env=new).stdout
+
+    machine = said.split()[-1]
+    assert f"longwatch db adopt {machine}" in said
+    (item,) = cli.json("status", env=new)["attention"]["items"]
+    assert (item["subject"], "g1" in item["text"]) == (machine, True)
+    adopted = cli.json("db", "adopt", machine, env=new)
+    assert (adopted["workspaces"], adopted["goals"], adopted["missing"]) == (["shop"], ["g1", "g2"], [])
+    assert cli.json("status", env=new)["attention"]["total"] == 0
+    done = ("todo", "done", "t1", "--lease", cli.json("todo", "claim", "g2", env=new)["lease"])
+    kept = (shop / "check.sh").read_text()
+    (shop / "check.sh").write_text("true")
+    assert "protected" in cli(*done, env=new, status=1).stderr.lower()
+    (shop / "check.sh").write_text(kept)
+    assert cli.json(*done, env=new)["state"] == "done"
+
+
+def test_a_terminal_is_shown_a_progress_bar(tmp_path):
+    ours, theirs = pty.openpty()
+    words, shown = [LONGWATCH, "db", "restore", FORMATS / "1.jsonl"], b""
+    with subprocess.Popen(words, stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"}) as command:
+        os.close(theirs)
+        with open(ours, "rb", buffering=0) as terminal, suppress(OSError):  # how a terminal ends
+            while chunk := terminal.read(4096):
+                shown += chunk
+
+    assert command.returncode == 0
+    assert all(part in shown for part in (b"Restoring", b"100%", b"Restored"))
