@@ -135,7 +135,7 @@ def test_a_worker_works_on_todos_and_sees_no_conversation(model, service, cli, p
         for path in ("/events", "/events/stream"):
             worker.get(path, subject=chat, status=403)
             worker.get(path, subject=turn, status=403)
-        for action in ("pause", "resume", "cancel", "raise-budget", "undo", "apply"):
+        for action in ("pause", "resume", "cancel", "raise-budget", "undo", "apply", "restart"):
             worker.post(f"/goals/{goal}/{action}", status=403)
         for id in (goal, chat, turn):
             worker.post(f"/stop/{id}", status=403)

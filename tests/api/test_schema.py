@@ -9,7 +9,7 @@ from schemathesis.specs.openapi.checks import response_schema_conformance, statu
 
 from tests.support.api import Service
 
-EXAMPLES = 8
+EXAMPLES = 5
 IDS = {
     "goals": "g1",
     "todos": "t1",

@@ -49,7 +49,7 @@ def test_in_place_work_is_asked_for_and_a_repeated_undo_does_not_redo(model, ser
 
 def test_done_runs_the_checks_whatever_the_worker_says(service, project, cli):
     api, worker = service.owner, service.worker()
-    goal = api.post("/goals", objective="Say 42", dir=str(project), manual=True)["id"]
+    goal = api.post("/goals", objective="Say 42", dir=str(project), manual=True, checks=["true"])["id"]
     first = api.post(f"/goals/{goal}/todos", title="Fix", checks=["cat answer.txt; grep -q 42 answer.txt"])[
         "id"
     ]

@@ -14,7 +14,7 @@ from longwatch.core.actors import Actor
 from longwatch.core.lookup import PAGE
 from longwatch.core.model import Evidence, Goal, GoalState, Page, Turn
 from longwatch.core.notes import Note
-from longwatch.runner import changes, intake, outside
+from longwatch.runner import changes, intake, outside, relocation
 from longwatch.runner.intake import GoalRequest
 from longwatch.settings import Settings
 from longwatch.store.transaction import Transaction
@@ -60,6 +60,11 @@ class Apply(Body, frozen=True):
     unfinished: bool = False
 
 
+class Restart(Body, frozen=True):
+    dir: str | None = None
+    keep_done: bool = False
+
+
 class Diff(Struct, frozen=True):
     diff: str
     files: list[FileChange]
@@ -74,6 +79,7 @@ class Applied(Goal, frozen=True, kw_only=True):
 
 
 _WHEN_DONE = Apply()
+_AFRESH = Restart()
 
 
 @get("/goals")
@@ -190,6 +196,15 @@ async def apply_goal(caller: Calling, id: Id, data: JSONBody[Apply] = _WHEN_DONE
     return await caller.perform(Applied, partial(asyncio.to_thread, apply))
 
 
+@post("/goals/{id:str}/restart")
+async def restart_goal(caller: Calling, id: Id, data: JSONBody[Restart] = _AFRESH) -> Goal:
+    """Move a goal off a machine that is gone."""
+    require_absolute(data.dir)
+    home, store = caller.context.home, caller.context.store
+    restart = partial(relocation.restart_goal, home, store, caller.actor, id, data.dir, data.keep_done)
+    return await caller.perform(Goal, partial(asyncio.to_thread, restart))
+
+
 @get("/goals/{id:str}/notes")
 async def list_notes(caller: Calling, id: Id, limit: Limit = PAGE, offset: Offset = 0) -> Page[Note]:
     return await caller.read(notes.list_notes, id, limit, offset)
@@ -220,7 +235,7 @@ router = Router(
     tags=["goals"],
     route_handlers=[
         *(list_goals, add_goal, show_goal, edit_goal, pause_goal, resume_goal, cancel_goal, raise_budget),
-        *(finish_goal, show_diff, undo_goal, apply_goal),
+        *(finish_goal, show_diff, undo_goal, apply_goal, restart_goal),
         *(list_notes, add_goal_note, list_evidence, show_evidence, list_goal_turns),
     ],
 )
