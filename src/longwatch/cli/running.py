@@ -101,8 +101,7 @@ async def _ask(runner: Runner, question: Gate, progress: Progress) -> None:
         except (KeyboardInterrupt, EOFError):
             signal.raise_signal(signal.SIGINT)
             await asyncio.Event().wait()
-        choices = {str(number): option for number, option in enumerate(question.options, 1)}
-        return text if text in question.options else choices.get(text, text)
+        return text
 
     await progress.catch_up()
     with progress.aside():

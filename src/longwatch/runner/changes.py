@@ -58,7 +58,11 @@ def apply_goal(home: Home, store: Store, actor: Actor, id: str, unfinished: bool
 def _goal_spans(home: Home, store: Store, id: str) -> tuple[Snapshots, list[Span]]:
     goal = store.read(get, Goal, id)
     snapshots = _snapshots(home, goal)
-    if goal.manual and goal.start:  # no turns: all that has changed since it was added
+    if goal.manual:  # no turns: all that has changed since it was added
+        if goal.start is None:
+            raise Conflict(
+                "no_start", f"{goal.id}'s files were not recorded; add a manual goal with a --check"
+            )
         return snapshots, [(goal.start.snapshot, goal.closing.snapshot or snapshots.take())]
     return snapshots, _closed(snapshots, store.read(spans.list_spans, goal.id, goal.folder))
 
