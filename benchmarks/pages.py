@@ -60,9 +60,9 @@ class Client:
     def __post_init__(self) -> None:
         self.connection = HTTPConnection("127.0.0.1", self.port)
 
-    def open(self, path: str, body: object = None):
+    def open(self, path: str, body: object = None, **headers: str):
         method, content = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
-        self.connection.request(method, path, content, {"Authorization": f"Bearer {self.token}"})
+        self.connection.request(method, path, content, {"Authorization": f"Bearer {self.token}", **headers})
         response = self.connection.getresponse()
         expect(response.status < 300, f"{path} to work, but its status was {response.status}")
         return response
@@ -176,7 +176,7 @@ def _open_pages(port: int, token: str, opened: Semaphore) -> None:
         with suppress(OSError, HTTPException):
             while stale.wait():
                 stale.clear()
-                time.sleep(time_call(partial(client.fetch, "/")) / 1000)
+                time.sleep(time_call(lambda: client.open("/", **{"Longwatch-Update": "1"}).read()) / 1000)
 
     stalled = Client(port, token).open("/api/events/stream")
     for _ in range(OPEN_PAGES - 1):

@@ -56,6 +56,8 @@ def test_markup_stays_text_and_every_page_fits_a_phone(page, model, service, hom
     for path in crawl(page):
         assert page.locator(".planted, main img, main a[href^=javascript]").count() == 0, path
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+        ids = page.locator("[id]").evaluate_all("all => all.map(each => each.getAttribute('id'))")
+        assert len(ids) == len(set(ids)), f"{path} could not be updated in place"
         if MARKUP[:70] in page.locator("main").text_content():
             showing.add(path)
     tabs = {f"/goals/g1/{tab}" for tab in ("todos", "timeline", "checks", "diff", "notes", "edit")}

@@ -13,14 +13,14 @@ from tests.support.browser import visit
 
 
 @pytest.fixture
-def store(home, service, tmp_path):
+def outside(home, service, tmp_path):
     """Another process's way in, with one goal."""
     service.owner.post("/goals", objective="Ship", dir=str(tmp_path), manual=True)
     with closing(open_store(home)) as opened:
         yield opened
 
 
-def test_an_update_keeps_typing_focus_scroll_and_open_details(page, service, store):
+def test_an_update_keeps_typing_focus_scroll_and_open_details(page, service, outside):
     for number in range(8):
         service.owner.post("/goals/g1/todos", title=f"Step {number}", after=[f"t{number}"] if number else [])
     visit(page, "/goals/g1")
@@ -32,8 +32,8 @@ def test_an_update_keeps_typing_focus_scroll_and_open_details(page, service, sto
     place = page.get_by_label("Title").bounding_box()
     assert page.evaluate("scrollY") > 0
 
-    store.write(gates.open_gate, OWNER, "g1", "Friday?")
-    store.write(notes.add_note, OWNER, "g1", "Meanwhile")
+    outside.write(gates.open_gate, OWNER, "g1", "Friday?")
+    outside.write(notes.add_note, OWNER, "g1", "Meanwhile")
     expect(page.locator("#needs")).to_contain_text("Friday?")
     expect(page.locator("#note-list")).to_contain_text("Meanwhile")
     assert page.get_by_label("Title").bounding_box() == pytest.approx(place, abs=1)
@@ -43,23 +43,23 @@ def test_an_update_keeps_typing_focus_scroll_and_open_details(page, service, sto
     assert page.locator("#graph").evaluate("graph => graph.scrollLeft") == 300
 
 
-def test_a_half_written_answer_stays_with_its_question_and_outlives_it(page, store):
+def test_a_half_written_answer_stays_with_its_question_and_outlives_it(page, outside):
     for question in ("First?", "Second?"):
-        store.write(gates.open_gate, OWNER, "g1", question)
+        outside.write(gates.open_gate, OWNER, "g1", question)
     second = page.locator(".need", has_text="Second?").get_by_label("Your answer")
     second.fill("Only if")
-    store.write(gates.answer_gate, OWNER, "q1", "Yes")
+    outside.write(gates.answer_gate, OWNER, "q1", "Yes")
     expect(page.locator(".need")).to_have_count(1)
     expect(second).to_have_value("Only if")
     expect(second).to_be_focused()
-    store.write(gates.answer_gate, OWNER, "q2", "No")
+    outside.write(gates.answer_gate, OWNER, "q2", "No")
     expect(page.locator("#draft textarea")).to_have_value("Only if\n")
 
 
-def test_a_page_says_that_it_is_cut_off_and_then_shows_each_missed_event_once(page, cli, service, store):
+def test_a_page_says_that_it_is_cut_off_and_then_shows_each_missed_event_once(page, cli, service, outside):
     banner = page.get_by_text("The connection is lost")
     visit(page, "/goals/g1/timeline")
-    store.write(notes.add_note, OWNER, "g1", "before")
+    outside.write(notes.add_note, OWNER, "g1", "before")
     expect(page.locator("#timeline p")).to_have_text(["before"])
     expect(banner).to_be_hidden()
 
@@ -69,17 +69,32 @@ def test_a_page_says_that_it_is_cut_off_and_then_shows_each_missed_event_once(pa
     page.get_by_role("button", name="Pause").click()
     expect(page.locator("#feedback")).to_contain_text("did not answer")
     for text in ("missed 1", "missed 2"):
-        store.write(notes.add_note, OWNER, "g1", text)
+        outside.write(notes.add_note, OWNER, "g1", text)
     cli.start("serve", "--port", urlsplit(service.url).port, "--json").first_line()
     expect(banner).to_be_hidden()
-    store.write(notes.add_note, OWNER, "g1", "after")
+    outside.write(notes.add_note, OWNER, "g1", "after")
     expect(page.locator("#timeline p")).to_have_text(["after", "missed 2", "missed 1", "before"])
 
     cli("token", "rotate")
     expect(page.get_by_text("You are logged out")).to_be_visible()
 
 
-def test_many_hidden_tabs_leave_connections_for_the_one_in_front(page, store):
+def test_pressing_again_after_a_lost_answer_adds_nothing_twice(page, service, outside):
+    def lose_answer(route):
+        route.fetch()
+        route.abort()
+
+    visit(page, "/goals/g1/notes")
+    page.route("**/api/steer/g1", lose_answer, times=1)
+    page.get_by_label("A correction or a note").fill("Once")
+    page.keyboard.press("Enter")
+    expect(page.locator("#steer .feedback")).to_contain_text("did not answer")
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("A correction or a note")).to_be_empty()
+    assert [note["text"] for note in service.owner.get("/goals/g1/notes")["items"]] == ["Once"]
+
+
+def test_many_hidden_tabs_leave_connections_for_the_one_in_front(page, outside):
     def set_hidden(tab, hidden):
         tab.evaluate(
             """hidden => {
@@ -94,7 +109,7 @@ def test_many_hidden_tabs_leave_connections_for_the_one_in_front(page, store):
         set_hidden(tabs[-1], True)
         tabs.append(page.context.new_page())
         visit(tabs[-1], "/")
-    store.write(gates.open_gate, OWNER, "g1", "Friday?")
+    outside.write(gates.open_gate, OWNER, "g1", "Friday?")
     expect(tabs[-1].locator("#needs")).to_contain_text("Friday?")
     expect(tabs[0]).to_have_title("(1) Home · longwatch")
     set_hidden(tabs[3], False)

@@ -7,17 +7,21 @@ import shlex
 import threading
 
 from longwatch.cli.demo.stage import CHECK, FIX, Stage, stage
-from longwatch.cli.output import say
-from longwatch.cli.serving import serve
+from longwatch.cli.output import answer, say
 from longwatch.cli.session import Session
+from longwatch.cli.signals import signalled
 from longwatch.core import conversations, goals, schedules, todos, workspaces
 from longwatch.core.actors import OWNER
 from longwatch.core.model import Folder, Workspace
 from longwatch.runner import intake
 from longwatch.runner.intake import GoalRequest, Where
+from longwatch.runner.loop import open_runner
 from longwatch.runner.schedule_intake import ScheduleRequest, schedule_spec
+from longwatch.runner.scheduler import keep_schedules
 from longwatch.store.transaction import Transaction
+from longwatch.tasks import background
 from longwatch.testing.model import Call, Hold, Request, Say, Shell, Step, Tokens
+from longwatch.web.server import open_web
 
 _DISCOUNT = "Fix the discount, which is taken off as cents"
 _RELEASE = "Update the changelog once the release is tagged"
@@ -55,13 +59,24 @@ _READING, _WRITING = Tokens(9_400, 31_000, 600), Tokens(14_200, 48_000, 3_100)
 def play(session: Session, port: int) -> None:
     say(
         "A demo. The model's answers and token counts are scripted; Codex, the sandbox and the checks are "
-        "real.\nOpen the link below. Ctrl-C ends the demo, and nothing is kept.\n",
+        "real.\nCtrl-C ends the demo, and nothing is kept.\n",
         err=session.json,
     )
     with stage(_script, session.json) as staged:
         staged.session.home.state.joinpath("scripted").touch()  # the pages say so while this file exists
         staged.session.store.write(_set_up, staged)
-        asyncio.run(serve(staged.session, "127.0.0.1", port, allowed=(), installed=False))
+        asyncio.run(_show(staged.session, port))
+
+
+async def _show(session: Session, port: int) -> None:
+    stopping = signalled()
+    async with (
+        open_runner(session.home, session.settings, session.store, serving=True) as runner,
+        open_web(runner, "127.0.0.1", port) as ready,
+        background(keep_schedules(runner)),
+    ):
+        answer(session, ready, f"Open this link. It works once:\n  {ready.link}")
+        await stopping.wait()
 
 
 def _set_up(tx: Transaction, staged: Stage) -> None:

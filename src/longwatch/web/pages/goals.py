@@ -2,18 +2,21 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import accumulate
 from typing import Annotated
 
 from litestar import get
 from litestar.params import QueryParameter
 
-from longwatch.core import delegations, evidence, goals, notes, overview, status, todos, transcripts
+from longwatch.core import delegations, evidence, goals, notes, overview, spans, status, todos, transcripts
 from longwatch.core.lookup import PAGE
 from longwatch.core.lookup import get as find
 from longwatch.core.model import Budget, Evidence, Goal, GoalState, TodoState
 from longwatch.errors import LongwatchError
+from longwatch.home import Home
 from longwatch.runner import changes
+from longwatch.store.database import Store
 from longwatch.store.transaction import Transaction
 from longwatch.web.api.routes import Id, Offset
 from longwatch.web.caller import AnyRequest, Caller, Calling
@@ -105,7 +108,7 @@ async def checks(request: AnyRequest, caller: Calling, id: Id, offset: Offset = 
 async def diff(request: AnyRequest, caller: Calling, id: Id) -> Html:
     home, store = caller.context.home, caller.context.store
     try:
-        patch, problem = await asyncio.to_thread(changes.goal_diff, home, store, id, _LONGEST_PATCH), None
+        patch, problem = await asyncio.to_thread(_patch, home, store, id), None
     except LongwatchError as error:
         patch, problem = "", error.message
 
@@ -158,6 +161,19 @@ async def one_check(request: AnyRequest, caller: Calling, id: Id) -> Html:
         return {"evidence": found, "goal": find(tx, Goal, found.goal)}
 
     return await page(request, caller, "goal/evidence", read)
+
+
+def _patch(home: Home, store: Store, id: str) -> str:
+    goal = store.read(find, Goal, id)
+    ends = tuple(span.last for span in store.read(spans.list_spans, goal.id, goal.folder))
+    if goal.manual or None in ends:  # the files may be changing
+        return changes.goal_diff(home, store, goal.id, _LONGEST_PATCH)
+    return _settled_patch(home, store, goal.id, ends)
+
+
+@lru_cache(maxsize=4)
+def _settled_patch(home: Home, store: Store, id: str, ends: tuple[str, ...]) -> str:
+    return changes.goal_diff(home, store, id, _LONGEST_PATCH)
 
 
 async def _tab(

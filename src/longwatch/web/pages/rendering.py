@@ -15,12 +15,14 @@ from longwatch.runner.context import Context
 from longwatch.store.transaction import Transaction, last_event
 from longwatch.web.caller import AnyRequest, Caller
 from longwatch.web.errors import status_of
+from longwatch.web.pages.pacing import Waves
 
 Html = Response[str]
 Values = dict[str, Any]
 
 # Pages have threads of their own, so that however many are open no turn waits behind them.
 _threads = ThreadPoolExecutor(2, "page")
+_waves = Waves()
 _under_way: dict[object, "asyncio.Future[str]"] = {}
 
 
@@ -34,6 +36,8 @@ async def page(
     request: AnyRequest, caller: Caller, template: str, read: Callable[[Transaction], Values]
 ) -> Html:
     """An event sends every open copy of a page here at the same moment, and they share one rendering."""
+    if "longwatch-update" in request.headers:  # whoever follows a link never waits
+        await _waves.join()
     context = caller.context
     reader = _reader(request, context.settings.language)
     key = (id(context), context.feed.last, str(request.url), reader)

@@ -70,6 +70,8 @@ def _coded(text: str) -> Markup:
 
 def _visible(command: str) -> str:
     """What the owner approves must read as it will run, so characters that hide or reorder are spelt out."""
+    if command.isprintable():
+        return command
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in command)
 
 

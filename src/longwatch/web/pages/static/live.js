@@ -74,7 +74,6 @@ const idOf = (node) => node.getAttribute?.("id");
 
 function show(html) {
   const fresh = new DOMParser().parseFromString(html, "text/html");
-  if (Number(fresh.getElementById("page").dataset.after) < Number(state().after)) return; // overtaken
   const [page, focused, following] = [document.getElementById("page"), document.activeElement, atEnd()];
   const drafts = [...page.querySelectorAll("form:not([aria-busy]) textarea")];
   showTimes(fresh);
@@ -96,11 +95,15 @@ function report(connection) {
 let stream = null; // aborts the present connection
 let stale = false;
 let refreshing = false;
+let loads = 0;
 
 async function load() {
-  const response = await fetch(location.href, { cache: "no-store", signal: AbortSignal.timeout(SILENCE) });
-  if (!response.ok && response.status !== 404) throw response;
-  show(await response.text());
+  const mine = ++loads;
+  const response = await fetch(location.href, { headers: { "Longwatch-Update": "1" }, signal: AbortSignal.timeout(SILENCE) });
+  if (response.status === 404) return location.reload(); // its subject was removed
+  if (!response.ok) throw response;
+  const html = await response.text();
+  if (mine === loads) show(html);
 }
 
 // One request at a time, and the slower the service answers, the longer it is left alone.

@@ -35,25 +35,24 @@ function fieldsOf(form, button) {
   return body;
 }
 
-// A call that got no answer keeps its key, so that pressing again can't do the same thing twice.
-const unanswered = new Map();
+// Until a form has had its answer its calls keep their keys, so that pressing again can't do anything twice.
+const unanswered = new WeakMap();
 
-async function call(address, body, method = "POST") {
-  const options = { method, body, headers: {} };
-  const attempt = `${method} ${address} ${JSON.stringify(body)}`;
-  if (!(body instanceof File)) {
-    if (!unanswered.has(attempt)) unanswered.set(attempt, crypto.getRandomValues(new Uint32Array(4)).join("-"));
-    options.headers = { "Content-Type": "application/json", "Idempotency-Key": unanswered.get(attempt) };
-    options.body = Object.keys(body).length || method === "PATCH" ? JSON.stringify(body) : undefined;
-  }
+async function call(form, address, body) {
+  const method = form.dataset.method ?? "POST";
+  const [keys, upload] = [unanswered.get(form) ?? new Map(), body instanceof File];
+  const attempt = `${address} ${upload ? [body.size, body.lastModified] : JSON.stringify(body)}`;
+  if (!keys.has(attempt)) keys.set(attempt, crypto.getRandomValues(new Uint32Array(4)).join("-"));
+  unanswered.set(form, keys);
+  const headers = { "Idempotency-Key": keys.get(attempt) };
+  if (!upload) headers["Content-Type"] = "application/json";
   let response, answer;
   try {
-    response = await fetch(address, options);
+    response = await fetch(address, { method, headers, body: upload ? body : JSON.stringify(body) });
     answer = await response.json();
   } catch {
     throw new Error(words.unreachable);
   }
-  unanswered.delete(attempt);
   if (!response.ok) throw new Error(answer.error.message);
   return answer;
 }
@@ -62,12 +61,13 @@ async function call(address, body, method = "POST") {
 async function sendMessage(form, { text = "", steer, ...place }) {
   const files = form.elements.files.files;
   if (!text.trim() && !files.length) throw new Error(words.empty);
-  const id = form.dataset.conversation ?? (await call("/api/conversations", place)).id;
+  const id = form.dataset.conversation ?? (await call(form, "/api/conversations", place)).id;
   const attachments = [];
   for (const file of files) {
-    attachments.push((await call(`/api/conversations/${id}/attachments?name=${encodeURIComponent(file.name)}`, file)).id);
+    const address = `/api/conversations/${id}/attachments?name=${encodeURIComponent(file.name)}`;
+    attachments.push((await call(form, address, file)).id);
   }
-  await call(`/api/conversations/${id}/messages`, { text, attachments, steer });
+  await call(form, `/api/conversations/${id}/messages`, { text, attachments, steer });
   return { id };
 }
 
@@ -90,7 +90,8 @@ document.addEventListener("submit", async (event) => {
   tell(feedback, "");
   try {
     const address = form.getAttribute("action");
-    const answer = await (address ? call(address, body, form.dataset.method) : sendMessage(form, body));
+    const answer = await (address ? call(form, address, body) : sendMessage(form, body));
+    unanswered.delete(form);
     if (form.dataset.then) return location.assign(form.dataset.then.replace("{id}", answer.id));
     clear(form, sent);
     tell(document.getElementById("feedback"), form.dataset.done ?? "", true);
