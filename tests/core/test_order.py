@@ -1,9 +1,22 @@
 """Which todo is next, and why none is: priorities, dependencies, gates and monitors."""
 
-from longwatch.core import brief, budgets, finishing, gates, goals, leases, monitors, notes, planning, todos
+from longwatch.core import (
+    brief,
+    budgets,
+    finishing,
+    gates,
+    goals,
+    imports,
+    leases,
+    monitors,
+    notes,
+    planning,
+    todos,
+)
 from longwatch.core.actors import AGENT, SERVICE, STEWARD, Actor
 from longwatch.core.model import Agent, Budget
-from longwatch.store.transaction import last_event
+from longwatch.core.todo_files import Draft
+from longwatch.store.transaction import Transaction, last_event
 from tests.support.kernel import refusal
 
 
@@ -231,3 +244,28 @@ def test_a_wait_whose_turn_is_still_ending_sets_no_timer_in_the_past(kernel):
     step = kernel.advance(goal)
 
     assert (step.probes, step.wait.until) == ((), None)
+
+
+def test_an_options_number_stands_for_it_unless_it_is_an_option_itself(kernel):
+    (goal,) = kernel.add_goal()
+
+    for typed, meant in [(" 2", "4"), ("1", "1"), ("3", "1"), ("7", "7")]:
+        gate = kernel.as_owner(gates.open_gate, goal, "how many?", options=["8", "4", "1"]).id
+        assert kernel.as_owner(gates.answer_gate, gate, typed).answer == meant
+
+
+def test_linking_at_either_end_of_a_long_chain_does_not_walk_it(kernel, monkeypatch):
+    goal, loose = kernel.add_goal("loose")
+    chain = [Draft(line, "step", str(line), after=(str(line - 1),) * (line > 0)) for line in range(200)]
+    added = kernel.as_owner(imports.import_todos, goal, chain)
+    asked, rows = [], Transaction.rows
+    monkeypatch.setattr(Transaction, "rows", lambda *arguments: asked.append(1) or rows(*arguments))
+
+    kernel.as_owner(todos.edit_todo, added.first, after=[loose])
+    tail = kernel.add_todo(goal, "tail", after=[added.last])
+
+    assert len(asked) < 50
+    assert (
+        f"{loose} → {tail} → {added.last} → "
+        in refusal(kernel.as_owner, todos.edit_todo, loose, after=[tail]).message
+    )

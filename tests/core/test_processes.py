@@ -1,7 +1,7 @@
 """Many real processes on one store."""
 
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 from longwatch.core import events, leases, notes, replays, todos
 from longwatch.core.actors import OWNER
@@ -23,7 +23,7 @@ def test_sixteen_writers_lose_no_note_and_a_reader_of_the_log_skips_none(kernel,
     with ThreadPoolExecutor() as thread:
         writing = thread.submit(crowd, 16, store_url, 50, notes.add_note, OWNER, todo, "hello")
         while not finished:
-            finished = writing.done()
+            finished = bool(wait([writing], timeout=0.01).done)
             seen += kernel.read(events.list_events, after=seen[-1].id, limit=None)
 
     assert len({note.id for note in writing.result()}) == kernel.read(notes.list_notes, goal).total == 800

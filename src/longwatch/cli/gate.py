@@ -53,7 +53,7 @@ def show(session: Session, gate: str) -> None:
 @repeatable
 @click.pass_obj
 def answer(session: Session, gate: str, text: str) -> None:
-    """Answer a gate. The blocked work wakes, with your answer in its brief."""
+    """Answer a gate, in words or by an option's number. The blocked work wakes, and reads it."""
     answered = session.write(gates.answer_gate, OWNER, gate, typed(text))
     output.answer(session, answered, f"{answered.id} is answered, and {answered.goal} can go on.")
 

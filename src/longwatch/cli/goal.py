@@ -15,6 +15,7 @@ from longwatch.cli.options import (
     typed,
 )
 from longwatch.cli.output import Group, answer, answer_page, fields, say
+from longwatch.cli.recovering import notice_deaths
 from longwatch.cli.report import goal_report
 from longwatch.cli.session import Session
 from longwatch.core import evidence, goals
@@ -83,6 +84,7 @@ def list_(session: Session, state: GoalState | None, limit: int | None) -> None:
 @click.pass_obj
 def show(session: Session, goal: str) -> None:
     """Show where a goal stands, and the evidence."""
+    notice_deaths(session)
     _answer(session, session.store.read(get, Goal, goal))
 
 
@@ -199,7 +201,8 @@ def diff(session: Session, goal: str) -> None:
     elif sys.stdout.isatty():
         say(patch or "No file was changed.")
     else:
-        sys.stdout.write(patch)  # it must still apply, so carriage returns and the like stay
+        # It must still apply, so carriage returns and the like stay.
+        sys.stdout.buffer.write(patch.encode(errors="surrogateescape"))
 
 
 @command.command()

@@ -1,7 +1,9 @@
 """Where the process starts. `root` holds the command itself."""
 
 import gc
+import io
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
 
@@ -12,6 +14,10 @@ def main() -> NoReturn:
 
     gc.freeze()
     gc.enable()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for text that the locale has no letters for
     status = run(sys.argv[1:])
+    with suppress(OSError):  # reported already, and the interpreter would do it again as it exits
+        sys.stdout.close()
     gc.freeze()
     sys.exit(status)

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import click
@@ -55,9 +56,10 @@ def fail(session: Session, code: str, message: str, status: int, document: objec
     # A usage error quotes a stray argument, which may be a database URL with its password.
     message = one_line(re.sub(r"(?i)(postgres(?:ql)?://)\S*@", r"\1", storable(message)), 2000)
     if session.json:
-        print_json(fields(document, error={"code": code, "message": message}))
-    else:
-        say(f"longwatch: {message}", err=True)
+        with suppress(OSError):  # the failure may be that nothing can be written there
+            print_json(fields(document, error={"code": code, "message": message}))
+            return status
+    say(f"longwatch: {message}", err=True)
     return status
 
 

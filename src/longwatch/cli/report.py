@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from longwatch.core import evidence, status
-from longwatch.core.model import ChangedFile, Evidence, Goal, GoalState
+from longwatch.core.model import ChangedFile, Goal, GoalState
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, format_duration, one_line
 
@@ -57,7 +57,7 @@ def goal_report(tx: Transaction, goal: Goal) -> str:
 def _checks(tx: Transaction, goal: Goal) -> list[str]:
     checks = evidence.goal_checks(goal)
     snapshot = goal.closing.snapshot
-    if snapshot is None and (recent := tx.first(Evidence, "goal = ? ORDER BY number DESC", goal.id)):
+    if snapshot is None and (recent := evidence.newest(tx, goal.id)):
         snapshot = recent.snapshot
     return [
         f"{'not run' if not found else 'passed' if found.passed else 'FAILED':8} {one_line(check)}"

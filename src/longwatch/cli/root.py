@@ -32,6 +32,14 @@ class Longwatch(Group):
         command: click.Command = import_module(f"longwatch.cli.{_MODULES.get(cmd_name, cmd_name)}").command
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        try:
+            return super().resolve_command(ctx, args)
+        except click.exceptions.NoSuchCommand:  # click suggests only from the commands that it has loaded
+            raise click.exceptions.NoSuchCommand(args[0], None, self.list_commands(ctx), ctx) from None
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in _SECTIONS.items():
             with formatter.section(title):
@@ -72,7 +80,7 @@ def run(arguments: list[str]) -> int:
         return 2
     except click.UsageError as error:
         path = error.ctx.command_path if error.ctx else "longwatch"
-        return fail(session, "usage", f"{error.format_message().rstrip('.')}; see `{path} --help`", 2)
+        return fail(session, "usage", f"{error.format_message().rstrip('.?')}; see `{path} --help`", 2)
     except click.ClickException as error:
         return fail(session, "failed", error.format_message(), 1)
     except (click.Abort, KeyboardInterrupt):

@@ -6,6 +6,7 @@ import click
 
 from longwatch.cli.options import paged
 from longwatch.cli.output import Command, answer, table
+from longwatch.cli.recovering import notice_deaths
 from longwatch.cli.session import Session
 from longwatch.core import attention
 from longwatch.core.actors import OWNER
@@ -32,6 +33,7 @@ _NEXT_STEPS = {
 @click.pass_obj
 def command(session: Session, dismiss: str | None, limit: int | None) -> None:
     """What needs you, what is running, and what waits and why."""
+    notice_deaths(session)
     if dismiss:
         session.write(attention.dismiss, OWNER, dismiss)
     now = session.store.read(status, limit)

@@ -101,11 +101,13 @@ def explain_wait(tx: Transaction, todo: Todo) -> str | None:
         return f"waits for `{one_line(command)}` to succeed" if command else f"waits until {_clock(due)}"
     needed = tx.rows(
         "SELECT needs, (SELECT state FROM todos WHERE id = needs) FROM dependencies "
-        "WHERE todo = ? AND NOT met ORDER BY needs LIMIT 11",
+        "WHERE todo = ? AND NOT met LIMIT 11",
         todo.id,
     )
     return (
-        "waits for " + ", ".join(f"{id} ({state})" for id, state in needed[:10]) + ", …" * (len(needed) > 10)
+        "waits for "
+        + ", ".join(f"{id} ({state})" for id, state in sorted(needed[:10]))
+        + ", …" * (len(needed) > 10)
     )
 
 

@@ -1,6 +1,6 @@
 """Which todo waits for which."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from longwatch.core import readiness
 from longwatch.core.lookup import get
@@ -54,17 +54,25 @@ def cycle_error(cycle: Sequence[str]) -> Conflict:
 
 
 def _refuse_cycle(tx: Transaction, todo: str, needed: set[str]) -> None:
-    # Walk the todos that wait for this one: a new todo has none, so adding to a long chain stays cheap.
-    waits_for: dict[str, str | None] = {todo: None}
-    frontier = [todo]
+    """Search from both ends in step. One of them running out settles it, so long chains stay cheap."""
+    later = _search(tx, "SELECT todo FROM dependencies WHERE needs = ?", {todo}, needed)
+    earlier = _search(tx, "SELECT needs FROM dependencies WHERE todo = ?", needed, {todo})
+    for forwards, backwards in zip(later, earlier, strict=False):
+        if path := forwards or backwards[::-1]:
+            raise cycle_error([todo, *path])
+
+
+def _search(tx: Transaction, neighbours: str, starts: set[str], ends: set[str]) -> Iterator[list[str]]:
+    """For each todo that it visits, nothing; or if that is an end, the way back from it to a start."""
+    came_from: dict[str, str | None] = dict.fromkeys(starts)
+    frontier = list(starts)
     while frontier:
         current = frontier.pop()
-        if current in needed:
-            cycle = [todo, current]
-            while step := waits_for[cycle[-1]]:
-                cycle.append(step)
-            raise cycle_error(cycle)
-        for dependant in tx.column("SELECT todo FROM dependencies WHERE needs = ?", current):
-            if dependant not in waits_for:
-                waits_for[dependant] = current
-                frontier.append(dependant)
+        path = [current] if current in ends else []
+        while path and (step := came_from[path[-1]]):
+            path.append(step)
+        yield path
+        for neighbour in tx.column(neighbours, current):
+            if neighbour not in came_from:
+                came_from[neighbour] = current
+                frontier.append(neighbour)

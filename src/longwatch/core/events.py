@@ -33,15 +33,14 @@ def list_events(
     limit: int | None = PAGE,
 ) -> list[Event]:
     """Oldest first: the first events after `after`, or else the last ones. `text` includes agents' words."""
-    where, values = ["id > ?", "id < ?"], list[object]([after or 0, 2**62 if before is None else before])
+    bounds = {"id > ?": after, "id < ?": before}
+    conditions: dict[str, object] = {test: id for test, id in bounds.items() if id is not None}
     if subject is not None:
         found = find(tx, subject)
-        where.append(f"{type(found).__name__.lower()} = ?")
-        values.append(found.id)
-    if not text:
-        where.append("kind <> 'turn.text'")
+        conditions[f"{type(found).__name__.lower()} = ?"] = found.id
+    where = " AND ".join([*conditions, "TRUE" if text else "kind <> 'turn.text'"])
     order = "id DESC" if after is None else "id"
-    events = tx.all(Event, f"{' AND '.join(where)} ORDER BY {order} {window(limit)}", *values)
+    events = tx.all(Event, f"{where} ORDER BY {order} {window(limit)}", *conditions.values())
     return events[::-1] if after is None else events
 
 

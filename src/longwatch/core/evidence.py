@@ -58,6 +58,10 @@ def latest(tx: Transaction, goal: str, snapshot: str | None, checks: Sequence[st
     return [tx.first(Evidence, where, goal, snapshot, check) for check in checks]
 
 
+def newest(tx: Transaction, goal: str) -> Evidence | None:
+    return tx.first(Evidence, "goal = ? ORDER BY number DESC", goal)
+
+
 def all_passed(tx: Transaction, goal: str, snapshot: str | None, checks: Sequence[str]) -> bool:
     return all(found and found.passed for found in latest(tx, goal, snapshot, checks))
 

@@ -51,9 +51,10 @@ def finish_todo(
 ) -> Todo:
     """An outside worker's `todo done`. With no snapshot it succeeds only if there is nothing to check."""
     goal, todo = claimed(tx, actor, id, token)
-    _require_evidence(tx, goal, snapshot, required_checks(goal, todo))
+    closes = goal.manual and goal.todos.unfinished == 1
+    _require_evidence(tx, goal, snapshot, required_checks(goal, todo), closes)
     todo = complete(tx, goal, todo, summary and require_text("summary", summary))
-    if goal.manual and goal.todos.unfinished == 1:
+    if closes:
         conclude(tx, goal.id, snapshot)
     return todo
 
@@ -81,7 +82,7 @@ def finish_goal(tx: Transaction, actor: Actor, id: str, snapshot: str | None = N
         )
     if not goal.manual:
         raise Conflict("not_manual", f"a runner verifies this goal; use `longwatch run --goal {goal.id}`")
-    _require_evidence(tx, goal, snapshot, evidence.goal_checks(goal))
+    _require_evidence(tx, goal, snapshot, evidence.goal_checks(goal), closes=True)
     return conclude(tx, goal.id, snapshot)
 
 
@@ -138,9 +139,14 @@ def _open_to_finishing(tx: Transaction, id: str) -> Goal:
     return goal
 
 
-def _require_evidence(tx: Transaction, goal: Goal, snapshot: str | None, checks: Sequence[str]) -> None:
-    # Whoever brings a snapshot has also looked at the protected files in it.
-    if (goal.protect and snapshot is None) or not evidence.all_passed(tx, goal.id, snapshot, checks):
+def _require_evidence(
+    tx: Transaction, goal: Goal, snapshot: str | None, checks: Sequence[str], closes: bool
+) -> None:
+    # Whoever brings a snapshot has looked at the protected files in it. At the close it also tells
+    # whether an earlier check still vouches for the files.
+    if snapshot is None and (goal.protect or (closes and evidence.newest(tx, goal.id))):
+        raise Unchecked
+    if not evidence.all_passed(tx, goal.id, snapshot, checks):
         raise Unchecked
 
 

@@ -57,12 +57,16 @@ def open_gate(
 
 
 def answer_gate(tx: Transaction, actor: Actor, id: str, answer: str) -> Gate:
+    """An option's number stands for that option, since the agent is shown the answer and not the list."""
     actor.require("answer a gate")
     gate = get(tx, Gate, id)
     if gate.state != "open":
         raise Conflict(
             f"gate_{gate.state}", f"gate {gate.id} was {gate.state} already; add a note to the goal instead"
         )
+    numbered = {str(number): option for number, option in enumerate(gate.options, 1)}
+    if answer.strip() not in gate.options:
+        answer = numbered.get(answer.strip(), answer)
     return _close(tx, gate, "answered", require_text("answer", answer))
 
 

@@ -17,6 +17,7 @@ FILE_LIMIT = 100 * 2**20
 _BULLET = r"(?:[-*+•–—]|\d++[.)、])"
 _TASK = re.compile(rf"(?:{_BULLET}\s*+)?(?:[\[【]\s*+([xX✓✔√-]?)\s*+[\]】](?![(\[])|([☐☑☒]))\s*+(.*)")
 _PLAIN = re.compile(rf"{_BULLET}\s++(?![-*\s]*+$)(.*)")
+_STRAY_BOX = re.compile(r"(?<!`)[-*+] \[[ xX]\] ")
 _FENCE = re.compile(r"(```|~~~)[^`]*+$")
 _STATES = {"": "open", "☐": "open", "-": "dropped"}  # any other mark is a tick
 
@@ -70,9 +71,9 @@ def read_todos(data: bytes) -> list[Draft]:
     if len(drafts) > TODO_LIMIT:
         raise Invalid("too_many", f"the file holds over {TODO_LIMIT:,} todos; split it between goals")
     if not drafts:
-        raise Invalid(
-            "no_todos", 'the file holds no todo; write one a line, as `- [ ] title` or {"title": "…"}'
-        )
+        where = " outside code blocks" if b"```" in data else ""
+        example = '`- [ ] title` or {"title": "…"}'
+        raise Invalid("no_todos", f"the file holds no todo{where}; write one a line, as {example}")
     return drafts
 
 
@@ -82,7 +83,7 @@ def at_line(number: int, problem: str) -> Invalid:
 
 def _drafts(data: bytes) -> Iterator[Draft]:
     """The first box or object says which kind of file it is. With neither, it may be a plain list."""
-    for line in _shown(data):
+    for line in islice(_shown(data), TODO_LIMIT + 1):
         if not line.code and _TASK.match(line.text):
             return _checklist(_shown(data), boxes=True)
         if not line.code and line.text.startswith(("{", "[{")):
@@ -142,6 +143,8 @@ def _checklist(lines: Iterable[_Line], boxes: bool) -> Iterator[Draft]:
                 raise at_line(items[-1].line.number, "the todo is over the limit of 1 MB; shorten it")
         elif not line.code and _PLAIN.match(line.text):
             label = line
+        elif not line.code and _STRAY_BOX.search(line.text):
+            raise at_line(line.number, "something stands before this item; start the line with `- [ ]`")
     if label:
         problem = "this list item has no [ ] box, though others do; add one, or remove the line"
         raise at_line(label.number, problem)
@@ -165,7 +168,7 @@ def _shown(data: bytes) -> Iterator[_Line]:
         if not (text := raw.strip()):
             continue
         if closer in ("-->", "---"):
-            closer = None if text == closer or (closer == "-->" and closer in text) else closer
+            closer = None if text == closer or (closer == "-->" and "-->" in text) else closer
         elif closer is None and text.startswith("<!--"):
             closer, opened_at = None if "-->" in text else "-->", number
         elif number == 1 and front_matter:
