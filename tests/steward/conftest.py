@@ -34,7 +34,7 @@ class Desk:
     def __init__(self, store, home):
         self.store, self.home, self.settings = store, home, Settings()
         self.runner = store.write(runners.register, home.machine, 1, 0.0, True, ["codex"], 10**6).id
-        store.write(runners.renew, self.runner, 10**6, ["codex"], ["phone"])
+        store.write(runners.offer, self.runner, ["codex"], ["phone"])
         store.write(attention.set_owner_route, "phone", "dm")
         self.add_workspace("shop")
         self.conversation = store.write(

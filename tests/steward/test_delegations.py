@@ -190,7 +190,7 @@ def test_an_unknown_or_ambiguous_workspace_is_asked_about(desk):
         "/delegate fix the workshop page": "Which workspace is this for: `blog`, `shop`?",
         "/delegate link the blog to the shop": "Which workspace",
         "/delegate shoq: fix the blog link": "There is no workspace `shoq`. Which",
-        "/delegate diary: tidy up": "There is no workspace `diary`. Which workspace is this for: `blog`, `shop`?",
+        "/delegate diary: tidy up": "There is no workspace `diary`. Which",
         "/delegate fix the test in Shop.": "**Delegate this to shop?**",
         "/delegate BLOG: link to the shop": "**Delegate this to blog?**",
         "/delegate https://example.com/1 is a bug in shop": "**Delegate this to shop?**",

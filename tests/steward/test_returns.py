@@ -3,10 +3,21 @@
 import pytest
 from msgspec.structs import replace
 
-from longwatch.core import attention, briefing, delegations, gates, goals, runners, turns, workspaces
+from longwatch.core import (
+    attention,
+    briefing,
+    delegations,
+    evidence,
+    gates,
+    goals,
+    runners,
+    spans,
+    turns,
+    workspaces,
+)
 from longwatch.core.actors import OWNER
 from longwatch.core.delegations import Progress
-from longwatch.core.evidence import PREMERGE
+from longwatch.core.evidence import PREMERGE, CheckResult
 from longwatch.core.goals import GoalEdit
 from longwatch.core.model import Budget, ChangedFile, Files, GoalSpec, Problem
 from longwatch.core.results import Checked, render_return
@@ -124,6 +135,21 @@ def test_a_cancelled_worker_whose_runner_dies_still_returns(desk, store):
         (queued, "cancelled"),
         (running, "cancelled"),
     ]
+
+
+def test_a_check_of_earlier_files_is_no_evidence_in_a_return(desk, store):
+    goal = desk.delegate()
+    turn = desk.advance(goal)
+    store.write(spans.record_span, goal, turn.id, f"/trees/{goal}", "before", "checked")
+    store.write(
+        evidence.record, goal, turn.todo, turn.id, "checked", CheckResult("make test", True, 0, "", 1)
+    )
+    assert "Check passed" in store.read(briefing.goal_result, goal)
+
+    store.write(spans.record_span, goal, turn.id, f"/trees/{goal}", "checked", "edited again")
+    desk.end(turn, error=Problem("login", "log in to codex"))
+
+    assert desk.returns()[0].checks == (Checked("make test", "not_run"),)
 
 
 def test_a_goal_that_nobody_delegated_notifies_once_with_the_same_evidence(desk, store):

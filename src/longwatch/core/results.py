@@ -9,6 +9,7 @@ from msgspec import Struct
 from longwatch.core import evidence
 from longwatch.core.attention import Attention
 from longwatch.core.model import Budget, ChangedFile, Files, Goal, Spent
+from longwatch.core.spans import Span
 from longwatch.store.transaction import Transaction
 from longwatch.text import format_duration, one_line
 
@@ -41,11 +42,7 @@ class Return(Struct, frozen=True, kw_only=True):
 
 
 def describe(tx: Transaction, goal: Goal, result: Result, item: Attention | None = None) -> Return:
-    commands, snapshot = evidence.goal_checks(goal), goal.closing.snapshot
-    if snapshot is None:
-        snapshot = tx.value(
-            "SELECT snapshot FROM evidence WHERE goal = ? ORDER BY number DESC LIMIT 1", goal.id
-        )
+    commands, snapshot = evidence.goal_checks(goal), _latest_snapshot(tx, goal)
     checks = (
         Checked(command, "passed" if found.passed else "failed", found.seconds)
         if found
@@ -69,6 +66,14 @@ def describe(tx: Transaction, goal: Goal, result: Result, item: Attention | None
         conversation=goal.origin.conversation if goal.origin else None,
         turn=goal.origin.turn if goal.origin else None,
     )
+
+
+def _latest_snapshot(tx: Transaction, goal: Goal) -> str | None:
+    """A check that ran on earlier files says nothing of these. None while an agent has them."""
+    if goal.closing.snapshot:
+        return goal.closing.snapshot
+    span = tx.first(Span, "goal = ? AND folder = ? ORDER BY number DESC", goal.id, goal.folder)
+    return span.last if span else goal.start.snapshot if goal.start else None
 
 
 _WORDS = {

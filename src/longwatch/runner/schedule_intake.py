@@ -23,10 +23,12 @@ class ScheduleRequest(GoalRequest, frozen=True, kw_only=True):
 
 def schedule_spec(tx: Transaction, home: Home, settings: Settings, request: ScheduleRequest) -> ScheduleSpec:
     """Each run gets a worktree. Only a folder without git, which can have none, is worked in place."""
+    from longwatch.workspace.repository import Repository  # git is slow to load, and a listing needs none
+
     goal = goal_spec(tx, home, settings, replace(request, worktree=not request.manual))
     here = workspaces.folder_on(tx, goal.workspace, home.machine)
     folder = goal.dir or (here.dir if here else None)
-    if folder and not any((above / ".git").exists() for above in (Path(folder), *Path(folder).parents)):
+    if folder and Repository.find(Path(folder)) is None:
         goal = goal_spec(tx, home, settings, request)
     return ScheduleSpec(
         goal=goal,

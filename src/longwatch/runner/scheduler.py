@@ -16,6 +16,7 @@ from longwatch.runner.context import Context, log
 from longwatch.runner.loop import Runner
 from longwatch.runner.site import confine, describe
 from longwatch.sandbox.commands import run_command
+from longwatch.tasks import background
 
 _MATTERS = ("schedule.added", "workspace.", "runner.ended")
 _NAP = 30  # the loop's clock stands still while the machine sleeps, so a long wait looks at the wall clock
@@ -33,8 +34,7 @@ class _Scheduler:
 
     async def run(self) -> None:
         context = self._context
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._listen(context.feed.last))
+        async with background(self._listen(context.feed.last)), asyncio.TaskGroup() as tasks:
             while True:
                 self._changed.clear()
                 try:

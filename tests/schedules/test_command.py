@@ -1,0 +1,49 @@
+"""`longwatch schedule`, and a real service that keeps it."""
+
+from tests.support.goals import CHECK, fixing
+from tests.support.repositories import git
+from tests.support.waiting import wait_until
+
+
+def test_a_schedule_is_echoed_with_its_next_three_times_and_a_wrong_one_refused(cli, shop):
+    add = ("schedule", "add", "update the locks", "--dir", shop)
+    echo = cli(*add, "--cron", "30 6 * * *", "--tz", "Europe/Warsaw").stdout
+    assert (echo.count("06:30:00"), "(Europe/Warsaw)" in echo, "new branch" in echo) == (3, True, True)
+    plain = cli.json("schedule", "add", "tidy", "--cron", "@daily", env={"TZ": "Asia/Shanghai"})
+    assert (plain["zone"], plain["next"][0][10:], plain["worktree"]) == (
+        "Asia/Shanghai",
+        "T00:00:00+08:00",
+        False,
+    )
+
+    assert "'30 6 * * mon-fri'" in cli(*add, "--cron", "6:30", status=1).stderr
+    assert cli.json(*add, "--cron", "@daily", "--tz", "Mars", status=1)["error"]["code"] == "bad_zone"
+    assert "--every 30m" in cli(*add, status=2).stderr
+
+    cli("schedule", "remove", "s2")
+    [_, listed] = cli("schedule", "list").stdout.splitlines()
+    assert listed.split()[:7] == ["s1", "30", "6", "*", "*", "*", "Europe/Warsaw"]
+
+
+def test_an_agent_wakes_only_once_the_confined_command_succeeds(cli, shop, model, home):
+    def history(schedule):
+        return {firing["result"] for firing in cli.json("schedule", "history", schedule)["items"]}
+
+    model.script = fixing()
+    cli.start("serve", "--port", "0", "--json", env={"DEPLOY_KEY": "not-for-children"}).first_line()
+    when = f"touch mine; ls {home.database}; echo key=$DEPLOY_KEY.; test -f ready && mkdir $TMPDIR/seen"
+    cli("schedule", "add", "fix the app", "--dir", shop, "--every", "0.5s", "--when", when, "--check", CHECK)
+    cli("schedule", "add", "never", "--dir", shop, "--every", "0.5s", "--when", "no-such-program")
+    wait_until(lambda: "unmet" in history("s1") and "failed" in history("s2"))
+    assert (model.requests, cli.json("goal", "list")["total"]) == ([], 0)
+    assert [item["subject"] for item in cli.json("status")["attention"]["items"]] == ["s2"]
+
+    (shop / "ready").touch()
+
+    [goal] = wait_until(lambda: cli.json("goal", "list", "--state", "done")["items"])
+    assert goal["outcome"] == "verified"
+    assert git(shop, "show", f"{goal['branch']}:app.txt") == "fixed"
+    assert git(shop, "status", "--porcelain") == "?? ready"
+    assert "key=." in model.requests[0].prompt
+    assert "cannot access" in model.requests[0].prompt
+    assert cli.json("goal", "list")["total"] == 1
