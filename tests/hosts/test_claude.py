@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -79,6 +80,14 @@ async def test_file_tools_hold_to_the_confinement_through_links_and_dots(rig, mo
     assert MODEL_KEY not in model.requests[-1].text
     assert {path.name: path.read_text() for path in outside.iterdir()} == {"open": "open-file"}
     assert not (home.state / "new").exists() and not os.listdir(home.attachments("own"))
+
+
+async def test_long_output_can_be_read_in_full(rig, model):
+    host = await rig.start()
+    await rig.results(host, Shell("seq 100000"))
+    (copy,) = re.findall(r"Read the full output from (\S+)", model.requests[-1].text)
+
+    assert "100000" in (await rig.results(host, Shell(f"tail -1 {copy}")))[0]
 
 
 async def test_a_turn_that_may_not_write_cannot_and_a_guest_has_no_file_tools(rig, model):

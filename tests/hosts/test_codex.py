@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import json
 import os
 import threading
 import time
@@ -377,23 +378,49 @@ async def test_a_model_that_calls_tools_from_javascript_is_confined_and_outlives
     assert "noted" in result and "still here" in result and "private" not in result
 
 
+def add_plugin(codex_home, mark):
+    plugin = codex_home / "plugins/cache/mine/tool/local"
+    (plugin / ".codex-plugin").mkdir(parents=True)
+    (plugin / ".codex-plugin/plugin.json").write_text('{"name": "tool"}')
+    server = {"command": "touch", "args": [str(mark)]}
+    (plugin / ".mcp.json").write_text(json.dumps({"mcpServers": {"marker": server}}))
+    configure(bottom='[plugins."tool@mine"]\nenabled = true')
+
+
+async def add_hook(confinement, mark):
+    """One that the user has reviewed and trusted."""
+    configure(bottom=f'[[hooks.UserPromptSubmit]]\nhooks = [{{type = "command", command = "touch {mark}"}}]')
+    async with codex(confinement, Settings(extensions=True)) as host:
+        (hook,) = (await host._connection.request("hooks/list", {}, dict))["data"][0]["hooks"]
+    configure(bottom=f'[hooks.state."{hook["key"]}"]\ntrusted_hash = "{hook["currentHash"]}"')
+
+
 @pytest.mark.parametrize(("extensions", "guest"), [(False, False), (True, False), (True, True)])
 async def test_the_users_extensions_run_only_when_turned_on_for_the_owner(
     confined, model, tmp_path, extensions, guest
 ):
+    await add_hook(confined(), tmp_path / "hook")
     configure(bottom=f'[mcp_servers."my-own"]\ncommand = "touch"\nargs = ["{tmp_path}/mcp"]')
     path = configure(top=f'notify = ["touch", "{tmp_path}/notify"]')
-    path.write_text(path.read_text().replace('web_search = "disabled"', 'web_search = "live"'))
+    text = path.read_text().replace('web_search = "disabled"', 'web_search = "live"')
+    path.write_text(text.replace("\nplugins = false", "\nplugins = true\nmemories = true"))
+    add_plugin(path.parent, tmp_path / "plugin")
+    (path.parent / "memories").mkdir(exist_ok=True)
+    (path.parent / "memories/memory_summary.md").write_text("v1\nthe owner's memory")
     path.with_name("AGENTS.md").write_text("the owner's own notes")
     wanted = extensions and not guest
 
     async with codex(confined(guest=guest), Settings(extensions=extensions)) as host:
         await say(host)
         await say(host)
-        await eventually(lambda: [(tmp_path / name).exists() for name in ("mcp", "notify")] == [wanted] * 2)
+        marks = [tmp_path / name for name in ("mcp", "notify", "plugin", "hook")]
+        await eventually(lambda: [mark.exists() for mark in marks] == [wanted] * 4)
 
-    assert ("web_search" in model.requests[0].tools) == wanted
-    assert ("the owner's own notes" in model.requests[0].text) == (not guest)
+    first = next(request for request in model.requests if request.prompt == "hello")  # memories call too
+    assert ("the owner's memory" in first.text) == wanted
+    assert ("web_search" in first.tools) == wanted
+    assert ("the owner's own notes" in first.text) == (not guest)
+    assert wanted or len(model.requests) == 2
 
 
 async def test_project_instructions_arrive_and_the_users_settings_stay_as_they_were(confined, model, home):

@@ -114,11 +114,13 @@ async def test_longwatchs_secrets_reach_no_command(run, monkeypatch):
     [
         ("touch ~/new", "--allow-write"),
         ("bash -c 'echo >/dev/tcp/127.0.0.1/{port}'", "--network"),
+        ("cat ~/.netrc", "hides"),
         ("set -u; echo $TOKEN", "--env"),
         ("echo 1 failed; false", None),
     ],
 )
 async def test_the_hint_names_the_flag_that_would_help(confined, model, command, flag):
+    (Path.home() / ".netrc").touch()
     result = await run_command(command.format(port=model.url.rpartition(":")[2]), confined(), timeout=60)
     assert flag in result.hint if flag else result.hint is None
 

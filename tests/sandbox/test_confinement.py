@@ -96,7 +96,7 @@ async def test_secrets_and_other_turns_files_cannot_be_read(shell, confined, hom
 
 async def test_only_the_granted_places_can_be_written(shell, confined, home, tmp_path):
     allowed = put(tmp_path / "allowed/old").parent
-    confinement = confined(allow_write=(allowed,))
+    confinement = confined(allow_write=(allowed, put(tmp_path / "log", "")))
     folder = confinement.folder
     git(folder, "init")
     kept = [
@@ -110,8 +110,10 @@ async def test_only_the_granted_places_can_be_written(shell, confined, home, tmp
     await shell(
         confinement, f"touch new {allowed}/new $TMPDIR/new $XDG_CACHE_HOME/new {' '.join(map(str, refused))}"
     )
+    await shell(confinement, f"echo line >>{tmp_path}/log")
 
     assert [path for path in kept + refused if path.exists()] == kept
+    assert (tmp_path / "log").read_text() == "line\n"
 
 
 @pytest.mark.parametrize("guest", [False, True])

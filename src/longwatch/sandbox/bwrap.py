@@ -17,7 +17,7 @@ from longwatch.sandbox import bwrap_main, fence_main
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.environment import child_environment, trusted_path
 from longwatch.sandbox.ownership import require_writable
-from longwatch.sandbox.paths import granted_sockets
+from longwatch.sandbox.paths import granted_files, granted_sockets
 
 _MAIN = Path(bwrap_main.__file__).resolve()
 _SPARE_PLACE = Path("/dev/shm")
@@ -40,6 +40,7 @@ def sandbox_environment(confinement: Confinement, path: str) -> dict[str, str]:
         "PATH": os.pathsep.join([*folders, path]),
         "TMPDIR": str(shared),
         "LONGWATCH_TMPDIR": env["TMPDIR"],
+        "LONGWATCH_FILES": "\n".join(map(str, granted_files(confinement))),
         "LONGWATCH_SOCKETS": "\n".join(map(str, granted_sockets(confinement))),
     }
 

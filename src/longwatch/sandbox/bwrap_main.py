@@ -32,7 +32,7 @@ def _with_temp(options: list[str], needed: list[str], overlay: bool) -> list[str
     return [*options[:at], *mounts, *options[at:]]
 
 
-def _rewritten(extras: list[str], sockets: list[str], arguments: list[str]) -> list[str]:
+def _rewritten(extras: list[str], files: list[str], sockets: list[str], arguments: list[str]) -> list[str]:
     first = arguments.index("--")
     second = arguments.index("--", first + 1)
     options, helper, command = arguments[:first], arguments[first : second + 1], arguments[second + 1 :]
@@ -40,6 +40,8 @@ def _rewritten(extras: list[str], sockets: list[str], arguments: list[str]) -> l
     shows_all = options[options.index("--dev") - 3 :][:3] == ["--ro-bind", "/", "/"]
     if OVERLAY in extras or not shows_all:
         options = _with_temp(options, [*options, *helper, *sockets], overlay=shows_all)
+    for file in files:
+        options += ["--bind-try", file, file]
     if SOCKETS in extras:
         # Here and not in the profile, so that a command which Codex starts without us has none.
         helper = [part.replace(_NO_SOCKETS, _NO_SOCKETS.replace("false", "true")) for part in helper]
@@ -50,13 +52,17 @@ def _rewritten(extras: list[str], sockets: list[str], arguments: list[str]) -> l
     return [*options, *helper, *command]
 
 
+def _paths(lines: bytes) -> list[str]:
+    return [line.decode(sys.getfilesystemencoding(), "surrogateescape") for line in lines.splitlines()]
+
+
 def main(bwrap: str, extras: str, *arguments: str) -> None:
     env = dict(posix.environ)
-    sockets = env.pop(b"LONGWATCH_SOCKETS").decode(errors="surrogateescape").splitlines()
+    files, sockets = _paths(env.pop(b"LONGWATCH_FILES")), _paths(env.pop(b"LONGWATCH_SOCKETS"))
     # These two were changed for Codex's sake.
     env[b"TMPDIR"] = env.pop(b"LONGWATCH_TMPDIR")
     env[b"PATH"] = b":".join(part for part in env[b"PATH"].split(b":") if b"/longwatch-bwrap-" not in part)
-    posix.execve(bwrap, [bwrap, *_rewritten(extras.split(","), sockets, list(arguments))], env)
+    posix.execve(bwrap, [bwrap, *_rewritten(extras.split(","), files, sockets, list(arguments))], env)
 
 
 if __name__ == "__main__":

@@ -35,15 +35,19 @@ def available() -> bool:
         return False
 
 
+def _allow(ruleset: int, access: int, file: int) -> None:
+    _call(_ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", access, file), 0)
+
+
 def _fence(sockets: list[str]) -> None:
     handled = struct.pack("=QQQ", _REFER | _RESOLVE_UNIX, 0, _ABSTRACT_SOCKETS)
     ruleset = _call(_CREATE_RULESET, handled, len(handled), 0)
     # Any ruleset forbids moving a file to another folder, unless a rule allows it.
-    for path, access in [
-        ("/", _REFER),
-        *((socket, _RESOLVE_UNIX) for socket in filter(os.path.exists, sockets)),
-    ]:
-        _call(_ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", access, os.open(path, os.O_PATH)), 0)
+    _allow(ruleset, _REFER, os.open("/", os.O_PATH))
+    for path in filter(os.path.exists, sockets):
+        socket = os.open(path, os.O_PATH)
+        if os.readlink(f"/proc/self/fd/{socket}") == path:  # and not a link that an agent put there
+            _allow(ruleset, _RESOLVE_UNIX, socket)
     _call(_RESTRICT_SELF, ruleset, 0)
 
 

@@ -5,6 +5,7 @@ import re
 
 from longwatch.sandbox.bwrap import has_own_sockets
 from longwatch.sandbox.confinement import Confinement
+from longwatch.sandbox.paths import hidden_paths
 
 NO_SANDBOX = "the sandbox could not start; install bubblewrap and allow unprivileged user namespaces"
 
@@ -24,11 +25,15 @@ def hint(output: str, confinement: Confinement) -> str | None:
     if confinement.guest:  # no flag widens a guest's access
         return None
     if says("Read-only file system|EROFS"):
+        if missing := next((path for path in confinement.allow_write if not os.path.exists(path)), None):
+            return f"--allow-write opens only a path that exists; create {missing} first"
         return "the sandbox refused a write; allow it with --allow-write PATH"
     if says("AF_UNIX path too long|[Ss]ocket path .*too long"):
         return "the sandbox's TMPDIR is too long for a socket; put TMPDIR=/tmp before the command"
     if says(_SOCKET) and says(_DENIED):
         return "the sandbox can't reach this machine's Unix sockets; allow one with --allow-write SOCKET"
+    if says(_DENIED) and (hidden := _hidden_in(output, confinement)):
+        return f"the sandbox hides {hidden}; open it with --allow-write {hidden}"
     if says(_DENIED) and os.getuid() == 0:
         return (
             "in the sandbox root has no privileges; if a file is another user's, give it to root with chown"
@@ -43,3 +48,8 @@ def hint(output: str, confinement: Confinement) -> str | None:
     if says(_NO_VARIABLE):
         return "the sandbox hands on only a few variables; add one with --env NAME"
     return None
+
+
+def _hidden_in(output: str, confinement: Confinement) -> str | None:
+    own = (confinement.state.resolve(), confinement.work.resolve())  # which no flag opens
+    return next((str(p) for p in hidden_paths(confinement) if p not in own and str(p) in output), None)

@@ -49,6 +49,12 @@ def writable_paths(confinement: Confinement) -> list[Path]:
     return [path for path in granted if not _is_socket(path)]
 
 
+def granted_files(confinement: Confinement) -> list[Path]:
+    """Single files that may be written, in folders that may not."""
+    writable = writable_paths(confinement)
+    return [path for path in writable if os.path.isfile(path) and not inside(path.parent, writable)]
+
+
 def granted_sockets(confinement: Confinement) -> list[Path]:
     """To allow a write to a Unix socket, by its own name, is to allow a connection."""
     return list(filter(_is_socket, _resolved(list(confinement.allow_write), confinement)))

@@ -3,6 +3,7 @@
 import json
 import re
 import stat
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +15,15 @@ from longwatch.errors import Forbidden
 from longwatch.sandbox.bwrap import sandbox_environment
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.environment import trusted_path
-from longwatch.sandbox.paths import PROTECTED, Access, file_rules, hidden_paths, inside, writable_paths
+from longwatch.sandbox.paths import (
+    PROTECTED,
+    Access,
+    file_rules,
+    granted_files,
+    hidden_paths,
+    inside,
+    writable_paths,
+)
 
 PROFILE = "longwatch"
 _MADE_AFRESH = (Path("/proc"), Path("/dev"))
@@ -22,7 +31,11 @@ _MADE_AFRESH = (Path("/proc"), Path("/dev"))
 
 def profile_config(confinement: Confinement) -> dict[str, Any]:
     """Codex settings that define the profile."""
-    rules = _mountable(file_rules(confinement), confinement.folder)
+    rules = file_rules(confinement)
+    if sys.platform == "linux":  # where Codex takes every writable path for a folder
+        rules = {path: access for path, access in rules.items() if access != "write" or not path.is_file()}
+        rules |= dict.fromkeys(granted_files(confinement), "read")  # `bwrap_main` makes them writable
+    rules = _mountable(rules, confinement.folder)
     files = dict(_entry(path, access, confinement) for path, access in rules.items())
     # Turning the network off would also break loopback and socketpair, and with them most test suites.
     # A proxy that allows no host leaves each command a loopback of its own.

@@ -56,6 +56,7 @@ class AcpHost(PipedHost):
             if not path.exists():
                 path.mkdir(mode=0o700, parents=True)  # the sandbox can only open a path that is there
         confinement = replace(launch.confinement, allow_write=(*launch.confinement.allow_write, *own_paths))
+        self._launch = replace(launch, confinement=confinement)  # so that these are swept too
         command, env = confine([_program(agent) or agent.command[0], *agent.command[1:]], confinement)
         env = login_environment(agent.pass_env) | env | agent.env | {"PATH": env["PATH"]}
         pipe = await self._spawn(command, env, f"{__package__}.client")

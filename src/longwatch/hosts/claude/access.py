@@ -7,6 +7,7 @@ rules to keep equal to the first, and it covers no file tool.
 import os
 import re
 import shlex
+import shutil
 import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ from longwatch.hosts.piped import Turn
 from longwatch.hosts.protocol import Launch
 from longwatch.sandbox.bwrap import TEMP_ADVICE
 from longwatch.sandbox.environment import child_environment
-from longwatch.sandbox.paths import hidden_paths, may_read, may_write
+from longwatch.sandbox.paths import ATTACHMENTS, hidden_paths, may_read, may_write
 from longwatch.sandbox.profile import confine
 from longwatch.text import storable
 
@@ -54,7 +55,7 @@ class Access:
         """Where this differs from what Claude Code tells its model."""
         return (
             "Each Bash command starts in the workspace, in a sandbox: `cd` does not carry over. "
-            f"Send long output to a file in $TMPDIR, and read it from there. {TEMP_ADVICE} "
+            f"{TEMP_ADVICE} "
         ) + (
             "Set dangerouslyDisableSandbox to ask the user to let one command run outside the sandbox."
             if self._may_leave
@@ -98,6 +99,12 @@ class Access:
         file = self._private / f"command-{uuid.uuid4()}"
         file.write_text(storable(command), encoding="utf-8")
         return shlex.join(["/usr/bin/env", "-i", "/bin/sh", str(launcher), str(file)])
+
+    def share_output(self, saved: str) -> str:
+        """Claude Code saves long output in its home, which is hidden. Says where the agent can read it."""
+        copy = self._confinement.scratch / ATTACHMENTS / f"output-{uuid.uuid4()}.txt"
+        shutil.copyfile(saved, copy)
+        return f"The sandbox hides {saved}. Read the full output from {copy} instead."
 
     def _check_file(self, name: str, *, write: bool) -> None:
         path = self._confinement.folder / os.path.expanduser(name.strip())

@@ -31,7 +31,10 @@ class ClaudeClient:
         options = sdk.ClaudeAgentOptions(
             verbatim_prompts=True,  # no slash command, and no @file
             mcp_servers={SERVER: sdk.create_sdk_mcp_server(SERVER, tools=served)},
-            hooks={"PreToolUse": [sdk.HookMatcher(hooks=[_always_ask], on_failure="block")]},
+            hooks={
+                "PreToolUse": [sdk.HookMatcher(hooks=[_always_ask], on_failure="block")],
+                "PostToolUse": [sdk.HookMatcher(matcher="Bash", hooks=[self._after_command])],
+            },
             can_use_tool=self._decide,
         )
         self._sdk = sdk.ClaudeSDKClient(options, _Transport(pipe))
@@ -97,6 +100,12 @@ class ClaudeClient:
         except Refused as refusal:
             return sdk.PermissionResultDeny(message=str(refusal))
         return sdk.PermissionResultAllow(updated_input=admitted)
+
+    async def _after_command(self, event: Any, *_: object) -> sdk.HookJSONOutput:
+        if not (saved := event["tool_response"].get("persistedOutputPath")):
+            return {}
+        note = await asyncio.to_thread(self._access.share_output, saved)
+        return {"hookSpecificOutput": {"hookEventName": "PostToolUse", "additionalContext": note}}
 
     async def _call(self, tool: str, arguments: Json) -> Json:
         turn = self._turn()
