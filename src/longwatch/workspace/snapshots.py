@@ -52,7 +52,7 @@ class Snapshots:
         ]
 
     def diff(self, spans: Sequence[Span], limit: int | None = None) -> str:
-        """`changes` as a patch, cut after `limit` bytes with a line that says so."""
+        """`changes` as a patch: whole and byte-exact, or for showing, cut after `limit` bytes."""
         net, trees = self._net(spans), []
         for side in (0, 1):
             with self._staged({path: edit[side] for path, edit in net.items()}) as git:
@@ -60,7 +60,7 @@ class Snapshots:
         patch = self._git.run("diff-tree", "--patch", "--find-renames", *trees)
         if limit is not None and len(patch) > limit:
             patch = patch[:limit] + f"\n[… {len(patch) - limit:,} more bytes left out …]\n".encode()
-        return patch.decode(errors="replace")
+        return patch.decode(errors="replace" if limit else "surrogateescape")
 
     def revert(self, spans: Sequence[Span]) -> Span:
         """Take the spans' changes out of the folder and keep all others. Revert the result to redo them."""
