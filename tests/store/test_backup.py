@@ -10,21 +10,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from longwatch.core import (
+    attention,
     conversations,
-    deliveries,
     dispatch,
     finishing,
     goals,
-    leases,
     notes,
     restoring,
     runners,
 )
 from longwatch.core.actors import OWNER
-from longwatch.core.deliveries import Form
 from longwatch.core.model import GoalSpec, Turn
 from longwatch.errors import Conflict, Invalid, LongwatchError, Unavailable
+from longwatch.secrets import write_secret
 from longwatch.store.backup import back_up, restore, verify
+from longwatch.store.database import open_store
 from tests.store.sample import FORMATS, MACHINE, contents, fill
 from tests.support.scratch import LONGWATCH
 
@@ -104,15 +104,13 @@ def test_a_restore_that_runs_out_of_disk_can_be_repeated(store_at, tmp_path, dis
     assert restore(store, FORMATS / "1.jsonl", untouched)[0] == verify(FORMATS / "1.jsonl")
 
 
-def test_a_restore_voids_leases_reruns_no_message_and_looks_before_it_sends(store, store_at, tmp_path):
+def test_a_restore_voids_leases_reruns_no_message_and_reuses_no_folder(store, store_at, tmp_path):
     old = store_at(f"sqlite://{tmp_path}/old.db")
     old.write(fill)
     token = old.read(lambda tx: tx.value("SELECT token FROM leases"))
     for text in ("running", "queued"):
         old.write(conversations.send, OWNER, "c1", text)
     old.write(dispatch.take_chat_turn, "r1", "c1")
-    old.write(lambda tx: tx.run("DELETE FROM parts"))
-    old.write(deliveries.plan, "o1", [[Form({"text": "hi"})]])
     back_up(old, tmp_path / "backup")
 
     _, others = restore(
@@ -126,9 +124,7 @@ def test_a_restore_voids_leases_reruns_no_message_and_looks_before_it_sends(stor
     assert [turn.error.code for turn in store.read(lambda tx: tx.all(Turn, "number > 1"))] == [
         "interrupted"
     ] * 2
-    assert store.read(deliveries.parts_of, "o1")[0].attempted is not None
     assert store.write(goals.add_goal, OWNER, GoalSpec(objective="new", dir="/", machine="new")).id == "g8"
-    assert store.write(leases.claim, OWNER, "g8").todo is None
 
 
 def test_work_restored_in_a_new_home_says_what_it_waits_for_and_goes_on_once_adopted(cli, shop, tmp_path):
@@ -167,3 +163,34 @@ def test_a_terminal_is_shown_a_progress_bar(tmp_path):
 
     assert command.returncode == 0
     assert all(part in shown for part in (b"Restoring", b"100%", b"Restored"))
+
+
+def test_nothing_is_said_twice_in_lark_after_a_restore_and_a_move(team, home, cli, tmp_path, postgres_url):
+    def switch(*command):
+        team.stop()
+        team.store.close()
+        cli("db", *command)
+        team.store = open_store(home)
+        team.start()
+        team.settle()
+
+    early = team.say(team.dm, "olive", "/help")
+    team.settle()
+    team.stop()
+    team.store.write(attention.raise_item, "schedule", "s1", "owed in the backup, and sent since")
+    back_up(team.store, tmp_path / "backup")
+    team.start()
+    team.say(team.dm, "olive", "/status")
+    team.settle()
+    said = team.said(team.dm)
+    assert len(said) == 3
+    team.stop()
+    write_secret(home, "database_url", f"sqlite://{home.state}/restored.db")
+
+    switch("restore", "backup")
+    switch("move", postgres_url)
+
+    team.replay(early)
+    team.settle()
+    assert team.said(team.dm) == said
+    assert [reply.state for reply in team.replies()] == ["delivered"] * 2

@@ -14,7 +14,7 @@ class Proxy:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = url.replace(f":{self._server[1]}/", f":{self._listener.getsockname()[1]}/")
         self.lost_an_answer = threading.Event()
-        self._state, self._marker = "up", None
+        self._state, self._marker, self._marked = "up", None, None
         self._sockets, self._dead, self._threads = [], set(), []
         self._acceptor = threading.Thread(target=self._accept)
 
@@ -71,16 +71,14 @@ class Proxy:
             self._threads[-1].start()
 
     def _pump(self, source, sink):
-        marked = False
         with suppress(OSError):
             while data := source.recv(65536):
-                if self._marker and self._marker in data and not self.lost_an_answer.is_set():
-                    marked, self._marker = True, None
-                if marked and b"COMMIT" in data:
-                    _hang_up(source)
-                    sink.sendall(data)
+                if self._marker and self._marker in data:
+                    self._marked, self._marker = sink, None
+                if source is self._marked and b"COMMIT" in data:
                     self.lost_an_answer.set()
-                elif source not in self._dead:
+                    break
+                if source not in self._dead:
                     sink.sendall(data)
         if source not in self._dead:
             _hang_up(sink)

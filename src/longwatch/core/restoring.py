@@ -21,10 +21,6 @@ def settle(tx: Transaction, here: str, names_on_disk: Iterable[str]) -> list[str
         turns.end_turn(tx, turn.id, turns.Ending(error=_RESTORED))
     for todo in tx.all(Todo, "id IN (SELECT todo FROM leases) ORDER BY number"):
         readiness.move(tx, todo, TodoState.OPEN, "released")
-    tx.run(
-        "UPDATE parts SET attempted = (SELECT created FROM outbox WHERE id = reply) "
-        "WHERE attempted IS NULL AND reply IN (SELECT id FROM outbox WHERE state IN ('owed', 'refused'))"
-    )
     _skip_ids(tx, names_on_disk)
     others = [machine for machine in relocation.machines_with_work(tx) if machine != here]
     for machine in others:

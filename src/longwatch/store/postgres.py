@@ -3,9 +3,8 @@
 import asyncio
 from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
 from contextlib import aclosing, suppress
-from functools import lru_cache
 from itertools import chain, islice
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import psycopg
@@ -14,6 +13,7 @@ from psycopg.types.json import set_json_loads
 
 from longwatch.errors import Invalid, LongwatchError, Unavailable
 from longwatch.store.postgres_link import Link, listen
+from longwatch.store.postgres_pipeline import Answer, Pipeline
 from longwatch.store.transaction import Connection
 
 # A peer that vanishes is noticed within about ten seconds, well inside a runner's lease.
@@ -27,10 +27,12 @@ _DEFAULTS = {
 }
 _NOW = "date_part('epoch', clock_timestamp())"
 _FORMAT = f"SELECT version, fence, {_NOW} FROM format"
+_TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema"
+_HAS_FORMAT = f"SELECT 'format' IN ({_TABLES})"
 # One writer at a time, as on SQLite: every rule in `core` then holds with no lock of its own.
-_BEGIN_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(hashtext('longwatch'))"
+_TAKE_TURN = "SELECT pg_advisory_xact_lock(hashtext('longwatch'))"
 _BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-_BEGIN_ASIDE = "BEGIN ISOLATION LEVEL READ COMMITTED"
+_BEGIN_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED"
 # A writer that is cut off in mid-transaction must not hold up the others.
 _SETTINGS = "SET idle_in_transaction_session_timeout = '15s'; SET jit = off; SET extra_float_digits = 3"
 _BE_PATIENT = "SET LOCAL idle_in_transaction_session_timeout = '10min'"
@@ -40,79 +42,74 @@ _COPY_ROWS = 5000  # libpq buffers without limit whatever the server has not yet
 class PostgresConnection:
     def __init__(self, parameters: dict[str, Any]) -> None:
         self._parameters = parameters
-        self.db = self._connect()
+        self._connect()
 
-    def _connect(self) -> Link:
-        db = Link.connect(autocommit=True, **self._parameters)
-        db.parameters = self._parameters
-        set_json_loads(msgspec.json.decode, db)
-        db.execute(_SETTINGS)
-        return db
+    def _connect(self) -> None:
+        self._db = Link.connect(autocommit=True, prepare_threshold=None, **self._parameters)
+        self._db.parameters = self._parameters
+        set_json_loads(msgspec.json.decode, self._db)
+        self._db.execute(_SETTINGS)
+        self._pipeline = Pipeline(self._db)
 
     def begin(self, write: bool, aside: bool = False) -> tuple[int, str | None, float]:
-        start = _BEGIN_ASIDE if aside else _BEGIN_WRITE if write else _BEGIN_READ
-        try:
-            return self._begin(start)
-        except psycopg.OperationalError:
-            # The server restarted since the last use. Nothing has been done yet, so trying again is safe.
-            self.db.close()
-            self.db = self._connect()
-            return self._begin(start)
+        start = [_BEGIN_WRITE] if aside else [_BEGIN_WRITE, _TAKE_TURN] if write else [_BEGIN_READ]
+        # The server may have restarted since the last use, or the store may be new. Nothing has been done
+        # yet, so trying again is safe.
+        if not self._pipeline.worn:
+            with suppress(psycopg.OperationalError, psycopg.errors.UndefinedTable):
+                return self._last_row(*start, _FORMAT)  # type: ignore[no-any-return]
+        self.close()
+        self._connect()
+        (exists,) = self._last_row(*start, _HAS_FORMAT)
+        return self._last_row(_FORMAT if exists else f"SELECT 0, NULL, {_NOW}")  # type: ignore[no-any-return]
 
-    def _begin(self, start: str) -> tuple[int, str | None, float]:
-        try:
-            row: tuple[int, str | None, float] = (
-                self.db.execute(f"{start}; {_FORMAT}").set_result(-1).fetchall()[0]
-            )
-        except psycopg.errors.UndefinedTable:
-            self.db.execute(f"ROLLBACK; {start}")
-            # Another process may have created the store between the two transactions.
-            created = self.db.execute("SELECT to_regclass('format')").fetchall()[0][0]
-            row = self.db.execute(_FORMAT if created else f"SELECT 0, NULL, {_NOW}").fetchall()[0]
-        return row
+    def _last_row(self, *statements: str) -> Any:
+        return [self._pipeline.send(sql) for sql in statements][-1].fetchall()[0]
 
-    def execute(self, sql: str, values: Sequence[Any]) -> psycopg.Cursor[Any]:
-        return self.db.execute(_with_placeholders(sql), values)
+    def execute(self, sql: str, values: Sequence[Any]) -> Answer:
+        return self._pipeline.send(sql, values)
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        self.db.cursor().executemany(_with_placeholders(sql), rows)
+        for row in rows:
+            self._pipeline.send(sql, row)
+
+    def run_script(self, script: str) -> None:
+        self._pipeline.flush().execute(script)
 
     def load(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-        rest, batches = iter(rows), 0
+        db, rest, batches = self._pipeline.flush(), iter(rows), 0
         for first in rest:
             batches += 1
-            with self.db.cursor().copy(f"COPY {table} ({', '.join(columns)}) FROM STDIN") as copy:
+            with db.cursor().copy(f"COPY {table} ({', '.join(columns)}) FROM STDIN") as copy:
                 for row in chain([first], islice(rest, _COPY_ROWS - 1)):
                     copy.write_row(row)
         if batches > 1:  # or, until autovacuum came by, queries would keep their plans for a small table
-            self.db.execute(f"ANALYZE {table}")
+            db.execute(f"ANALYZE {table}")
 
     def stream(self, sql: str, types: Sequence[str]) -> Generator[Sequence[Any], None, None]:
-        self.db.execute(_BE_PATIENT)
-        with self.db.cursor().copy(f"COPY ({sql}) TO STDOUT") as copy:
+        self._pipeline.send(_BE_PATIENT)
+        with self._pipeline.flush().cursor().copy(f"COPY ({sql}) TO STDOUT") as copy:
             copy.set_types([name.lower() for name in types])
             yield from copy.rows()
 
     def table_names(self) -> set[str]:
-        sql = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema"
-        return {name for (name,) in self.db.execute(sql)}
+        return {name for (name,) in self._pipeline.send(_TABLES).fetchall()}
 
     def commit(self, wake: bool) -> None:
-        self.db.execute("NOTIFY longwatch; COMMIT" if wake else "COMMIT", prepare=False)
+        if wake:
+            self._pipeline.send("NOTIFY longwatch")
+        self._pipeline.send("COMMIT")
+        self._pipeline.flush()
 
     def rollback(self) -> None:
         try:
-            self.db.rollback()
-        except psycopg.OperationalError:
-            self.db.close()  # the server rolls back for a connection that is gone
+            self._pipeline.send("ROLLBACK")
+            self._pipeline.flush()
+        except psycopg.Error:
+            self.close()  # the server rolls back for a connection that is gone
 
     def close(self) -> None:
-        self.db.close()
-
-
-@lru_cache(512)
-def _with_placeholders(sql: str) -> str:
-    return sql.replace("%", "%%").replace("?", "%s")
+        self._db.close()
 
 
 class Postgres:
@@ -138,7 +135,7 @@ class Postgres:
         return PostgresConnection(self.parameters)
 
     def run_script(self, connection: Connection, script: str) -> None:
-        connection.execute(script, ())
+        cast(PostgresConnection, connection).run_script(script)
 
     def compact(self, connection: Connection) -> None:
         pass

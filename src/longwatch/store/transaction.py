@@ -99,6 +99,10 @@ class Transaction:
     def run_many(self, sql: str, rows: Iterable[Iterable[Any]]) -> None:
         self.connection.execute_many(sql, map(_bound, rows))
 
+    def send(self, sql: str, *values: Any) -> None:
+        """Run a statement without waiting for it. Its error may come out as late as the commit."""
+        self.connection.execute(sql, _bound(values))
+
     def rows(self, sql: str, *values: Any) -> list[Any]:
         return self.connection.execute(sql, _bound(values)).fetchall()
 
@@ -119,7 +123,7 @@ class Transaction:
         return next(iter(self.all(kind, f"{where} LIMIT 1", *values)), None)
 
     def insert(self, row: R) -> R:
-        self.run(insert_sql(row.table, row.__struct_fields__), *msgspec.structs.astuple(row))
+        self.send(insert_sql(row.table, row.__struct_fields__), *msgspec.structs.astuple(row))
         return row
 
     def insert_many(self, kind: type[R], rows: Iterable[R]) -> None:
@@ -130,7 +134,7 @@ class Transaction:
     def update(self, row: R, **changes: Any) -> R:
         """Write just these columns of the row with this `id`."""
         columns = ", ".join(f"{name} = ?" for name in changes)
-        self.run(f"UPDATE {row.table} SET {columns} WHERE id = ?", *changes.values(), row.id)  # type: ignore[attr-defined]
+        self.send(f"UPDATE {row.table} SET {columns} WHERE id = ?", *changes.values(), row.id)  # type: ignore[attr-defined]
         return msgspec.structs.replace(row, **changes)
 
     def number(self, prefix: str, count: int = 1) -> int:
@@ -155,7 +159,7 @@ class Transaction:
         **data: Any,
     ) -> None:
         """Append an event. Its commit wakes every process that follows the store."""
-        self.run(
+        self.send(
             "INSERT INTO events (id, at, kind, goal, todo, conversation, turn, data) "
             "VALUES ((SELECT COALESCE(MAX(id), 0) + 1 FROM events), ?, ?, ?, ?, ?, ?, ?)",
             *(self.now, kind, goal, todo, conversation, turn, data),
