@@ -15,6 +15,7 @@ from longwatch.testing.lark import Behaviour, Lark, Message
 from longwatch.testing.model import Hold, Request, Say, ScriptedModel, Shell, write_codex_home
 from longwatch.testing.model.script import Step
 from tests.support.cli import Cli
+from tests.support.postgres import Postgres
 from tests.support.team import Team
 from tests.support.waiting import is_running, wait_until
 
@@ -30,6 +31,7 @@ def run() -> Iterator[Row]:
                 yield from _source_checks(bench)
             if latency == 0:
                 yield from _answers(bench)
+    yield _takeover()
 
 
 class Bench:
@@ -82,13 +84,14 @@ class Bench:
 
 
 @contextmanager
-def _bench(latency: int) -> Iterator[Bench]:
+def _bench(latency: int, database_url: str = "") -> Iterator[Bench]:
     with (
         scratch_home() as folder,
         ScriptedModel(_script) as model,
         Lark(Behaviour(latency=latency / 1000)) as lark,
     ):
         os.environ["CODEX_HOME"] = str(write_codex_home(folder / "codex", model.url))
+        os.environ["LONGWATCH_DATABASE_URL"] = database_url
         team = Team(lark, lark.add_app(), Home.open(), Cli(folder, folder), folder / "shop")
         try:
             yield Bench(team, model)
@@ -184,3 +187,20 @@ def _answers(bench: Bench) -> Iterator[Row]:
     yield at_most(
         f"a short answer while {BUSY_TOPICS} Topics are busy", busy, 2 * idle, peers="LoopX aims at 15 s"
     )
+
+
+def _takeover() -> Row:
+    with Postgres() as postgres, _bench(0, postgres.create_database()) as bench:
+        team, app = bench.team, bench.team.app
+        other = {
+            "LONGWATCH_HOME": team.home.state.with_name("other"),
+            "LONGWATCH_LARK_APP_SECRET": app.secret,
+        }
+        team.cli("lark", "add", "--app-id", app.id, "--owner", app.open_id("olive"), env=other)
+        team.cli.start("serve", "--port", "0", "--json", env=other).first_line()
+        bench.service.kill()
+        began = time.monotonic()
+        bench.lark.wait_for_message(team.topic("/help", push=False))
+        return at_most(
+            "a runner killed: another machine answers for its App", time.monotonic() - began, 10, unit="s"
+        )

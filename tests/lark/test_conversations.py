@@ -226,3 +226,13 @@ def test_a_terminal_conversation_goes_on_in_the_dm_and_back(team, model, cli):
     assert f"longwatch chat --conversation {id}" in team.said(team.dm)[1]
     cli.json("chat", "recap", "--conversation", id)
     assert "8123" in model.requests[-1].text and "db1" in model.requests[-1].text
+
+
+def test_a_correction_with_nothing_to_correct_runs_by_itself_and_says_so(team, model):
+    go = threading.Event()
+    model.script = [Hold(go, Say("painted"))]
+    root = team.topic("/steer make it red")
+    team.lark.wait_for_message(root, "could not join a running turn")
+    go.set()
+    team.lark.wait_for_message(root, "painted")
+    assert model.requests[0].prompt == "make it red"

@@ -6,7 +6,6 @@ import sys
 import pytest
 
 from longwatch.core import attention, deliveries, outbox, requests, restores
-from longwatch.core.actors import OWNER
 from longwatch.core.model import Turn
 from longwatch.lark import station
 from longwatch.lark.api.connection import Timings
@@ -172,7 +171,7 @@ def test_a_reply_refused_for_good_waits_for_the_owner(team):
     owe_answer(team, root, "the answer")
     assert answers(team, root) == []
     [item] = team.attention()
-    team.store.write(deliveries.retry, OWNER, item.subject)
+    team.cli("lark", "retry", item.subject)
     assert (answers(team, root), team.attention()) == (["the answer"], [])
 
 

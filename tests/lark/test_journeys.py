@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from longwatch.testing.model import Hold, Say, Shell
+from tests.support.proxy import Proxy
 from tests.support.waiting import descendants, is_running, wait_gone, wait_until
 
 STUBBORN = "setsid sh -c 'trap \"\" TERM; exec sleep {}' & wait"
@@ -124,15 +125,19 @@ def test_after_a_crash_each_request_has_exactly_one_outcome(idle_team, model):
 
 
 @pytest.fixture
-def _on_postgres(postgres_url, monkeypatch):
+def network(postgres_url, monkeypatch):
+    """Puts the store on PostgreSQL, and gives a way to it that can be cut."""
     monkeypatch.setenv("LONGWATCH_DATABASE_URL", postgres_url)
+    with Proxy(postgres_url) as proxy:
+        yield proxy
 
 
-def test_another_machine_takes_over_from_one_that_is_cut_off_and_nothing_is_sent_twice(
-    _on_postgres, idle_team, tmp_path
+@pytest.mark.parametrize("frozen", [False, True], ids=["cut off", "frozen"])
+def test_another_machine_takes_over_in_mid_send_and_nothing_is_sent_twice(
+    network, idle_team, tmp_path, frozen
 ):
     team, lark = idle_team, idle_team.lark
-    first = team.serve()
+    first = team.serve(env={"LONGWATCH_DATABASE_URL": network.url})
     elsewhere = {"LONGWATCH_HOME": tmp_path / "second", "LONGWATCH_LARK_APP_SECRET": team.app.secret}
     team.cli("lark", "add", "--app-id", team.app.id, "--owner", team.app.open_id("olive"), env=elsewhere)
     team.cli.start("serve", "--port", "0", "--json", env=elsewhere).first_line()
@@ -145,10 +150,14 @@ def test_another_machine_takes_over_from_one_that_is_cut_off_and_nothing_is_sent
     hold = lark.hold("reply", times=1, done=True)
     root = team.topic("/new")
     lark.wait_for_message(root)
-    os.kill(first.pid, signal.SIGSTOP)
+    if frozen:
+        os.kill(first.pid, signal.SIGSTOP)
+    else:
+        network.black_hole()
     hold.release()
     missed = lark.say(team.group, "ann", "/help", at=[team.app], push=False)
     lark.wait_for_message(missed)
+    assert frozen or listening not in lark.connections(team.app)
     os.kill(first.pid, signal.SIGCONT)
     lark.wait_for(lambda: listening not in lark.connections(team.app))
     team.settle()

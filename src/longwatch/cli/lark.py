@@ -6,7 +6,7 @@ import msgspec
 from longwatch.cli.options import paged
 from longwatch.cli.output import Group, answer, table
 from longwatch.cli.session import Session
-from longwatch.core import bindings
+from longwatch.core import bindings, deliveries
 from longwatch.core.actors import OWNER
 from longwatch.core.grants import Binding
 from longwatch.secrets import write_secret
@@ -126,6 +126,15 @@ def remove(session: Session, app_id: str) -> None:
     app = session.store.write(bindings.remove_app, OWNER, app_id)
     write_secret(session.home, app.secret_name, None)
     answer(session, app, f"Removed App {app.id}.")
+
+
+@command.command()
+@click.argument("reply", metavar="REPLY_ID")
+@click.pass_obj
+def retry(session: Session, reply: str) -> None:
+    """Verify and send again a reply that `status` lists as not delivered."""
+    owed = session.store.write(deliveries.retry, OWNER, reply)
+    answer(session, owed, f"{owed.id} is owed again; `longwatch serve` sends it.")
 
 
 def _shown(binding: Binding) -> dict[str, object]:

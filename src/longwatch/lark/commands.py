@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from longwatch.core import approvals, conversations, gates, requests, status
+from longwatch.core import approvals, conversations, gates, requests, status, turns
 from longwatch.core.actors import SERVICE, Actor
 from longwatch.core.lookup import get
 from longwatch.core.model import Access, Conversation, ConversationSpec, Turn
@@ -39,7 +39,13 @@ class Commands:
         return turn
 
     def steer(self, words: str) -> Turn | str:
-        return self.send(words, steer=True) if words else self.texts("usage_steer")
+        if not words:
+            return self.texts("usage_steer")
+        tx, turn = self._tx, self.send(words, steer=True)
+        id = turn.conversation
+        alone = not conversations.running(tx, id) and conversations.queued(tx, id) == [turn.id]
+        # The turn that it was meant for has just ended, which its sender can't know.
+        return turns.leave_queued(tx, turn) if alone else turn
 
     def stop(self, words: str) -> None:
         """Its receipt is owed once the turn's processes are gone."""

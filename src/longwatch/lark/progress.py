@@ -99,7 +99,9 @@ class _Card:
         if ended:
             await self._store.awrite(progress.forget, self._turn)
             return None
-        return pace.brisk if view.age < pace.brisk_for else pace.slow
+        if view.age < pace.brisk_for:
+            return pace.brisk
+        return max(self._edited + pace.slow - self._clock(), pace.brisk) if view.card else pace.slow
 
     async def _edit(self, view: _View, message: str, card: Outgoing) -> None:
         try:
