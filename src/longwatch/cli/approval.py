@@ -4,6 +4,7 @@ import click
 
 from longwatch.cli import output
 from longwatch.cli.options import paged, typed
+from longwatch.cli.recovering import notice_deaths
 from longwatch.cli.session import Session
 from longwatch.core import approvals
 from longwatch.core.actors import OWNER
@@ -40,6 +41,7 @@ def chosen(approval: Approval, text: str) -> str:
 @click.pass_obj
 def list_(session: Session, limit: int | None) -> None:
     """List what is waiting. Each is denied after 10 minutes."""
+    notice_deaths(session)
     pending = session.store.read(approvals.list_pending)
     page = Page(pending[:limit], len(pending))
     entries = [f"{each.id} ({each.conversation}): {describe(each)}" for each in page.items]

@@ -3,9 +3,11 @@
 import asyncio
 import os
 import sys
+import termios
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from msgspec import Struct
 from prompt_toolkit import PromptSession
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
@@ -24,6 +26,11 @@ from longwatch.text import printable, storable
 _COLOURS = {"step": "2", "notice": "33", "problem": "31", "message": "1"}
 
 
+class Entry(Struct, frozen=True):
+    text: str
+    asked: Approval | None = None  # what was on show when Enter was pressed, and so all that it can answer
+
+
 class _Completer(Completer):
     def __init__(self, commands: Iterable[str]) -> None:
         self._commands = list(commands)
@@ -40,7 +47,7 @@ class Screen:
     def __init__(
         self, history: Path, commands: Iterable[str], status: Callable[[], str], ctrl_c: Callable[[], None]
     ) -> None:
-        self.entered: asyncio.Queue[str] = asyncio.Queue()
+        self.entered: asyncio.Queue[Entry] = asyncio.Queue()
         self.asked: list[Approval] = []  # the first one is on show
         self._status = status
         self._words = Arriving()
@@ -106,11 +113,12 @@ class Screen:
         self._prompt.app.invalidate()
 
     def _put_question(self) -> None:
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)  # a "y" that was typed ahead must approve nothing
         self.line(approval_command.describe(self.asked[0]), "notice")
         self._prompt.app.output.bell()
 
     def _enter(self, buffer: Buffer) -> bool:
-        self.entered.put_nowait(buffer.text)
+        self.entered.put_nowait(Entry(buffer.text, self.asked[0] if self.asked else None))
         return False  # the line is cleared, and the prompt stays
 
     def _show_words(self, markdown: str) -> None:

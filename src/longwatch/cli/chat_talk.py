@@ -207,8 +207,9 @@ class Talk:
         if turn.text.strip() and not streamed.rstrip().endswith(turn.text.strip()):
             if turn.kind is TurnKind.RETURN:
                 view.line("A delegation has returned:", "notice")
-            view.end_words()
-            view.say(turn.text)
+            if not (streamed and turn.text.startswith(streamed)):
+                view.end_words()
+            view.say(turn.text.removeprefix(streamed))
         if turn.text or turn.id == self.running:
             view.end_words()
         for aside in asides(turn):

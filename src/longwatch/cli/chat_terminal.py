@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from longwatch.cli import approval as approval_command
-from longwatch.cli.chat_screen import Screen
+from longwatch.cli.chat_screen import Entry, Screen
 from longwatch.cli.chat_talk import Talk, attachable
 from longwatch.cli.conversation import describe
 from longwatch.cli.output import table
@@ -70,24 +70,24 @@ class Terminal:
     async def obey(self) -> None:
         """Until it is told to leave."""
         while True:
-            text = await self.screen.entered.get()
-            if text.strip().lower() in ("/quit", "/exit"):
+            entry = await self.screen.entered.get()
+            if entry.text.strip().lower() in ("/quit", "/exit"):
                 return
             try:
-                await self._take(text)
+                await self._take(entry.text, entry.asked)
             except LongwatchError as error:
                 self.screen.line(error.message[0].upper() + error.message[1:], "problem")
             self.screen.refresh()
 
-    async def _take(self, text: str) -> None:
+    async def _take(self, text: str, asked: Approval | None) -> None:
         word, rest, *_ = [*text.strip().split(maxsplit=1), "", ""]
         word, self._may_leave = word.lower(), False
         if command := self._commands.get(word):
             await command(rest)
         elif word[:1] == "/" and word[1:].isalpha() and not rest and word not in self._names:
             raise Invalid("no_command", f"there is no command {word}; see /help")
-        elif word and self.screen.asked:
-            await self._reply(self.screen.asked[0], text.strip())
+        elif word and asked:
+            await self._reply(asked, text.strip())
         elif word and self._one_shot:  # most likely typed ahead, for the shell
             raise Invalid("one_shot", "that was not sent: this chat has one message. /steer TEXT corrects it")
         elif word or self._files:
@@ -170,11 +170,11 @@ class Terminal:
         if self._one_shot:
             self._interrupted.set()
         elif talk.running or talk.own:
-            screen.entered.put_nowait("/stop")
+            screen.entered.put_nowait(Entry("/stop"))
         elif screen.draft.text:
             screen.draft.reset()
         elif self._may_leave:
-            screen.entered.put_nowait("/quit")
+            screen.entered.put_nowait(Entry("/quit"))
         else:
             self._may_leave = True
             screen.line("Press Ctrl-C again, or Ctrl-D, to leave.", "step")

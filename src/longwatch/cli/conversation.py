@@ -6,6 +6,7 @@ import click
 
 from longwatch.cli import output
 from longwatch.cli.options import paged
+from longwatch.cli.recovering import notice_deaths
 from longwatch.cli.session import Session
 from longwatch.core import conversations, turns
 from longwatch.core.lookup import get
@@ -83,6 +84,7 @@ def list_(session: Session, limit: int | None) -> None:
 @click.pass_obj
 def show(session: Session, id: str, limit: int | None) -> None:
     """Show a conversation and its last turns, oldest first."""
+    notice_deaths(session)
     with session.store.transaction(write=False) as tx:
         conversation = get(tx, Conversation, id)
         page = turns.list_turns(tx, conversation.id, limit)

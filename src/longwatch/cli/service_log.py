@@ -22,7 +22,7 @@ _CREDENTIAL = re.compile(
 )
 
 
-class _Discreet(logging.Formatter):
+class Discreet(logging.Formatter):
     """No message is written to hold a secret, but an error from a library or a host may quote one."""
 
     def __init__(self, home: Home) -> None:
@@ -42,7 +42,7 @@ class _Discreet(logging.Formatter):
 
 def start_logging(home: Home, to_terminal: bool) -> Path:
     home.logs.mkdir(mode=0o700, exist_ok=True)
-    path, formatter = home.logs / "serve.log", _Discreet(home)
+    path, formatter = home.logs / "serve.log", Discreet(home)
     file = RotatingFileHandler(path, maxBytes=_FILE_BYTES, backupCount=_OLDER_FILES, encoding="utf-8")
     terminal = logging.StreamHandler()
     terminal.setLevel(logging.WARNING)

@@ -2,7 +2,7 @@
 
 import click
 
-from longwatch.cli.options import typed
+from longwatch.cli.options import repeatable, typed
 from longwatch.cli.output import Command, answer
 from longwatch.cli.session import Session
 from longwatch.core import control
@@ -13,6 +13,7 @@ from longwatch.core.model import Turn
 @click.command("steer", cls=Command)
 @click.argument("id")
 @click.argument("text")
+@repeatable
 @click.pass_obj
 def command(session: Session, id: str, text: str) -> None:
     """Correct a goal or a conversation while it works."""
@@ -22,5 +23,5 @@ def command(session: Session, id: str, text: str) -> None:
     elif sent.joins:
         said = f"Offered to turn {sent.joins}. If its host can't take it, it runs next, as {sent.id}."
     else:
-        said = f"No turn is running, so it is queued as {sent.id}."
+        said = f"No turn is running, so it is queued as {sent.id}, for `longwatch serve` or an open chat."
     answer(session, sent, said)

@@ -2,6 +2,7 @@
 
 import click
 
+from longwatch.cli.options import repeatable
 from longwatch.cli.output import Command, answer
 from longwatch.cli.session import Session
 from longwatch.core import control, stops
@@ -12,6 +13,7 @@ from longwatch.core.stops import Stop
 
 @click.command("stop", cls=Command)
 @click.argument("id")
+@repeatable
 @click.pass_obj
 def command(session: Session, id: str) -> None:
     """Stop a turn, a conversation or a goal, with every process it started.

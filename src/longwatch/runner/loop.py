@@ -135,6 +135,7 @@ class Runner:
     async def _dispatch(self) -> None:
         await self._begun.wait()
         while True:
+            await self.presence.until_held()
             self._changed.clear()
             try:
                 # A turn that has started in the store must get its job, even if we are shutting down.
@@ -156,6 +157,8 @@ class Runner:
         """Start what can start, chats first. False once there is nothing more to look at."""
         await self._hosts.close_expired()
         if time.time() >= self._sweep_due:
+            # A connection that died during a commit may have started a turn without our hearing of it.
+            await self.context.store.awrite(runners.drop_unheard, self.context.id, frozenset(self._jobs))
             self._sweep_due, self._chats_changed = time.time() + _SWEEP_SECONDS, True
             active = await self.context.store.aread(dispatch.active_goals)
             self._agenda.add(goal for goal in active if self._serving or goal in self._adopted)
@@ -240,6 +243,7 @@ class Runner:
                     error,
                     exc_info=not isinstance(error, LongwatchError) and error,
                 )
+                self._sweep_due = 0  # which ends any turn that is left running with no job
             self._look_at(goal)
             self._look_at(None)
 

@@ -6,19 +6,22 @@ from contextlib import suppress
 from longwatch.core import stops
 from longwatch.errors import Unavailable
 from longwatch.home import Home
-from longwatch.runner.recovery import recover_dead
+from longwatch.runner.recovery import recover_dead, retire_silent
 from longwatch.store.database import Store
 from longwatch.store.feed import open_feed
 
 _PATIENCE = 60
+_GRACE = 2  # after a sleep every lease has lapsed, and a healthy runner needs a moment to answer
 
 
 async def until_stopped(home: Home, store: Store, target: str) -> None:
-    """If the turn's runner has died, nobody else may be there to finish the stop, so this does."""
+    """If the turn's runner has died or frozen, nobody else may be there to finish the stop: this does."""
     async with open_feed(store) as feed:
-        for _ in range(_PATIENCE):
+        for waited in range(_PATIENCE):
             seen = feed.last
-            await recover_dead(home, store)
+            for lapsed in await recover_dead(home, store):
+                if waited >= _GRACE:
+                    await retire_silent(home, store, lapsed)
             with suppress(TimeoutError):
                 async with asyncio.timeout(1):
                     while await store.aread(stops.pending, target):

@@ -1,0 +1,30 @@
+"""Making sure that a command never shows a dead process's turn as running."""
+
+import os
+
+from longwatch.cli.session import Session
+from longwatch.core import runners
+from longwatch.store.transaction import Transaction
+
+
+def notice_deaths(session: Session) -> None:
+    """Runners do this for each other, but the one that died may have been the only one."""
+    if session.store.read(_any_in_doubt, session.home.machine):
+        import asyncio
+
+        from longwatch.runner.recovery import recover_dead
+
+        asyncio.run(recover_dead(session.home, session.store))
+
+
+def _any_in_doubt(tx: Transaction, machine: str) -> bool:
+    here = [runner for runner in runners.list_runners(tx) if runner.machine == machine]
+    return any(runner.expires <= tx.now or not _exists(runner.pid) for runner in here)
+
+
+def _exists(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True
