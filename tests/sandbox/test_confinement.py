@@ -239,7 +239,7 @@ def test_loopback(tmp_path):
 
 @pytest.mark.parametrize("guest", [False, True])
 async def test_ordinary_checks_work(shell, confined, guest):
-    packages = Path(sysconfig.get_path("purelib"))
+    packages = Path(sysconfig.get_path("purelib")).resolve()
     confinement = confined(guest=guest, allow_read=(packages,))
     folder = confinement.folder
     venv.create(folder / ".venv", symlinks=True)
