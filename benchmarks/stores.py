@@ -30,7 +30,7 @@ from tests.support.team import Team
 from tests.support.waiting import is_running, wait_until
 
 PROCESSES, TODOS, EVENTS = 16, 100_000, 1_000_000
-ROUNDS, ROUND_SECONDS, STOPS = 3, 3, 20
+ROUNDS, ROUND_SECONDS, STOPS = 5, 2, 20
 Cycle = Callable[[], str]  # claims a todo and finishes it, each in a transaction of its own; gives its id
 
 

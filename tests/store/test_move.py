@@ -151,7 +151,9 @@ def test_a_failure_before_the_switch_reopens_the_source_unchanged(source, home, 
 def test_a_target_that_will_not_do_is_named_without_its_password(source, home, postgres, postgres_url):
     secret, before = urlsplit(postgres_url).password, contents(source)
     with psycopg.connect(postgres_url) as db:
-        db.execute("CREATE TABLE invoices (id BIGINT)")
+        db.execute("CREATE TABLE events (id BIGINT)")
+    with closing(Store(backend_at(postgres_url))) as theirs, pytest.raises(Unavailable, match="other data"):
+        theirs.read(goals.list_goals)
     causes = {
         postgres_url: "holds other data",
         postgres_url.replace(secret, secret + "x"): "password authentication failed",

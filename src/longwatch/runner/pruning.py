@@ -1,5 +1,6 @@
 """Dropping old transcripts from the store, and what finished work left on this machine."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -7,7 +8,7 @@ from msgspec import Struct
 from longwatch.core import pruning
 from longwatch.core.actors import Actor
 from longwatch.core.model import Conversation, Goal
-from longwatch.errors import LongwatchError
+from longwatch.errors import LongwatchError, Unavailable
 from longwatch.home import Home
 from longwatch.store.database import Store
 from longwatch.store.tables import Progress
@@ -58,7 +59,8 @@ def prune(
                 pruned.kept.append(str(folder))
     if not dry_run:
         pruned.snapshot_bytes = _prune_snapshots(home, store, before)
-        with store.connection() as connection:
+        # The space is reused even if it can't be given back, which itself takes room.
+        with suppress(Unavailable), store.connection() as connection:
             store.backend.compact(connection)
     return pruned
 

@@ -150,6 +150,8 @@ class Postgres:
             return Unavailable("store_forbidden", f"{self.name}: {cause}; grant the role that privilege")
         if isinstance(error, psycopg.errors.InvalidSchemaName):
             return Unavailable("store_forbidden", f"{self.name}: {cause}; give the role a schema of its own")
+        if isinstance(error, psycopg.errors.DuplicateTable):
+            return Unavailable("not_empty", f"{self.name} holds other data ({cause}); use an empty database")
         if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
             return Unavailable("store_unreachable", f"{self.name} is read-only; use the primary server")
         if isinstance(error, psycopg.DataError):

@@ -1,7 +1,7 @@
 """One transaction, and the mapping between rows and structs. SQL is written once, with `?` for values."""
 
 from collections.abc import Generator, Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, ClassVar, Protocol, TypeVar
 
 import msgspec
@@ -81,6 +81,11 @@ def insert_sql(table: str, columns: tuple[str, ...]) -> str:
     return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks(columns)})"
 
 
+@lru_cache(512)
+def _select_sql(kind: type[Row], where: str) -> str:
+    return f"SELECT {', '.join(kind.__struct_fields__)} FROM {kind.table} WHERE {where}"
+
+
 def marks(values: Sequence[object]) -> str:
     """The `?, ?` for an IN list."""
     return ", ".join("?" * len(values))
@@ -116,11 +121,12 @@ class Transaction:
 
     def all(self, kind: type[R], where: str, *values: Any) -> list[R]:
         fields = kind.__struct_fields__
-        rows = self.rows(f"SELECT {', '.join(fields)} FROM {kind.table} WHERE {where}", *values)
+        rows = self.connection.execute(_select_sql(kind, where), _bound(values)).fetchall()
         return [msgspec.convert(dict(zip(fields, row, strict=True)), kind) for row in rows]
 
     def first(self, kind: type[R], where: str, *values: Any) -> R | None:
-        return next(iter(self.all(kind, f"{where} LIMIT 1", *values)), None)
+        found = self.all(kind, f"{where} LIMIT 1", *values)
+        return found[0] if found else None
 
     def insert(self, row: R) -> R:
         self.send(insert_sql(row.table, row.__struct_fields__), *msgspec.structs.astuple(row))
