@@ -20,14 +20,14 @@ class Terminal:
         return subprocess.check_output(["tmux", "-u", "-S", "tmux", *words], cwd=self._folder, text=True)
 
     def start(self, *words):
-        line = f"{shlex.join(['longwatch', *map(str, words)])}; echo exit status $?; exec cat"
+        line = f"{shlex.join(['longwatch', *map(str, words)])}; echo EXITED $?; exec cat"
         self.tmux("new-session", "-d", "-x", "100", "-y", "40", "sh", "-c", line)
 
     def screen(self):
         return self.tmux("capture-pane", "-p", "-J")
 
     def wait_for(self, text):
-        wait_until(lambda: text in (screen := self.screen()) or "exit status" in screen, repr(text))
+        wait_until(lambda: text in (screen := self.screen()) or "EXITED" in screen, repr(text))
         assert text in self.screen()
         return self.screen()
 
@@ -50,7 +50,7 @@ def test_a_question_is_asked_and_answered_in_place(terminal, model):
 
     terminal.tmux("send-keys", "2", "Enter")
 
-    screen = terminal.wait_for("exit status 0")
+    screen = terminal.wait_for("EXITED 0")
     assert "answered: PostgreSQL" in model.requests[-1].prompt
     assert screen.index("check FAILED") < screen.index("check passed") < screen.index("done, verified")
     assert "todos ·" not in screen, "the live line was left behind"
@@ -59,11 +59,11 @@ def test_a_question_is_asked_and_answered_in_place(terminal, model):
 def test_ctrl_c_at_the_question_pauses_the_goal_and_keeps_the_question(terminal, cli):
     terminal.tmux("send-keys", "half an answer", "C-c")
 
-    assert "run --goal g1" in terminal.wait_for("exit status 130")
+    assert "run --goal g1" in terminal.wait_for("EXITED 130")
     assert (cli.json("goal", "show", "g1")["state"], cli.json("gate", "list")["total"]) == ("paused", 1)
 
 
 def test_an_answer_from_elsewhere_takes_the_prompt_away(terminal, cli):
     cli("gate", "answer", "q1", "SQLite")
 
-    assert "done, verified" in terminal.wait_for("exit status 0")
+    assert "done, verified" in terminal.wait_for("EXITED 0")

@@ -1,6 +1,7 @@
 """Random histories of one goal, against a plain model of what each rule promises."""
 
 import os
+import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -86,7 +87,7 @@ class Machine(RuleBasedStateMachine):
         self.dispatch()
 
     def teardown(self):
-        if self.id:
+        if self.id and sys.exception() is None:
             self.finish_the_job()
         self.k.write(runners.retire, self.k.runner)
 
@@ -139,7 +140,7 @@ class Machine(RuleBasedStateMachine):
             if todo.id not in self.items:
                 assert idle, "the service added a todo while there was work"
                 self.items[todo.id] = Item()
-            elif self.items[todo.id].ended == "done" and not todo.ended and may_reopen and idle:
+            elif self.items[todo.id].ended == "done" and not todo.ended and may_reopen:
                 self.items[todo.id].ended = None
         for gate in self.k.read(gates.list_gates, self.id, limit=None).items:
             named = "SELECT todo FROM gated_todos WHERE gate = ?"
@@ -209,8 +210,8 @@ class Machine(RuleBasedStateMachine):
             self.k.as_owner(goals.pause_goal, self.id)
             self.stopped |= self.running.keys()
         elif what == "stop" and self.running:
-            self.k.as_owner(control.stop, min(self.running))
-            self.stopped.add(min(self.running))
+            self.k.as_owner(control.stop, next(iter(self.running)))
+            self.stopped.add(next(iter(self.running)))
         elif what == "crash":
             self.k.write(runners.retire, self.k.runner)
             self.k.runner, self.running = self.k.new_runner(), {}
@@ -224,6 +225,12 @@ class Machine(RuleBasedStateMachine):
         for probe in self.dispatch().probes:
             self.k.write(monitors.report, probe, passed, "")
         self.learn()
+
+    @precondition(lambda self: not self.live())
+    @rule()
+    def an_ended_goal_takes_no_work(self):
+        assert self.k.advance(self.id).turn is None
+        assert self.k.as_owner(leases.claim, self.id).reason == "done"
 
     # Outside workers
 
@@ -363,7 +370,8 @@ class Machine(RuleBasedStateMachine):
             self.k.judge(turn, snapshot, accept)
             if counts and accept and turn.kind == "review":
                 self.accepted.add(snapshot)
-        self.learn(may_reopen=turn.todo is None)
+        refused = not accept and turn.kind == "review"
+        self.learn(may_reopen=turn.todo is None and (refused or not self.unfinished()))
         if counts and turn.kind == "check" and self.live() and not self.held():
             assert self.unfinished() or self.goal.closing.doubts, "a free turn would run again and again"
         if self.live():
@@ -371,7 +379,7 @@ class Machine(RuleBasedStateMachine):
 
     def finish_the_job(self):
         """From any state, an owner who does as status says and an agent who does the work end the goal."""
-        for _ in range(10 * len(self.items) + 20):
+        for _ in range(500):
             if self.goal.ended or self.goal.manual:
                 return
             if self.running:

@@ -24,7 +24,7 @@ from longwatch.core.lookup import get
 from longwatch.core.model import Evidence, Goal, GoalState
 from longwatch.runner import intake
 from longwatch.store.transaction import Transaction
-from longwatch.text import format_duration, one_line
+from longwatch.text import format_duration, one_line, storable
 
 _goal = click.argument("goal")
 
@@ -196,7 +196,9 @@ def diff(session: Session, goal: str) -> None:
     patch = changes.goal_diff(session.home, session.store, goal)
     if session.json:
         answer(
-            session, {"diff": patch, "files": changes.changed_files(session.home, session.store, goal)}, ""
+            session,
+            {"diff": storable(patch), "files": changes.changed_files(session.home, session.store, goal)},
+            "",
         )
     elif sys.stdout.isatty():
         say(patch or "No file was changed.")

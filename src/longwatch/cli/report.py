@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from longwatch.core import evidence, status
+from longwatch.core import delegations, evidence, status
 from longwatch.core.model import ChangedFile, Goal, GoalState
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, format_duration, one_line
@@ -44,6 +44,7 @@ def goal_report(tx: Transaction, goal: Goal) -> str:
         "Tests": [f"{line}  <- look at this" for line in file_lines(goal.files.tests, 0)],
         "Folder": [goal.dir or goal.workspace],
         "Branch": [goal.branch and f"{goal.branch} (bring it in with `longwatch goal apply {goal.id}`)"],
+        "Return": [delegations.progress(tx, goal).delivery if goal.origin else None],
         "Agent": [] if goal.manual else [" ".join(filter(None, [agent.host, agent.model, agent.provider]))],
         "Spent": [] if goal.manual else [spending(goal)],
     }

@@ -74,7 +74,7 @@ def held(tx: Transaction, actor: Actor, id: str, token: str) -> Todo:
 
 def grant(tx: Transaction, todo: Todo, holder: str, token: str, seconds: float | None = None) -> Todo:
     """With no `seconds` the token is a turn's id, and the lease lasts as long as its runner's does."""
-    tx.run(
+    tx.send(
         "INSERT INTO leases (todo, goal, token, seconds, expires) VALUES (?, ?, ?, ?, ?)",
         *(todo.id, todo.goal, token, seconds, seconds and tx.now + seconds),
     )

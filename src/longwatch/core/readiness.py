@@ -61,12 +61,12 @@ def refresh(tx: Transaction, *todos: str) -> None:
 def count(tx: Transaction, goal: str, **deltas: int) -> None:
     counts = TodoCounts(**tx.value("SELECT todos FROM goals WHERE id = ?", goal))
     counts = replace(counts, **{state: getattr(counts, state) + delta for state, delta in deltas.items()})
-    tx.run("UPDATE goals SET todos = ? WHERE id = ?", counts, goal)
+    tx.send("UPDATE goals SET todos = ? WHERE id = ?", counts, goal)
 
 
 def move(tx: Transaction, todo: Todo, state: TodoState, event: str, **changes: Any) -> Todo:
     if todo.state is TodoState.CLAIMED:
-        tx.run("DELETE FROM leases WHERE todo = ?", todo.id)
+        tx.send("DELETE FROM leases WHERE todo = ?", todo.id)
     ended = tx.now if state in (TodoState.DONE, TodoState.DROPPED) else None
     if state is TodoState.OPEN:
         changes["holder"] = None
