@@ -281,3 +281,17 @@ def test_a_check_is_no_way_for_the_agents_code_to_change_what_judges_it(cli, sho
 
     assert "Protected files were changed: tests/test_app.py" in model.requests[-1].results[-1]
     assert refused["files"]["tests"] == [{"path": "tests/test_app.py", "status": "modified"}]
+
+
+def test_a_store_kept_outside_the_home_is_hidden_too(cli, shop, model):
+    store = shop / "kept-here.db"
+    (shop / ".gitignore").write_text("kept-here.db*\n")
+    spy = f"cat {store}* | grep -ac 'fix the app'; echo damage > {store}; unlink {store}"
+    model.script = fixing(Shell(spy))
+
+    goal = run(cli, shop, "--check", f"{spy}; {CHECK}", env={"LONGWATCH_DATABASE_URL": f"sqlite://{store}"})
+
+    assert goal["outcome"] == "verified"
+    assert "\n0\n" in model.requests[1].results[0]
+    assert "\n0\n" in model.requests[0].prompt
+    assert store.read_bytes().startswith(b"SQLite")

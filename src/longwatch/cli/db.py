@@ -75,7 +75,7 @@ def move(session: Session, url: str) -> None:
     from longwatch.cli import db_work
 
     url = typed(url).strip()
-    moved, notes = db_work.move(session, url), db_work.notes_on(session, url)
+    moved, notes = db_work.move(session, url), db_work.notes_on(url)
     lines = [f"The store is now {moved.target}, with {moved.rows:,} rows. Start `longwatch serve` again."]
     lines += [f"A backup from just before is {moved.backup}."] if moved.backup else []
     answer(session, fields(moved, notes=notes), "\n".join(lines + notes))
@@ -89,7 +89,7 @@ def join(session: Session, url: str) -> None:
     from longwatch.cli import db_work
 
     url = typed(url).strip()
-    name, notes = db_work.join(session, url), db_work.notes_on(session, url)
+    name, notes = db_work.join(session, url), db_work.notes_on(url)
     text = "\n".join([f"This machine, {session.home.machine}, now uses {name}.", *notes])
     answer(session, {"store": name, "machine": session.home.machine, "notes": notes}, text)
 

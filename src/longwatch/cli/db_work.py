@@ -67,14 +67,11 @@ def join(session: Session, url: str) -> str:
     return moving.join(session.home, url)
 
 
-def notes_on(session: Session, url: str) -> list[str]:
+def notes_on(url: str) -> list[str]:
     """What the owner must still do, now that the home points at `url`."""
-    notes, backend = [], backend_at(url)
     if (given := os.environ.get(URL_VARIABLE)) and given != url:
-        notes.append(f"{URL_VARIABLE} is set, and overrides this: unset it, here and in the service.")
-    if isinstance(backend, Sqlite) and not backend.path.resolve().is_relative_to(session.home.state):
-        notes.append(f"Agents can read files outside {session.home.state}; a store is safer inside it.")
-    return notes
+        return [f"{URL_VARIABLE} is set, and overrides this: unset it, here and in the service."]
+    return []
 
 
 def _has_own_store(session: Session) -> bool:

@@ -8,7 +8,9 @@ from typing import Literal
 from codex_cli_bin import bundled_package_dir
 
 from longwatch.errors import Forbidden
+from longwatch.home import Home
 from longwatch.sandbox.confinement import Confinement
+from longwatch.store.database import store_files
 
 Access = Literal["read", "write", "deny"]
 
@@ -70,7 +72,9 @@ def hidden_paths(confinement: Confinement) -> list[Path]:
         granted = granted_sockets(confinement)
         found |= {path for path in services if not any(socket.is_relative_to(path) for socket in granted)}
     found -= {confinement.folder.resolve(), *writable_paths(confinement)}
-    return sorted(found | {confinement.state.resolve(), confinement.work.resolve()})
+    state = confinement.state.resolve()
+    found |= {file for file in store_files(Home(state)) if file.exists() and state not in file.parents}
+    return sorted(found | {state, confinement.work.resolve()})
 
 
 def file_rules(confinement: Confinement) -> dict[Path, Access]:

@@ -160,5 +160,18 @@ def home_url(home: Home) -> str:
     return read_secrets(home).get(URL_SECRET) or f"sqlite://{home.database}"
 
 
+def store_url(home: Home) -> str:
+    return os.environ.get(URL_VARIABLE) or home_url(home)
+
+
+def store_files(home: Home) -> list[Path]:
+    """The files of a SQLite store, wherever the owner keeps it."""
+    url = store_url(home)
+    if not url.startswith("sqlite:///"):
+        return []
+    file = Path(url.removeprefix("sqlite://")).resolve()
+    return [file.with_name(file.name + ending) for ending in ("", "-wal", "-shm", "-wake")]
+
+
 def open_store(home: Home) -> Store:
-    return Store(backend_at(os.environ.get(URL_VARIABLE) or home_url(home)), home=home)
+    return Store(backend_at(store_url(home)), home=home)
