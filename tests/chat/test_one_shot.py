@@ -3,15 +3,19 @@
 import os
 import shutil
 import struct
+import subprocess
 import sys
 import threading
 import zlib
+from subprocess import PIPE
 
 import pytest
 from codex_cli_bin import bundled_codex_path
 
 from longwatch.testing.hosts import scripted_host
-from longwatch.testing.model import Ask, Fail, Say, Shell
+from longwatch.testing.model import Ask, Fail, Hold, Say, Shell
+from tests.support.scratch import LONGWATCH
+from tests.support.waiting import wait_until
 
 
 def png():
@@ -146,15 +150,22 @@ def test_an_unknown_provider_fails_before_any_prompt_is_sent(cli, model):
 
 
 @pytest.mark.parametrize("host", ["claude", "acp:opencode"])
-def test_a_chat_runs_on_the_other_hosts_and_says_if_tokens_are_under_reported(cli, model, home, host):
+def test_a_chat_runs_on_the_other_hosts_and_says_what_they_lack(cli, chats, model, home, host):
     setup = scripted_host(host, model.url, home.state.parent / "host")
     home.config.write_text(setup.config)
-    model.script = [Say("Hello there.")]
+    release, acp = threading.Event(), host.startswith("acp")
+    model.script = [Hold(release, Say("Hello there."))]
+    chat = cli.start("chat", "hello", *setup.flags, env=setup.env)
+    model.wait(timeout=90)
 
-    result = cli("chat", "hello", *setup.flags, env=setup.env)
+    if acp:  # it can't be steered, so the correction waits for a turn of its own
+        correction = chats.send("c1", "use blue", steer=True)
+        wait_until(lambda: "turn.waiting" in chats.heard(correction), "the correction to be queued")
+    release.set()
+    result = chat.wait()
 
     assert result.stdout == "Hello there.\n"
-    assert ("under-reports tokens" in result.stderr) == host.startswith("acp")
+    assert ("under-reports tokens" in result.stderr) == acp
 
 
 def test_the_steward_remembers_a_preview_from_one_command_to_the_next(cli, model, shop):
@@ -187,3 +198,22 @@ def test_bad_input_is_refused_and_stores_nothing(cli, chats, tmp_path, words, st
 
     assert cli.json("chat", *words, status=status, input="x" * (2**20 + 1))["error"]["code"] == code
     assert chats.store.read(lambda tx: tx.value("SELECT COUNT(*) FROM conversations")) == 0
+
+
+def test_a_conversation_goes_on_in_postgresql(cli, model, postgres_url):
+    env = {"LONGWATCH_DATABASE_URL": postgres_url}
+
+    cli("chat", "the port is 8123", env=env)
+
+    assert cli.json("chat", "which port?", "--continue", env=env)["conversation"] == "c1"
+    assert "the port is 8123" in model.requests[-1].text
+
+
+def test_a_reader_who_leaves_stops_the_turn(chats, model, tmp_path):
+    model.script = [Say("Nobody reads this", chunks=2, pause=threading.Event())]
+
+    with subprocess.Popen([LONGWATCH, "chat", "hi"], cwd=tmp_path, stdout=PIPE, stderr=PIPE) as chat:
+        chat.stdout.close()
+
+        assert chat.stderr.read() == b""
+    assert chats.turn("u1").state == "stopped"

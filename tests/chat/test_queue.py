@@ -25,6 +25,21 @@ def test_messages_wait_in_order_and_a_slow_conversation_holds_up_no_other(cli, c
     assert [request.prompt for request in model.requests] == ["one", "elsewhere", "two", "three"]
 
 
+def test_a_chat_that_is_about_to_leave_does_not_take_the_next_ones_message(cli, chats, model):
+    first, second = threading.Event(), threading.Event()
+    model.script = [Hold(first, Say("ONE")), Hold(second, Say("TWO"))]
+    one = cli.start("chat", "one")
+    model.wait()
+    two = cli.start("chat", "two", "--conversation", "c1")
+    two.wait_for("u2 is waiting")
+
+    first.set()
+    assert one.wait().stdout == "ONE\n"
+    second.set()
+
+    assert two.wait().stdout == "TWO\n"
+
+
 def test_a_message_that_finds_the_queue_full_is_refused_aloud(cli, chats):
     conversation = chats.start()
     for number in range(100):

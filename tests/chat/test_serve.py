@@ -167,15 +167,15 @@ def test_under_the_cap_goals_take_turns_and_a_chat_goes_ahead_of_them(chats, mod
     assert set(hosts) == {1}
 
 
-def test_goals_leave_a_host_free_for_chats(chats, model, home, add_goal):
+def test_goals_leave_a_host_free_for_chats_and_keep_their_own_provider(chats, model, home, add_goal):
     home.config.write_text("max_hosts = 2\n")
     model.script = lambda request: Hold() if request.tool("finish") else Say("at once")
     add_goal("a"), add_goal("b")
-    chats.serve()
+    chats.serve(env={"LONGWATCH_CODEX_MODEL_PROVIDER": "second"})
     model.wait()
 
-    assert chats.ended(chats.send(chats.start(), "hello")).text == "at once"
-    assert len(model.requests) == 2
+    assert chats.ended(chats.send(chats.start(provider="second"), "hello")).text == "at once"
+    assert [request.path.split("/")[1] for request in model.requests] == ["scripted", "second"]
 
 
 def test_a_turn_whose_folder_and_host_are_gone_fails_with_the_reason(cli, chats, model, tmp_path):

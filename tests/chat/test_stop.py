@@ -5,7 +5,12 @@ import signal
 
 from longwatch.core import stops
 from tests.support.chats import stubborn
-from tests.support.waiting import descendants, is_running, wait_gone, wait_until
+from tests.support.waiting import descendants, is_running, wait_gone
+
+
+def freeze(command, chats):
+    with chats.store.transaction(write=True):  # so that it is not frozen with the store's lock in hand
+        os.kill(command.pid, signal.SIGSTOP)
 
 
 def test_a_stop_ends_its_own_processes_and_queue_and_nothing_else(cli, chats, model):
@@ -104,9 +109,10 @@ def test_a_stop_that_a_crash_cut_short_finishes_on_restart(chats):
     service, conversation = chats.serve(), chats.start()
     turn = chats.send(conversation, "hang")
     processes = stubborn(service)
-    wait_until(lambda: "turn.activity" in chats.heard(turn), "the runner to fall idle")
-    os.kill(service.pid, signal.SIGSTOP)
+    freeze(service, chats)
     chats.stop(conversation)
+    hello = chats.send(conversation, "hello", steer=True)
+    chats.stop(turn)  # a repeat, while the first is still unfinished
     service.kill()
 
     chats.serve()
@@ -114,6 +120,19 @@ def test_a_stop_that_a_crash_cut_short_finishes_on_restart(chats):
     assert not any(map(is_running, processes))
     assert chats.turn(turn).state == "stopped"
     assert not chats.store.read(stops.pending, conversation)
+    assert chats.ended(hello).text == "echo hello"
+    assert "turn.waiting" not in chats.heard(hello)
+
+
+def test_a_stop_finishes_even_if_the_runner_is_frozen(cli, chats, home):
+    home.config.write_text("lease_seconds = 1\n")
+    chat = cli.start("chat", "hang")
+    processes = stubborn(chat)
+    freeze(chat, chats)
+
+    assert cli.json("stop", "c1")["ended"]
+
+    assert not any(map(is_running, processes))
 
 
 def test_ctrl_c_stops_the_turn_even_when_the_service_runs_it(cli, chats):

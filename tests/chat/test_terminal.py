@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from longwatch.cli.chat_markdown import Arriving, draw
-from longwatch.testing.model import Ask, Say, Shell
+from longwatch.testing.model import Ask, Hold, Say, Shell
 from longwatch.text import printable
 from tests.support.chats import obliging
 from tests.support.goals import sleepers
@@ -96,6 +96,25 @@ def test_a_resumed_chat_shows_the_running_turn_remembers_lines_and_stops_only_it
 
     assert (chats.turn("u3").input, chats.turn("u3").state) == ("typed last week", "stopped")
     assert chats.turn(theirs).state == "running"
+
+
+def test_leaving_does_not_cut_off_a_turn_that_came_from_another_door(terminal, chats, model):
+    release = threading.Event()
+    model.script = [Say("Hello."), Hold(release, Say("Theirs."))]
+    terminal.run("longwatch", "chat")
+    terminal.wait_for("/help lists the commands")
+    terminal.enter("hello")
+    terminal.wait_for("Hello.")
+    theirs = chats.send("c1", "from the web")
+    terminal.wait_for("owner: from the web")
+    model.wait(2)
+
+    terminal.press("C-d")
+    terminal.wait_for(f"Waiting for {theirs}")
+    release.set()
+
+    terminal.wait_for("status 0")
+    assert chats.turn(theirs).text == "Theirs."
 
 
 def test_a_one_shot_chat_asks_in_place_and_sends_nothing_that_was_typed_ahead(terminal, model, tmp_path):

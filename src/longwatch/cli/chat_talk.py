@@ -125,7 +125,7 @@ class Talk:
         copies = [await asyncio.to_thread(self._copy, id, path) for path in files]
         async with self._sending:
             turn = await self._runner.adopt_turn(
-                lambda tx: conversations.send(tx, OWNER, id, text, copies, steer=steer)
+                lambda tx: conversations.send(tx, OWNER, id, text, copies, steer=steer), last=self._only_own
             )
             self.own.append(turn.id)
             self.answered.clear()
@@ -152,6 +152,10 @@ class Talk:
             await self.answered.wait()
 
     async def follow(self, view: View) -> NoReturn:
+        if self.spec.machine not in (None, self.home.machine):
+            view.line(
+                f"{self.id} runs on {self.spec.machine}, so `longwatch serve` must be up there.", "notice"
+            )
         async for events in self._context.feed.follow(self._seen):
             async with self._sending:
                 for event in events:

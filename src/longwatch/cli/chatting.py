@@ -1,5 +1,6 @@
 """A chat from start to exit status: on a terminal's screen, or as plain text for pipes and scripts."""
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -14,7 +15,7 @@ from longwatch.core.approvals import Approval
 from longwatch.core.lookup import get
 from longwatch.core.model import Conversation, Turn, TurnState
 from longwatch.errors import Conflict
-from longwatch.runner.loop import open_runner
+from longwatch.runner.loop import Runner, open_runner
 from longwatch.tasks import background, first_of
 from longwatch.text import printable
 
@@ -75,7 +76,16 @@ async def chat(
             except BrokenPipeError:  # nobody is reading the answer
                 await talk.stop(talk.own[0])
                 raise
+        await _see_out_others(runner, interrupted)
     return _close(session, sent.id, interrupted.is_set(), on_screen) if sent else 0
+
+
+async def _see_out_others(runner: Runner, interrupted: asyncio.Event) -> None:
+    """A message from another door may be running in this process, and leaving would cut it off."""
+    for turn in await runner.stop_taking():
+        if (await runner.context.store.aread(get, Turn, turn.id)).ended is None and not interrupted.is_set():
+            say(f"Waiting for {turn.id}, which was sent from elsewhere. Ctrl-C interrupts it.", err=True)
+    await first_of(runner.until_idle(), interrupted.wait())
 
 
 def _close(session: Session, id: str, interrupted: bool, on_screen: bool) -> int:

@@ -25,6 +25,8 @@ def stop(
     actor.require("stop a turn", "member", "service")
     if isinstance(target, Turn) and target.state is not TurnState.RUNNING:
         current, waiting = None, [target] if target.state is TurnState.QUEUED else []
+    elif isinstance(target, Turn) and target.stop:
+        current, waiting = target, []  # a repeat, which must not drop what was sent since the first
     else:
         conversation = target.conversation if isinstance(target, Turn) else target.id
         current = target if isinstance(target, Turn) else conversations.running(tx, conversation)

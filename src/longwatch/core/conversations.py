@@ -105,7 +105,7 @@ def send(
     )
     tx.update(conversation, updated=tx.now, title=conversation.title or one_line(text, 80))
     turns.emit(tx, "turn.queued", turn, text=one_line(text, 200), by=actor.name)
-    current = running(tx, conversation.id)
+    current = _at_work(tx, conversation.id)
     if steer and current and may_direct(actor, current) and not attachments:
         return _offer(tx, turn, current)
     return turns.leave_queued(tx, turn) if current or waiting else turn
@@ -114,7 +114,7 @@ def send(
 def steer_with(tx: Transaction, actor: Actor, id: str) -> Turn:
     """Turn a message that is waiting into a correction of the running turn."""
     turn = get(tx, Turn, id)
-    current = running(tx, turn.conversation)
+    current = _at_work(tx, turn.conversation)
     if turn.started is not None or turn.ended is not None or current is None or turn.attachments:
         raise Conflict("not_waiting", f"{turn.id} can't join a running turn; it has a turn of its own")
     if not (may_direct(actor, current) and may_direct(actor, turn)):
@@ -176,6 +176,12 @@ def _chat(tx: Transaction, actor: Actor, id: str) -> Conversation:
             "goal", f"{conversation.id} belongs to a goal; use `longwatch steer {conversation.goal} TEXT`"
         )
     return conversation
+
+
+def _at_work(tx: Transaction, id: str | None) -> Turn | None:
+    """A turn that is being stopped takes no correction, and is about to be out of the way."""
+    turn = running(tx, id)
+    return None if turn and turn.stop else turn
 
 
 def _offer(tx: Transaction, turn: Turn, current: Turn) -> Turn:

@@ -60,6 +60,8 @@ class Runner:
         self.waits: asyncio.Queue[Decision] = asyncio.Queue()  # each time that an adopted goal falls idle
         self._serving = serving
         self._adopted: set[str] = set()
+        self._last_turns: set[str] = set()
+        self._stepping = asyncio.Lock()
         self._jobs: dict[str, Job] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._probes: dict[asyncio.Task[None], str] = {}
@@ -82,8 +84,11 @@ class Runner:
         self._look_at(held.id)
         return held
 
-    async def adopt_turn(self, send: Callable[[Transaction], Turn]) -> Turn:
-        """`send` queues a message. It runs here, unless another runner has that conversation's host alive."""
+    async def adopt_turn(self, send: Callable[[Transaction], Turn], last: bool = False) -> Turn:
+        """`send` queues a message. It runs here, unless another runner has that conversation's host alive.
+
+        After one that is the `last`, later messages are left to a runner that is going to stay.
+        """
 
         def send_and_hold(tx: Transaction) -> Turn:
             turn = send(tx)
@@ -92,6 +97,8 @@ class Runner:
 
         turn = await self.context.store.awrite(send_and_hold)
         self._adopted.add(turn.conversation or "")
+        if last:
+            self._last_turns.add(turn.id)
         self._look_at(None)
         return turn
 
@@ -99,6 +106,16 @@ class Runner:
         """Give up an adopted conversation, and its idle host."""
         self._adopted.discard(conversation)
         await self._hosts.close(conversation)
+
+    async def stop_taking(self) -> list[Turn]:
+        """Give up all that was adopted. Gives the turns that are still running here."""
+        async with self._stepping:
+            self._adopted.clear()
+        return [job.turn for job in self._jobs.values()]
+
+    async def until_idle(self) -> None:
+        while self._tasks:
+            await asyncio.wait(self._tasks)
 
     def _look_at(self, goal: str | None) -> None:
         if goal is None:
@@ -139,8 +156,10 @@ class Runner:
             self._changed.clear()
             try:
                 # A turn that has started in the store must get its job, even if we are shutting down.
-                while await to_the_end(self._step()):
-                    pass
+                more = True
+                while more:
+                    async with self._stepping:
+                        more = await to_the_end(self._step())
                 pause = min(self._agenda.ring_timers(), self._hosts.next_expiry(), 30)
             except Exception as error:
                 if not self._serving and getattr(error, "code", None) not in _PASSING:
@@ -184,6 +203,7 @@ class Runner:
         except Exception as error:
             if isinstance(error, Unavailable) or getattr(error, "code", None) in _PASSING:
                 raise  # the trouble is the store's or this runner's
+            self._sweep_due = 0  # in case its turn had started in the store
             await self.context.store.awrite(set_aside, id, problem_of(error, id))
 
     def _room(self) -> bool:
@@ -198,6 +218,8 @@ class Runner:
     async def _take_chat(self, id: str) -> None:
         context = self.context
         if taken := await context.store.awrite(dispatch.take_chat_turn, context.id, id):
+            if taken[0].id in self._last_turns:
+                self._adopted.discard(id)
             await self._start(ChatJob(context, *taken, self._hosts))
         elif await context.store.aread(dispatch.needs_other_runner, context.id, id):
             await self._hosts.close(id)
