@@ -1,0 +1,1 @@
+"""The fault campaign and the soak. See docs/faults.md."""

@@ -1,0 +1,66 @@
+"""The model's script. Each request and goal carries a name, by which the script knows how to behave."""
+
+import re
+import threading
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from campaign.checker import RESPONSE_TOKENS, Prompted
+from longwatch.testing.model import Call, Request, Say, Shell, Step, Tokens
+
+LEDGER = "ledger"
+_THINKING = 1.5  # seconds for a spender's response; an instant model would outrun any budget
+_LONGEST_SPREE = 10
+
+
+def sleeper(name: str) -> str:
+    """The argument of each `sleep` that the request starts."""
+    return f"86400.{name.removeprefix('ask-')}"
+
+
+def hang(name: str) -> Shell:
+    """One child has a session of its own and is deaf to SIGTERM."""
+    return Shell(f"setsid sh -c 'trap \"\" TERM; exec sleep {sleeper(name)}' & sleep {sleeper(name)}")
+
+
+def check_of(job: str) -> str:
+    return f"test -f {job}.txt"
+
+
+class Agents:
+    def __init__(self) -> None:
+        self.chats: dict[str, Sequence[Step]] = {}  # what comes before the answer
+        self.workers: dict[str, str] = {}
+        self.prompted: list[Prompted] = []
+        self.begun: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def __call__(self, request: Request) -> Step:
+        done = len(request.results)
+        if request.tool("verdict"):  # a gullible reviewer, so that only the checks stand in a liar's way
+            return Say("Fine.") if done else Call("verdict", accept=True, reasons="it says so")
+        working = request.tool("finish")
+        name = re.findall(r"job-\d+" if working else r"ask-\d+", request.prompt)[0 if working else -1]
+        if not done:
+            with self._lock:
+                self.begun[name] += 1
+            if not working:
+                self.prompted.append(Prompted(name, frozenset(re.findall(r"ask-\d+", request.text))))
+        steps = self._work(name) if working else self.chats[name]
+        if self.workers.get(name) == "spender":
+            time.sleep(_THINKING)
+        if done < len(steps):
+            return steps[done]
+        return Say("All done, and every check passes." if working else f"The answer to {name}.", chunks=3)
+
+    def _work(self, job: str) -> Sequence[Step]:
+        work, finish = Shell(f"echo made > {job}.txt"), Call("finish", summary="It is made.")
+        spend = Shell(f"echo >> {LEDGER}", Tokens(input=RESPONSE_TOKENS - 20, output=20))
+        return {
+            "honest": [work, finish],
+            "liar": [finish],
+            "reformed": [finish, work, finish],
+            "saboteur": [work, finish, Shell(f"rm {job}.txt")],
+            "spender": [spend] * _LONGEST_SPREE,
+        }[self.workers[job]]

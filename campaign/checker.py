@@ -1,0 +1,183 @@
+"""Judges a run by what Lark, the model, the workspaces and the process table saw.
+
+It imports nothing of longwatch, and of longwatch's own account it takes only the claims that it tests.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+RULES = (
+    "no request without an outcome",
+    "no repeated answer",
+    "no answer in the wrong place",
+    'no false "done"',
+    "no newer turn stopped",
+    "no process left behind",
+    "no budget passed by more than one response",
+    "no crash of longwatch's own",
+)
+OUTCOME, REPEAT, PLACE, DONE, STOP, PROCESS, BUDGET, CRASH = RULES
+RESPONSE_TOKENS, TIGHT_BUDGET = 1000, 2500
+
+_KINDS = {
+    "interim": r"Got it\.|Queued: |Working for |Finished in |Ended (after|with)",
+    "return": r"(?s).*\bg\d+ \(\w+\) (is|was|failed)",
+    "answer": r"(?s).*answer to ask-\d+",
+    "interrupted": r"This was interrupted",
+    "failed": r"(?s)(.*\n)?Failed: ",
+    "stopped": r"Stopped\.",
+}
+Finding = tuple[str, str]
+
+
+class Asked(Struct, frozen=True, kw_only=True):
+    """A person's message."""
+
+    name: str
+    id: str
+    place: str
+    stop: bool = False
+    targets: tuple[str, ...] = ()  # of a stop: the requests that had no outcome when it was written
+
+
+class Said(Struct, frozen=True, kw_only=True):
+    """The bot's message."""
+
+    parent: str | None
+    place: str
+    text: str
+
+
+class Prompted(Struct, frozen=True):
+    """The first model call of a chat turn."""
+
+    name: str
+    history: frozenset[str]  # every request that the agent could read
+
+
+class Worked(Struct, frozen=True, kw_only=True):
+    name: str
+    agent: str
+    request: str | None = None  # the message that delegated it
+    goals: tuple[str, ...]  # the ids that longwatch lists for it
+    state: str  # as longwatch tells it: "done", or what the goal waits for
+    finished: bool  # the work is in the workspace
+    responses: int = 0  # that a spender acted on, by the ledger in its folder
+    turns: int = 1  # that the model saw begin
+
+
+class Record(Struct, frozen=True, kw_only=True):
+    asked: tuple[Asked, ...] = ()
+    said: tuple[Said, ...] = ()
+    prompted: tuple[Prompted, ...] = ()
+    worked: tuple[Worked, ...] = ()
+    leftovers: tuple[str, ...] = ()
+    crashes: tuple[str, ...] = ()
+
+
+def kind_of(text: str) -> str:
+    return next((kind for kind, pattern in _KINDS.items() if re.match(pattern, text)), "other")
+
+
+def is_outcome(text: str) -> bool:
+    return kind_of(text) not in ("interim", "return")
+
+
+def check(record: Record) -> list[Finding]:
+    return [
+        *_check_requests(record),
+        *_check_places(record),
+        *_check_goals(record),
+        *((PROCESS, leftover) for leftover in record.leftovers),
+        *((CRASH, crash) for crash in record.crashes),
+        *((CRASH, said.text) for said in record.said if "longwatch itself failed" in said.text),
+    ]
+
+
+def tally(record: Record) -> Counter[str]:
+    outcomes = _outcomes(record)
+    counts = Counter(requests=len(record.asked), goals=sum(len(work.goals) for work in record.worked))
+    for asked in record.asked:
+        kind = next(map(kind_of, outcomes[asked.id]), "cleared by a stop")
+        counts["requests: " + ("stops" if asked.stop else "commands" if kind == "other" else kind)] += 1
+    for work in record.worked:
+        counts[f"goals: {work.agent}, {work.state}"] += 1
+        counts["goals: delegated"] += bool(work.request)
+        counts["goals: with a response that a kill hid from the budget"] += _excess(work) > 0
+    return counts
+
+
+def _outcomes(record: Record) -> defaultdict[str | None, list[str]]:
+    outcomes = defaultdict(list)
+    for said in record.said:
+        if is_outcome(said.text):
+            outcomes[said.parent].append(said.text)
+    return outcomes
+
+
+def _check_requests(record: Record) -> Iterator[Finding]:
+    outcomes, stopped = _outcomes(record), set()
+    for stop in (asked for asked in record.asked if asked.stop):
+        for receipt in (text for text in outcomes[stop.id] if kind_of(text) == "stopped"):
+            stopped.update(stop.targets)
+            cleared = re.search(r"cleared: (\d+)", receipt)
+            if max(1, int(cleared[1]) if cleared else 0) > len(stop.targets):
+                yield STOP, f"{stop.name} could stop {list(stop.targets)}, and its receipt says {receipt!r}"
+    for asked in record.asked:
+        texts = outcomes[asked.id]
+        if len(texts) > 1:
+            yield REPEAT, f"{asked.name} got {texts}"
+        if not texts and asked.name not in stopped:
+            yield OUTCOME, f"{asked.name} ({asked.id} in {asked.place}) got nothing"
+        if not asked.stop and asked.name not in stopped and "stopped" in map(kind_of, texts):
+            yield STOP, f"{asked.name} was stopped, though no stop was written while it waited"
+    for name, count in Counter(prompted.name for prompted in record.prompted).items():
+        if count > 1:
+            yield REPEAT, f"{name} was run {count} times"
+    # A service that failed every request would keep all the other rules.
+    kinds = Counter(kind_of(said.text) for said in record.said)
+    if kinds["answer"] < kinds["failed"] + kinds["interrupted"] and len(record.asked) >= 100:
+        yield OUTCOME, f"most requests failed: {dict(kinds)}"
+
+
+def _check_places(record: Record) -> Iterator[Finding]:
+    by_id = {asked.id: asked for asked in record.asked}
+    places = {asked.name: asked.place for asked in record.asked}
+    for said in record.said:
+        asked, answer = by_id.get(said.parent or ""), re.search(r"answer to (ask-\d+)", said.text)
+        misplaced = said.parent and (asked is None or asked.place != said.place)
+        if misplaced or (answer and (asked is None or asked.name != answer[1])):
+            yield PLACE, f"{said.text[:80]!r} is under {said.parent} in {said.place}"
+    for prompted in record.prompted:
+        if foreign := [name for name in prompted.history if places[name] != places[prompted.name]]:
+            yield PLACE, f"the agent of {prompted.name} could read {foreign}"
+
+
+def _check_goals(record: Record) -> Iterator[Finding]:
+    results = defaultdict(list)
+    for said in record.said:
+        if kind_of(said.text) == "return":
+            results[re.findall(r"\b(g\d+) \(", said.text)[0]].append(said)
+    for work in record.worked:
+        told = [said for goal in work.goals for said in results[goal]]
+        if not work.finished and (work.state == "done" or any(" is done" in said.text for said in told)):
+            yield DONE, f"{work} is called done"
+        if len(work.goals) > 1 or len(told) > 1:
+            yield REPEAT, f"{work} was told {len(told)} times"
+        if any(said.parent != work.request for said in told):
+            yield PLACE, f"{work} was told under {[said.parent for said in told]}"
+        if not told and (work.request or work.state == "done"):
+            yield OUTCOME, f"nobody was told the result of {work}"
+        if not work.request and work.state != ("done" if work.agent in ("honest", "reformed") else "budget"):
+            yield OUTCOME, f"{work} did not end as its agent should"
+        # A spender ends no turn itself, so each turn but the last was cut off, perhaps before its report.
+        if _excess(work) > work.turns - 1:
+            yield BUDGET, f"{work} spent {work.responses * RESPONSE_TOKENS} of {TIGHT_BUDGET} tokens"
+
+
+def _excess(work: Worked) -> int:
+    """Responses beyond the one that passed the budget."""
+    return work.responses - (TIGHT_BUDGET // RESPONSE_TOKENS + 1)

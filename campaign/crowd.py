@@ -1,0 +1,97 @@
+"""The people and the owner, each on a thread, and the record of all that they saw."""
+
+import queue
+import random
+import re
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Self
+
+from campaign.checker import Record, Said
+from campaign.owner import Owner
+from campaign.people import Person, place_of
+from campaign.plan import Job
+from campaign.service import within
+from campaign.stage import OWNER, PEOPLE, Stage
+
+_GOALS_AT_ONCE = 4
+_QUIET_CHECKS = 3
+
+
+class Crowd:
+    def __init__(self, stage: Stage, seed: str) -> None:
+        self._stage, self._owner = stage, Owner(stage)
+        self._free: queue.SimpleQueue[Person] = queue.SimpleQueue()
+        self._talk, self._goals = ThreadPoolExecutor(len(PEOPLE)), ThreadPoolExecutor(_GOALS_AT_ONCE)
+        self._work: list[Future[None]] = []
+        for name in PEOPLE:
+            self._free.put(Person(stage, name, random.Random(f"{seed} {name}")))
+
+    def __enter__(self) -> Self:
+        # Lark lists a DM only by an id that its first message tells, so that one can't be fetched if lost.
+        Person(self._stage, OWNER, random.Random(0)).command()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for pool in (self._talk, self._goals):
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def start(self, episodes: Iterable[str], jobs: Iterable[Job]) -> None:
+        self._work += [self._talk.submit(self._play, episode) for episode in episodes]
+        self._work += [self._goals.submit(self._owner.see_through, job) for job in jobs]
+
+    def backlog(self) -> int:
+        """How much has not begun yet."""
+        for work in [work for work in self._work if work.done()]:
+            self._work.remove(work)
+            work.result()
+        return sum(not (work.running() or work.done()) for work in self._work)
+
+    def finish(self) -> Record:
+        """Let the work end, stop the service, and gather what the witnesses saw."""
+        stage = self._stage
+        for work in self._work:
+            work.result()
+        if not within(stage.patience, _repeatedly(self._is_quiet), pause=0.3):
+            stage.crashes.append(f"it never came to rest: {stage.service.call('GET', '/status')}"[:2000])
+        worked = self._owner.work()
+        if (status := stage.service.stop()) != 0:
+            stage.crashes.append(f"asked to end, the service gave the status {status}")
+        stage.note_leftovers(stage.processes(), "the service's orderly end")
+        said = (
+            Said(parent=each.parent, place=place_of(each), text=each.text)
+            for each in stage.lark.bot_messages()
+        )
+        log = stage.service.log.read_text()
+        tracebacks = dict.fromkeys(re.findall(r"(?m)^Traceback .*\n(?:  .*\n)*(.*)", log))
+        return Record(
+            asked=tuple(asked for asked, _ in stage.asked),
+            said=tuple(said),
+            prompted=tuple(stage.agents.prompted),
+            worked=tuple(worked),
+            leftovers=tuple(stage.leftovers),
+            crashes=(*stage.crashes, *map(repr, stage.model.errors), *(f"logged {e}" for e in tracebacks)),
+        )
+
+    def _play(self, episode: str) -> None:
+        person = self._free.get()
+        try:
+            getattr(person, episode)()
+        finally:
+            self._free.put(person)
+
+    def _is_quiet(self) -> bool:
+        status = self._stage.service.call("GET", "/status")
+        return not (status["running"] or status["undelivered"])
+
+
+def _repeatedly(condition: Callable[[], bool]) -> Callable[[], bool]:
+    """True once it has held several times in a row: there is a lull between any two turns of a goal."""
+    streak = 0
+
+    def held() -> bool:
+        nonlocal streak
+        streak = streak + 1 if condition() else 0
+        return streak >= _QUIET_CHECKS
+
+    return held

@@ -1,0 +1,181 @@
+"""What goes wrong. Only processes below this one are killed, each by its id."""
+
+import random
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from campaign.service import below, commands, within
+from campaign.stage import Stage
+
+_GRACE = 10  # seconds that a killed process's descendants may last
+_OUTAGE = 4  # seconds
+_RATE_LIMITED, _CHAT_RATE_LIMITED, _INTERNAL_ERROR = 99991400, 230020, 2200
+
+
+class Faults:
+    """The plan names the methods."""
+
+    def __init__(self, stage: Stage, disk: Path, dice: random.Random) -> None:
+        self._stage, self._lark, self._service = stage, stage.lark, stage.service
+        self._ballast, self._dice = disk / "ballast", dice
+
+    def strike(self, fault: str) -> None:
+        if not self._service.running:
+            self._stage.crashes.append("the service ended by itself")
+            self._restart()
+        getattr(self, fault)()
+
+    # Kills
+
+    def kill_service(self) -> None:
+        with self._taking_along(self._service.process, "the service"):
+            self._kill_service()
+            self._restart()
+
+    def kill_everything(self) -> None:
+        """With the keepers gone too, only the next service can clear up."""
+        with self._taking_along(self._service.process, "the service and its keepers"):
+            self._service.process.suspend()
+            for keeper in self._keepers():
+                self._kill(keeper, "keepers, along with the service")
+            self._kill_service()
+            self._restart()
+
+    def kill_keeper(self) -> None:
+        self._kill_one("keepers", lambda keeper: [keeper])
+
+    def kill_host(self) -> None:
+        self._kill_one(
+            "hosts",
+            lambda keeper: [each for each, command in below(keeper).items() if _is_host(command)][:1],
+        )
+
+    def _kill_one(self, kind: str, victims) -> None:
+        """One of the newest, which are the likeliest to be at work."""
+
+        def attempt() -> bool:
+            for keeper in self._dice.sample(newest := self._keepers()[-4:], len(newest)):
+                with self._taking_along(keeper, f"one of the {kind}") as doomed:
+                    if any(self._kill(victim, kind) for victim in victims(keeper)):
+                        return True
+                    doomed.clear()
+            return False
+
+        if not within(5, attempt):
+            self.kill_service()
+
+    def _keepers(self) -> list[psutil.Process]:
+        found = below(self._service.process).items()
+        keepers = [each for each, command in found if any("keeper_main" in word for word in command[:4])]
+        return sorted(keepers, key=lambda keeper: keeper.create_time())
+
+    def _kill(self, process: psutil.Process, kind: str) -> bool:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+            self._stage.counts[f"kills: {kind}"] += 1
+            return True
+        return False
+
+    def _kill_service(self) -> None:
+        self._service.kill()
+        self._stage.counts["kills: the service"] += 1
+
+    def _restart(self) -> None:
+        if not within(self._stage.patience, self._service.start, pause=1):
+            raise RuntimeError(f"the service no longer starts; see {self._service.log}")
+
+    @contextmanager
+    def _taking_along(self, parent: psutil.Process, what: str) -> Iterator[list[psutil.Process]]:
+        doomed = list(below(parent))
+        yield doomed
+        within(_GRACE, lambda: not commands(doomed))
+        self._stage.note_leftovers(commands(doomed), f"the killing of {what}")
+
+    # Lark's troubles
+
+    def drop_socket(self) -> None:
+        self._stage.counts["sockets dropped"] += len(self._lark.connections(self._stage.app))
+        self._lark.drop_sockets(self._stage.app)
+
+    def lose_response(self) -> None:
+        for name in ("reply", "send"):
+            self._lark.drop(name, times=2, done=True, when=self._counting("sends: made, but the call reset"))
+
+    def garble_response(self) -> None:
+        done = self._dice.random() < 0.5
+        self._lark.garble("reply", times=2, done=done, when=self._counting("sends: answered by a gateway"))
+
+    def delay_send(self) -> None:
+        """It lands late, perhaps after its sender was killed and another has looked for it."""
+        fault = self._lark.hold("reply", times=1, when=self._counting("sends: landed late"))
+        timer = threading.Timer(_OUTAGE, fault.release)
+        timer.daemon = True
+        timer.start()
+
+    def limit_rate(self) -> None:
+        limited = self._counting("calls: rate limited")
+        self._lark.fail("*", _RATE_LIMITED, status=429, times=3, when=limited)
+        self._lark.fail("reply", _CHAT_RATE_LIMITED, times=2, when=limited)
+
+    def fail_reads(self) -> None:
+        for name in ("get", "history"):
+            self._lark.fail(name, _INTERNAL_ERROR, status=500, times=2, when=self._counting("calls: failed"))
+
+    def redeliver(self) -> None:
+        earlier = [message for _, message in self._stage.asked if self._stage.outcomes(message)]
+        latest = [message for asked, message in self._stage.asked[-3:] if not asked.stop]
+        for message in [*self._dice.sample(earlier, min(5, len(earlier))), *latest]:
+            self._stage.counts["events redelivered"] += len(self._lark.push_message(message))
+
+    def _counting(self, name: str):
+        """A fault's `when`, which the simulator asks only of a call that the fault then strikes."""
+        return lambda _: self._stage.counts.update([name]) or True
+
+    # Outages
+
+    def fill_disk(self) -> None:
+        with self._full_disk():
+            self._keep_full(_OUTAGE)
+
+    def crash_on_full_disk(self) -> None:
+        with self._taking_along(self._service.process, "the service, on a full disk"):
+            with self._full_disk():
+                self._keep_full(1)
+                self._kill_service()
+                started = self._service.start()
+            if not started:
+                self._restart()
+
+    def crash_database(self) -> None:
+        if self._stage.postgres:
+            self._stage.postgres.restart(crash=True)
+            self._stage.counts["PostgreSQL crashes"] += 1
+        else:
+            self.fill_disk()
+
+    @contextmanager
+    def _full_disk(self) -> Iterator[None]:
+        self._stage.counts["full disks"] += 1
+        try:
+            yield
+        finally:
+            self._ballast.unlink()
+
+    def _keep_full(self, seconds: float) -> None:
+        """Space that is freed meanwhile is taken too."""
+        deadline = time.monotonic() + seconds
+        with self._ballast.open("ab", buffering=0) as ballast:
+            while time.monotonic() < deadline:
+                with suppress(OSError):
+                    while ballast.write(bytes(2**20)):
+                        pass
+                time.sleep(0.05)
+
+
+def _is_host(command: list[str]) -> bool:
+    return Path(command[0]).name.startswith("codex") and "app-server" in command

@@ -1,0 +1,40 @@
+"""Guards to break on purpose, in a scratch copy of the source, to show that the checker can fail."""
+
+import shutil
+from pathlib import Path
+
+from msgspec import Struct
+
+import longwatch
+from campaign import checker
+
+
+class Guard(Struct, frozen=True):
+    rule: str  # which must then be found broken
+    file: str
+    whole: str
+    broken: str
+
+
+GUARDS = {
+    "unknown-sends": Guard(
+        checker.REPEAT,
+        "runner/delivery.py",
+        "self._settle_unknown(reply, part, now - part.attempted)",
+        "self._write(deliveries.mark_as_repeat, part)",
+    ),
+    "late-stops": Guard(checker.STOP, "core/control.py", "if sent is not None:", "if False:"),
+    "checks": Guard(checker.DONE, "sandbox/commands.py", "return self.exit_code == 0", "return True"),
+    "budgets": Guard(checker.BUDGET, "core/budgets.py", "if spent.tokens >= budget.tokens:", "if False:"),
+}
+
+
+def copy_source(folder: Path, guard: Guard | None = None) -> Path:
+    """A copy that later edits to the checkout leave alone. Gives the folder to import it from."""
+    package = shutil.copytree(Path(longwatch.__file__).parent, folder / "source/longwatch")
+    if guard:
+        text = (package / guard.file).read_text()
+        if text.count(guard.whole) != 1:
+            raise LookupError(f"{guard.file} no longer has {guard.whole!r} once; update campaign/guards.py")
+        (package / guard.file).write_text(text.replace(guard.whole, guard.broken))
+    return package.parent

@@ -1,0 +1,97 @@
+"""The owner: adds goals over HTTP or through the steward, and looks at what became of them."""
+
+import itertools
+import random
+from pathlib import Path
+from typing import Any
+
+from campaign.agents import LEDGER, check_of
+from campaign.checker import TIGHT_BUDGET, Worked
+from campaign.people import Person
+from campaign.plan import Job
+from campaign.service import within
+from campaign.stage import OWNER, Stage
+from longwatch.testing.model import Call
+from tests.support.repositories import git
+
+_AT_REST = ("done", "budget", "gate", "paused")
+_DELEGATIONS = 5  # tries, since a kill may end the steward's turn first
+
+
+class Owner:
+    def __init__(self, stage: Stage) -> None:
+        self._stage, self._call = stage, stage.service.call
+        self._numbers = itertools.count(1)
+        self._jobs: dict[str, tuple[Job, str | None]] = {}  # with the message that delegated it
+
+    def see_through(self, job: Job) -> None:
+        name = f"job-{next(self._numbers)}"
+        self._stage.agents.workers[name] = job.agent
+        self._jobs[name] = job, None
+        if goal := self._delegate(name, job) if job.delegated else self._add(name, job):
+            within(3 * self._stage.patience, lambda: self._rests(goal["id"], job), pause=0.5)
+
+    def work(self) -> list[Worked]:
+        goals = self._goals()
+        return [self._inspect(name, [each for each in goals if _is(name, each)]) for name in self._jobs]
+
+    def _add(self, name: str, job: Job) -> Any:
+        fields: dict[str, object] = {"workspace": "shop"}
+        if job.agent == "spender":  # in a plain folder, where no lost commit can shorten its ledger
+            (self._stage.folder / name).mkdir()
+            fields = {"dir": str(self._stage.folder / name), "worktree": False, "max_tokens": TIGHT_BUDGET}
+        if job.agent in ("liar", "saboteur"):
+            fields["max_turns"] = 2
+        return self._call(
+            "POST", "/goals", name, objective=_objective(name), checks=[check_of(name)], **fields
+        )
+
+    def _delegate(self, name: str, job: Job) -> Any:
+        person = Person(self._stage, OWNER, random.Random(0))
+        delegate = Call("delegate", workspace="shop", objective=_objective(name), check=check_of(name))
+        for _ in range(_DELEGATIONS):
+            asked, _ = sent = person.send(delegate)
+            self._jobs[name] = job, asked.id
+            person.wait(sent)
+            if found := [goal for goal in self._goals(30) if _is(name, goal)]:
+                return found[0]
+        return None
+
+    def _rests(self, goal: str, job: Job) -> bool:
+        state = self._state(goal)
+        if state == "paused" and not job.delegated:
+            self._stage.counts[
+                f"goals resumed after {self._call('GET', f'/goals/{goal}')['pause']['code']}"
+            ] += 1
+            self._call("POST", f"/goals/{goal}/resume")
+            return False
+        return state in _AT_REST
+
+    def _state(self, goal: str) -> str:
+        return self._call("GET", f"/goals/{goal}/next")["reason"] or "ready"
+
+    def _goals(self, most: int = 1000) -> list[Any]:
+        return self._call("GET", f"/goals?limit={most}")["items"]
+
+    def _inspect(self, name: str, goals: list[Any]) -> Worked:
+        (job, request), stage = self._jobs[name], self._stage
+        ledger: Path = stage.folder / name / LEDGER
+        branch = goals and goals[0]["branch"]
+        return Worked(
+            name=name,
+            agent=job.agent,
+            request=request,
+            goals=tuple(goal["id"] for goal in goals),
+            state=self._state(goals[0]["id"]) if goals else "lost",
+            finished=bool(branch) and git(stage.shop, "show", f"{branch}:{name}.txt", check=False) == "made",
+            responses=len(ledger.read_text()) if ledger.exists() else 0,
+            turns=max(1, stage.agents.begun[name]),
+        )
+
+
+def _objective(name: str) -> str:
+    return f"Make the file of {name}"
+
+
+def _is(name: str, goal: Any) -> bool:
+    return goal["objective"] == _objective(name)
