@@ -13,6 +13,7 @@ from longwatch.core import goals, todos
 from longwatch.core.actors import OWNER
 from longwatch.core.lookup import get
 from longwatch.core.model import Goal
+from longwatch.core.status import status
 from longwatch.runner.intake import GoalRequest, goal_spec
 from longwatch.settings import load_settings
 from longwatch.testing.hosts import HOSTS, scripted_host
@@ -100,7 +101,7 @@ def test_a_goal_with_nothing_ready_costs_nothing_and_wakes_at_once(cli, chats, m
     assert todo_of(model.wait()) == "ready now"
 
 
-def test_three_goals_on_one_account_all_wait_out_its_usage_limit(cli, chats, model, add_goal):
+def test_three_goals_on_one_account_all_wait_out_its_usage_limit(chats, model, home, add_goal):
     resets = []
 
     def script(request):
@@ -111,14 +112,15 @@ def test_three_goals_on_one_account_all_wait_out_its_usage_limit(cli, chats, mod
         return fixing()(request)
 
     model.script = script
+    home.config.write_text("max_hosts = 1\n")  # so that no turn is under way when the limit is met
+    ids = [add_goal(name) for name in ("one", "two", "three")]
     chats.serve()
-    ids = [add_goal("one")]
-    wait_until(lambda: chats.store.read(lambda tx: tx.value("SELECT 1 FROM usage_limits")), "the limit")
-    ids += [add_goal("two"), add_goal("three")]
 
-    waiting = cli.json("status")["waiting"]["items"]
+    def all_wait():
+        waiting = [(each.reason, each.until) for each in chats.store.read(status).waiting.items]
+        return resets and waiting == [("usage_limit", resets[0])] * 3
 
-    assert [(each["reason"], each["until"]) for each in waiting] == [("usage_limit", resets[0])] * 3
+    wait_until(all_wait, "status to say until when each waits")
     done(chats, *ids)
     assert not any("Last failure" in request.prompt for request in model.requests)
 
