@@ -12,6 +12,7 @@ from longwatch.cli.output import answer, fail, say
 from longwatch.cli.progress import Progress
 from longwatch.cli.report import goal_report
 from longwatch.cli.session import Session
+from longwatch.cli.signals import signalled
 from longwatch.core import decision, gates, goals
 from longwatch.core.actors import OWNER
 from longwatch.core.decision import Decision, Reason
@@ -25,7 +26,6 @@ from longwatch.store.transaction import Transaction
 from longwatch.tasks import background, first_of
 
 _STATUSES = {Reason.GATE: 3, Reason.DEPENDENCY: 3, Reason.BUDGET: 4}
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 async def run_goal(session: Session, request: intake.GoalRequest, id: str | None) -> int:
@@ -38,10 +38,7 @@ async def run_goal(session: Session, request: intake.GoalRequest, id: str | None
 
     if id is not None and (goal := session.store.read(get, Goal, id)).ended:
         return _close(session, goal.id, session.store.read(decision.decide, goal))
-    interrupted = asyncio.Event()
-    for number in _SIGNALS:
-        if number is signal.SIGINT or signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-            asyncio.get_running_loop().add_signal_handler(number, interrupted.set)
+    interrupted = signalled()
     async with open_runner(session.home, session.settings, session.store) as runner:
         seen = runner.context.feed.last
         goal = await runner.adopt_goal(add_or_resume)

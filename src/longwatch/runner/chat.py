@@ -1,5 +1,6 @@
 """A turn of a chat, from any door."""
 
+import os
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -63,7 +64,12 @@ class ChatJob(Job):
 
     async def _admit(self) -> Message:
         if self.turn.route is None:
-            return Message(self.turn.input, self.turn.attachments)
+            here = tuple(filter(os.path.exists, self.turn.attachments))
+            advice = f"is not on {self.context.home.machine}, where this conversation runs; attach it there"
+            lost = (Path(path).name for path in self.turn.attachments if path not in here)
+            return Message(
+                self.turn.input, here, tuple(Problem("attachment", f"{name} {advice}") for name in lost)
+            )
         return await self.context.channels[self.turn.route.channel].admit(self.turn, self._conversation)
 
     async def _start_host(self) -> tuple[Warm, ChatDuties]:

@@ -32,6 +32,7 @@ class Exchange:
 
     def __init__(self, job: Job, host: Host, offers: Sequence[Offer[Any]], seconds: float) -> None:
         self.closed = False
+        self.writes = 0  # steps so far that may have changed files
         self._job, self._host, self._turn, self._store = job, host, job.turn, job.store
         self._offers = {offer.tool.name: offer for offer in offers}
         self._seconds = seconds
@@ -92,6 +93,7 @@ class Exchange:
         self._job.context.transcript.text(self._turn, delta)
 
     def activity(self, activity: Activity) -> None:
+        self.writes += activity.kind in ("command", "edit")
         step = {"step": activity.kind, "detail": one_line(storable(activity.detail[:2000]), 300)}
         self._job.context.transcript.add(self._turn, "turn.activity", step)
 

@@ -140,13 +140,15 @@ class WorkJob(GoalJob):
         if todo.waits or todo.ended is not None:
             why = f"waits for a {todo.waits}" if todo.waits else "was dropped"
             return ToolResult(f"Refused: this todo {why}. {_END}", ok=False)
-        self._accepted = None
+        self._accepted, writes = None, self._exchange.writes
         try:
             await self._exchange.end_commands()
             verdict = await self._verify(await self._take_files())
         except LongwatchError as error:
             self._exchange.cut(error)  # the fault is ours or the folder's, and no agent can mend it
             raise
+        if self._exchange.writes != writes:  # it went on working meanwhile, so any change may be its own
+            verdict = replace(verdict, settled=verdict.snapshot)
         await self._hand_files(verdict.settled)
         if verdict.failure:
             return await self._refuse(verdict.failure)
