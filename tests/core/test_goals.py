@@ -2,7 +2,7 @@
 
 import pytest
 
-from longwatch.core import events, gates, goals, leases, notes, planning, replays, status, todos
+from longwatch.core import events, gates, goals, leases, notes, planning, replays, spans, status, todos
 from longwatch.core.actors import AGENT, OWNER, STEWARD, Actor
 from longwatch.core.model import Budget
 from longwatch.store.transaction import last_event
@@ -144,3 +144,14 @@ def test_a_budget_is_finite(part):
     spec = goals.GoalSpec(objective="a", dir="/a", machine="here", budget=Budget(**part))
 
     assert refusal(goals.require_spec, spec).code == "bad_budget"
+
+
+def test_an_undo_or_a_redo_that_says_which_it_is_cannot_be_repeated(kernel):
+    goal, _ = kernel.add_goal("a")
+    kernel.leave(kernel.take(goal), "changed")
+    assert refusal(kernel.as_owner, spans.to_undo, goal, redo=True).code == "not_undone"
+
+    for redo, repeated in [(False, "undone"), (True, "not_undone"), (False, "undone")]:
+        found, (span,) = kernel.as_owner(spans.to_undo, goal, redo)
+        kernel.write(spans.record_undo, found, span.last, span.first)
+        assert refusal(kernel.as_owner, spans.to_undo, goal, redo).code == repeated

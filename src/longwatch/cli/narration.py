@@ -9,6 +9,7 @@ from longwatch.text import format_duration, one_line
 
 Data = dict[str, Any]
 _STARTS = {"work": "working on {todo}", "replan": "replanning {todo}", "review": "reviewing the result"}
+_SELF_EVIDENT = ("finish", "plan", "ask_owner", "wait", "note", "verdict")  # what they cause has its own line
 
 
 def _clock(moment: float) -> str:
@@ -19,6 +20,12 @@ def _ended(data: Data) -> str | None:
     if data["error"]:
         return f"turn failed: {data['error']['message']}"
     return "turn stopped" if data["state"] == "stopped" else None
+
+
+def _activity(data: Data) -> str | None:
+    if data["step"] == "tool" and data["detail"] in _SELF_EVIDENT:
+        return None
+    return f"  {'$' if data['step'] == 'command' else data['step']} {data['detail']}"
 
 
 def _parked(data: Data) -> str:
@@ -45,7 +52,7 @@ _LINES: dict[str, Callable[[Data], str | None]] = {
     "turn.started": lambda data: (
         _STARTS.get(data["kind"], "").format_map(data) if data["kind"] != "work" else None
     ),
-    "turn.activity": lambda data: f"  {'$' if data['step'] == 'command' else data['step']} {data['detail']}",
+    "turn.activity": _activity,
     "turn.text": lambda data: f"  {data['text']}" if data["text"].strip() else None,
     "turn.prompted": lambda data: None if data["exact_usage"] else "this host under-reports tokens",
     "turn.steered": lambda _: "the correction reached the agent",

@@ -3,6 +3,8 @@
 What changes outside them is the owner's or a check's doing: no progress, and not for `goal undo` to revert.
 """
 
+from itertools import takewhile
+
 from longwatch.core import turns
 from longwatch.core.actors import Actor
 from longwatch.core.lookup import get
@@ -61,8 +63,16 @@ def is_new(tx: Transaction, goal: Goal, turn: str, snapshot: str) -> bool:
     ]
 
 
-def to_undo(tx: Transaction, actor: Actor, goal_id: str) -> tuple[Goal, list[Span]]:
-    """What an undo reverts: the last undo if nothing has happened since, else all the goal's work."""
+def is_undone(spans: list[Span]) -> bool:
+    """A redo is recorded as the undo of an undo."""
+    return len(list(takewhile(lambda span: span.turn is None, reversed(spans)))) % 2 == 1
+
+
+def to_undo(tx: Transaction, actor: Actor, goal_id: str, redo: bool | None = None) -> tuple[Goal, list[Span]]:
+    """What an undo reverts: the last undo if nothing has happened since, else all the goal's work.
+
+    A caller that may retry says which it means with `redo`, so that a repeat is refused.
+    """
     actor.require("undo a goal")
     goal = get(tx, Goal, goal_id)
     if goal.worktree:
@@ -74,6 +84,10 @@ def to_undo(tx: Transaction, actor: Actor, goal_id: str) -> tuple[Goal, list[Spa
     if goal.machine and goal.dir and (writer := turns.writer_of(tx, goal.machine, goal.dir)):
         raise Conflict("running", f"turn {writer} is writing in {goal.dir}; stop it or wait for it")
     spans = list_spans(tx, goal.id, goal.folder)
+    if redo is False and is_undone(spans):
+        raise Conflict("undone", f"goal {goal.id} is undone already; to take that back, redo it")
+    if redo and not is_undone(spans):
+        raise Conflict("not_undone", f"goal {goal.id} is not undone; there is nothing to redo")
     return goal, spans[-1:] if spans and spans[-1].turn is None else spans
 
 
