@@ -11,6 +11,8 @@ from longwatch.core.stops import Stop
 from longwatch.errors import Conflict, Forbidden
 from longwatch.store.transaction import Row, Transaction
 
+_SKEW = 3600  # seconds that the chat service's clock may be ahead of ours
+
 
 class Source(Struct, frozen=True, kw_only=True):
     """Who wrote a message, where and when. Of its content there is only a digest."""
@@ -182,6 +184,16 @@ def stop(tx: Transaction, granted: Granted) -> Stop:
         stored = control.stop(tx, granted.actor, target, request.route, written)
     tx.update(request, stop=stored.id)
     return stored
+
+
+def was_overtaken_by_stop(tx: Transaction, granted: Granted) -> bool:
+    """Whether a stop that was written after this request, and was meant for it, got here first."""
+    source = granted.request.source
+    recent = "place = ? AND command = 'stop' AND created >= ?"
+    return any(
+        stop.source.written > source.written and stop.source.sender in (source.sender, granted.app.owner)
+        for stop in tx.all(Request, recent, granted.place.id, source.written - _SKEW)
+    )
 
 
 def claim_acknowledgement(tx: Transaction, id: str) -> bool:

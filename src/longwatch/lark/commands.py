@@ -30,8 +30,10 @@ class Commands:
         self.texts = Texts(context.settings, granted.app)
         self._tx, self._context, self._granted = tx, context, granted
 
-    def send(self, text: str, steer: bool = False) -> Turn:
+    def send(self, text: str, steer: bool = False) -> Turn | str:
         tx, granted, request = self._tx, self._granted, self._granted.request
+        if requests.was_overtaken_by_stop(tx, granted):
+            return self.texts("overtaken")
         turn = conversations.send(
             tx, granted.actor, self._conversation(), text, (), request.route, request.source.written, steer
         )
@@ -42,6 +44,8 @@ class Commands:
         if not words:
             return self.texts("usage_steer")
         tx, turn = self._tx, self.send(words, steer=True)
+        if isinstance(turn, str):
+            return turn
         id = turn.conversation
         alone = not conversations.running(tx, id) and conversations.queued(tx, id) == [turn.id]
         # The turn that it was meant for has just ended, which its sender can't know.

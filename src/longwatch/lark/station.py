@@ -11,7 +11,7 @@ from longwatch.lark import inbox, presses
 from longwatch.lark.api.connection import Listener, Timings
 from longwatch.lark.api.errors import LarkError, Outcome
 from longwatch.lark.api.messages import Event, Message, PressAnswer, Recall
-from longwatch.lark.backfill import missed
+from longwatch.lark.backfill import take_missed
 from longwatch.lark.courier import LarkCourier
 from longwatch.lark.link import Link
 from longwatch.lark.progress import Pace, show_progress
@@ -29,6 +29,7 @@ class Station:
         self._link, self._context, self._store = link, link.context, link.context.store
         self._losses: list[LarkError] | None = None  # since the connection was last up; None before the first
         self._changed = asyncio.Event()
+        self._behind = asyncio.Event()  # a message arrived that could not be stored
 
     async def run(self) -> NoReturn:
         link = self._link
@@ -45,7 +46,12 @@ class Station:
     async def _handle(self, event: Event) -> PressAnswer | None:
         app = self._link.app_id
         if isinstance(event, Message):
-            await self._receive(event)
+            try:
+                await self._receive(event)
+            except Unavailable:
+                # Lark's next try may be hours away, and comes after the messages that follow this one.
+                self._behind.set()
+                raise
         elif isinstance(event, Recall):
             await self._store.awrite(requests.recall, app, event.message)
         else:
@@ -85,6 +91,13 @@ class Station:
         channel, app = self._link.channel, self._link.app_id
         await self._store.awrite(channels.report, channel, None)
         await self._store.awrite(deliveries.hasten, channel)
+        while True:
+            self._behind.clear()
+            async with background(self._keep_hearing(app)):
+                await self._behind.wait()
+                await asyncio.sleep(1)  # for the store to come back
+
+    async def _keep_hearing(self, app: str) -> NoReturn:
         heard = (await self._store.aread(grants.get_app, app)).heard
         errors, pause = await self._catch_up(heard, None), 1.0
         while True:
@@ -101,8 +114,7 @@ class Station:
         for binding in await self._store.aread(grants.bindings_of, self._link.app_id):
             try:
                 if only is None or binding.chat in only:
-                    for message in await missed(self._link.client, self._store, binding, heard):
-                        await self._receive(message)
+                    await take_missed(self._link.client, self._store, binding, heard, self._receive)
             except LarkError as error:
                 errors[binding.chat] = error
         refusals = (

@@ -36,6 +36,10 @@ TEXTS = {
         "任务因 longwatch 停止而中断，没有重新运行。如需继续，请再发一次。",
     ),
     "stopped": ("Stopped.", "已停止。"),
+    "overtaken": (
+        "Stopped. This message arrived after the /stop that followed it, and was not run.",
+        "已停止。这条消息晚于其后的 /stop 到达，没有运行。",
+    ),
     "stopping": ("Stopping…", "正在停止…"),
     "finished": ("Already finished: there was nothing left to stop.", "已经结束，无需停止。"),
     "idle": ("Nothing running.", "当前没有正在运行的任务。"),

@@ -11,6 +11,7 @@ from urllib.parse import parse_qs
 import aiohttp
 from msgspec import Struct, field
 
+from longwatch.errors import Unavailable
 from longwatch.lark.api import frames
 from longwatch.lark.api.client import Client, Data
 from longwatch.lark.api.errors import Cause, LarkError, Outcome, decode
@@ -152,8 +153,9 @@ class Listener:
             await asyncio.wait([earlier])
         try:
             answer = await self._on_event(event)
-        except Exception:
-            log.exception("an event could not be handled")
+        except Exception as error:
+            # An outage of the store is no fault of ours, and needs no traceback.
+            log.error("an event could not be handled: %s", error, exc_info=not isinstance(error, Unavailable))
             handled = False
         data = answer.encode() if answer else b"{}" if isinstance(event, Press) else None
         await _send(socket, frames.ack(frame, handled=handled, seconds=_now() - arrived, answer=data))

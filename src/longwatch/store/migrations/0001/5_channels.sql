@@ -85,3 +85,4 @@ CREATE TABLE requests (
     created DOUBLE PRECISION NOT NULL
 );
 CREATE INDEX requests_by_turn ON requests (turn);
+CREATE INDEX stops_by_place ON requests (place, created) WHERE command = 'stop';
