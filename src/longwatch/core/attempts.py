@@ -3,7 +3,18 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longwatch.core import evidence, finishing, gates, goals, readiness, returns, spans, stalls, turns
+from longwatch.core import (
+    evidence,
+    finishing,
+    gates,
+    goals,
+    outages,
+    readiness,
+    returns,
+    spans,
+    stalls,
+    turns,
+)
 from longwatch.core.actors import SERVICE
 from longwatch.core.lookup import get
 from longwatch.core.model import Files, Goal, GoalState, Start, Todo, TodoState, Turn, TurnKind
@@ -12,11 +23,9 @@ from longwatch.errors import Conflict
 from longwatch.store.transaction import Transaction
 
 # Not the agent's doing: they count as neither progress nor a stall.
-_EXCUSED = ("interrupted", "usage_limit", "budget", "store_unreachable", "store_busy")
-# The model's server may be back soon, so these are tried again after a longer gap.
-_OUTAGES = ("rate_limit", "model_unavailable")
+_EXCUSED = ("interrupted", "usage_limit", "budget", "store_unreachable", "store_busy", *outages.CODES)
 # Another turn may do better. Any other error needs the owner, and pauses the goal.
-_PASSING = (*_EXCUSED, *_OUTAGES, "context_full", "host_crashed", "host_closed", "timeout")
+_PASSING = (*_EXCUSED, "context_full", "host_crashed", "host_closed", "timeout")
 
 
 class Attempt(Struct, frozen=True, kw_only=True):
@@ -49,7 +58,7 @@ def end_goal_turn(tx: Transaction, id: str, ending: Ending, attempt: Attempt) ->
         finishing.send_back(tx, goal, attempt.failure)
     elif judged and not turn.error:
         finishing.conclude(tx, goal.id, attempt.snapshot)
-    if judged and turn.error and turn.error.code not in _PASSING:
+    if judged and turn.error and _needs_owner(tx, goal, turn.error.code):
         goals.halt_goal(tx, get(tx, Goal, goal.id), turn.error)
     if goal.state is not GoalState.ACTIVE and not turns.running_turns(tx, goal.id):
         returns.report_end(tx, goal)
@@ -69,6 +78,10 @@ def watch_branch(tx: Transaction, goal_id: str, branch: str) -> None:
         was, now = goal.start.branch or "no branch", branch or "no branch"
         raise Conflict("branch_changed", f"{goal.dir} went from {was} to {now}; switch back, or accept that")
     tx.update(goal, start=replace(goal.start, branch=branch))
+
+
+def _needs_owner(tx: Transaction, goal: Goal, error: str) -> bool:
+    return outages.outlasted(tx, goal) if error in outages.CODES else error not in _PASSING
 
 
 def _end_work(tx: Transaction, goal: Goal, turn: Turn, attempt: Attempt | None) -> None:
@@ -99,7 +112,7 @@ def _end_work(tx: Transaction, goal: Goal, turn: Turn, attempt: Attempt | None) 
     )
     todo = stalls.tally(tx, todo, changed or bool(waited), failure)
     if todo.waits is None or turn.kind is TurnKind.REPLAN:
-        stalls.try_again(tx, todo, turn.kind is TurnKind.REPLAN, changed or bool(waited), error in _OUTAGES)
+        stalls.try_again(tx, todo, turn.kind is TurnKind.REPLAN, changed or bool(waited))
 
 
 def _end_review(tx: Transaction, goal: Goal, turn: Turn, attempt: Attempt) -> None:

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from longwatch.core import budgets, readiness
+from longwatch.core import budgets, outages, readiness
 from longwatch.core.lookup import get
 from longwatch.core.model import Gate, Goal, GoalState, Todo, TodoState
 from longwatch.store.transaction import Transaction
@@ -81,6 +81,9 @@ def hold(tx: Transaction, goal: Goal, spending: bool = True) -> Decision | None:
         if resets := budgets.usage_limited_until(tx, agent):
             detail = f"{agent.host} is at its usage limit until {_clock(resets)}, and then work goes on"
             return Decision(None, Reason.USAGE_LIMIT, detail, resets)
+        if retry := outages.retry_at(tx, goal):
+            detail = f"the model's server is down or overloaded; the next try is at {_clock(retry)}"
+            return Decision(None, Reason.USAGE_LIMIT, detail, retry)
     if gate := tx.first(Gate, "goal = ? AND state = 'open' AND whole_goal = ?", goal.id, True):
         return Decision(None, Reason.GATE, f"the goal {_waits_for_answer(gate)}")
     return None

@@ -29,14 +29,14 @@ def forgive(tx: Transaction, todo: Todo) -> Todo:
     return tx.update(todo, idle_turns=0, same_failures=0)
 
 
-def try_again(tx: Transaction, todo: Todo, replanned: bool, changed: bool, outage: bool) -> None:
+def try_again(tx: Transaction, todo: Todo, replanned: bool, changed: bool) -> None:
     """After a turn that left its todo open and waiting for nothing."""
     if replanned:
         forgive(tx, todo)
         if not changed:
             _ask(tx, todo)
     elif streak := max(todo.idle_turns, todo.same_failures - 1):
-        monitors.park(tx, todo, tx.now + (5 * 3 ** (streak - 1) if outage else 0.5 * 2 ** (streak - 1)))
+        monitors.park(tx, todo, tx.now + 0.5 * 2 ** (streak - 1))
 
 
 def send_back(tx: Transaction, todo: Todo, failure: str) -> None:
