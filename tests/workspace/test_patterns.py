@@ -18,6 +18,7 @@ PATHS = ["a.py", "src/a.py", "src/deep/line\nbreak.py", "tests/test_a.py", "#not
         (["*.py", "!tests/**"], PATHS[:3]),
         (["./a.py"], ["a.py"]),
         (["#notes"], ["#notes"]),
+        (["{src,tests}/*.{js,py}"], ["src/a.py", "tests/test_a.py"]),
         ([], []),
     ],
 )
@@ -41,6 +42,12 @@ def test_globs_read_like_gitignore(globs, expected):
 )
 def test_changes_that_could_hollow_out_a_check_are_pointed_out(path, status, touched):
     assert bool(touched_tests([FileChange(path, status)])) == touched
+
+
+@pytest.mark.parametrize("name", ["Longwatch.toml", ".longwatch.toml", "longwatch.toml.txt"])
+def test_a_misnamed_project_file_is_not_taken_for_none(tmp_path, name):
+    with pytest.raises(Invalid, match="rename it"):
+        read_project(write(tmp_path, {name: ""}))
 
 
 def test_the_project_is_read_from_the_repositorys_root_as_people_save_it(tmp_path):

@@ -136,6 +136,19 @@ def test_applying_never_overwrites_uncommitted_or_ignored_work(home, shop, mine)
     assert read(shop) == FILES | mine
 
 
+def test_applying_never_deletes_the_work_in_a_submodule(home, shop):
+    repository(shop / "lib", {"l": "1"})
+    commit(shop)
+    tree = worktree(home, shop, "g")
+    (tree.folder / "lib").rmdir()
+    write(tree.folder, {"lib": "a file"})
+    tree.commit("Replace the submodule")
+    write(shop, {"lib/l": "mine"})
+    with pytest.raises(Conflict, match="removes the submodule lib"):
+        apply_branch(shop, tree.branch)
+    assert read(shop)["lib/l"] == "mine"
+
+
 def test_applying_refuses_a_conflict_and_leaves_no_markers(home, shop):
     branch = worktree(home, shop, "g", {"a.txt": "2\n"}).branch
     commit(shop, {"a.txt": "3\n"})
@@ -211,6 +224,16 @@ def test_a_published_branch_that_the_owner_took_over_is_left_alone(home, shop):
     write(guest.folder, {"c": "2"})
     assert guest.publish("topic", "Second") == "topic-2"
     assert git(shop, "rev-parse", "topic") == theirs
+
+
+@pytest.mark.parametrize("command", [["checkout"], ["worktree", "add", "../other"]])
+def test_a_published_branch_that_is_checked_out_anywhere_is_left_alone(home, shop, command):
+    guest = GuestCheckout(home, shop, "topic")
+    guest.refresh()
+    write(guest.folder, {"c": "1"})
+    git(shop, *command, guest.publish("topic", "First"))
+    write(guest.folder, {"c": "2"})
+    assert guest.publish("topic", "Second") == "topic-2"
 
 
 def test_a_guest_of_a_subfolder_sees_and_changes_only_that(home, shop):

@@ -81,9 +81,10 @@ class GuestCheckout(Checkout):
 
     def _owns(self, record: Record) -> bool:
         """A branch that the owner has since moved, deleted or checked out is no longer ours to move."""
-        if not record.branch or self._owner.branch() == record.branch:
+        if not record.branch:
             return False
-        return self._owner.resolve(f"refs/heads/{record.branch}") == record.tip
+        fields = "--format=%(objectname)%(worktreepath)"
+        return self._owner.reader.text("for-each-ref", fields, f"refs/heads/{record.branch}") == record.tip
 
     def _git(self) -> Git:
         self._index.with_suffix(".index.lock").unlink(missing_ok=True)

@@ -1,10 +1,13 @@
 """Which files a glob names, and which changes could make a check hollow."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 
 from longwatch.errors import Invalid
+from longwatch.text import one_line
 from longwatch.workspace.snapshots import FileChange
 
+_MOST_COMMAS = 12  # each can double the number of globs
 _TESTS = (
     *("test/", "tests/", "spec/", "specs/", "__tests__/", "__snapshots__/", "__mocks__/", "testdata/"),
     *("e2e/", "cypress/", "Tests/", "*.Tests/", "*.Test/", "androidTest/", "integrationTest/"),
@@ -43,16 +46,28 @@ _CONFIGURATION = (
 
 
 def matching(globs: Iterable[str], paths: Iterable[str]) -> list[str]:
-    """The paths that the globs name, each glob read like a line of .gitignore."""
+    """The paths that the globs name, each read like a line of .gitignore, with a shell's `{a,b}`."""
     from pathspec import PathSpec  # 20 ms that most commands never need
 
-    lines = ["/" + glob[2:] if glob.startswith("./") else glob for glob in globs]
+    expanded = (each for glob in globs for each in _alternatives(glob))
+    lines = ["/" + glob[2:] if glob.startswith("./") else glob for glob in expanded]
     try:
         spec = PathSpec.from_lines("gitignore", [f"\\{line}" if line[:1] == "#" else line for line in lines])
     except ValueError as error:
         raise Invalid("bad_glob", f"{error}; write a glob like src/** or *.py") from None
     # The library's wildcards stop at a line break, which would let such a name slip past.
     return [path for path in paths if spec.match_file(path.replace("\n", "\r"))]
+
+
+def _alternatives(glob: str) -> Iterator[str]:
+    """Git would read the braces as part of a name, and so silently match nothing."""
+    if not (braces := re.search(r"\{([^{}]*,[^{}]*)\}", glob)):
+        yield glob
+    elif glob.count(",") > _MOST_COMMAS:
+        raise Invalid("bad_glob", f"{one_line(glob)} has too many alternatives; split it into several globs")
+    else:
+        for choice in braces[1].split(","):
+            yield from _alternatives(glob[: braces.start()] + choice + glob[braces.end() :])
 
 
 def tests_among(paths: Iterable[str]) -> list[str]:

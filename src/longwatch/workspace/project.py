@@ -62,4 +62,7 @@ def read_project(folder: Path) -> Project:
         return read_toml(file, Project)
     if file.is_symlink() or file.exists():
         raise Invalid("bad_config", f"{file} is not a file; replace it with one")
+    for other in file.parent.glob("*.[Tt][Oo][Mm][Ll]*"):
+        if other.name.lower().lstrip(".").removesuffix(".txt") == PROJECT_FILE:
+            raise Invalid("bad_config", f"{other} would not be read; rename it to {PROJECT_FILE}")
     return Project()

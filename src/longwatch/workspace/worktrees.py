@@ -11,7 +11,7 @@ from longwatch.home import Home
 from longwatch.workspace.checkouts import Checkout, Record, delete
 from longwatch.workspace.git import Git, join, listed, readable, split
 from longwatch.workspace.repository import Repository
-from longwatch.workspace.staging import SUBMODULE, stage_all
+from longwatch.workspace.staging import RAW_CHANGE, SUBMODULE, stage_all
 
 _MARKER = re.compile(rb"^(?:<{7}|>{7}) ", re.MULTILINE)
 
@@ -102,6 +102,7 @@ class Worktree(Checkout):
             if self.root.is_dir():
                 if not tip or self._dirty(record) or self._has_submodule_files():
                     return False
+                delete(trash)  # of a removal that was cut short
                 self.root.rename(trash)
             delete(trash)
             delete(self._admin)
@@ -164,7 +165,7 @@ class Worktree(Checkout):
     def _has_submodule_files(self) -> bool:
         """No commit of ours holds what is inside a submodule."""
         entries = (entry for entry in self._git().paths("ls-files", "--stage") if entry.startswith(SUBMODULE))
-        return any(any((self.root / os.fsdecode(entry.partition(b"\t")[2])).glob("*")) for entry in entries)
+        return any(_has_files(self.root, entry.partition(b"\t")[2]) for entry in entries)
 
 
 def apply_branch(folder: Path, branch: str) -> list[str]:
@@ -180,7 +181,17 @@ def apply_branch(folder: Path, branch: str) -> list[str]:
         )
     if result == head:
         return []
-    paths = git.paths("diff-tree", "-r", "--name-only", head, result)
+    records = RAW_CHANGE.findall(git.run("diff-tree", "-r", "-z", head, result))
+    paths = [path for *_, path in records]
+    # To put a file in a submodule's place, git would delete all that is in it, committed or not.
+    if replaced := [
+        p for old, new, *_, p in records if old == SUBMODULE != new and _has_files(owner.root, p)
+    ]:
+        raise Conflict(
+            "submodule_removed",
+            f"{branch} removes the submodule {listed(replaced)}; save your work in it, "
+            "empty it with `git submodule deinit` and try again",
+        )
     filters = split(git.run("check-attr", "-z", "--stdin", "filter", input=join(paths)))
     if filtered := [
         path for path, name in zip(filters[::3], filters[2::3], strict=True) if name != b"unspecified"
@@ -195,6 +206,10 @@ def apply_branch(folder: Path, branch: str) -> list[str]:
     git.run("read-tree", "-m", "-u", head, result)
     git.run("update-ref", "-m", f"longwatch: apply {branch}", "HEAD", result, head)
     return [readable(path) for path in paths]
+
+
+def _has_files(root: Path, folder: bytes) -> bool:
+    return any((root / os.fsdecode(folder)).glob("*"))
 
 
 def _uncommitted(git: Git, head: str, result: str, paths: list[bytes]) -> set[bytes]:
