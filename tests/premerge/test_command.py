@@ -3,7 +3,7 @@ import pytest
 from longwatch.premerge.propose import write_proposal
 from longwatch.workspace.project import read_project
 from tests.support.premerge import TOKEN
-from tests.support.repositories import write
+from tests.support.repositories import commit, git, write
 
 
 def test_a_change_goes_from_a_proposal_to_a_valid_receipt(cli, shop, scanner_ready):
@@ -27,6 +27,18 @@ def test_a_change_goes_from_a_proposal_to_a_valid_receipt(cli, shop, scanner_rea
     assert "asyncio" not in verified.stderr and "kingfisher" not in verified.stderr
 
 
+def test_as_hooks_it_spares_the_index_and_refuses_to_push_half_a_change(cli, shop, scanner_ready):
+    cli.cwd = write(
+        shop, {"longwatch.toml": '[[check]]\nname = "a"\nrun = "test -z $GIT_INDEX_FILE"\n', "b": ""}
+    )
+    cli("premerge", env={"GIT_INDEX_FILE": str(shop / ".git/index")})
+    git(shop, "add", "b")
+    git(shop, "commit", "-m", "Half")
+    assert cli.json("premerge", "--verify", "--committed", status=1)["error"]["code"] == "uncommitted_work"
+    commit(shop)
+    cli("premerge", "--verify", "--committed")
+
+
 def test_wrong_usage_and_a_misspelt_key_are_refused(cli, shop):
     cli("premerge", "--verify", "--proves", "true", cwd=shop, status=2)
     write(shop, {"longwatch.toml": '[[check]]\nname = "unit"\nrun = "true"\npath = ["src"]\n'})
@@ -37,7 +49,12 @@ def test_wrong_usage_and_a_misspelt_key_are_refused(cli, shop):
     ("files", "setup", "commands"),
     [
         ({}, None, []),
-        ({"pyproject.toml": "[tool.ruff]", "tests/test_a.py": ""}, None, ["pytest -q", "ruff check"]),
+        (
+            {"pyproject.toml": "[tool.ruff]", "tests/test_a.py": ""},
+            None,
+            ["python3 -m pytest -q", "ruff check"],
+        ),
+        ({"mypy.ini": "[mypy]\nfiles = src\n", "poetry.lock": ""}, "poetry install", ["poetry run mypy"]),
         (
             {"package.json": '{"scripts": {"test": "jest"}}', "package-lock.json": ""},
             "npm ci",

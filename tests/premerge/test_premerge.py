@@ -90,12 +90,14 @@ def test_a_check_that_fails_hangs_or_cannot_start_fails_the_run(home, shop, chec
         {"name": "fails", "run": "echo broken; exit 3"},
         {"name": "hangs", "run": "sleep 60", "timeout": "0.2s"},
         {"name": "absent", "run": "no-such-program"},
+        {"name": "script", "run": "false\ntrue\n"},
     )
     report = check_change(write(shop, checks))
     assert [check.result for check in report.checks] == [
         "failed with status 3",
         "timed out",
         "could not start",
+        "failed with status 1",
     ]
     assert "broken" in as_text(report)
     assert (report.passed, verify(home, shop).state) == (False, "failed")
@@ -265,12 +267,44 @@ def test_a_proof_must_fail_before_and_pass_after(home, shop, check_change, test,
     assert list(home.worktrees().iterdir()) == []
 
 
-async def test_a_goals_checks_are_frozen_and_confined(home, shop, tmp_path, scanner_ready):
-    on_main(shop, toml({"name": "unit", "run": f"touch {tmp_path}/outside; grep two src/a.py"}))
-    start = git(shop, "rev-parse", "HEAD"), read_project(shop)
-    confinement = Confinement(
+def test_a_proof_takes_the_test_that_it_names_and_the_projects_own_tools(shop, check_change):
+    tool = write(shop, {".venv/bin/try": '#!/bin/sh\nsh "${1%::*}"\n'}) / ".venv/bin/try"
+    tool.chmod(0o755)
+    on_main(shop, {".gitignore": ".venv\n", "cases.sh": "exit 2\n"})
+    write(shop, {"src/a.py": "two\n", "cases.sh": "cat src/a.py; grep -q two src/a.py\n"})
+    report = check_change(shop, proves="try cases.sh::new")
+    assert report.passed and "Output of proves, on the base:\none" in as_text(report)
+
+
+@pytest.fixture
+def confinement(home, shop, scanner_ready):
+    return Confinement(
         folder=shop, scratch=home.scratch("g"), state=home.state, work=home.work, path=os.defpath, write=True
     )
+
+
+async def test_what_a_goals_checks_write_is_no_change_unless_it_is_tracked(home, shop, confinement):
+    on_main(shop, toml({"name": "unit", "run": "echo ran >> report.xml"}))
+    assert (await premerge_check(home, confinement, "main", read_project(shop))).passed
+    assert verify(home, shop).state == "valid"
+    commit(shop)
+    assert not (await premerge_check(home, confinement, "main", read_project(shop))).passed
+
+
+async def test_an_agent_keeps_the_owners_allowances_and_can_add_none(home, shop, confinement):
+    allow = "  # premerge: allow a sample\n"
+    on_main(shop, {"a": f"old = {TOKEN}{allow}"})
+    start = "main", read_project(shop)
+    write(shop, {"a": f"new = {TOKEN}{allow}"})
+    assert (await premerge_check(home, confinement, *start)).passed
+    write(shop, {"a": f"new = {TOKEN}, ghp_{TOKEN[:3:-1]}{allow}"})
+    refused = await premerge_check(home, confinement, *start)
+    assert not refused.passed and "Only the owner can allow" in refused.output
+
+
+async def test_a_goals_checks_are_frozen_and_confined(home, shop, tmp_path, confinement):
+    on_main(shop, toml({"name": "unit", "run": f"touch {tmp_path}/outside; grep two src/a.py"}))
+    start = git(shop, "rev-parse", "HEAD"), read_project(shop)
     write(shop, toml({"name": "unit", "run": "true"}))
     refused = await premerge_check(home, confinement, *start)
     assert not refused.passed and refused.output.startswith("Receipt failed: unit failed")

@@ -1,5 +1,6 @@
 """`longwatch premerge`."""
 
+import os
 from pathlib import Path
 
 import click
@@ -8,10 +9,14 @@ from longwatch.cli.output import Command, answer, fail, say
 from longwatch.cli.session import Session
 from longwatch.text import require_text
 
+# Git sets these for a hook. They would turn the git commands of a check's tests on the user's repository.
+_HOOK_VARIABLES = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
+
 
 @click.command("premerge", cls=Command)
 @click.option("--base", metavar="REF", help="What the change would be merged into [the main branch].")
 @click.option("--verify", is_flag=True, help="Run nothing; say whether the last receipt still holds.")
+@click.option("--committed", is_flag=True, help="With --verify: HEAD must be exactly what was tested.")
 @click.option("--proves", metavar="CMD", help="A new test that must fail on the base and pass now.")
 @click.option("--markdown", is_flag=True, help="Write the report for a pull request.")
 @click.option("--init", is_flag=True, help="Propose a longwatch.toml from what the repository has.")
@@ -28,6 +33,7 @@ def command(
     session: Session,
     base: str | None,
     verify: bool,
+    committed: bool,
     proves: str | None,
     markdown: bool,
     init: bool,
@@ -40,10 +46,12 @@ def command(
     """
     if verify + init + (proves is not None or markdown) > 1 or (markdown and session.json):
         raise click.UsageError("--verify and --init stand alone, and --markdown does not go with --json")
+    if committed and not verify:
+        raise click.UsageError("--committed goes with --verify")
     if init:
         return _init(session, folder.resolve())
     if verify:
-        return _verify(session, folder.resolve(), base)
+        return _verify(session, folder.resolve(), base, committed)
     if proves is not None:
         require_text("--proves command", proves)
     return _run(session, folder.resolve(), base, proves, markdown)
@@ -58,20 +66,25 @@ def _init(session: Session, folder: Path) -> int:
     return 0
 
 
-def _verify(session: Session, folder: Path, base: str | None) -> int:
+def _verify(session: Session, folder: Path, base: str | None, committed: bool) -> int:
     from longwatch.premerge.receipts import verify
     from longwatch.premerge.render import findings_as_text
 
     verdict = verify(session.home, folder, base)
     valid = verdict.state == "valid"
     document = {
-        "passed": valid,
+        "passed": valid and not (committed and verdict.uncommitted),
         "receipt": verdict.state,
         "summary": verdict.summary,
         "findings": verdict.findings,
+        "uncommitted": verdict.uncommitted,
     }
+    if committed and verdict.uncommitted:
+        message = "the receipt is for files that HEAD lacks; commit or ignore all that `git status` shows"
+        return fail(session, "uncommitted_work", message, 1, document)
     if valid:
-        answer(session, document, f"The receipt is valid: {verdict.summary}.")
+        rest = " Not all of it is committed." if verdict.uncommitted else ""
+        answer(session, document, f"The receipt is valid: {verdict.summary}.{rest}")
         return 0
     if verdict.findings and not session.json:
         say(findings_as_text(verdict.findings))
@@ -91,6 +104,8 @@ def _run(session: Session, folder: Path, base: str | None, proves: str | None, m
 
     root = Repository.require(folder).root
     project = read_project(root)
+    for name in _HOOK_VARIABLES:
+        os.environ.pop(name, None)
     run = partial(run_unconfined, folder=root, timeout=time_limit(project))
     report = asyncio.run(premerge(session.home, root, base, project, run, proves=proves))
     if not session.json:

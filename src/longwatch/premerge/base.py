@@ -22,9 +22,9 @@ class Base(Struct, frozen=True):
 def find_base(repository: Repository, name: str | None) -> Base:
     """The named commit, or else the main branch as the remote has it, or else as it is here."""
     if name is None:
-        fields = "--format=%(refname) %(objectname) %(refname:short)"
+        fields = "--format=%(refname) %(objectname) %(symref:short) %(refname:short)"
         rows = map(str.split, repository.reader.text("for-each-ref", fields, *_MAIN_BRANCHES).splitlines())
-        known = {ref: Base(short, commit) for ref, commit, short in rows}
+        known = {ref: Base(short, commit) for ref, commit, short, *_ in rows}
         if base := next((known[ref] for ref in _MAIN_BRANCHES if ref in known), None):
             return base
     elif commit := repository.resolve(name):

@@ -1,18 +1,32 @@
 """Choosing the checks that a change calls for, and running them."""
 
 import asyncio
+import shlex
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from longwatch.premerge.report import CheckResult, Skipped
 from longwatch.sandbox.commands import CommandResult
+from longwatch.sandbox.environment import search_path
 from longwatch.text import parse_duration
 from longwatch.workspace.patterns import matching
 from longwatch.workspace.project import PROJECT_FILE, Check, Project
 
 Run = Callable[[str], Awaitable[CommandResult]]
+
+
+def inside(folder: Path, run: Run) -> Run:
+    """Runs commands in `folder`, with that project's own tools first on PATH, as a goal has them."""
+    enter = f"cd {shlex.quote(str(folder))} || exit 126; PATH={shlex.quote(search_path(folder, ''))}:$PATH; "
+
+    async def run_inside(command: str) -> CommandResult:
+        # The shell would let a script pass on its last line alone.
+        return await run(enter + ("set -e; " if "\n" in command.strip() else "") + command)
+
+    return run_inside
 
 
 def with_base(project: Project, base: Project) -> Project:

@@ -6,6 +6,8 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
 
+from msgspec.structs import replace
+
 from longwatch.home import Home
 from longwatch.premerge.change import Change
 from longwatch.premerge.report import Finding
@@ -28,11 +30,17 @@ Lines = list[tuple[int, str]]
 
 
 class Inspection:
-    """Collects `findings`, those that are allowed in place included."""
+    """Collects `findings`, those that are allowed in place included.
 
-    def __init__(self, git: Git, scanner: Scanner, scan: Scan, base: str) -> None:
+    Without `new_allowances`, a line can allow only text that the base's copy of its file has already.
+    """
+
+    def __init__(
+        self, git: Git, scanner: Scanner, scan: Scan, base: str, *, new_allowances: bool = True
+    ) -> None:
         self.findings: list[Finding] = []
         self._git, self._scanner, self._scan, self._base = git, scanner, scan, base
+        self._new_allowances = new_allowances
         self._seen: set[tuple[str, str]] = set()
 
     def change(self, change: Change) -> None:
@@ -95,21 +103,23 @@ class Inspection:
             if commit and path != _MESSAGE and (found in self._seen or self._in_base(*found)):
                 continue
             self._seen.add(found)
-            if (kind := (index, rule.partition(":")[0])) not in reported:
+            finding = self._finding(path, lines[index], rule, commit, found[1])
+            if (kind := (index, rule.partition(":")[0], finding.reason)) not in reported:
                 reported.add(kind)
-                self._report(path, lines[index], rule, commit)
+                self.findings.append(finding)
         if commit is None:
-            for line in lines:
-                if _MARKER.match(line[1]):
-                    self._report(path, line, "conflict-marker", None)
+            markers = (line for line in lines if _MARKER.match(line[1]))
+            self.findings += (self._finding(path, line, "conflict-marker", None, line[1]) for line in markers)
 
     def _in_base(self, path: str, text: str) -> bool:
         """A merge from the base, or a revert, adds text that is published already."""
         return text.encode() in self._git.attempt("cat-file", "blob", f"{self._base}:{path}").stdout
 
-    def _report(self, path: str, line: tuple[int, str], rule: str, commit: str | None) -> None:
+    def _finding(self, path: str, line: tuple[int, str], rule: str, commit: str | None, text: str) -> Finding:
         allowed = _ALLOWED.search(line[1][-300:])
-        self.findings.append(Finding(path, line[0], rule, commit, allowed[1] if allowed else None))
+        if allowed and (self._new_allowances or self._in_base(path, text)):
+            return Finding(path, line[0], rule, commit, allowed[1])
+        return Finding(path, line[0], rule, commit)
 
     def _whitespace(self, base: str, tree: str, added: set[bytes]) -> None:
         """By git's own rules, which a `whitespace` attribute adjusts."""
@@ -121,7 +131,8 @@ class Inspection:
             meant = b"conflict marker" in problem or path.endswith((b".patch", b".diff"))
             line_break = path.endswith(b".md") and re.search(rb"\S  \r?$", text)
             if path in added and not meant and not line_break:
-                self._report(readable(path), (int(number), text.decode(errors="replace")), "whitespace", None)
+                line = int(number), text.decode(errors="replace")
+                self.findings.append(self._finding(readable(path), line, "whitespace", None, line[1]))
 
 
 def inspect_commits(home: Home, repository: Repository, scan: Scan, head: str, base: str) -> list[Finding]:
@@ -135,7 +146,7 @@ def inspect_commits(home: Home, repository: Repository, scan: Scan, head: str, b
 
 def redacted(finding: Finding, scanner: Scanner) -> Finding:
     reason = finding.reason and scanner.redact(finding.reason)
-    return Finding(scanner.redact(finding.path), finding.line, finding.rule, finding.commit, reason)
+    return replace(finding, path=scanner.redact(finding.path), reason=reason)
 
 
 def _additions(patch: bytes) -> Iterator[tuple[str, bytes, Lines]]:

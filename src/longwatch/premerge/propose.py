@@ -21,6 +21,7 @@ _NODE_INSTALLS = {
     "package-lock.json": "npm ci",
     "package.json": "npm install --no-package-lock",
 }
+_PYTHON_MANAGERS = {"uv.lock": ("uv sync", "uv run "), "poetry.lock": ("poetry install", "poetry run ")}
 
 
 class _Package(msgspec.Struct):
@@ -31,8 +32,7 @@ def write_proposal(folder: Path) -> Path:
     root = Repository.require(folder).root
     setup = [command for file, command in _NODE_INSTALLS.items() if (root / file).exists()][:1]
     checks = [*_python(root), *_node(root, setup[0].split()[0] if setup else "npm"), *_compiled(root)]
-    if (root / "uv.lock").exists():
-        setup.append("uv sync")
+    setup += [command for file, (command, _) in _PYTHON_MANAGERS.items() if (root / file).exists()][:1]
     if not checks:
         targets = re.findall(r"(?m)^(test|check|lint) *:(?!=)", _read(root / "Makefile"))
         checks = [Check(target, f"make {target}", parallel=False) for target in dict.fromkeys(targets)]
@@ -51,11 +51,13 @@ def write_proposal(folder: Path) -> Path:
 
 def _python(root: Path) -> Iterator[Check]:
     files = ("pyproject.toml", "setup.cfg", "tox.ini", "pytest.ini", "ruff.toml", "mypy.ini")
-    settings = "".join(name + _read(root / name) for name in files if (root / name).exists())
-    prefix = "uv run " if (root / "uv.lock").exists() else ".venv/bin/" if (root / ".venv").exists() else ""
+    settings = "".join(f"{name}\n{_read(root / name)}\n" for name in files if (root / name).exists())
+    prefix = next((run for file, (_, run) in _PYTHON_MANAGERS.items() if (root / file).exists()), "")
     if "pytest" in settings or any(root.glob("test*/**/test_*.py")) or any(root.glob("test_*.py")):
-        yield Check("pytest", f"{prefix}pytest -q")  # a test may read any file
-    for name, command in (("ruff", "ruff check"), ("mypy", "mypy .")):
+        # `-m` finds modules at the root without an install. No paths: a test may read any file.
+        yield Check("pytest", f"{prefix}python3 -m pytest -q")
+    mypy = "mypy" if re.search(r"(?m)^\[(?:tool\.)?mypy\]\n(?:(?!\[).*\n)*files *=", settings) else "mypy ."
+    for name, command in (("ruff", "ruff check"), ("mypy", mypy)):
         if name in settings:
             yield Check(name, prefix + command, ("*.py", "*.pyi", "*.toml", "*.ini", "*.cfg"))
 

@@ -19,7 +19,8 @@ class Receipt(Struct, frozen=True, kw_only=True):
     base: Base
     merge_base: str
     head: str  # commits up to this one have been scanned
-    content: str
+    tree: str  # what was tested, as git would commit it
+    contents: tuple[str, ...]  # the same byte for byte, and in a goal also as its checks left it
     project: Project
     scan: Scan  # the project's, with the base's
     passed: bool
@@ -45,6 +46,11 @@ class Receipts:
     def differences(self, before: str, after: str) -> list[bytes]:
         return self._store.git.paths("diff-tree", "-r", "--name-only", before, after)
 
+    def sweep(self) -> None:
+        """Each worktree would otherwise leave its index behind."""
+        with locked(self._store.lock):
+            self._store.sweep()
+
     def read(self) -> Receipt | None:
         try:
             return msgspec.json.decode(self._file.read_bytes(), type=Receipt)
@@ -68,7 +74,7 @@ def verify(home: Home, folder: Path, base: str | None = None) -> Verdict:
     if not _same_base(repository, receipt.base, present):
         made = f"{receipt.base.name} at {receipt.base.commit[:9]}"
         return Verdict("stale", f"it was made against {made}, not {present.name} at {present.commit[:9]}")
-    if receipt.content != receipts.content():
+    if receipts.content() not in receipt.contents:
         return Verdict("stale", "files have changed since it was made")
     if receipt.project != read_project(repository.root):
         return Verdict("stale", "the checks have changed since it was made")
@@ -83,7 +89,7 @@ def verify(home: Home, folder: Path, base: str | None = None) -> Verdict:
         if findings := inspect_commits(home, repository, receipt.scan, head, receipt.base.commit):
             return Verdict("failed", "commits made since then do not pass the scan", tuple(findings))
         receipts.write(msgspec.structs.replace(receipt, head=head), replacing=receipt)
-    return Verdict("valid", receipt.summary)
+    return Verdict("valid", receipt.summary, uncommitted=repository.tree(head) != receipt.tree)
 
 
 def _same_base(repository: Repository, then: Base, now: Base) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from longwatch.premerge.report import Finding, Report
-from longwatch.text import format_duration, one_line, printable
+from longwatch.text import format_duration, one_line
 
 _LISTED = 50  # the JSON report has the rest
 _Rows = list[tuple[str, ...]]
@@ -13,7 +13,7 @@ _Rows = list[tuple[str, ...]]
 def as_text(report: Report) -> str:
     blocks = [_tested(report, _line), *(_columns([heads, *rows]) for heads, rows in _tables(report, _line))]
     blocks += [
-        f"Output of {_line(check.name)}:\n{printable(check.output).rstrip()}"
+        f"Output of {_line(check.name)}{', on the base' if check.passed else ''}:\n{check.output.rstrip()}"
         for check in report.checks
         if check.output.strip()
     ]

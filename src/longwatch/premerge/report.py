@@ -22,7 +22,7 @@ class CheckResult(Struct, frozen=True, kw_only=True):
     reason: str  # why it ran
     result: str  # how it ended
     seconds: float
-    output: str = ""  # kept for a failure
+    output: str = ""  # kept for a failure, which for a proof is the one on the base
 
 
 class Skipped(Struct, frozen=True):
@@ -51,3 +51,4 @@ class Verdict(Struct, frozen=True):
     state: State
     summary: str
     findings: tuple[Finding, ...] = ()
+    uncommitted: bool = False  # of a valid receipt: HEAD is not what was tested

@@ -14,8 +14,11 @@ from longwatch.secrets import read_secrets
 from longwatch.workspace.project import Scan
 
 _PLACEHOLDER = re.compile(
-    r"(?i:example|placeholder|change[_-]?me|redacted|(?<![a-z\d])(?:sample|dummy|fake|your)|x{6})|\*{3}|\.{3}|^[$%<{]"
+    r"(?i:example|placeholder|change[_-]?me|redacted|(?<![a-z\d])(?:sample|dummy|fake|your)|x{6})"
+    r"|\*{3}|\.{3}|^[$%<{]|^\[[\w:-]+\]$"  # the last is what `redact` leaves
 )
+# A short word as the password of a host with no domain, as in any Compose file: `guest:guest@rabbit`.
+_LOCAL_LOGIN = re.compile(r"[a-z_-]{1,12}\d{0,4}@(?:[\w-]+|127\.0\.0\.1)(?![\w-]|\.\w)")
 _NOBODY = re.compile(
     r"(?i)\.+|user\w*|your?\w*|me|my\w*|name|someone|somebody|example|foo|bar|test\w*|x+|\w"
     r"|runner\w*|ubuntu|node|app\w*|agent|vscode|jovyan|linuxbrew|git|shared|public|default|guest"
@@ -128,13 +131,10 @@ class Scanner:
     def _credentials(self, text: str) -> Iterator[Hit]:
         # One byte for each character, so that the library's offsets are ours.
         for finding in self._library.scan(text.encode("ascii", errors="replace").replace(b"\0", b"?")):
-            if (
-                finding.visible
-                and finding.confidence != "low"
-                and not _PLACEHOLDER.search(finding.secret[:80])
-            ):
-                rule = "credential:" + finding.rule_id.partition(".")[2]
-                yield Hit(finding.location["start_offset"], finding.location["end_offset"], rule)
+            start, end = finding.location["start_offset"], finding.location["end_offset"]
+            sample = _PLACEHOLDER.search(finding.secret[:80]) or _LOCAL_LOGIN.match(text, start)
+            if finding.visible and finding.confidence != "low" and not sample:
+                yield Hit(start, end, "credential:" + finding.rule_id.partition(".")[2])
 
     def _is_internal(self, match: re.Match[str]) -> bool:
         host = match[2].lower().rstrip(".")

@@ -21,7 +21,7 @@ async def premerge_check(
     began = time.monotonic()
     run = partial(run_command, confinement=confinement, timeout=time_limit(project))
     try:
-        report = await premerge(home, confinement.folder, base, project, run)
+        report = await premerge(home, confinement.folder, base, project, run, in_goal=True)
     except LongwatchError as error:  # such as a merge left half done, which the agent can put right
         return CheckResult(PREMERGE, False, None, storable(error.message), time.monotonic() - began)
     valid = report.receipt == "valid"
