@@ -44,13 +44,22 @@ def set_daily_cap(tx: Transaction, pool: str, tokens: int) -> None:
         tx.emit("cap.changed", pool=pool, tokens=tokens)
 
 
+def _daily_cap(tx: Transaction, pool: str | None) -> int | None:
+    return tx.value("SELECT tokens FROM daily_caps WHERE pool = ?", pool) if pool else None
+
+
+def left_today(tx: Transaction, pool: str | None) -> float:
+    """In tokens."""
+    if (cap := _daily_cap(tx, pool)) is None:
+        return float("inf")
+    spent = tx.value("SELECT SUM(tokens) FROM spending WHERE day = ? AND pool = ?", int(tx.now // DAY), pool)
+    return cap - int(spent or 0)
+
+
 def over_daily_cap(tx: Transaction, pool: str | None) -> Shortage | None:
-    cap = tx.value("SELECT tokens FROM daily_caps WHERE pool = ?", pool) if pool else None
-    if cap is None:
+    if left_today(tx, pool) > 0:
         return None
-    day = int(tx.now // DAY)
-    if (tx.value("SELECT SUM(tokens) FROM spending WHERE day = ? AND pool = ?", day, pool) or 0) < cap:
-        return None
+    cap, day = _daily_cap(tx, pool), int(tx.now // DAY)
     remedy = "raise daily_tokens in config.toml" if pool == UNATTENDED else "have the owner raise it"
     return Shortage(
         f"today's cap of {cap:,} tokens is spent; wait for 00:00 UTC or {remedy}", (day + 1) * DAY

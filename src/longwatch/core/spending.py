@@ -15,6 +15,7 @@ class Allowance(Struct, frozen=True):
 
     seconds: float
     shortage: str | None = None
+    tokens: float = float("inf")
 
 
 class Total(Struct, frozen=True):
@@ -45,18 +46,20 @@ def charge(
         *(tokens, cached, seconds),
     )
     shortage, left = budgets.flag_daily_cap(tx, pool), float("inf")
+    affordable = budgets.left_today(tx, pool)
     if goal:
         goal = tx.update(
             goal, spent=Spent(goal.spent.turns, goal.spent.tokens + tokens, goal.spent.seconds + seconds)
         )
         shortage = budgets.overspent(goal, turns=False) or shortage
         left = (goal.budget.seconds - goal.spent.seconds) / goal.workers
+        affordable = min(affordable, goal.budget.tokens - goal.spent.tokens)
     if tokens:
         spent = goal.spent if goal else None
         tx.emit(
             "turn.usage", goal=turn.goal, conversation=turn.conversation, turn=id, tokens=tokens, spent=spent
         )
-    return Allowance(left, shortage.detail if shortage else None)
+    return Allowance(left, shortage.detail if shortage else None, affordable)
 
 
 def totals(

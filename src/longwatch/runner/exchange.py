@@ -25,6 +25,7 @@ _HISTORY_LOST = Problem(
     "history_lost", "the host no longer had this conversation, so its earlier history is gone"
 )
 _LONGEST_ANSWER = 32 * 2**20
+_SLOW_STORE = 0.5  # seconds that a charge may take before the agent is held to what it last had left
 
 
 class Exchange:
@@ -41,18 +42,26 @@ class Exchange:
         self._cut = asyncio.Event()
         self._one_tool = asyncio.Lock()
         self._errands: set[asyncio.Task[Any]] = set()
+        self._writes: set[asyncio.Task[Any]] = set()
         self._arrived: asyncio.Queue[str] = asyncio.Queue()
 
     async def run(self, session: Session, prompt: Prompt) -> None:
         """The answer, or what went wrong, goes into the job's ending."""
         known = HostSession(session.id, session.model, session.provider, session.exact_usage)
-        await self._store.awrite(turns.attach_session, self._turn.id, known)
+
+        def attach(tx: Transaction) -> spending.Allowance:
+            turns.attach_session(tx, self._turn.id, known)
+            return spending.charge(tx, self._turn.id)
+
+        allowance = await self._store.awrite(attach)
         if session.history_lost:
             self._job.remark(_HISTORY_LOST)
         answer = asyncio.create_task(self._host.run(prompt, self))
         answer.add_done_callback(lambda _: self._cut.set())
         try:
-            async with background(self._meter(), self._pass_corrections(), self._confirm_corrections()):
+            async with background(
+                self._meter(allowance), self._pass_corrections(), self._confirm_corrections()
+            ):
                 await self._cut.wait()
         finally:
             await to_the_end(self._finish(answer))
@@ -76,7 +85,7 @@ class Exchange:
             self.closed = True
             await self._host.close()
             answer.cancel()
-        await asyncio.gather(answer, *self._errands, return_exceptions=True)
+        await asyncio.gather(answer, *self._errands, *self._writes, return_exceptions=True)
         while not self._arrived.empty():
             await self._job.context.persist(conversations.settle_steer, self._arrived.get_nowait(), True)
         if self._unpaid != Usage():
@@ -154,13 +163,11 @@ class Exchange:
             await self._store.awrite(approvals.deny_pending, self._turn.id, id)
         return await self._store.aread(get, Approval, id)
 
-    async def _meter(self) -> None:
+    async def _meter(self, allowance: spending.Allowance) -> None:
         """Charge each report as it comes, and cut the turn when tokens or time run out."""
         loop = asyncio.get_running_loop()
         deadline = loop.time() + self._seconds
         while True:
-            self._used.clear()
-            allowance = await self._pay()
             if allowance.shortage:
                 return self.cut(LongwatchError("budget", allowance.shortage))
             if loop.time() >= deadline:
@@ -170,16 +177,30 @@ class Exchange:
                         "timeout", f"the turn reached its time limit of {limit}; ask for less at once"
                     )
                 )
+            ends = min(deadline, loop.time() + allowance.seconds)
             with suppress(TimeoutError):
-                async with asyncio.timeout(max(min(allowance.seconds, deadline - loop.time(), 60), 0.01)):
+                async with asyncio.timeout(max(min(ends - loop.time(), 60), 0.01)):
                     await self._used.wait()
+            self._used.clear()
+            left, paying = allowance.tokens - _tokens(self._unpaid), self._pay()
+            while not (await asyncio.wait([paying], timeout=_SLOW_STORE))[0]:
+                if _tokens(self._unpaid) >= left or loop.time() >= ends:
+                    why = "the turn reached a limit of its budget while the store could not be written"
+                    return self.cut(LongwatchError("budget", f"{why}; see `longwatch status`"))
+            allowance = paying.result()
 
-    async def _pay(self) -> spending.Allowance:
+    def _pay(self) -> "asyncio.Task[spending.Allowance]":
         usage, self._unpaid = self._unpaid, Usage()
-        charge = self._job.context.persist(
-            spending.charge, self._turn.id, usage.input + usage.output, usage.cached
+        return self._write(
+            self._job.context.persist(spending.charge, self._turn.id, _tokens(usage), usage.cached)
         )
-        return await to_the_end(charge)
+
+    def _write(self, write: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
+        """It may wait out an outage, so `_finish` awaits it only once the host is gone."""
+        task = asyncio.create_task(write)
+        self._writes.add(task)
+        task.add_done_callback(self._writes.discard)
+        return task
 
     async def _pass_corrections(self) -> None:
         while True:
@@ -195,4 +216,10 @@ class Exchange:
     async def _confirm_corrections(self) -> None:
         while True:
             key = await self._arrived.get()
-            await to_the_end(self._job.context.persist(conversations.settle_steer, key, True))
+            await asyncio.shield(
+                self._write(self._job.context.persist(conversations.settle_steer, key, True))
+            )
+
+
+def _tokens(usage: Usage) -> int:
+    return usage.input + usage.output
