@@ -125,13 +125,16 @@ async def test_an_unknown_provider_fails_before_any_prompt(confined, model):
     assert not model.requests and not descendants(os.getpid())
 
 
-@pytest.mark.parametrize("damage", ["deleted", "emptied", "garbled", "never had a turn", "another host's id"])
+@pytest.mark.parametrize(
+    "damage", ["deleted", "emptied", "garbled", "torn", "never had a turn", "another host's id"]
+)
 async def test_lost_history_starts_afresh_once(confined, model, damage):
     async with codex(confined()) as first:
         if damage != "never had a turn":
             await say(first)
     for rollout in Path(os.environ["CODEX_HOME"]).glob("sessions/**/*.jsonl"):
-        rollout.write_text("{nonsense\n" if damage == "garbled" else "")
+        torn = '{"text": "é'.encode()[:-1]  # as a full disk leaves it
+        rollout.write_bytes({"garbled": b"{nonsense\n", "torn": torn}.get(damage, b""))
         if damage == "deleted":
             rollout.unlink()
 

@@ -28,6 +28,7 @@ _HELLO = {
 }
 _HISTORY_GONE = (
     r"no rollout found|invalid (session|thread) id|thread not found|is archived|rollout.* is empty"
+    r"|session metadata .*did not contain valid UTF-8"  # a full disk tore it in mid-character
 )
 
 
