@@ -120,6 +120,7 @@ def _outcomes(record: Record) -> defaultdict[str | None, list[str]]:
 
 def _check_requests(record: Record) -> Iterator[Finding]:
     outcomes, stopped = _outcomes(record), set()
+    targets = {name for asked in record.asked for name in asked.targets}
     for stop in (asked for asked in record.asked if asked.stop):
         for receipt in (text for text in outcomes[stop.id] if kind_of(text) == "stopped"):
             stopped.update(stop.targets)
@@ -132,7 +133,7 @@ def _check_requests(record: Record) -> Iterator[Finding]:
             yield REPEAT, f"{asked.name} got {texts}"
         if not texts and asked.name not in stopped:
             yield OUTCOME, f"{asked.name} ({asked.id} in {asked.place}) got nothing"
-        if not asked.stop and asked.name not in stopped and "stopped" in map(kind_of, texts):
+        if not asked.stop and asked.name not in targets and "stopped" in map(kind_of, texts):
             yield STOP, f"{asked.name} was stopped, though no stop was written while it waited"
     for name, count in Counter(prompted.name for prompted in record.prompted).items():
         if count > 1:

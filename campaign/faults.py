@@ -99,7 +99,8 @@ class Faults:
     # Lark's troubles
 
     def drop_socket(self) -> None:
-        self._stage.counts["sockets dropped"] += len(self._lark.connections(self._stage.app))
+        sockets = within(_GRACE, lambda: self._lark.connections(self._stage.app))
+        self._stage.counts["sockets dropped"] += len(sockets)
         self._lark.drop_sockets(self._stage.app)
 
     def lose_response(self) -> None:

@@ -15,7 +15,7 @@ from longwatch.testing.model import Call
 from tests.support.repositories import git
 
 _AT_REST = ("done", "budget", "gate", "paused")
-_DELEGATIONS = 5  # tries, since a kill may end the steward's turn first
+_DELEGATIONS = 20  # tries, since a fault may end the steward's turn first
 
 
 class Owner:

@@ -5,7 +5,7 @@ import random
 import threading
 
 from campaign.agents import hang, sleeper
-from campaign.checker import Asked
+from campaign.checker import Asked, kind_of
 from campaign.service import within
 from campaign.stage import Stage
 from longwatch.testing.lark import Message
@@ -101,6 +101,18 @@ class Person:
         if self._chat.mode != "p2p" and self._root is None:
             self.ask()
         self._push_during_a_turn(self.send(command="/stop", push=False)[1])
+
+    def stop_early(self) -> None:
+        """A stop that arrives before the request that it is meant for, which would never end."""
+        if self._chat.mode != "p2p" and self._root is None:
+            self.ask()
+        late = self.send(Hold(), push=False)
+        self.wait(stop := self.send(command="/stop"))
+        self._stage.lark.push_message(late[1])
+        # A catch-up may have fetched both in order, and then the receipt speaks for the request.
+        if all(kind_of(receipt.text) != "stopped" for receipt in self._stage.outcomes(stop[1])):
+            self.wait(late)
+        self._waiting.clear()
 
     def replay_stop(self) -> None:
         if self._last_stop:

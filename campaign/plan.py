@@ -16,12 +16,13 @@ EPISODES = {
     "move": 2,
     "stop": 1,
     "stop_late": 1,
+    "stop_early": 1,
     "replay_stop": 1,
 }
 AGENTS = {"honest": 4, "liar": 1, "reformed": 1, "saboteur": 1, "spender": 2}
 KILLS = {"service": 2, "host": 3, "keeper": 3, "everything": 1}
 TROUBLES = {
-    "drop_socket": 1,
+    "drop_socket": 2,
     "lose_response": 2,
     "garble_response": 1,
     "delay_send": 1,
@@ -31,7 +32,7 @@ TROUBLES = {
 }
 OUTAGES = {"fill_disk": 2, "crash_on_full_disk": 1, "crash_database": 1}
 _OUTAGE_EVERY = 10
-_FEWEST_REQUESTS = {"burst": 3, "stop": 4, "stop_late": 2, "move": 2}  # any other makes one
+_FEWEST_REQUESTS = {"burst": 3, "stop": 4, "stop_late": 2, "stop_early": 2, "move": 2}  # any other makes one
 
 
 class Job(Struct, frozen=True):

@@ -1,0 +1,19 @@
+"""The whole campaign in small: both databases, kills and an outage."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.scratch import CHECKOUT
+
+
+@pytest.mark.timeout(300)
+def test_every_promise_survives_a_short_campaign(tmp_path):
+    sizes = ["--requests=40", "--goals=4", "--kills=6", "--patience=60"]
+    command = [sys.executable, "-m", "campaign", *sizes, f"--logs={tmp_path}"]
+    ran = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+    assert all(
+        row in ran.stdout for row in ("| requests: answer |", "| kills: ", "| full disks |", "| goals |")
+    )
