@@ -169,7 +169,7 @@ def _open_pages(port: int, token: str, opened: Semaphore) -> None:
 
     def listen(stream, stale: Event) -> None:
         for line in stream:
-            if line.startswith(b"data:") and b'"turn.text"' not in line:
+            if line.startswith(b"data:"):
                 stale.set()
 
     def refresh(client: Client, stale: Event) -> None:
@@ -181,7 +181,7 @@ def _open_pages(port: int, token: str, opened: Semaphore) -> None:
     stalled = Client(port, token).open("/api/events/stream")
     for _ in range(OPEN_PAGES - 1):
         stale = Event()
-        Thread(target=listen, args=(Client(port, token).open("/api/events/stream"), stale)).start()
+        Thread(target=listen, args=(Client(port, token).open("/api/events/stream?text=false"), stale)).start()
         Thread(target=refresh, args=(Client(port, token), stale)).start()
     opened.release()
     with stalled:

@@ -1,8 +1,12 @@
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import islice
 
+from longwatch.store.database import open_store
 from longwatch.testing.model.script import Call, Hold, Say, Shell
+from longwatch.web.app import create_app
+from tests.support.api import Service
 from tests.support.waiting import wait_until
 
 
@@ -30,12 +34,12 @@ def test_a_goal_from_the_web_is_worked_on_a_branch_and_applied_when_asked(model,
     assert (project / "answer.txt").read_text() == "42\n"
 
 
-def test_in_place_work_is_asked_for_and_a_repeated_undo_does_not_redo(model, service, tmp_path):
+def test_in_place_work_is_asked_for_and_a_repeated_undo_does_not_redo(model, service, home, tmp_path):
     api, folder = service.owner, tmp_path / "plain"
     folder.mkdir()
     for path, body in (("/goals", {"objective": "Write"}), ("/conversations", {"write": True})):
         refusal = api.post(path, dir=str(folder), status=400, **body)["error"]
-        assert refusal["code"] == "no_repository" and "`worktree` to false" in refusal["message"]
+        assert refusal["code"] == "no_repository" and "`worktree`" in refusal["message"]
 
     model.script = [Shell("touch made"), Hold()]
     goal = api.post("/goals", objective="Write", dir=str(folder), worktree=False)["id"]
@@ -44,7 +48,17 @@ def test_in_place_work_is_asked_for_and_a_repeated_undo_does_not_redo(model, ser
     assert api.get("/status")["running"] == []
     undone = [api.post(f"/goals/{goal}/undo", key="undo") for _ in range(2)]
     assert undone[0] == undone[1] and undone[0]["reverted"] == [{"path": "made", "status": "deleted"}]
+    for key in (None, "as if the first had not been stored"):
+        assert api.post(f"/goals/{goal}/undo", key=key, status=409)["error"]["code"] == "undone"
     assert not (folder / "made").exists()
+    api.post(f"/goals/{goal}/redo")
+    assert api.post(f"/goals/{goal}/redo", status=409)["error"]["code"] == "not_undone"
+    assert (folder / "made").exists()
+
+    with closing(open_store(home)) as store:
+        store.write(lambda tx: tx.run("UPDATE goals SET machine = 'gone'"))
+    assert api.post(f"/goals/{goal}/restart", dir=str(folder))["machine"] == home.machine
+    assert api.post(f"/goals/{goal}/restart", status=409)["error"]["code"] == "not_elsewhere"
 
 
 def test_done_runs_the_checks_whatever_the_worker_says(service, project, cli):
@@ -60,7 +74,10 @@ def test_done_runs_the_checks_whatever_the_worker_says(service, project, cli):
     stale = worker.post(f"/goals/{goal}/claim", seconds=60)["lease"]
     assert worker.post(f"/goals/{goal}/claim")["reason"] == "claimed"
     worker.post(f"/todos/{first}/release", lease=stale)
-    lease = worker.post(f"/goals/{goal}/claim")["lease"]
+    claim = worker.post(f"/goals/{goal}/claim", key="claim")
+    assert "grep -q 42" in claim["brief"] and claim["folder"] == str(project)
+    assert worker.post(f"/goals/{goal}/claim", key="claim") == claim
+    lease = claim["lease"]
     assert worker.post(f"/todos/{first}/renew", lease=stale, status=409)["error"]["code"] == "lease_lost"
     refused = worker.post(
         f"/todos/{first}/done", lease=lease, summary="All tests pass", key="done", status=409
@@ -129,6 +146,18 @@ def test_workspaces_schedules_bindings_and_the_steward_are_managed(model, servic
     turn = api.post(f"/conversations/{steward['id']}/messages", text="How are things?")
     assert api.get(f"/turns/{turn['id']}", wait=60)["text"] == "ok"
     assert model.requests[0].path.startswith("/second")
+
+
+def test_a_workspace_stores_only_what_was_said_whichever_door_adds_it(cli, home, project):
+    home.config.write_text('[codex]\nmodel = "todays-default"')
+    with closing(Service(cli)) as service:
+        added = service.owner.post("/workspaces", name="web", dir=str(project))
+    assert added["agent"] == cli.json("workspace", "add", "terminal", project)["agent"]
+    assert added["agent"]["model"] is None
+
+
+def test_the_application_leaves_out_the_plugins_that_cost_memory():
+    assert not [plugin for plugin in create_app(None).plugins if "pydantic" in type(plugin).__module__]
 
 
 def test_a_malformed_or_oversized_request_is_told_its_fault(service, project):

@@ -51,6 +51,38 @@ def test_an_answer_streams_in_and_a_turn_is_steered_and_stopped(page, model, tmp
     expect(page.locator("#u4 .badge")).to_have_text("Stopped")
 
 
+def test_files_are_pasted_dropped_and_removed_in_a_folder_without_git(page, model, tmp_path):
+    def drop(path):
+        """As the browser itself delivers it, and beside the message box."""
+        dragged = {"x": 600, "y": 30, "data": {"items": [], "files": [str(path)], "dragOperationsMask": 1}}
+        session = page.context.new_cdp_session(page)
+        for step in ("dragEnter", "dragOver", "drop"):
+            session.send("Input.dispatchDragEvent", {"type": step, **dragged})
+
+    (folder := tmp_path / "plain").mkdir()
+    model.script = [Say("Seen.")]
+    visit(page, "/conversations")
+    for name in ("wrong.txt", "right.txt"):
+        (folder / name).write_text(name)
+        drop(folder / name)
+        expect(page.locator(".chosen")).to_have_text(name)
+        if name == "wrong.txt":
+            page.get_by_role("button", name="Remove").click()
+    page.get_by_label("Message").evaluate(
+        """field => {
+            const clipboardData = new DataTransfer();
+            clipboardData.items.add(new File(["a"], "pasted.txt"));
+            field.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true }));
+        }"""
+    )
+    page.get_by_label("With the steward").uncheck()
+    page.get_by_label("Workspace or folder").fill(str(folder))
+    page.get_by_label("May change files").check()
+    page.get_by_label("Work on a branch").uncheck()
+    send(page, "Look")
+    expect(page.locator("#u1 .files a")).to_have_text(["right.txt", "pasted.txt"])
+
+
 def test_a_command_runs_outside_the_sandbox_only_when_it_is_allowed(page, model, service, tmp_path):
     denied, allowed = tmp_path / "denied", tmp_path / "allowed"
     model.script = [Shell(f"touch {denied} #\u202e", escalate=True), Shell(f"touch {allowed}", escalate=True)]

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from playwright.sync_api import expect
 
-from longwatch.core import bindings, channels, deliveries, outbox
+from longwatch.core import attention, bindings, channels, deliveries, outbox
 from longwatch.core.actors import OWNER
 from longwatch.core.grants import App
 from longwatch.core.model import Route
@@ -70,6 +70,23 @@ def test_markup_stays_text_and_every_page_fits_a_phone(page, model, service, hom
     expect(page.locator("main")).to_contain_text("there is no goal '<img class=planted>'")
 
 
+def test_every_refusal_that_a_person_meets_is_a_page_and_logging_out_locks_it(page, service):
+    for path, status, words in [
+        ("/gaols", 404, "there is nothing here"),
+        ("/apiary", 404, "check the address"),
+        ("/goals?state=finished", 400, "state: Invalid"),
+    ]:
+        assert page.goto(path).status == status
+        expect(page.locator("main")).to_contain_text(words)
+    stranger = service.owner.http.get(service.url, headers={"Host": "other.example"})
+    assert stranger.status_code == 403 and "<code>serve --allow-host NAME</code>" in stranger.text
+
+    visit(page, "/")
+    page.get_by_role("button", name="Log out").click()
+    expect(page.locator("main")).to_contain_text("longwatch token link")
+    assert page.goto("/goals").status == 401
+
+
 def test_the_language_and_theme_are_the_readers_and_the_keyboard_reaches_everything(page, service):
     def language(preferred):
         page = service.owner.http.get(service.url, headers={"Accept-Language": preferred}).text
@@ -86,8 +103,8 @@ def test_the_language_and_theme_are_the_readers_and_the_keyboard_reaches_everyth
     page.keyboard.type("n2")
     expect(page.get_by_label("Message")).to_have_value("n2")
 
-    for theme in ("automatic", "light"):
-        page.get_by_role("button", name=f"Theme: {theme}").click()
+    page.get_by_role("button", name="Theme: automatic").press("Enter")
+    page.keyboard.press("Enter")
     page.get_by_role("button", name="中文").click()
     expect(page.locator("h1")).to_have_text("对话")
     expect(page.locator("html")).to_have_css("color-scheme", "dark")
@@ -124,8 +141,16 @@ def test_workspaces_schedules_bindings_and_replies_are_managed_in_place(page, mo
     page.get_by_text("Bind a chat").click()
     page.get_by_label("The chat's id").fill("oc_team")
     page.get_by_label("Who else may use it").fill("all")
+    page.get_by_label("Tokens a day").fill("1000")
     page.get_by_role("button", name="Bind the chat").click()
     expect(page.locator("#lark .row", has_text="oc_team → shop")).to_contain_text("Everyone in the chat")
+    with closing(open_store(home)) as store:
+        store.write(attention.raise_item, "daily_cap", "lark:cli_a/oc_team", "today's cap is spent")
+    visit(page, "/")
+    page.get_by_role("button", name="Double the cap").click()
+    expect(page.locator("main")).not_to_contain_text("cap is spent")
+    visit(page, "/workspaces")
+    expect(page.locator("#lark")).to_contain_text("2k tokens a day")
     page.get_by_role("button", name="Unbind").click()
     expect(page.locator("#lark")).not_to_contain_text("oc_team")
 

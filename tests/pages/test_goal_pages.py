@@ -134,3 +134,28 @@ def test_the_plan_and_the_goal_are_edited_without_undoing_other_changes(page, se
     tab(page, "Edit")
     press(page, "Cancel the goal")
     expect(page.locator("#head .badge")).to_have_text("Cancelled")
+
+
+def test_a_todos_question_is_answered_on_its_page_and_an_undo_can_be_taken_back(
+    page, model, service, project
+):
+    work = [
+        Shell("echo 42 > answer.txt"),
+        Call("ask_owner", question="Is that it?", options=["Yes"]),
+        Say("Asked."),
+    ]
+    model.script = lambda request: work[len(request.results)]
+    service.owner.post("/goals", objective="Say 42", dir=str(project), worktree=False)
+    expect(page.locator("#needs")).to_contain_text("Is that it?")
+    service.owner.post("/goals/g1/pause")
+    visit(page, "/todos/t1")
+    press(page, "Yes")
+    expect(page.locator("#needs")).to_have_count(0)
+
+    tab(page, "Diff")
+    press(page, "Undo these changes")
+    expect(page.locator("#undone")).to_be_visible()
+    assert (project / "answer.txt").read_text() == "41\n"
+    press(page, "Bring them back")
+    expect(page.locator(".patch .added")).to_contain_text("42")
+    assert (project / "answer.txt").read_text() == "42\n"

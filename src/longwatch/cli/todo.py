@@ -5,7 +5,7 @@ from typing import BinaryIO
 import click
 
 from longwatch.cli.options import duration, paged, repeatable, typed
-from longwatch.cli.output import Group, answer, answer_page, fields
+from longwatch.cli.output import Group, answer, answer_page
 from longwatch.cli.session import Session
 from longwatch.core import decision, leases, todos
 from longwatch.core.actors import OWNER
@@ -89,13 +89,11 @@ def list_(session: Session, goal: str, state: TodoState | None, limit: int | Non
 @click.pass_obj
 def show(session: Session, todo: str) -> None:
     """Show a todo, what it waits for, and the brief that a worker gets."""
-    from longwatch.core.brief import work_brief
+    from longwatch.core.handover import show_todo
 
-    detail, brief = session.store.read(lambda tx: (todos.show_todo(tx, todo), work_brief(tx, todo)))
-    found = detail.todo
-    state = f"{found.id} {detail.waits_for or 'is ' + found.state}"
-    document = fields(found, after=detail.after, waits_for=detail.waits_for, brief=brief)
-    answer(session, document, "\n\n".join(filter(None, [state, found.summary, brief])))
+    found = session.store.read(show_todo, todo)
+    state = f"{found.id} {found.waits_for or 'is ' + found.state}"
+    answer(session, found, "\n\n".join(filter(None, [state, found.summary, found.brief])))
 
 
 @command.command()

@@ -10,7 +10,7 @@ from longwatch.core import approvals, decision, dependencies, evidence, todos
 from longwatch.core.approvals import Approval
 from longwatch.core.attention import Attention
 from longwatch.core.lookup import get
-from longwatch.core.model import Conversation, Evidence, Goal, Page, Todo, TodoState, TurnKind
+from longwatch.core.model import UNATTENDED, Conversation, Evidence, Goal, Page, Todo, TodoState, TurnKind
 from longwatch.store.transaction import Event, Transaction, marks
 from longwatch.text import one_line
 
@@ -24,6 +24,7 @@ _MILESTONE = """kind NOT IN (
 class Need(Struct, frozen=True):
     item: Attention
     approval: Approval | None
+    raisable: bool  # a binding's cap; the other one is set in config.toml
 
 
 class Proof(Struct, frozen=True):
@@ -61,12 +62,24 @@ class Charge(Struct, frozen=True):
 
 def needs(tx: Transaction, items: Sequence[Attention]) -> list[Need]:
     pending = {approval.id: approval for approval in approvals.list_pending(tx)}
-    return [Need(item, pending.get(item.subject) if item.kind == "approval" else None) for item in items]
+    return [
+        Need(
+            item,
+            pending.get(item.subject) if item.kind == "approval" else None,
+            item.kind == "daily_cap" and item.subject != UNATTENDED,
+        )
+        for item in items
+    ]
 
 
 def needs_of(tx: Transaction, goal: str, limit: int) -> list[Need]:
     where = "goal = ? AND (expires IS NULL OR expires > ?) ORDER BY created, id LIMIT ?"
     return needs(tx, tx.all(Attention, where, goal, tx.now, limit))
+
+
+def questions_of(tx: Transaction, todo: str, limit: int) -> list[Need]:
+    where = "subject IN (SELECT gate FROM gated_todos WHERE todo = ?) ORDER BY created, id LIMIT ?"
+    return needs(tx, tx.all(Attention, where, todo, limit))
 
 
 def titles(tx: Transaction, ids: Iterable[str | None]) -> dict[str, str]:
@@ -157,10 +170,15 @@ def charges(tx: Transaction, goal: str, limit: int) -> list[Charge]:
     return [Charge(id, TurnKind(kind), *rest) for id, kind, *rest in reversed(rows)]
 
 
-def busy_conversations(tx: Transaction) -> dict[str, Literal["queued", "running"]]:
+def busy_conversations(tx: Transaction) -> dict[str, Literal["queued", "running", "needed"]]:
     queued = tx.column("SELECT conversation FROM turns WHERE state = 'queued'")
     running = tx.column("SELECT conversation FROM turns WHERE state = 'running'")
-    return {**dict.fromkeys(queued, "queued"), **dict.fromkeys(running, "running")}
+    needed = [approval.conversation for approval in approvals.list_pending(tx)]
+    return {
+        **dict.fromkeys(queued, "queued"),
+        **dict.fromkeys(running, "running"),
+        **dict.fromkeys(needed, "needed"),
+    }
 
 
 def recent_folders(tx: Transaction, machine: str) -> list[str]:

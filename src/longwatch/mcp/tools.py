@@ -5,11 +5,9 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import asdict
 
-from longwatch.core import decision, gates, goals, leases, notes, todos, visibility
+from longwatch.core import decision, gates, goals, handover, leases, notes, todos, visibility
 from longwatch.core.actors import Actor
-from longwatch.core.brief import work_brief
 from longwatch.core.lookup import get
 from longwatch.core.model import Gate, Goal, GoalState, Page, Problem, Todo, TodoState
 from longwatch.errors import LongwatchError
@@ -132,14 +130,18 @@ def offers(home: Home, store: Store, actor: Actor) -> list[Offer[Any]]:
         _offer("status", Status, lambda _: read(visibility.show_status, actor, _PAGE)),
         _offer("list_goals", ListGoals, lambda a: read(_list_goals, a)),
         _offer("list_todos", ListTodos, lambda a: read(_list_todos, a)),
-        _offer("show_todo", ShowTodo, lambda a: read(_show_todo, a.todo)),
+        _offer("show_todo", ShowTodo, lambda a: read(handover.show_todo, a.todo)),
         _offer("next_todo", NextTodo, lambda a: read(decision.next_todo, a.goal)),
         _offer(
             "add_todo",
             AddTodo,
             lambda a: write(todos.add_todo, actor, a.goal, a.title, a.checks, a.after, a.priority),
         ),
-        _offer("claim_todo", ClaimTodo, lambda a: write(_claim, actor, a)),
+        _offer(
+            "claim_todo",
+            ClaimTodo,
+            lambda a: write(handover.claim, actor, a.goal, parse_duration(a.duration)),
+        ),
         _offer("renew_todo", RenewTodo, lambda a: write(_renew, actor, a)),
         _offer("release_todo", ReleaseTodo, lambda a: write(leases.release, actor, a.todo, a.lease)),
         _offer(
@@ -183,25 +185,6 @@ def _list_todos(tx: Transaction, wanted: ListTodos) -> Page[dict[str, object]]:
         {name: getattr(t, name) for name in kept} | {"title": one_line(t.title, 300)} for t in found.items
     ]
     return Page(items, found.total)
-
-
-def _show_todo(tx: Transaction, id: str) -> dict[str, object]:
-    detail = todos.show_todo(tx, id)
-    return asdict(detail.todo) | {
-        "after": detail.after,
-        "waits_for": detail.waits_for,
-        "brief": work_brief(tx, id),
-    }
-
-
-def _claim(tx: Transaction, actor: Actor, wanted: ClaimTodo) -> dict[str, object]:
-    claim = leases.claim(tx, actor, wanted.goal, parse_duration(wanted.duration))
-    if claim.todo is None:
-        return asdict(claim)
-    return asdict(claim) | {
-        "folder": get(tx, Goal, wanted.goal).folder,
-        "brief": work_brief(tx, claim.todo.id),
-    }
 
 
 def _renew(tx: Transaction, actor: Actor, wanted: RenewTodo) -> leases.Claim:

@@ -23,9 +23,9 @@ def goal_diff(home: Home, store: Store, id: str, limit: int | None = None) -> st
     return snapshots.diff(found, limit) if found else ""
 
 
-def undo_goal(home: Home, store: Store, actor: Actor, id: str) -> list[FileChange]:
+def undo_goal(home: Home, store: Store, actor: Actor, id: str, redo: bool | None = None) -> list[FileChange]:
     """Revert the turns' own changes, or the last undo. Gives what this did to the files."""
-    goal, found = store.write(spans.to_undo, actor, id)
+    goal, found = store.write(spans.to_undo, actor, id, redo)
     snapshots = _snapshots(home, goal)
     if not found:
         raise Conflict(

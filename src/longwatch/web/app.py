@@ -15,7 +15,8 @@ from longwatch.text import one_line, storable
 from longwatch.web import api, pages
 from longwatch.web.api.openapi import OPENAPI
 from longwatch.web.caller import AnyRequest, provide_caller
-from longwatch.web.errors import Failure, status_of
+from longwatch.web.errors import Failure, is_page, status_of
+from longwatch.web.pages.rendering import refusal
 
 _BODY_LIMIT = 8 * 2**20  # room for the longest text, with every character escaped
 
@@ -23,7 +24,10 @@ _BODY_LIMIT = 8 * 2**20  # room for the longest text, with every character escap
 class _App(Litestar):
     @staticmethod
     def _get_default_plugins(plugins: list[Any]) -> list[Any]:
-        """The defaults import pydantic and attrs, which we don't use and which cost 10 MB."""
+        """The defaults import pydantic and attrs, at a cost of 10 MB, and no public setting turns them off.
+
+        If Litestar renames this hook only that memory is lost, and a test says so.
+        """
         return plugins
 
 
@@ -46,42 +50,58 @@ def create_app(context: Context) -> Litestar:
     )
 
 
-def _failure(status: int, code: str, message: str, output: str | None = None) -> Response[Failure]:
-    problem = Problem(code, one_line(storable(message), 2000))
-    return Response(Failure(problem, output), status_code=status, media_type="application/json")
+def _failure(
+    request: AnyRequest, status: int, code: str, message: str, output: str | None = None
+) -> Response[Any]:
+    message = one_line(storable(message), 2000)
+    if is_page(request.scope["path"]):
+        return Response(refusal(request, status, message), status_code=status, media_type="text/html")
+    return Response(
+        Failure(Problem(code, message), output), status_code=status, media_type="application/json"
+    )
 
 
-def _refused(_: AnyRequest, error: LongwatchError) -> Response[Failure]:
+def _refused(request: AnyRequest, error: LongwatchError) -> Response[Any]:
     output = error.output if isinstance(error, CheckFailed) else None
-    return _failure(status_of(error), error.code, error.message, output)
+    return _failure(request, status_of(error), error.code, error.message, output)
 
 
-def _not_json(_: AnyRequest, error: Exception) -> Response[Failure]:
-    return _failure(400, "bad_request", f"the body is not JSON in UTF-8 ({error}); correct it")
+def _not_json(request: AnyRequest, error: Exception) -> Response[Any]:
+    return _failure(request, 400, "bad_request", f"the body is not JSON in UTF-8 ({error}); correct it")
 
 
-def _malformed(request: AnyRequest, error: HTTPException) -> Response[Failure]:
+def _malformed(request: AnyRequest, error: HTTPException) -> Response[Any]:
     if error.detail == "client disconnected prematurely":  # Litestar calls this a fault of ours
-        return _failure(400, "bad_request", "the body was cut short; send it again")
+        return _failure(request, 400, "bad_request", "the body was cut short; send it again")
     if error.status_code >= 500:
         return _failed(request, error)
     if error.status_code == 413:
-        return _failure(413, "too_large", "the request's body is over the limit of 8 MB; send less")
+        return _failure(request, 413, "too_large", "the request's body is over the limit of 8 MB; send less")
     code = {404: "not_found", 405: "bad_method"}.get(error.status_code, "bad_request")
-    response = _failure(error.status_code, code, f"{_cause(error)}; see /api/openapi.json")
+    advice = "check the address" if is_page(request.scope["path"]) else "see /api/openapi.json"
+    response = _failure(request, error.status_code, code, f"{_cause(request, error)}; {advice}")
     response.headers.update(error.headers or {})
     return response
 
 
-def _cause(error: HTTPException) -> str:
+def _cause(request: AnyRequest, error: HTTPException) -> str:
+    if error.status_code == 404:
+        return "there is nothing here"
     if isinstance(error.__cause__, SerializationException):
         return f"the body is not JSON ({error.detail})"
     faults = error.extra if isinstance(error.extra, list) else []
     if any(fault["message"] == "'data'" for fault in faults):  # Litestar's words for a missing body
         return "the body is empty, and must be a JSON object"
-    return "; ".join(f"{fault.get('key', 'body')}: {fault['message']}" for fault in faults) or error.detail
+    told = (f"{_sent_as(request, fault.get('key', 'body'))}: {fault['message']}" for fault in faults)
+    return "; ".join(told) or error.detail
 
 
-def _failed(request: AnyRequest, error: Exception) -> Response[Failure]:
+def _sent_as(request: AnyRequest, argument: str) -> str:
+    """Litestar names the handler's argument, which is not always what the client calls it."""
+    field = request.route_handler.parsed_fn_signature.parameters.get(argument)
+    return getattr(field and field.kwarg_definition, "name", None) or argument
+
+
+def _failed(request: AnyRequest, error: Exception) -> Response[Any]:
     log.error("%s %s failed", request.method, one_line(request.scope["path"]), exc_info=error)
-    return _failure(500, "internal", "longwatch itself failed; the log of `serve` has the details")
+    return _failure(request, 500, "internal", "longwatch itself failed; the log of `serve` has the details")

@@ -18,6 +18,11 @@ class Failure(Struct, frozen=True, omit_defaults=True):
 _STATUSES = {Unauthorized: 401, Forbidden: 403, NotFound: 404, Conflict: 409, Unavailable: 503}
 
 
+def is_page(path: str) -> bool:
+    """Whether a person reads the answer, who is owed a page and not JSON."""
+    return path.split("/")[1:2] != ["api"]
+
+
 def status_of(error: LongwatchError) -> int:
     if error.code == "too_large":
         return 413

@@ -15,7 +15,7 @@ from longwatch.errors import LongwatchError, Unavailable
 from longwatch.runner.context import Context
 from longwatch.store.transaction import Transaction
 from longwatch.web.auth import LOCKED, Headers, Hosts, authenticate, require_origin
-from longwatch.web.errors import Failure, Unauthorized, status_of
+from longwatch.web.errors import Failure, Unauthorized, is_page, status_of
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -35,13 +35,6 @@ _HEADERS = {
     b"cross-origin-opener-policy": b"same-origin",
     b"cache-control": b"no-store",
 }
-_LOCKED_PAGE = """<!doctype html>
-<meta charset="utf-8"><meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">
-<title>longwatch</title>
-<h1>longwatch is locked</h1>
-<p>Run <code>longwatch token link</code> in a terminal, and open the link that it prints. A link works once.
-<p lang="zh">请在终端运行 <code>longwatch token link</code>，然后打开它输出的链接。每个链接只能使用一次。
-""".encode()  # noqa: E501
 
 
 class _Response:
@@ -69,7 +62,7 @@ class _Response:
         await self.send({"type": "http.response.start", "status": status, "headers": encoded})
         await self.send({"type": "http.response.body", "body": body})
 
-    async def refuse(self, error: LongwatchError, page: bool) -> None:
+    async def refuse(self, error: LongwatchError, scope: Message) -> None:
         status = status_of(error)
         headers = {"www-authenticate": "Bearer"} if status == 401 else {}
         if self.ended:
@@ -78,11 +71,20 @@ class _Response:
             with suppress(TimeoutError):
                 async with asyncio.timeout(0.1):  # its reader may have stalled
                     await self.send({"type": "http.response.body", "body": b""})
-        elif page and status == 401:
-            await self.whole(status, _LOCKED_PAGE, headers | {"content-type": "text/html; charset=utf-8"})
+        elif is_page(scope["path"]):
+            page = await asyncio.to_thread(_refusal_page, scope, status, error.message)
+            await self.whole(status, page, headers | {"content-type": "text/html; charset=utf-8"})
         else:
             body = msgspec.json.encode(Failure(Problem(error.code, error.message)))
             await self.whole(status, body, headers | {"content-type": "application/json"})
+
+
+def _refusal_page(scope: Any, status: int, message: str) -> bytes:
+    from litestar import Request  # like the application, loaded at the first visit
+
+    from longwatch.web.pages.rendering import refusal
+
+    return refusal(Request(scope), status, message).encode()
 
 
 class Guard:
@@ -96,20 +98,20 @@ class Guard:
         self._closing = False
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        response, page = _Response(send), not scope["path"].startswith("/api")
+        response = _Response(send)
         try:
             async with asyncio.timeout(0 if self._closing else None) as life:
                 self._open[life] = None
                 try:
-                    await self._serve(scope, receive, response, life, page)
+                    await self._serve(scope, receive, response, life)
                 finally:
                     del self._open[life]
         except LongwatchError as error:
-            await response.refuse(error, page)
+            await response.refuse(error, scope)
         except TimeoutError:
             closing = Unavailable("shutting_down", "longwatch is shutting down; try again once it is back")
             revoked = Unauthorized("unauthorized", f"the token has been revoked; {LOCKED}")
-            await response.refuse(closing if self._closing else revoked, page)
+            await response.refuse(closing if self._closing else revoked, scope)
 
     async def watch(self) -> None:
         """End each open request, such as a stream, as soon as its token is revoked."""
@@ -135,7 +137,7 @@ class Guard:
                 life.reschedule(0)
 
     async def _serve(
-        self, scope: Message, receive: Receive, response: _Response, life: asyncio.Timeout, page: bool
+        self, scope: Message, receive: Receive, response: _Response, life: asyncio.Timeout
     ) -> None:
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
         self._hosts.require(headers)
@@ -147,7 +149,7 @@ class Guard:
         if not scope["path"].startswith("/static/"):  # the same for everyone, and no secret
             token = await self._authenticate(headers)
             self._open[life] = scope["state"]["token"] = token
-            if page:
+            if is_page(scope["path"]):
                 token.actor.require("open a page")
         async with self._loading:
             self._app = self._app or await asyncio.to_thread(self._load)

@@ -17,10 +17,12 @@ from longwatch.errors import Unavailable
 from longwatch.store.transaction import Event, Transaction, last_event
 from longwatch.web.api.routes import Limit, get
 from longwatch.web.caller import Caller, Calling
+from longwatch.web.pacing import Waves
 
 _HEARTBEAT_SECONDS = 15
 _BACKLOG = 200
 _CHUNK = 2**16
+_waves = Waves(rest=0.004)
 Cursor: TypeAlias = Annotated[int | None, QueryParameter(ge=0, le=2**53, description="An event's id.")]
 Subject: TypeAlias = Annotated[str | None, QueryParameter(description="A goal, todo, conversation or turn.")]
 
@@ -96,6 +98,7 @@ async def _frames(caller: Caller, subject: str | None, after: int, text: bool) -
         else:
             for chunk in _chunks(filter(wanted, batch)):
                 yield chunk
+            await _waves.join()  # many streams wake less often, and take more each time
 
 
 async def _next_batch(caller: Caller, subject: str | None, after: int) -> tuple[list[Event], int]:

@@ -27,7 +27,7 @@ def require_repository(context: Context, spec: GoalSpec | ConversationSpec) -> N
         if repository is None:
             raise Invalid(
                 "no_repository",
-                f"{place.dir} is not in a git repository, so the work can't have a worktree; "
-                "run `git init` and commit, or set `worktree` to false to edit the folder itself",
+                f"{place.dir} is not in a git repository, so the work can't have a branch of its own; "
+                "run `git init` and commit, or turn that off (`worktree`) to edit the folder itself",
             )
         repository.tip()

@@ -174,11 +174,21 @@ async def show_diff(caller: Calling, id: Id) -> Diff:
 
 @post("/goals/{id:str}/undo")
 async def undo_goal(caller: Calling, id: Id) -> Undone:
-    """Revert the turns' own changes, or the last undo. Files that git ignores are not covered."""
+    """Revert the turns' own changes. A repeat is refused. Files that git ignores are not covered."""
+    return await _revert(caller, id, redo=False)
+
+
+@post("/goals/{id:str}/redo")
+async def redo_goal(caller: Calling, id: Id) -> Undone:
+    """Take an undo back."""
+    return await _revert(caller, id, redo=True)
+
+
+async def _revert(caller: Caller, id: str, redo: bool) -> Undone:
     home, store = caller.context.home, caller.context.store
 
     def undo() -> Undone:
-        files = changes.undo_goal(home, store, caller.actor, id)
+        files = changes.undo_goal(home, store, caller.actor, id, redo)
         return Undone(**asdict(store.read(lookup.get, Goal, id)), reverted=files)
 
     return await caller.perform(Undone, partial(asyncio.to_thread, undo))
@@ -235,7 +245,7 @@ router = Router(
     tags=["goals"],
     route_handlers=[
         *(list_goals, add_goal, show_goal, edit_goal, pause_goal, resume_goal, cancel_goal, raise_budget),
-        *(finish_goal, show_diff, undo_goal, apply_goal, restart_goal),
+        *(finish_goal, show_diff, undo_goal, redo_goal, apply_goal, restart_goal),
         *(list_notes, add_goal_note, list_evidence, show_evidence, list_goal_turns),
     ],
 )

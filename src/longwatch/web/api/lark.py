@@ -11,7 +11,7 @@ from longwatch.core.bindings import ListedApp
 from longwatch.core.grants import Binding
 from longwatch.core.lookup import PAGE
 from longwatch.core.model import Page
-from longwatch.web.api.routes import Body, Id, Limit, Offset, add, delete, get, owner_only
+from longwatch.web.api.routes import Body, Id, Limit, Offset, add, delete, get, owner_only, post
 from longwatch.web.caller import Calling
 
 
@@ -24,6 +24,12 @@ class NewBinding(Body, frozen=True):
     write: bool = False
     allow: tuple[str, ...] = ()
     daily_tokens: Annotated[int, Meta(gt=0, lt=10**15)] | None = None
+
+
+class Cap(Body, frozen=True):
+    """`pool` is `lark:APP/CHAT`, the `subject` of a `daily_cap` item."""
+
+    pool: str
 
 
 @get("/apps")
@@ -46,6 +52,12 @@ async def bind_chat(caller: Calling, data: JSONBody[NewBinding]) -> Binding:
     )
 
 
+@post("/bindings/raise-cap")
+async def raise_cap(caller: Calling, data: JSONBody[Cap]) -> Binding:
+    """Double a binding's daily cap. To set it, bind the chat again with `daily_tokens`."""
+    return await caller.write(bindings.double_cap, data.pool)
+
+
 @delete("/bindings/{id:str}")
 async def unbind_chat(caller: Calling, id: Id, app: FromQuery[str | None] = None) -> Binding:
     """`id` is the chat's."""
@@ -53,5 +65,8 @@ async def unbind_chat(caller: Calling, id: Id, app: FromQuery[str | None] = None
 
 
 router = Router(
-    "/", tags=["lark"], guards=[owner_only], route_handlers=[list_apps, list_bindings, bind_chat, unbind_chat]
+    "/",
+    tags=["lark"],
+    guards=[owner_only],
+    route_handlers=[list_apps, list_bindings, bind_chat, raise_cap, unbind_chat],
 )

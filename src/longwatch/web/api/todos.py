@@ -7,18 +7,16 @@ from typing import Annotated
 
 from litestar import Router
 from litestar.params import FromQuery, JSONBody, QueryParameter
-from msgspec.structs import asdict
 
-from longwatch.core import decision, gates, imports, leases, lookup, notes, todo_files, todos
-from longwatch.core.brief import work_brief
+from longwatch.core import decision, gates, handover, imports, leases, lookup, notes, todo_files, todos
 from longwatch.core.decision import Decision
+from longwatch.core.handover import BriefedClaim, ShownTodo
 from longwatch.core.imports import Imported
 from longwatch.core.leases import Claim
 from longwatch.core.lookup import PAGE
 from longwatch.core.model import Gate, Page, Todo, TodoState
 from longwatch.core.notes import Note
 from longwatch.runner import outside
-from longwatch.store.transaction import Transaction
 from longwatch.web.api.openapi import RawBody
 from longwatch.web.api.routes import Answer, Body, Id, Limit, Offset, Text, add, get, patch, post
 from longwatch.web.caller import AnyRequest, Calling
@@ -65,12 +63,6 @@ class NewGate(Body, frozen=True):
     options: tuple[str, ...] = ()
 
 
-class ShownTodo(Todo, frozen=True, kw_only=True):
-    after: list[str]
-    waits_for: str | None
-    brief: str  # all that a worker needs to take it over
-
-
 _AS_THE_TOKEN = Claimant()
 
 
@@ -113,20 +105,14 @@ async def next_todo(caller: Calling, id: Id) -> Decision:
 
 
 @post("/goals/{id:str}/claim")
-async def claim_todo(caller: Calling, id: Id, data: JSONBody[Claimant] = _AS_THE_TOKEN) -> Claim:
-    """Take the next ready todo. If there is none, `todo` is null and `reason` says why."""
-    return await caller.write(leases.claim, id, data.seconds, data.name)
+async def claim_todo(caller: Calling, id: Id, data: JSONBody[Claimant] = _AS_THE_TOKEN) -> BriefedClaim:
+    """Take the next ready todo, with its `brief`. If there is none, `todo` is null and `reason` says why."""
+    return await caller.write(handover.claim, id, data.seconds, data.name)
 
 
 @get("/todos/{id:str}")
 async def show_todo(caller: Calling, id: Id) -> ShownTodo:
-    def read(tx: Transaction) -> ShownTodo:
-        detail = todos.show_todo(tx, id)
-        return ShownTodo(
-            **asdict(detail.todo), after=detail.after, waits_for=detail.waits_for, brief=work_brief(tx, id)
-        )
-
-    return await caller.read(read)
+    return await caller.read(handover.show_todo, id)
 
 
 @patch("/todos/{id:str}")

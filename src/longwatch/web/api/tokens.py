@@ -2,6 +2,7 @@
 
 from litestar import Router
 from litestar.params import JSONBody
+from msgspec import Struct
 
 from longwatch.core import tokens
 from longwatch.core.lookup import PAGE
@@ -13,6 +14,10 @@ from longwatch.web.caller import Calling
 
 class NewWorker(Body, frozen=True):
     name: str
+
+
+class Empty(Struct, frozen=True):
+    """Every answer is JSON, so that no client needs a second way to read one."""
 
 
 @get("/tokens")
@@ -31,10 +36,11 @@ async def revoke_token(caller: Calling, id: Id) -> Worker:
     return await caller.write(tokens.revoke_worker, id)
 
 
-@post("/logout", status_code=204)
-async def log_out(caller: Calling) -> None:
+@post("/logout")
+async def log_out(caller: Calling) -> Empty:
     """End this browser's login."""
     await caller.context.store.awrite(tokens.log_out, caller.token)
+    return Empty()
 
 
 router = Router(

@@ -1,18 +1,16 @@
 """Workspaces."""
 
-import os
-
 from litestar import Router
 from litestar.params import JSONBody
+from msgspec.structs import asdict
 
 from longwatch.core import workspaces
 from longwatch.core.actors import Actor
 from longwatch.core.lookup import PAGE
-from longwatch.core.model import Access, Agent, Folder, Page, Workspace
+from longwatch.core.model import Access, Agent, Page, Workspace
 from longwatch.core.workspaces import Listed
-from longwatch.runner import intake
-from longwatch.runner.context import Context
 from longwatch.runner.intake import Where
+from longwatch.runner.workspace_intake import choose, folder_here
 from longwatch.store.transaction import Transaction
 from longwatch.web.api.folders import require_absolute
 from longwatch.web.api.routes import Body, Id, Limit, Offset, add, delete, get, owner_only, patch
@@ -45,9 +43,11 @@ async def list_workspaces(caller: Calling, limit: Limit = PAGE, offset: Offset =
 @add("/workspaces")
 async def add_workspace(caller: Calling, data: JSONBody[NewWorkspace]) -> Listed:
     context = caller.context
-    agent, access = _chosen(context, data, Agent(context.settings.host), Access())
+    agent, access = _chosen(data, Agent(context.settings.host), Access())
     workspace = Workspace(id=data.name, agent=agent, access=access, steward=data.steward is not False)
-    return await caller.write(workspaces.add_workspace, workspace, _folder(context, data.name, data.dir))
+    return await caller.write(
+        workspaces.add_workspace, workspace, folder_here(context.home, data.name, data.dir)
+    )
 
 
 @get("/workspaces/{id:str}")
@@ -59,8 +59,8 @@ async def show_workspace(caller: Calling, id: Id) -> Listed:
 async def set_workspace(caller: Calling, id: Id, data: JSONBody[WorkspaceChange]) -> Listed:
     def change(tx: Transaction, actor: Actor) -> Listed:
         old = workspaces.show_workspace(tx, id)
-        agent, access = _chosen(caller.context, data, old.agent, old.access)
-        folder = None if data.dir is None else _folder(caller.context, id, data.dir)
+        agent, access = _chosen(data, old.agent, old.access)
+        folder = None if data.dir is None else folder_here(caller.context.home, id, data.dir)
         return workspaces.set_workspace(tx, actor, id, agent, access, data.steward, folder)
 
     return await caller.write(change)
@@ -72,18 +72,12 @@ async def remove_workspace(caller: Calling, id: Id) -> Listed:
     return await caller.write(workspaces.remove_workspace, id)
 
 
-def _chosen(context: Context, change: WorkspaceChange, agent: Agent, access: Access) -> tuple[Agent, Access]:
+def _chosen(change: WorkspaceChange, agent: Agent, access: Access) -> tuple[Agent, Access]:
     require_absolute(change.dir, *change.allow_write)
-    where = Where(network=change.network, allow_write=change.allow_write, env=change.env)
-    return (
-        intake.choose_agent(context.settings, agent, change.host, change.model, change.provider),
-        intake.choose_access(access, where),
+    where = Where(
+        **{name: value for name, value in asdict(change).items() if name in Where.__struct_fields__}
     )
-
-
-def _folder(context: Context, name: str, dir: str) -> Folder:
-    path = os.environ.get("PATH", os.defpath)
-    return Folder(workspace=name, machine=context.home.machine, dir=intake.existing_folder(dir), path=path)
+    return choose(agent, access, where)
 
 
 router = Router(

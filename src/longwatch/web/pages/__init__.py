@@ -2,9 +2,7 @@
 
 from litestar import Router
 
-from longwatch.errors import LongwatchError
 from longwatch.web.pages import assets, conversations, goals, replies, schedules, service
-from longwatch.web.pages.rendering import refused
 
 router = Router(
     "/",
@@ -16,6 +14,5 @@ router = Router(
             for handler in area.handlers
         ),
     ],
-    exception_handlers={LongwatchError: refused},
     include_in_schema=False,
 )

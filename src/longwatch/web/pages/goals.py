@@ -1,6 +1,5 @@
 """The list of goals, and the pages of one goal."""
 
-import asyncio
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import accumulate
@@ -106,16 +105,18 @@ async def checks(request: AnyRequest, caller: Calling, id: Id, offset: Offset = 
 
 @get("/goals/{id:str}/diff")
 async def diff(request: AnyRequest, caller: Calling, id: Id) -> Html:
-    home, store = caller.context.home, caller.context.store
-    try:
-        patch, problem = await asyncio.to_thread(_patch, home, store, id), None
-    except LongwatchError as error:
-        patch, problem = "", error.message
-
-    def read(tx: Transaction, goal: Goal) -> Values:
+    def compare() -> Values:
+        try:
+            patch, problem = _patch(caller.context.home, caller.context.store, id), None
+        except LongwatchError as error:
+            patch, problem = "", error.message
         return {"files": split_patch(patch), "cut": len(patch.encode()) > _LONGEST_PATCH, "problem": problem}
 
-    return await _tab(request, caller, id, "diff", read)
+    def read(tx: Transaction) -> Values:
+        goal = find(tx, Goal, id)
+        return {"goal": goal, "undone": spans.is_undone(spans.list_spans(tx, goal.id, goal.folder))}
+
+    return await page(request, caller, "goal/diff", read, compare)
 
 
 @get("/goals/{id:str}/spending")
@@ -149,7 +150,8 @@ async def todo(request: AnyRequest, caller: Calling, id: Id) -> Html:
     def read(tx: Transaction) -> Values:
         detail = todos.show_todo(tx, id)
         titles = overview.titles(tx, detail.after[:PAGE])
-        return {"detail": detail, "goal": find(tx, Goal, detail.todo.goal), "titles": titles}
+        goal, needs = find(tx, Goal, detail.todo.goal), overview.questions_of(tx, detail.todo.id, 12)
+        return {"detail": detail, "goal": goal, "titles": titles, "needs": needs}
 
     return await page(request, caller, "goal/todo", read)
 

@@ -10,46 +10,57 @@ from litestar import Response
 from msgspec import Struct
 
 from longwatch.core import attention, outbox
-from longwatch.errors import LongwatchError
 from longwatch.runner.context import Context
 from longwatch.store.transaction import Transaction, last_event
 from longwatch.web.caller import AnyRequest, Caller
-from longwatch.web.errors import status_of
-from longwatch.web.pages.pacing import Waves
+from longwatch.web.pacing import Waves
 
 Html = Response[str]
 Values = dict[str, Any]
 
 # Pages have threads of their own, so that however many are open no turn waits behind them.
 _threads = ThreadPoolExecutor(2, "page")
-_waves = Waves()
-_under_way: dict[object, "asyncio.Future[str]"] = {}
+_waves = Waves(rest=0.02)
+_under_way: dict[object, asyncio.Task[str]] = {}
 
 
 class Reader(Struct, frozen=True):
     language: str
     theme: str
-    path: str
 
 
 async def page(
-    request: AnyRequest, caller: Caller, template: str, read: Callable[[Transaction], Values]
+    request: AnyRequest,
+    caller: Caller,
+    template: str,
+    read: Callable[[Transaction], Values],
+    slow: Callable[[], Values] | None = None,
 ) -> Html:
-    """An event sends every open copy of a page here at the same moment, and they share one rendering."""
+    """An event sends every open copy of a page here at the same moment, and they share one rendering.
+
+    `slow` gives values that take git, and so must hold neither a transaction nor another page's thread.
+    """
+
+    async def render() -> str:
+        # The page follows events from before the slow part, which may not show what happened meanwhile.
+        more = {"after": context.feed.last, **await asyncio.to_thread(slow)} if slow else {}
+        return await asyncio.get_running_loop().run_in_executor(
+            _threads, _make, context, reader, template, lambda tx: read(tx) | more
+        )
+
     if "longwatch-update" in request.headers:  # whoever follows a link never waits
         await _waves.join()
     context = caller.context
     reader = _reader(request, context.settings.language)
     key = (id(context), context.feed.last, str(request.url), reader)
     if key not in _under_way:
-        loop = asyncio.get_running_loop()
-        _under_way[key] = loop.run_in_executor(_threads, _make, context, reader, template, read)
+        _under_way[key] = asyncio.create_task(render())
         _under_way[key].add_done_callback(lambda _: _under_way.pop(key))
-    return _html(await asyncio.shield(_under_way[key]))
+    return Response(await asyncio.shield(_under_way[key]), media_type="text/html")
 
 
-def refused(request: AnyRequest, error: LongwatchError) -> Html:
-    return _html(_fill(_reader(request), "refused", {"message": error.message}), status_of(error))
+def refusal(request: AnyRequest, status: int, message: str) -> str:
+    return _fill(_reader(request), "locked" if status == 401 else "refused", {"message": message})
 
 
 def _make(context: Context, reader: Reader, template: str, read: Callable[[Transaction], Values]) -> str:
@@ -71,14 +82,10 @@ def _fill(reader: Reader, template: str, values: Values) -> str:
     return environment(reader.language).get_template(f"{template}.html").render(values, reader=reader)
 
 
-def _html(text: str, status: int = 200) -> Html:
-    return Response(text, media_type="text/html", status_code=status)
-
-
 def _reader(request: AnyRequest, setting: str | None = None) -> Reader:
     """The switch on the page beats the setting, which beats the browser's own preference."""
     preferred = re.findall(r"(?:^|,) *([a-z]+)", request.headers.get("accept-language", "").lower())
     wishes = [request.cookies.get("longwatch_language"), setting, *preferred]
     language = next((wish for wish in wishes if wish in ("en", "zh")), "en")
     theme = request.cookies.get("longwatch_theme")
-    return Reader(language, theme if theme in ("light", "dark") else "auto", request.url.path)
+    return Reader(language, theme if theme in ("light", "dark") else "auto")

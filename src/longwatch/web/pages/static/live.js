@@ -133,7 +133,8 @@ function matters(event) {
 }
 
 async function listen(connection) {
-  const response = await fetch(`/api/events/stream?after=${state().after}`, { signal: connection.signal });
+  const text = !state().ignores.includes("turn.text");
+  const response = await fetch(`/api/events/stream?after=${state().after}&text=${text}`, { signal: connection.signal });
   if (!response.ok) throw response;
   report("live");
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();

@@ -115,7 +115,7 @@ function showFiles(form) {
 }
 
 function attach(event, files) {
-  const input = event.target.closest?.("form")?.elements.files;
+  const input = document.querySelector("#composer [type=file]");
   if (!input || !files.length) return;
   event.preventDefault();
   const all = new DataTransfer();
@@ -125,6 +125,10 @@ function attach(event, files) {
 }
 
 document.addEventListener("paste", (event) => event.clipboardData.getData("text") || attach(event, event.clipboardData.files));
+// Otherwise a file dropped beside the message box would be opened in place of the page, and the draft lost.
+document.addEventListener("dragover", (event) => {
+  if (event.dataTransfer.types.includes("Files") && document.getElementById("composer")) event.preventDefault();
+});
 document.addEventListener("drop", (event) => attach(event, event.dataTransfer.files));
 
 document.addEventListener("change", ({ target }) => target.type === "file" && showFiles(target.form));
@@ -142,6 +146,12 @@ document.addEventListener("click", (event) => {
     document.cookie = `longwatch_${preference}=${value}; path=/; max-age=31536000; samesite=lax`;
     if (preference === "language") return location.reload();
     document.documentElement.dataset.theme = value;
+    document.querySelector(`.theme.${value}`).focus(); // it takes the place of the one that was pressed
+  }
+  if (target.id === "detach") {
+    target.form.elements.files.value = "";
+    showFiles(target.form);
+    target.form.elements.text.focus();
   }
   if (target.id === "feedback") tell(target, "");
   if (target.matches("#draft button")) {
