@@ -44,6 +44,15 @@ class Snapshots:
     def take(self) -> str:
         return Index(self._store, self.folder).tree()
 
+    def as_of(self, span: Span, moment: float) -> str:
+        """The span's end, which is the folder as it is now, less what was written after `moment`."""
+        files = {path: new for path, _, new in self._compare(EMPTY_TREE, span[1])}
+        for path, old, new in self._compare(*span):
+            if new != _NONE and self._path(path).lstat().st_ctime > moment:
+                files[path] = old
+        with self._staged(files) as git:
+            return git.text("write-tree")
+
     def changes(self, spans: Sequence[Span]) -> list[FileChange]:
         """The net effect of the spans, without whatever was edited between them."""
         return [
