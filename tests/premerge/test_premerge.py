@@ -47,6 +47,13 @@ def test_the_change_is_everything_since_the_merge_base(shop, check_change):
     assert before == {path: path.read_bytes() for path in (shop / ".git").rglob("*") if path.is_file()}
 
 
+def test_a_clone_of_a_checkout_is_not_measured_against_its_own_branch(shop, tmp_path, check_change):
+    commit(shop, {"new": ""})
+    git(tmp_path, "clone", str(shop), "clone")
+    report = check_change(tmp_path / "clone")
+    assert (report.base, report.files) == ("origin/main", ["new"])
+
+
 def test_checks_are_chosen_by_either_name_of_a_file_and_say_why(shop, check_change):
     paths = {"source": ["src/**"], "moved": ["lib/**"], "docs": ["docs/**"]}
     chosen = ({"name": name, "run": "true", "paths": globs} for name, globs in paths.items())
@@ -245,6 +252,9 @@ def test_a_repository_that_cannot_be_judged_names_the_cause(shop, tmp_path, chec
     git(tmp_path, "clone", "--depth=1", "--no-single-branch", shop.as_uri(), "shallow")
     with pytest.raises(NotFound, match="shallow"):
         check_change(tmp_path / "shallow", "origin/main")
+    git(tmp_path, "clone", "--depth=1", shop.as_uri(), "one-branch")
+    with pytest.raises(NotFound, match="no main branch; this clone is shallow"):
+        check_change(tmp_path / "one-branch")
     git(shop, "checkout", "main")
     git(shop, "merge", "--no-ff", "--no-commit", "work")
     with pytest.raises(Conflict, match="merge or rebase is in progress"):

@@ -8,8 +8,9 @@ from msgspec import Struct
 from longwatch.errors import NotFound
 from longwatch.workspace.repository import Repository
 
+_REMOTE_DEFAULT = "refs/remotes/origin/HEAD"
 _MAIN_BRANCHES = (
-    *("refs/remotes/origin/HEAD", "refs/remotes/origin/main", "refs/remotes/origin/master"),
+    *(_REMOTE_DEFAULT, "refs/remotes/origin/main", "refs/remotes/origin/master"),
     *("refs/heads/main", "refs/heads/master", "refs/heads/trunk"),
 )
 
@@ -25,6 +26,11 @@ def find_base(repository: Repository, name: str | None) -> Base:
         fields = "--format=%(refname) %(objectname) %(symref:short) %(refname:short)"
         rows = map(str.split, repository.reader.text("for-each-ref", fields, *_MAIN_BRANCHES).splitlines())
         known = {ref: Base(short, commit) for ref, commit, short, *_ in rows}
+        # A clone of someone's checkout takes their branch for the default, which would hide the whole change.
+        default, branch = known.get(_REMOTE_DEFAULT), repository.branch()
+        is_own = default and default.name == f"origin/{branch}" and f"refs/heads/{branch}" not in known
+        if is_own and (len(known) > 1 or _is_shallow(repository)):
+            del known[_REMOTE_DEFAULT]
         if base := next((known[ref] for ref in _MAIN_BRANCHES if ref in known), None):
             return base
     elif commit := repository.resolve(name):
@@ -54,6 +60,10 @@ def personal_settings(repository: Repository) -> dict[str, str]:
 
 
 def _remedy(repository: Repository, usual: str) -> str:
-    if (repository.common / "shallow").exists():
-        return "this clone is shallow, so fetch the base and its history with `git fetch --unshallow`"
+    if _is_shallow(repository):
+        return f"this clone is shallow, so run `git fetch --unshallow origin BASE:BASE`, or {usual}"
     return usual
+
+
+def _is_shallow(repository: Repository) -> bool:
+    return (repository.common / "shallow").exists()
