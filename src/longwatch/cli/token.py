@@ -41,7 +41,10 @@ def link(session: Session, url: str | None) -> None:
 @command.command()
 @click.pass_obj
 def rotate(session: Session) -> None:
-    """Replace the owner's token, and end every link, login and open page."""
+    """Replace the owner's token, and log every browser out.
+
+    Every link and open page ends too.
+    """
     token = session.store.write(login.rotate, OWNER, session.home)
     answer(session, {"url": login.last_url(session.home), "token": token}, token)
 
