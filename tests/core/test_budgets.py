@@ -3,6 +3,7 @@
 import pytest
 
 from longwatch.core import budgets, control, dispatch, goals, planning, runners, spending
+from longwatch.core.actors import OWNER
 from longwatch.core.model import UNATTENDED, Agent, Budget, Spent
 from tests.support.kernel import CHECK
 
