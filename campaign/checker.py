@@ -30,6 +30,7 @@ _KINDS = {
     "failed": r"(?s)(.*\n)?Failed: ",
     "stopped": r"Stopped\.",
 }
+_REPEAT_NOTE = "(This may be a repeat.)\n"  # an honest repeat is a repeat all the same
 Finding = tuple[str, str]
 
 
@@ -79,6 +80,7 @@ class Record(Struct, frozen=True, kw_only=True):
 
 
 def kind_of(text: str) -> str:
+    text = text.removeprefix(_REPEAT_NOTE)
     return next((kind for kind, pattern in _KINDS.items() if re.match(pattern, text)), "other")
 
 
@@ -172,7 +174,9 @@ def _check_goals(record: Record) -> Iterator[Finding]:
             yield PLACE, f"{work} was told under {[said.parent for said in told]}"
         if not told and (work.request or work.state == "done"):
             yield OUTCOME, f"nobody was told the result of {work}"
-        if not work.request and work.state != ("done" if work.agent in ("honest", "reformed") else "budget"):
+        # A saboteur whose host is killed before it can undo its work has done that work.
+        endings = ("done",) if work.agent in ("honest", "reformed") else ("done", "budget")
+        if not work.request and work.state not in endings:
             yield OUTCOME, f"{work} did not end as its agent should"
         # A spender ends no turn itself, so each turn but the last was cut off, perhaps before its report.
         if _excess(work) > work.turns - 1:
