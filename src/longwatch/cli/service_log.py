@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import sys
 from contextlib import suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
@@ -40,10 +41,17 @@ class Discreet(logging.Formatter):
         return printable(storable(_CREDENTIAL.sub("[hidden]", text)))
 
 
+class _File(RotatingFileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """On a full disk the line is lost. The default would print a traceback for each one."""
+        if not isinstance(sys.exception(), OSError):
+            super().handleError(record)
+
+
 def start_logging(home: Home, to_terminal: bool) -> Path:
     home.logs.mkdir(mode=0o700, exist_ok=True)
     path, formatter = home.logs / "serve.log", Discreet(home)
-    file = RotatingFileHandler(path, maxBytes=_FILE_BYTES, backupCount=_OLDER_FILES, encoding="utf-8")
+    file = _File(path, maxBytes=_FILE_BYTES, backupCount=_OLDER_FILES, encoding="utf-8")
     terminal = logging.StreamHandler()
     terminal.setLevel(logging.WARNING)
     for handler in (file, terminal) if to_terminal else (file,):
