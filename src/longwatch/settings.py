@@ -11,7 +11,7 @@ from longwatch.errors import Invalid
 from longwatch.home import Home
 
 T = TypeVar("T")
-Positive = Annotated[int, Meta(gt=0)]
+Positive = Annotated[int, Meta(gt=0, lt=10**15)]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -45,7 +45,7 @@ class Settings(Section, frozen=True):
     steward: Steward = Steward()
     extensions: bool = False  # the owner's own MCP servers, plugins, memories and web search
     max_hosts: Positive = 32
-    lease_seconds: Annotated[float, Meta(ge=1)] = 30  # how long a silent runner keeps its work
+    lease_seconds: Annotated[float, Meta(ge=1, le=86_400)] = 30  # how long a silent runner keeps its work
     daily_tokens: Positive = 20_000_000  # for all unattended work together
     on_attention: str | None = None  # a command that gets each item as JSON on its standard input
     language: Literal["en", "zh"] | None = None
@@ -59,12 +59,25 @@ def read_toml(path: Path, kind: type[T]) -> T:
         return msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), kind)
     except UnicodeDecodeError:
         raise Invalid("bad_config", f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+    except tomllib.TOMLDecodeError as error:
+        advice = "put text in straight quotes, write numbers without commas, and true or false in lower case"
+        raise Invalid("bad_config", f"{path} is not TOML: {error}; {advice}") from None
+    except msgspec.ValidationError as error:
         raise Invalid("bad_config", f"{path}: {error}; correct the file and try again") from None
+
+
+def _host(typed: str) -> str:
+    """`Codex` is `codex`. An ACP agent's name is the owner's own, and keeps its case."""
+    kind, colon, name = typed.strip().partition(":")
+    return kind.lower() + colon + name
 
 
 def load_settings(home: Home) -> Settings:
     settings = read_toml(home.config, Settings) if home.config.exists() else Settings()
+    steward = msgspec.structs.replace(
+        settings.steward, host=settings.steward.host and _host(settings.steward.host)
+    )
+    settings = msgspec.structs.replace(settings, host=_host(settings.host), steward=steward)
     if provider := os.environ.get("LONGWATCH_CODEX_MODEL_PROVIDER"):
         codex = msgspec.structs.replace(settings.codex, provider=provider)
         return msgspec.structs.replace(settings, codex=codex)
