@@ -25,12 +25,14 @@ OPENCODE = "opencode-ai@1.19.5"
 DEBIAN_PACKAGES = {  # by a program that each brings
     "bwrap": "bubblewrap",
     "chromium": "chromium",
+    "curl": "curl",
+    "git": "git",
     "initdb": "postgresql",
     "ip": "iproute2",
     "make": "make",
     "node": "nodejs",
     "npm": "npm",
-    "socat": "socat",
+    "systemd-analyze": "systemd",
     "tmux": "tmux",
 }
 
