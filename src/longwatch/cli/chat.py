@@ -1,16 +1,19 @@
 """`longwatch chat`."""
 
 import os
+import select
+import stat
 import sys
 from typing import Any
 
 import click
 
 from longwatch.cli.options import agent_options, folder_options, typed
-from longwatch.cli.output import Command
+from longwatch.cli.output import Command, say
 from longwatch.cli.session import Session
 from longwatch.text import require_text
 
+_PIPE_SECONDS = 3
 _INSTEAD = {
     "/stop": "`longwatch stop ID`",
     "/steer": "`longwatch steer ID TEXT`",
@@ -36,7 +39,7 @@ def command(session: Session, /, text: str | None, files: tuple[str, ...], **opt
     \b
     longwatch chat                              talk until Ctrl-D; /help lists the commands
     longwatch chat "where is tax worked out?"   one answer
-    git diff | longwatch chat                   the message is standard input
+    git diff | longwatch chat "review this"     standard input is added to the message
 
     Ctrl-C stops the turn. Without a terminal, whatever the agent asks for is denied at once.
 
@@ -59,11 +62,22 @@ def command(session: Session, /, text: str | None, files: tuple[str, ...], **opt
             raise click.UsageError("Give the TEXT to send, since the answer is not going to a terminal")
         text = "-"
     if text is not None:
-        text = typed(text)
+        text = typed(text) if text == "-" else "\n\n".join(filter(None, [text, _piped()]))
         if instead := _INSTEAD.get(text.strip().partition(" ")[0].lower()):
             raise click.UsageError(f"That command is for an interactive chat; use {instead}")
         text = require_text("message", text) if text or not files else ""
     return asyncio.run(chat(session, request, text, files, on_screen))
+
+
+def _piped() -> str:
+    """What a pipe or a file adds. A pipe that was merely inherited may stay open and silent for ever."""
+    mode = os.fstat(0).st_mode if sys.stdin else 0
+    if not (stat.S_ISFIFO(mode) or stat.S_ISREG(mode)):
+        return ""
+    if select.select([0], [], [], _PIPE_SECONDS)[0]:
+        return typed("-")
+    say(f"Standard input was silent for {_PIPE_SECONDS} seconds, so only the TEXT is sent.", err=True)
+    return ""
 
 
 def _has_terminal() -> bool:

@@ -22,15 +22,18 @@ def command() -> None:
 
 
 @command.command()
-@click.argument("file", type=_file)
+@click.argument("file", type=_file, required=False)
 @click.pass_obj
-def backup(session: Session, file: Path) -> None:
-    """Write a consistent copy of the store to a new FILE. The service may go on running."""
+def backup(session: Session, file: Path | None) -> None:
+    """Write a consistent copy of the store to a new FILE.
+
+    With no FILE it goes into longwatch's home, where no agent can read it. The service may go on running.
+    """
     from longwatch.cli.db_work import progress_bar
-    from longwatch.store.backup import back_up
+    from longwatch.store.backup import automatic_name, back_up
 
     with progress_bar(session) as progress:
-        made = back_up(session.store, file, progress)
+        made = back_up(session.store, file or automatic_name(session.home, "asked"), progress)
     answer(session, made, f"Backed up {made.rows:,} rows to {made.file} ({_size(made.bytes)}).")
 
 
@@ -98,7 +101,7 @@ def join(session: Session, url: str) -> None:
 @click.argument("machine")
 @click.pass_obj
 def adopt(session: Session, machine: str) -> None:
-    """Take over the workspaces, goals, chats and schedules of a MACHINE that is gone for good."""
+    """Take over the work of a MACHINE that is gone for good."""
     from longwatch.runner.relocation import adopt_machine
 
     taken = adopt_machine(session.home, session.store, OWNER, machine.strip())
@@ -118,7 +121,7 @@ def adopt(session: Session, machine: str) -> None:
 @click.option("--dry-run", is_flag=True, help="Only count what could go.")
 @click.pass_obj
 def prune(session: Session, age: float, dry_run: bool) -> None:
-    """Drop the transcripts, snapshots and folders of work that ended long ago.
+    """Drop the transcripts, snapshots and folders of old work.
 
     Goals, answers, evidence and replies that are owed all stay. Files are pruned on this machine only.
     """

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from longwatch.cli.session import Session
 from longwatch.core import restoring, turns
-from longwatch.errors import Conflict, Unavailable
+from longwatch.errors import Conflict, Invalid, Unavailable
 from longwatch.runner.recovery import recover_dead, retire_silent
 from longwatch.store import backup
 from longwatch.store import move as moving
@@ -18,6 +19,8 @@ from longwatch.store.sqlite import Sqlite
 from longwatch.store.tables import Progress
 from longwatch.store.transaction import Transaction
 from longwatch.workspace.git import locked
+
+_LOCAL = re.compile(r"|[/@].*|localhost|127[.\d]+|::1")  # a Unix socket, or loopback
 
 
 @contextmanager
@@ -43,6 +46,7 @@ def restore(session: Session, file: Path) -> tuple[backup.Backup, list[str]]:
 
 
 def move(session: Session, url: str) -> moving.Moved:
+    require_tls_choice(url)
     home, source = session.home, session.store
     if source.backend.name == backend_at(url).name and _has_own_store(session):
         # The variable was set ahead of the move. What is to be moved is the store that it now hides.
@@ -54,6 +58,7 @@ def move(session: Session, url: str) -> moving.Moved:
 
 
 def join(session: Session, url: str) -> str:
+    require_tls_choice(url)
     if _has_own_store(session) and not (own := backend_at(home_url(session.home))).shared:
         with closing(Store(own, home=session.home)) as store, _unless_moved():
             work = "SELECT id FROM goals UNION ALL SELECT id FROM conversations LIMIT 1"
@@ -72,6 +77,19 @@ def notes_on(url: str) -> list[str]:
     if (given := os.environ.get(URL_VARIABLE)) and given != url:
         return [f"{URL_VARIABLE} is set, and overrides this: unset it, here and in the service."]
     return []
+
+
+def require_tls_choice(url: str) -> None:
+    """By default libpq trusts whatever answers, and whoever poses as the store can run commands here."""
+    given = {"host": os.getenv("PGHOST", "")} | getattr(backend_at(url), "parameters", {})
+    hosts = (given.get("hostaddr") or given["host"]).split(",")
+    chosen = "sslmode" in given or given.get("sslrootcert") == "system" or "PGSSLMODE" in os.environ
+    if backend_at(url).shared and not chosen and not all(map(_LOCAL.fullmatch, hosts)):
+        raise Invalid(
+            "no_sslmode",
+            "the URL would trust any server that answers; add ?sslmode=verify-full, "
+            "or sslmode=disable on a network that you trust",
+        )
 
 
 def _has_own_store(session: Session) -> bool:

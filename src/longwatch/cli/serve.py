@@ -25,7 +25,7 @@ def address_options(command: Callable[..., Any]) -> Callable[..., Any]:
 @click.option("--installed", is_flag=True, hidden=True)  # started by systemd or launchd
 @click.pass_obj
 def command(session: Session, port: int, listen: str, allowed: tuple[str, ...], installed: bool) -> None:
-    """Keep every goal and conversation going, with the web page and Lark.
+    """Keep all work going, with the web page and Lark.
 
     Ctrl-C or SIGTERM ends every agent. Goals go on at the next start.
     """

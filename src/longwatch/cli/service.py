@@ -20,7 +20,7 @@ def command() -> None:
 def install(
     session: Session, port: int, listen: str, allowed: tuple[str, ...], names: tuple[str, ...], start: bool
 ) -> None:
-    """Install or update the service, with this shell's PATH and model keys."""
+    """Install or update the service. It gets this shell's PATH and model keys."""
     from longwatch.cli import service_managers, service_variables
 
     manager = service_managers.of_this_system()
