@@ -1,4 +1,4 @@
-"""What `doctor` looks at. Each part is tried for real, and none calls a model."""
+"""What `doctor` looks at. Each part is tried for real, and only the `live` ones call a model."""
 
 import asyncio
 import re
@@ -11,15 +11,17 @@ from typing import Literal
 from msgspec import Struct
 
 from longwatch.cli.session import Session
-from longwatch.core import runners
+from longwatch.core import grants, runners
 from longwatch.core.model import Access, Agent
 from longwatch.errors import LongwatchError, Unavailable
 from longwatch.hosts.protocol import Launch
 from longwatch.hosts.registry import create_host, problem
+from longwatch.lark.health import diagnose as diagnose_lark
 from longwatch.runner.intake import choose_agent
 from longwatch.runner.site import confine
 from longwatch.sandbox.commands import run_command
 from longwatch.sandbox.confinement import Confinement
+from longwatch.secrets import read_secrets
 from longwatch.text import one_line
 
 _GIT = (2, 38)  # for `merge-tree --write-tree`
@@ -32,24 +34,48 @@ class Finding(Struct, frozen=True):
     detail: str
 
 
-def diagnose(session: Session) -> Iterator[Finding]:
+def diagnose(session: Session, host: str | None = None, live: bool = False) -> Iterator[Finding]:
     settings = _try("settings", lambda: f"the default host is {session.settings.host}")
     yield from (settings, _try("git", _git), _try("disk", lambda: _disk(session)))
     if settings.level != "ok":
         return
-    store = _try("store", lambda: _store(session))
-    yield from (store, _try("sandbox", lambda: asyncio.run(_sandbox(session))))
-    default = session.settings.host
-    yield _try(default, lambda: asyncio.run(_host(session)))
-    for host in ("codex", "claude", *(f"acp:{name}" for name in session.settings.acp)):
-        if host != default:
-            missing = problem(host, session.settings)
-            yield Finding(host, "note" if missing else "ok", missing or "installed")
-    if store.level == "ok":
-        from longwatch.lark.health import diagnose as diagnose_lark
+    chosen = host or session.settings.host
+    yield (store := _try("store", lambda: _store(session)))
+    yield (sandbox := _try("sandbox", lambda: asyncio.run(_sandbox(session, chosen))))
+    yield (started := _try(chosen, lambda: asyncio.run(_host(session, chosen))))
+    for other in ("codex", "claude", *(f"acp:{name}" for name in session.settings.acp)):
+        if other != chosen:
+            missing = problem(other, session.settings)
+            yield Finding(other, "note" if missing else "ok", missing or "installed")
+    if store.level != "ok":
+        return
+    for good, detail in diagnose_lark(session.home, session.store):
+        yield Finding("lark", "ok" if good else "problem", detail)
+    if live:
+        if sandbox.level == started.level == "ok":
+            yield from _live_host(session, chosen)
+        yield from _live_lark(session)
 
-        for good, detail in diagnose_lark(session.home, session.store):
-            yield Finding("lark", "ok" if good else "problem", detail)
+
+def _live_host(session: Session, host: str) -> Iterator[Finding]:
+    from longwatch.cli.live_check import try_goal, try_stop
+
+    network = _needs_network(host)
+    yield (goal := _try("live goal", lambda: asyncio.run(try_goal(session, host, network))))
+    if goal.level == "ok":
+        yield _try("live stop", lambda: asyncio.run(try_stop(session, host, network)))
+
+
+def _live_lark(session: Session) -> Iterator[Finding]:
+    from longwatch.cli.live_check import try_lark
+
+    def attempt(app: grants.App, secret: str) -> Finding:
+        return _try("live lark", lambda: asyncio.run(try_lark(app, secret)))
+
+    secrets = read_secrets(session.home)
+    for app in session.store.read(grants.list_apps):
+        if app.secret_name in secrets:  # the lack of one is reported already
+            yield attempt(app, secrets[app.secret_name])
 
 
 def _try(name: str, look: Callable[[], str]) -> Finding:
@@ -81,20 +107,24 @@ def _disk(session: Session) -> str:
 
 def _store(session: Session) -> str:
     serving = sum(runner.serving for runner in session.store.read(runners.list_runners))
-    return f"{session.store.backend.name}, with {serving} `serve` registered"
+    return f"{session.store.backend.name}, with {serving or 'no'} `serve` on it"
 
 
-def _confinement(session: Session) -> Confinement:
-    access = Access(network=session.settings.host.startswith("acp:"))
+def _needs_network(host: str) -> bool:
+    return host.startswith("acp:")
+
+
+def _confinement(session: Session, host: str) -> Confinement:
+    access = Access(network=_needs_network(host))
     return confine(
         session.home, "doctor", session.home.scratch("doctor"), "/usr/bin:/bin", access, write=True
     )
 
 
-async def _sandbox(session: Session) -> str:
+async def _sandbox(session: Session, host: str) -> str:
     machine = shlex.quote(str(session.home.state / "machine"))
     result = await run_command(
-        f"echo {session.home.machine} && ! readlink {machine}", _confinement(session), timeout=30
+        f"echo {session.home.machine} && ! readlink {machine}", _confinement(session, host), timeout=30
     )
     if not result.passed:
         raise Unavailable(
@@ -104,23 +134,16 @@ async def _sandbox(session: Session) -> str:
     return "commands run, and can't read longwatch's state"
 
 
-async def _host(session: Session) -> str:
-    agent = choose_agent(session.settings, Agent(session.settings.host), None, None, None)
+async def _host(session: Session, name: str) -> str:
+    agent = choose_agent(session.settings, Agent(name), None, None, None)
     launch = Launch(
-        host=agent.host, model=agent.model, provider=agent.provider, confinement=_confinement(session)
+        host=name, model=agent.model, provider=agent.provider, confinement=_confinement(session, name)
     )
     host = create_host(launch, session.settings)
     try:
         started = await host.start()
     finally:
         await host.close()
-    return " ".join(
-        filter(
-            None,
-            [
-                "starts",
-                started.model and f"with {started.model}",
-                started.provider and f"via {started.provider}",
-            ],
-        )
-    )
+    model = f" with {started.model}" if started.model else ""
+    provider = f" via {started.provider}" if started.provider else ""
+    return f"starts{model}{provider}"

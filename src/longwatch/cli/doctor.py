@@ -5,21 +5,30 @@ import click
 from longwatch.cli.output import Command, answer, fail, say
 from longwatch.cli.session import Session
 
+_MARKS = {"ok": "ok     ", "note": "note   ", "problem": "PROBLEM"}
+_UNTRIED = "No model was called. `longwatch doctor --live` tries your account on a tiny goal."
+
 
 @click.command("doctor", cls=Command)
+@click.option("--host", metavar="HOST", help="Try this host [the default one].")
+@click.option("--live", is_flag=True, help="Use your real model and Lark Apps too.")
 @click.pass_obj
-def command(session: Session) -> int:
-    """Check that this machine is ready, and say how to mend what is not."""
+def command(session: Session, host: str | None, live: bool) -> int:
+    """Check this machine, and say how to mend what is wrong.
+
+    With --live it also runs a tiny goal in a scratch folder and stops a turn, which spends tokens. Each Lark
+    App then sends you a DM, and reads it back.
+    """
     from longwatch.cli.diagnosis import diagnose
 
-    findings = list(diagnose(session))
-    marks = {"ok": "ok     ", "note": "note   ", "problem": "PROBLEM"}
-    text = "\n".join(f"{marks[found.level]} {found.name}: {found.detail}" for found in findings)
+    findings = []
+    for found in diagnose(session, host, live):
+        findings.append(found)
+        if not session.json:
+            say(f"{_MARKS[found.level]} {found.name}: {found.detail}")
     problems = [found for found in findings if found.level == "problem"]
     document = {"ok": not problems, "checks": findings}
-    if not problems:
-        answer(session, document, text)
-        return 0
-    if not session.json:
-        say(text)
-    return fail(session, "not_ready", f"{problems[0].name}: {problems[0].detail}", 1, document)
+    if problems:
+        return fail(session, "not_ready", f"{problems[0].name}: {problems[0].detail}", 1, document)
+    answer(session, document, "" if live else _UNTRIED)
+    return 0
