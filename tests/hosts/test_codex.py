@@ -177,7 +177,7 @@ async def test_a_missing_login_says_how_to_log_in(confined, model):
 
     error = await failure_of(host_for(confined()).start())
 
-    assert error.failure is Failure.LOGIN and "codex login`" in error.message
+    assert error.failure is Failure.LOGIN and "`longwatch login --host codex`" in error.message
 
 
 async def test_a_missing_key_is_named(confined, model):

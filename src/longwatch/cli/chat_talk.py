@@ -93,6 +93,8 @@ class Talk:
         self._require_same_place(found)
         agent = intake.choose_agent(settings, found.agent, request.host, request.model, request.provider)
         access = intake.with_given(intake.choose_access(found.access, request), write=request.write)
+        if access.write and found.dir:
+            intake.require_project(found.dir)
         found = conversations.configure(tx, OWNER, found.id, agent, access)
         # A turn that is running is shown from its start.
         running = None if self._only_own else conversations.running(tx, found.id)

@@ -16,7 +16,7 @@ from longwatch.core.stops import Stop
 @repeatable
 @click.pass_obj
 def command(session: Session, id: str) -> None:
-    """Stop a turn, a conversation or a goal, with every process it started.
+    """Stop a turn, conversation or goal, and all its processes.
 
     Waiting messages are dropped, and a goal is paused. It returns once the processes are gone.
     """

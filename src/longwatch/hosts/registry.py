@@ -38,6 +38,21 @@ def problem(host: str, settings: Settings) -> str | None:
     return f"{host!r} is not a host; choose codex, claude or acp:NAME"
 
 
+def login_command(host: str, settings: Settings) -> list[str]:
+    """The host's own way to log in."""
+    if reason := problem(host, settings):
+        raise HostError(Failure.MISSING, reason)
+    if host == "codex":
+        from longwatch.hosts import codex
+
+        return [codex.binary(settings), "login"]
+    if host == "claude":
+        from longwatch.hosts.claude import program
+
+        return [program.binary(settings) or "claude", "auth", "login"]
+    raise HostError(Failure.LOGIN, f"longwatch can't log {host} in; run the agent's own program once")
+
+
 def available_hosts(settings: Settings) -> list[str]:
     names = ["codex", "claude", *(f"acp:{name}" for name in settings.acp)]
     return [name for name in names if problem(name, settings) is None]

@@ -65,6 +65,12 @@ def existing_folder(typed: str) -> str:
     return str(folder)
 
 
+def require_project(dir: str) -> None:
+    """An agent that may write ~/.bashrc has left its sandbox, and a snapshot would copy every key there."""
+    if Path.home().resolve().is_relative_to(dir):
+        raise Invalid("not_a_project", f"{dir} holds your whole home; name a project's folder with --dir")
+
+
 def choose_agent(
     settings: Settings, base: Agent, host: str | None, model: str | None, provider: str | None
 ) -> Agent:
@@ -129,6 +135,8 @@ def conversation_spec(
     )
     if stored and not dir and not anywhere and (folder := workspaces.folder_on(tx, stored.id, home.machine)):
         dir = existing_folder(folder.dir)
+    if write and dir:
+        require_project(dir)
     return ConversationSpec(
         door=door,
         workspace=stored.id if stored and where.workspace else None,
@@ -149,6 +157,8 @@ def conversation_spec(
 def goal_spec(tx: Transaction, home: Home, settings: Settings, request: GoalRequest) -> GoalSpec:
     anywhere = (request.worktree or request.workers > 1) and not request.manual
     place = conversation_spec(tx, home, settings, request, anywhere=anywhere)
+    if place.dir and not request.manual:
+        require_project(place.dir)
     reviewer = choose_reviewer(settings, place.agent, request)
     return GoalSpec(
         objective=request.objective,

@@ -43,8 +43,8 @@ _FIXED = {
 def problem(name: str, settings: Settings) -> str | None:
     """What to install or configure before Claude Code can run."""
     if find_spec("claude_agent_sdk") is None:
-        return "Claude Code is not installed; run `pip install 'longwatch[claude]'`"
-    if _binary(settings) is None:
+        return "Claude Code is not installed; install longwatch with its `claude` extra"
+    if binary(settings) is None:
         named = settings.claude.binary or "claude"
         return f"{named} is not a program; install Claude Code, or correct `claude.binary` in config.toml"
     return None
@@ -64,7 +64,7 @@ def command(launch: Launch, settings: Settings, access: Access, private: Path) -
     }
     servers = {"mcpServers": {SERVER: {"type": "sdk", "name": SERVER}}}
     return [
-        _binary(settings) or "claude",
+        binary(settings) or "claude",
         *("--input-format=stream-json", "--output-format=stream-json", "--verbose"),
         *("--include-partial-messages", "--replay-user-messages"),
         *("--permission-mode=default", "--permission-prompt-tool=stdio"),
@@ -108,7 +108,7 @@ def _provider_switches(provider: str | None) -> dict[str, str]:
     return {switch: str(int(name == provider)) for name, switch in _SWITCHES.items()}
 
 
-def _binary(settings: Settings) -> str | None:
+def binary(settings: Settings) -> str | None:
     if settings.claude.binary:
         return shutil.which(os.path.expanduser(settings.claude.binary))
     sdk = find_spec("claude_agent_sdk")

@@ -10,7 +10,7 @@ from longwatch.hosts.protocol import Activity, Failure, HostError, Listener, Usa
 from longwatch.text import one_line
 
 _FAILURES = {
-    "authentication_failed": (Failure.LOGIN, "run `claude auth login`, or set ANTHROPIC_API_KEY"),
+    "authentication_failed": (Failure.LOGIN, "run `longwatch login --host claude`, or set ANTHROPIC_API_KEY"),
     "billing_error": (Failure.USAGE_LIMIT, "add credit to the account"),
     "rate_limit": (Failure.RATE_LIMIT, "try again shortly"),
     "model_not_found": (Failure.MODEL, "choose another with --model"),

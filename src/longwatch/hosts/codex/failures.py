@@ -28,13 +28,15 @@ _NEXT_STEP = {
 }
 
 
-def turn_failure(problem: Problem, binary: str, resets: float | None) -> HostError:
+def turn_failure(problem: Problem, resets: float | None) -> HostError:
     said = one_line(problem.message, 300).rstrip(".")
     if said.startswith("Missing environment variable"):
         return HostError(Failure.LOGIN, f"Codex: {said}; set it where longwatch is started")
     failure = _BY_CAUSE.get(_cause(problem), Failure.UNAVAILABLE)
     if failure is Failure.LOGIN:
-        return HostError(failure, f"Codex: {said}; correct the provider's key, or run `{binary} login`")
+        return HostError(
+            failure, f"Codex: {said}; correct the provider's key, or run `longwatch login --host codex`"
+        )
     return HostError(
         failure, f"Codex: {said}; {_NEXT_STEP[failure]}", resets if failure is Failure.USAGE_LIMIT else None
     )

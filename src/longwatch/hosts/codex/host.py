@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import ValidationError, convert
 
 from longwatch.errors import Forbidden
-from longwatch.hosts.codex import binary, config, messages
+from longwatch.hosts.codex import config, messages
 from longwatch.hosts.codex.connection import Connection, Refused
 from longwatch.hosts.codex.failures import start_failure, turn_failure
 from longwatch.hosts.codex.messages import Envelope, Problem, ThreadReply, Tokens
@@ -72,7 +72,7 @@ class CodexHost:
             await connection.request("turn/start", params, dict)
             state = await turn.wait()
         except Refused as refusal:
-            raise turn_failure(Problem(str(refusal)), binary(self._settings), None) from None
+            raise turn_failure(Problem(str(refusal)), None) from None
         except BaseException:  # nobody would hear the rest of the turn
             await self.close()
             raise
@@ -85,7 +85,7 @@ class CodexHost:
             await self.close()
             raise _closed()
         problem = state.error or Problem(f"the turn was {state.status}")
-        raise turn_failure(problem, binary(self._settings), self._resets)
+        raise turn_failure(problem, self._resets)
 
     async def steer(self, key: str, text: str) -> bool:
         turn, connection = self._turn, self._connection
@@ -152,9 +152,7 @@ class CodexHost:
         if self._launch.provider in (None, user.model_provider or "openai"):
             login = await connection.request("account/read", {}, messages.AccountReply)
             if login.requires_openai_auth and not login.account:
-                raise HostError(
-                    Failure.LOGIN, f"Codex is not logged in; run `{binary(self._settings)} login`"
-                )
+                raise HostError(Failure.LOGIN, "Codex is not logged in; run `longwatch login --host codex`")
 
         params = config.thread_params(self._launch, self._settings, user)
         resumed = await self._resume(connection, params) if self._launch.resume else None
