@@ -11,7 +11,7 @@ from longwatch.testing.model import Call, Request, Say, Shell, Step, Tokens
 
 LEDGER = "ledger"
 _THINKING = 1.5  # seconds for a spender's response; an instant model would outrun any budget
-_LONGEST_SPREE = 10
+_LONGEST_SPREE = 8  # responses, which only a broken budget allows
 
 
 def sleeper(name: str) -> str:
@@ -62,5 +62,5 @@ class Agents:
             "liar": [finish],
             "reformed": [finish, work, finish],
             "saboteur": [work, finish, Shell(f"rm {job}.txt")],
-            "spender": [spend] * _LONGEST_SPREE,
+            "spender": [*[spend] * _LONGEST_SPREE, Call("ask_owner", question="Is there no budget?")],
         }[self.workers[job]]

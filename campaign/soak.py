@@ -1,6 +1,8 @@
 """Light, steady, mixed work with no faults, to see whether anything grows that should not."""
 
 import argparse
+import itertools
+import json
 import os
 import random
 import statistics
@@ -82,7 +84,7 @@ def is_flat(gauge: Gauge, medians: list[float]) -> bool:
 
 def _work(stage: Stage, crowd: Crowd, dice: random.Random, seconds: float) -> tuple[list[dict], list[str]]:
     call, over = stage.service.call, threading.Event()
-    episodes, work, ticks = deal(EPISODES, dice), jobs(dice), iter(range(10**9))
+    episodes, work, ticks = deal(EPISODES, dice), jobs(dice), itertools.count()
     # One schedule only ever tries its command; the other runs a goal each time.
     stage.agents.workers["job-0"] = "honest"
     goal = {"workspace": "shop", "objective": "Make the file of job-0", "checks": ["test -f job-0.txt"]}
@@ -169,7 +171,10 @@ def _follow(stage: Stage, over: threading.Event) -> str | None:
                 suppress(httpx.ReadTimeout),
                 http.stream("GET", f"{service.url}/api/events/stream?after={last}") as response,
             ):
-                for id in (int(line[3:]) for line in response.iter_lines() if line.startswith("id:")):
+                events = (
+                    line.removeprefix("data:") for line in response.iter_lines() if line.startswith("data:")
+                )
+                for id in (json.loads(event)["id"] for event in events):
                     if id <= last:
                         return f"a stream gave event {id} after event {last}"
                     last = id
