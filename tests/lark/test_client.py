@@ -5,7 +5,7 @@ import pytest
 
 from longwatch.errors import Forbidden
 from longwatch.lark import cards, markup
-from longwatch.lark.api.client import DEDUPE_WINDOW, IMAGE_LIMIT, Bot, Chat, Client
+from longwatch.lark.api.client import DEDUPE_WINDOW, IMAGE_LIMIT, Bot, Client
 from longwatch.lark.api.errors import Cause, LarkError, Outcome
 from longwatch.lark.api.pacing import Pacer, Priority
 from longwatch.lark.api.permissions import GROUP_SCOPE, INSPECT_SCOPE, find_lacking
@@ -224,11 +224,9 @@ async def test_a_card_is_patched_until_lark_allows_no_more(lark, client, root):
     assert await failure(client.patch(sent, second)) == (FINAL, Cause.EDIT)
 
 
-async def test_a_reaction_is_added_and_removed(client, root):
-    reaction = await client.react(root.id)
-    assert root.reactions == {reaction: "OnIt"}
-    await client.unreact(root.id, reaction)
-    assert not root.reactions
+async def test_a_reaction_is_added(client, root):
+    await client.react(root.id)
+    assert [*root.reactions.values()] == ["OnIt"]
 
 
 async def test_files_go_up_and_come_down_whole(lark, client, root, tmp_path):
@@ -268,10 +266,9 @@ async def test_the_bots_groups_are_listed_and_described(lark, lark_app, client):
     groups = [lark.add_group(f"Team {number}", lark_app, topics=number == 0) for number in range(60)]
     foreign = lark.add_group("Another bot's", lark.add_app())
     assert await client.groups() == {group.id: group.name for group in groups}
-    assert await client.chat(groups[0].id) == Chat(groups[0].id, "Team 0", direct=False, topics=True)
-    assert not (await client.chat(groups[1].id)).topics
-    assert (await client.chat(lark.dm(lark_app, "ann").id)).direct
-    assert await failure(client.chat(foreign.id)) == (FINAL, Cause.CHAT)
+    chats = [*groups[:2], lark.dm(lark_app, "ann")]
+    assert [await client.is_direct(chat.id) for chat in chats] == [False, False, True]
+    assert await failure(client.is_direct(foreign.id)) == (FINAL, Cause.CHAT)
 
 
 async def test_lacking_scopes_and_events_are_named(lark_app, client, root):
@@ -280,6 +277,9 @@ async def test_lacking_scopes_and_events_are_named(lark_app, client, root):
         return [need.name for need in (*lacking.scopes, *lacking.events, *lacking.callbacks)]
 
     assert await names() == []
+    lark_app.callback_type = "webhook"
+    assert await names() == ["card.action.trigger"]
+    lark_app.callback_type = "websocket"
     lark_app.scopes.remove(GROUP_SCOPE)
     lark_app.events -= {"im.message.recalled_v1", "card.action.trigger"}
     assert await names() == [GROUP_SCOPE, "im.message.recalled_v1", "card.action.trigger"]

@@ -10,6 +10,7 @@ from longwatch.lark import station
 from longwatch.lark.progress import Pace
 from longwatch.testing.model import Ask, Call, Hold, Say, Shell, Tokens
 from tests.support.repositories import git
+from tests.support.waiting import wait_until
 
 PNG = bytes.fromhex(
     "89504e470d0a1a0a0000000d49484452000000010000000108060000001f15c489"
@@ -60,6 +61,28 @@ def test_a_correction_enters_the_running_turn_for_its_requester_only(team, model
     assert (steered.count("make it red"), steered.count("and glossy"), steered.count("green")) == (1, 1, 0)
     assert team.said(root).count("Passed to the running turn.") == 2
     assert (len(model.requests), team.said(root)[-1]) == (3, "second done")
+
+
+def test_a_correction_joins_a_turn_only_once_it_is_verified_and_only_whole(team, model):
+    go = threading.Event()
+    model.script = [Hold(go, Shell("true")), Say("first done"), Say("second done")]
+    root = team.topic("paint it")
+    model.wait()
+    team.replay(team.say(root, "bob", "/steer make it green", push=False), parent_id="om_other")
+    team.replay(team.say(root, "ann", "/steer make it blue", push=False), parent_id="om_other")
+    image = {"tag": "img", "image_key": team.lark.add_file("", PNG, image=True)}
+    team.say(root, "ann", {"content": [[{"tag": "text", "text": "like this"}, image]]}, type="post")
+    team.press(team.card_with("Steer the running turn"), "ann", "Steer the running turn")
+    wait_until(lambda: not any(turn.joins for turn in team.turns()))
+    go.set()
+    team.settle()
+    assert [(request.prompt[:9], request.images) for request in model.requests] == [
+        ("paint it", 0),
+        ("paint it", 0),
+        ("like this", 1),
+    ]
+    assert not any("make it" in request.text for request in model.requests)
+    assert [item.text.split()[0] for item in team.attention()] == ["answer", "answer"]
 
 
 def test_progress_is_one_card_that_hides_commands_stops_its_own_turn_and_folds(idle_team, model, monkeypatch):
@@ -207,7 +230,7 @@ def test_a_bindings_daily_cap_refuses_work_until_the_owner_raises_it(team, model
     team.settle()
     team.say(root, "ann", "two")
     team.settle()
-    assert "today's cap of 1,000 tokens is spent" in team.said(root)[-1] and len(model.requests) == 1
+    assert "token cap is spent" in team.said(root)[-1] and len(model.requests) == 1
     team.press(team.card_with("Double the cap"), "olive", "Double the cap")
     team.say(root, "ann", "three")
     team.settle()

@@ -165,12 +165,15 @@ def test_what_lark_will_not_carry_is_named_and_reaches_the_owner(team, tmp_path)
     assert [item.kind for item in team.attention()] == ["undelivered"]
 
 
-def test_a_reply_refused_for_good_waits_for_the_owner(team):
+def test_a_reply_refused_for_good_reaches_the_owners_dm_and_can_be_sent_again(team):
     root = asked(team)
     team.lark.fail("reply", 230035)
     owe_answer(team, root, "the answer")
     assert answers(team, root) == []
     [item] = team.attention()
+    team.lark.fail("reply", 230035)
+    team.press(team.card_with("Send again"), "olive", "Send again")
+    assert (answers(team, root), len(team.said(team.dm))) == ([], 2)
     team.cli("lark", "retry", item.subject)
     assert (answers(team, root), team.attention()) == (["the answer"], [])
 

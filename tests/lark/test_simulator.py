@@ -97,4 +97,5 @@ async def test_a_held_call_ends_when_it_is_released(lark, client, root, done):
     await client.get(root.id)
     assert (call.finished, bool(root.reactions), reacting.done()) == (None, done, False)
     held.release()
-    assert [await reacting] == list(root.reactions)
+    await reacting
+    assert len(root.reactions) == 1

@@ -25,6 +25,15 @@ def test_a_schedule_is_echoed_with_its_next_three_times_and_a_wrong_one_refused(
     assert listed.split()[:7] == ["s1", "30", "6", "*", "*", "*", "Europe/Warsaw"]
 
 
+def test_a_schedule_that_could_never_get_its_worktree_is_refused_at_once(cli, tmp_path):
+    add = ("schedule", "add", "tidy", "--every", "1h", "--dir", tmp_path / "plain")
+    (tmp_path / "plain/.git").mkdir(parents=True)
+    assert cli.json(*add)["worktree"] is False
+    assert cli.json(*add, "--workers", "2", status=1)["error"]["code"] == "no_repository"
+    git(tmp_path / "plain", "init")
+    assert cli.json(*add, status=1)["error"]["code"] == "no_commits"
+
+
 def test_an_agent_wakes_only_once_the_confined_command_succeeds(cli, shop, model, home):
     def history(schedule):
         return {firing["result"] for firing in cli.json("schedule", "history", schedule)["items"]}

@@ -46,17 +46,17 @@ class Desk:
         folder = Folder(workspace=name, machine=self.home.machine, dir=f"/code/{name}", path="")
         self.store.write(places.add_workspace, OWNER, Workspace(id=name, **stored), folder)
 
-    def ask(self, text="fix it"):
+    def ask(self, text="fix it", sent=None):
         """The owner's next message, as a running turn."""
         if current := self.store.read(conversations.running, self.conversation):
             self.store.write(turns.end_turn, current.id, Ending())
         self._messages += 1
         route = Route("phone", "dm", f"m{self._messages}")
-        self.store.write(conversations.send, OWNER, self.conversation, text, route=route)
+        self.store.write(conversations.send, OWNER, self.conversation, text, route=route, sent=sent)
         return self.store.write(dispatch.take_chat_turn, self.runner, self.conversation)[0]
 
-    def command(self, text):
-        turn = self.ask(text)
+    def command(self, text, sent=None):
+        turn = self.ask(text, sent)
         self.store.write(obey, self.home, turn.id, parse_command(text))
         return self.store.read(get, Turn, turn.id).text
 

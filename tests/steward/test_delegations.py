@@ -181,6 +181,13 @@ def test_a_preview_never_starts_once_cancelled_replaced_old_or_untrue(desk, stor
     assert not desk.goals()
 
 
+def test_a_confirm_that_arrives_late_starts_nothing_proposed_after_it(desk):
+    desk.command("/delegate drop the tables", sent=200)
+    assert "older than the preview" in desk.command("/confirm", sent=100)
+    assert not desk.goals()
+    assert "g1 is queued" in desk.command("/confirm", sent=300)
+
+
 def test_an_unknown_or_ambiguous_workspace_is_asked_about(desk):
     desk.add_workspace("blog")
     desk.add_workspace("diary", steward=False)

@@ -1,14 +1,17 @@
 """`longwatch lark`."""
 
+from pathlib import Path
+
 import click
 import msgspec
 
 from longwatch.cli.options import paged
 from longwatch.cli.output import Group, answer, table
 from longwatch.cli.session import Session
-from longwatch.core import bindings, deliveries
+from longwatch.core import bindings, deliveries, grants, workspaces
 from longwatch.core.actors import OWNER
 from longwatch.core.grants import Binding
+from longwatch.errors import LongwatchError
 from longwatch.secrets import write_secret
 
 _which_app = click.option("--app-id", metavar="ID", help="Which App, if there are several.")
@@ -25,7 +28,7 @@ def command() -> None:
 @click.option("--accounts-url", metavar="URL", help="Where Apps are registered; give it with --base-url.")
 @click.pass_obj
 def setup(session: Session, paste: bool, base_url: str | None, accounts_url: str | None) -> None:
-    """Create an App by scanning a QR code, or paste an App's credentials."""
+    """Create an App with a QR code, or paste one's credentials."""
     from longwatch.cli import lark_setup
 
     if paste:
@@ -72,7 +75,9 @@ def bind(
     """Tie a chat to a workspace, or replace its grant. A person's open_id stands for their DM."""
     bound = session.store.write(bindings.bind, OWNER, app_id, chat, workspace, write, allow, daily_tokens)
     to = bound.workspace or "the steward"
-    answer(session, _shown(bound), f"Bound {bound.chat} to {to}: {_access(bound)}, for {_people(bound)}.")
+    problems = _checkout_problems(session, bound)
+    lines = [f"Bound {bound.chat} to {to}: {_access(bound)}, for {_people(bound)}."]
+    answer(session, _shown(bound) | {"problems": problems}, "\n! ".join(lines + problems))
 
 
 @command.command()
@@ -132,9 +137,23 @@ def remove(session: Session, app_id: str) -> None:
 @click.argument("reply", metavar="REPLY_ID")
 @click.pass_obj
 def retry(session: Session, reply: str) -> None:
-    """Verify and send again a reply that `status` lists as not delivered."""
+    """Send again a reply that `status` lists as not delivered."""
     owed = session.store.write(deliveries.retry, OWNER, reply)
     answer(session, owed, f"{owed.id} is owed again; `longwatch serve` sends it.")
+
+
+def _checkout_problems(session: Session, binding: Binding) -> list[str]:
+    """Only the owner's read-only DM works without a commit to check out."""
+    from longwatch.workspace.repository import Repository
+
+    app = session.store.read(grants.get_app, binding.app)
+    folder = session.store.read(workspaces.folder_on, binding.workspace, session.home.machine)
+    try:
+        if folder and (binding.write or binding.chat != app.owner):
+            Repository.require(Path(folder.dir)).tip()
+    except LongwatchError as error:
+        return [f"every request will fail while {error}"]
+    return []
 
 
 def _shown(binding: Binding) -> dict[str, object]:

@@ -1,6 +1,5 @@
 """`longwatch workspace`."""
 
-import os
 from typing import Any
 
 import click
@@ -10,10 +9,10 @@ from longwatch.cli.output import Group, answer, answer_page
 from longwatch.cli.session import Session
 from longwatch.core import workspaces
 from longwatch.core.actors import OWNER
-from longwatch.core.model import Access, Agent, Folder, Workspace
+from longwatch.core.model import Access, Agent, Workspace
 from longwatch.core.workspaces import Listed
-from longwatch.runner import intake
-from longwatch.settings import Settings
+from longwatch.runner.intake import Where
+from longwatch.runner.workspace_intake import choose, folder_here
 from longwatch.store.transaction import Transaction
 
 
@@ -30,9 +29,11 @@ def command() -> None:
 @click.pass_obj
 def add(session: Session, /, name: str, path: str, no_steward: bool, **options: Any) -> None:
     """Name a folder. Its flags become the defaults for work there."""
-    agent, access = _chosen(Agent(session.settings.host), Access(), options)
+    agent, access = choose(Agent(session.settings.host), Access(), Where(**options))
     workspace = Workspace(id=name, agent=agent, access=access, steward=not no_steward)
-    added = session.store.write(workspaces.add_workspace, OWNER, workspace, _folder(session, name, path))
+    added = session.store.write(
+        workspaces.add_workspace, OWNER, workspace, folder_here(session.home, name, path)
+    )
     answer(session, added, f"Added workspace {added.name}: {_summary(added)}")
 
 
@@ -47,12 +48,12 @@ def change(
     session: Session, /, name: str, path: str | None, steward: bool | None, reset: bool, **options: Any
 ) -> None:
     """Change a workspace. --allow-write and --env add to what is stored."""
-    folder = None if path is None else _folder(session, name, path)
+    folder = None if path is None else folder_here(session.home, name, path)
 
     def change(tx: Transaction) -> Listed:
         old = workspaces.show_workspace(tx, name)
         base = (Agent(session.settings.host), Access()) if reset else (old.agent, old.access)
-        return workspaces.set_workspace(tx, OWNER, name, *_chosen(*base, options), steward, folder)
+        return workspaces.set_workspace(tx, OWNER, name, *choose(*base, Where(**options)), steward, folder)
 
     changed = session.store.write(change)
     answer(session, changed, f"Changed workspace {changed.name}: {_summary(changed)}")
@@ -79,18 +80,6 @@ def remove(session: Session, name: str) -> None:
     """Forget a workspace's name. No file is touched."""
     removed = session.store.write(workspaces.remove_workspace, OWNER, name)
     answer(session, removed, f"Removed workspace {removed.name}.")
-
-
-def _chosen(agent: Agent, access: Access, options: dict[str, Any]) -> tuple[Agent, Access]:
-    # With no settings, so that only what was typed is stored and the rest follows config.toml.
-    where = intake.Where(**options)
-    chosen = intake.choose_agent(Settings(), agent, where.host, where.model, where.provider)
-    return chosen, intake.choose_access(access, where)
-
-
-def _folder(session: Session, name: str, path: str) -> Folder:
-    dir, search_path = intake.existing_folder(path), os.environ.get("PATH", os.defpath)
-    return Folder(workspace=name, machine=session.home.machine, dir=dir, path=search_path)
 
 
 def _summary(workspace: Listed) -> str:

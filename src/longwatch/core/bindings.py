@@ -175,5 +175,6 @@ def _announce(tx: Transaction, binding: Binding) -> Binding:
 def _remove(tx: Transaction, binding: Binding) -> None:
     tx.run("DELETE FROM bindings WHERE id = ?", binding.id)
     attention.clear(tx, "daily_cap", binding.pool)
+    attention.clear(tx, "channel", binding.pool)
     requests.revoke(tx)
     tx.emit("binding.removed", binding=binding.id, app=binding.app, chat=binding.chat)

@@ -9,7 +9,7 @@ from msgspec import Struct
 from longwatch.core import control, decision, goals, returns, runners, turns
 from longwatch.core.actors import SERVICE, STEWARD
 from longwatch.core.lookup import get
-from longwatch.core.model import UNATTENDED, Conversation, Goal, GoalSpec, Origin, Route, Turn, Workspace
+from longwatch.core.model import UNATTENDED, Conversation, Goal, GoalSpec, Origin, Turn, Workspace
 from longwatch.core.notes import Note
 from longwatch.core.outbox import Reply
 from longwatch.core.results import Result, Return
@@ -152,7 +152,7 @@ def refusal(tx: Transaction, settings: Settings, reply: Reply) -> str | None:
         return None
     if not settings.steward.delegate:
         return "the steward's right to delegate was withdrawn"
-    ret, route = msgspec.convert(reply.content, Return), Route(reply.channel, reply.place, reply.request)
+    ret, route = msgspec.convert(reply.content, Return), reply.route
     goal = tx.first(Goal, f"id = ? AND {IN_SCOPE}", ret.goal)
     if goal is None:
         return f"the workspace of {ret.goal} was removed, or taken out of the steward's scope"

@@ -160,7 +160,9 @@ def settle(
     subject = reply.channel if reply.kind == "notice" else id
     if state == "refused":
         text = f"{reply.kind} {id} was not delivered through {reply.channel}: {problem}"
-        attention.raise_item(tx, "undelivered", subject, text, told=reply.channel)
+        # What bars a notice or a return bars the owner's own place, so the news of it goes elsewhere.
+        told = reply.channel if reply.kind in ("notice", "return") else None
+        attention.raise_item(tx, "undelivered", subject, text, told=told)
     else:
         attention.clear(tx, "undelivered", subject)
         tx.run("UPDATE parts SET forms = ? WHERE reply = ?", (), id)  # the reply itself keeps the content

@@ -1,5 +1,7 @@
 """Lark Apps, their bindings, and whom each binding serves."""
 
+from typing import Literal
+
 from longwatch.core.actors import OWNER, Actor
 from longwatch.errors import NotFound
 from longwatch.store.transaction import Row, Transaction
@@ -25,6 +27,11 @@ class App(Row, frozen=True, kw_only=True):
     @property
     def secret_name(self) -> str:
         return secret_name(self.id)
+
+    @property
+    def language(self) -> Literal["en", "zh"]:
+        """Of its fixed texts, unless a setting chooses."""
+        return "zh" if self.base_url.endswith(".feishu.cn") else "en"
 
     def actor(self, person: str) -> Actor:
         return OWNER if person == self.owner else Actor("member", person)

@@ -29,6 +29,10 @@ class Reply(Row, frozen=True, kw_only=True):
     created: float
     ended: float | None = None
 
+    @property
+    def route(self) -> Route:
+        return Route(self.channel, self.place, self.request)
+
 
 def owe(tx: Transaction, route: Route | None, kind: str, key: str, content: object) -> None:
     """Owe a reply, once for each key. With no route, the asker is following the events instead."""

@@ -2,7 +2,8 @@
 
 from longwatch.core import delegations
 from longwatch.core.delegations import Delegated
-from longwatch.core.model import GoalSpec
+from longwatch.core.lookup import get
+from longwatch.core.model import GoalSpec, Turn
 from longwatch.errors import Conflict
 from longwatch.settings import Settings
 from longwatch.store.transaction import Row, Transaction
@@ -29,17 +30,18 @@ def pending(tx: Transaction, turn: str) -> Proposal | None:
     return tx.first(Proposal, "id = ?", delegations.steward_turn(tx, turn).conversation)
 
 
-def withdraw(tx: Transaction, turn: str) -> Proposal | None:
-    if proposal := pending(tx, turn):
-        tx.run("DELETE FROM proposals WHERE id = ?", proposal.id)
-    return proposal
+def withdraw(tx: Transaction, turn: str) -> None:
+    tx.run("DELETE FROM proposals WHERE id = ?", delegations.steward_turn(tx, turn).conversation)
 
 
 def confirm(tx: Transaction, settings: Settings, turn: str) -> Delegated:
     """Start exactly what was shown. Its return answers the message that proposed it."""
-    proposal = withdraw(tx, turn)
+    proposal = pending(tx, turn)
     if proposal is None:
         raise Conflict("nothing_proposed", "nothing waits to be confirmed; start with /delegate OBJECTIVE")
+    if get(tx, Turn, turn).sent < get(tx, Turn, proposal.turn).sent:  # a channel may deliver out of order
+        raise Conflict("confirmed_early", "that /confirm is older than the preview; send it again")
+    withdraw(tx, turn)
     if tx.now >= proposal.expires:
         raise Conflict("proposal_expired", "that preview is over 15 minutes old; send /delegate again")
     return delegations.delegate(tx, settings, turn, proposal.spec, asked=proposal.turn)

@@ -143,7 +143,7 @@ def authorise(tx: Transaction, route: Route, turn: str | None = None) -> Granted
         raise Conflict("unverified", "the original's admission record is missing; ask again")
     app, binding = tx.first(App, "id = ?", request.app), tx.first(Binding, "id = ?", request.binding)
     if request.recalled:
-        raise Forbidden("recalled", "the original was recalled; ask again")
+        raise recalled()
     if app is None or binding is None:
         raise Forbidden("revoked", "the chat's binding was removed; bind it and ask again")
     if not binding.serves(app, request.source.sender, request.source.written):
@@ -155,6 +155,10 @@ def authorise(tx: Transaction, route: Route, turn: str | None = None) -> Granted
     if request.mismatch:
         raise Conflict("unverified", request.mismatch)
     return Granted(app, binding, place, request)
+
+
+def recalled() -> Forbidden:
+    return Forbidden("recalled", "the original was recalled; ask again")
 
 
 def proves_stop(tx: Transaction, request: Request) -> bool:

@@ -40,7 +40,7 @@ async def take_missed(
         stored = await store.aread(_requests_of, binding, list(written.values()))
         new = [each for each in written.values() if each.id not in stored]
         direct = bool(
-            binding.dm or (new and not any(each.thread for each in new) and (await client.chat(chat)).direct)
+            binding.dm or (new and not any(each.thread for each in new) and await client.is_direct(chat))
         )
         for message in sorted(new, key=lambda each: each.created_ms):
             await receive(replace(message, direct=direct))

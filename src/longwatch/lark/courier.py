@@ -8,12 +8,12 @@ import msgspec
 
 from longwatch.core import delegations, deliveries, grants, requests
 from longwatch.core.deliveries import Part
-from longwatch.core.model import Route
+from longwatch.core.model import Turn
 from longwatch.core.outbox import Reply
 from longwatch.core.requests import Granted
 from longwatch.core.results import Return
 from longwatch.errors import Conflict, Forbidden, Invalid
-from longwatch.lark import replies
+from longwatch.lark import failures, replies
 from longwatch.lark.api.client import DEDUPE_WINDOW
 from longwatch.lark.api.errors import Cause, LarkError, Outcome
 from longwatch.lark.api.messages import Message, Outgoing
@@ -30,7 +30,7 @@ from longwatch.store.transaction import Transaction
 
 _SKEW = 300  # seconds that Lark's clock may be from ours
 _PRIORITIES = {"receipt": Priority.RECEIPT, "approval": Priority.RECEIPT, "progress": Priority.PROGRESS}
-_ABOUT_A_TURN = ("answer", "queued", "progress", "accepted")
+_ABOUT_A_TURN = ("answer", *replies.INTERIM)
 _OWNER_CAN_MEND = (Cause.CREDENTIALS, Cause.SCOPE, Cause.APP, Cause.QUOTA)
 _OF_THE_FORM = (Cause.CARD, Cause.TOO_LARGE, Cause.FILTERED, Cause.FILE, Cause.OTHER)
 
@@ -50,7 +50,7 @@ class LarkCourier:
             return None
         turn = reply.content["id"] if reply.kind in _ABOUT_A_TURN else None
         with _translated(reply):
-            granted = requests.authorise(tx, Route(reply.channel, reply.place, reply.request), turn)
+            granted = requests.authorise(tx, reply.route, turn)
         if reply.kind == "return":
             self._check_return(tx, reply, granted)
         return granted
@@ -59,7 +59,13 @@ class LarkCourier:
         return replies.is_stale(tx, reply)
 
     async def render(self, reply: Reply) -> Parts:
-        return await self._store.aread(lambda tx: Rendering(tx, self._texts(tx), reply).parts())
+        def render(tx: Transaction) -> tuple[Granted | None, Parts]:
+            return self.check(tx, reply), Rendering(tx, self._texts(tx), reply).parts()
+
+        granted, parts = await self._store.aread(render)
+        if reply.kind == "answer" and granted and not granted.private:
+            await self._store.awrite(failures.report, granted.binding, msgspec.convert(reply.content, Turn))
+        return parts
 
     async def send(self, reply: Reply, part: Part, commit: Callable[[], Awaitable[None]]) -> str:
         def read(tx: Transaction) -> tuple[Granted | None, bool]:
@@ -175,6 +181,8 @@ def _translated(reply: Reply, sending: bool = False) -> Iterator[None]:
     """Refusals in the outbox's terms."""
     # Where a goal's result is at stake, even a revocation is worth the owner's attention.
     unwanted = Refused if reply.kind == "return" else Withdrawn
+    # An interim message is followed by its turn's answer, and that one reports the cause.
+    refused = Withdrawn if reply.kind in replies.INTERIM else Refused
     try:
         yield
     except Forbidden as error:
@@ -182,7 +190,7 @@ def _translated(reply: Reply, sending: bool = False) -> Iterator[None]:
     except Conflict as error:
         if error.code != "unverified":
             raise
-        raise Refused(error.message) from None
+        raise refused(error.message) from None
     except LarkError as error:
         why = error.message
         if error.outcome is not Outcome.FINAL:
@@ -192,4 +200,4 @@ def _translated(reply: Reply, sending: bool = False) -> Iterator[None]:
             raise Later(why + advice, needs_owner=True) from None
         if error.cause is Cause.GONE:
             raise unwanted(why) from None
-        raise (FormRefused if sending and error.cause in _OF_THE_FORM else Refused)(why) from None
+        raise (FormRefused if sending and error.cause in _OF_THE_FORM else refused)(why) from None

@@ -6,14 +6,15 @@ import re
 from msgspec.structs import replace
 
 from longwatch.core import conversations, deliveries, grants, outbox, requests
-from longwatch.core.model import Turn
+from longwatch.core.model import Problem, Turn
 from longwatch.core.requests import Arrival, Granted, Source
 from longwatch.errors import Forbidden, LongwatchError
 from longwatch.lark.api.messages import Message
 from longwatch.lark.commands import Commands
 from longwatch.lark.content import Content, mentions_bot, mentions_only_others, read_content
+from longwatch.lark.failures import explain
 from longwatch.lark.replies import question_in
-from longwatch.runner.context import Context
+from longwatch.runner.context import Context, log
 from longwatch.store.transaction import Transaction
 from longwatch.text import storable
 
@@ -40,6 +41,10 @@ def receive(tx: Transaction, context: Context, app_id: str, message: Message) ->
     )
     granted = requests.admit(tx, app, arrival)
     if granted is None:
+        meant = arrival.from_person and (message.direct or arrival.to_bot)
+        if meant and not requests.find(tx, requests.request_id(app.id, message.id)):
+            # The only place where an owner can see a mistyped id, or find one to allow.
+            log.info("%s started nothing for %s in %s", app.channel, message.sender, message.chat)
         return None
     commands = Commands(tx, context, granted)
     tx.run("SAVEPOINT admitted")  # a refusal undoes what was half done, but keeps the request
@@ -80,7 +85,8 @@ def _refusal(commands: Commands, granted: Granted, error: LongwatchError) -> str
         return commands.texts("queue_full", limit=conversations.QUEUE_LIMIT)
     if isinstance(error, Forbidden) and granted.request.command == "stop":
         return commands.texts("not_yours")
-    return commands.texts("refused", why=error.message)
+    why = explain(commands.texts, Problem(error.code, error.message), granted.private)
+    return commands.texts("refused", why=why)
 
 
 def _source(message: Message, content: Content) -> Source:

@@ -67,7 +67,7 @@ async def _lacking(client: Client) -> list[tuple[bool, str]]:
 
 async def _reach(client: Client, chat: str) -> list[tuple[bool, str]]:
     try:
-        await client.chat(chat)
+        await client.is_direct(chat)
     except LarkError as error:
         return [(False, f"bound chat {chat}: {error}")]
     return []

@@ -118,8 +118,7 @@ class Link:
         self, turn: Turn, granted: Granted, original: Message, forwarded: list[Message]
     ) -> runner.Message:
         texts, source = Texts(self.context.settings, granted.app), granted.request.source
-        pieces, paths = [turn.input], list[str]()
-        missing: list[str] = []
+        pieces, paths, missing = [turn.input], list[str](), list[str]()
         holders = [(original, _content(original, forwarded))]
         if forwarded:
             pieces = [f"Forwarded messages:\n{holders[0][1].text}"]
@@ -127,7 +126,7 @@ class Link:
             try:
                 quoted, content = await self._quoted(source)
             except LarkError as error:
-                missing.append(f"{texts('quoted')}: {error}")
+                missing.append(f"{texts('quoted')}: {_why_missing(texts, error)}")
             else:
                 holders.append((quoted, content))
                 pieces.insert(
@@ -139,7 +138,7 @@ class Link:
                 try:
                     paths.append(str(await self._download(turn, message, attachment)))
                 except LarkError as error:
-                    missing.append(f"{attachment.name}: {error}")
+                    missing.append(f"{attachment.name}: {_why_missing(texts, error)}")
         if missing and not (paths or forwarded or holders[0][1].text):
             raise Invalid("attachment", "; ".join(missing))
         pieces += (f"[Not available: {each}]" for each in missing)
@@ -183,6 +182,11 @@ def _content(message: Message, forwarded: list[Message]) -> Content:
     if forwarded:
         return read_forwarded(forwarded)
     return read_content(message, [mention.id for mention in message.mentions])
+
+
+def _why_missing(texts: Texts, error: LarkError) -> str:
+    said = texts("too_large" if error.cause is Cause.TOO_LARGE else "not_fetched")
+    return f"{said} ({error.number})" if error.number else said
 
 
 def _quotes(source: Source) -> bool:

@@ -4,11 +4,12 @@ from longwatch.core import approvals, bindings, control, conversations, deliveri
 from longwatch.core.actors import Actor
 from longwatch.core.grants import App
 from longwatch.core.lookup import get
-from longwatch.core.model import Route, Turn
+from longwatch.core.model import Problem, Turn
 from longwatch.core.outbox import Reply
 from longwatch.errors import Forbidden, LongwatchError, NotFound
 from longwatch.lark.api.messages import Press, PressAnswer
 from longwatch.lark.commands import answer_question
+from longwatch.lark.failures import explain
 from longwatch.lark.replies import Rendering, item_in, stands
 from longwatch.lark.texts import Texts
 from longwatch.settings import Settings
@@ -32,17 +33,17 @@ def press(tx: Transaction, settings: Settings, app_id: str, pressed: Press) -> P
         outcome = _decide(tx, texts, actor, card, pressed.value)
     except LongwatchError as error:
         tx.run("ROLLBACK TO SAVEPOINT pressed")
-        refusal = (
-            texts("not_yours" if of_turn else "owner_only") if error.code == "forbidden" else error.message
-        )
-        return PressAnswer(refusal, refused=True)
+        if isinstance(error, Forbidden):
+            return PressAnswer(texts("not_yours" if of_turn else "owner_only"), refused=True)
+        why = explain(texts, Problem(error.code, error.message), private=pressed.sender == app.owner)
+        return PressAnswer(why, refused=True)
     return PressAnswer(outcome, card=Rendering(tx, texts, card).closed(outcome))
 
 
 def _presser(tx: Transaction, app: App, card: Reply, pressed: Press) -> Actor:
     allowed = pressed.sender == app.owner
     if card.request:
-        granted = requests.authorise(tx, Route(card.channel, card.place, card.request))
+        granted = requests.authorise(tx, card.route)
         here = pressed.chat == granted.request.source.chat
         allowed = here and granted.binding.serves(app, pressed.sender or "", tx.now)
     if not (pressed.sender and allowed):

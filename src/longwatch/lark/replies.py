@@ -15,14 +15,16 @@ from longwatch.core.model import Problem, Turn, TurnState
 from longwatch.core.outbox import Reply
 from longwatch.core.results import Return, render_return
 from longwatch.core.stops import Stop
-from longwatch.lark import cards, markup
+from longwatch.lark import cards, failures, markup
 from longwatch.lark.api.messages import Outgoing
 from longwatch.lark.cards import Element
 from longwatch.lark.texts import TEXTS, Texts
+from longwatch.runner.steward_commands import parse_command
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, format_duration
 
 Parts = list[list[Form]]
+INTERIM = ("queued", "progress", "accepted")  # the kinds that speak of a turn that has not ended
 _MOST_INLINE = 60_000  # bytes; a longer answer goes as a file
 _MOST_SHOWN = 6000  # bytes of a question or a command on a card
 
@@ -55,7 +57,7 @@ def question_in(reply: Reply) -> str | None:
 
 
 def is_stale(tx: Transaction, reply: Reply) -> bool:
-    if reply.kind in ("queued", "progress", "accepted"):
+    if reply.kind in INTERIM:
         return get(tx, Turn, reply.content["id"]).ended is not None
     if reply.kind == "approval":
         return get(tx, Approval, reply.content["id"]).state != "pending"
@@ -137,10 +139,7 @@ class Rendering:
         if turn.state is TurnState.STOPPED:
             notes.insert(0, texts("stopped"))
         elif turn.error:
-            why = turn.error
-            notes.insert(
-                0, texts("interrupted") if why.code == "interrupted" else texts("failed", why=why.message)
-            )
+            notes.insert(0, self._failure(turn.error))
         elif turn.joins:
             notes.insert(0, texts("steered"))
         elif not (turn.text.strip() or turn.files):
@@ -148,9 +147,20 @@ class Rendering:
         parts = self._markdown(turn.text, *notes) if turn.text.strip() else self._plain("\n".join(notes))
         return parts + [self._file(Upload(Path(path).name, path)) for path in turn.files]
 
+    def _failure(self, error: Problem) -> str:
+        if error.code == "interrupted":
+            return self._texts("interrupted")
+        private = self._is_private()
+        said = self._texts("failed", why=failures.explain(self._texts, error, private))
+        return f"{said} {self._texts('owner_told')}" if failures.is_news(error) and not private else said
+
     def _remark(self, remark: Problem) -> str:
-        known = remark.code in ("branch", "history_lost", "attachment")
-        return self._texts(remark.code, detail=remark.message) if known else remark.message
+        if remark.code in ("branch", "history_lost", "attachment"):
+            return self._texts(remark.code, detail=remark.message)
+        return failures.explain(self._texts, remark, self._is_private())
+
+    def _is_private(self) -> bool:
+        return requests.authorise(self._tx, self._reply.route).private
 
     def _queued(self, turn: Turn) -> Parts:
         request = requests.find(self._tx, self._reply.request)
@@ -161,6 +171,7 @@ class Rendering:
             request
             and request.source.type in ("text", "post")
             and request.source.parent == request.source.root
+            and not parse_command(get(self._tx, Turn, turn.id).input)
         )
         if not (running and plain and turn.requester in ("owner", running.requester)):
             return self._plain(text)

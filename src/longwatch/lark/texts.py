@@ -1,12 +1,7 @@
 """Every fixed text that Lark shows, in English and Chinese."""
 
-from typing import Literal
-
 from longwatch.core.grants import App
-from longwatch.lark.api.brands import FEISHU
 from longwatch.settings import Settings
-
-Language = Literal["en", "zh"]
 
 TEXTS = {
     "accepted": ("Got it.", "收到。"),
@@ -31,6 +26,41 @@ TEXTS = {
     "refused": ("Not accepted: {why}", "未接收：{why}"),
     "empty": ("Finished, with nothing to add.", "已完成，没有更多内容。"),
     "failed": ("Failed: {why}", "失败：{why}"),
+    "why_other": ("Something went wrong on longwatch's side.", "longwatch 这边出了问题。"),
+    "why_budget": (
+        "Today's token cap is spent. It starts again at 00:00 UTC, or when the owner raises it.",
+        "今天的 token 额度已用完。UTC 零点重置，也可以由所有者提高。",
+    ),
+    "why_too_large": (
+        "That is over the limit of 1 MB. Send it as a file.",
+        "内容超过 1 MB 上限，请作为文件发送。",
+    ),
+    "why_timeout": ("The turn ran out of time. Ask for less at once.", "任务超时。请一次少提一些要求。"),
+    "why_context_full": (
+        "The conversation is too long for the model. Send /new.",
+        "会话超出了模型的长度上限。请发送 /new。",
+    ),
+    "why_rate_limit": ("The model is busy. Try again in a moment.", "模型繁忙，请稍后再试。"),
+    "why_usage_limit": (
+        "The model's usage limit is reached. Try again later.",
+        "模型用量已达上限，请稍后再试。",
+    ),
+    "why_model_unavailable": ("The model did not answer. Try again.", "模型没有响应，请重试。"),
+    "why_host_crashed": ("The agent broke down. Try again.", "智能体异常退出，请重试。"),
+    "why_host_missing": ("The agent is not installed.", "智能体尚未安装。"),
+    "why_login": ("The agent is not logged in.", "智能体未登录。"),
+    "why_provider": ("The model's provider is set up wrongly.", "模型提供方配置有误。"),
+    "why_model": ("The chosen model can't be used.", "所选模型不可用。"),
+    "why_sandbox": ("The agent's sandbox could not start.", "智能体的沙箱无法启动。"),
+    "why_setup_failed": ("The workspace's set-up command failed.", "工作区的 setup 命令失败。"),
+    "why_no_workspace": ("The workspace was removed.", "工作区已被移除。"),
+    "why_no_folder": ("The workspace's folder is gone.", "工作区的目录已不存在。"),
+    "why_no_repository": ("The workspace is not a git repository.", "工作区不是 git 仓库。"),
+    "why_no_commits": ("The workspace has no commits.", "工作区还没有任何提交。"),
+    "why_not_found": ("There is nothing with that id.", "没有这个编号。"),
+    "why_settled": ("That has been settled already.", "这件事已经处理过了。"),
+    "why_not_waiting": ("That message is no longer waiting.", "这条消息已不在排队。"),
+    "owner_told": ("The owner has been told why.", "原因已告知所有者。"),
     "interrupted": (
         "This was interrupted when longwatch stopped, and was not run again. Send it again to go on.",
         "任务因 longwatch 停止而中断，没有重新运行。如需继续，请再发一次。",
@@ -58,6 +88,8 @@ TEXTS = {
     ),
     "attachment": ("The agent did not get {detail}", "智能体没有收到 {detail}"),
     "quoted": ("the quoted message", "引用的消息"),
+    "too_large": ("it is over the limit of 100 MB", "超过 100 MB 上限"),
+    "not_fetched": ("Lark did not hand it over", "未能从飞书获取"),
     "unfetchable": ("Lark lets no bot fetch it", "机器人无法下载"),
     "repeat": ("(This may be a repeat.)", "（这条消息可能重复。）"),
     "long": ("The whole answer is in the file.", "完整回答见文件。"),
@@ -170,7 +202,7 @@ class Texts:
     """Call it with a text's name and the values for its gaps."""
 
     def __init__(self, settings: Settings, app: App) -> None:
-        self.language: Language = settings.language or ("zh" if app.base_url == FEISHU.base_url else "en")
+        self.language = settings.language or app.language
 
     def __call__(self, text: str, /, **values: object) -> str:
         english, chinese = TEXTS[text]

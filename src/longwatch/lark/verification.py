@@ -2,7 +2,7 @@
 
 import asyncio
 
-from longwatch.core.requests import Granted, Source
+from longwatch.core.requests import Granted, Source, recalled
 from longwatch.errors import Conflict, Forbidden
 from longwatch.lark.api.client import Bot, Client
 from longwatch.lark.api.errors import Cause, LarkError
@@ -56,13 +56,13 @@ async def _get(client: Client, id: str) -> tuple[Message, list[Message]]:
         return await client.get_with_forwarded(id)
     except LarkError as error:
         if error.cause is Cause.GONE:
-            raise _recalled() from None
+            raise recalled() from None
         raise
 
 
 def _check_original(source: Source, original: Message) -> None:
     if original.recalled:
-        raise _recalled()
+        raise recalled()
     opened_later = source.thread is None and source.root is None
     differences = {
         "sender": original.sender != source.sender or not original.from_person,
@@ -80,7 +80,7 @@ def _check_original(source: Source, original: Message) -> None:
 def _check_root(granted: Granted, root: Message) -> None:
     request = granted.request
     if root.recalled:
-        raise _recalled()
+        raise recalled()
     faults = {
         "is in another chat": root.chat != request.source.chat,
         "is not from a person": not root.from_person,
@@ -96,7 +96,3 @@ def _check_root(granted: Granted, root: Message) -> None:
 
 def _mismatch(how: str) -> Conflict:
     return Conflict("unverified", f"the request could not be verified ({how}); ask again in a new message")
-
-
-def _recalled() -> Forbidden:
-    return Forbidden("recalled", "the original was recalled; ask again")

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from longwatch.core import approvals, conversations, spending, turns
 from longwatch.core.approvals import Approval
 from longwatch.core.lookup import get
-from longwatch.core.model import HostSession, Problem, Turn
+from longwatch.core.model import Conversation, HostSession, Problem, Turn
 from longwatch.core.notes import Note
 from longwatch.errors import LongwatchError
 from longwatch.hosts.protocol import Activity, Host, Prompt, Session, ToolResult, Usage
@@ -210,8 +210,22 @@ class Exchange:
                 await self._host.steer(key, f"A correction from the {note.author}: {note.text}")
                 continue
             message = await self._store.aread(get, Turn, key)
-            if message.ended is None and not await self._host.steer(key, message.input):
+            if message.ended is not None:
+                continue
+            text = await self._admit_correction(message)
+            if text is None or not await self._host.steer(key, text):
                 await self._store.awrite(conversations.settle_steer, key, False)
+
+    async def _admit_correction(self, message: Turn) -> str | None:
+        """Its words, verified like any request's. None leaves it to a turn of its own."""
+        if message.route is None:
+            return message.input
+        if channel := self._job.context.channels.get(message.route.channel):
+            with suppress(LongwatchError):  # that turn will meet it again, and report it
+                conversation = await self._store.aread(get, Conversation, message.conversation or "")
+                admitted = await channel.admit(message, conversation)
+                return None if admitted.attachments or admitted.remarks else admitted.text
+        return None
 
     async def _confirm_corrections(self) -> None:
         while True:

@@ -30,6 +30,8 @@ def schedule_spec(tx: Transaction, home: Home, settings: Settings, request: Sche
     folder = goal.dir or (here.dir if here else None)
     if folder and Repository.find(Path(folder)) is None:
         goal = goal_spec(tx, home, settings, request)
+    if folder and (goal.worktree or goal.workers > 1):
+        Repository.require(Path(folder)).tip()  # refused now, and not at the first due time
     return ScheduleSpec(
         goal=goal,
         cron=request.cron,

@@ -7,8 +7,9 @@ import re
 
 from msgspec import Struct
 
-from longwatch.core import delegations, proposals, turns
-from longwatch.core.model import GoalSpec
+from longwatch.core import delegations, grants, proposals, requests, turns
+from longwatch.core.lookup import get
+from longwatch.core.model import GoalSpec, Turn
 from longwatch.core.results import code, quote
 from longwatch.errors import LongwatchError
 from longwatch.home import Home
@@ -60,6 +61,7 @@ _WORDS = {
 }
 _REFUSALS_IN_CHINESE = {
     "proposal_expired": "这份预览已超过 15 分钟，请重新发送 /delegate",
+    "confirmed_early": "这条 /confirm 早于当前的预览，请重新发送",
     "no_delegation": "委派功能已关闭，请在 config.toml 的 [steward] 下设置 `delegate = true`",
     "workspace_changed": "该工作区的主机或权限已改变，请重新发送 /delegate",
     "no_workspace": "该工作区已不可用，请重新发送 /delegate",
@@ -86,7 +88,7 @@ class _Reply:
         self._tx, self._home, self._settings, self._turn, self._command = tx, home, settings, turn, command
         pending = proposals.pending(tx, turn)
         written = command.text or (pending.spec.objective if pending else "")
-        self._chinese = settings.language == "zh" if settings.language else bool(_CHINESE.search(written))
+        self._chinese = (settings.language or _likely_language(tx, turn, written)) == "zh"
         self._pending = pending is not None
 
     def text(self) -> str:
@@ -149,6 +151,14 @@ class _Reply:
 
     def _say(self, key: str, *values: object) -> str:
         return _WORDS[key][self._chinese].format(*values)
+
+
+def _likely_language(tx: Transaction, turn: str, written: str) -> str:
+    if _CHINESE.search(written):
+        return "zh"
+    route = get(tx, Turn, turn).route
+    request = requests.find(tx, route.request) if route else None
+    return grants.get_app(tx, request.app).language if request else "en"
 
 
 def _mentions(text: str, name: str) -> bool:

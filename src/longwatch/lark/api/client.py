@@ -31,13 +31,6 @@ class Bot(Struct, frozen=True):
     active: bool
 
 
-class Chat(Struct, frozen=True):
-    id: str
-    name: str
-    direct: bool
-    topics: bool  # every top-level message opens a Topic
-
-
 class Data(Struct, Generic[T]):
     """The wrapper around most answers."""
 
@@ -64,15 +57,10 @@ class _Chat(Struct):
     chat_id: str = ""
     name: str | None = None
     chat_mode: str | None = None
-    group_message_type: str | None = None
 
 
 class _Sent(Struct):
     message_id: Id
-
-
-class _Reaction(Struct):
-    reaction_id: Id
 
 
 class _Image(Struct):
@@ -174,16 +162,9 @@ class Client:
         """Replace a card that the bot sent. Lark counts this against the message, not the chat."""
         await self.transport.call("PATCH", _message_path(message), object, body={"content": card.content})
 
-    async def react(self, message: str, emoji: str = "OnIt") -> str:
-        path, body = f"{_message_path(message)}/reactions", {"reaction_type": {"emoji_type": emoji}}
-        return (
-            await self.transport.call("POST", path, Data[_Reaction], body=body, creates=True)
-        ).data.reaction_id
-
-    async def unreact(self, message: str, reaction: str) -> None:
-        await self.transport.call(
-            "DELETE", f"{_message_path(message)}/reactions/{_segment(reaction)}", object
-        )
+    async def react(self, message: str) -> None:
+        path, body = f"{_message_path(message)}/reactions", {"reaction_type": {"emoji_type": "OnIt"}}
+        await self.transport.call("POST", path, object, body=body, creates=True)
 
     async def upload_image(self, data: bytes) -> Outgoing:
         form = _form(data, IMAGE_LIMIT, "image", image_type="message")
@@ -220,12 +201,12 @@ class Client:
         pages = self._pages("/im/v1/chats", {}, Data[Page[_Chat]])
         return {chat.chat_id: chat.name or "" async for page in pages for chat in page}
 
-    async def chat(self, chat: str) -> Chat:
+    async def is_direct(self, chat: str) -> bool:
+        """Whether it is a DM. Raises for a chat that the bot is not in."""
         found = (await self.transport.call("GET", f"/im/v1/chats/{_segment(chat)}", Data[_Chat])).data
         if not found.chat_mode:  # those outside a group are shown little more than its name
             raise LarkError(Cause.CHAT, chat)
-        topics = found.chat_mode == "topic" or found.group_message_type == "thread"
-        return Chat(chat, found.name or "", direct=found.chat_mode == "p2p", topics=topics)
+        return found.chat_mode == "p2p"
 
     async def _read(self, path: str, **request: Any) -> list[Message]:
         page = (await self.transport.call("GET", path, Data[Page[Envelope]], **request)).data

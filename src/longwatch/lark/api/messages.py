@@ -36,7 +36,6 @@ class Message(Struct, frozen=True, kw_only=True):
     mentions: tuple[Mention, ...] = ()
     direct: bool | None = None  # whether the chat is a DM; only an event says
     recalled: bool = False
-    edited: bool = False
 
 
 class Recall(Struct, frozen=True):
@@ -139,7 +138,6 @@ class Envelope(_Common, kw_only=True):
     sender: _Sender | None = None
     body: _Body | None = None
     deleted: bool | None = None
-    updated: bool | None = None
 
     def parsed(self) -> Message:
         sender = self.sender or _Sender()
@@ -149,7 +147,6 @@ class Envelope(_Common, kw_only=True):
             type=self.msg_type,
             content=(self.body or _Body()).content or "",
             recalled=bool(self.deleted),
-            edited=bool(self.updated),
         )
 
 

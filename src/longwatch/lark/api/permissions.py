@@ -27,7 +27,7 @@ SCOPES = (
     Need("im:chat:read", "list the bot's groups", ("im:chat", "im:chat:readonly")),
 )
 EVENTS = (Need(MESSAGE_EVENT, "receive messages"), Need(RECALL_EVENT, "stop work on a recalled message"))
-CALLBACKS = (Need(PRESS_EVENT, "make the buttons on cards work"),)
+CALLBACKS = (Need(PRESS_EVENT, "make the buttons on cards work, over the long connection"),)
 _INSPECT = Need(INSPECT_SCOPE, "let `longwatch doctor` check the App's events and callbacks")
 
 
@@ -62,6 +62,7 @@ class _Version(Struct):
 
 
 class _Callbacks(Struct):
+    callback_type: str | None = None
     subscribed_callbacks: list[str] | None = None
 
 
@@ -106,5 +107,6 @@ async def _published_events(client: Client) -> set[str]:
 
 async def _callbacks(client: Client) -> set[str]:
     path = f"/application/v6/applications/{client.app_id}?lang=en_us"
-    info = (await client.transport.call("GET", path, Data[_Described])).data.app.callback_info
-    return set((info or _Callbacks()).subscribed_callbacks or ())
+    info = (await client.transport.call("GET", path, Data[_Described])).data.app.callback_info or _Callbacks()
+    # Those that go to a web address never reach the long connection.
+    return set() if info.callback_type == "webhook" else set(info.subscribed_callbacks or ())

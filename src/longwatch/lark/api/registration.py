@@ -18,6 +18,8 @@ from longwatch.lark.api.transport import network_errors, open_session
 from longwatch.text import one_line
 
 _BY_HAND = "create an App in the developer console and use `longwatch lark add`"
+# Presets and addons are documented only for links that carry these.
+_AS_THE_SDK_ASKS = {"from": "sdk", "tp": "sdk", "source": "longwatch"}
 
 
 class Registered(Struct, frozen=True):
@@ -65,7 +67,8 @@ async def register(show: Callable[[str], None], feishu: Brand, lark: Brand) -> R
         )
         if not begun.device_code or not begun.verification_uri_complete:
             raise _refused(begun)
-        show(str(URL(begun.verification_uri_complete).update_query(name="longwatch", addons=_addons())))
+        query = {**_AS_THE_SDK_ASKS, "name": "longwatch", "addons": _addons()}
+        show(str(URL(begun.verification_uri_complete).update_query(query)))
         try:
             async with asyncio.timeout(begun.expires_in):
                 return await _poll(session, feishu, lark, begun.device_code, begun.interval)

@@ -60,7 +60,10 @@ class Accounts:
 
     def application(self, call: Call) -> Json:
         app = require(self.authorise(call), "application:application:self_manage")
-        callbacks = {"callback_type": "websocket", "subscribed_callbacks": sorted(app.events & {_CALLBACK})}
+        callbacks = {
+            "callback_type": app.callback_type,
+            "subscribed_callbacks": sorted(app.events & {_CALLBACK}),
+        }
         return success(app={"app_id": app.id, "app_name": app.name, "callback_info": callbacks})
 
     def versions(self, call: Call) -> Json:

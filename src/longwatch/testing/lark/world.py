@@ -67,6 +67,7 @@ class App:
     name: str = "longwatch"
     enabled: bool = True
     bot_active: bool = True
+    callback_type: str = "websocket"
     bot_id: str = field(init=False)
 
     def __post_init__(self) -> None:
