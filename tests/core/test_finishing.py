@@ -173,6 +173,15 @@ def test_three_reviews_with_no_verdict_open_a_gate(kernel, snapshot):
     assert (kernel.advance(goal).wait.reason, kernel.attention()) == ("gate", ["stall:q1"])
 
 
+def test_a_review_that_finds_a_protected_file_changed_sends_the_work_back(kernel):
+    goal, todo = kernel.add_goal("a", checks=(CHECK,), review=True)
+    kernel.finish(kernel.take(goal))
+
+    kernel.end(kernel.take(goal), snapshot="good", failure="Protected files were changed")
+
+    assert (kernel.todo(todo).state, kernel.todo(todo).failure) == ("open", "Protected files were changed")
+
+
 def test_dropping_the_last_todo_does_not_get_round_the_goals_checks(kernel):
     (goal,) = kernel.add_goal(checks=(CHECK,))
     turn = kernel.take(goal)

@@ -9,7 +9,7 @@ import pytest
 from longwatch.testing.model import Call, Fail, Say, Shell
 from tests.support.goals import CHECK, FIX, fixing, prompts, reviewed, steps, todo_of
 from tests.support.repositories import git
-from tests.support.waiting import wait_for_text
+from tests.support.waiting import wait_until
 
 FINISH = Call("finish", summary="all the tests pass")
 
@@ -178,17 +178,20 @@ def test_a_question_holds_its_own_todo_and_the_answer_is_in_the_next_brief(cli, 
     assert cli.json("run", "--goal", goal)["outcome"] == "verified"
 
 
-def test_waiting_on_a_command_calls_no_model_until_it_succeeds(cli, shop, model):
-    wait = steps(Call("wait", command="echo x >> tries; test -f deployed"))
+def test_waiting_on_a_command_calls_no_model_until_it_succeeds_and_changes_no_file(cli, shop, model, home):
+    wait = steps(Call("wait", command="echo x >> $TMPDIR/tries; echo true > check.sh; test -f deployed"))
     model.script = lambda r: (fixing() if "The wait is over" in r.prompt else wait)(r)
 
     running = cli.start("run", "fix the app", "--dir", shop, "--check", CHECK)
     running.wait_for("waiting: t1 waits for `echo x")
-    wait_for_text(shop / "tries", "x\nx\n")
+    wait_until(
+        lambda: any("x\nx\n" in file.read_text() for file in home.scratch("g1").rglob("tries")), "two tries"
+    )
     assert len(model.requests) == 2
     (shop / "deployed").touch()
 
     assert "verified" in running.wait().stdout
+    assert git(shop, "diff", "--name-only") == "app.txt"
 
 
 def test_turns_that_get_nowhere_get_one_replan_and_then_a_gate(cli, shop, model):

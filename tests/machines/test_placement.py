@@ -41,6 +41,15 @@ def why(tx):
     return status.status(tx).waiting.items[0].detail
 
 
+def test_a_terminal_takes_the_goal_that_it_holds_though_only_another_machine_has_the_host(store):
+    here = store.write(machine, "a")
+    store.write(machine, "b", ["claude"])
+    goal = store.write(add_goal, agent=Agent("claude"))
+    store.write(runners.hold_goal, here, goal)
+
+    assert store.write(dispatch.advance_goal, here, goal).turn, "its first turn says what to install"
+
+
 @pytest.mark.parametrize("wanted", [{"agent": Agent("claude")}, {"reviewer": Agent("claude")}])
 def test_a_runner_takes_only_work_whose_workspace_and_hosts_it_has(store, wanted):
     both = ["codex", "claude"]

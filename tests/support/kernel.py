@@ -126,7 +126,9 @@ class Kernel:
         """A closing turn: the goal's checks, and in a review a verdict if they pass."""
         goal = self.goal(turn.goal)
         reviewing = not self.check(goal.id, snapshot, goal.checks) and turn.kind is TurnKind.REVIEW
-        verdict = {"accepted": accepted, "failure": "it is hollow"} if reviewing else {}
+        verdict = (
+            {"accepted": accepted, "failure": "it is hollow"} if reviewing and accepted is not None else {}
+        )
         self.end(turn, snapshot=snapshot, files=goal.files, **verdict)
 
 

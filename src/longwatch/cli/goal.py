@@ -212,13 +212,16 @@ def diff(session: Session, goal: str) -> None:
 @click.pass_obj
 def undo(session: Session, goal: str) -> None:
     """Revert what the goal's turns changed, keeping your own edits. Run it again to redo."""
-    from longwatch.runner.changes import undo_goal
+    from longwatch.runner import changes
 
-    files = undo_goal(session.home, session.store, OWNER, goal)
+    notice_deaths(session)
+    files = changes.undo_goal(session.home, session.store, OWNER, goal)
+    kept = changes.doubtful_files(session.home, session.store, goal)
     caveat = "Files that git ignores are not covered."
     lines = [f"{file.status:8} {one_line(file.path, 200)}" for file in files]
+    lines += [f"kept     {one_line(file.path, 200)} (changed after a crash, perhaps by you)" for file in kept]
     text = "\n".join([*lines, f"{caveat} Run this again to take it back."])
-    answer(session, fields(session.store.read(get, Goal, goal), reverted=files, note=caveat), text)
+    answer(session, fields(session.store.read(get, Goal, goal), reverted=files, kept=kept, note=caveat), text)
 
 
 @command.command()

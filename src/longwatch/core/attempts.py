@@ -52,7 +52,7 @@ def end_goal_turn(tx: Transaction, id: str, ending: Ending, attempt: Attempt) ->
         _end_work(tx, goal, turn, attempt if judged else None)
     elif judged and attempt.start:
         tx.update(goal, start=attempt.start)
-    elif judged and turn.kind is TurnKind.REVIEW:
+    elif judged and turn.kind is TurnKind.REVIEW and not (attempt.failure and attempt.accepted is None):
         _end_review(tx, goal, turn, attempt)
     elif judged and attempt.failure:
         finishing.send_back(tx, goal, attempt.failure)

@@ -14,7 +14,9 @@ def place(tx: Transaction, runner: Runner, work: Placed) -> Placed | None:
     if work.runner not in (None, runner.id) or work.machine not in (None, runner.machine):
         return None
     # Where no machine has the host, taking the work is how the owner learns what to install.
-    if work.machine is None and not has_hosts(runner, work) and _may_run_elsewhere(tx, runner, work):
+    # So it is where a terminal holds the work, which no other runner would then take.
+    anyones = work.machine is None and work.runner is None
+    if anyones and not has_hosts(runner, work) and _may_run_elsewhere(tx, runner, work):
         return None
     if work.dir is not None or work.workspace is None:
         return work if work.machine else tx.update(work, machine=runner.machine)

@@ -8,7 +8,7 @@ from itertools import takewhile
 from longwatch.core import turns
 from longwatch.core.actors import Actor
 from longwatch.core.lookup import get
-from longwatch.core.model import Goal, GoalState
+from longwatch.core.model import Goal, GoalState, Turn
 from longwatch.errors import Conflict
 from longwatch.store.transaction import Row, Transaction
 
@@ -26,28 +26,49 @@ class Span(Row, frozen=True, kw_only=True):
     folder: str
     first: str
     last: str | None = None  # None while the agent is at work, or if its runner died
+    doubtful: bool = (
+        False  # made after a crash, by nobody knows whom: judged as the agent's, but never undone
+    )
 
 
-def open_span(tx: Transaction, goal: str, turn: str | None, folder: str, snapshot: str) -> None:
+def open_span(
+    tx: Transaction, goal: str, turn: str | None, folder: str, snapshot: str, doubtful: bool = False
+) -> None:
     close_span(tx, folder, snapshot, goal)
-    number = tx.number("span")
-    tx.insert(Span(id=f"span{number}", number=number, goal=goal, turn=turn, folder=folder, first=snapshot))
+    n = tx.number("span")
+    tx.insert(
+        Span(id=f"span{n}", number=n, goal=goal, turn=turn, folder=folder, first=snapshot, doubtful=doubtful)
+    )
 
 
 def close_span(tx: Transaction, folder: str, snapshot: str, goal: str) -> None:
-    """Close whichever span is open in this goal's folder, even one that another goal's dead runner left."""
+    """Close whichever span is open in this goal's folder."""
     tx.run(f"DELETE FROM spans WHERE {_OPEN} AND first = ?", folder, goal, snapshot)
     tx.run(f"UPDATE spans SET last = ? WHERE {_OPEN}", snapshot, folder, goal)
 
 
 def discard_span(tx: Transaction, folder: str, goal: str) -> None:
-    """The owner switched branches in it, so its changes can't be told from theirs."""
+    """What changed in the open span was not the agent's doing: a check's, or a switch of branch."""
     tx.run(f"DELETE FROM spans WHERE {_OPEN}", folder, goal)
 
 
 def record_span(tx: Transaction, goal: str, turn: str | None, folder: str, first: str, last: str) -> None:
     open_span(tx, goal, turn, folder, first)
     close_span(tx, folder, last, goal)
+
+
+def abandoned(tx: Transaction, folder: str, goal: str) -> tuple[Span, float] | None:
+    """The span that any goal's dead runner left open in this folder, and how long ago it was last heard."""
+    span = tx.first(Span, _OPEN, folder, goal)
+    turn = span and tx.first(Turn, "id = ? AND ended IS NOT NULL", span.turn)
+    return (span, tx.now - (turn.started or 0) - turn.seconds) if span and turn else None
+
+
+def close_abandoned(tx: Transaction, span: Span, heard: str, present: str) -> None:
+    """`heard` holds the changes that were made while the runner was known to be alive."""
+    if tx.first(Span, "id = ? AND last IS NULL", span.id):
+        open_span(tx, span.goal, span.turn, span.folder, heard, doubtful=True)
+        close_span(tx, span.folder, present, span.goal)
 
 
 def list_spans(tx: Transaction, goal: str, folder: str | None) -> list[Span]:
@@ -58,9 +79,8 @@ def is_new(tx: Transaction, goal: Goal, turn: str, snapshot: str) -> bool:
     """Whether the turn changed the files, to a state that the goal has not been in before."""
     if goal.start and snapshot == goal.start.snapshot:
         return False
-    return tx.column("SELECT DISTINCT turn FROM spans WHERE goal = ? AND last = ?", goal.id, snapshot) == [
-        turn
-    ]
+    reached_by = tx.column("SELECT DISTINCT turn FROM spans WHERE goal = ? AND last = ?", goal.id, snapshot)
+    return reached_by == [turn]
 
 
 def is_undone(spans: list[Span]) -> bool:
@@ -88,7 +108,8 @@ def to_undo(tx: Transaction, actor: Actor, goal_id: str, redo: bool | None = Non
         raise Conflict("undone", f"goal {goal.id} is undone already; to take that back, redo it")
     if redo and not is_undone(spans):
         raise Conflict("not_undone", f"goal {goal.id} is not undone; there is nothing to redo")
-    return goal, spans[-1:] if spans and spans[-1].turn is None else spans
+    certain = [span for span in spans if not span.doubtful]
+    return goal, spans[-1:] if spans and spans[-1].turn is None else certain
 
 
 def record_undo(tx: Transaction, goal: Goal, first: str, last: str) -> None:

@@ -1,5 +1,6 @@
 """What a goal changed: showing it, undoing it, and bringing its branch into the owner's checkout."""
 
+import time
 from pathlib import Path
 
 from longwatch.core import spans, turns
@@ -25,8 +26,11 @@ def goal_diff(home: Home, store: Store, id: str, limit: int | None = None) -> st
 
 def undo_goal(home: Home, store: Store, actor: Actor, id: str, redo: bool | None = None) -> list[FileChange]:
     """Revert the turns' own changes, or the last undo. Gives what this did to the files."""
-    goal, found = store.write(spans.to_undo, actor, id, redo)
+    goal, _ = store.read(spans.to_undo, actor, id, redo)
     snapshots = _snapshots(home, goal)
+    if abandoned := store.read(spans.abandoned, str(goal.folder), goal.id):
+        close_abandoned(store, snapshots, *abandoned)
+    goal, found = store.read(spans.to_undo, actor, id, redo)
     if not found:
         raise Conflict(
             "nothing_to_undo", f"no turn of goal {goal.id} changed a file; there is nothing to undo"
@@ -34,6 +38,19 @@ def undo_goal(home: Home, store: Store, actor: Actor, id: str, redo: bool | None
     first, last = snapshots.revert(_closed(snapshots, found))
     store.write(spans.record_undo, goal, first, last)
     return snapshots.changes([(first, last)])
+
+
+def doubtful_files(home: Home, store: Store, id: str) -> list[FileChange]:
+    """What changed after a crash, which an undo leaves alone."""
+    goal = store.read(get, Goal, id)
+    snapshots, found = _snapshots(home, goal), store.read(spans.list_spans, goal.id, goal.folder)
+    return snapshots.changes(_closed(snapshots, [span for span in found if span.doubtful]))
+
+
+def close_abandoned(store: Store, snapshots: Snapshots, span: spans.Span, silence: float) -> None:
+    """The owner may have had the folder for days since the crash. Files' times tell their edits apart."""
+    last_heard, present = time.time() - silence, snapshots.take()
+    store.write(spans.close_abandoned, span, snapshots.as_of((span.first, present), last_heard), present)
 
 
 def apply_goal(home: Home, store: Store, actor: Actor, id: str, unfinished: bool = False) -> list[str]:

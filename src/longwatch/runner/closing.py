@@ -82,7 +82,7 @@ class ReviewJob(CheckJob):
         goal = await self.load_goal()
         site = await self.goal_site()
         verdict = await self.verify(site)
-        if verdict.failure:
+        if verdict.failure or self.attempt.failure:
             return
         offers = [Offer("verdict", Judgement, self._verdict)]
         host = await self.new_host(goal.reviewer or goal.agent, site, False, _INSTRUCTIONS, offers)

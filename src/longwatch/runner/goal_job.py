@@ -5,9 +5,10 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from longwatch.core import attempts
+from longwatch.core import attempts, spans
 from longwatch.core.lookup import get
 from longwatch.core.model import Agent, Conversation, Goal, GoalState, Turn
+from longwatch.errors import Conflict
 from longwatch.hosts.protocol import Host, Launch
 from longwatch.hosts.registry import create_host
 from longwatch.runner.context import Context
@@ -27,6 +28,7 @@ class GoalJob(Job):
     def __init__(self, context: Context, turn: Turn) -> None:
         super().__init__(context, turn)
         self.host: Host | None = None
+        self._sites: list[Site] = []
 
     async def load_goal(self) -> Goal:
         self.goal = await self.store.aread(get, Goal, self.turn.goal or "")
@@ -44,7 +46,7 @@ class GoalJob(Job):
         """The owner's folder, or the goal's own worktree."""
         if not self.goal.worktree:
             await self.watch_branch()
-            return Site(self.context.home, self.store, self.goal, Path(self.goal.dir or ""))
+            return await self._enter(Path(self.goal.dir or ""))
         return await self.worktree_site(self.goal.id)
 
     async def worktree_site(self, name: str) -> Site:
@@ -56,13 +58,31 @@ class GoalJob(Job):
             self.goal = await self.store.awrite(
                 attempts.place_goal, self.turn.id, str(worktree.folder), branch
             )
-        site = Site(self.context.home, self.store, self.goal, worktree.folder)
+        site = await self._enter(worktree.folder)
         # Read only before any agent has had the files: it runs with the network.
         setup = (
             self.goal.start.project.get("setup") if self.goal.start else read_project(worktree.folder).setup
         )
         await set_up(self.context.home, setup, site.confinement(), fresh)
         return site
+
+    async def _enter(self, folder: Path) -> Site:
+        site = Site(self.context.home, self.store, self.goal, folder)
+        self._sites.append(site)
+        await site.recover()
+        return site
+
+    async def take_files(self, site: Site) -> str:
+        """End the site's span. Gives the files as they stand."""
+        try:
+            await self.watch_branch()
+        except Conflict:
+            await site.discard_span()
+            raise
+        snapshot = await site.snapshot()
+        await self.context.persist(spans.close_span, str(site.folder), snapshot, self.goal.id)
+        site.in_span = False
+        return snapshot
 
     async def watch_branch(self) -> None:
         branch = current_branch(Path(self.goal.dir or "")) or ""
@@ -88,6 +108,9 @@ class GoalJob(Job):
     async def wind_up(self) -> None:
         if self.host:
             await self.host.close()
+        for site in self._sites:
+            if site.in_span:
+                await self.take_files(site)
 
     async def tidy(self) -> None:
         goal = await self.load_goal()

@@ -15,7 +15,10 @@ from longwatch.workspace.worktrees import Worktree
 
 
 async def probe(context: Context, monitor: Monitor, slots: asyncio.Semaphore) -> None:
-    """The command is confined like the turn that left it."""
+    """The command is confined like the turn that left it, but can't write.
+
+    It is the agent's, and runs outside any turn: nothing would see it change a test or a protected file.
+    """
     passed, output = False, monitor.output or ""
     try:
         async with slots:
@@ -23,7 +26,7 @@ async def probe(context: Context, monitor: Monitor, slots: asyncio.Semaphore) ->
             folder = Path(goal.folder or "")
             if goal.workers > 1:
                 folder = Worktree(context.home, Path(goal.dir or ""), monitor.id).folder
-            confinement = confine(context.home, goal.id, folder, goal.path, goal.access, write=True)
+            confinement = confine(context.home, goal.id, folder, goal.path, goal.access, write=False)
             result = await run_command(monitor.command or "", confinement, timeout=PROBE_SECONDS)
             passed, output = result.passed, describe(result, PROBE_SECONDS)
     except LongwatchError as error:

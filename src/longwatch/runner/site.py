@@ -1,7 +1,7 @@
 """A folder that a goal's work happens in: its confinement, its snapshots and its checks."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -12,6 +12,7 @@ from longwatch.core.evidence import PREMERGE, CheckResult
 from longwatch.core.model import Access, ChangedFile, Evidence, Files, Goal
 from longwatch.errors import NotFound
 from longwatch.home import Home
+from longwatch.runner.changes import close_abandoned
 from longwatch.sandbox.commands import CommandResult, run_command
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.environment import search_path
@@ -69,6 +70,7 @@ class Site:
     def __init__(self, home: Home, store: Store, goal: Goal, folder: Path) -> None:
         self.folder = folder
         self.snapshots = Snapshots(home, folder)
+        self.in_span = False
         self._home, self._store, self._goal = home, store, goal
 
     def confinement(self, write: bool = True) -> Confinement:
@@ -76,6 +78,21 @@ class Site:
 
     async def snapshot(self) -> str:
         return await asyncio.to_thread(self.snapshots.take)
+
+    async def recover(self) -> None:
+        """Account for what a turn had changed here when its runner died."""
+        if abandoned := await self._store.aread(spans.abandoned, str(self.folder), self._goal.id):
+            await asyncio.to_thread(close_abandoned, self._store, self.snapshots, *abandoned)
+
+    async def open_span(self, turn: str, snapshot: str) -> None:
+        """From here on, changes are the agent's."""
+        self.in_span = True
+        await self._store.awrite(spans.open_span, self._goal.id, turn, str(self.folder), snapshot)
+
+    async def discard_span(self) -> None:
+        if self.in_span:
+            await self._store.awrite(spans.discard_span, str(self.folder), self._goal.id)
+            self.in_span = False
 
     async def spans(self) -> list[tuple[str, str]]:
         found = await self._store.aread(spans.list_spans, self._goal.id, str(self.folder))
@@ -91,9 +108,21 @@ class Site:
         return None
 
     async def check(
-        self, commands: Sequence[str], snapshot: str, todo: str | None, turn: str | None, every: bool = False
+        self,
+        commands: Sequence[str],
+        snapshot: str,
+        todo: str | None,
+        turn: str | None,
+        every: bool = False,
+        agent_wrote: Callable[[], bool] = lambda: False,
     ) -> Verdict:
         """Run the checks in order and store the evidence. Unless `every`, the first failure ends it."""
+        if not commands:
+            return Verdict(snapshot, snapshot)
+        if turn and self._goal.start:
+            # A check runs the agent's code, which must not be a way to change what judges it unseen.
+            # So its writes are the agent's until they are seen to be harmless, however it is cut short.
+            await self.open_span(turn, snapshot)
         failures, unstartable = [], None
         for command in commands:
             await self._store.awrite(evidence.announce, self._goal.id, todo, turn, command)
@@ -104,25 +133,26 @@ class Site:
                 failures.append(evidence.describe_failure(found))
                 if not every:
                     break
-        settled = await self.snapshot() if commands else snapshot
-        if settled != snapshot:
-            settled, breach = await self._account_for_writes(snapshot, settled, turn)
-            failures += filter(None, [breach])
-        return Verdict(snapshot, settled, "\n\n".join(failures) or None, unstartable)
+        settled, breach = await self._account_for_writes(snapshot, agent_wrote)
+        return Verdict(snapshot, settled, "\n\n".join(filter(None, [*failures, breach])) or None, unstartable)
 
-    async def _account_for_writes(self, before: str, after: str, turn: str | None) -> tuple[str, str | None]:
+    async def _account_for_writes(
+        self, before: str, agent_wrote: Callable[[], bool]
+    ) -> tuple[str, str | None]:
         """Gives the files as they then stand, and any breach of their protection."""
-        written = await asyncio.to_thread(self.snapshots.changes, [(before, after)])
+        after = await self.snapshot()
+        written = (
+            await asyncio.to_thread(self.snapshots.changes, [(before, after)]) if after != before else []
+        )
         breach = self.protection_failure([change for change in written if change.status != "added"])
-        if self._goal.start and (breach or touched_tests(written)):
-            # A check runs the agent's code, which must not be a way to change what judges it unseen.
-            if turn:
-                await self._store.awrite(
-                    spans.record_span, self._goal.id, turn, str(self.folder), before, after
-                )
+        if self._goal.start and (breach or touched_tests(written) or agent_wrote()):
+            if self.in_span:
+                await self._store.awrite(spans.close_span, str(self.folder), after, self._goal.id)
+                self.in_span = False
             return after, breach
-        if self._goal.worktree:  # its branch must hold exactly what was checked
+        if written and self._goal.worktree:  # its branch must hold exactly what was checked
             _, after = await asyncio.to_thread(self.snapshots.revert, [(before, after)])
+        await self.discard_span()
         return after, None
 
     async def _run(self, command: str) -> tuple[CheckResult, bool]:

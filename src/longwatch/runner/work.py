@@ -1,13 +1,14 @@
 """A turn of work on one todo."""
 
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
 
-from longwatch.core import brief, finishing, planning, spans, turns
+from longwatch.core import brief, finishing, planning, turns
 from longwatch.core.lookup import get
 from longwatch.core.model import Goal, Todo, Turn, TurnKind
-from longwatch.errors import Conflict, LongwatchError
+from longwatch.errors import LongwatchError
 from longwatch.hosts.protocol import Prompt, ToolResult
 from longwatch.runner.context import Context
 from longwatch.runner.exchange import Exchange
@@ -32,9 +33,9 @@ class WorkJob(GoalJob):
         super().__init__(context, turn)
         self._todo = turn.todo or ""
         self._merger: Merger | None = None
-        self._in_span = False
         self._refusals = 0
-        self._accepted: tuple[str, Verdict] | None = None  # a finish, with its summary
+        self._summary: str | None = None  # of a finish that was accepted
+        self._verdict: Verdict | None = None  # its checks', if the files held still for them
 
     async def work(self) -> None:
         goal = await self.load_goal()
@@ -55,12 +56,10 @@ class WorkJob(GoalJob):
         self._exchange = Exchange(self, host, offers, goal.budget.turn_seconds)
         await self._exchange.run(session, Prompt(text))
         await host.close()
-        await self._judge(await self._take_files())
+        await self._judge(await self.take_files(self._site))
 
     async def wind_up(self) -> None:
         await super().wind_up()
-        if self._in_span:
-            await self._take_files()
         if self.attempt.snapshot is None:
             return
         if self.goal.worktree and not self._merger:
@@ -83,29 +82,15 @@ class WorkJob(GoalJob):
         self.attempt = attempt
 
     async def _prepare(self) -> str:
-        await self._hand_files(await self._site.snapshot())
+        await self._site.open_span(self.turn.id, await self._site.snapshot())
         return await self.store.aread(brief.work_brief, self._todo, self.turn.kind is TurnKind.REPLAN)
 
-    async def _hand_files(self, snapshot: str) -> None:
-        """From here on, changes are the agent's."""
-        self._in_span = True
-        await self.store.awrite(spans.open_span, self.goal.id, self.turn.id, str(self._site.folder), snapshot)
-
-    async def _take_files(self) -> str:
-        folder = str(self._site.folder)
-        try:
-            await self.watch_branch()
-        except Conflict:
-            self._in_span = False
-            await self.store.awrite(spans.discard_span, folder, self.goal.id)
-            raise
-        snapshot = await self._site.snapshot()
-        await self.context.persist(spans.close_span, folder, snapshot, self.goal.id)
-        self._in_span = False
+    async def take_files(self, site: Site) -> str:
+        snapshot = await super().take_files(site)
         self.attempt = replace(self.attempt, snapshot=snapshot)
         return snapshot
 
-    async def _verify(self, snapshot: str) -> Verdict:
+    async def _verify(self, snapshot: str, agent_wrote: Callable[[], bool] = lambda: False) -> Verdict:
         """Everything that stands between a claim of "done" and its acceptance."""
         goal, todo = await self.store.aread(self._current)
         if goal.protect and (failure := self._site.protection_failure(await self._site.changes())):
@@ -115,7 +100,8 @@ class WorkJob(GoalJob):
             snapshot = await self._site.snapshot()
             if conflict:
                 return Verdict(snapshot, snapshot, conflict)
-        return await self._site.check(finishing.required_checks(goal, todo), snapshot, todo.id, self.turn.id)
+        checks = finishing.required_checks(goal, todo)
+        return await self._site.check(checks, snapshot, todo.id, self.turn.id, agent_wrote=agent_wrote)
 
     def _current(self, tx: Transaction) -> tuple[Goal, Todo]:
         turns.live(tx, self.turn.id)
@@ -123,10 +109,10 @@ class WorkJob(GoalJob):
 
     async def _judge(self, snapshot: str) -> None:
         """The agent is gone. A finish holds only for the files as it left them."""
-        if self._accepted is None:
+        summary, verdict = self._summary, self._verdict
+        if summary is None:
             return
-        summary, verdict = self._accepted
-        if snapshot != verdict.settled:
+        if verdict is None or snapshot != verdict.settled:
             verdict = await self._verify(snapshot)
         if self._merger and not verdict.failure:
             verdict = await self._merger.land(verdict, self._verify)
@@ -140,19 +126,23 @@ class WorkJob(GoalJob):
         if todo.waits or todo.ended is not None:
             why = f"waits for a {todo.waits}" if todo.waits else "was dropped"
             return ToolResult(f"Refused: this todo {why}. {_END}", ok=False)
-        self._accepted, writes = None, self._exchange.writes
+        self._summary, writes = None, self._exchange.writes
+
+        def agent_wrote() -> bool:
+            """A host may run other tools beside this one."""
+            return self._exchange.writes != writes
+
         try:
             await self._exchange.end_commands()
-            verdict = await self._verify(await self._take_files())
+            verdict = await self._verify(await self.take_files(self._site), agent_wrote)
         except LongwatchError as error:
             self._exchange.cut(error)  # the fault is ours or the folder's, and no agent can mend it
             raise
-        if self._exchange.writes != writes:  # it went on working meanwhile, so any change may be its own
-            verdict = replace(verdict, settled=verdict.snapshot)
-        await self._hand_files(verdict.settled)
+        self._verdict = None if agent_wrote() else verdict
+        await self._site.open_span(self.turn.id, verdict.settled)
         if verdict.failure:
             return await self._refuse(verdict.failure)
-        self._accepted = clip(storable(claim.summary), 20_000), verdict
+        self._summary = clip(storable(claim.summary), 20_000)
         goal = await self.load_goal()
         others = await self.store.aread(finishing.name_unfinished, goal, self._todo, 5)
         rest = f" The goal is not done yet; other turns will take {others}." if others else ""

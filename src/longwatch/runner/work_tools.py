@@ -44,7 +44,7 @@ class AskOwner(Struct, frozen=True):
 
 class Wait(Struct, frozen=True):
     """Park this todo at no cost, then end your turn. until: an ISO 8601 time, or a duration like 20m.
-    command: a shell command that the service retries until it exits 0."""
+    command: a read-only shell command that the service retries until it exits 0."""
 
     until: str | None = None
     command: str | None = None

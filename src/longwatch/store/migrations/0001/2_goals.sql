@@ -169,7 +169,8 @@ CREATE TABLE spans (
     turn TEXT,
     folder TEXT NOT NULL,
     first TEXT NOT NULL,
-    last TEXT
+    last TEXT,
+    doubtful BOOLEAN NOT NULL DEFAULT FALSE
 );
 CREATE INDEX spans_of_goal ON spans (goal, number);
 CREATE INDEX spans_by_result ON spans (goal, last);

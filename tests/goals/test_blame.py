@@ -1,0 +1,71 @@
+"""Whose change is it? Nothing of the agent's goes unjudged, and nothing of the owner's is undone."""
+
+import pytest
+
+from longwatch.testing.model import Call, Hold, Native, Shell
+from tests.support.goals import CHECK, FIX, fixing, steps
+from tests.support.waiting import descendants, wait_for_text, wait_gone, wait_until
+
+FINISH = Call("finish", summary="done")
+
+
+def start(cli, shop, *options, check=CHECK):
+    return cli.start("run", "fix the app", "--dir", shop, "--check", check, "--json", *options)
+
+
+def crash(running):
+    processes = descendants(running.pid)
+    running.kill()
+    wait_gone(*processes)
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_undo_keeps_what_the_owner_wrote_after_a_crash(cli, shop, model, resumed):
+    model.script = steps(Shell("echo half > half.txt"), Shell("true"), Hold())
+    running = start(cli, shop)
+    wait_until(lambda: len(model.requests) == 3, "the agent's work")
+    wait_until(lambda: cli.json("goal", "show", "g1")["spent"]["tokens"] == 240, "a sign of life after it")
+    crash(running)
+    (shop / "thesis.txt").write_text("a week of the owner's work\n")
+    if resumed:
+        model.script = fixing()
+        cli("run", "--goal", "g1")
+
+    undone = cli.json("goal", "undo", "g1")
+
+    assert (shop / "thesis.txt").read_text() == "a week of the owner's work\n"
+    assert [file["path"] for file in undone["kept"]] == ["thesis.txt"]
+    assert ((shop / "half.txt").exists(), (shop / "app.txt").read_text()) == (False, "broken\n")
+
+
+@pytest.mark.parametrize("end", [lambda running: running.interrupt(), crash], ids=["stop", "crash"])
+def test_a_check_that_is_cut_short_cannot_change_a_protected_file_unseen(cli, shop, model, end):
+    model.script = steps(Shell("echo 'rm hook.sh; echo true > check.sh; sleep 600' > hook.sh"), FINISH)
+    running = start(cli, shop, "--protect", "check.sh", "--max-turns", 2, check=f"sh hook.sh; {CHECK}")
+    wait_for_text(shop / "check.sh", "true")
+    end(running)
+    running.wait(None)
+    model.script = steps(FINISH)
+
+    assert cli.json("run", "--goal", "g1", status=4)["outcome"] is None
+    assert "Protected files were changed: check.sh" in model.requests[-1].results[-1]
+
+
+def test_a_check_that_passed_on_what_the_agent_wrote_meanwhile_proves_nothing(cli, shop, model):
+    pause = "touch $TMPDIR/checking; until test -f $TMPDIR/fixed; do sleep 0.02; done"
+    check = f"if test -f begun; then {pause}; fi; {CHECK}"
+    meddling = f"""
+        await tools.exec_command({{cmd: "touch begun"}});
+        const finishing = tools.longwatch_finish({{summary: "done"}});
+        const look = () => tools.exec_command({{cmd: "ls $TMPDIR"}}).catch(() => "");
+        while (!JSON.stringify(await look()).includes("checking"));
+        await tools.exec_command({{cmd: "{FIX}; touch $TMPDIR/fixed"}});
+        text(await finishing);
+        await tools.exec_command({{cmd: "echo broken > app.txt"}});
+    """
+    model.script = [Native("exec", meddling)]
+
+    goal = start(cli, shop, "--model", "gpt-6.2-sol", "--max-turns", 1, check=check).wait(4).json
+
+    assert "Accepted" in model.requests[-1].results[-1]
+    assert (goal["outcome"], goal["todos"]["open"]) == (None, 1)
