@@ -192,6 +192,16 @@ def test_only_the_owner_approves_a_command_and_only_once(team, model, tmp_path):
     assert proof.read_text() == "ran\n" and "blue" in model.requests[-1].results[-1]
 
 
+def test_a_command_that_a_card_cannot_show_exactly_cannot_be_approved_from_it(team, model):
+    team.bind(team.dm)
+    model.script = [Shell(command, escalate=True) for command in ("echo \u202eko", "echo " + "x" * 7000)]
+    team.say(team.dm, "olive", "do it")
+    for _ in range(2):
+        card = team.card_with("Deny")
+        assert list(card.buttons) == ["Deny"] and "\u202e" not in card.text
+        assert team.press(card, "olive", "Deny") == "Denied."
+
+
 def test_the_owner_answers_gates_and_moves_goals_on_from_the_dm(team):
     write, lark = team.store.write, team.lark
     spec = GoalSpec(

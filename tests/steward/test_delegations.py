@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from longwatch.core import (
+    attention,
     briefing,
     control,
     conversations,
@@ -133,6 +134,12 @@ def test_the_overview_puts_what_needs_the_owner_first(desk, store):
     assert "gate answer q1" in lines[5]
     assert lines[7].startswith('- g1 in shop "one": verified')
     assert lines[7].endswith("its return is not delivered yet")
+
+
+def test_the_overview_counts_what_needs_the_owner_outside_any_goal(desk, store):
+    store.write(attention.raise_item, "schedule", "s1", "diary is gone")
+    overview = store.read(briefing.overview)
+    assert "belong to no goal: 1." in overview and "diary" not in overview
 
 
 def test_a_delegation_that_no_service_can_take_says_so(desk, store):

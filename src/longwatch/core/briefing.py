@@ -24,6 +24,10 @@ def overview(tx: Transaction) -> str:
     needs = [f"{item.goal} ({item.kind} {item.subject}): {one_line(item.text, 400)}" for item in items]
     if shortage := budgets.over_daily_cap(tx, UNATTENDED):
         needs.insert(0, f"All unattended work waits: {shortage.detail}")
+    # These may speak of workspaces outside the scope, so they are only counted.
+    goalless = "goal IS NULL AND subject <> ? AND (expires IS NULL OR expires > ?)"
+    if others := tx.value(f"SELECT COUNT(*) FROM attention WHERE {goalless}", UNATTENDED, tx.now):
+        needs.insert(0, f"Matters that belong to no goal: {others}. `longwatch status` shows them.")
     at_work = "id IN (SELECT goal FROM turns WHERE state = 'running' AND goal IS NOT NULL)"
     ended = [
         goal

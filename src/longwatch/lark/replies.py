@@ -18,10 +18,11 @@ from longwatch.core.stops import Stop
 from longwatch.lark import cards, failures, markup
 from longwatch.lark.api.messages import Outgoing
 from longwatch.lark.cards import Element
+from longwatch.lark.escaping import escape
 from longwatch.lark.texts import TEXTS, Texts
 from longwatch.runner.steward_commands import parse_command
 from longwatch.store.transaction import Transaction
-from longwatch.text import clip, format_duration
+from longwatch.text import clip, format_duration, printable
 
 Parts = list[list[Form]]
 INTERIM = ("queued", "progress", "accepted")  # the kinds that speak of a turn that has not ended
@@ -221,11 +222,11 @@ class Rendering:
 
     def _approval(self, id: str) -> tuple[str, str, str, list[Element]]:
         approval, texts = get(self._tx, Approval, id), self._texts
-        title, text = texts(f"title_{approval.kind}"), clip(approval.text, _MOST_SHOWN)
+        title, text = texts(f"title_{approval.kind}"), escape(printable(clip(approval.text, _MOST_SHOWN)))
         if approval.kind == "question":
             return title, text, texts("answer_hint", id=id), self._options(approval.options)
         hint = f"{clip(approval.reason, 500)}\n{texts('approve_hint', id=id)}".strip()
-        # Nobody may approve a command that they were shown only a part of.
+        # Nobody may approve a command that they were not shown exactly and in full.
         actions = ["allow", "deny"] if text == approval.text else ["deny"]
         return title, text, hint, [*map(self._button, actions)]
 
