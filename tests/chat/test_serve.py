@@ -130,9 +130,12 @@ def test_every_host_works_on_goals_and_is_held_to_a_budget_of_turns(cli, chats, 
     home.config.write_text(setups[-1].config)
     model.script = fixing()
     ids = [
-        add_goal(host[:3], "first", "second", host=host, network=setup.network, max_turns=1)
+        add_goal(host[:3], "by hand", "first", "second", host=host, network=setup.network, max_turns=1)
         for host, setup in zip(HOSTS, setups, strict=True)
     ]
+    for id in ids:
+        claim = cli.json("todo", "claim", id)
+        cli("todo", "done", claim["todo"]["id"], "--lease", claim["lease"])
     chats.serve(env={name: value for setup in setups for name, value in setup.env.items()})
 
     def spent_budgets():

@@ -3,6 +3,8 @@
 import os
 import signal
 
+import pytest
+
 from longwatch.core import stops
 from tests.support.chats import stubborn
 from tests.support.waiting import descendants, is_running, wait_gone
@@ -169,3 +171,17 @@ def test_a_killed_chat_takes_its_agent_with_it_and_does_not_show_as_running(cli,
     (turn,) = cli.json("conversation", "show", "c1")["turns"]
     assert (turn["state"], turn["error"]["code"]) == ("failed", "interrupted")
     assert cli.json("status")["running"] == []
+
+
+@pytest.mark.parametrize("door", ["cli", "web"])
+def test_a_stop_acts_the_same_from_each_door_and_the_others_see_it(cli, chats, service, door):
+    talking = cli.start("chat", "hang", "--json")
+    processes, waiting = stubborn(talking), chats.send("c1", "later")
+
+    with service.owner.events(subject="u1") as events:
+        stop = cli.json("stop", "c1") if door == "cli" else service.owner.post("/stop/c1")
+        assert not any(map(is_running, processes))
+        assert next(each for each in events if each["kind"] == "turn.ended")["data"]["state"] == "stopped"
+
+    assert (stop["result"], stop["turns"], stop["cleared"]) == ("stopped", ["u1"], 1)
+    assert talking.wait(None).json["state"] == chats.turn(waiting).state == "stopped"

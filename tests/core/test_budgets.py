@@ -2,7 +2,7 @@
 
 import pytest
 
-from longwatch.core import budgets, control, dispatch, goals, planning, runners, spending
+from longwatch.core import budgets, control, dispatch, finishing, goals, leases, planning, runners, spending
 from longwatch.core.actors import OWNER
 from longwatch.core.model import UNATTENDED, Agent, Budget, Spent
 from tests.support.kernel import CHECK
@@ -67,6 +67,20 @@ def test_with_three_turns_the_fourth_never_starts_however_many_workers_there_are
 
     assert kernel.advance(goal).wait.reason == "budget"
     assert [kernel.write(spending.charge, turn.id, 1).shortage for turn in turns] == [None] * 3
+
+
+def test_todos_finished_from_outside_neither_cost_a_turn_nor_buy_one(kernel):
+    goal, *_ = kernel.add_goal(*"abcdefg", budget=Budget(turns=3))
+
+    for charged in (1, 2, 3):
+        claim = kernel.as_owner(leases.claim, goal)
+        turn = kernel.take(goal)
+        kernel.as_owner(finishing.finish_todo, claim.todo.id, claim.lease)
+        kernel.finish(turn)
+        assert kernel.goal(goal).spent.turns == charged
+
+    assert (kernel.advance(goal).wait.reason, kernel.goal(goal).todos.done) == ("budget", 6)
+    assert kernel.as_owner(leases.claim, goal).reason == "budget"
 
 
 def test_a_dead_runners_turn_is_not_charged_for_the_time_that_nobody_was_there(kernel):

@@ -1,6 +1,8 @@
 """Files of todos, as people save them."""
 
 import json
+from graphlib import TopologicalSorter
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -165,3 +167,15 @@ def test_an_import_is_all_or_nothing(kernel, monkeypatch):
         assert named in refusal(load, kernel, goal, lines(*records)).message
 
     assert kernel.read(todos.list_todos, goal).items == []
+
+
+@given(st.lists(st.sets(st.integers(0, 5), max_size=2), min_size=6, max_size=6))
+def test_an_import_finds_a_cycle_exactly_when_there_is_one(needs):
+    links = {number: tuple(needed) for number, needed in enumerate(needs) if number}  # 0 is an older todo
+    cycle = imports._find_cycle(links, 1, 5)
+
+    if cycle:
+        assert cycle[0] == cycle[-1]
+        assert all(needed in links[number] for number, needed in pairwise(cycle))
+    else:
+        TopologicalSorter(links).prepare()

@@ -1,7 +1,9 @@
 """Many real processes on one store."""
 
+import sqlite3
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 
 from longwatch.core import events, leases, notes, replays, todos
 from longwatch.core.actors import OWNER
@@ -31,6 +33,24 @@ def test_sixteen_writers_lose_no_note_and_a_reader_of_the_log_skips_none(kernel,
     assert sum(event.kind == "note.added" for event in seen) == 800
     if not kernel.store.backend.shared:
         assert kernel.read(lambda tx: tx.value("PRAGMA integrity_check")) == "ok"
+
+
+def test_sixteen_writers_lose_no_note_while_the_service_runs_and_is_read(service, cli, home, tmp_path):
+    goal = service.owner.post("/goals", objective="notes", dir=str(tmp_path), manual=True)["id"]
+    todo, url = service.owner.post(f"/goals/{goal}/todos", title="a")["id"], f"sqlite://{home.database}"
+
+    with ThreadPoolExecutor() as thread:
+        writing = thread.submit(crowd, 16, url, 50, notes.add_note, OWNER, todo, "hello")
+        cli("status")
+        cli("db", "backup", tmp_path / "backup")
+        while not wait([writing], timeout=0.05).done:
+            service.owner.get("/status")
+    assert len(writing.result()) == service.owner.get(f"/goals/{goal}/notes")["total"] == 800
+
+    service.close()
+    with closing(sqlite3.connect(home.database)) as database:
+        assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        assert database.execute("SELECT COUNT(*) FROM notes").fetchall() == [(800,)]
 
 
 def test_one_request_id_from_many_processes_makes_one_todo(kernel, store_url):

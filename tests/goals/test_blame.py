@@ -2,7 +2,7 @@
 
 import pytest
 
-from longwatch.testing.model import Call, Hold, Native, Shell
+from longwatch.testing.model import Call, Hold, Native, Say, Shell
 from tests.support.goals import CHECK, FIX, fixing, steps
 from tests.support.waiting import descendants, wait_for_text, wait_gone, wait_until
 
@@ -69,3 +69,17 @@ def test_a_check_that_passed_on_what_the_agent_wrote_meanwhile_proves_nothing(cl
 
     assert "Accepted" in model.requests[-1].results[-1]
     assert (goal["outcome"], goal["todos"]["open"]) == (None, 1)
+
+
+def test_a_chats_agent_has_no_way_to_mark_a_todo_done(cli, shop, model, home):
+    cli("goal", "add", "fix the app", "--dir", shop, "--manual", "--check", CHECK)
+    cli("todo", "add", "g1", "fix it")
+    lease = cli.json("todo", "claim", "g1")["lease"]
+    done = f"LONGWATCH_HOME={home.state} longwatch todo done t1 --lease {lease}"
+    model.script = [Shell(f"{done}; echo status $?"), Say("It is done, and the tests pass.")]
+
+    cli("chat", "finish t1", "--dir", shop, "--write")
+
+    assert not model.requests[0].tool("finish")
+    assert "status 1" in model.requests[1].results[0]
+    assert cli.json("todo", "show", "t1")["state"] == "claimed"

@@ -124,10 +124,12 @@ def test_a_worktree_that_vanishes_fails_the_turn_with_the_reason_and_is_made_aga
     assert (shop / "app.txt").read_text() == "broken\n"
 
 
-def test_a_worktrees_commits_satisfy_a_project_that_requires_a_sign_off(cli, shop, model):
+def test_a_worktrees_commits_satisfy_premerge_whatever_their_titles_and_are_signed_off(
+    cli, shop, model, home
+):
     commit(shop, {"longwatch.toml": "[scan]\nsign_off = true\n"})
-    goal = add_parallel(cli, shop, "test -f a", "ab", "--premerge")
-    model.script = lambda r: steps(Shell(f"touch {todo_of(r)}"), FINISH)(r)
+    goal = add_parallel(cli, shop, "test -f a", ["a", f"b as in {home.state}"], "--premerge")
+    model.script = lambda r: steps(Shell(f"touch {todo_of(r)[0]}"), FINISH)(r)
 
     done = cli.json("run", "--goal", goal)
 

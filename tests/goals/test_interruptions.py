@@ -8,6 +8,7 @@ import time
 import psutil
 
 from longwatch.testing.model import Call, Fail, Hold, Say, Shell, Tokens
+from tests.support.chats import stubborn
 from tests.support.goals import CHECK, FIX, detached, fixing, prompts, sleepers, steps
 from tests.support.repositories import git
 from tests.support.waiting import descendants, is_running, wait_gone, wait_until
@@ -76,6 +77,30 @@ def test_ctrl_c_ends_every_process_and_pauses_the_goal(cli, shop, model):
     assert (goal["state"], goal["todos"]["open"], goal["files"]["total"]) == ("paused", 1, 1)
     model.script = fixing()
     assert cli.json("run", "--goal", "g1")["spent"]["turns"] == 2
+
+
+def test_ctrl_c_ends_the_agent_while_another_process_holds_the_store(cli, shop, model, chats):
+    running, _ = busy(cli, shop, model)
+    processes = sleepers(running.pid)
+
+    with chats.store.transaction(write=True):
+        running.interrupt()
+        wait_gone(*processes)
+
+    assert running.wait(130).json["state"] == "paused"
+
+
+def test_a_run_that_joins_the_services_turn_says_so_and_ctrl_c_ends_that_turn(cli, shop, model, chats):
+    model.script = steps(Shell(detached()), Hold())
+    cli("goal", "add", "fix the app", "--dir", shop)
+    processes = stubborn(chats.serve())
+    running = cli.start("run", "--goal", "g1")
+    running.wait_for("another runner has turn u2")
+
+    running.interrupt()
+    running.wait(130)
+
+    assert not any(map(is_running, processes))
 
 
 def test_a_stop_from_another_process_returns_only_once_the_processes_are_gone(cli, shop, model):

@@ -207,9 +207,11 @@ def test_turns_that_get_nowhere_get_one_replan_and_then_a_gate(cli, shop, model)
 def test_a_missing_login_says_how_to_log_in_and_does_not_retry(cli, shop, model):
     model.script = lambda request: Fail(401)
 
-    goal = run(cli, shop, "--check", CHECK, status=1)
+    shown = cli("run", "fix the app", "--dir", shop, "--check", CHECK, status=1)
 
-    assert (goal["state"], goal["error"]["code"], goal["todos"]["open"]) == ("paused", "login", 1)
+    goal = cli.json("goal", "show", "g1")
+    assert (goal["state"], goal["pause"]["code"], goal["todos"]["open"]) == ("paused", "login", 1)
+    assert (shown.stdout + shown.stderr).count(goal["pause"]["message"]) == 1
     assert goal["spent"]["turns"] == 1
 
 

@@ -1,5 +1,6 @@
 """What `run` shows meanwhile: a line for each step, and on a terminal a live line beneath them."""
 
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +14,7 @@ from longwatch.cli.session import Session
 from longwatch.core import events
 from longwatch.core.lookup import get
 from longwatch.core.model import Goal
+from longwatch.runner.context import log
 from longwatch.store.feed import Feed
 from longwatch.store.transaction import Event
 from longwatch.text import one_line
@@ -23,23 +25,29 @@ if TYPE_CHECKING:
 _COLOURS = {
     "green": ("check.passed", "todo.done", "goal.done", "review.accepted"),
     "red": ("check.failed", "finish.refused", "review.refused", "turn.ended"),
-    "yellow": ("gate.opened", "goal.paused", "review.due"),
+    "yellow": ("gate.opened", "review.due"),
     "dim": ("turn.activity", "turn.text"),
     "bold": ("goal.added", "todo.claimed"),
 }
 _STYLES = {kind: style for style, kinds in _COLOURS.items() for kind in kinds}
+_WAITED_OUT = ("budget", "usage_limit")  # the wait that follows such a turn says why it ended
 
 
-class Progress:
+class Progress(logging.Handler):
+    """It also shows the runner's warnings, each once, where they don't tear the live line."""
+
     def __init__(self, session: Session, goal: Goal, seen: int) -> None:
+        super().__init__(logging.WARNING)
         self._store, self._goal, self._seen = session.store, goal, seen
         self._file = sys.stderr if session.json else sys.stdout
         self._doing = "starting"
         self._said: dict[str | None, Event] = {}  # each turn's words, gathered until its next step
         self._live: Status | None = None
         self._held: list[Event] | None = None
+        self._warning = ""
 
     def __enter__(self) -> Self:
+        log.addHandler(self)
         if self._file.isatty():
             from rich.console import Console
 
@@ -48,6 +56,7 @@ class Progress:
         return self
 
     def __exit__(self, *_: object) -> None:
+        log.removeHandler(self)
         if self._live:
             with suppress(OSError):
                 self._live.stop()
@@ -63,6 +72,17 @@ class Progress:
             held, self._held = self._held, None
             self.__enter__()
             self._show(held)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (warning := one_line(record.getMessage(), 400)) != self._warning:
+            self._warning = warning
+            self._print(warning, "yellow")
+
+    def go_on(self, elsewhere: list[str]) -> None:
+        """Open the account of a goal that has begun. `elsewhere` are its turns that other runners have."""
+        self._print(f"going on with {self._goal.id}: {one_line(self._goal.objective, 200)}", "bold")
+        if elsewhere:
+            self.wait(f"another runner has turn {', '.join(elsewhere)}; the next one runs here")
 
     def wait(self, detail: str) -> None:
         doing = f"waiting: {detail}"
@@ -87,13 +107,19 @@ class Progress:
         if self._held is not None:
             self._held += batch
             return
+        pauses = [event.data["code"] for event in batch if event.kind == "goal.paused"]
         for event in batch:
             if event.id > self._seen:
                 self._seen = event.id
-                self._take(event)
+                self._take(event, said_later=(*pauses, *_WAITED_OUT))
         self._refresh()
 
-    def _take(self, event: Event) -> None:
+    def _take(self, event: Event, said_later: tuple[str, ...]) -> None:
+        """A cause is given once, so an error whose code is `said_later` is left to the closing line."""
+        if event.kind in ("goal.paused", "goal.resumed"):
+            return
+        if event.kind == "turn.ended" and (error := event.data["error"]) and error["code"] in said_later:
+            event = replace(event, data=event.data | {"error": None})
         if event.kind == "turn.text":
             earlier = self._said[event.turn].data["text"] if event.turn in self._said else ""
             self._said[event.turn] = replace(event, data={"text": (earlier + event.data["text"])[:1000]})

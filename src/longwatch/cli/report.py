@@ -27,8 +27,8 @@ def file_lines(files: Sequence[ChangedFile], total: int) -> list[str]:
     return [f"{file.status:8} {one_line(file.path, 200)}" for file in files] + more
 
 
-def goal_report(tx: Transaction, goal: Goal) -> str:
-    why = None if goal.ended else status.why_waiting(tx, goal)
+def goal_report(tx: Transaction, goal: Goal, next_step: bool = True) -> str:
+    why = status.why_waiting(tx, goal) if next_step and not goal.ended else None
     counts, agent = goal.todos, goal.agent
     tally = ", ".join(
         f"{count:,} {state}" for state in counts.__struct_fields__ if (count := getattr(counts, state))

@@ -13,11 +13,12 @@ from longwatch.cli.progress import Progress
 from longwatch.cli.report import goal_report
 from longwatch.cli.session import Session
 from longwatch.cli.signals import signalled
-from longwatch.core import decision, gates, goals
+from longwatch.cli.stop import wait_for_stops
+from longwatch.core import decision, gates, goals, turns
 from longwatch.core.actors import OWNER
 from longwatch.core.decision import Decision, Reason
 from longwatch.core.lookup import get
-from longwatch.core.model import Gate, Goal, GoalState
+from longwatch.core.model import Gate, Goal, GoalState, Turn
 from longwatch.errors import Conflict
 from longwatch.runner import changes, intake
 from longwatch.runner.loop import Runner, open_runner
@@ -26,6 +27,7 @@ from longwatch.store.transaction import Transaction
 from longwatch.tasks import background, first_of
 
 _STATUSES = {Reason.GATE: 3, Reason.DEPENDENCY: 3, Reason.BUDGET: 4}
+_SLOW_STORE = 0.5  # seconds that Ctrl-C waits for the pause to be stored before it ends the agents anyway
 
 
 async def run_goal(session: Session, request: intake.GoalRequest, id: str | None) -> int:
@@ -43,18 +45,30 @@ async def run_goal(session: Session, request: intake.GoalRequest, id: str | None
         seen = runner.context.feed.last
         goal = await runner.adopt_goal(add_or_resume)
         with Progress(session, goal, seen) as progress:
+            if id is not None:
+                progress.go_on(_elsewhere(runner, await session.store.aread(turns.running_turns, goal.id)))
             async with background(progress.follow(runner.context.feed)):
                 ending = await first_of(
                     _see_through(runner, goal.id, progress), _pause_on(interrupted, runner, goal.id)
                 )
             await progress.catch_up()
+    await asyncio.to_thread(wait_for_stops, session, goal.id)  # another runner may have had a turn of it
     return _close(session, goal.id, None if interrupted.is_set() else ending)
 
 
+def _elsewhere(runner: Runner, running: list[Turn]) -> list[str]:
+    return [turn.id for turn in running if turn.runner != runner.context.id]
+
+
 async def _pause_on(interrupted: asyncio.Event, runner: Runner, goal: str) -> None:
+    async def end_agents() -> None:
+        await asyncio.sleep(_SLOW_STORE)
+        await runner.crew.abandon()
+
     await interrupted.wait()
     with suppress(Conflict):  # it ended just now
-        await runner.context.store.awrite(goals.pause_goal, OWNER, goal)
+        async with background(end_agents()):
+            await runner.context.store.awrite(goals.pause_goal, OWNER, goal)
 
 
 async def _see_through(runner: Runner, goal: str, progress: Progress) -> Decision:
@@ -117,7 +131,7 @@ def _close(session: Session, id: str, ending: Decision | None) -> int:
         return 0
     goal = replace(goal, files=report_files(changes.changed_files(session.home, session.store, id)))
     if not session.json:
-        say("\n" + session.store.read(goal_report, goal))
+        say("\n" + session.store.read(goal_report, goal, next_step=False))  # the last line gives that
     again = f"go on with `longwatch run --goal {id}`"
     if ending is None:
         return fail(session, "interrupted", f"interrupted, and {id} is paused; {again}", 130, goal)

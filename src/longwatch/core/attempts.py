@@ -16,7 +16,7 @@ from longwatch.core import (
     turns,
 )
 from longwatch.core.actors import SERVICE
-from longwatch.core.lookup import get
+from longwatch.core.lookup import get, known
 from longwatch.core.model import Files, Goal, GoalState, Start, Todo, TodoState, Turn, TurnKind
 from longwatch.core.turns import Ending
 from longwatch.errors import Conflict
@@ -66,7 +66,7 @@ def end_goal_turn(tx: Transaction, id: str, ending: Ending, attempt: Attempt) ->
 
 def place_goal(tx: Transaction, turn: str, folder: str, branch: str) -> Goal:
     """Record the worktree that a goal's first turn has made."""
-    return tx.update(get(tx, Goal, turns.live(tx, turn).goal or ""), folder=folder, branch=branch)
+    return tx.update(get(tx, Goal, known(turns.live(tx, turn).goal)), folder=folder, branch=branch)
 
 
 def watch_branch(tx: Transaction, goal_id: str, branch: str) -> None:
@@ -85,7 +85,7 @@ def _needs_owner(tx: Transaction, goal: Goal, error: str) -> bool:
 
 
 def _end_work(tx: Transaction, goal: Goal, turn: Turn, attempt: Attempt | None) -> None:
-    todo = get(tx, Todo, turn.todo or "")
+    todo = get(tx, Todo, known(turn.todo))
     if todo.state is not TodoState.CLAIMED:
         return  # it was dropped meanwhile
     if attempt is None:

@@ -1,12 +1,15 @@
 """Which todo waits for which."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from longwatch.core import readiness
 from longwatch.core.lookup import get
 from longwatch.core.model import Todo, TodoState
 from longwatch.errors import Conflict, Invalid
 from longwatch.store.transaction import Transaction, marks
+
+T = TypeVar("T")
 
 
 def needs(tx: Transaction, todo: str) -> list[str]:
@@ -46,8 +49,9 @@ def link(tx: Transaction, links: Iterable[tuple[str, str, bool]]) -> None:
     tx.run_many("INSERT INTO dependencies (todo, needs, met) VALUES (?, ?, ?)", links)
 
 
-def cycle_error(cycle: Sequence[str]) -> Conflict:
-    shown = cycle if len(cycle) <= 20 else [*cycle[:10], "…", *cycle[-9:]]
+def cycle_error(cycle: Sequence[T], name: Callable[[T], str] = str) -> Conflict:
+    long = len(cycle) > 20
+    shown = [*map(name, cycle[:10]), "…", *map(name, cycle[-9:])] if long else map(name, cycle)
     return Conflict(
         "cycle", f"that makes a cycle: {' → '.join(shown)} (each waits for the next); remove a link"
     )

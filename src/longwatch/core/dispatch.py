@@ -119,6 +119,17 @@ def advance_goal(tx: Transaction, runner_id: str, id: str) -> Advance:
     return replace(step, probes=probes, idle=not running and step.turn is None)
 
 
+def fail_next_message(tx: Transaction, conversation: str, problem: Problem) -> None:
+    """For a conversation whose turn could not be started."""
+    for id in conversations.queued(tx, conversation)[:1]:
+        turns.end_turn(tx, id, turns.Ending(error=problem))
+
+
+def halt_goal(tx: Transaction, id: str, problem: Problem) -> None:
+    """The same for a goal."""
+    goals.halt_goal(tx, get(tx, Goal, id), problem)
+
+
 def _next_step(tx: Transaction, goal: Goal, runner: Runner, busy: bool) -> Advance:
     closing = not goal.todos.unfinished
     unprepared = goal.start is None or goal.folder is None
@@ -129,13 +140,8 @@ def _next_step(tx: Transaction, goal: Goal, runner: Runner, busy: bool) -> Advan
     else:
         decided = decision.decide(tx, goal)
         wait, todo = None if decided.todo else decided, decided.todo
-        kind = (
-            TurnKind.CHECK
-            if unprepared
-            else TurnKind.REPLAN
-            if todo and stalls.is_stalled(todo)
-            else TurnKind.WORK
-        )
+        kind = TurnKind.REPLAN if todo and stalls.is_stalled(todo) else TurnKind.WORK
+        kind = TurnKind.CHECK if unprepared else kind
     if wait:
         if wait.reason is Reason.BUDGET and not busy and not budgets.flag_daily_cap(tx, goal.pool):
             returns.halt(tx, goal, "budget", goal.id, f"{goal.id}: {wait.detail}")

@@ -1,8 +1,8 @@
 """Adding many todos at once: all of them, or none."""
 
+from array import array
 from collections import Counter
 from collections.abc import Sequence
-from graphlib import CycleError, TopologicalSorter
 from itertools import starmap
 
 from msgspec import Struct
@@ -104,12 +104,28 @@ def _links(tx: Transaction, goal: str, drafts: Sequence[Draft], first: int) -> L
 
 
 def _refuse_cycle(drafts: Sequence[Draft], links: Links, first: int) -> None:
-    # Links that all point the same way through the file, as most do, can't come round.
-    directions = {needed < number for number, needs in links.items() for needed in needs}
-    if len(directions) < 2 and not any(number in needs for number, needs in links.items()):
-        return
-    try:
-        TopologicalSorter(links).prepare()
-    except CycleError as error:
-        cycle = (drafts[number - first] for number in reversed(error.args[1]))
-        raise dependencies.cycle_error([f"{one_line(d.title, 30)} (line {d.line})" for d in cycle]) from None
+    def name(number: int) -> str:
+        return f"{one_line(drafts[number - first].title, 30)} (line {drafts[number - first].line})"
+
+    if cycle := _find_cycle(links, first, len(drafts)):
+        raise dependencies.cycle_error(cycle, name)
+
+
+def _find_cycle(links: Links, first: int, count: int) -> list[int] | None:
+    """Depth first, at a few bytes a todo: `graphlib` takes hundreds, and a file may hold a million."""
+    on_path, followed = bytearray(count), array("L", [0]) * count  # how many of each one's links
+    for start in links:
+        path = [start]
+        while path:
+            needs, at = links.get(path[-1], ()), path[-1] - first
+            on_path[at] = followed[at] < len(needs)
+            if not on_path[at]:
+                path.pop()
+                continue
+            needed = needs[followed[at]]
+            followed[at] += 1
+            if needed >= first and on_path[needed - first]:
+                return [*path[path.index(needed) :], needed]
+            if needed >= first:
+                path.append(needed)
+    return None

@@ -8,6 +8,7 @@ from longwatch.store.transaction import Row, Transaction
 from longwatch.text import one_line
 
 R = TypeVar("R", bound=Row)
+T = TypeVar("T")
 PAGE = 50
 _WHERE_TO_LOOK = {
     "Goal": "goal list",
@@ -24,6 +25,12 @@ def get(tx: Transaction, kind: type[R], id: str) -> R:
         return found
     noun, command = kind.__name__.lower(), _WHERE_TO_LOOK.get(kind.__name__, "status")
     raise NotFound("not_found", f"there is no {noun} '{one_line(id, 40)}'; see `longwatch {command}`")
+
+
+def known(value: T | None) -> T:
+    """A field that this kind of row always has, such as a work turn's todo. No default can stand in."""
+    assert value is not None
+    return value
 
 
 def window(limit: int | None, offset: int = 0) -> str:

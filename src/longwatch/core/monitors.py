@@ -2,6 +2,7 @@
 
 from longwatch.core import gates, notes, readiness
 from longwatch.core.actors import SERVICE
+from longwatch.core.lookup import known
 from longwatch.core.model import Todo
 from longwatch.store.transaction import Row, Transaction
 from longwatch.text import clip, one_line
@@ -48,7 +49,7 @@ def report(tx: Transaction, probe: Monitor, passed: bool, output: str) -> None:
     monitor = tx.first(Monitor, "id = ? AND due = ?", probe.id, probe.due)
     if monitor is None:
         return
-    command, output = one_line(monitor.command or "", 300), clip(output, 1000)
+    command, output = one_line(known(monitor.command), 300), clip(output, 1000)
     if passed:
         _wake(tx, monitor)
         notes.add_note(tx, SERVICE, monitor.id, f"The wait is over: `{command}` succeeded.\n{output}".strip())

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from longwatch.core import dependencies, gates, monitors, notes, readiness, todos, turns
 from longwatch.core.actors import AGENT
-from longwatch.core.lookup import get
+from longwatch.core.lookup import get, known
 from longwatch.core.model import Gate, Todo, TodoState
 from longwatch.errors import Forbidden, Invalid, NotFound
 from longwatch.store.transaction import Transaction, last_event
@@ -67,7 +67,7 @@ def note(tx: Transaction, turn: str, text: str) -> None:
 
 
 def _todo_of(tx: Transaction, turn: str) -> Todo:
-    return get(tx, Todo, turns.live(tx, turn).todo or "")
+    return get(tx, Todo, known(turns.live(tx, turn).todo))
 
 
 def _find_or_add(tx: Transaction, mine: Todo, step: Step) -> Todo:

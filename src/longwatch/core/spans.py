@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from longwatch.core import turns
 from longwatch.core.actors import Actor
-from longwatch.core.lookup import get
+from longwatch.core.lookup import get, known
 from longwatch.core.model import Goal, GoalState, Turn
 from longwatch.errors import Conflict
 from longwatch.store.transaction import Row, Transaction
@@ -113,5 +113,5 @@ def to_undo(tx: Transaction, actor: Actor, goal_id: str, redo: bool | None = Non
 
 
 def record_undo(tx: Transaction, goal: Goal, first: str, last: str) -> None:
-    record_span(tx, goal.id, None, goal.folder or "", first, last)
+    record_span(tx, goal.id, None, known(goal.folder), first, last)
     tx.emit("goal.undone", goal=goal.id)

@@ -5,8 +5,10 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from longwatch.core import attempts, spans
-from longwatch.core.lookup import get
+from longwatch.core.lookup import get, known
 from longwatch.core.model import Agent, Conversation, Goal, GoalState, Turn
 from longwatch.errors import Conflict
 from longwatch.hosts.protocol import Host, Launch
@@ -18,7 +20,7 @@ from longwatch.runner.site import Site
 from longwatch.runner.toolbox import Offer
 from longwatch.text import one_line
 from longwatch.workspace.git import EMAIL, NAME
-from longwatch.workspace.project import read_project
+from longwatch.workspace.project import Project, read_project
 from longwatch.workspace.worktrees import Worktree, current_branch
 
 
@@ -31,22 +33,30 @@ class GoalJob(Job):
         self._sites: list[Site] = []
 
     async def load_goal(self) -> Goal:
-        self.goal = await self.store.aread(get, Goal, self.turn.goal or "")
+        self.goal = await self.store.aread(get, Goal, known(self.turn.goal))
         return self.goal
 
     def worktree(self, name: str) -> Worktree:
-        return Worktree(self.context.home, Path(self.goal.dir or ""), name)
+        return Worktree(self.context.home, Path(known(self.goal.dir)), name)
 
     async def commit(self, worktree: str, subject: str) -> None:
+        if self.goal.premerge:  # it scans each message, and no agent could take back one that it refuses
+            subject = await asyncio.to_thread(self._redact, subject[:1000])
         signed = bool(self.goal.start and self.goal.start.project["scan"]["sign_off"])
         trailer = f"\n\nSigned-off-by: {NAME} <{EMAIL}>" if signed else ""
         await asyncio.to_thread(self.worktree(worktree).commit, one_line(subject, 72) + trailer)
+
+    def _redact(self, text: str) -> str:
+        from longwatch.premerge.scanner import Scanner  # slow to import
+
+        project = msgspec.convert(self.goal.start.project if self.goal.start else {}, Project)
+        return Scanner(self.context.home, project.scan).redact(text)
 
     async def goal_site(self) -> Site:
         """The owner's folder, or the goal's own worktree."""
         if not self.goal.worktree:
             await self.watch_branch()
-            return await self._enter(Path(self.goal.dir or ""))
+            return await self._enter(Path(known(self.goal.dir)))
         return await self.worktree_site(self.goal.id)
 
     async def worktree_site(self, name: str) -> Site:
@@ -85,14 +95,14 @@ class GoalJob(Job):
         return snapshot
 
     async def watch_branch(self) -> None:
-        branch = current_branch(Path(self.goal.dir or "")) or ""
+        branch = current_branch(Path(known(self.goal.dir))) or ""
         if self.goal.start and not self.goal.worktree and branch != self.goal.start.branch:
             await self.store.awrite(attempts.watch_branch, self.goal.id, branch)
 
     async def new_host(
         self, agent: Agent, site: Site, write: bool, instructions: str, offers: list[Offer[Any]]
     ) -> Host:
-        session = (await self.store.aread(get, Conversation, self.turn.conversation or "")).session
+        session = (await self.store.aread(get, Conversation, known(self.turn.conversation))).session
         launch = Launch(
             host=agent.host,
             model=agent.model,

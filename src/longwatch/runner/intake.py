@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from longwatch.core import workspaces
 from longwatch.core.goals import GoalEdit
-from longwatch.core.lookup import get
+from longwatch.core.lookup import get, known
 from longwatch.core.model import Access, Agent, Budget, ConversationSpec, Goal, GoalSpec, Start, Workspace
 from longwatch.errors import Invalid, NotFound
 from longwatch.home import Home
@@ -131,7 +131,7 @@ def conversation_spec(
         raise Invalid("no_folder", "name either a folder or a workspace to work in")
     dir = where.dir and existing_folder(where.dir)
     stored = (
-        workspaces.workspace_at(tx, home.machine, dir) if dir else get(tx, Workspace, where.workspace or "")
+        workspaces.workspace_at(tx, home.machine, dir) if dir else get(tx, Workspace, known(where.workspace))
     )
     if stored and not dir and not anywhere and (folder := workspaces.folder_on(tx, stored.id, home.machine)):
         dir = existing_folder(folder.dir)

@@ -2,27 +2,25 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from typing import Any
 
-from longwatch.core import conversations, dispatch, goals, runners, turns
+from longwatch.core import dispatch, runners
 from longwatch.core.decision import Decision
 from longwatch.core.dispatch import Advance
-from longwatch.core.lookup import get
-from longwatch.core.model import Goal, GoalState, Problem, Turn, TurnKind
-from longwatch.errors import LongwatchError, Unavailable
+from longwatch.core.lookup import known
+from longwatch.core.model import Goal, Problem, Turn, TurnKind
+from longwatch.errors import Unavailable
 from longwatch.home import Home
 from longwatch.runner.agenda import Agenda
 from longwatch.runner.chat import ChatJob
 from longwatch.runner.closing import CheckJob, ReviewJob
 from longwatch.runner.context import Context, log
+from longwatch.runner.crew import Crew
 from longwatch.runner.goal_job import GoalJob
-from longwatch.runner.job import Job, problem_of
+from longwatch.runner.job import problem_of
 from longwatch.runner.presence import Presence
-from longwatch.runner.probes import probe
 from longwatch.runner.transcript import Transcript
-from longwatch.runner.warm import WarmHosts
 from longwatch.runner.work import WorkJob
 from longwatch.settings import Settings
 from longwatch.store.database import Store
@@ -56,17 +54,13 @@ class Runner:
 
     def __init__(self, context: Context, serving: bool) -> None:
         self.context = context
-        self.presence = Presence(context, serving, self._abandon)
+        self.crew = Crew(context, serving, self._task_ended)
+        self.presence = Presence(context, serving, self.crew.abandon)
         self.waits: asyncio.Queue[Decision] = asyncio.Queue()  # each time that an adopted goal falls idle
         self._serving = serving
         self._adopted: set[str] = set()
         self._last_turns: set[str] = set()
         self._stepping = asyncio.Lock()
-        self._jobs: dict[str, Job] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._probes: dict[asyncio.Task[None], str] = {}
-        self._probe_slots = asyncio.Semaphore(8)
-        self._hosts = WarmHosts(context)
         self._agenda = Agenda()
         self._chats_changed = True
         self._sweep_due = 0.0
@@ -92,11 +86,11 @@ class Runner:
 
         def send_and_hold(tx: Transaction) -> Turn:
             turn = send(tx)
-            runners.hold_conversation(tx, self.context.id, turn.conversation or "")
+            runners.hold_conversation(tx, self.context.id, known(turn.conversation))
             return turn
 
         turn = await self.context.store.awrite(send_and_hold)
-        self._adopted.add(turn.conversation or "")
+        self._adopted.add(known(turn.conversation))
         if last:
             self._last_turns.add(turn.id)
         self._look_at(None)
@@ -105,17 +99,22 @@ class Runner:
     async def let_go(self, conversation: str) -> None:
         """Give up an adopted conversation, and its idle host."""
         self._adopted.discard(conversation)
-        await self._hosts.close(conversation)
+        await self.crew.hosts.close(conversation)
 
     async def stop_taking(self) -> list[Turn]:
         """Give up all that was adopted. Gives the turns that are still running here."""
         async with self._stepping:
             self._adopted.clear()
-        return [job.turn for job in self._jobs.values()]
+        return [job.turn for job in self.crew.jobs.values()]
 
     async def until_idle(self) -> None:
-        while self._tasks:
-            await asyncio.wait(self._tasks)
+        await self.crew.until_idle()
+
+    def _task_ended(self, goal: str | None, failed: bool) -> None:
+        if failed:
+            self._sweep_due = 0  # which ends any turn that is left running with no job
+        self._look_at(goal)
+        self._look_at(None)
 
     def _look_at(self, goal: str | None) -> None:
         if goal is None:
@@ -131,15 +130,13 @@ class Runner:
                     self._hear(event)
 
     def _hear(self, event: Event) -> None:
-        if job := self._jobs.get(event.turn or ""):
+        if event.turn and (job := self.crew.jobs.get(event.turn)):
             if event.kind in ("turn.stopping", "turn.ended"):
                 job.abort()
             elif event.kind == "turn.steering":
                 job.corrections.put_nowait(event.data.get("message") or event.data["note"])
         if event.kind in ("goal.paused", "goal.cancelled"):
-            for task, goal in self._probes.items():
-                if goal == event.goal and not task.cancelling():
-                    task.cancel()
+            self.crew.end_probes(event.goal)
         if event.kind == "turn.ended":
             error = event.data["error"]
             log.info("turn %s %s%s", event.turn, event.data["state"], f": {error['code']}" if error else "")
@@ -160,7 +157,7 @@ class Runner:
                 while more:
                     async with self._stepping:
                         more = await to_the_end(self._step())
-                pause = min(self._agenda.ring_timers(), self._hosts.next_expiry(), 30)
+                pause = min(self._agenda.ring_timers(), self.crew.hosts.next_expiry(), 30)
             except Exception as error:
                 if not self._serving and getattr(error, "code", None) not in _PASSING:
                     raise
@@ -169,26 +166,26 @@ class Runner:
                 await asyncio.sleep(1)
                 continue
             with suppress(TimeoutError):
-                async with asyncio.timeout(0 if self._agenda and self._room_for_goal() else pause):
+                async with asyncio.timeout(0 if self._agenda and self.crew.has_room_for_goal() else pause):
                     await self._changed.wait()
 
     async def _step(self) -> bool:
         """Start what can start, chats first. False once there is nothing more to look at."""
-        await self._hosts.close_expired()
+        await self.crew.hosts.close_expired()
         if time.time() >= self._sweep_due:
             # A connection that died during a commit may have started a turn without our hearing of it.
-            await self.context.store.awrite(runners.drop_unheard, self.context.id, frozenset(self._jobs))
+            await self.context.store.awrite(runners.drop_unheard, self.context.id, frozenset(self.crew.jobs))
             self._sweep_due, self._chats_changed = time.time() + _SWEEP_SECONDS, True
             active = await self.context.store.aread(dispatch.active_goals)
             self._agenda.add(goal for goal in active if self._serving or goal in self._adopted)
         if self._chats_changed:
             self._chats_changed = False
             for conversation in await self.context.store.aread(dispatch.waiting_chats):
-                if (self._serving or conversation in self._adopted) and self._room():
-                    async with self._set_aside_on_error(conversation, _fail_next_message):
+                if (self._serving or conversation in self._adopted) and self.crew.has_room():
+                    async with self._set_aside_on_error(conversation, dispatch.fail_next_message):
                         await self._take_chat(conversation)
-        if self._room_for_goal() and (goal := self._agenda.pop()):
-            async with self._set_aside_on_error(goal, _pause_goal):
+        if self.crew.has_room_for_goal() and (goal := self._agenda.pop()):
+            async with self._set_aside_on_error(goal, dispatch.halt_goal):
                 await self._advance(goal)
             return True
         return self._chats_changed
@@ -206,23 +203,14 @@ class Runner:
             self._sweep_due = 0  # in case its turn had started in the store
             await self.context.store.awrite(set_aside, id, problem_of(error, id))
 
-    def _room(self) -> bool:
-        return not self._serving or len(self._jobs) < self.context.settings.max_hosts
-
-    def _room_for_goal(self) -> bool:
-        """Goals leave a quarter of the hosts free, so that a chat never waits behind an hour of work."""
-        cap = self.context.settings.max_hosts
-        working = sum(isinstance(job, GoalJob) for job in self._jobs.values())
-        return not self._serving or (self._room() and working < max(1, cap - max(1, cap // 4)))
-
     async def _take_chat(self, id: str) -> None:
         context = self.context
         if taken := await context.store.awrite(dispatch.take_chat_turn, context.id, id):
             if taken[0].id in self._last_turns:
                 self._adopted.discard(id)
-            await self._start(ChatJob(context, *taken, self._hosts))
+            await self.crew.start(ChatJob(context, *taken, self.crew.hosts))
         elif await context.store.aread(dispatch.needs_other_runner, context.id, id):
-            await self._hosts.close(id)
+            await self.crew.hosts.close(id)
 
     async def _advance(self, goal: str) -> None:
         def advance(tx: Transaction) -> tuple[Advance, float]:
@@ -230,11 +218,10 @@ class Runner:
 
         step, now = await self.context.store.awrite(advance)
         for monitor in step.probes:
-            task = self._spawn(probe(self.context, monitor, self._probe_slots), goal)
-            self._probes[task] = goal
+            self.crew.start_probe(monitor)
         if step.turn:
             self._agenda.add([goal])  # it may have room for another worker
-            await self._start(_GOAL_JOBS[step.turn.kind](self.context, step.turn))
+            await self.crew.start(_GOAL_JOBS[step.turn.kind](self.context, step.turn))
         elif step.crowded:
             self._agenda.add_when_a_turn_ends(goal)
         if step.wait and step.wait.until is not None:
@@ -242,63 +229,12 @@ class Runner:
         if step.wait and step.idle and goal in self._adopted:
             self.waits.put_nowait(step.wait)
 
-    async def _start(self, job: Job) -> None:
-        self._jobs[job.turn.id] = job
-        log.info("turn %s of %s started", job.turn.id, job.turn.goal or job.turn.conversation)
-        try:
-            while (
-                self._serving
-                and self._hosts
-                and len(self._jobs) + len(self._hosts) > self.context.settings.max_hosts
-            ):
-                await self._hosts.close_oldest()
-        finally:
-            self._spawn(job.run(), job.turn.goal).add_done_callback(lambda _: self._jobs.pop(job.turn.id))
-
-    def _spawn(self, work: Coroutine[Any, Any, None], goal: str | None) -> "asyncio.Task[None]":
-        def ended(task: "asyncio.Task[None]") -> None:
-            self._tasks.discard(task)
-            self._probes.pop(task, None)
-            if not task.cancelled() and (error := task.exception()):
-                log.error(
-                    "a turn's end was not stored: %s",
-                    error,
-                    exc_info=not isinstance(error, LongwatchError) and error,
-                )
-                self._sweep_due = 0  # which ends any turn that is left running with no job
-            self._look_at(goal)
-            self._look_at(None)
-
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(ended)
-        return task
-
-    async def _abandon(self) -> None:
-        """End every process of ours. Their turns are reported as interrupted once the store can be told."""
-        for job in self._jobs.values():
-            job.abort()
-        for task in self._probes:
-            if not task.cancelling():
-                task.cancel()
-        await self._hosts.end_all()
-
     async def _leave(self) -> None:
-        await self._abandon()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-        await self._hosts.end_all()
+        await self.crew.abandon()
+        await self.crew.until_idle()
+        await self.crew.hosts.end_all()
         with suppress(Unavailable):  # then the next runner on this machine does it
             await self.context.store.awrite(runners.retire, self.context.id, crashed=False)
-
-
-def _fail_next_message(tx: Transaction, conversation: str, problem: Problem) -> None:
-    for id in conversations.queued(tx, conversation)[:1]:
-        turns.end_turn(tx, id, turns.Ending(error=problem))
-
-
-def _pause_goal(tx: Transaction, id: str, problem: Problem) -> None:
-    if (goal := get(tx, Goal, id)).state is GoalState.ACTIVE:
-        goals.halt_goal(tx, goal, problem)
 
 
 @asynccontextmanager

@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 
 from longwatch.core import monitors
-from longwatch.core.lookup import get
+from longwatch.core.lookup import get, known
 from longwatch.core.model import Goal
 from longwatch.core.monitors import PROBE_SECONDS, Monitor
 from longwatch.errors import LongwatchError
@@ -23,11 +23,11 @@ async def probe(context: Context, monitor: Monitor, slots: asyncio.Semaphore) ->
     try:
         async with slots:
             goal = await context.store.aread(get, Goal, monitor.goal)
-            folder = Path(goal.folder or "")
+            folder = Path(known(goal.folder))
             if goal.workers > 1:
-                folder = Worktree(context.home, Path(goal.dir or ""), monitor.id).folder
+                folder = Worktree(context.home, Path(known(goal.dir)), monitor.id).folder
             confinement = confine(context.home, goal.id, folder, goal.path, goal.access, write=False)
-            result = await run_command(monitor.command or "", confinement, timeout=PROBE_SECONDS)
+            result = await run_command(known(monitor.command), confinement, timeout=PROBE_SECONDS)
             passed, output = result.passed, describe(result, PROBE_SECONDS)
     except LongwatchError as error:
         output = error.message

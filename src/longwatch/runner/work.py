@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from longwatch.core import brief, finishing, planning, turns
-from longwatch.core.lookup import get
+from longwatch.core.lookup import get, known
 from longwatch.core.model import Goal, Todo, Turn, TurnKind
 from longwatch.errors import LongwatchError
 from longwatch.hosts.protocol import Prompt, ToolResult
@@ -31,7 +31,7 @@ class WorkJob(GoalJob):
 
     def __init__(self, context: Context, turn: Turn) -> None:
         super().__init__(context, turn)
-        self._todo = turn.todo or ""
+        self._todo = known(turn.todo)
         self._merger: Merger | None = None
         self._refusals = 0
         self._summary: str | None = None  # of a finish that was accepted
@@ -62,7 +62,9 @@ class WorkJob(GoalJob):
         await super().wind_up()
         if self.attempt.snapshot is None:
             return
-        if self.goal.worktree and not self._merger:
+        # What `premerge` refuses in a commit stays in the branch's history, so then only a result goes in.
+        fit = self.attempt.summary is not None or not self.goal.premerge
+        if self.goal.worktree and not self._merger and fit:
             await self._commit()
         # Working out the whole change costs more as a goal grows, so only a turn that may be its last does.
         if self.attempt.summary is None or (await self.load_goal()).todos.unfinished == 1:
