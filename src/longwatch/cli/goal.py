@@ -162,7 +162,7 @@ def cancel(session: Session, goal: str) -> None:
 @click.option("--keep-done", is_flag=True, help="The folder holds the work so far: leave done todos done.")
 @click.pass_obj
 def restart(session: Session, goal: str, dir: str | None, keep_done: bool) -> None:
-    """Start a goal again elsewhere, because the machine with its files is gone."""
+    """Start a goal again elsewhere, when its machine is gone."""
     from longwatch.runner.relocation import restart_goal
 
     _answer(session, restart_goal(session.home, session.store, OWNER, goal, dir, keep_done))

@@ -3,7 +3,7 @@
 import click
 
 from longwatch.cli.narration import log_line
-from longwatch.cli.options import paged
+from longwatch.cli.options import between, paged
 from longwatch.cli.output import Command, answer, print_json, say
 from longwatch.cli.session import Session
 from longwatch.core import events
@@ -16,13 +16,11 @@ from longwatch.store.transaction import Event, last_event
 @click.option(
     "--follow", "-f", is_flag=True, help="Keep showing new events. With --json, one document a line."
 )
-@click.option(
-    "--after", type=click.IntRange(0, 2**62), metavar="N", help="Start after the event with this id."
-)
+@click.option("--after", type=between(0, 2**62), metavar="N", help="Start after the event with this id.")
 @paged
 @click.pass_obj
 def command(session: Session, id: str | None, follow: bool, after: int | None, limit: int | None) -> None:
-    """Show what happened: to everything, or to one goal, todo, conversation or turn."""
+    """Show what has happened. An ID keeps it to one goal, todo, conversation or turn."""
     with session.store.transaction(write=False) as tx:
         subject = events.find(tx, id).id if id else None
         past = events.list_events(

@@ -12,7 +12,14 @@ from longwatch.errors import Invalid
 from longwatch.text import TEXT_LIMIT, parse_duration
 
 F = TypeVar("F", bound=Callable[..., Any])
-_COUNT = click.IntRange(1, 10**15 - 1)
+
+
+def between(low: int, high: int) -> Callable[[str], int]:
+    """A range that is only there to fit the store, and that `--help` therefore leaves out."""
+    return lambda given: click.IntRange(low, high).convert(given, None, None)
+
+
+_COUNT = between(1, 10**15 - 1)
 
 
 def _seconds(given: str | float) -> float:
@@ -43,9 +50,7 @@ def _all_of(*options: Callable[[Any], Any]) -> Callable[[F], F]:
 def paged(command: Callable[..., Any]) -> Callable[..., Any]:
     """Gives the command `limit`, which is None for everything."""
 
-    @click.option(
-        "--limit", type=click.IntRange(0, 10**15), default=PAGE, metavar="N", help="Show this many [50]."
-    )
+    @click.option("--limit", type=between(0, 10**15), default=PAGE, metavar="N", help="Show this many [50].")
     @click.option("--all", "everything", is_flag=True, help="Show them all.")
     @wraps(command)
     def with_limit(*args: Any, limit: int, everything: bool, **kwargs: Any) -> Any:

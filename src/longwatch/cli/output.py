@@ -23,6 +23,10 @@ class Command(click.Command):
         super().__init__(*args, **kwargs)
         self.params.append(click.Option(["--json"], is_flag=True, expose_value=False, help="Answer in JSON."))
 
+    def get_short_help_str(self, limit: int = 45) -> str:
+        """The whole first sentence. On a narrow screen it is wrapped, where click would cut it."""
+        return super().get_short_help_str(200)
+
 
 class Group(Command, click.Group):
     command_class = Command

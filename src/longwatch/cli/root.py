@@ -17,7 +17,7 @@ _SECTIONS = {
     "Talk to an agent": ("chat", "conversation", "approval"),
     "Watch and intervene": ("status", "log", "stop", "steer"),
     "Keep it running": ("serve", "service", "workspace", "lark", "token", "mcp", "db", "import"),
-    "Get started": ("demo", "doctor", "completion"),
+    "Get started": ("demo", "login", "doctor", "completion"),
 }
 _MODULES = {"import": "importing"}
 

@@ -19,7 +19,7 @@ _FIXED = ("dir", "workspace", "workers", "worktree", "premerge")
 @goal_options
 @click.pass_context
 def command(context: click.Context, /, objective: str | None, goal: str | None, **options: Any) -> int:
-    """Keep an agent working until longwatch has seen the checks pass.
+    """Keep an agent working until your checks pass.
 
     \b
     longwatch run "make the failing tests pass" --check "pytest -q" --dir ~/shop

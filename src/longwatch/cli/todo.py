@@ -133,7 +133,7 @@ def drop(session: Session, todo: str) -> None:
 @click.argument("todo")
 @click.pass_obj
 def reopen(session: Session, todo: str) -> None:
-    """Open a finished todo again, or take a claimed one from its worker."""
+    """Open a finished todo again, or take back a claimed one."""
     _answer(session, session.write(todos.reopen_todo, OWNER, todo))
 
 
