@@ -1,5 +1,7 @@
 """Whose change is it? Nothing of the agent's goes unjudged, and nothing of the owner's is undone."""
 
+import shutil
+
 import pytest
 
 from longwatch.testing.model import Call, Hold, Native, Say, Shell
@@ -69,6 +71,18 @@ def test_a_check_that_passed_on_what_the_agent_wrote_meanwhile_proves_nothing(cl
 
     assert "Accepted" in model.requests[-1].results[-1]
     assert (goal["outcome"], goal["todos"]["open"]) == (None, 1)
+
+
+def test_a_crashed_goal_whose_snapshots_are_gone_does_not_hold_up_its_folder(cli, shop, model, home):
+    model.script = [Hold()]
+    running = start(cli, shop)
+    model.wait()
+    crash(running)
+    shutil.rmtree(home.snapshots)
+    (shop / "later.txt").touch()
+    model.script = fixing()
+
+    assert start(cli, shop).wait().json["outcome"] == "verified"
 
 
 def test_a_chats_agent_has_no_way_to_mark_a_todo_done(cli, shop, model, home):

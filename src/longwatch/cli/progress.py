@@ -1,6 +1,7 @@
 """What `run` shows meanwhile: a line for each step, and on a terminal a live line beneath them."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -45,6 +46,7 @@ class Progress(logging.Handler):
         self._live: Status | None = None
         self._held: list[Event] | None = None
         self._warning = ""
+        self._begun = goal.start is not None or bool(goal.spent.turns)
 
     def __enter__(self) -> Self:
         log.addHandler(self)
@@ -74,7 +76,10 @@ class Progress(logging.Handler):
             self._show(held)
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (warning := one_line(record.getMessage(), 400)) != self._warning:
+        warning = (
+            self.format(record) if os.environ.get("LONGWATCH_DEBUG") else one_line(record.getMessage(), 400)
+        )
+        if warning != self._warning:
             self._warning = warning
             self._print(warning, "yellow")
 
@@ -120,6 +125,10 @@ class Progress(logging.Handler):
             return
         if event.kind == "turn.ended" and (error := event.data["error"]) and error["code"] in said_later:
             event = replace(event, data=event.data | {"error": None})
+        if not self._begun and event.kind in ("check.started", "todo.claimed"):
+            self._begun = True
+            if event.kind == "check.started":
+                self._print("running the checks once, to see how things stand before any work")
         if event.kind == "turn.text":
             earlier = self._said[event.turn].data["text"] if event.turn in self._said else ""
             self._said[event.turn] = replace(event, data={"text": (earlier + event.data["text"])[:1000]})

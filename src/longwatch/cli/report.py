@@ -27,8 +27,9 @@ def file_lines(files: Sequence[ChangedFile], total: int) -> list[str]:
     return [f"{file.status:8} {one_line(file.path, 200)}" for file in files] + more
 
 
-def goal_report(tx: Transaction, goal: Goal, next_step: bool = True) -> str:
-    why = status.why_waiting(tx, goal) if next_step and not goal.ended else None
+def goal_report(tx: Transaction, goal: Goal, left: bool = False) -> str:
+    """`left` if `run` is leaving it unfinished, and will give the next step in its own last line."""
+    why = None if left or goal.ended else status.why_waiting(tx, goal)
     counts, agent = goal.todos, goal.agent
     tally = ", ".join(
         f"{count:,} {state}" for state in counts.__struct_fields__ if (count := getattr(counts, state))
@@ -48,7 +49,8 @@ def goal_report(tx: Transaction, goal: Goal, next_step: bool = True) -> str:
         "Agent": [] if goal.manual else [" ".join(filter(None, [agent.host, agent.model, agent.provider]))],
         "Spent": [] if goal.manual else [spending(goal)],
     }
-    lines = [f"{goal.id} is {_OUTCOMES[goal.outcome] if goal.state is GoalState.DONE else goal.state}"]
+    state = "not done yet" if left and goal.state is GoalState.ACTIVE else goal.state
+    lines = [f"{goal.id} is {_OUTCOMES[goal.outcome] if goal.state is GoalState.DONE else state}"]
     for label, values in rows.items():
         if any(values):
             lines += [f"  {'' if index else label:10} {value}" for index, value in enumerate(values)]

@@ -131,7 +131,7 @@ def _close(session: Session, id: str, ending: Decision | None) -> int:
         return 0
     goal = replace(goal, files=report_files(changes.changed_files(session.home, session.store, id)))
     if not session.json:
-        say("\n" + session.store.read(goal_report, goal, next_step=False))  # the last line gives that
+        say("\n" + session.store.read(goal_report, goal, left=True))
     again = f"go on with `longwatch run --goal {id}`"
     if ending is None:
         return fail(session, "interrupted", f"interrupted, and {id} is paused; {again}", 130, goal)

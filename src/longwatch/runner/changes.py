@@ -7,7 +7,7 @@ from longwatch.core import spans, turns
 from longwatch.core.actors import Actor
 from longwatch.core.lookup import get
 from longwatch.core.model import Goal, GoalState
-from longwatch.errors import Conflict
+from longwatch.errors import Conflict, NotFound
 from longwatch.home import Home
 from longwatch.store.database import Store
 from longwatch.workspace.snapshots import FileChange, Snapshots, Span
@@ -50,7 +50,11 @@ def doubtful_files(home: Home, store: Store, id: str) -> list[FileChange]:
 def close_abandoned(store: Store, snapshots: Snapshots, span: spans.Span, silence: float) -> None:
     """The owner may have had the folder for days since the crash. Files' times tell their edits apart."""
     last_heard, present = time.time() - silence, snapshots.take()
-    store.write(spans.close_abandoned, span, snapshots.as_of((span.first, present), last_heard), present)
+    try:
+        heard = snapshots.as_of((span.first, present), last_heard)
+    except NotFound:  # pruned, or restored without its snapshots: no reason to hold up the next goal
+        heard = span.first
+    store.write(spans.close_abandoned, span, heard, present)
 
 
 def apply_goal(home: Home, store: Store, actor: Actor, id: str, unfinished: bool = False) -> list[str]:
