@@ -196,7 +196,8 @@ def test_bad_input_is_refused_and_stores_nothing(cli, chats, tmp_path, words, st
     with (tmp_path / "huge.bin").open("wb") as file:
         file.truncate(100 * 2**20 + 1)
 
-    assert cli.json("chat", *words, status=status, input="x" * (2**20 + 1))["error"]["code"] == code
+    piped = "x" * (2**20 + 1) if words == ["-"] else ""
+    assert cli.json("chat", *words, status=status, input=piped)["error"]["code"] == code
     assert chats.store.read(lambda tx: tx.value("SELECT COUNT(*) FROM conversations")) == 0
 
 
