@@ -21,9 +21,7 @@ class Home:
     def open(cls) -> "Home":
         """The home that the environment names, created if it is new."""
         state = Path(os.environ.get("LONGWATCH_HOME") or "~/.longwatch").expanduser().resolve()
-        state.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if state.stat().st_mode & 0o077:
-            state.chmod(0o700)
+        _make_private(state)
         return cls(state)
 
     def scratch(self, owner: str) -> Path:
@@ -38,7 +36,7 @@ class Home:
         return self._work_folder("worktrees")
 
     def _work_folder(self, *parts: str) -> Path:
-        self.work.mkdir(mode=0o700, exist_ok=True)
+        _make_private(self.work)
         folder = self.work.joinpath(*parts)
         folder.mkdir(parents=True, exist_ok=True)
         return folder
@@ -54,3 +52,13 @@ class Home:
             except FileExistsError:
                 return os.readlink(link)
         return os.readlink(link)
+
+
+def _make_private(folder: Path) -> None:
+    """Other users can't enter it and, should it lie inside a project, no commit or snapshot takes it in."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if folder.stat().st_mode & 0o077:
+        folder.chmod(0o700)
+    ignore = folder / ".gitignore"
+    if not (ignore.exists() and ignore.stat().st_size):
+        ignore.write_text("*\n")
