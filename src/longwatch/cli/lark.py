@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from longwatch.cli.options import paged
+from longwatch.cli.options import between, paged
 from longwatch.cli.output import Group, answer, table
 from longwatch.cli.session import Session
 from longwatch.core import bindings, deliveries, grants, workspaces
@@ -58,9 +58,7 @@ def add(session: Session, app_id: str, owner: str, base_url: str | None) -> None
 )
 @click.option("--write", is_flag=True, help="Let each conversation write on a branch of its own.")
 @click.option("--allow", multiple=True, metavar="OPEN_ID|all", help="Who else may use it [nobody].")
-@click.option(
-    "--daily-tokens", type=click.IntRange(1, 10**15 - 1), metavar="N", help="Its daily cap [5000000]."
-)
+@click.option("--daily-tokens", type=between(1, 10**15 - 1), metavar="N", help="Its daily cap [5000000].")
 @_which_app
 @click.pass_obj
 def bind(
