@@ -124,6 +124,7 @@ def test_a_killed_run_takes_its_agent_with_it_and_goes_on_at_once(cli, shop, mod
 
     assert (goal["outcome"], goal["spent"]["turns"]) == ("verified", 2)
     assert [file["path"] for file in goal["files"]["changed"]] == ["app.txt", "half.txt"]
+    assert "turn interrupted; its work is taken up again" in cli("log", "g1").stdout
 
 
 def test_a_stop_finishes_even_though_the_runner_has_died(cli, shop, model):

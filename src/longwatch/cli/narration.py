@@ -17,6 +17,8 @@ def _clock(moment: float) -> str:
 
 
 def _ended(data: Data) -> str | None:
+    if data["goal"] and data["error"] and data["error"]["code"] == "interrupted":
+        return "turn interrupted; its work is taken up again"  # only a chat's message must be sent again
     if data["error"]:
         return f"turn failed: {data['error']['message']}"
     return "turn stopped" if data["state"] == "stopped" else None
