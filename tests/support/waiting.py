@@ -5,9 +5,11 @@ import time
 from contextlib import suppress
 
 import psutil
+import pytest
 
 PATIENCE = 30
 PAUSE = 0.02
+_servers = set()
 
 
 def wait_until(condition, what="the condition", timeout=PATIENCE):
@@ -51,7 +53,15 @@ def wait_for_text(path, text="", timeout=PATIENCE):
 
 
 def descendants(pid):
-    """The ids of every process now below `pid`."""
+    """The ids of every process now below `pid`, less the servers that earlier tests left for later ones."""
     with suppress(psutil.NoSuchProcess):
-        return [child.pid for child in psutil.Process(pid).children(recursive=True)]
+        found = [child.pid for child in psutil.Process(pid).children(recursive=True)]
+        shared = {each for server in _servers & set(found) for each in (server, *descendants(server))}
+        return [each for each in found if each not in shared and psutil.pid_exists(each)]
     return []
+
+
+@pytest.fixture(autouse=True)
+def _note_shared_servers():
+    _servers.clear()
+    _servers.update(child.pid for child in psutil.Process().children())

@@ -16,7 +16,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def between(low: int, high: int) -> Callable[[str], int]:
     """A range that is only there to fit the store, and that `--help` therefore leaves out."""
-    return lambda given: click.IntRange(low, high).convert(given, None, None)
+    return lambda given: click.IntRange(low, high).convert(int(given), None, None)
 
 
 _COUNT = between(1, 10**15 - 1)

@@ -173,7 +173,7 @@ def charges(tx: Transaction, goal: str, limit: int) -> list[Charge]:
 def busy_conversations(tx: Transaction) -> dict[str, Literal["queued", "running", "needed"]]:
     queued = tx.column("SELECT conversation FROM turns WHERE state = 'queued'")
     running = tx.column("SELECT conversation FROM turns WHERE state = 'running'")
-    needed = [approval.conversation for approval in approvals.list_pending(tx)]
+    needed = [approval.conversation for approval in approvals.list_pending(tx) if approval.conversation]
     return {
         **dict.fromkeys(queued, "queued"),
         **dict.fromkeys(running, "running"),

@@ -16,7 +16,7 @@ from longwatch.runner.changes import close_abandoned
 from longwatch.sandbox.commands import CommandResult, run_command
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.environment import search_path
-from longwatch.store.database import Store
+from longwatch.store.database import Store, store_files
 from longwatch.text import format_duration, one_line, storable
 from longwatch.workspace.patterns import matching, touched_tests
 from longwatch.workspace.project import Project
@@ -34,6 +34,7 @@ def confine(home: Home, owner: str, folder: Path, path: str, access: Access, wri
         scratch=home.scratch(owner),
         state=home.state,
         work=home.work,
+        store=tuple(store_files(home)),
         path=search_path(folder, path),
         write=write,
         network=access.network and not access.guest,

@@ -10,6 +10,7 @@ class Confinement(Struct, frozen=True, kw_only=True):
     scratch: Path  # its own temp and cache folder, always writable
     state: Path  # longwatch's database, settings and secrets, never reachable
     work: Path  # holds other turns' scratch folders, worktrees and attachments
+    store: tuple[Path, ...] = ()  # the database's files, never reachable, even if kept outside `state`
     path: str  # the value of PATH
     write: bool = False  # whether `folder` is writable
     network: bool = False

@@ -8,9 +8,7 @@ from typing import Literal
 from codex_cli_bin import bundled_package_dir
 
 from longwatch.errors import Forbidden
-from longwatch.home import Home
 from longwatch.sandbox.confinement import Confinement
-from longwatch.store.database import store_files
 
 Access = Literal["read", "write", "deny"]
 
@@ -73,7 +71,7 @@ def hidden_paths(confinement: Confinement) -> list[Path]:
         found |= {path for path in services if not any(socket.is_relative_to(path) for socket in granted)}
     found -= {confinement.folder.resolve(), *writable_paths(confinement)}
     state = confinement.state.resolve()
-    found |= {file for file in store_files(Home(state)) if file.exists() and state not in file.parents}
+    found |= {file for file in confinement.store if file.exists() and state not in file.parents}
     return sorted(found | {state, confinement.work.resolve()})
 
 
