@@ -1,6 +1,7 @@
 """A confinement as a Codex permission profile. Agents and checks run under the same one."""
 
 import json
+import os
 import re
 import stat
 import sys
@@ -93,7 +94,7 @@ def _toml(value: object) -> str:
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
-def _mountable(rules: dict[Path, Access], folder: Path) -> dict[Path, Access]:
+def _mountable(rules: dict[Path, Access], confinement: Confinement) -> dict[Path, Access]:
     """The same rules, in a form that Codex's mounts can carry out."""
     writable = [path for path, access in rules.items() if access == "write"]
     read_only = [path for path, access in rules.items() if access == "read" and not inside(path, writable)]
@@ -107,7 +108,7 @@ def _mountable(rules: dict[Path, Access], folder: Path) -> dict[Path, Access]:
     enclosing = {parent for path in opened for parent in path.parents}
     mountable = {path: access for path, access in rules.items() if path not in (*opened, *enclosing)}
     for root in enclosing.intersection(read_only):
-        for path in _all_but(root, opened, _repository(folder)):
+        for path in _all_but(root, opened, _needed(confinement)):
             mountable.setdefault(path, "read")
     for path in _pins([path for path, access in rules.items() if access == "deny"], writable):
         mountable.setdefault(path, "write")
@@ -120,7 +121,7 @@ def _pins(hidden: list[Path], writable: list[Path]) -> list[Path]:
     return sorted(parent for parent in parents if inside(parent, writable) and not inside(parent, hidden))
 
 
-def _all_but(folder: Path, hidden: list[Path], needed: Path) -> Iterator[Path]:
+def _all_but(folder: Path, hidden: list[Path], needed: list[Path]) -> Iterator[Path]:
     with suppress(PermissionError):
         # What is in a shared temp folder comes and goes, and one vanished mount fails the whole command.
         lasting = not folder.stat().st_mode & stat.S_ISVTX
@@ -129,8 +130,14 @@ def _all_but(folder: Path, hidden: list[Path], needed: Path) -> Iterator[Path]:
                 yield from _all_but(entry, hidden, needed)
             elif entry in (*hidden, *_MADE_AFRESH) or entry.is_symlink() or not _nameable(entry):
                 continue
-            elif lasting or needed.is_relative_to(entry):
+            elif lasting or any(path.is_relative_to(entry) for path in needed):
                 yield entry
+
+
+def _needed(confinement: Confinement) -> list[Path]:
+    """What must be there even if it lies in a shared temp folder: the programs, ours too, and git's data."""
+    programs = [bundled_codex_path(), __file__, sys.executable, *confinement.path.split(os.pathsep)]
+    return [Path(os.path.realpath(path)) for path in (*programs, _repository(confinement.folder))]
 
 
 def _repository(folder: Path) -> Path:
