@@ -36,7 +36,7 @@ def profile_config(confinement: Confinement) -> dict[str, Any]:
     if sys.platform == "linux":  # where Codex takes every writable path for a folder
         rules = {path: access for path, access in rules.items() if access != "write" or not path.is_file()}
         rules |= dict.fromkeys(granted_files(confinement), "read")  # `bwrap_main` makes them writable
-    rules = _mountable(rules, confinement.folder)
+    rules = _mountable(rules, confinement)
     files = dict(_entry(path, access, confinement) for path, access in rules.items())
     # Turning the network off would also break loopback and socketpair, and with them most test suites.
     # A proxy that allows no host leaves each command a loopback of its own.
