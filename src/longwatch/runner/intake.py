@@ -198,6 +198,26 @@ def goal_edit(settings: Settings, goal: Goal, request: GoalRequest) -> GoalEdit:
     )
 
 
+def local_folder(tx: Transaction, home: Home, spec: GoalSpec | ConversationSpec) -> Path | None:
+    place = spec if spec.dir else workspaces.folder_on(tx, spec.workspace, home.machine)
+    return Path(place.dir) if place and place.dir else None
+
+
+def require_repository(tx: Transaction, home: Home, spec: GoalSpec | ConversationSpec) -> None:
+    """For work on a branch: refuse now what its first turn would. Another machine's folder is left to it."""
+    from longwatch.workspace.repository import Repository  # git is slow to load, and most commands need none
+
+    if folder := local_folder(tx, home, spec):
+        repository = Repository.find(folder)
+        if repository is None:
+            raise Invalid(
+                "no_repository",
+                f"{folder} is not in a git repository, so the work can't have a branch of its own; "
+                "run `git init` and commit, or turn that off (`worktree`) to edit the folder itself",
+            )
+        repository.tip()
+
+
 def manual_start(home: Home, spec: GoalSpec) -> Start | None:
     """No runner will look at a manual goal's folder, so if its files matter that happens as it is added."""
     if not (spec.manual and spec.dir and (spec.checks or spec.protect or spec.premerge)):

@@ -1,14 +1,12 @@
 """Turning a schedule that was asked for, at any door, into what is stored."""
 
 import os
-from pathlib import Path
 
 from msgspec.structs import replace
 
-from longwatch.core import workspaces
 from longwatch.core.schedules import ScheduleSpec
 from longwatch.home import Home
-from longwatch.runner.intake import GoalRequest, goal_spec
+from longwatch.runner.intake import GoalRequest, goal_spec, local_folder, require_repository
 from longwatch.settings import Settings
 from longwatch.store.transaction import Transaction
 
@@ -26,12 +24,10 @@ def schedule_spec(tx: Transaction, home: Home, settings: Settings, request: Sche
     from longwatch.workspace.repository import Repository  # git is slow to load, and a listing needs none
 
     goal = goal_spec(tx, home, settings, replace(request, worktree=not request.manual))
-    here = workspaces.folder_on(tx, goal.workspace, home.machine)
-    folder = goal.dir or (here.dir if here else None)
-    if folder and Repository.find(Path(folder)) is None:
+    if (folder := local_folder(tx, home, goal)) and Repository.find(folder) is None:
         goal = goal_spec(tx, home, settings, request)
-    if folder and (goal.worktree or goal.workers > 1):
-        Repository.require(Path(folder)).tip()  # refused now, and not at the first due time
+    if goal.worktree or goal.workers > 1:
+        require_repository(tx, home, goal)
     return ScheduleSpec(
         goal=goal,
         cron=request.cron,

@@ -24,7 +24,7 @@ from longwatch.runner import intake
 from longwatch.runner.intake import Where
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
-from longwatch.web.api.folders import require_absolute, require_repository
+from longwatch.web.api.folders import require_absolute
 from longwatch.web.api.openapi import RawBody
 from longwatch.web.api.routes import Answer, Body, Id, Limit, Offset, add, get, owner_only, patch, post
 from longwatch.web.caller import AnyRequest, Calling
@@ -80,7 +80,7 @@ async def start_conversation(caller: Calling, data: JSONBody[NewConversation]) -
     )
     if data.write and data.worktree and not data.steward:
         spec = replace(spec, worktree=True)
-        await asyncio.to_thread(require_repository, context, spec)
+        await context.store.aread(intake.require_repository, context.home, spec)
     return await caller.write(conversations.start_conversation, spec)
 
 

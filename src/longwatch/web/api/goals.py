@@ -19,7 +19,7 @@ from longwatch.runner.intake import GoalRequest
 from longwatch.settings import Settings
 from longwatch.store.transaction import Transaction
 from longwatch.text import storable
-from longwatch.web.api.folders import require_absolute, require_repository
+from longwatch.web.api.folders import require_absolute
 from longwatch.web.api.routes import Body, Id, Limit, Offset, Text, add, get, patch, post
 from longwatch.web.caller import Caller, Calling
 from longwatch.workspace.snapshots import FileChange
@@ -72,6 +72,7 @@ class Diff(Struct, frozen=True):
 
 class Undone(Goal, frozen=True, kw_only=True):
     reverted: list[FileChange]
+    kept: list[FileChange]  # changed after a crash, perhaps by the owner
 
 
 class Applied(Goal, frozen=True, kw_only=True):
@@ -105,7 +106,7 @@ async def add_goal(caller: Calling, data: JSONBody[NewGoal]) -> Goal:
     spec = await caller.read(intake.goal_spec, context.home, context.settings, request)
     goals.require_spec(spec)
     if spec.worktree or spec.workers > 1:
-        await asyncio.to_thread(require_repository, context, spec)
+        await context.store.aread(intake.require_repository, context.home, spec)
     start = await asyncio.to_thread(intake.manual_start, context.home, spec)
     return await caller.write(goals.add_goal, spec, data.paused, start=start)
 
@@ -189,7 +190,8 @@ async def _revert(caller: Caller, id: str, redo: bool) -> Undone:
 
     def undo() -> Undone:
         files = changes.undo_goal(home, store, caller.actor, id, redo)
-        return Undone(**asdict(store.read(lookup.get, Goal, id)), reverted=files)
+        kept = changes.doubtful_files(home, store, id)
+        return Undone(**asdict(store.read(lookup.get, Goal, id)), reverted=files, kept=kept)
 
     return await caller.perform(Undone, partial(asyncio.to_thread, undo))
 
