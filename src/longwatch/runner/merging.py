@@ -52,9 +52,11 @@ class Merger:
     async def _fast_forward(self) -> bool:
         job = self._job
         await job.store.aread(turns.live, job.turn.id)
-        await job.commit(job.goal.id, "Keep the files that set-up wrote")
+        if not await asyncio.to_thread(self._mine.holds, self._goals.branch):
+            return False  # the usual case when others have landed, and it holds up the whole queue
         before = await self.target.snapshot()
         if not await asyncio.to_thread(self._goals.fast_forward, self._mine.branch):
+            await job.commit(job.goal.id, "Keep the files that set-up wrote")
             return False
         after = await self.target.snapshot()
         await job.context.persist(

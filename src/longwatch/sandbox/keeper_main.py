@@ -32,14 +32,20 @@ if sys.platform == "linux":
     def _pids() -> list[int]:
         return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
-    def _status(pid: int) -> tuple[bool, int]:
-        """Whether the process is alive, and its parent."""
+    def _is_alive(pid: int) -> bool:
         try:
             with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-                state, parent, _ = file.read().rpartition(b") ")[2].split(b" ", 2)
-        except (OSError, ValueError):
-            return False, 0
-        return state not in b"ZX", int(parent)
+                return file.read().rpartition(b") ")[2][:1] not in b"ZX"
+        except OSError:
+            return False
+
+    def _is_child(pid: int) -> bool:
+        """Far cheaper than reading each process's parent, when many hosts are running."""
+        try:
+            os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:
+            return False
+        return True
 
     def _has_mark(pid: int, mark: int) -> bool:
         try:
@@ -49,7 +55,7 @@ if sys.platform == "linux":
 
     def marked(mark: int) -> set[int]:
         """The live processes of one keeper, itself included."""
-        return {pid for pid in _pids() if _has_mark(pid, mark) and _status(pid)[0]}
+        return {pid for pid in _pids() if _has_mark(pid, mark) and _is_alive(pid)}
 
     def _guards_in_use() -> set[str]:
         """A sandbox names its mounts on its command line, from well before it makes them until its end."""
@@ -67,16 +73,15 @@ if sys.platform == "linux":
         kill(marked(mark) - {os.getpid()} | {-child})
 
     def _reap_descendants() -> None:
-        keeper = os.getpid()
         try:
             # Orphans become our children, so this also finds those that shed the mark.
-            while os.waitpid(-1, os.WNOHANG)[0] or _end_children(keeper):
+            while os.waitpid(-1, os.WNOHANG)[0] or _end_children():
                 pass
         except ChildProcessError:
             return
 
-    def _end_children(keeper: int) -> bool:
-        children = kill({pid for pid in _pids() if _status(pid)[1] == keeper})
+    def _end_children() -> bool:
+        children = kill(set(filter(_is_child, _pids())))
         for child in children:
             os.waitpid(child, 0)
         return bool(children)

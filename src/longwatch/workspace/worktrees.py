@@ -76,11 +76,15 @@ class Worktree(Checkout):
                 record = self._settle()
             return [os.path.relpath(readable(path), self._subfolder) for path in record.conflicts]
 
+    def holds(self, branch: str) -> bool:
+        """Whether every commit of that branch is on this worktree's."""
+        return self._owner.contains(f"refs/heads/{self.branch}", f"refs/heads/{branch}")
+
     def fast_forward(self, branch: str) -> bool:
         """Move up to a branch. False, with nothing changed, if there is work here that it lacks."""
         with self._locked():
             record, theirs = self._settle(), self._owner.tip(branch)
-            if self._dirty(record) or not self._owner.contains(theirs, self._owner.tip(record.branch)):
+            if not self._owner.contains(theirs, self._owner.tip(record.branch)) or self._dirty(record):
                 return False
             self._save(Record(record.branch, theirs, theirs))
             self._settle()

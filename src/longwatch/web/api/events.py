@@ -22,7 +22,7 @@ from longwatch.web.pacing import Waves
 _HEARTBEAT_SECONDS = 15
 _BACKLOG = 200
 _CHUNK = 2**16
-_waves = Waves(rest=0.004)
+_waves = Waves(rest=0.001)
 Cursor: TypeAlias = Annotated[int | None, QueryParameter(ge=0, le=2**53, description="An event's id.")]
 Subject: TypeAlias = Annotated[str | None, QueryParameter(description="A goal, todo, conversation or turn.")]
 
