@@ -37,10 +37,11 @@ def next_todo(tx: Transaction, goal_id: str) -> Decision:
     return decide(tx, get(tx, Goal, goal_id))
 
 
-def decide(tx: Transaction, goal: Goal) -> Decision:
+def decide(tx: Transaction, goal: Goal, expired: bool = False) -> Decision:
+    """`expired` if this transaction has just reopened the todos whose leases had lapsed."""
     if held := hold(tx, goal):
         return held
-    if todo := _first_ready(tx, goal):
+    if todo := _first_ready(tx, goal, expired):
         return Decision(todo, Reason.READY, f"{todo.id} is ready")
     timers = (
         # One that is overdue waits for its turn to end, and a timer in the past would ring without pause.
@@ -114,11 +115,12 @@ def explain_wait(tx: Transaction, todo: Todo) -> str | None:
     )
 
 
-def _first_ready(tx: Transaction, goal: Goal) -> Todo | None:
+def _first_ready(tx: Transaction, goal: Goal, expired: bool) -> Todo | None:
     ready = tx.all(
         Todo, "goal = ? AND state = 'open' AND waits IS NULL ORDER BY priority, number LIMIT 1", goal.id
     )
-    ready += [todo for todo in readiness.lapsed(tx, goal) if todo.waits is None]
+    if not expired:
+        ready += [todo for todo in readiness.lapsed(tx, goal) if todo.waits is None]
     return min(ready, key=readiness.order, default=None)
 
 

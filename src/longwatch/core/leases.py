@@ -34,7 +34,7 @@ def claim(
     holder = one_line(require_text("worker's name", name or actor.name), 80)
     goal = get(tx, Goal, goal_id)
     expire(tx, goal)
-    decided = decision.decide(tx, goal)
+    decided = decision.decide(tx, goal, expired=True)
     if decided.todo is None:
         return Claim(None, decided.reason, decided.detail)
     if goal.protect and goal.start is None:
@@ -63,9 +63,10 @@ def release(tx: Transaction, actor: Actor, id: str, token: str) -> Todo:
 def held(tx: Transaction, actor: Actor, id: str, token: str) -> Todo:
     """The todo, if this token is its live lease."""
     actor.require("work on a todo", "worker")
-    todo = get(tx, Todo, id)
-    if tx.value("SELECT 1 FROM leases WHERE todo = ? AND token = ? AND expires > ?", todo.id, token, tx.now):
+    live = "id = (SELECT todo FROM leases WHERE todo = ? AND token = ? AND expires > ?)"
+    if todo := tx.first(Todo, live, id.strip().lower(), token, tx.now):
         return todo
+    todo = get(tx, Todo, id)
     if todo.ended is not None:
         raise Conflict("lease_lost", f"todo {todo.id} is {todo.state} already; claim the next one")
     readiness.unfinished_goal(tx, todo.goal)
