@@ -150,7 +150,7 @@ def idling(chats: Chats, model: ScriptedModel) -> Iterator[Row]:
     while service.cpu_percent(1) > 5:  # its first look at each goal
         pass
     cpu, what = service.cpu_percent(IDLE_SECONDS), "idle `serve` with 1,000 waiting goals"
-    yield at_most(f"{what}: memory", service.memory_info().rss / 1e6, 80, unit="MB", peers="LoopX 198 MB")
+    yield at_most(f"{what}: memory", service.memory_info().rss / 1e6, 80, unit="MB")
     yield at_most(f"{what}: CPU", cpu, 0.3, unit="%")
     busy = len(service.children()) + len(model.requests)
     yield Row(f"{what}: hosts and model calls", str(busy), "", "none", not busy)

@@ -155,7 +155,7 @@ def _source_checks(bench: Bench) -> Iterator[Row]:
         team.settle()
         calls = bench.lark.calls()[before:]
         times[batched].append((next(c for c in calls if c.name == "reply").started - calls[0].started) * 1000)
-    serial = f"read serially: {amount(median(times[False]))}; LoopX: 3,740 ms on a live tenant"
+    serial = f"read serially: {amount(median(times[False]))}"
     yield Row("a receipt's source check, batched, 100 ms a call", amount(median(times[True])), serial)
 
 
