@@ -48,8 +48,13 @@ async def premerge(
     """
     with TemporaryDirectory(prefix="change-", dir=home.state, ignore_cleanup_errors=True) as scratch:
         attempt = await asyncio.to_thread(_Attempt, home, folder, base, project, Path(scratch), in_goal)
-        checking = attempt.selection.run(inside(attempt.change.repository.root, run))
-        results, scanned = await together(checking, to_the_end(asyncio.to_thread(attempt.scan)))
+        at_root = inside(attempt.change.repository.root, run)
+        scanning = to_the_end(asyncio.to_thread(attempt.scan))
+        if all(check.parallel for check in project.checks):
+            results, scanned = await together(attempt.selection.run(at_root), scanning)
+        else:  # a check that is to run alone has no scan beside it either
+            scanned = await scanning
+            results = await attempt.selection.run(at_root)
         if proves is not None:
             results.append(await prove(home, attempt.change, proves, project.setup, run))
         return await asyncio.to_thread(attempt.conclude, results, *scanned)
