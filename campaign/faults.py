@@ -161,11 +161,11 @@ class Faults:
 
     @contextmanager
     def _full_disk(self) -> Iterator[None]:
-        self._stage.counts["full disks"] += 1
         try:
             yield
         finally:
             self._ballast.unlink()
+            self._stage.counts["full disks"] += 1  # at its end, so that a wait can tell that it met one
 
     def _keep_full(self, seconds: float) -> None:
         """Space that is freed meanwhile is taken too."""

@@ -85,9 +85,12 @@ class Person:
         def sleepers() -> dict:
             return {each: words for each, words in stage.processes().items() if words[1:] == [sleeper(name)]}
 
+        full_disks = stage.counts["full disks"]
         hanging = self.send(hang(name), Hold(), name=name)
         self._until_begun(hanging)
-        if not within(stage.patience, lambda: stage.outcomes(hanging[1]) or sleepers(), pause=0.2):
+        started = within(stage.patience, lambda: stage.outcomes(hanging[1]) or sleepers(), pause=0.2)
+        # A sandbox may not start on a full disk, and this agent never tries again.
+        if not started and stage.counts["full disks"] == full_disks:
             stage.crashes.append(f"the command of {name} never started")
         self.send()
         stop, newer = self.send(command="/stop"), self.send()
