@@ -11,7 +11,8 @@ from acp import RequestError
 from longwatch.hosts import piped
 from longwatch.hosts.acp import problem, tools
 from longwatch.hosts.acp.reader import classify
-from longwatch.hosts.protocol import Failure, Prompt, ToolResult
+from longwatch.hosts.failures import Failure
+from longwatch.hosts.protocol import Prompt, ToolResult
 from longwatch.settings import AcpAgent, Settings
 from longwatch.testing.model import Fail, Native, Say
 from tests.support.hosts import NOTE, Heard, failure_of

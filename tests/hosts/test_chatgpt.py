@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from longwatch.hosts.protocol import Failure, HostError
+from longwatch.hosts.failures import Failure, HostError
 from longwatch.testing.model import Fail, Say, Tokens
 from tests.support.codex import Heard, codex, say
 

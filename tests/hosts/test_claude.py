@@ -11,7 +11,8 @@ import time
 import pytest
 
 from longwatch.hosts.claude import problem
-from longwatch.hosts.protocol import Activity, Failure, Prompt, Usage
+from longwatch.hosts.failures import Failure
+from longwatch.hosts.protocol import Activity, Prompt, Usage
 from longwatch.settings import Program, Settings
 from longwatch.testing.hosts import MODEL_KEY
 from longwatch.testing.model import Fail, Native, Say, Shell

@@ -11,7 +11,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from longwatch.hosts.protocol import Activity, Failure, HostError, Launch, Prompt, Tool, Usage
+from longwatch.hosts.failures import Failure, HostError
+from longwatch.hosts.protocol import Activity, Launch, Prompt, Tool, Usage
 from longwatch.hosts.registry import available_hosts, create_host, problem
 from longwatch.settings import Program, Settings
 from longwatch.testing.model import Ask, Call, Cut, Fail, Hold, Native, Say, Shell, Tokens, write_codex_home

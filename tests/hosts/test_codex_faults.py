@@ -9,7 +9,8 @@ import psutil
 import pytest
 from codex_cli_bin import bundled_codex_path
 
-from longwatch.hosts.protocol import Failure, HostError, Tool
+from longwatch.hosts.failures import Failure, HostError
+from longwatch.hosts.protocol import Tool
 from longwatch.settings import Program, Settings
 from longwatch.testing.model import Call, Cut, Hold, Say
 from tests.support.codex import Heard, codex, configure, say

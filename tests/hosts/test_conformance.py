@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from longwatch.hosts.protocol import Failure, Prompt, ToolResult, Usage
+from longwatch.hosts.failures import Failure
+from longwatch.hosts.protocol import Prompt, ToolResult, Usage
 from longwatch.testing.hosts import HOSTS, MODEL_KEY
 from longwatch.testing.model import Ask, Call, Fail, Hold, Say, Shell, Tokens
 from tests.support.hosts import Heard, failure_of

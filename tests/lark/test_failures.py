@@ -5,7 +5,7 @@ import shutil
 
 from longwatch.core import grants
 from longwatch.core.model import Problem
-from longwatch.hosts.protocol import Failure
+from longwatch.hosts.failures import Failure
 from longwatch.lark.failures import explain
 from longwatch.lark.texts import Texts
 from longwatch.settings import Settings

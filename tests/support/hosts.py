@@ -7,7 +7,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from longwatch.hosts.protocol import HostError, Launch, Prompt, Tool, ToolResult, Usage
+from longwatch.hosts.failures import HostError
+from longwatch.hosts.protocol import Launch, Prompt, Tool, ToolResult, Usage
 from longwatch.hosts.registry import create_host
 from longwatch.sandbox.confinement import Confinement
 from longwatch.settings import load_settings

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from longwatch.hosts.protocol import Failure, HostError
+from longwatch.hosts.failures import Failure, HostError
 from longwatch.sandbox.keeper import Keeper
 from longwatch.text import one_line
 

@@ -8,8 +8,9 @@ from collections.abc import Awaitable, Coroutine, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 from longwatch.errors import LongwatchError
+from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.pipe import Pipe
-from longwatch.hosts.protocol import Failure, HostError, Launch, Listener, Prompt, Session
+from longwatch.hosts.protocol import Launch, Listener, Prompt, Session
 from longwatch.sandbox.keeper import Keeper
 from longwatch.sandbox.profile import guards
 from longwatch.text import format_duration, one_line, storable

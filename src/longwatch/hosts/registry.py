@@ -1,6 +1,7 @@
 """Finds a host by its name. Each is imported only when it is asked for."""
 
-from longwatch.hosts.protocol import Failure, Host, HostError, Launch
+from longwatch.hosts.failures import Failure, HostError
+from longwatch.hosts.protocol import Host, Launch
 from longwatch.settings import Settings
 
 

@@ -9,7 +9,8 @@ from longwatch.core import brief, evidence
 from longwatch.core.attempts import Attempt
 from longwatch.core.model import Start
 from longwatch.errors import Conflict, Unavailable
-from longwatch.hosts.protocol import Failure, Prompt
+from longwatch.hosts.failures import Failure
+from longwatch.hosts.protocol import Prompt
 from longwatch.hosts.registry import problem
 from longwatch.runner.exchange import Exchange
 from longwatch.runner.goal_job import GoalJob

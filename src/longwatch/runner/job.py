@@ -11,7 +11,7 @@ from longwatch.core.attempts import Attempt
 from longwatch.core.model import Problem, Turn
 from longwatch.core.turns import INTERRUPTED, Ending
 from longwatch.errors import LongwatchError, Unavailable
-from longwatch.hosts.protocol import HostError
+from longwatch.hosts.failures import HostError
 from longwatch.runner.context import Context, log
 from longwatch.text import storable
 

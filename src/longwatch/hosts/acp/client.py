@@ -10,10 +10,11 @@ from acp.connection import Connection
 from longwatch import __version__
 from longwatch.hosts.acp.reader import Reader, classify
 from longwatch.hosts.acp.tools import ToolServer
+from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.images import read_image
 from longwatch.hosts.pipe import Json, Pipe
 from longwatch.hosts.piped import Turn
-from longwatch.hosts.protocol import Failure, HostError, Launch, Prompt, Session, ToolResult
+from longwatch.hosts.protocol import Launch, Prompt, Session, ToolResult
 from longwatch.sandbox.instructions import project_instructions
 from longwatch.text import one_line
 

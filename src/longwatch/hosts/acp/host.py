@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.piped import PipedHost
-from longwatch.hosts.protocol import Failure, HostError, Launch, Session
+from longwatch.hosts.protocol import Launch, Session
 from longwatch.sandbox.environment import login_environment
 from longwatch.sandbox.profile import confine
 from longwatch.settings import AcpAgent, Settings

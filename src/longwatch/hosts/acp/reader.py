@@ -6,9 +6,10 @@ from typing import Literal
 
 from acp import RequestError
 
+from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.pipe import Json
 from longwatch.hosts.piped import Turn
-from longwatch.hosts.protocol import Activity, Failure, HostError, Launch, Usage
+from longwatch.hosts.protocol import Activity, Launch, Usage
 from longwatch.text import one_line
 
 LOOP_LIMIT = 25  # messages in a row, with no step between them

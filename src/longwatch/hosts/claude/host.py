@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from longwatch.hosts.claude import program
 from longwatch.hosts.claude.access import Access
+from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.piped import START_LIMIT, PipedHost
-from longwatch.hosts.protocol import Failure, HostError, Launch, Session
+from longwatch.hosts.protocol import Launch, Session
 from longwatch.sandbox.commands import run_command
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.keeper import private_folder

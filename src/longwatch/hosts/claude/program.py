@@ -8,7 +8,8 @@ from pathlib import Path
 import msgspec
 
 from longwatch.hosts.claude.access import SERVER, Access
-from longwatch.hosts.protocol import Failure, HostError, Launch
+from longwatch.hosts.failures import Failure, HostError
+from longwatch.hosts.protocol import Launch
 from longwatch.sandbox.environment import login_environment, trusted_path
 from longwatch.sandbox.instructions import project_instructions
 from longwatch.settings import Settings

@@ -4,9 +4,10 @@ import claude_agent_sdk as sdk
 from msgspec.structs import astuple
 
 from longwatch.hosts.claude.access import TOOL_PREFIX
+from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.pipe import Json
 from longwatch.hosts.piped import Turn
-from longwatch.hosts.protocol import Activity, Failure, HostError, Listener, Usage
+from longwatch.hosts.protocol import Activity, Listener, Usage
 from longwatch.text import one_line
 
 _FAILURES = {

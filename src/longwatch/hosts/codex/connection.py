@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from longwatch.hosts.codex.messages import Envelope
+from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.pipe import Pipe
-from longwatch.hosts.protocol import Failure, HostError
 from longwatch.sandbox.keeper import Keeper
 
 T = TypeVar("T")

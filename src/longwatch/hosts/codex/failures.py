@@ -1,7 +1,7 @@
 """Codex's errors, as a kind of failure and a next step."""
 
 from longwatch.hosts.codex.messages import Problem
-from longwatch.hosts.protocol import Failure, HostError
+from longwatch.hosts.failures import Failure, HostError
 from longwatch.text import one_line
 
 _BY_CAUSE: dict[str | int | None, Failure] = {

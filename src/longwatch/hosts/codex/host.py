@@ -14,7 +14,8 @@ from longwatch.hosts.codex.connection import Connection, Refused
 from longwatch.hosts.codex.failures import start_failure, turn_failure
 from longwatch.hosts.codex.messages import Envelope, Problem, ThreadReply, Tokens
 from longwatch.hosts.codex.turn import Turn
-from longwatch.hosts.protocol import Failure, HostError, Launch, Listener, Prompt, Session, Usage
+from longwatch.hosts.failures import Failure, HostError
+from longwatch.hosts.protocol import Launch, Listener, Prompt, Session, Usage
 from longwatch.sandbox.environment import PATH_VARIABLE
 from longwatch.sandbox.keeper import Keeper
 from longwatch.sandbox.profile import PROFILE, guards

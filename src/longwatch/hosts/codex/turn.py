@@ -12,7 +12,8 @@ from longwatch.hosts.codex import messages, outside
 from longwatch.hosts.codex.config import TOOL_PREFIX
 from longwatch.hosts.codex.connection import Connection
 from longwatch.hosts.codex.messages import Envelope, Item, TurnState
-from longwatch.hosts.protocol import Activity, Failure, HostError, Launch, Listener, ToolResult
+from longwatch.hosts.failures import Failure, HostError
+from longwatch.hosts.protocol import Activity, Launch, Listener, ToolResult
 from longwatch.text import one_line
 
 T = TypeVar("T")
