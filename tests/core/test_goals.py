@@ -102,7 +102,15 @@ def test_a_repeated_request_id_gives_the_first_result_and_other_content_is_refus
     goal, _, _ = kernel.add_goal("a", "b", manual=True)
 
     def claim(actor, seconds):
-        return kernel.write(replays.once, actor, "request-1", leases.claim, actor, goal, seconds)
+        return kernel.write(
+            replays.once,
+            actor,
+            replays.RequestId("request-1", "todo claim"),
+            leases.claim,
+            actor,
+            goal,
+            seconds,
+        )
 
     first = claim(OWNER, 60)
     kernel.clock.advance(5)
@@ -115,7 +123,9 @@ def test_a_repeated_request_id_gives_the_first_result_and_other_content_is_refus
 
 def test_a_refused_request_does_not_use_up_its_id(kernel):
     def add():
-        return kernel.write(replays.once, OWNER, "request-1", todos.add_todo, OWNER, "g1", "a")
+        return kernel.write(
+            replays.once, OWNER, replays.RequestId("request-1", "todo add"), todos.add_todo, OWNER, "g1", "a"
+        )
 
     assert refusal(add).code == "not_found"
     kernel.add_goal()

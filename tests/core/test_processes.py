@@ -56,6 +56,17 @@ def test_sixteen_writers_lose_no_note_while_the_service_runs_and_is_read(service
 def test_one_request_id_from_many_processes_makes_one_todo(kernel, store_url):
     (goal,) = kernel.add_goal(manual=True)
 
-    added = crowd(6, store_url, 1, replays.once, OWNER, "request-1", todos.add_todo, OWNER, goal, "a")
+    added = crowd(
+        6,
+        store_url,
+        1,
+        replays.once,
+        OWNER,
+        replays.RequestId("request-1", "todo add"),
+        todos.add_todo,
+        OWNER,
+        goal,
+        "a",
+    )
 
     assert len({todo.id for todo in added}) == kernel.goal(goal).todos.total == 1

@@ -64,7 +64,7 @@ def repeatable(command: F) -> F:
 
     def remember(context: click.Context, _: click.Parameter, id: str | None) -> None:
         if id is not None:
-            context.obj.request = id
+            context.obj.request = id, context.command_path.partition(" ")[2]
 
     about = "Makes it safe to repeat: the same id gives the first answer."
     return click.option("--request-id", expose_value=False, callback=remember, metavar="ID", help=about)(

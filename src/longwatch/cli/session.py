@@ -15,7 +15,7 @@ T = TypeVar("T")
 class Session:
     def __init__(self, json: bool = False) -> None:
         self.json = json
-        self.request: str | None = None
+        self.request: tuple[str, str] | None = None  # `--request-id`, and the command that it was given to
 
     @cached_property
     def home(self) -> Home:
@@ -34,9 +34,10 @@ class Session:
         """The command's own change. With `--request-id`, repeating the command repeats only its answer."""
         if self.request is None:
             return self.store.write(operation, *args, **kwargs)
-        from longwatch.core.replays import once
+        from longwatch.core.replays import RequestId, once
 
-        return self.store.write(lambda tx: once(tx, OWNER, self.request or "", operation, *args, **kwargs))
+        request = RequestId(*self.request)
+        return self.store.write(lambda tx: once(tx, OWNER, request, operation, *args, **kwargs))
 
     def close(self) -> None:
         if "store" in self.__dict__:

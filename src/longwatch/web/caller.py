@@ -87,7 +87,8 @@ class Caller:
         def answer(tx: Transaction, _: object) -> str:
             return msgspec.json.encode(run(tx)).decode()
 
-        return lambda tx: msgspec.json.decode(replays.once(tx, self.actor, key, answer, sent), type=result)
+        id = replays.RequestId(key, "http")
+        return lambda tx: replays.decode_result(replays.once(tx, self.actor, id, answer, sent), result)
 
 
 Calling: TypeAlias = NamedDependency[SkipValidation[Caller]]
