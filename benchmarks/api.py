@@ -21,10 +21,11 @@ from benchmarks import peers
 from benchmarks.commands import repeat_history
 from benchmarks.harness import Row, amount, at_most, median, p95, scratch_home, time_call, versus
 from benchmarks.peers.figures import expect
-from longwatch.core import goals, imports
-from longwatch.core.actors import OWNER
-from longwatch.core.model import GoalSpec
-from longwatch.core.todo_files import Draft
+from longwatch.core.base.actors import OWNER
+from longwatch.core.base.model import GoalSpec
+from longwatch.core.goals import goals
+from longwatch.core.imports import batches
+from longwatch.core.imports.todo_files import Draft
 from longwatch.home import Home
 from longwatch.store.database import open_store
 from longwatch.testing.model import Say, ScriptedModel, write_codex_home
@@ -91,7 +92,7 @@ def _seed(workspace: Path, sizes: list[int]) -> None:
     with closing(open_store(home)) as store, store.transaction(write=True) as tx:
         for size in sizes:
             drafts = [Draft(line, f"Step {line}") for line in range(size)]
-            imports.import_todos(tx, OWNER, goals.add_goal(tx, OWNER, spec).id, drafts)
+            batches.import_todos(tx, OWNER, goals.add_goal(tx, OWNER, spec).id, drafts)
 
 
 def reads_at_scale() -> Iterator[Row]:

@@ -6,12 +6,12 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
-from longwatch.core.model import Access
+from longwatch.core.base.model import Access
 from longwatch.home import Home
 from longwatch.hosts.codex import config
 from longwatch.hosts.codex.messages import UserConfig
 from longwatch.hosts.protocol import Launch
-from longwatch.runner.site import confine
+from longwatch.operations.goal_folder import confine
 from longwatch.settings import Settings
 
 

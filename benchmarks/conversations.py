@@ -17,9 +17,9 @@ import psutil
 
 from benchmarks.bare_codex import BareCodex
 from benchmarks.harness import Row, amount, at_most, median, p95, scratch_home, time_call
-from longwatch.core import gates, goals
-from longwatch.core.actors import OWNER
-from longwatch.core.model import GoalSpec
+from longwatch.core.base.actors import OWNER
+from longwatch.core.base.model import GoalSpec
+from longwatch.core.goals import gates, goals
 from longwatch.home import Home
 from longwatch.store.transaction import Transaction
 from longwatch.testing.model import Hold, Say, ScriptedModel, write_codex_home

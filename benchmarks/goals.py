@@ -12,7 +12,7 @@ import psutil
 
 from benchmarks import peers
 from benchmarks.harness import Row, amount, at_most, longwatch, median, scratch_home, versus
-from longwatch.runner.work_tools import INSTRUCTIONS
+from longwatch.runner.goal.work_tools import INSTRUCTIONS
 from longwatch.testing.model import Call, Request, Say, ScriptedModel, Shell, Step, write_codex_home
 from tests.support.repositories import repository
 from tests.support.scratch import LONGWATCH

@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 import psutil
 
 from benchmarks.harness import Row, amount, at_most, median, p95, scratch_home
-from longwatch.core import deliveries
-from longwatch.core.actors import OWNER
+from longwatch.core.base.actors import OWNER
+from longwatch.core.channels import deliveries
 from longwatch.home import Home
 from longwatch.testing.lark import Behaviour, Lark, Message
 from longwatch.testing.model import Hold, Request, Say, ScriptedModel, Shell, write_codex_home

@@ -19,10 +19,11 @@ import psutil
 
 from benchmarks.harness import Row, amount, at_most, median, p95, scratch_home, time_call
 from benchmarks.peers.figures import expect
-from longwatch.core import conversations, evidence, gates, goals, notes, spending, todos, turns
-from longwatch.core.actors import OWNER
-from longwatch.core.evidence import CheckResult
-from longwatch.core.model import ConversationSpec, Goal, GoalSpec, GoalState, TurnKind
+from longwatch.core.base.actors import OWNER
+from longwatch.core.base.model import ConversationSpec, Goal, GoalSpec, GoalState, TurnKind
+from longwatch.core.goals import evidence, gates, goals, notes, todos
+from longwatch.core.goals.evidence import CheckResult
+from longwatch.core.turns import conversations, spending, turns
 from longwatch.home import Home
 from longwatch.store.database import open_store
 from longwatch.store.transaction import Event as Logged

@@ -11,10 +11,11 @@ from pathlib import Path
 import psutil
 
 from benchmarks.harness import Row, amount, at_most, longwatch, median, scratch_home
-from longwatch.core import goals, monitors, schedules, todos
-from longwatch.core.actors import OWNER
-from longwatch.core.model import GoalSpec
-from longwatch.core.schedules import ScheduleSpec
+from longwatch.core.base.actors import OWNER
+from longwatch.core.base.model import GoalSpec
+from longwatch.core.goals import goals, monitors, todos
+from longwatch.core.schedules import schedules
+from longwatch.core.schedules.schedules import ScheduleSpec
 from longwatch.home import Home
 from longwatch.store.transaction import Transaction
 from longwatch.testing.lark import Lark

@@ -12,10 +12,13 @@ from typing import Any
 import psycopg
 
 from benchmarks.harness import Row, amount, at_most, longwatch, median, p95, scratch_home, time_call
-from longwatch.core import control, conversations, finishing, goals, imports, leases, runners
-from longwatch.core.actors import OWNER
-from longwatch.core.model import ConversationSpec, GoalSpec
-from longwatch.core.todo_files import Draft
+from longwatch.core.base.actors import OWNER
+from longwatch.core.base.model import ConversationSpec, GoalSpec
+from longwatch.core.dispatch import runners
+from longwatch.core.goals import control, finishing, goals, leases
+from longwatch.core.imports import batches
+from longwatch.core.imports.todo_files import Draft
+from longwatch.core.turns import conversations
 from longwatch.home import Home
 from longwatch.secrets import read_secrets, write_secret
 from longwatch.store.database import Store, backend_at, open_store
@@ -132,7 +135,7 @@ def _contention(name: str, url: str) -> Iterator[Row]:
     with closing(Store(backend_at(url))) as store:
         store.write(goals.add_goal, OWNER, GoalSpec(objective="x", dir="/", machine="here", manual=True))
         drafts = [Draft(title="a todo", line=line) for line in range(TODOS)]
-        store.write(imports.import_todos, OWNER, "g1", drafts)
+        store.write(batches.import_todos, OWNER, "g1", drafts)
     races = [_race(way, url) for _ in range(ROUNDS) for way in (_ours, _bare)]
     ours, bare = (median(rate for rate, _ in races[side::2]) for side in (0, 1))
     done = [todo for _, finished in races for todo in finished]

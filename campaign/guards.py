@@ -19,13 +19,15 @@ class Guard(Struct, frozen=True):
 GUARDS = {
     "unknown-sends": Guard(
         checker.REPEAT,
-        "runner/delivery.py",
+        "channels/shared/delivery.py",
         "self._settle_unknown(reply, part, now - part.attempted)",
         "self._write(deliveries.mark_as_repeat, part)",
     ),
-    "late-stops": Guard(checker.STOP, "core/control.py", "if sent is not None:", "if False:"),
+    "late-stops": Guard(checker.STOP, "core/goals/control.py", "if sent is not None:", "if False:"),
     "checks": Guard(checker.DONE, "sandbox/commands.py", "return self.exit_code == 0", "return True"),
-    "budgets": Guard(checker.BUDGET, "core/budgets.py", "if spent.tokens >= budget.tokens:", "if False:"),
+    "budgets": Guard(
+        checker.BUDGET, "core/turns/budgets.py", "if spent.tokens >= budget.tokens:", "if False:"
+    ),
 }
 
 

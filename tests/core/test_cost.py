@@ -3,22 +3,13 @@
 from contextlib import closing
 
 from longwatch.cli.report import goal_report
-from longwatch.core import (
-    brief,
-    events,
-    evidence,
-    finishing,
-    gates,
-    imports,
-    leases,
-    notes,
-    planning,
-    status,
-    todos,
-)
-from longwatch.core.actors import AGENT
-from longwatch.core.model import TodoState
-from longwatch.core.todo_files import Draft
+from longwatch.core.base import events
+from longwatch.core.base.actors import AGENT
+from longwatch.core.base.model import TodoState
+from longwatch.core.goals import brief, evidence, finishing, gates, leases, notes, planning, todos
+from longwatch.core.imports import batches
+from longwatch.core.imports.todo_files import Draft
+from longwatch.core.views import status
 from longwatch.store.database import Store
 from longwatch.store.sqlite import Sqlite
 from tests.support.kernel import CHECK, Kernel
@@ -29,7 +20,7 @@ def grow(kernel, size):
     (goal,) = kernel.add_goal(checks=(CHECK,))
     drafts = [Draft(n, f"step {n}", str(n), state="done" if n < size else "open") for n in range(2 * size)]
     last = Draft(0, "the end", after=tuple(draft.name for draft in drafts))
-    first = kernel.as_owner(imports.import_todos, goal, [*drafts, last]).first
+    first = kernel.as_owner(batches.import_todos, goal, [*drafts, last]).first
     with kernel.store.transaction(write=True) as tx:
         for number in range(size):
             notes.add_note(tx, AGENT, first, "a note")

@@ -5,8 +5,9 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
-from longwatch.core import events, leases, notes, replays, todos
-from longwatch.core.actors import OWNER
+from longwatch.core.base import events, replays
+from longwatch.core.base.actors import OWNER
+from longwatch.core.goals import leases, notes, todos
 from tests.support.crowd import crowd
 
 

@@ -7,11 +7,11 @@ import msgspec
 import pytest
 
 from longwatch.errors import Conflict, Invalid, NotFound
+from longwatch.operations.receipts import premerge_check
 from longwatch.premerge import inspection
 from longwatch.premerge.receipts import verify
 from longwatch.premerge.render import as_markdown, as_text
 from longwatch.premerge.scanner import Scanner
-from longwatch.runner.receipts import premerge_check
 from longwatch.sandbox.confinement import Confinement
 from longwatch.workspace.project import Scan, read_project
 from tests.support.premerge import TOKEN

@@ -9,28 +9,19 @@ import tempfile
 from contextlib import closing
 from importlib import import_module
 from pathlib import Path
-from pkgutil import iter_modules
+from pkgutil import walk_packages
 
 import msgspec
 from msgspec import inspect
 
 import longwatch.core
-from longwatch.core import (
-    conversations,
-    dispatch,
-    evidence,
-    finishing,
-    gates,
-    goals,
-    leases,
-    notes,
-    runners,
-    todos,
-)
-from longwatch.core.actors import OWNER
-from longwatch.core.evidence import CheckResult
-from longwatch.core.model import ConversationSpec, GoalSpec, Route
-from longwatch.core.turns import Ending, end_turn
+from longwatch.core.base.actors import OWNER
+from longwatch.core.base.model import ConversationSpec, GoalSpec, Route
+from longwatch.core.dispatch import dispatch, runners
+from longwatch.core.goals import evidence, finishing, gates, goals, leases, notes, todos
+from longwatch.core.goals.evidence import CheckResult
+from longwatch.core.turns import conversations
+from longwatch.core.turns.turns import Ending, end_turn
 from longwatch.store import schema
 from longwatch.store.backup import back_up
 from longwatch.store.database import Store, backend_at
@@ -50,8 +41,8 @@ def contents(store):
 
 def row_kinds():
     """The struct of each table that has one."""
-    for module in iter_modules(longwatch.core.__path__):
-        import_module(f"longwatch.core.{module.name}")
+    for module in walk_packages(longwatch.core.__path__, "longwatch.core."):
+        import_module(module.name)
 
     def below(kind):
         return [each for child in kind.__subclasses__() for each in (child, *below(child))]

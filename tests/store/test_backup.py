@@ -9,18 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from longwatch.core import (
-    attention,
-    conversations,
-    dispatch,
-    finishing,
-    goals,
-    notes,
-    restoring,
-    runners,
-)
-from longwatch.core.actors import OWNER
-from longwatch.core.model import GoalSpec, Turn
+from longwatch.core.base import attention
+from longwatch.core.base.actors import OWNER
+from longwatch.core.base.model import GoalSpec, Turn
+from longwatch.core.dispatch import dispatch, runners
+from longwatch.core.goals import finishing, goals, notes
+from longwatch.core.turns import conversations
+from longwatch.core.upkeep import restoring
 from longwatch.errors import Conflict, Invalid, LongwatchError, Unavailable
 from longwatch.secrets import write_secret
 from longwatch.store.backup import back_up, restore, verify

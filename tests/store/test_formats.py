@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 
-from longwatch.core import goals, status
+from longwatch.core.goals import goals
+from longwatch.core.views import status
 from longwatch.errors import Unavailable
 from longwatch.store import schema
 from longwatch.store.backup import back_up, restore, verify

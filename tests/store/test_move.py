@@ -11,8 +11,10 @@ from urllib.parse import urlsplit
 import psycopg
 import pytest
 
-from longwatch.core import conversations, dispatch, goals, notes, runners
-from longwatch.core.actors import OWNER
+from longwatch.core.base.actors import OWNER
+from longwatch.core.dispatch import dispatch, runners
+from longwatch.core.goals import goals, notes
+from longwatch.core.turns import conversations
 from longwatch.errors import LongwatchError, Unavailable
 from longwatch.home import Home
 from longwatch.secrets import read_secrets

@@ -4,11 +4,15 @@ import os
 
 import pytest
 
-from longwatch.core import conversations, deliveries, dispatch, goals, notes, replays, runners, spans, turns
-from longwatch.core.actors import OWNER
-from longwatch.core.model import ConversationSpec, GoalSpec, Route, TurnKind
+from longwatch.core.base import replays
+from longwatch.core.base.actors import OWNER
+from longwatch.core.base.model import ConversationSpec, GoalSpec, Route, TurnKind
+from longwatch.core.channels import deliveries
+from longwatch.core.dispatch import dispatch, runners
+from longwatch.core.goals import goals, notes, spans
+from longwatch.core.turns import conversations, turns
 from longwatch.errors import NotFound
-from longwatch.runner.pruning import prune
+from longwatch.operations.prune import prune
 from longwatch.store.transaction import last_event
 from longwatch.workspace.snapshots import Snapshots
 from longwatch.workspace.worktrees import Worktree

@@ -7,8 +7,9 @@ from contextlib import closing
 
 import pytest
 
-from longwatch.core import goals, notes, runners
-from longwatch.core.actors import OWNER
+from longwatch.core.base.actors import OWNER
+from longwatch.core.dispatch import runners
+from longwatch.core.goals import goals, notes
 from longwatch.errors import Unavailable
 from longwatch.runner.loop import open_runner
 from longwatch.settings import Settings

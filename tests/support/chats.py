@@ -2,11 +2,12 @@
 
 import pytest
 
-from longwatch.core import control, conversations
-from longwatch.core.actors import OWNER
-from longwatch.core.lookup import get
-from longwatch.core.model import Turn
-from longwatch.runner.intake import Where, conversation_spec
+from longwatch.core.base.actors import OWNER
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import Turn
+from longwatch.core.goals import control
+from longwatch.core.turns import conversations
+from longwatch.operations.intake import Where, conversation_spec
 from longwatch.settings import load_settings
 from longwatch.store.database import open_store
 from tests.support.goals import detached, sleepers

@@ -2,24 +2,15 @@
 
 import pytest
 
-from longwatch.core import (
-    attempts,
-    attention,
-    decision,
-    dispatch,
-    evidence,
-    finishing,
-    goals,
-    runners,
-    spans,
-    todos,
-)
-from longwatch.core.actors import OWNER
-from longwatch.core.attempts import Attempt
-from longwatch.core.evidence import CheckResult
-from longwatch.core.lookup import get
-from longwatch.core.model import Files, Goal, GoalSpec, Problem, Start, Todo, TurnKind
-from longwatch.core.turns import Ending
+from longwatch.core.base import attention
+from longwatch.core.base.actors import OWNER
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import Files, Goal, GoalSpec, Problem, Start, Todo, TurnKind
+from longwatch.core.dispatch import dispatch, runners
+from longwatch.core.goals import attempts, decision, evidence, finishing, goals, spans, todos
+from longwatch.core.goals.attempts import Attempt
+from longwatch.core.goals.evidence import CheckResult
+from longwatch.core.turns.turns import Ending
 from longwatch.errors import LongwatchError
 
 CHECK = "pytest -q"

@@ -31,3 +31,21 @@ def team(idle_team):
     """Served in this process, by a real runner with real Codex."""
     idle_team.start()
     return idle_team
+
+
+@pytest.fixture
+async def client(lark, lark_app):
+    from longwatch.channels.lark.api.client import Client
+
+    async with Client(lark_app.id, lark_app.secret, lark.url) as client:
+        yield client
+
+
+@pytest.fixture
+def group(lark, lark_app):
+    return lark.add_group("Team", lark_app)
+
+
+@pytest.fixture
+def root(lark, lark_app, group):
+    return lark.say(group, "ann", "hello", at=[lark_app], push=False)

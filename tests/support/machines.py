@@ -2,9 +2,9 @@
 
 import json
 
-from longwatch.core import workspaces
-from longwatch.core.actors import OWNER
-from longwatch.core.model import Folder, Workspace
+from longwatch.core.base import workspaces
+from longwatch.core.base.actors import OWNER
+from longwatch.core.base.model import Folder, Workspace
 from longwatch.home import Home
 from longwatch.secrets import write_secret
 from tests.support.api import Api

@@ -4,6 +4,8 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
+
 ENVIRONMENT = {
     "PATH": os.defpath,
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -69,3 +71,8 @@ def booby_trap(folder, proof):
         git(folder, "config", key, str(script))
     for key in ("commit.gpgSign", "filter.x=y.required", "log.showSignature"):
         git(folder, "config", key, "true")
+
+
+@pytest.fixture
+def project(tmp_path):
+    return repository(tmp_path / "project", {"answer.txt": "41\n"})

@@ -4,13 +4,14 @@ import asyncio
 import os
 import threading
 
-from longwatch.core import attention, bindings, deliveries, workspaces
-from longwatch.core.actors import OWNER
-from longwatch.core.grants import App
-from longwatch.core.model import Folder, Turn, Workspace
-from longwatch.core.outbox import Reply
-from longwatch.lark.service import serve_lark
-from longwatch.runner.alerts import run_alerts
+from longwatch.channels.lark.service import serve_lark
+from longwatch.channels.shared.alerts import run_alerts
+from longwatch.core.base import attention, workspaces
+from longwatch.core.base.actors import OWNER
+from longwatch.core.base.model import Folder, Turn, Workspace
+from longwatch.core.base.outbox import Reply
+from longwatch.core.channels import bindings, deliveries
+from longwatch.core.channels.grants import App
 from longwatch.runner.loop import open_runner
 from longwatch.secrets import write_secret
 from longwatch.settings import load_settings

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from longwatch.cli.output import fail, say
 from longwatch.cli.session import Session
-from longwatch.runner.outside import CheckFailed
+from longwatch.operations.finish import CheckFailed
 
 T = TypeVar("T")
 

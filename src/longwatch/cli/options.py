@@ -1,4 +1,4 @@
-"""Options that several commands share. Their values are named as the fields of `runner.intake`."""
+"""Options that several commands share. Their values are named as the fields of `operations.intake`."""
 
 import sys
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from longwatch.core.lookup import PAGE
+from longwatch.core.base.lookup import PAGE
 from longwatch.errors import Invalid
 from longwatch.text import TEXT_LIMIT, parse_duration
 

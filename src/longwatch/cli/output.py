@@ -10,7 +10,7 @@ import click
 import msgspec
 
 from longwatch.cli.session import Session
-from longwatch.core.model import Page
+from longwatch.core.base.model import Page
 from longwatch.text import one_line, printable, storable
 
 T = TypeVar("T")

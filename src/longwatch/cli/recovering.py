@@ -3,7 +3,7 @@
 import os
 
 from longwatch.cli.session import Session
-from longwatch.core import runners
+from longwatch.core.dispatch import runners
 from longwatch.store.transaction import Transaction
 
 
@@ -12,7 +12,7 @@ def notice_deaths(session: Session) -> None:
     if session.store.read(_any_in_doubt, session.home.machine):
         import asyncio
 
-        from longwatch.runner.recovery import recover_dead
+        from longwatch.operations.recover import recover_dead
 
         asyncio.run(recover_dead(session.home, session.store))
 

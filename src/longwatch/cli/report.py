@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
-from longwatch.core import delegations, evidence, status
-from longwatch.core.model import ChangedFile, Goal, GoalState
+from longwatch.core.base.model import ChangedFile, Goal, GoalState
+from longwatch.core.goals import evidence
+from longwatch.core.steward import delegations
+from longwatch.core.views import status
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, format_duration, one_line
 

@@ -19,7 +19,7 @@ _SECTIONS = {
     "Keep it running": ("serve", "service", "workspace", "lark", "token", "mcp", "db", "import"),
     "Get started": ("demo", "login", "doctor", "completion"),
 }
-_MODULES = {"import": "importing"}
+_MODULES = {"import": "import_"}
 
 
 class Longwatch(Group):
@@ -29,7 +29,9 @@ class Longwatch(Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        command: click.Command = import_module(f"longwatch.cli.{_MODULES.get(cmd_name, cmd_name)}").command
+        command: click.Command = import_module(
+            f"longwatch.cli.commands.{_MODULES.get(cmd_name, cmd_name)}"
+        ).command
         return command
 
     def resolve_command(

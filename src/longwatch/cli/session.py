@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import ParamSpec, TypeVar
 
-from longwatch.core.actors import OWNER
+from longwatch.core.base.actors import OWNER
 from longwatch.home import Home
 from longwatch.settings import Settings, load_settings
 from longwatch.store.database import Operation, Store, open_store
@@ -34,7 +34,7 @@ class Session:
         """The command's own change. With `--request-id`, repeating the command repeats only its answer."""
         if self.request is None:
             return self.store.write(operation, *args, **kwargs)
-        from longwatch.core.replays import RequestId, once
+        from longwatch.core.base.replays import RequestId, once
 
         request = RequestId(*self.request)
         return self.store.write(lambda tx: once(tx, OWNER, request, operation, *args, **kwargs))

@@ -10,7 +10,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from longwatch import __version__
-from longwatch.core.actors import Actor
+from longwatch.core.base.actors import Actor
 from longwatch.home import Home
 from longwatch.mcp.tools import READ_ONLY, offers
 from longwatch.store.database import Store

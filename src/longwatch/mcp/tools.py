@@ -6,15 +6,16 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from longwatch.core import decision, gates, goals, handover, leases, notes, todos, visibility
-from longwatch.core.actors import Actor
-from longwatch.core.lookup import get
-from longwatch.core.model import Gate, Goal, GoalState, Page, Problem, Todo, TodoState
+from longwatch.core.base.actors import Actor
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import Gate, Goal, GoalState, Page, Problem, Todo, TodoState
+from longwatch.core.goals import decision, gates, goals, handover, leases, notes, todos
+from longwatch.core.views import visibility
 from longwatch.errors import LongwatchError
 from longwatch.home import Home
 from longwatch.hosts.protocol import ToolResult
-from longwatch.runner import outside
-from longwatch.runner.toolbox import Offer
+from longwatch.operations import finish
+from longwatch.runner.turn.toolbox import Offer
 from longwatch.store.database import Store
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, one_line, parse_duration
@@ -147,9 +148,9 @@ def offers(home: Home, store: Store, actor: Actor) -> list[Offer[Any]]:
         _offer(
             "finish_todo",
             FinishTodo,
-            lambda a: outside.finish_todo(home, store, actor, a.todo, a.lease, a.summary),
+            lambda a: finish.finish_todo(home, store, actor, a.todo, a.lease, a.summary),
         ),
-        _offer("finish_goal", FinishGoal, lambda a: outside.finish_goal(home, store, actor, a.goal)),
+        _offer("finish_goal", FinishGoal, lambda a: finish.finish_goal(home, store, actor, a.goal)),
         _offer("ask_owner", AskOwner, lambda a: write(_ask, actor, a)),
         _offer("add_note", AddNote, lambda a: write(notes.add_note, actor, a.subject, a.text)),
     ]
@@ -160,7 +161,7 @@ def _offer(name: str, arguments: type[A], use: Callable[[A], Awaitable[object]])
         try:
             return ToolResult(msgspec.json.encode(await use(given)).decode())
         except LongwatchError as error:
-            output = {"output": clip(error.output, 8000)} if isinstance(error, outside.CheckFailed) else {}
+            output = {"output": clip(error.output, 8000)} if isinstance(error, finish.CheckFailed) else {}
             failure = {"error": Problem(error.code, error.message), **output}
             return ToolResult(msgspec.json.encode(failure).decode(), ok=False)
 

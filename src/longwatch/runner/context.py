@@ -7,7 +7,7 @@ from typing import ParamSpec, Protocol, TypeVar
 
 from msgspec import Struct
 
-from longwatch.core.model import Conversation, Problem, Turn
+from longwatch.core.base.model import Conversation, Problem, Turn
 from longwatch.errors import Unavailable
 from longwatch.home import Home
 from longwatch.runner.transcript import Transcript

@@ -5,23 +5,23 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
-from longwatch.core import dispatch, runners
-from longwatch.core.decision import Decision
-from longwatch.core.dispatch import Advance
-from longwatch.core.lookup import known
-from longwatch.core.model import Goal, Problem, Turn, TurnKind
+from longwatch.core.base.lookup import known
+from longwatch.core.base.model import Goal, Problem, Turn, TurnKind
+from longwatch.core.dispatch import dispatch, runners
+from longwatch.core.dispatch.dispatch import Advance
+from longwatch.core.goals.decision import Decision
 from longwatch.errors import Unavailable
 from longwatch.home import Home
 from longwatch.runner.agenda import Agenda
-from longwatch.runner.chat import ChatJob
-from longwatch.runner.closing import CheckJob, ReviewJob
+from longwatch.runner.chat.job import ChatJob
 from longwatch.runner.context import Context, log
-from longwatch.runner.crew import Crew
-from longwatch.runner.goal_job import GoalJob
-from longwatch.runner.job import problem_of
+from longwatch.runner.goal.closing import CheckJob, ReviewJob
+from longwatch.runner.goal.job import GoalJob
+from longwatch.runner.goal.work import WorkJob
 from longwatch.runner.presence import Presence
 from longwatch.runner.transcript import Transcript
-from longwatch.runner.work import WorkJob
+from longwatch.runner.turn.job import problem_of
+from longwatch.runner.workload import Crew
 from longwatch.settings import Settings
 from longwatch.store.database import Store
 from longwatch.store.feed import open_feed

@@ -5,12 +5,13 @@ import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from longwatch.core import budgets, runners
-from longwatch.core.model import UNATTENDED, Runner
+from longwatch.core.base.model import UNATTENDED, Runner
+from longwatch.core.dispatch import runners
+from longwatch.core.turns import budgets
 from longwatch.errors import Conflict, Invalid, Unavailable
 from longwatch.hosts.registry import available_hosts
+from longwatch.operations.recover import born, recover_dead, retire_silent
 from longwatch.runner.context import Context, log
-from longwatch.runner.recovery import born, recover_dead, retire_silent
 from longwatch.settings import load_settings
 from longwatch.store.transaction import Transaction
 from longwatch.tasks import background

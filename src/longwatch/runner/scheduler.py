@@ -8,13 +8,14 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from longwatch.core import firings, workspaces
-from longwatch.core.firings import Probe
-from longwatch.core.monitors import PROBE_SECONDS
+from longwatch.core.base import workspaces
+from longwatch.core.goals.monitors import PROBE_SECONDS
+from longwatch.core.schedules import firings
+from longwatch.core.schedules.firings import Probe
 from longwatch.errors import Conflict, LongwatchError, NotFound, Unavailable
+from longwatch.operations.goal_folder import confine, describe
 from longwatch.runner.context import Context, log
 from longwatch.runner.loop import Runner
-from longwatch.runner.site import confine, describe
 from longwatch.sandbox.commands import run_command
 from longwatch.tasks import background
 

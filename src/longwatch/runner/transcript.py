@@ -4,9 +4,9 @@ import asyncio
 import logging
 from typing import Any
 
-from longwatch.core import turns
-from longwatch.core.model import Turn
-from longwatch.core.turns import Said
+from longwatch.core.base.model import Turn
+from longwatch.core.turns import turns
+from longwatch.core.turns.turns import Said
 from longwatch.store.database import Store
 from longwatch.text import TEXT_LIMIT, storable
 

@@ -5,8 +5,8 @@ import socket
 from collections.abc import Iterable, Mapping
 from urllib.parse import urlsplit
 
-from longwatch.core import tokens
-from longwatch.core.tokens import Token
+from longwatch.core.base import tokens
+from longwatch.core.base.tokens import Token
 from longwatch.errors import Forbidden
 from longwatch.store.database import Store
 from longwatch.web.errors import Unauthorized

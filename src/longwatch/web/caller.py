@@ -11,11 +11,12 @@ from litestar import Request
 from litestar.di import NamedDependency
 from litestar.params import HeaderParameter, SkipValidation
 
-from longwatch.core import replays, stops
-from longwatch.core.actors import Actor
-from longwatch.core.tokens import Token
+from longwatch.core.base import replays
+from longwatch.core.base.actors import Actor
+from longwatch.core.base.tokens import Token
+from longwatch.core.turns import stops
+from longwatch.operations.stopping import until_stopped
 from longwatch.runner.context import Context
-from longwatch.runner.stopping import until_stopped
 from longwatch.store.database import Operation
 from longwatch.store.transaction import Transaction
 

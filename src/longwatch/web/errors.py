@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from longwatch.core.model import Problem
+from longwatch.core.base.model import Problem
 from longwatch.errors import Conflict, Forbidden, LongwatchError, NotFound, Unavailable
 
 

@@ -8,9 +8,9 @@ from urllib.parse import parse_qs
 
 import msgspec
 
-from longwatch.core import tokens
-from longwatch.core.model import Problem
-from longwatch.core.tokens import Token
+from longwatch.core.base import tokens
+from longwatch.core.base.model import Problem
+from longwatch.core.base.tokens import Token
 from longwatch.errors import LongwatchError, Unavailable
 from longwatch.runner.context import Context
 from longwatch.store.transaction import Transaction

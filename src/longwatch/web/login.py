@@ -1,7 +1,7 @@
 """The owner's token and the login link. The token itself is kept with this machine's other secrets."""
 
-from longwatch.core import tokens
-from longwatch.core.actors import Actor
+from longwatch.core.base import tokens
+from longwatch.core.base.actors import Actor
 from longwatch.home import Home
 from longwatch.secrets import read_secrets, write_secret
 from longwatch.store.transaction import Transaction

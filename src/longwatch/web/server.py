@@ -11,8 +11,8 @@ from contextlib import asynccontextmanager, contextmanager
 import uvicorn
 from msgspec import Struct
 
-from longwatch.core import tokens
-from longwatch.core.actors import OWNER
+from longwatch.core.base import tokens
+from longwatch.core.base.actors import OWNER
 from longwatch.errors import Unavailable
 from longwatch.runner.loop import Runner
 from longwatch.tasks import background, to_the_end

@@ -13,15 +13,17 @@ from litestar.response import File
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longwatch.core import approvals, conversations, lookup, turns, visibility
-from longwatch.core.actors import Actor
-from longwatch.core.approvals import Approval
-from longwatch.core.lookup import PAGE
-from longwatch.core.model import Conversation, Page, Turn
+from longwatch.core.base import lookup
+from longwatch.core.base.actors import Actor
+from longwatch.core.base.lookup import PAGE
+from longwatch.core.base.model import Conversation, Page, Turn
+from longwatch.core.turns import approvals, conversations, turns
+from longwatch.core.turns.approvals import Approval
+from longwatch.core.views import visibility
 from longwatch.errors import NotFound
 from longwatch.home import Home
-from longwatch.runner import intake
-from longwatch.runner.intake import Where
+from longwatch.operations import intake
+from longwatch.operations.intake import Where
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
 from longwatch.web.api.folders import require_absolute

@@ -11,8 +11,9 @@ from litestar.params import FromQuery, HeaderParameter, QueryParameter
 from litestar.response import Stream
 from msgspec import Struct
 
-from longwatch.core import events, tokens, visibility
-from longwatch.core.lookup import PAGE
+from longwatch.core.base import events, tokens
+from longwatch.core.base.lookup import PAGE
+from longwatch.core.views import visibility
 from longwatch.errors import Unavailable
 from longwatch.store.transaction import Event, Transaction, last_event
 from longwatch.web.api.routes import Limit, get

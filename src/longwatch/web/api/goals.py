@@ -9,13 +9,15 @@ from litestar.params import JSONBody, QueryParameter
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from longwatch.core import evidence, goals, lookup, notes, turns
-from longwatch.core.actors import Actor
-from longwatch.core.lookup import PAGE
-from longwatch.core.model import Evidence, Goal, GoalState, Page, Turn
-from longwatch.core.notes import Note
-from longwatch.runner import changes, intake, outside, relocation
-from longwatch.runner.intake import GoalRequest
+from longwatch.core.base import lookup
+from longwatch.core.base.actors import Actor
+from longwatch.core.base.lookup import PAGE
+from longwatch.core.base.model import Evidence, Goal, GoalState, Page, Turn
+from longwatch.core.goals import evidence, goals, notes
+from longwatch.core.goals.notes import Note
+from longwatch.core.turns import turns
+from longwatch.operations import changes, finish, intake, relocate
+from longwatch.operations.intake import GoalRequest
 from longwatch.settings import Settings
 from longwatch.store.transaction import Transaction
 from longwatch.text import storable
@@ -161,7 +163,7 @@ async def finish_goal(caller: Calling, id: Id) -> Goal:
     """Run the checks of a manual goal that has no todo left, and end it if they pass."""
     context = caller.context
     return await caller.perform(
-        Goal, partial(outside.finish_goal, context.home, context.store, caller.actor, id)
+        Goal, partial(finish.finish_goal, context.home, context.store, caller.actor, id)
     )
 
 
@@ -213,7 +215,7 @@ async def restart_goal(caller: Calling, id: Id, data: JSONBody[Restart] = _AFRES
     """Move a goal off a machine that is gone."""
     require_absolute(data.dir)
     home, store = caller.context.home, caller.context.store
-    restart = partial(relocation.restart_goal, home, store, caller.actor, id, data.dir, data.keep_done)
+    restart = partial(relocate.restart_goal, home, store, caller.actor, id, data.dir, data.keep_done)
     return await caller.perform(Goal, partial(asyncio.to_thread, restart))
 
 

@@ -6,11 +6,11 @@ from litestar import Router
 from litestar.params import FromQuery, JSONBody
 from msgspec import Meta
 
-from longwatch.core import bindings
-from longwatch.core.bindings import ListedApp
-from longwatch.core.grants import Binding
-from longwatch.core.lookup import PAGE
-from longwatch.core.model import Page
+from longwatch.core.base.lookup import PAGE
+from longwatch.core.base.model import Page
+from longwatch.core.channels import bindings
+from longwatch.core.channels.bindings import ListedApp
+from longwatch.core.channels.grants import Binding
 from longwatch.web.api.routes import Body, Id, Limit, Offset, add, delete, get, owner_only, post
 from longwatch.web.caller import Calling
 

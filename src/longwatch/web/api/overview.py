@@ -7,16 +7,21 @@ from litestar.params import FromQuery, JSONBody, QueryParameter
 from msgspec import Struct
 
 from longwatch import __version__
-from longwatch.core import attention, control, deliveries, lookup, outbox, runners, spending, visibility
-from longwatch.core.actors import Actor
-from longwatch.core.attention import Attention
-from longwatch.core.lookup import PAGE
-from longwatch.core.model import Page, Runner, Turn
-from longwatch.core.notes import Note
-from longwatch.core.outbox import Reply
-from longwatch.core.spending import Total
-from longwatch.core.status import Status
-from longwatch.core.stops import Stop
+from longwatch.core.base import attention, lookup, outbox
+from longwatch.core.base.actors import Actor
+from longwatch.core.base.attention import Attention
+from longwatch.core.base.lookup import PAGE
+from longwatch.core.base.model import Page, Runner, Turn
+from longwatch.core.base.outbox import Reply
+from longwatch.core.channels import deliveries
+from longwatch.core.dispatch import runners
+from longwatch.core.goals import control
+from longwatch.core.goals.notes import Note
+from longwatch.core.turns import spending
+from longwatch.core.turns.spending import Total
+from longwatch.core.turns.stops import Stop
+from longwatch.core.views import visibility
+from longwatch.core.views.status import Status
 from longwatch.store.transaction import Transaction, last_event
 from longwatch.web.api.routes import Id, Limit, Offset, Text, get, owner_only, post
 from longwatch.web.caller import Calling

@@ -3,11 +3,11 @@
 from litestar import Router
 from litestar.params import JSONBody
 
-from longwatch.core import schedules
-from longwatch.core.lookup import PAGE
-from longwatch.core.model import Page
-from longwatch.core.schedules import Firing, Listed
-from longwatch.runner.schedule_intake import ScheduleRequest, schedule_spec
+from longwatch.core.base.lookup import PAGE
+from longwatch.core.base.model import Page
+from longwatch.core.schedules import schedules
+from longwatch.core.schedules.schedules import Firing, Listed
+from longwatch.operations.schedule_intake import ScheduleRequest, schedule_spec
 from longwatch.web.api.folders import require_absolute
 from longwatch.web.api.routes import Id, Limit, Offset, add, delete, get, owner_only
 from longwatch.web.caller import Calling

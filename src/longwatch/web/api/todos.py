@@ -8,15 +8,17 @@ from typing import Annotated
 from litestar import Router
 from litestar.params import FromQuery, JSONBody, QueryParameter
 
-from longwatch.core import decision, gates, handover, imports, leases, lookup, notes, todo_files, todos
-from longwatch.core.decision import Decision
-from longwatch.core.handover import BriefedClaim, ShownTodo
-from longwatch.core.imports import Imported
-from longwatch.core.leases import Claim
-from longwatch.core.lookup import PAGE
-from longwatch.core.model import Gate, Page, Todo, TodoState
-from longwatch.core.notes import Note
-from longwatch.runner import outside
+from longwatch.core.base import lookup
+from longwatch.core.base.lookup import PAGE
+from longwatch.core.base.model import Gate, Page, Todo, TodoState
+from longwatch.core.goals import decision, gates, handover, leases, notes, todos
+from longwatch.core.goals.decision import Decision
+from longwatch.core.goals.handover import BriefedClaim, ShownTodo
+from longwatch.core.goals.leases import Claim
+from longwatch.core.goals.notes import Note
+from longwatch.core.imports import batches, todo_files
+from longwatch.core.imports.batches import Imported
+from longwatch.operations import finish
 from longwatch.web.api.openapi import RawBody
 from longwatch.web.api.routes import Answer, Body, Id, Limit, Offset, Text, add, get, patch, post
 from longwatch.web.caller import AnyRequest, Calling
@@ -94,7 +96,7 @@ async def import_todos(caller: Calling, request: AnyRequest, id: Id) -> Imported
             break
     caller.identify_by(hashlib.sha256(file).hexdigest())
     return await caller.write(
-        imports.import_todos, id, await asyncio.to_thread(todo_files.read_todos, bytes(file))
+        batches.import_todos, id, await asyncio.to_thread(todo_files.read_todos, bytes(file))
     )
 
 
@@ -134,8 +136,8 @@ async def release_todo(caller: Calling, id: Id, data: JSONBody[Held]) -> Todo:
 async def finish_todo(caller: Calling, id: Id, data: JSONBody[Finish]) -> Todo:
     """Runs the checks before it answers. If one fails: 409 with its `output`, and the lease still stands."""
     home, store = caller.context.home, caller.context.store
-    finish = partial(outside.finish_todo, home, store, caller.actor, id, data.lease, data.summary)
-    return await caller.perform(Todo, finish)
+    work = partial(finish.finish_todo, home, store, caller.actor, id, data.lease, data.summary)
+    return await caller.perform(Todo, work)
 
 
 @post("/todos/{id:str}/drop")

@@ -4,10 +4,10 @@ from litestar import Router
 from litestar.params import JSONBody
 from msgspec import Struct
 
-from longwatch.core import tokens
-from longwatch.core.lookup import PAGE
-from longwatch.core.model import Page
-from longwatch.core.tokens import Issued, Worker
+from longwatch.core.base import tokens
+from longwatch.core.base.lookup import PAGE
+from longwatch.core.base.model import Page
+from longwatch.core.base.tokens import Issued, Worker
 from longwatch.web.api.routes import Body, Id, Limit, Offset, add, delete, get, owner_only, post
 from longwatch.web.caller import Calling
 

@@ -4,13 +4,13 @@ from litestar import Router
 from litestar.params import JSONBody
 from msgspec.structs import asdict
 
-from longwatch.core import workspaces
-from longwatch.core.actors import Actor
-from longwatch.core.lookup import PAGE
-from longwatch.core.model import Access, Agent, Page, Workspace
-from longwatch.core.workspaces import Listed
-from longwatch.runner.intake import Where
-from longwatch.runner.workspace_intake import choose, folder_here
+from longwatch.core.base import workspaces
+from longwatch.core.base.actors import Actor
+from longwatch.core.base.lookup import PAGE
+from longwatch.core.base.model import Access, Agent, Page, Workspace
+from longwatch.core.base.workspaces import Listed
+from longwatch.operations.intake import Where
+from longwatch.operations.workspace_intake import choose, folder_here
 from longwatch.store.transaction import Transaction
 from longwatch.web.api.folders import require_absolute
 from longwatch.web.api.routes import Body, Id, Limit, Offset, add, delete, get, owner_only, patch

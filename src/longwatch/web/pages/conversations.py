@@ -2,11 +2,12 @@
 
 from litestar import Response, get
 
-from longwatch.core import approvals, conversations, overview, turns
-from longwatch.core.lookup import PAGE
-from longwatch.core.lookup import get as find
-from longwatch.core.model import Conversation, Turn, TurnState
-from longwatch.core.transcripts import read_transcript
+from longwatch.core.base.lookup import PAGE
+from longwatch.core.base.lookup import get as find
+from longwatch.core.base.model import Conversation, Turn, TurnState
+from longwatch.core.turns import approvals, conversations, turns
+from longwatch.core.views import overview
+from longwatch.core.views.transcripts import read_transcript
 from longwatch.store.transaction import Transaction
 from longwatch.web.api.routes import Id, Offset
 from longwatch.web.caller import AnyRequest, Calling

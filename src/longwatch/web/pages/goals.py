@@ -8,13 +8,15 @@ from typing import Annotated
 from litestar import get
 from litestar.params import QueryParameter
 
-from longwatch.core import delegations, evidence, goals, notes, overview, spans, status, todos, transcripts
-from longwatch.core.lookup import PAGE
-from longwatch.core.lookup import get as find
-from longwatch.core.model import Budget, Evidence, Goal, GoalState, TodoState
+from longwatch.core.base.lookup import PAGE
+from longwatch.core.base.lookup import get as find
+from longwatch.core.base.model import Budget, Evidence, Goal, GoalState, TodoState
+from longwatch.core.goals import evidence, goals, notes, spans, todos
+from longwatch.core.steward import delegations
+from longwatch.core.views import overview, status, transcripts
 from longwatch.errors import LongwatchError
 from longwatch.home import Home
-from longwatch.runner import changes
+from longwatch.operations import changes
 from longwatch.store.database import Store
 from longwatch.store.transaction import Transaction
 from longwatch.web.api.routes import Id, Offset

@@ -5,8 +5,8 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from longwatch.core.model import Todo
-from longwatch.core.overview import Plan
+from longwatch.core.base.model import Todo
+from longwatch.core.views.overview import Plan
 
 _WIDTH, _HEIGHT, _GAP, _SPACE = 184, 66, 44, 14
 

@@ -1,6 +1,7 @@
 """What a form offers when it asks where to work, and with which host."""
 
-from longwatch.core import overview, workspaces
+from longwatch.core.base import workspaces
+from longwatch.core.views import overview
 from longwatch.runner.context import Context
 from longwatch.store.transaction import Transaction
 from longwatch.web.pages.rendering import Values

@@ -9,7 +9,7 @@ from typing import Any
 from litestar import Response
 from msgspec import Struct
 
-from longwatch.core import attention, outbox
+from longwatch.core.base import attention, outbox
 from longwatch.runner.context import Context
 from longwatch.store.transaction import Transaction, last_event
 from longwatch.web.caller import AnyRequest, Caller

@@ -3,11 +3,11 @@
 import msgspec
 from litestar import get
 
-from longwatch.core import outbox
-from longwatch.core.lookup import PAGE
-from longwatch.core.lookup import get as find
-from longwatch.core.outbox import Reply
-from longwatch.core.results import Return, render_return
+from longwatch.core.base import outbox
+from longwatch.core.base.lookup import PAGE
+from longwatch.core.base.lookup import get as find
+from longwatch.core.base.outbox import Reply
+from longwatch.core.goals.results import Return, render_return
 from longwatch.store.transaction import Transaction
 from longwatch.web.api.routes import Id, Offset
 from longwatch.web.caller import AnyRequest, Calling

@@ -2,8 +2,8 @@
 
 from litestar import get
 
-from longwatch.core import schedules
-from longwatch.core.lookup import PAGE
+from longwatch.core.base.lookup import PAGE
+from longwatch.core.schedules import schedules
 from longwatch.store.transaction import Transaction
 from longwatch.web.api.routes import Id, Offset
 from longwatch.web.caller import AnyRequest, Calling

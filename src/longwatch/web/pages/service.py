@@ -6,18 +6,13 @@ from typing import Annotated
 from litestar import get
 from litestar.params import QueryParameter
 
-from longwatch.core import (
-    attention,
-    bindings,
-    overview,
-    runners,
-    spending,
-    status,
-    transcripts,
-    workspaces,
-)
-from longwatch.core.lookup import PAGE
-from longwatch.core.spending import Total
+from longwatch.core.base import attention, workspaces
+from longwatch.core.base.lookup import PAGE
+from longwatch.core.channels import bindings
+from longwatch.core.dispatch import runners
+from longwatch.core.turns import spending
+from longwatch.core.turns.spending import Total
+from longwatch.core.views import overview, status, transcripts
 from longwatch.store.transaction import Transaction
 from longwatch.web.api.routes import Offset
 from longwatch.web.caller import AnyRequest, Calling

@@ -1,0 +1,1 @@
+"""Chat services that requests come from and replies go to."""

@@ -1,0 +1,1 @@
+"""One module or package for each command, whose attribute `command` is the command itself."""

@@ -1,0 +1,194 @@
+"""What is typed in a chat: messages, commands, and replies to what the agent asks."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from longwatch.cli.commands import approval as approval_command
+from longwatch.cli.commands.chat.screen import Entry, Screen
+from longwatch.cli.commands.chat.talk import Talk, attachable
+from longwatch.cli.commands.conversation import describe
+from longwatch.cli.commands.stop import receipt
+from longwatch.cli.output import table
+from longwatch.core.base.actors import OWNER
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import Conversation
+from longwatch.core.turns import approvals, conversations, turns
+from longwatch.core.turns.approvals import Approval
+from longwatch.errors import Invalid, LongwatchError
+from longwatch.tasks import background, first_of
+from longwatch.text import one_line
+
+_HELP = [
+    ("/stop", "end the turn and its processes, and drop waiting messages (or Ctrl-C)"),
+    ("/steer TEXT", "correct the running turn; alone, pass it your waiting message"),
+    ("/attach FILE", "send an image or a file with your next message"),
+    ("/status", "the folder, access, model and what is running"),
+    ("/new", "start a fresh conversation in the same place"),
+    ("/help", "this list"),
+    ("/quit", "leave (or Ctrl-D)"),
+]
+_STEWARD_HELP = [
+    ("/delegate TEXT", "preview a new goal"),
+    ("/confirm", "start it"),
+    ("/cancel", "forget it"),
+]
+_RECAP = 3
+_VERDICTS = {"y": True, "yes": True, "n": False, "no": False}
+
+
+class Terminal:
+    def __init__(self, talk: Talk, files: list[Path], interrupted: asyncio.Event, one_shot: bool) -> None:
+        self._talk, self._files, self._interrupted, self._one_shot = talk, files, interrupted, one_shot
+        self._help = _HELP + _STEWARD_HELP * (talk.spec.kind == "steward")
+        self._names = [usage.partition(" ")[0] for usage, _ in self._help]
+        self._commands: dict[str, Callable[[str], Awaitable[None]]] = {
+            "/stop": self._stop,
+            "/steer": self._steer,
+            "/attach": self._attach,
+            "/status": self._status,
+            "/new": self._new,
+            "/help": self._list_commands,
+        }
+        self._may_leave = False
+        self.screen = Screen(talk.home.state / "chat-history", self._names, self._status_line, self._ctrl_c)
+
+    async def greet(self) -> None:
+        talk, screen = self._talk, self.screen
+        screen.line(await self._heading(), "step")
+        read_only = talk.spec.kind == "chat" and not talk.spec.access.write
+        hint = " To let the agent change files, start with --write." if read_only else ""
+        screen.line(f"/help lists the commands, and Ctrl-D leaves.{hint}", "step")
+        earlier = (await talk.store.aread(turns.list_turns, talk.id, _RECAP)).items if talk.id else []
+        for turn in reversed(earlier):
+            if turn.ended is not None:
+                if turn.input:
+                    screen.line(f"> {one_line(turn.input, 400)}", "message")
+                screen.say(turn.text if turn.state == "completed" else f"({turn.state})")
+                screen.end_words()
+
+    async def obey(self) -> None:
+        """Until it is told to leave."""
+        while True:
+            entry = await self.screen.entered.get()
+            if entry.text.strip().lower() in ("/quit", "/exit"):
+                return
+            try:
+                await self._take(entry.text, entry.asked)
+            except LongwatchError as error:
+                self.screen.line(error.message[0].upper() + error.message[1:], "problem")
+            self.screen.refresh()
+
+    async def _take(self, text: str, asked: Approval | None) -> None:
+        word, rest, *_ = [*text.strip().split(maxsplit=1), "", ""]
+        word, self._may_leave = word.lower(), False
+        if command := self._commands.get(word):
+            await command(rest)
+        elif word[:1] == "/" and word[1:].isalpha() and not rest and word not in self._names:
+            raise Invalid("no_command", f"there is no command {word}; see /help")
+        elif word and asked:
+            await self._reply(asked, text.strip())
+        elif word and self._one_shot:  # most likely typed ahead, for the shell
+            raise Invalid("one_shot", "that was not sent: this chat has one message. /steer TEXT corrects it")
+        elif word or self._files:
+            await self._send(text if word else "")
+
+    async def _send(self, text: str, steer: bool = False) -> None:
+        files, self._files = ([], self._files) if steer else (self._files, [])
+        self.screen.line("\n".join([f"> {text}", *(f"  + {file.name}" for file in files)]), "message")
+        await self._talk.send(text, files, steer)
+
+    async def _reply(self, approval: Approval, text: str) -> None:
+        store = self._talk.store
+        if approval.kind == "question":
+            await store.awrite(approvals.answer, OWNER, approval.id, approval_command.chosen(approval, text))
+        elif text.lower() in _VERDICTS:
+            await store.awrite(approvals.decide, OWNER, approval.id, _VERDICTS[text.lower()])
+        else:
+            raise Invalid("verdict", "that was not sent: type y or n first, and Up brings your line back")
+
+    async def _stop(self, _: str) -> None:
+        if self._talk.id is None:
+            self.screen.line("Nothing was running.", "notice")
+        elif (stop := await self._talk.stop(self._talk.id)).result != "stopped":
+            self.screen.line(receipt(stop), "notice")  # any other comes with the turn's end
+
+    async def _steer(self, text: str) -> None:
+        talk = self._talk
+        if text:
+            await self._send(text, steer=True)
+        elif talk.waiting:
+            await talk.store.awrite(conversations.steer_with, OWNER, talk.waiting.pop())
+        else:
+            raise Invalid("empty_text", "no message is waiting; type /steer and then the correction")
+
+    async def _attach(self, name: str) -> None:
+        if not name:
+            raise Invalid("no_file", "name the file, as in /attach screenshot.png")
+        # A file that is dropped on a terminal arrives quoted, or with its spaces escaped.
+        dropped = name.strip("'\"").replace("\\ ", " ")
+        self._files.append(attachable(name if Path(name).exists() else dropped))
+        self.screen.line(f"{self._files[-1].name} goes with your next message.", "notice")
+
+    async def _status(self, _: str) -> None:
+        talk = self._talk
+        lines = [
+            await self._heading(),
+            f"{talk.running} is running." if talk.running else "Nothing is running.",
+        ]
+        if talk.waiting:
+            lines.append(f"Waiting: {', '.join(talk.waiting)}.")
+        if talk.id:
+            lines.append(f"{await talk.store.aread(conversations.tokens_used, talk.id):,} tokens so far.")
+        self.screen.line("\n".join(lines), "notice")
+
+    async def _new(self, _: str) -> None:
+        if self._talk.own:
+            raise Invalid("busy", "a turn is still running; wait for it, or /stop it first")
+        await self._talk.start_afresh()
+        self.screen.asked.clear()
+        self.screen.end_words()
+        self.screen.line("This is a fresh conversation.", "notice")
+
+    async def _list_commands(self, _: str) -> None:
+        keys = "You can type while a turn runs. Alt-Enter starts a new line, and Tab completes."
+        self.screen.line(f"{table(self._help)}\n{keys}", "notice")
+
+    async def _heading(self) -> str:
+        talk = self._talk
+        if talk.id is None:
+            return describe(talk.spec)
+        return f"{talk.id}: {describe(await talk.store.aread(get, Conversation, talk.id))}"
+
+    def _status_line(self) -> str:
+        talk = self._talk
+        waiting = f", {len(talk.waiting)} waiting" if talk.waiting else ""
+        return f"working{waiting} · Ctrl-C stops" if talk.running or talk.own else ""
+
+    def _ctrl_c(self) -> None:
+        talk, screen = self._talk, self.screen
+        if self._one_shot:
+            self._interrupted.set()
+        elif talk.running or talk.own:
+            screen.entered.put_nowait(Entry("/stop"))
+        elif screen.draft.text:
+            screen.draft.reset()
+        elif self._may_leave:
+            screen.entered.put_nowait(Entry("/quit"))
+        else:
+            self._may_leave = True
+            screen.line("Press Ctrl-C again, or Ctrl-D, to leave.", "step")
+
+
+async def converse(talk: Talk, files: list[Path], interrupted: asyncio.Event, one_shot: bool) -> None:
+    """A one-shot chat is the same, but leaves once it has its answer. Leaving stops what was sent."""
+    terminal = Terminal(talk, files, interrupted, one_shot)
+    screen = terminal.screen
+    if not one_shot:
+        await terminal.greet()
+    over = first_of(talk.answered.wait(), interrupted.wait()) if one_shot else interrupted.wait()
+    async with background(talk.follow(screen)):
+        await first_of(first_of(screen.run(), terminal.obey()), over)
+        await talk.stop_own()
+    if talk.id and not one_shot:
+        screen.line(f"You can go on with `longwatch chat --conversation {talk.id}`.", "step")

@@ -1,0 +1,98 @@
+"""`longwatch conversation`."""
+
+import time
+
+import click
+
+from longwatch.cli import output
+from longwatch.cli.options import paged
+from longwatch.cli.recovering import notice_deaths
+from longwatch.cli.session import Session
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import Conversation, ConversationSpec, Turn, TurnState
+from longwatch.core.turns import conversations, turns
+
+
+@click.group("conversation", cls=output.Group)
+def command() -> None:
+    """List and read conversations, from every door."""
+
+
+def describe(conversation: ConversationSpec) -> str:
+    """Where it works, with what access, and on the model and provider that its host last reported."""
+    stored = conversation if isinstance(conversation, Conversation) else None
+    agent, access, session = conversation.agent, conversation.access, stored.session if stored else None
+    model = agent.model or (session.model if session else None)
+    provider = agent.provider or (session.provider if session else None)
+    parts = [
+        " ".join(filter(None, [agent.host, model, provider and f"via {provider}"])),
+        _place(conversation),
+        "may write" if access.write else "read-only",
+        "network on" if access.network else None,
+        f"branch {stored.branch}" if stored and stored.branch else None,
+    ]
+    return " · ".join(filter(None, parts))
+
+
+def asides(turn: Turn) -> list[str]:
+    """What goes beside a turn's answer."""
+    remarks = [
+        f"The changes are on branch {each.message}." if each.code == "branch" else f"Note: {each.message}"
+        for each in turn.remarks
+    ]
+    return [*remarks, *(f"File: {path}" for path in turn.files)]
+
+
+def _place(conversation: ConversationSpec) -> str | None:
+    return "the steward" if conversation.kind == "steward" else conversation.workspace or conversation.dir
+
+
+def _clock(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
+
+
+def _retell(turn: Turn) -> str:
+    joined = turn.joins and turn.state is TurnState.COMPLETED
+    lines = [
+        f"{turn.id}  {_clock(turn.sent)}  {f'passed into {turn.joins}' if joined else turn.state}",
+        *(f"> {line}" for line in turn.input.splitlines()),
+        *(f"> Attached: {path}" for path in turn.attachments),
+        turn.text,
+        f"Failed: {turn.error.message}" if turn.error else None,
+        *asides(turn),
+    ]
+    return "\n".join(filter(None, lines))
+
+
+@command.command("list")
+@paged
+@click.pass_obj
+def list_(session: Session, limit: int | None) -> None:
+    """List conversations, the most recently used first."""
+    output.answer_page(
+        session,
+        session.store.read(conversations.list_conversations, limit),
+        ("ID", "USED", "DOOR", "HOST", "WHERE", "TITLE"),
+        lambda each: (each.id, _clock(each.updated), each.door, each.agent.host, _place(each), each.title),
+        "There is no conversation yet. Start one with `longwatch chat`.",
+    )
+
+
+@command.command()
+@click.argument("id")
+@paged
+@click.pass_obj
+def show(session: Session, id: str, limit: int | None) -> None:
+    """Show a conversation and its last turns, oldest first."""
+    notice_deaths(session)
+    with session.store.transaction(write=False) as tx:
+        conversation = get(tx, Conversation, id)
+        page = turns.list_turns(tx, conversation.id, limit)
+    shown, earlier = page.items[::-1], page.total - len(page.items)
+    heading = f"{conversation.id}: {describe(conversation)}"
+    heading += f"\n{earlier:,} earlier turns; add --all for them" if earlier else ""
+    output.answer(
+        session,
+        output.fields(conversation, turns=shown, total=page.total),
+        lambda: "\n\n".join([heading, *map(_retell, shown)]),
+    )

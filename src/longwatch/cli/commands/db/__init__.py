@@ -1,0 +1,142 @@
+"""`longwatch db`. The work is in `work`, which `--help` need not load."""
+
+from pathlib import Path
+
+import click
+
+from longwatch.cli.options import duration, typed
+from longwatch.cli.output import Group, answer, fields
+from longwatch.cli.session import Session
+from longwatch.core.base.actors import OWNER
+
+
+def _file(text: str) -> Path:
+    if "://" in text:
+        raise click.BadParameter("that is a URL, and this takes a file")
+    return Path(text).expanduser().absolute()
+
+
+@click.group("db", cls=Group)
+def command() -> None:
+    """Back up, restore, move or prune the store."""
+
+
+@command.command()
+@click.argument("file", type=_file, required=False)
+@click.pass_obj
+def backup(session: Session, file: Path | None) -> None:
+    """Write a consistent copy of the store to a new FILE.
+
+    With no FILE it goes into longwatch's home, where no agent can read it. The service may go on running.
+    """
+    from longwatch.cli.commands.db.work import progress_bar
+    from longwatch.store.backup import automatic_name, back_up
+
+    with progress_bar(session) as progress:
+        made = back_up(session.store, file or automatic_name(session.home, "asked"), progress)
+    answer(session, made, f"Backed up {made.rows:,} rows to {made.file} ({_size(made.bytes)}).")
+
+
+@command.command()
+@click.argument("file", type=_file)
+@click.pass_obj
+def verify(session: Session, file: Path) -> None:
+    """Check that a backup is whole."""
+    from longwatch.cli.commands.db.work import progress_bar
+    from longwatch.store import backup
+
+    with progress_bar(session) as progress:
+        found = backup.verify(file, progress)
+    answer(session, found, f"{found.file} is whole: {found.rows:,} rows in format {found.format}.")
+
+
+@command.command()
+@click.argument("file", type=_file)
+@click.pass_obj
+def restore(session: Session, file: Path) -> None:
+    """Fill an empty store from a backup."""
+    from longwatch.cli.commands.db import work
+
+    found, machines = work.restore(session, file)
+    lines = [f"Restored {found.rows:,} rows into {session.store.backend.name}."] + [
+        f"Some work is tied to the machine {name}, and waits for a runner there. "
+        f"If that machine is gone, take its work over here: longwatch db adopt {name}"
+        for name in machines
+    ]
+    answer(session, fields(found, other_machines=machines), "\n".join(lines))
+
+
+@command.command()
+@click.argument("url")
+@click.pass_obj
+def move(session: Session, url: str) -> None:
+    """Carry the store to another database, and use that from now on.
+
+    URL is postgresql://USER:PASSWORD@HOST/DATABASE, or sqlite:///ABSOLUTE/PATH for a new file. A URL of - is
+    read from standard input. If a move is cut short, run it again.
+    """
+    from longwatch.cli.commands.db import work
+
+    url = typed(url).strip()
+    moved, notes = work.move(session, url), work.notes_on(url)
+    lines = [f"The store is now {moved.target}, with {moved.rows:,} rows. Start `longwatch serve` again."]
+    lines += [f"A backup from just before is {moved.backup}."] if moved.backup else []
+    answer(session, fields(moved, notes=notes), "\n".join(lines + notes))
+
+
+@command.command()
+@click.argument("url")
+@click.pass_obj
+def join(session: Session, url: str) -> None:
+    """Use a store that another machine has moved to URL. A URL of - is read from standard input."""
+    from longwatch.cli.commands.db import work
+
+    url = typed(url).strip()
+    name, notes = work.join(session, url), work.notes_on(url)
+    text = "\n".join([f"This machine, {session.home.machine}, now uses {name}.", *notes])
+    answer(session, {"store": name, "machine": session.home.machine, "notes": notes}, text)
+
+
+@command.command()
+@click.argument("machine")
+@click.pass_obj
+def adopt(session: Session, machine: str) -> None:
+    """Take over the work of a MACHINE that is gone for good."""
+    from longwatch.operations.relocate import adopt_machine
+
+    taken = adopt_machine(session.home, session.store, OWNER, machine.strip())
+    counts = (
+        f"{kind}: {len(getattr(taken, kind))}"
+        for kind in ("workspaces", "goals", "conversations", "schedules")
+    )
+    lines = [f"Took over from {taken.machine} ({', '.join(counts)})."] + [
+        f"There is no folder {dir} here, so its work stays. Add it, and run this again."
+        for dir in taken.missing
+    ]
+    answer(session, taken, "\n".join(lines))
+
+
+@command.command()
+@duration("--older-than", "age", default="30d", help="Keep whatever is newer than this [30d].")
+@click.option("--dry-run", is_flag=True, help="Only count what could go.")
+@click.pass_obj
+def prune(session: Session, age: float, dry_run: bool) -> None:
+    """Drop the transcripts, snapshots and folders of old work.
+
+    Goals, answers, evidence and replies that are owed all stay. Files are pruned on this machine only.
+    """
+    from longwatch.cli.commands.db.work import progress_bar
+    from longwatch.operations import prune
+
+    with progress_bar(session) as progress:
+        gone = prune.prune(session.home, session.store, OWNER, age, dry_run, progress)
+    text = (
+        f"{'Would drop' if dry_run else 'Dropped'} {gone.events:,} transcript events, "
+        f"{gone.replays:,} request ids, {gone.folders:,} scratch folders, {gone.checkouts:,} checkouts and "
+        f"{'old' if dry_run else _size(gone.snapshot_bytes) + ' of'} snapshots."
+    )
+    answer(session, gone, "\n".join([text, *(f"Kept {path}: it holds work." for path in gone.kept)]))
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e6:,.1f} MB" if count >= 10**6 else f"{count / 1e3:.0f} KB"

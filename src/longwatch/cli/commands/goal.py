@@ -1,0 +1,239 @@
+"""`longwatch goal`."""
+
+import sys
+from typing import Any
+
+import click
+
+from longwatch.cli.options import (
+    agent_options,
+    goal_options,
+    here,
+    paged,
+    repeatable,
+    standard_options,
+    typed,
+)
+from longwatch.cli.output import Group, answer, answer_page, fields, say
+from longwatch.cli.recovering import notice_deaths
+from longwatch.cli.report import goal_report
+from longwatch.cli.session import Session
+from longwatch.core.base.actors import OWNER
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import Evidence, Goal, GoalState
+from longwatch.core.goals import evidence, goals
+from longwatch.operations import intake
+from longwatch.store.transaction import Transaction
+from longwatch.text import format_duration, one_line, storable
+
+_goal = click.argument("goal")
+
+
+@click.group("goal", cls=Group)
+def command() -> None:
+    """Add, inspect and change goals."""
+
+
+def _answer(session: Session, goal: Goal) -> None:
+    answer(session, goal, lambda: session.store.read(goal_report, goal))
+
+
+@command.command()
+@click.argument("objective")
+@goal_options
+@click.option("--manual", is_flag=True, help="Call no model: outside agents work it with `todo claim`.")
+@click.option("--paused", is_flag=True, help="Hold it until `goal resume`, to add its todos first.")
+@repeatable
+@click.pass_obj
+def add(session: Session, /, objective: str, paused: bool, **options: Any) -> None:
+    """Add a goal for `serve` to work on. An OBJECTIVE of - is read from standard input."""
+    request = intake.GoalRequest(objective=typed(objective), **here(options))
+    spec = session.store.read(intake.goal_spec, session.home, session.settings, request)
+    start = intake.manual_start(session.home, spec)
+
+    def add_goal(tx: Transaction, asked: object) -> Goal:
+        return goals.add_goal(tx, OWNER, spec, paused, start=start)
+
+    # A request id stands for what was asked, not for how the files or PATH happen to be.
+    _answer(session, session.write(add_goal, (request, spec.dir, paused)))
+
+
+@command.command("list")
+@click.option("--state", type=click.Choice(GoalState, case_sensitive=False), help="Only these.")
+@paged
+@click.pass_obj
+def list_(session: Session, state: GoalState | None, limit: int | None) -> None:
+    """List goals, the newest first."""
+    answer_page(
+        session,
+        session.store.read(goals.list_goals, state, limit),
+        ("ID", "STATE", "TODOS", "TOKENS", "OBJECTIVE"),
+        lambda g: (
+            g.id,
+            g.outcome or g.state,
+            f"{g.todos.done}/{g.todos.total}",
+            f"{g.spent.tokens:,}",
+            g.objective,
+        ),
+        'No goals. Start one with `longwatch run "OBJECTIVE" --check CMD`.',
+    )
+
+
+@command.command()
+@_goal
+@click.pass_obj
+def show(session: Session, goal: str) -> None:
+    """Show where a goal stands, and the evidence."""
+    notice_deaths(session)
+    _answer(session, session.store.read(get, Goal, goal))
+
+
+@command.command("evidence")
+@click.argument("id", metavar="GOAL|EVIDENCE")
+@paged
+@click.pass_obj
+def evidence_(session: Session, id: str, limit: int | None) -> None:
+    """List a goal's check results, or show the output of one."""
+    if id.lower().startswith("e"):
+        found = session.store.read(get, Evidence, id)
+        ending = "did not finish" if found.exit_code is None else f"exit status {found.exit_code}"
+        answer(session, found, f"$ {found.command}\n{found.output}\n[{ending}]")
+        return
+    answer_page(
+        session,
+        session.store.read(evidence.list_evidence, id, limit),
+        ("ID", "RESULT", "TIME", "SNAPSHOT", "CHECK"),
+        lambda e: (
+            e.id,
+            "passed" if e.passed else "FAILED",
+            format_duration(e.seconds),
+            e.snapshot[:8],
+            e.command,
+        ),
+        "No check has run yet.",
+    )
+
+
+@command.command()
+@_goal
+@click.option("--objective", default="", metavar="TEXT", help="A new objective.")
+@standard_options
+@agent_options
+@click.pass_obj
+def edit(session: Session, /, goal: str, objective: str, **options: Any) -> None:
+    """Change a goal. --check and --protect replace what it had; a raised budget resumes the work."""
+    request = intake.GoalRequest(objective=typed(objective), **options)
+
+    def apply(tx: Transaction) -> Goal:
+        return goals.edit_goal(
+            tx, OWNER, goal, intake.goal_edit(session.settings, get(tx, Goal, goal), request)
+        )
+
+    _answer(session, session.store.write(apply))
+
+
+@command.command()
+@_goal
+@click.pass_obj
+def pause(session: Session, goal: str) -> None:
+    """Stop a goal's turns, and keep its state."""
+    _answer(session, _once_stopped(session, session.write(goals.pause_goal, OWNER, goal)))
+
+
+@command.command()
+@_goal
+@click.pass_obj
+def resume(session: Session, goal: str) -> None:
+    """Let a paused goal go on."""
+    _answer(session, session.write(goals.resume_goal, OWNER, goal))
+
+
+@command.command()
+@_goal
+@click.pass_obj
+def cancel(session: Session, goal: str) -> None:
+    """End a goal for good. It stays readable, and its changes stay."""
+    _answer(session, _once_stopped(session, session.write(goals.cancel_goal, OWNER, goal)))
+
+
+@command.command()
+@_goal
+@click.option("--dir", type=click.Path(), metavar="PATH", help="Its folder on this machine.")
+@click.option("--keep-done", is_flag=True, help="The folder holds the work so far: leave done todos done.")
+@click.pass_obj
+def restart(session: Session, goal: str, dir: str | None, keep_done: bool) -> None:
+    """Start a goal again elsewhere, when its machine is gone."""
+    from longwatch.operations.relocate import restart_goal
+
+    _answer(session, restart_goal(session.home, session.store, OWNER, goal, dir, keep_done))
+
+
+def _once_stopped(session: Session, goal: Goal) -> Goal:
+    from longwatch.cli.commands.stop import wait_for_stops
+
+    wait_for_stops(session, goal.id)
+    return session.store.read(get, Goal, goal.id)
+
+
+@command.command()
+@_goal
+@click.pass_obj
+def finish(session: Session, goal: str) -> int:
+    """Close a manual goal that has no todo left, if its checks pass."""
+    from longwatch.cli.checking import after_checks
+    from longwatch.operations import finish
+
+    return after_checks(session, finish.finish_goal(session.home, session.store, OWNER, goal), _answer)
+
+
+@command.command()
+@_goal
+@click.pass_obj
+def diff(session: Session, goal: str) -> None:
+    """Show what the goal's turns changed, as a patch."""
+    from longwatch.operations import changes
+
+    patch = changes.goal_diff(session.home, session.store, goal)
+    if session.json:
+        answer(
+            session,
+            {"diff": storable(patch), "files": changes.changed_files(session.home, session.store, goal)},
+            "",
+        )
+    elif sys.stdout.isatty():
+        say(patch or "No file was changed.")
+    else:
+        # It must still apply, so carriage returns and the like stay.
+        sys.stdout.buffer.write(patch.encode(errors="surrogateescape"))
+
+
+@command.command()
+@_goal
+@click.pass_obj
+def undo(session: Session, goal: str) -> None:
+    """Revert what the goal's turns changed, keeping your own edits. Run it again to redo."""
+    from longwatch.operations import changes
+
+    notice_deaths(session)
+    files = changes.undo_goal(session.home, session.store, OWNER, goal)
+    kept = changes.doubtful_files(session.home, session.store, goal)
+    caveat = "Files that git ignores are not covered."
+    lines = [f"{file.status:8} {one_line(file.path, 200)}" for file in files]
+    lines += [f"kept     {one_line(file.path, 200)} (changed after a crash, perhaps by you)" for file in kept]
+    text = "\n".join([*lines, f"{caveat} Run this again to take it back."])
+    answer(session, fields(session.store.read(get, Goal, goal), reverted=files, kept=kept, note=caveat), text)
+
+
+@command.command()
+@_goal
+@click.option("--unfinished", is_flag=True, help="Take the branch although the goal is not done.")
+@click.pass_obj
+def apply(session: Session, goal: str, unfinished: bool) -> None:
+    """Merge the goal's branch into your checkout. Uncommitted work is never overwritten."""
+    from longwatch.operations.changes import apply_goal
+
+    paths = apply_goal(session.home, session.store, OWNER, goal, unfinished)
+    text = (
+        "\n".join(f"updated {one_line(path, 200)}" for path in paths) or "Your checkout has it all already."
+    )
+    answer(session, fields(session.store.read(get, Goal, goal), applied=paths), text)

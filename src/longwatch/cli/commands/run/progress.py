@@ -1,0 +1,161 @@
+"""What `run` shows meanwhile: a line for each step, and on a terminal a live line beneath them."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Self
+
+from msgspec.structs import replace
+
+from longwatch.cli.narration import narrate
+from longwatch.cli.report import spending
+from longwatch.cli.session import Session
+from longwatch.core.base import events
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import Goal
+from longwatch.runner.context import log
+from longwatch.store.feed import Feed
+from longwatch.store.transaction import Event
+from longwatch.text import one_line
+
+if TYPE_CHECKING:
+    from rich.status import Status
+
+_COLOURS = {
+    "green": ("check.passed", "todo.done", "goal.done", "review.accepted"),
+    "red": ("check.failed", "finish.refused", "review.refused", "turn.ended"),
+    "yellow": ("gate.opened", "review.due"),
+    "dim": ("turn.activity", "turn.text"),
+    "bold": ("goal.added", "todo.claimed"),
+}
+_STYLES = {kind: style for style, kinds in _COLOURS.items() for kind in kinds}
+_WAITED_OUT = ("budget", "usage_limit")  # the wait that follows such a turn says why it ended
+
+
+class Progress(logging.Handler):
+    """It also shows the runner's warnings, each once, where they don't tear the live line."""
+
+    def __init__(self, session: Session, goal: Goal, seen: int) -> None:
+        super().__init__(logging.WARNING)
+        self._store, self._goal, self._seen = session.store, goal, seen
+        self._file = sys.stderr if session.json else sys.stdout
+        self._doing = "starting"
+        self._said: dict[str | None, Event] = {}  # each turn's words, gathered until its next step
+        self._live: Status | None = None
+        self._held: list[Event] | None = None
+        self._warning = ""
+        self._begun = goal.start is not None or bool(goal.spent.turns)
+
+    def __enter__(self) -> Self:
+        log.addHandler(self)
+        if self._file.isatty():
+            from rich.console import Console
+
+            self._live = Console(file=self._file, highlight=False).status("", refresh_per_second=4)
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        log.removeHandler(self)
+        if self._live:
+            with suppress(OSError):
+                self._live.stop()
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """Leave the terminal to a question."""
+        self.__exit__()
+        self._held = []
+        try:
+            yield
+        finally:
+            held, self._held = self._held, None
+            self.__enter__()
+            self._show(held)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        warning = (
+            self.format(record) if os.environ.get("LONGWATCH_DEBUG") else one_line(record.getMessage(), 400)
+        )
+        if warning != self._warning:
+            self._warning = warning
+            self._print(warning, "yellow")
+
+    def go_on(self, elsewhere: list[str]) -> None:
+        """Open the account of a goal that has begun. `elsewhere` are its turns that other runners have."""
+        self._print(f"going on with {self._goal.id}: {one_line(self._goal.objective, 200)}", "bold")
+        if elsewhere:
+            self.wait(f"another runner has turn {', '.join(elsewhere)}; the next one runs here")
+
+    def wait(self, detail: str) -> None:
+        doing = f"waiting: {detail}"
+        if doing != self._doing and not self._live:
+            self._print(doing)
+        self._doing = doing
+        self._refresh()
+
+    async def follow(self, feed: Feed) -> None:
+        async for batch in feed.follow(self._seen):
+            mine = [event for event in batch if event.goal == self._goal.id]
+            if self._live and any(
+                event.kind.startswith(("todo.", "turn.usage", "turn.ended")) for event in mine
+            ):
+                self._goal = await self._store.aread(get, Goal, self._goal.id)
+            self._show(mine)
+
+    async def catch_up(self) -> None:
+        self._show(await self._store.aread(events.list_events, self._goal.id, after=self._seen, limit=None))
+
+    def _show(self, batch: list[Event]) -> None:
+        if self._held is not None:
+            self._held += batch
+            return
+        pauses = [event.data["code"] for event in batch if event.kind == "goal.paused"]
+        for event in batch:
+            if event.id > self._seen:
+                self._seen = event.id
+                self._take(event, said_later=(*pauses, *_WAITED_OUT))
+        self._refresh()
+
+    def _take(self, event: Event, said_later: tuple[str, ...]) -> None:
+        """A cause is given once, so an error whose code is `said_later` is left to the closing line."""
+        if event.kind in ("goal.paused", "goal.resumed"):
+            return
+        if event.kind == "turn.ended" and (error := event.data["error"]) and error["code"] in said_later:
+            event = replace(event, data=event.data | {"error": None})
+        if not self._begun and event.kind in ("check.started", "todo.claimed"):
+            self._begun = True
+            if event.kind == "check.started":
+                self._print("running the checks once, to see how things stand before any work")
+        if event.kind == "turn.text":
+            earlier = self._said[event.turn].data["text"] if event.turn in self._said else ""
+            self._said[event.turn] = replace(event, data={"text": (earlier + event.data["text"])[:1000]})
+            return
+        said = None if event.kind == "turn.usage" else self._said.pop(event.turn, None)
+        for each in [said, event] if said else [event]:
+            if line := narrate(each):
+                whose = f"[{each.todo}] " if self._goal.workers > 1 and each.todo else ""
+                self._print(whose + line, _STYLES.get(each.kind, ""))
+        if event.kind == "check.started":
+            self._doing = f"checking: {event.data['command']}"
+        elif event.kind in ("turn.prompted", "check.failed", "check.passed"):
+            self._doing = f"working on {event.todo}" if event.todo else "working"
+        elif event.kind == "turn.ended" and event.conversation and not self._live:
+            self._print(f"spent {spending(self._store.read(get, Goal, self._goal.id))}")
+
+    def _print(self, line: str, style: str = "") -> None:
+        with suppress(OSError):  # the work matters more than a reader who has left
+            if self._live:
+                self._live.console.print(line, style=style, markup=False, emoji=False)
+            else:
+                print(line, file=self._file, flush=True)
+
+    def _refresh(self) -> None:
+        if self._live:
+            from rich.text import Text
+
+            todos = self._goal.todos
+            tally = f"{todos.done}/{todos.total} todos · {spending(self._goal)}"
+            self._live.update(Text.assemble(one_line(self._doing, 200), "\n", (tally, "dim")))

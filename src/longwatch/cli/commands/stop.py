@@ -1,0 +1,48 @@
+"""`longwatch stop`."""
+
+import click
+
+from longwatch.cli.options import repeatable
+from longwatch.cli.output import Command, answer
+from longwatch.cli.session import Session
+from longwatch.core.base.actors import OWNER
+from longwatch.core.base.lookup import get
+from longwatch.core.goals import control
+from longwatch.core.turns import stops
+from longwatch.core.turns.stops import Stop
+
+
+@click.command("stop", cls=Command)
+@click.argument("id")
+@repeatable
+@click.pass_obj
+def command(session: Session, id: str) -> None:
+    """Stop a turn, conversation or goal, and all its processes.
+
+    Waiting messages are dropped, and a goal is paused. It returns once the processes are gone.
+    """
+    stop = session.write(control.stop, OWNER, id)
+    wait_for_stops(session, stop.target)
+    stop = session.store.read(get, Stop, stop.id)
+    answer(session, stop, receipt(stop))
+
+
+def receipt(stop: Stop) -> str:
+    if stop.result == "stopped":
+        dropped = (
+            f"; {stop.cleared} waiting message{'s' * (stop.cleared > 1)} dropped" if stop.cleared else ""
+        )
+        said = f"Stopped {', '.join(stop.turns) or stop.target}{dropped}."
+    else:
+        said = f"{stop.target} had already finished." if stop.result == "finished" else "Nothing was running."
+    paused = stop.target.startswith("g") and stop.result != "finished"
+    return f"{said} {stop.target} is paused." if paused else said
+
+
+def wait_for_stops(session: Session, target: str) -> None:
+    if session.store.read(stops.pending, target):
+        import asyncio
+
+        from longwatch.operations.stopping import until_stopped
+
+        asyncio.run(until_stopped(session.home, session.store, target))

@@ -1,0 +1,217 @@
+"""`longwatch todo`."""
+
+from typing import BinaryIO
+
+import click
+
+from longwatch.cli.options import duration, paged, repeatable, typed
+from longwatch.cli.output import Group, answer, answer_page
+from longwatch.cli.session import Session
+from longwatch.core.base.actors import OWNER
+from longwatch.core.base.model import Todo, TodoState
+from longwatch.core.goals import decision, leases, todos
+from longwatch.text import one_line
+
+_lease = click.option("--lease", "token", required=True, metavar="TOKEN", help="From `todo claim`.")
+_checks = click.option("--check", "checks", multiple=True, metavar="CMD", help="A command that must pass.")
+_after = click.option("--after", multiple=True, metavar="TODO", help="A todo that must be done first.")
+
+
+@click.group("todo", cls=Group)
+def command() -> None:
+    """Add and list a goal's steps, or work them yourself.
+
+    \b
+    An outside agent or script works a goal like this:
+      longwatch todo claim g1 --json        gives a todo and a lease
+      longwatch todo done t1 --lease TOKEN  longwatch runs the checks
+    """
+
+
+def _answer(session: Session, todo: Todo) -> None:
+    answer(session, todo, f"{todo.id} is {todo.state}: {one_line(todo.title)}")
+
+
+@command.command()
+@click.argument("goal")
+@click.argument("title")
+@_checks
+@_after
+@click.option("--priority", default=todos.DEFAULT_PRIORITY, metavar="N", help="Lowest goes first [100].")
+@repeatable
+@click.pass_obj
+def add(
+    session: Session, goal: str, title: str, checks: tuple[str, ...], after: tuple[str, ...], priority: int
+) -> None:
+    """Add a todo. A TITLE of - is read from standard input."""
+    _answer(session, session.write(todos.add_todo, OWNER, goal, typed(title), checks, after, priority))
+
+
+@command.command("import")
+@click.argument("goal")
+@click.argument("file", type=click.File("rb"))
+@repeatable
+@click.pass_obj
+def import_(session: Session, goal: str, file: BinaryIO) -> None:
+    """Add every todo in a file, or none.
+
+    \b
+    A Markdown checklist, where an item waits for those nested under it:
+      - [ ] parse the header
+    or JSON Lines, where `after` holds ids or titles:
+      {"id": "a", "title": "…", "check": "pytest -q", "after": [], "priority": 1}
+    """
+    from longwatch.core.imports.batches import import_todos
+    from longwatch.core.imports.todo_files import FILE_LIMIT, read_todos
+
+    added = session.write(import_todos, OWNER, goal, read_todos(file.read(FILE_LIMIT + 1)))
+    answer(session, added, f"Added to {added.goal}: {added.first} to {added.last} ({added.total:,} in all)")
+
+
+@command.command("list")
+@click.argument("goal")
+@click.option("--state", type=click.Choice(TodoState, case_sensitive=False), help="Only these.")
+@paged
+@click.pass_obj
+def list_(session: Session, goal: str, state: TodoState | None, limit: int | None) -> None:
+    """List a goal's todos."""
+    answer_page(
+        session,
+        session.store.read(todos.list_todos, goal, state, limit),
+        ("ID", "STATE", "WAITS FOR", "PRIORITY", "TITLE"),
+        lambda todo: (todo.id, todo.state, todo.waits, todo.priority, todo.title),
+        "No todos. Add one with `longwatch todo add GOAL TITLE`.",
+    )
+
+
+@command.command()
+@click.argument("todo")
+@click.pass_obj
+def show(session: Session, todo: str) -> None:
+    """Show a todo, what it waits for, and the brief that a worker gets."""
+    from longwatch.core.goals.handover import show_todo
+
+    found = session.store.read(show_todo, todo)
+    state = f"{found.id} {found.waits_for or 'is ' + found.state}"
+    answer(session, found, "\n\n".join(filter(None, [state, found.summary, found.brief])))
+
+
+@command.command()
+@click.argument("todo")
+@click.option("--title", help="New text.")
+@_checks
+@_after
+@click.option("--no-checks", is_flag=True, help="Remove its checks.")
+@click.option("--no-after", is_flag=True, help="Wait for no other todo.")
+@click.option("--priority", type=int, metavar="N", help="Lowest goes first.")
+@click.pass_obj
+def edit(
+    session: Session,
+    todo: str,
+    title: str | None,
+    checks: tuple[str, ...],
+    after: tuple[str, ...],
+    no_checks: bool,
+    no_after: bool,
+    priority: int | None,
+) -> None:
+    """Change a todo. --check and --after replace what it had."""
+    title = title and typed(title)
+    new_checks, new_after = checks if checks or no_checks else None, after if after or no_after else None
+    _answer(session, session.write(todos.edit_todo, OWNER, todo, title, new_checks, new_after, priority))
+
+
+@command.command()
+@click.argument("todo")
+@click.pass_obj
+def drop(session: Session, todo: str) -> None:
+    """Give a todo up. Those after it keep waiting until you decide about them."""
+    _answer(session, session.write(todos.drop_todo, OWNER, todo))
+
+
+@command.command()
+@click.argument("todo")
+@click.pass_obj
+def reopen(session: Session, todo: str) -> None:
+    """Open a finished todo again, or take back a claimed one."""
+    _answer(session, session.write(todos.reopen_todo, OWNER, todo))
+
+
+@command.command("next")
+@click.argument("goal")
+@click.pass_obj
+def next_(session: Session, goal: str) -> None:
+    """Show the todo that is next, or why none is. Changes nothing."""
+    decided = session.store.read(decision.next_todo, goal)
+    todo = decided.todo
+    answer(session, decided, f"{todo.id}: {todo.title}" if todo else f"{decided.reason}: {decided.detail}")
+
+
+@command.command()
+@click.argument("goal")
+@click.option("--as", "name", metavar="NAME", help="Who is working on it.")
+@duration("--lease", "seconds", default=leases.DEFAULT_SECONDS, help="How long it is yours; up to 24h [30m].")
+@repeatable
+@click.pass_obj
+def claim(session: Session, goal: str, name: str | None, seconds: float) -> None:
+    """Take the next ready todo."""
+    got = session.write(leases.claim, OWNER, goal, seconds, name)
+    if got.todo:
+        finish = f"longwatch todo done {got.todo.id} --lease {got.lease}"
+        text = f"{got.todo.id}: {got.todo.title}\nFinish with: {finish}"
+    else:
+        text = f"{got.reason}: {got.detail}"
+    answer(session, got, text)
+
+
+@command.command()
+@click.argument("todo")
+@_lease
+@click.option("--summary", metavar="TEXT", help="What changed, and why.")
+@click.pass_obj
+def done(session: Session, todo: str, token: str, summary: str | None) -> int:
+    """Run a claimed todo's checks, and finish it if they pass."""
+    from longwatch.core.goals.finishing import Unchecked, finish_todo
+
+    try:
+        _answer(session, session.write(finish_todo, OWNER, todo, token, summary))
+    except Unchecked:
+        from longwatch.cli.checking import after_checks
+        from longwatch.operations import finish
+
+        finishing = finish.finish_todo(session.home, session.store, OWNER, todo, token, summary)
+        return after_checks(session, finishing, _answer)
+    return 0
+
+
+@command.command()
+@click.argument("todo")
+@_lease
+@duration("--for", "seconds", help="How long from now [as long as it was claimed].")
+@click.pass_obj
+def renew(session: Session, todo: str, token: str, seconds: float | None) -> None:
+    """Keep a claimed todo for longer."""
+    renewed = session.write(leases.renew, OWNER, todo, token, seconds)
+    answer(session, renewed, renewed.detail)
+
+
+@command.command()
+@click.argument("todo")
+@_lease
+@click.pass_obj
+def release(session: Session, todo: str, token: str) -> None:
+    """Give a claimed todo back."""
+    _answer(session, session.write(leases.release, OWNER, todo, token))
+
+
+@command.command()
+@click.argument("subject", metavar="TODO|GOAL")
+@click.argument("text")
+@repeatable
+@click.pass_obj
+def note(session: Session, subject: str, text: str) -> None:
+    """Leave a note that later turns read. A TEXT of - is read from standard input."""
+    from longwatch.core.goals.notes import add_note
+
+    added = session.write(add_note, OWNER, subject, typed(text))
+    answer(session, added, f"Noted as {added.id}")

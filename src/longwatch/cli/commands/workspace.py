@@ -1,0 +1,95 @@
+"""`longwatch workspace`."""
+
+from typing import Any
+
+import click
+
+from longwatch.cli.options import agent_options, paged
+from longwatch.cli.output import Group, answer, answer_page
+from longwatch.cli.session import Session
+from longwatch.core.base import workspaces
+from longwatch.core.base.actors import OWNER
+from longwatch.core.base.model import Access, Agent, Workspace
+from longwatch.core.base.workspaces import Listed
+from longwatch.operations.intake import Where
+from longwatch.operations.workspace_intake import choose, folder_here
+from longwatch.store.transaction import Transaction
+
+
+@click.group("workspace", cls=Group)
+def command() -> None:
+    """Name the folders that agents may work in."""
+
+
+@command.command()
+@click.argument("name")
+@click.argument("path", type=click.Path())
+@agent_options
+@click.option("--no-steward", is_flag=True, help="Keep it out of the steward's sight.")
+@click.pass_obj
+def add(session: Session, /, name: str, path: str, no_steward: bool, **options: Any) -> None:
+    """Name a folder. Its flags become the defaults for work there."""
+    agent, access = choose(Agent(session.settings.host), Access(), Where(**options))
+    workspace = Workspace(id=name, agent=agent, access=access, steward=not no_steward)
+    added = session.store.write(
+        workspaces.add_workspace, OWNER, workspace, folder_here(session.home, name, path)
+    )
+    answer(session, added, f"Added workspace {added.name}: {_summary(added)}")
+
+
+@command.command("set")
+@click.argument("name")
+@click.option("--dir", "path", type=click.Path(), metavar="PATH", help="Its folder on this machine.")
+@agent_options
+@click.option("--steward/--no-steward", default=None, help="Whether the steward may see and use it.")
+@click.option("--reset", is_flag=True, help="Forget the stored host and access flags first.")
+@click.pass_obj
+def change(
+    session: Session, /, name: str, path: str | None, steward: bool | None, reset: bool, **options: Any
+) -> None:
+    """Change a workspace. --allow-write and --env add to what is stored."""
+    folder = None if path is None else folder_here(session.home, name, path)
+
+    def change(tx: Transaction) -> Listed:
+        old = workspaces.show_workspace(tx, name)
+        base = (Agent(session.settings.host), Access()) if reset else (old.agent, old.access)
+        return workspaces.set_workspace(tx, OWNER, name, *choose(*base, Where(**options)), steward, folder)
+
+    changed = session.store.write(change)
+    answer(session, changed, f"Changed workspace {changed.name}: {_summary(changed)}")
+
+
+@command.command("list")
+@paged
+@click.pass_obj
+def list_(session: Session, limit: int | None) -> None:
+    """List the workspaces."""
+    answer_page(
+        session,
+        session.store.read(workspaces.list_workspaces, limit),
+        ("NAME", "FOLDER AND FLAGS"),
+        lambda workspace: (workspace.name, _summary(workspace)),
+        "No workspaces yet; add one with `longwatch workspace add NAME PATH`.",
+    )
+
+
+@command.command()
+@click.argument("name")
+@click.pass_obj
+def remove(session: Session, name: str) -> None:
+    """Forget a workspace's name. No file is touched."""
+    removed = session.store.write(workspaces.remove_workspace, OWNER, name)
+    answer(session, removed, f"Removed workspace {removed.name}.")
+
+
+def _summary(workspace: Listed) -> str:
+    agent, access, folders = workspace.agent, workspace.access, workspace.folders
+    places = [folder.dir if len(folders) == 1 else f"{folder.machine}:{folder.dir}" for folder in folders]
+    flags = [
+        " ".join(filter(None, [agent.host, agent.model, agent.provider])),
+        *(["network"] if access.network else []),
+        *(f"writes {path}" for path in access.allow_write),
+        *(f"${name}" for name in access.env),
+        *([] if workspace.steward else ["no steward"]),
+    ]
+    return f"{', '.join(places)} ({'; '.join(flags)})"

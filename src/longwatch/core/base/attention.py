@@ -1,0 +1,110 @@
+"""What needs the owner. One cause is one item, and the owner is told of it once."""
+
+from typing import Literal
+
+from longwatch.core.base import outbox
+from longwatch.core.base.actors import Actor
+from longwatch.core.base.lookup import PAGE, page
+from longwatch.core.base.model import Page, Route
+from longwatch.errors import Conflict, NotFound
+from longwatch.store.transaction import Row, Transaction
+from longwatch.text import clip
+
+Kind = Literal[
+    "gate",
+    "stall",
+    "approval",
+    "budget",
+    "daily_cap",
+    "paused",
+    "dropped",
+    "undelivered",
+    "channel",
+    "schedule",
+    "machine",
+    "finished",
+]
+
+
+class Attention(Row, frozen=True, kw_only=True):
+    table = "attention"
+    id: str
+    kind: Kind
+    subject: str  # the id to act on
+    goal: str | None = None
+    text: str
+    options: tuple[str, ...] = ()
+    created: float
+    expires: float | None = None
+
+
+def raise_item(
+    tx: Transaction,
+    kind: Kind,
+    subject: str,
+    text: str,
+    *,
+    goal: str | None = None,
+    options: tuple[str, ...] = (),
+    expires: float | None = None,
+    told: str | None = None,
+) -> Attention | None:
+    """Add an item and tell the owner, on every channel but `told`.
+
+    One that stands already is only reworded, and gives None.
+    """
+    id = f"{kind}:{subject}"
+    tx.run("DELETE FROM attention WHERE id = ? AND expires <= ?", id, tx.now)
+    text = clip(text, 8000)
+    if standing := tx.first(Attention, "id = ?", id):
+        if standing.text != text:
+            tx.update(standing, text=text)
+        return None
+    item = Attention(
+        id=id,
+        kind=kind,
+        subject=subject,
+        goal=goal,
+        text=text,
+        options=options,
+        created=tx.now,
+        expires=expires,
+    )
+    tx.insert(item)
+    tx.emit("attention.raised", goal=goal, item=id, text=text)
+    tell_owner(tx, item, told)
+    return item
+
+
+def tell_owner(tx: Transaction, item: Attention, told: str | None = None) -> None:
+    for channel, place in tx.rows("SELECT channel, place FROM owner_routes WHERE channel <> ?", told or ""):
+        outbox.owe(tx, Route(channel, place), "notice", f"notice:{tx.number('notice')}", item)
+
+
+def clear(tx: Transaction, kind: Kind, subject: str) -> None:
+    for goal in tx.column("DELETE FROM attention WHERE id = ? RETURNING goal", f"{kind}:{subject}"):
+        tx.emit("attention.cleared", goal=goal, item=f"{kind}:{subject}")
+
+
+def dismiss(tx: Transaction, actor: Actor, id: str) -> Attention:
+    """Put away an item that only informs. The others go when their cause does."""
+    actor.require("dismiss an item")
+    item = tx.first(Attention, "id = ?", id)
+    if item is None:
+        raise NotFound("not_found", "there is no such item; see `longwatch status`")
+    if item.kind not in ("undelivered", "channel", "schedule"):
+        raise Conflict("still_needed", f"work waits on {item.subject}; answer it, or cancel that work")
+    clear(tx, item.kind, item.subject)
+    return item
+
+
+def set_owner_route(tx: Transaction, channel: str, place: str | None) -> None:
+    """Say where on this channel the owner hears of things; None for nowhere."""
+    tx.run("DELETE FROM owner_routes WHERE channel = ?", channel)
+    if place is not None:
+        tx.run("INSERT INTO owner_routes (channel, place) VALUES (?, ?)", channel, place)
+
+
+def list_attention(tx: Transaction, limit: int | None = PAGE, offset: int = 0) -> Page[Attention]:
+    current = "(expires IS NULL OR expires > ?)"
+    return page(tx, Attention, current, tx.now, order="created, id", limit=limit, offset=offset)

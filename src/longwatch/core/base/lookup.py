@@ -1,0 +1,47 @@
+"""Finding things by id, and listing them a page at a time."""
+
+from typing import Any, TypeVar
+
+from longwatch.core.base.model import Page
+from longwatch.errors import Invalid, NotFound
+from longwatch.store.transaction import Row, Transaction
+from longwatch.text import one_line
+
+R = TypeVar("R", bound=Row)
+T = TypeVar("T")
+PAGE = 50
+_WHERE_TO_LOOK = {
+    "Goal": "goal list",
+    "Todo": "todo list GOAL",
+    "Gate": "gate list",
+    "Conversation": "conversation list",
+    "Workspace": "workspace list",
+    "Schedule": "schedule list",
+}
+
+
+def get(tx: Transaction, kind: type[R], id: str) -> R:
+    if found := tx.first(kind, "id = ?", id.strip().lower()):
+        return found
+    noun, command = kind.__name__.lower(), _WHERE_TO_LOOK.get(kind.__name__, "status")
+    raise NotFound("not_found", f"there is no {noun} '{one_line(id, 40)}'; see `longwatch {command}`")
+
+
+def known(value: T | None) -> T:
+    """A field that this kind of row always has, such as a work turn's todo. No default can stand in."""
+    assert value is not None
+    return value
+
+
+def window(limit: int | None, offset: int = 0) -> str:
+    """The LIMIT clause; None asks for everything."""
+    if not (0 <= offset < 2**62 and 0 <= (limit or 0) < 2**62):
+        raise Invalid("bad_page", "the limit and offset must be whole numbers from 0 up; correct them")
+    return f"LIMIT {2**62 if limit is None else limit:d} OFFSET {offset:d}"
+
+
+def page(
+    tx: Transaction, kind: type[R], where: str, *values: Any, order: str, limit: int | None, offset: int
+) -> Page[R]:
+    items = tx.all(kind, f"{where} ORDER BY {order} {window(limit, offset)}", *values)
+    return Page(items, tx.value(f"SELECT COUNT(*) FROM {kind.table} WHERE {where}", *values))

@@ -1,0 +1,128 @@
+"""Who may use the web page and the API. Only digests are stored, and each use looks its own up afresh."""
+
+import hashlib
+import os
+import re
+from typing import Literal
+
+from msgspec import Struct
+
+from longwatch.core.base.actors import OWNER, Actor
+from longwatch.core.base.lookup import PAGE, page
+from longwatch.core.base.model import Page
+from longwatch.errors import Conflict, Invalid, NotFound
+from longwatch.store.transaction import Row, Transaction
+from longwatch.text import one_line
+
+Kind = Literal["owner", "worker", "link", "cookie"]
+LINK_SECONDS = 86400
+COOKIE_SECONDS = 30 * 86400
+
+
+class Token(Row, frozen=True, kw_only=True):
+    """A link is good for nothing but one login, which trades it for a cookie."""
+
+    table = "tokens"
+    id: str  # the secret's digest
+    kind: Kind
+    name: str
+    created: float
+    expires: float | None = None
+
+    @property
+    def actor(self) -> Actor:
+        return Actor("worker", self.name) if self.kind == "worker" else OWNER
+
+
+class Worker(Struct, frozen=True):
+    name: str
+    created: float
+
+
+class Issued(Struct, frozen=True):
+    """The only time that the secret is seen."""
+
+    name: str
+    token: str
+
+
+def find(tx: Transaction, secret: str, *kinds: Kind) -> Token | None:
+    token = standing(tx, _digest(secret))
+    return token if token and token.kind in kinds else None
+
+
+def standing(tx: Transaction, id: str) -> Token | None:
+    return tx.first(Token, "id = ? AND (expires IS NULL OR expires > ?)", id, tx.now)
+
+
+def add_owner(tx: Transaction, actor: Actor) -> str:
+    """Each machine that shares the store has an owner's token of its own."""
+    actor.require("have the owner's token")
+    return _issue(tx, "owner", OWNER.name)
+
+
+def revoke_owner(tx: Transaction, actor: Actor) -> None:
+    """End the owner's tokens, links and logins, on every machine. Workers keep theirs."""
+    actor.require("rotate the owner's token")
+    tx.run("DELETE FROM tokens WHERE kind <> 'worker'")
+    tx.emit("token.revoked", name=OWNER.name)
+
+
+def add_link(tx: Transaction, actor: Actor) -> str:
+    actor.require("make a login link")
+    tx.run("DELETE FROM tokens WHERE expires <= ?", tx.now)
+    return _issue(tx, "link", OWNER.name, LINK_SECONDS)
+
+
+def log_in(tx: Transaction, code: str) -> str | None:
+    """Use up a link, and give the cookie. None if it is unknown, used or too old."""
+    link = find(tx, code, "link")
+    if link is None:
+        return None
+    tx.run("DELETE FROM tokens WHERE id = ?", link.id)
+    return _issue(tx, "cookie", link.name, COOKIE_SECONDS)
+
+
+def log_out(tx: Transaction, token: Token) -> None:
+    if tx.run("DELETE FROM tokens WHERE id = ? AND kind = 'cookie'", token.id):
+        tx.emit("token.revoked", name=token.name)
+
+
+def add_worker(tx: Transaction, actor: Actor, name: str) -> Issued:
+    actor.require("add a worker's token")
+    name = name.strip().lower()
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name) or name == OWNER.name:
+        raise Invalid(
+            "bad_name", "a worker's name is up to 64 letters, digits, '.', '-' or '_', not 'owner'; change it"
+        )
+    if tx.first(Token, "kind = 'worker' AND name = ?", name):
+        raise Conflict("exists", f"worker {name} has a token already; revoke it, or choose another name")
+    tx.emit("token.added", name=name)
+    return Issued(name, _issue(tx, "worker", name))
+
+
+def revoke_worker(tx: Transaction, actor: Actor, name: str) -> Worker:
+    actor.require("revoke a worker's token")
+    token = tx.first(Token, "kind = 'worker' AND name = ?", name.strip().lower())
+    if token is None:
+        raise NotFound("not_found", f"there is no worker '{one_line(name, 40)}'; see `longwatch token list`")
+    tx.run("DELETE FROM tokens WHERE id = ?", token.id)
+    tx.emit("token.revoked", name=token.name)
+    return Worker(token.name, token.created)
+
+
+def list_workers(tx: Transaction, limit: int | None = PAGE, offset: int = 0) -> Page[Worker]:
+    found = page(tx, Token, "kind = 'worker'", order="name", limit=limit, offset=offset)
+    return Page([Worker(token.name, token.created) for token in found.items], found.total)
+
+
+def _issue(tx: Transaction, kind: Kind, name: str, seconds: float | None = None) -> str:
+    secret = f"lw_{os.urandom(24).hex()}"
+    expires = seconds and tx.now + seconds
+    tx.insert(Token(id=_digest(secret), kind=kind, name=name, created=tx.now, expires=expires))
+    return secret
+
+
+def _digest(secret: str) -> str:
+    """A secret has 192 random bits, so a plain hash is enough, and a look-up's timing tells nothing."""
+    return hashlib.sha256(secret.encode()).hexdigest()

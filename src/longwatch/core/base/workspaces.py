@@ -1,0 +1,106 @@
+"""Named folders that agents may work in, and the host and access that the owner stored for each."""
+
+import re
+
+from msgspec import Struct
+
+from longwatch.core.base.actors import Actor
+from longwatch.core.base.lookup import PAGE, get, page
+from longwatch.core.base.model import Access, Agent, Folder, Page, Workspace
+from longwatch.errors import Conflict, Invalid
+from longwatch.store.transaction import Transaction
+from longwatch.text import one_line, require_text
+
+
+class Listed(Struct, frozen=True):
+    name: str
+    agent: Agent
+    access: Access
+    steward: bool
+    folders: list[Folder]
+
+
+def require_agent(agent: Agent) -> None:
+    if not re.fullmatch(r"codex|claude|acp:[\w.-]+", agent.host):
+        raise Invalid("bad_host", f"'{one_line(agent.host, 40)}' is no host; use codex, claude or acp:NAME")
+
+
+def require_access(access: Access) -> None:
+    for name in access.env:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            raise Invalid("bad_env", "a variable is passed on by its name alone, as in --env NPM_TOKEN")
+    for path in access.allow_write:
+        if not require_text("writable path", path).startswith("/"):
+            raise Invalid("bad_path", f"'{one_line(path)}' is not an absolute path; give the whole path")
+
+
+def add_workspace(tx: Transaction, actor: Actor, workspace: Workspace, folder: Folder) -> Listed:
+    """Register a workspace. On a further machine, this adds its folder and leaves the rest as it is."""
+    actor.require("add a workspace")
+    name = workspace.id.lower()
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        raise Invalid(
+            "bad_name", "a workspace's name is up to 64 letters, digits, '.', '-' or '_'; change it"
+        )
+    if folder_on(tx, name, folder.machine):
+        raise Conflict("exists", f"workspace {name} exists already; change it with `longwatch workspace set`")
+    known = tx.first(Workspace, "id = ?", name) or tx.insert(Workspace(id=name))
+    if tx.value("SELECT 1 FROM folders WHERE workspace = ?", name):
+        workspace = known
+    return set_workspace(tx, actor, name, workspace.agent, workspace.access, workspace.steward, folder)
+
+
+def set_workspace(
+    tx: Transaction,
+    actor: Actor,
+    name: str,
+    agent: Agent | None = None,
+    access: Access | None = None,
+    steward: bool | None = None,
+    folder: Folder | None = None,
+) -> Listed:
+    actor.require("change a workspace")
+    old = get(tx, Workspace, name)
+    steward = old.steward if steward is None else steward
+    new = tx.update(old, agent=agent or old.agent, access=access or old.access, steward=steward)
+    require_agent(new.agent)
+    require_access(new.access)
+    if folder:
+        tx.run("DELETE FROM folders WHERE workspace = ? AND machine = ?", new.id, folder.machine)
+        tx.insert(Folder(workspace=new.id, machine=folder.machine, dir=folder.dir, path=folder.path))
+    tx.emit("workspace.changed", workspace=new.id)
+    return _listed(tx, new)
+
+
+def remove_workspace(tx: Transaction, actor: Actor, name: str) -> Listed:
+    """Forget the name. No file is touched."""
+    actor.require("remove a workspace")
+    removed = show_workspace(tx, name)
+    tx.run("DELETE FROM folders WHERE workspace = ?", removed.name)
+    tx.run("DELETE FROM workspaces WHERE id = ?", removed.name)
+    tx.emit("workspace.removed", workspace=removed.name)
+    return removed
+
+
+def show_workspace(tx: Transaction, name: str) -> Listed:
+    return _listed(tx, get(tx, Workspace, name))
+
+
+def list_workspaces(tx: Transaction, limit: int | None = PAGE, offset: int = 0) -> Page[Listed]:
+    found = page(tx, Workspace, "TRUE", order="id", limit=limit, offset=offset)
+    return Page([_listed(tx, workspace) for workspace in found.items], found.total)
+
+
+def folder_on(tx: Transaction, workspace: str | None, machine: str) -> Folder | None:
+    return tx.first(Folder, "workspace = ? AND machine = ?", workspace, machine)
+
+
+def workspace_at(tx: Transaction, machine: str, dir: str) -> Workspace | None:
+    """The workspace whose folder this is, if any: its stored flags are the defaults there."""
+    where = "id IN (SELECT workspace FROM folders WHERE machine = ? AND dir = ?) ORDER BY id"
+    return tx.first(Workspace, where, machine, dir)
+
+
+def _listed(tx: Transaction, workspace: Workspace) -> Listed:
+    folders = tx.all(Folder, "workspace = ? ORDER BY machine", workspace.id)
+    return Listed(workspace.id, workspace.agent, workspace.access, workspace.steward, folders)

@@ -1,0 +1,182 @@
+"""What the owner does with Apps and bindings. Whatever a change takes away is revoked in its transaction."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from longwatch.core.base import attention
+from longwatch.core.base.actors import Actor
+from longwatch.core.base.lookup import PAGE, get, page
+from longwatch.core.base.model import Page, Workspace
+from longwatch.core.channels import deliveries, grants, holders, requests
+from longwatch.core.channels.grants import EVERYONE, App, Binding
+from longwatch.core.turns import budgets
+from longwatch.errors import Invalid, NotFound
+from longwatch.store.transaction import Transaction
+from longwatch.text import one_line
+
+DAILY_TOKENS = 5_000_000
+
+
+class ListedApp(Struct, frozen=True):
+    app: App
+    runner: str | None  # the one that listens for it
+    troubles: list[str]
+
+
+def require_id(what: str, id: str, *prefixes: str) -> str:
+    if not re.fullmatch(rf"({'|'.join(prefixes)})_[\w-]+", id.strip(), re.ASCII):
+        starts = " or ".join(f"{prefix}_" for prefix in prefixes)
+        raise Invalid("bad_id", f"'{one_line(id, 40)}' is not {what}; give the id that starts with {starts}")
+    return id.strip()
+
+
+def add_app(tx: Transaction, actor: Actor, app: App) -> App:
+    """Add an App or replace its particulars. The owner's DM goes to the steward unless it is bound."""
+    actor.require("add an App")
+    require_id("an App's id", app.id, "cli")
+    require_id("a person's open_id", app.owner, "ou")
+    old = tx.first(App, "id = ?", app.id)
+    if old is None:
+        app = tx.insert(replace(app, heard=tx.now))
+    else:
+        app = tx.update(old, base_url=app.base_url, owner=app.owner, bot=app.bot)
+    if old and old.owner != app.owner:
+        # Who is a guest has changed, so no conversation may go on.
+        deliveries.close_channel(tx, app.channel, "the App has a new owner")
+        for binding in grants.bindings_of(tx, app.id):
+            _remove(tx, binding)
+            if binding.chat != old.owner:
+                _insert(tx, binding)
+    if not grants.binding_of(tx, app.id, app.owner):
+        bind(tx, actor, app.id, app.owner, None)
+    attention.set_owner_route(tx, app.channel, app.owner)
+    tx.emit("app.changed", app=app.id)
+    return app
+
+
+def remove_app(tx: Transaction, actor: Actor, id: str) -> App:
+    actor.require("remove an App")
+    app = grants.get_app(tx, id)
+    for binding in grants.bindings_of(tx, app.id):
+        _remove(tx, binding)
+    deliveries.close_channel(tx, app.channel, "the App was removed")
+    tx.run("DELETE FROM apps WHERE id = ?", app.id)
+    tx.emit("app.removed", app=app.id)
+    return app
+
+
+def choose_app(tx: Transaction, id: str | None) -> App:
+    """The one named, or else the only one."""
+    if id is not None:
+        return grants.get_app(tx, id)
+    apps = grants.list_apps(tx)
+    if not apps:
+        raise NotFound("no_app", "there is no Lark App yet; run `longwatch lark setup`")
+    if len(apps) > 1:
+        names = ", ".join(app.id for app in apps)
+        raise Invalid("which_app", f"there are several Apps ({names}); choose one with --app-id")
+    return apps[0]
+
+
+def bind(
+    tx: Transaction,
+    actor: Actor,
+    app_id: str | None,
+    chat: str,
+    workspace: str | None,
+    write: bool = False,
+    allow: Sequence[str] = (),
+    daily_tokens: int | None = None,
+) -> Binding:
+    """Bind a chat, or replace its grant. Another workspace or access starts its conversations afresh."""
+    actor.require("bind a chat")
+    app, chat = choose_app(tx, app_id), require_id("a chat's id, or a person's open_id", chat, "oc", "ou")
+    old = grants.binding_of(tx, app.id, chat)
+    chat = old.chat if old else chat
+    if workspace is None and (chat != app.owner or write or allow):
+        raise Invalid("no_workspace", "only the owner's DM can go to the steward; give --workspace NAME")
+    people = [*map(_grantee, allow), *([chat] if chat.startswith("ou_") else [])]
+    wanted = Binding(
+        id="",
+        app=app.id,
+        chat=chat,
+        dm=old.dm if old else None,
+        workspace=None if workspace is None else get(tx, Workspace, workspace).id,
+        write=write,
+        allow={name: (old and old.granted(name)) or tx.now for name in people if name != app.owner},
+        daily_tokens=daily_tokens or (old.daily_tokens if old else DAILY_TOKENS),
+        created=tx.now,
+    )
+    if old and (old.workspace, old.write) == (wanted.workspace, wanted.write):
+        binding = tx.update(old, allow=wanted.allow, daily_tokens=wanted.daily_tokens)
+        requests.revoke(tx)
+        return _announce(tx, binding)
+    if old:
+        _remove(tx, old)
+    return _insert(tx, wanted)
+
+
+def unbind(tx: Transaction, actor: Actor, app_id: str | None, chat: str) -> Binding:
+    """The owner's DM goes back from a workspace to the steward."""
+    actor.require("unbind a chat")
+    apps = grants.list_apps(tx) if app_id is None else [grants.get_app(tx, app_id)]
+    found = [(app, binding) for app in apps if (binding := grants.binding_of(tx, app.id, chat.strip()))]
+    if not found:
+        raise NotFound("not_found", f"chat '{one_line(chat, 40)}' is not bound; see `longwatch lark list`")
+    if len(found) > 1:
+        raise Invalid("which_app", "that chat is bound under several Apps; choose one with --app-id")
+    [(app, binding)] = found
+    _remove(tx, binding)
+    if binding.chat == app.owner and binding.workspace:
+        _insert(tx, replace(binding, workspace=None, write=False, allow={}))
+    return binding
+
+
+def binding_with_pool(tx: Transaction, pool: str) -> Binding | None:
+    return next((binding for binding in tx.all(Binding, "TRUE") if binding.pool == pool), None)
+
+
+def double_cap(tx: Transaction, actor: Actor, pool: str) -> Binding:
+    actor.require("raise a daily cap")
+    binding = binding_with_pool(tx, pool)
+    if binding is None:
+        raise NotFound("not_found", "that chat is no longer bound; see `longwatch lark list`")
+    return _announce(tx, tx.update(binding, daily_tokens=2 * binding.daily_tokens))
+
+
+def list_bindings(tx: Transaction, limit: int | None = PAGE, offset: int = 0) -> Page[Binding]:
+    return page(tx, Binding, "TRUE", order="app, created, id", limit=limit, offset=offset)
+
+
+def describe_apps(tx: Transaction) -> list[ListedApp]:
+    return [
+        ListedApp(
+            app, holders.holder(tx, app.channel), [item.text for item in holders.troubles(tx, app.channel)]
+        )
+        for app in grants.list_apps(tx)
+    ]
+
+
+def _grantee(name: str) -> str:
+    return EVERYONE if name.strip().lower() == EVERYONE else require_id("a person's open_id", name, "ou")
+
+
+def _insert(tx: Transaction, binding: Binding) -> Binding:
+    return _announce(tx, tx.insert(replace(binding, id=f"b{tx.number('b')}", created=tx.now)))
+
+
+def _announce(tx: Transaction, binding: Binding) -> Binding:
+    budgets.set_daily_cap(tx, binding.pool, binding.daily_tokens)
+    tx.emit("binding.changed", binding=binding.id, app=binding.app, chat=binding.chat)
+    return binding
+
+
+def _remove(tx: Transaction, binding: Binding) -> None:
+    tx.run("DELETE FROM bindings WHERE id = ?", binding.id)
+    attention.clear(tx, "daily_cap", binding.pool)
+    attention.clear(tx, "channel", binding.pool)
+    requests.revoke(tx)
+    tx.emit("binding.removed", binding=binding.id, app=binding.app, chat=binding.chat)

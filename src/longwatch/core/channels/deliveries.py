@@ -1,0 +1,202 @@
+"""How far each owed reply has come. Every step is stored before the next, so any runner can go on."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from longwatch.core.base import attention, last_restore
+from longwatch.core.base.actors import Actor
+from longwatch.core.base.lookup import get
+from longwatch.core.base.outbox import Reply
+from longwatch.core.channels import holders
+from longwatch.errors import Conflict
+from longwatch.store.transaction import Row, Transaction, marks
+
+_OVERTAKING = ("receipt", "progress")  # they neither wait for a place's other replies nor hold them up
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 300
+_WORRYING_ATTEMPTS = 8  # about a minute
+
+
+class Form(Struct, frozen=True):
+    """One way to say a part. Only the channel knows what `body` means."""
+
+    body: dict[str, Any]
+    loss: str | None = None  # what the reader misses, if this form only points to the content
+
+
+class Part(Row, frozen=True, kw_only=True):
+    """One message of a reply. Attempted but with no `message`, its effect is unknown."""
+
+    table = "parts"
+    id: str
+    reply: str
+    number: int
+    key: str  # the channel makes one message of attempts that share it
+    forms: tuple[Form, ...]  # the best first
+    form: int = 0
+    again: bool = False  # marked as a possible repeat
+    attempted: float | None = None  # the first time, under this key
+    message: str | None = None
+    confirmed: bool = False
+
+    @property
+    def body(self) -> dict[str, Any]:
+        return self.forms[self.form].body
+
+
+class Uploaded(Row, frozen=True, kw_only=True):
+    table = "uploads"
+    path: str
+    body: dict[str, Any]  # of the form that sends it
+
+
+def next_up(tx: Transaction, channel: str) -> dict[str, float]:
+    """The replies that wait for no other, and the seconds until each is due."""
+    rows = tx.rows(
+        "SELECT id, place, kind, due, "
+        "(SELECT COUNT(*) > 0 AND COUNT(*) = COUNT(message) FROM parts WHERE reply = outbox.id) "
+        "FROM outbox WHERE state = 'owed' AND channel = ? ORDER BY number",
+        channel,
+    )
+    first: dict[object, tuple[str, float]] = {}
+    for id, place, kind, due, sent in rows:
+        lane = id if sent else (place, kind if kind in _OVERTAKING else None)
+        first.setdefault(lane, (id, due - tx.now))
+    return dict(first.values())
+
+
+def parts_of(tx: Transaction, reply: str) -> list[Part]:
+    return tx.all(Part, "reply = ? ORDER BY number", reply)
+
+
+def reply_shown_by(tx: Transaction, channel: str, message: str | None) -> Reply | None:
+    return tx.first(
+        Reply, "channel = ? AND id IN (SELECT reply FROM parts WHERE message = ?)", channel, message
+    )
+
+
+def unaccounted(tx: Transaction, messages: Sequence[str]) -> list[str]:
+    """Those of the channel's own messages that no part is known to be."""
+    if not messages:
+        return []
+    known = set(tx.column(f"SELECT message FROM parts WHERE message IN ({marks(messages)})", *messages))
+    return [message for message in messages if message not in known]
+
+
+def count_unknown(tx: Transaction, channel: str) -> int:
+    """How many parts may have been sent without anyone learning their ids."""
+    sql = (
+        "SELECT COUNT(*) FROM outbox JOIN parts ON reply = outbox.id "
+        "WHERE state IN ('owed', 'refused') AND channel = ? AND attempted IS NOT NULL AND message IS NULL"
+    )
+    return int(tx.value(sql, channel))
+
+
+def plan(tx: Transaction, reply: Reply, parts: Sequence[Sequence[Form]]) -> list[Part]:
+    """Fix a reply's messages, unless another runner has."""
+    if not parts_of(tx, reply.id):
+        for number, forms in enumerate(parts):
+            # With the time in it, a restored store makes the same key and another store never does.
+            id = f"{reply.id}.{number}"
+            tx.insert(
+                Part(id=id, reply=reply.id, number=number, key=f"{id}@{reply.created}", forms=tuple(forms))
+            )
+    return resume(tx, reply)
+
+
+def resume(tx: Transaction, reply: Reply) -> list[Part]:
+    """Its parts, if it has been planned. Any that was owed in a backup may have been sent since."""
+    parts = parts_of(tx, reply.id)
+    if reply.created > last_restore.last_restore(tx):
+        return parts
+    return [replace(part, attempted=part.attempted or reply.created) for part in parts]
+
+
+def record_attempt(tx: Transaction, runner: str, reply: Reply, part: Part) -> None:
+    holders.require_holder(tx, reply.channel, runner)
+    tx.run("UPDATE parts SET attempted = COALESCE(attempted, ?) WHERE id = ?", tx.now, part.id)
+
+
+def record_absent(tx: Transaction, part: Part) -> Part:
+    """No attempt so far has had an effect."""
+    return tx.update(part, attempted=None)
+
+
+def record_message(tx: Transaction, part: Part, message: str) -> Part:
+    tx.emit("reply.sent", reply=part.reply)
+    return tx.update(part, message=message)
+
+
+def record_confirmed(tx: Transaction, part: Part) -> Part:
+    return tx.update(part, confirmed=True)
+
+
+def fall_back(tx: Transaction, part: Part) -> Part:
+    return tx.update(part, form=part.form + 1, key=f"{part.key}+form", attempted=None)
+
+
+def mark_as_repeat(tx: Transaction, part: Part) -> Part:
+    return tx.update(part, again=True, key=f"{part.key}+again", attempted=None)
+
+
+def postpone(tx: Transaction, id: str, problem: str, wait: float = 0, needs_owner: bool = False) -> None:
+    reply = get(tx, Reply, id)
+    pause = max(wait, min(_FIRST_PAUSE * 2 ** min(reply.attempts, 20), _LONGEST_PAUSE))
+    tx.update(reply, attempts=reply.attempts + 1, due=tx.now + pause, problem=problem)
+    if needs_owner or reply.attempts >= _WORRYING_ATTEMPTS:
+        holders.report(tx, reply.channel, f"replies are held up: {problem}", "sending")
+
+
+def settle(
+    tx: Transaction, id: str, state: Literal["delivered", "refused", "withdrawn"], problem: str | None = None
+) -> None:
+    reply = get(tx, Reply, id)
+    if reply.state in ("delivered", "withdrawn"):
+        return
+    tx.update(reply, state=state, problem=problem, ended=tx.now)
+    tx.emit(f"reply.{state}", reply=id, channel=reply.channel)
+    # A notice about a notice would never end, so all of a channel's notices share one item.
+    subject = reply.channel if reply.kind == "notice" else id
+    if state == "refused":
+        text = f"{reply.kind} {id} was not delivered through {reply.channel}: {problem}"
+        # What bars a notice or a return bars the owner's own place, so the news of it goes elsewhere.
+        told = reply.channel if reply.kind in ("notice", "return") else None
+        attention.raise_item(tx, "undelivered", subject, text, told=told)
+    else:
+        attention.clear(tx, "undelivered", subject)
+        tx.run("UPDATE parts SET forms = ? WHERE reply = ?", (), id)  # the reply itself keeps the content
+    held_up = "SELECT 1 FROM outbox WHERE state = 'owed' AND channel = ? AND problem IS NOT NULL LIMIT 1"
+    if reply.problem and not tx.value(held_up, reply.channel):
+        holders.report(tx, reply.channel, None, "sending")
+
+
+def retry(tx: Transaction, actor: Actor, id: str) -> Reply:
+    """Try an undelivered reply again now. It is checked afresh, and its parts that arrived are skipped."""
+    actor.require("send a reply again", "service")
+    reply = get(tx, Reply, id)
+    if reply.state not in ("owed", "refused"):
+        raise Conflict("settled", f"{reply.id} was {reply.state} already; there is nothing to send")
+    attention.clear(tx, "undelivered", reply.id)
+    tx.emit("reply.owed", reply=reply.id, channel=reply.channel)
+    return tx.update(reply, state="owed", due=tx.now, attempts=0, ended=None)
+
+
+def hasten(tx: Transaction, channel: str) -> None:
+    """The channel is back, so nothing need sit out its pause."""
+    if tx.run(
+        "UPDATE outbox SET due = ? WHERE state = 'owed' AND channel = ? AND due > ?", tx.now, channel, tx.now
+    ):
+        tx.emit("reply.owed", channel=channel)
+
+
+def close_channel(tx: Transaction, channel: str, why: str) -> None:
+    """Nothing more will be sent through it."""
+    attention.set_owner_route(tx, channel, None)
+    for id in tx.column("SELECT id FROM outbox WHERE state IN ('owed', 'refused') AND channel = ?", channel):
+        settle(tx, id, "withdrawn", why)
+    for item in holders.troubles(tx, channel):
+        attention.clear(tx, item.kind, item.subject)
+    tx.run("DELETE FROM progress WHERE channel = ?", channel)
+    tx.run("DELETE FROM channel_leases WHERE channel = ?", channel)

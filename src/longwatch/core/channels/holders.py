@@ -1,0 +1,64 @@
+"""Which runner listens and sends for a channel, and whether the channel works."""
+
+from longwatch.core.base import attention
+from longwatch.errors import Conflict
+from longwatch.store.transaction import Transaction
+
+
+def is_free(tx: Transaction, channel: str, runner: str) -> bool:
+    """Whether this runner may take the channel. A retired runner's lease ends with it."""
+    held = (
+        "SELECT 1 FROM channel_leases JOIN runners ON runners.id = runner "
+        "WHERE channel = ? AND runner <> ? AND channel_leases.expires > ?"
+    )
+    return not tx.value(held, channel, runner, tx.now)
+
+
+def claim(tx: Transaction, channel: str, runner: str, seconds: float) -> bool:
+    """Take the channel's lease, if it is free."""
+    if not is_free(tx, channel, runner):
+        return False
+    tx.run(
+        "INSERT INTO channel_leases (channel, runner, expires) VALUES (?, ?, ?) "
+        "ON CONFLICT (channel) DO UPDATE SET runner = excluded.runner, expires = excluded.expires",
+        *(channel, runner, tx.now + seconds),
+    )
+    return True
+
+
+def renew(tx: Transaction, channel: str, runner: str, seconds: float) -> bool:
+    """One statement and no event, so that it may overtake other writers."""
+    sql = "UPDATE channel_leases SET expires = ? WHERE channel = ? AND runner = ?"
+    return bool(tx.run(sql, tx.now + seconds, channel, runner))
+
+
+def holder(tx: Transaction, channel: str) -> str | None:
+    sql = (
+        "SELECT runner FROM channel_leases JOIN runners ON runners.id = runner "
+        "WHERE channel = ? AND channel_leases.expires > ?"
+    )
+    runner: str | None = tx.value(sql, channel, tx.now)
+    return runner
+
+
+def require_holder(tx: Transaction, channel: str, runner: str) -> None:
+    """Fences out a runner that has not yet noticed that it was replaced."""
+    if tx.value("SELECT runner FROM channel_leases WHERE channel = ?", channel) != runner:
+        raise Conflict("channel_lost", f"another runner has taken over {channel}; leave it to that one")
+
+
+def report(tx: Transaction, channel: str, trouble: str | None, aspect: str = "") -> None:
+    """Say what is wrong with the channel, or with one `aspect` of it. None says that it works again."""
+    subject = f"{channel}/{aspect}" if aspect else channel
+    if trouble is None:
+        attention.clear(tx, "channel", subject)
+    else:
+        # A channel that is down as a whole could bring the news only once it is stale.
+        attention.raise_item(
+            tx, "channel", subject, f"{channel}: {trouble}", told=None if aspect else channel
+        )
+
+
+def troubles(tx: Transaction, channel: str) -> list[attention.Attention]:
+    items = tx.all(attention.Attention, "kind = 'channel' ORDER BY created")
+    return [item for item in items if item.subject.partition("/")[0] == channel]

@@ -1,0 +1,301 @@
+"""Messages from a bound chat: which become requests, and whether one may still be acted on."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from longwatch.core.base.actors import SERVICE, Actor
+from longwatch.core.base.model import Route, Turn, TurnState
+from longwatch.core.channels import deliveries, grants
+from longwatch.core.channels.grants import App, Binding
+from longwatch.core.goals import control
+from longwatch.core.turns import stops
+from longwatch.core.turns.stops import Stop
+from longwatch.errors import Conflict, Forbidden
+from longwatch.store.transaction import Row, Transaction
+
+_SKEW = 3600  # seconds that the chat service's clock may be ahead of ours
+
+
+class Source(Struct, frozen=True, kw_only=True):
+    """Who wrote a message, where and when. Of its content there is only a digest."""
+
+    id: str
+    chat: str
+    sender: str
+    type: str
+    root: str | None
+    parent: str | None
+    thread: str | None
+    direct: bool
+    written: float  # by the chat service's clock
+    digest: str
+
+    @property
+    def topic(self) -> str | None:
+        """The id of its Topic's root. A DM has no Topics."""
+        return None if self.direct else self.root or self.id
+
+
+class Arrival(Struct, frozen=True):
+    source: Source
+    from_person: bool
+    to_bot: bool  # it mentions the bot
+    to_others: bool  # it mentions others, and not the bot
+    command: str | None
+
+
+class Place(Row, frozen=True, kw_only=True):
+    """A DM or a Topic, under one binding."""
+
+    table = "places"
+    id: str
+    app: str
+    binding: str
+    root: str | None
+    thread: str | None = None  # one that an answer opened, which the chat's own history leaves out
+    admitted: bool  # its messages need no mention
+    conversation: str | None = None
+    used: float
+
+
+class Request(Row, frozen=True, kw_only=True):
+    table = "requests"
+    id: str
+    app: str
+    bot: str
+    binding: str
+    place: str
+    source: Source
+    command: str | None
+    turn: str | None = None
+    stop: str | None = None
+    acknowledged: bool = False
+    recalled: bool = False
+    mismatch: str | None = None  # how the original differed when its turn was to start
+    created: float
+
+    @property
+    def route(self) -> Route:
+        return Route(grants.channel_of(self.app), self.place, self.id)
+
+
+class Granted(Struct, frozen=True):
+    """A request with the grant that covers it. It is good for the transaction that read it, and no longer."""
+
+    app: App
+    binding: Binding
+    place: Place
+    request: Request
+
+    @property
+    def actor(self) -> Actor:
+        return self.app.actor(self.request.source.sender)
+
+    @property
+    def private(self) -> bool:
+        """Whether this is the owner's DM. Everywhere else even the owner is a guest."""
+        return self.request.source.direct and self.actor.role == "owner"
+
+
+def request_id(app: str, message: str) -> str:
+    return f"{app}/{message}"
+
+
+def find(tx: Transaction, id: str | None) -> Request | None:
+    return tx.first(Request, "id = ?", id)
+
+
+def admit(tx: Transaction, app: App, arrival: Arrival) -> Granted | None:
+    """Store a new request. None for a repeat, and for a message that starts nothing and leaves no trace."""
+    source = arrival.source
+    if known := find(tx, request_id(app.id, source.id)):
+        _replay(tx, known, source)
+        return None
+    if not arrival.from_person:
+        return None
+    if source.direct:
+        grants.learn_dm(tx, app.id, source.sender, source.chat)
+    binding = grants.binding_of(tx, app.id, source.chat)
+    if binding is None or not binding.serves(app, source.sender, source.written):
+        return None
+    if binding.workspace is None and not (source.direct and source.sender == app.owner):
+        return None
+    place = _enter(tx, binding, arrival)
+    if place is None:
+        return None
+    request = Request(
+        id=request_id(app.id, source.id),
+        app=app.id,
+        bot=app.bot,
+        binding=binding.id,
+        place=place.id,
+        source=source,
+        command=arrival.command,
+        created=tx.now,
+    )
+    tx.emit("request.accepted", request=request.id, command=request.command)
+    return Granted(app, binding, place, tx.insert(request))
+
+
+def authorise(tx: Transaction, route: Route, turn: str | None = None) -> Granted:
+    """Read the grant afresh. `Forbidden` if it was taken away; `Conflict` if the records disagree."""
+    request = find(tx, route.request)
+    place = tx.first(Place, "id = ?", route.place)
+    if request is None or place is None:
+        raise Conflict("unverified", "the original's admission record is missing; ask again")
+    app, binding = tx.first(App, "id = ?", request.app), tx.first(Binding, "id = ?", request.binding)
+    if request.recalled:
+        raise recalled()
+    if app is None or binding is None:
+        raise Forbidden("revoked", "the chat's binding was removed; bind it and ask again")
+    if not binding.serves(app, request.source.sender, request.source.written):
+        raise Forbidden("revoked", "the sender's grant was revoked; grant it and ask again")
+    if request.route != route or binding.app != app.id or request.bot != app.bot:
+        raise Conflict("unverified", "the App or place is not the one that accepted the request; ask again")
+    if turn is not None and request.turn != turn:
+        raise Conflict("unverified", "the stored request names another turn; ask again")
+    if request.mismatch:
+        raise Conflict("unverified", request.mismatch)
+    return Granted(app, binding, place, request)
+
+
+def recalled() -> Forbidden:
+    return Forbidden("recalled", "the original was recalled; ask again")
+
+
+def proves_stop(tx: Transaction, request: Request) -> bool:
+    """Whether this very request is a stop that froze its target, be that none, and has completed."""
+    stop, source = tx.first(Stop, "id = ?", request.stop), request.source
+    route = Route(
+        grants.channel_of(request.app), _place_id(request.binding, source), request_id(request.app, source.id)
+    )
+    return bool(request.command == "stop" and stop and stop.ended is not None and stop.route == route)
+
+
+def stop(tx: Transaction, granted: Granted) -> Stop:
+    """Stop what ran in the request's place when it was written, even if `/new` has left that behind."""
+    request, written = granted.request, granted.request.source.written
+    running = [
+        turn.conversation
+        for turn in _unfinished(tx)
+        if turn.state is TurnState.RUNNING
+        and turn.route
+        and turn.route.place == request.place
+        and turn.sent <= written
+    ]
+    target = running[-1] if running else granted.place.conversation
+    if target is None:
+        stored = stops.freeze(tx, granted.actor, request.place, (), route=request.route)
+    else:
+        stored = control.stop(tx, granted.actor, target, request.route, written)
+    tx.update(request, stop=stored.id)
+    return stored
+
+
+def was_overtaken_by_stop(tx: Transaction, granted: Granted) -> bool:
+    """Whether a stop that was written after this request, and was meant for it, got here first."""
+    source = granted.request.source
+    recent = "place = ? AND command = 'stop' AND created >= ?"
+    return any(
+        stop.source.written > source.written and stop.source.sender in (source.sender, granted.app.owner)
+        for stop in tx.all(Request, recent, granted.place.id, source.written - _SKEW)
+    )
+
+
+def claim_acknowledgement(tx: Transaction, id: str) -> bool:
+    """True the first time only."""
+    return bool(tx.run("UPDATE requests SET acknowledged = TRUE WHERE id = ? AND NOT acknowledged", id))
+
+
+def record_verified(tx: Transaction, granted: Granted) -> None:
+    tx.update(granted.place, admitted=True)
+
+
+def record_mismatch(tx: Transaction, id: str, mismatch: str) -> None:
+    tx.run("UPDATE requests SET mismatch = ? WHERE id = ?", mismatch, id)
+
+
+def record_thread(tx: Transaction, place: str, thread: str) -> None:
+    tx.run("UPDATE places SET thread = ? WHERE id = ?", thread, place)
+
+
+def opened_threads(tx: Transaction, binding: str, since: float, most: int) -> list[str]:
+    where = "binding = ? AND used >= ? AND thread IS NOT NULL"
+    return tx.column(
+        f"SELECT thread FROM places WHERE {where} ORDER BY used DESC LIMIT ?", binding, since, most
+    )
+
+
+def recall(tx: Transaction, app: str, message: str) -> None:
+    """Its work ends and nothing answers it. A root takes its whole Topic along."""
+    closing = "UPDATE places SET admitted = FALSE WHERE app = ? AND root = ? RETURNING id"
+    places = tx.column(closing, app, message)
+    ids = [turn.route.request for turn in _unfinished(tx) if turn.route and turn.route.place in places]
+    tx.run_many(
+        "UPDATE requests SET recalled = TRUE WHERE id = ?", ([id] for id in [request_id(app, message), *ids])
+    )
+    revoke(tx)
+
+
+def revoke(tx: Transaction) -> None:
+    """End each turn whose request no grant covers any more, and leave the others in its queue alone."""
+    for turn in _unfinished(tx):
+        try:
+            if turn.route:
+                authorise(tx, turn.route)
+        except Conflict:
+            pass  # it fails by itself, and the owner hears why
+        except Forbidden:
+            if turn.state is TurnState.QUEUED:
+                control.stop(tx, SERVICE, turn.id)
+            elif not turn.stop:
+                stops.interrupt(tx, SERVICE, turn.id, [turn.id])
+
+
+def _unfinished(tx: Transaction) -> list[Turn]:
+    requested = "EXISTS (SELECT 1 FROM requests WHERE requests.turn = turns.id)"
+    found = [
+        *tx.all(Turn, f"state = 'running' AND {requested}"),
+        *tx.all(Turn, f"state = 'queued' AND {requested}"),
+    ]
+    return sorted(found, key=lambda turn: turn.number)
+
+
+def _replay(tx: Transaction, known: Request, source: Source) -> None:
+    """A repeat adds nothing, but what is still owed for it is tried again."""
+    stored = known.source
+    thread = source.thread if source.thread and stored.thread else stored.thread
+    if replace(source, thread=thread, written=stored.written) != stored:
+        raise Conflict("conflict", f"message {source.id} came again with other particulars; it was ignored")
+    tx.update(known, mismatch=None)
+    undelivered = "SELECT id FROM outbox WHERE state IN ('owed', 'refused') AND channel = ? AND request = ?"
+    for reply in tx.column(undelivered, known.route.channel, known.id):
+        deliveries.retry(tx, SERVICE, reply)
+
+
+def _enter(tx: Transaction, binding: Binding, arrival: Arrival) -> Place | None:
+    source = arrival.source
+    if source.direct:
+        admitted = True
+    elif source.root is None:
+        admitted = arrival.to_bot and source.parent is None
+        if not admitted:
+            return None
+    else:
+        admitted = bool(
+            tx.value("SELECT 1 FROM places WHERE app = ? AND root = ? AND admitted", binding.app, source.root)
+        )
+        # Where the root was never seen, only what is plainly meant for the bot is worth reading it for.
+        meant = admitted or arrival.to_bot or arrival.command
+        if source.thread is None or arrival.to_others or not meant:
+            return None
+    id = _place_id(binding.id, source)
+    if place := tx.first(Place, "id = ?", id):
+        return tx.update(place, used=tx.now, admitted=admitted)
+    return tx.insert(
+        Place(id=id, app=binding.app, binding=binding.id, root=source.topic, admitted=admitted, used=tx.now)
+    )
+
+
+def _place_id(binding: str, source: Source) -> str:
+    return f"{binding}/{source.topic or source.chat}"

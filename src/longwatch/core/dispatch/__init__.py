@@ -1,0 +1,1 @@
+"""Runners, and which of them gets which turn."""

@@ -1,0 +1,44 @@
+"""Telling the owner that work waits for a machine on which no runner is up."""
+
+from longwatch.core.base import attention
+from longwatch.store.transaction import Transaction
+
+# Work is a machine's once it has begun there. Before that it waits for any that has its workspace.
+_WAITS_FOR_IT = """(machine = ? OR machine IS NULL
+    AND workspace IN (SELECT workspace FROM folders WHERE machine = ?)
+    AND workspace NOT IN (SELECT workspace FROM folders JOIN runners USING (machine)))"""
+
+
+def is_up(tx: Transaction, machine: str) -> bool:
+    return bool(tx.value("SELECT 1 FROM runners WHERE machine = ? LIMIT 1", machine))
+
+
+def review(tx: Transaction, machine: str) -> None:
+    """Raise the machine's item, or clear it."""
+    waiting = [] if is_up(tx, machine) else _waiting(tx, machine)
+    if not waiting:
+        attention.clear(tx, "machine", machine)
+        return
+    attention.raise_item(
+        tx,
+        "machine",
+        machine,
+        f"No runner is up on {machine}, which holds the files of {', '.join(waiting)}. "
+        "Start `longwatch serve` there. If it is gone, move one goal with `longwatch goal restart GOAL`, "
+        f"or all its work with `longwatch db adopt {machine}`.",
+    )
+
+
+def review_all(tx: Transaction) -> None:
+    """Look again at the machines that have an item."""
+    for machine in tx.column("SELECT subject FROM attention WHERE kind = 'machine'"):
+        review(tx, machine)
+
+
+def _waiting(tx: Transaction, machine: str) -> list[str]:
+    goals = f"SELECT id FROM goals WHERE state = 'active' AND NOT manual AND {_WAITS_FOR_IT}"
+    asked = "id IN (SELECT conversation FROM turns WHERE state = 'queued')"
+    chats = f"SELECT id FROM conversations WHERE {asked} AND {_WAITS_FOR_IT}"
+    return [
+        id for sql in (goals, chats) for id in tx.column(f"{sql} ORDER BY number LIMIT 10", machine, machine)
+    ]

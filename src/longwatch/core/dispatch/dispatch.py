@@ -1,0 +1,204 @@
+"""Handing a runner its next turn, of a chat or of a goal."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from longwatch.core.base.actors import SERVICE
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import (
+    Agent,
+    Conversation,
+    ConversationSpec,
+    Goal,
+    GoalState,
+    Problem,
+    Runner,
+    Spent,
+    Todo,
+    Turn,
+    TurnKind,
+    Workspace,
+)
+from longwatch.core.dispatch import absence, placement, runners
+from longwatch.core.goals import decision, goals, leases, monitors, returns, stalls, todos
+from longwatch.core.goals.decision import Decision, Reason
+from longwatch.core.goals.monitors import Monitor
+from longwatch.core.turns import budgets, conversations, turns
+from longwatch.store.transaction import Transaction
+
+
+class Advance(Struct, frozen=True):
+    """A turn that has started, or why none has. All empty if the goal is not this runner's to take."""
+
+    turn: Turn | None = None
+    wait: Decision | None = None
+    idle: bool = False  # none of the goal's turns is running, anywhere
+    crowded: bool = False  # another's turn has its folder, so look again when any turn ends
+    probes: tuple[Monitor, ...] = ()
+
+
+def waiting_chats(tx: Transaction) -> list[str]:
+    """Conversations with a message to run, the longest waiting first."""
+    return tx.column(
+        "SELECT conversation FROM turns AS waiting WHERE state = 'queued' AND NOT EXISTS "
+        "(SELECT 1 FROM turns WHERE conversation = waiting.conversation AND state = 'running') "
+        "GROUP BY conversation ORDER BY MIN(number)"
+    )
+
+
+def active_goals(tx: Transaction) -> list[str]:
+    return tx.column("SELECT id FROM goals WHERE state = 'active' AND NOT manual ORDER BY number")
+
+
+def needs_other_runner(tx: Transaction, runner_id: str, id: str) -> bool:
+    """Whether the conversation's next message came through a channel that this runner lacks."""
+    turn = tx.first(Turn, "conversation = ? AND state = 'queued' ORDER BY number", id)
+    return bool(turn and turn.route and turn.route.channel not in runners.present(tx, runner_id).channels)
+
+
+def take_chat_turn(tx: Transaction, runner_id: str, id: str) -> tuple[Turn, Conversation] | None:
+    runner, conversation = runners.present(tx, runner_id), get(tx, Conversation, id)
+    turn = tx.first(Turn, "conversation = ? AND state = 'queued' ORDER BY number", id)
+    if turn is None or conversations.running(tx, id) or needs_other_runner(tx, runner_id, id):
+        return None
+    if refusal := _refusal(tx, conversation):
+        turns.end_turn(tx, turn.id, turns.Ending(error=refusal))
+        return None
+    placed = placement.place(tx, runner, conversation)
+    if placed is None:
+        if placement.awaits_machine(tx, conversation):
+            _say_it_waits(tx, turn)
+        return None
+    in_place = placed.access.write and not placed.access.guest and not placed.worktree
+    folder = placed.dir if in_place else None
+    if folder and turns.writer_of(tx, runner.machine, folder):
+        _say_it_waits(tx, turn)
+        return None
+    return turns.start_turn(tx, turn, runner, folder), tx.update(placed, runner=runner.id)
+
+
+def advance_goal(tx: Transaction, runner_id: str, id: str) -> Advance:
+    runner, goal = runners.present(tx, runner_id), get(tx, Goal, id)
+    running = turns.running_turns(tx, id)
+    if (
+        goal.state is GoalState.ACTIVE
+        and goal.dir is None
+        and not tx.first(Workspace, "id = ?", goal.workspace)
+    ):
+        goals.halt_goal(tx, goal, _no_workspace(goal.workspace))
+        goal = get(tx, Goal, id)
+    if goal.state is not GoalState.ACTIVE:
+        if goal.machine != runner.machine:
+            absence.review_all(tx)
+        return Advance(wait=decision.hold(tx, goal), idle=not running)
+    if goal.manual:
+        return Advance()
+    placed = placement.place(tx, runner, goal)
+    if placed is None:
+        placement.awaits_machine(tx, goal)
+        return Advance()
+    if not goal.todos.total:
+        todos.add_todo(tx, SERVICE, id, goal.objective)
+    leases.expire(tx, placed)
+    probes = tuple(monitors.take_due(tx, id))
+    if len(running) >= goal.workers or any(turn.todo is None for turn in running):
+        return Advance(probes=probes)
+    step = _next_step(tx, get(tx, Goal, id), runner, bool(running))
+    return replace(step, probes=probes, idle=not running and step.turn is None)
+
+
+def fail_next_message(tx: Transaction, conversation: str, problem: Problem) -> None:
+    """For a conversation whose turn could not be started."""
+    for id in conversations.queued(tx, conversation)[:1]:
+        turns.end_turn(tx, id, turns.Ending(error=problem))
+
+
+def halt_goal(tx: Transaction, id: str, problem: Problem) -> None:
+    """The same for a goal."""
+    goals.halt_goal(tx, get(tx, Goal, id), problem)
+
+
+def _next_step(tx: Transaction, goal: Goal, runner: Runner, busy: bool) -> Advance:
+    closing = not goal.todos.unfinished
+    unprepared = goal.start is None or goal.folder is None
+    if closing and (unprepared or not goal.closing.doubts):
+        kind, wait = TurnKind.CHECK, decision.hold(tx, goal, spending=False)
+    elif closing:
+        kind, wait = TurnKind.REVIEW, decision.hold(tx, goal)
+    else:
+        decided = decision.decide(tx, goal)
+        wait, todo = None if decided.todo else decided, decided.todo
+        kind = TurnKind.REPLAN if todo and stalls.is_stalled(todo) else TurnKind.WORK
+        kind = TurnKind.CHECK if unprepared else kind
+    if wait:
+        if wait.reason is Reason.BUDGET and not busy and not budgets.flag_daily_cap(tx, goal.pool):
+            returns.halt(tx, goal, "budget", goal.id, f"{goal.id}: {wait.detail}")
+        return Advance(wait=wait)
+    working = kind in (TurnKind.WORK, TurnKind.REPLAN)
+    if busy and not working:
+        return Advance()
+    folder = None if goal.worktree else goal.dir
+    if folder and (writer := turns.writer_of(tx, runner.machine, folder)):
+        return Advance(
+            wait=Decision(None, Reason.CLAIMED, f"turn {writer} is writing in {folder}"), crowded=True
+        )
+    if working and todo:
+        turn = _work_turn(tx, goal, todo, kind, runner)
+    else:
+        reviewer = (
+            _new_conversation(tx, goal, goal.reviewer or goal.agent) if kind is TurnKind.REVIEW else None
+        )
+        turn = turns.queue_turn(tx, kind, goal=goal.id, conversation=reviewer, requester=SERVICE.name)
+    if kind is not TurnKind.CHECK:
+        closing_state = replace(goal.closing, doubts=()) if working else goal.closing
+        tx.update(
+            goal,
+            spent=Spent(goal.spent.turns + 1, goal.spent.tokens, goal.spent.seconds),
+            closing=closing_state,
+        )
+    return Advance(turn=turns.start_turn(tx, turn, runner, folder))
+
+
+def _work_turn(tx: Transaction, goal: Goal, todo: Todo, kind: TurnKind, runner: Runner) -> Turn:
+    """A todo's retries continue its conversation, as long as its history is within this host's reach."""
+    earlier = get(tx, Conversation, todo.conversation) if todo.conversation else None
+    if earlier and (earlier.agent.host, earlier.machine) == (goal.agent.host, goal.machine):
+        tx.update(earlier, agent=goal.agent, access=goal.access)
+    else:
+        todo = tx.update(todo, conversation=_new_conversation(tx, goal, goal.agent))
+    turn = turns.queue_turn(
+        tx, kind, goal=goal.id, todo=todo.id, conversation=todo.conversation, requester=SERVICE.name
+    )
+    leases.grant(tx, todo, f"{goal.agent.host} on {runner.machine}", turn.id)
+    return turn
+
+
+def _new_conversation(tx: Transaction, goal: Goal, agent: Agent) -> str:
+    spec = ConversationSpec(
+        kind="goal",
+        door="goal",
+        workspace=goal.workspace,
+        dir=goal.dir,
+        machine=goal.machine,
+        agent=agent,
+        access=goal.access,
+    )
+    return conversations.start_conversation(tx, SERVICE, spec, goal.id).id
+
+
+def _say_it_waits(tx: Transaction, turn: Turn) -> None:
+    if not tx.value("SELECT 1 FROM events WHERE turn = ? AND kind = 'turn.waiting'", turn.id):
+        turns.leave_queued(tx, turn)
+
+
+def _refusal(tx: Transaction, conversation: Conversation) -> Problem | None:
+    if conversation.workspace and not tx.first(Workspace, "id = ?", conversation.workspace):
+        return _no_workspace(conversation.workspace)
+    shortage = budgets.flag_daily_cap(tx, conversation.pool)
+    return Problem("budget", shortage.detail) if shortage else None
+
+
+def _no_workspace(name: str | None) -> Problem:
+    return Problem(
+        "no_workspace", f"workspace {name} was removed; add it again with `longwatch workspace add`"
+    )

@@ -1,0 +1,118 @@
+"""The processes that take turns, and what becomes of their work when they go."""
+
+from collections.abc import Sequence, Set
+
+from longwatch.core.base import attention, workspaces
+from longwatch.core.base.model import Goal, Runner, Turn
+from longwatch.core.goals import attempts, readiness
+from longwatch.core.goals.attempts import Attempt
+from longwatch.core.turns import turns
+from longwatch.errors import Conflict
+from longwatch.store.transaction import Transaction
+
+
+def register(
+    tx: Transaction, machine: str, pid: int, born: float, serving: bool, hosts: Sequence[str], lease: float
+) -> Runner:
+    id = f"r{tx.number('r')}"
+    tx.emit("runner.started", runner=id, machine=machine)
+    if serving:
+        attention.clear(tx, "machine", machine)
+    return tx.insert(
+        Runner(
+            id=id,
+            machine=machine,
+            pid=pid,
+            born=born,
+            serving=serving,
+            hosts=tuple(hosts),
+            seen=tx.now,
+            expires=tx.now + lease,
+        )
+    )
+
+
+def present(tx: Transaction, id: str) -> Runner:
+    """Until someone retires it a runner may go on, however late: so a machine that slept carries on."""
+    if runner := tx.first(Runner, "id = ?", id):
+        return runner
+    raise _retired()
+
+
+def renew(tx: Transaction, id: str, lease: float) -> None:
+    """Fit to be written aside: this and `retire` each decide in one statement on the same row."""
+    if not tx.run("UPDATE runners SET seen = ?, expires = ? WHERE id = ?", tx.now, tx.now + lease, id):
+        raise _retired()
+
+
+def offer(tx: Transaction, id: str, hosts: Sequence[str], channels: Sequence[str]) -> None:
+    """Say what this runner can run now."""
+    tx.update(present(tx, id), hosts=tuple(hosts), channels=tuple(channels))
+    tx.emit("runner.changed", runner=id)
+
+
+def drop_unheard(tx: Transaction, id: str, known: Set[str]) -> None:
+    """End the turns that the store gave this runner in a commit whose answer was lost on the way."""
+    for turn in tx.column("SELECT id FROM turns WHERE state = 'running' AND runner = ?", id):
+        if turn not in known:
+            attempts.end_goal_turn(tx, turn, turns.Ending(error=turns.INTERRUPTED), Attempt())
+
+
+def retire(tx: Transaction, id: str, only_if_expired: bool = False, crashed: bool = True) -> None:
+    """Call this only once the runner's agents are gone. Its chat turns are reported, never run again."""
+    sql = "DELETE FROM runners WHERE id = ? AND (? OR expires <= ?) RETURNING machine, seen"
+    if not (gone := tx.rows(sql, id, not only_if_expired, tx.now)):
+        return
+    machine, seen = gone[0]
+    ending = turns.Ending(error=turns.INTERRUPTED, at=seen if crashed else None)
+    for turn in tx.all(Turn, "state = 'running' AND runner = ?", id):
+        attempts.end_goal_turn(tx, turn.id, ending, Attempt())
+    tx.run("UPDATE conversations SET runner = NULL WHERE runner = ?", id)
+    tx.run("UPDATE goals SET runner = NULL WHERE state IN ('active', 'paused') AND runner = ?", id)
+    tx.emit("runner.ended", runner=id, machine=machine, crashed=crashed)
+
+
+def hold_goal(tx: Transaction, runner_id: str, goal_id: str) -> Goal:
+    """Keep a goal's next turns for this runner, whose terminal and environment the owner chose."""
+    goal, runner = readiness.unfinished_goal(tx, goal_id), present(tx, runner_id)
+    if goal.manual:
+        raise Conflict("manual", f"goal {goal.id} is manual; work it with `longwatch todo claim {goal.id}`")
+    if goal.machine not in (None, runner.machine):
+        raise Conflict(
+            "other_machine",
+            f"goal {goal.id}'s files are on {goal.machine}; run it there, "
+            f"or if that machine is gone, `longwatch goal restart {goal.id}`",
+        )
+    if goal.dir is None and not workspaces.folder_on(tx, goal.workspace, runner.machine):
+        raise Conflict("other_machine", f"this machine lacks workspace {goal.workspace}; add it here first")
+    if goal.runner not in (None, runner.id):
+        raise Conflict(
+            "running", f"another `run` has goal {goal.id}; watch it with `longwatch log {goal.id} --follow`"
+        )
+    return tx.update(goal, runner=runner.id)
+
+
+def hold_conversation(tx: Transaction, runner: str, conversation: str) -> None:
+    """The same for a chat, unless another runner has its host alive, or its history is elsewhere."""
+    free = "id = ? AND runner IS NULL AND (machine IS NULL OR machine = ?)"
+    tx.run(
+        f"UPDATE conversations SET runner = ? WHERE {free}", runner, conversation, present(tx, runner).machine
+    )
+
+
+def release_conversation(tx: Transaction, runner: str, conversation: str) -> None:
+    idle = "NOT EXISTS (SELECT 1 FROM turns WHERE conversation = conversations.id AND state = 'running')"
+    if tx.run(
+        f"UPDATE conversations SET runner = NULL WHERE id = ? AND runner = ? AND {idle}", conversation, runner
+    ):
+        tx.emit("conversation.released", conversation=conversation)
+
+
+def list_runners(tx: Transaction) -> list[Runner]:
+    return tx.all(Runner, "TRUE ORDER BY machine, born")
+
+
+def _retired() -> Conflict:
+    return Conflict(
+        "runner_retired", "another runner took over this one's work while it was out of reach; start again"
+    )

@@ -1,0 +1,1 @@
+"""Goals and their todos: what is ready, what a turn's end means, and when they are done."""

@@ -1,0 +1,133 @@
+"""Should a turn run? Decided from stored state alone, with no write and no model call."""
+
+import time
+from enum import StrEnum
+
+from msgspec import Struct
+
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import Gate, Goal, GoalState, Todo, TodoState
+from longwatch.core.goals import outages, readiness
+from longwatch.core.turns import budgets
+from longwatch.store.transaction import Transaction
+from longwatch.text import one_line
+
+
+class Reason(StrEnum):
+    READY = "ready"
+    DONE = "done"
+    CANCELLED = "cancelled"
+    PAUSED = "paused"
+    BUDGET = "budget"
+    USAGE_LIMIT = "usage_limit"
+    GATE = "gate"
+    CLAIMED = "claimed"
+    MONITOR = "monitor"
+    DEPENDENCY = "dependency"
+    EMPTY = "empty"
+
+
+class Decision(Struct, frozen=True):
+    todo: Todo | None
+    reason: Reason
+    detail: str  # what would end the wait
+    until: float | None = None  # when the answer may change with nobody doing anything
+
+
+def next_todo(tx: Transaction, goal_id: str) -> Decision:
+    return decide(tx, get(tx, Goal, goal_id))
+
+
+def decide(tx: Transaction, goal: Goal, expired: bool = False) -> Decision:
+    """`expired` if this transaction has just reopened the todos whose leases had lapsed."""
+    if held := hold(tx, goal):
+        return held
+    if todo := _first_ready(tx, goal, expired):
+        return Decision(todo, Reason.READY, f"{todo.id} is ready")
+    timers = (
+        # One that is overdue waits for its turn to end, and a timer in the past would ring without pause.
+        tx.value("SELECT MIN(due) FROM monitors WHERE goal = ? AND due > ?", goal.id, tx.now),
+        tx.value("SELECT MIN(expires) FROM leases WHERE goal = ? AND expires > ?", goal.id, tx.now),
+    )
+    until = min((timer for timer in timers if timer is not None), default=None)
+    for reason in (Reason.GATE, Reason.CLAIMED, Reason.MONITOR, Reason.DEPENDENCY):
+        if reason is Reason.CLAIMED:
+            which = "state = 'claimed'"
+        else:
+            which = f"state = 'open' AND waits IS NOT NULL AND waits = '{reason}'"
+        if todo := tx.first(Todo, f"goal = ? AND {which} ORDER BY priority, number", goal.id):
+            # With nothing else in the way, every chain of dependencies ends at a dropped todo.
+            stranded = reason is Reason.DEPENDENCY and tx.value(
+                "SELECT text FROM attention WHERE goal = ? AND kind = 'dropped' ORDER BY id LIMIT 1", goal.id
+            )
+            return Decision(None, reason, stranded or f"{todo.id} {explain_wait(tx, todo)}", until)
+    close = f", or end the goal with `longwatch goal finish {goal.id}`" if goal.manual else ""
+    return Decision(
+        None, Reason.EMPTY, f"no todo is left; add one with `longwatch todo add {goal.id} TITLE`{close}"
+    )
+
+
+def hold(tx: Transaction, goal: Goal, spending: bool = True) -> Decision | None:
+    """What holds up the whole goal, ready todos included. Work with no model asks without `spending`."""
+    if goal.state is GoalState.PAUSED:
+        cause = goal.pause.message if goal.pause else "it is paused"
+        return Decision(None, Reason.PAUSED, f"{cause}; go on with `longwatch goal resume {goal.id}`")
+    if goal.state is not GoalState.ACTIVE:
+        return Decision(None, Reason(goal.state), f"the goal is {goal.state}; add a new one for more work")
+    only_checks_left = goal.todos.total and not goal.todos.unfinished and not goal.closing.doubts
+    if spending and not goal.manual and not only_checks_left:
+        if shortage := budgets.overspent(goal) or budgets.over_daily_cap(tx, goal.pool):
+            return Decision(None, Reason.BUDGET, shortage.detail, shortage.until)
+        reviewing = goal.closing.doubts and not goal.todos.unfinished
+        agent = goal.reviewer if reviewing and goal.reviewer else goal.agent
+        if resets := budgets.usage_limited_until(tx, agent):
+            detail = f"{agent.host} is at its usage limit until {_clock(resets)}, and then work goes on"
+            return Decision(None, Reason.USAGE_LIMIT, detail, resets)
+        if retry := outages.retry_at(tx, goal):
+            detail = f"the model's server is down or overloaded; the next try is at {_clock(retry)}"
+            return Decision(None, Reason.USAGE_LIMIT, detail, retry)
+    if gate := tx.first(Gate, "goal = ? AND state = 'open' AND whole_goal = ?", goal.id, True):
+        return Decision(None, Reason.GATE, f"the goal {_waits_for_answer(gate)}")
+    return None
+
+
+def explain_wait(tx: Transaction, todo: Todo) -> str | None:
+    """What keeps this todo from being ready, to follow its id in a sentence."""
+    if todo.state is TodoState.CLAIMED:
+        expires = tx.value("SELECT expires FROM leases WHERE todo = ?", todo.id)
+        return f"is taken by {todo.holder} until {_clock(expires) if expires else 'its turn ends'}"
+    if todo.state is not TodoState.OPEN or todo.waits is None:
+        return None
+    if todo.waits == "gate":
+        unanswered = "id IN (SELECT gate FROM gated_todos WHERE todo = ?) AND ended IS NULL"
+        return _waits_for_answer(tx.all(Gate, unanswered, todo.id)[0])
+    if todo.waits == "monitor":
+        command, due = tx.rows("SELECT command, due FROM monitors WHERE id = ?", todo.id)[0]
+        return f"waits for `{one_line(command)}` to succeed" if command else f"waits until {_clock(due)}"
+    needed = tx.rows(
+        "SELECT needs, (SELECT state FROM todos WHERE id = needs) FROM dependencies "
+        "WHERE todo = ? AND NOT met LIMIT 11",
+        todo.id,
+    )
+    return (
+        "waits for "
+        + ", ".join(f"{id} ({state})" for id, state in sorted(needed[:10]))
+        + ", …" * (len(needed) > 10)
+    )
+
+
+def _first_ready(tx: Transaction, goal: Goal, expired: bool) -> Todo | None:
+    ready = tx.all(
+        Todo, "goal = ? AND state = 'open' AND waits IS NULL ORDER BY priority, number LIMIT 1", goal.id
+    )
+    if not expired:
+        ready += [todo for todo in readiness.lapsed(tx, goal) if todo.waits is None]
+    return min(ready, key=readiness.order, default=None)
+
+
+def _waits_for_answer(gate: Gate) -> str:
+    return f'waits for the owner: "{one_line(gate.question)}"; use `longwatch gate answer {gate.id} TEXT`'
+
+
+def _clock(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(moment))

@@ -1,0 +1,84 @@
+"""Results of the checks that the service ran. Each counts for its own snapshot and no other."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from longwatch.core.base.lookup import PAGE, get, page
+from longwatch.core.base.model import Evidence, Goal, Page
+from longwatch.store.transaction import Transaction
+from longwatch.text import clip, one_line
+
+PREMERGE = "[premerge]"  # stands among a goal's checks for a valid `premerge` receipt
+
+
+class CheckResult(Struct, frozen=True):
+    command: str
+    passed: bool
+    exit_code: int | None
+    output: str
+    seconds: float
+
+
+def goal_checks(goal: Goal) -> tuple[str, ...]:
+    return (*goal.checks, PREMERGE) if goal.premerge else goal.checks
+
+
+def record(
+    tx: Transaction, goal: str, todo: str | None, turn: str | None, snapshot: str, result: CheckResult
+) -> Evidence:
+    """For the check runner alone: no door offers this, so nobody can submit a result."""
+    number = tx.number("e")
+    evidence = Evidence(
+        id=f"e{number}",
+        number=number,
+        goal=goal,
+        todo=todo,
+        turn=turn,
+        snapshot=snapshot,
+        created=tx.now,
+        **asdict(result),
+    )
+    tx.emit(
+        "check.passed" if result.passed else "check.failed",
+        goal=goal,
+        todo=todo,
+        turn=turn,
+        evidence=evidence.id,
+        command=one_line(result.command, 200),
+        exit_code=result.exit_code,
+        seconds=round(result.seconds, 3),
+    )
+    return tx.insert(evidence)
+
+
+def latest(tx: Transaction, goal: str, snapshot: str | None, checks: Sequence[str]) -> list[Evidence | None]:
+    where = "goal = ? AND snapshot = ? AND command = ? ORDER BY number DESC"
+    return [tx.first(Evidence, where, goal, snapshot, check) for check in checks]
+
+
+def newest(tx: Transaction, goal: str) -> Evidence | None:
+    return tx.first(Evidence, "goal = ? ORDER BY number DESC", goal)
+
+
+def all_passed(tx: Transaction, goal: str, snapshot: str | None, checks: Sequence[str]) -> bool:
+    return all(found and found.passed for found in latest(tx, goal, snapshot, checks))
+
+
+def describe_failure(evidence: Evidence) -> str:
+    ending = (
+        "did not finish" if evidence.exit_code is None else f"failed with exit status {evidence.exit_code}"
+    )
+    return f"The check `{clip(evidence.command, 500)}` {ending}:\n{clip(evidence.output, 4000)}".rstrip()
+
+
+def list_evidence(tx: Transaction, goal: str, limit: int | None = PAGE, offset: int = 0) -> Page[Evidence]:
+    """Newest first."""
+    return page(
+        tx, Evidence, "goal = ?", get(tx, Goal, goal).id, order="number DESC", limit=limit, offset=offset
+    )
+
+
+def announce(tx: Transaction, goal: str, todo: str | None, turn: str | None, command: str) -> None:
+    tx.emit("check.started", goal=goal, todo=todo, turn=turn, command=one_line(command, 200))

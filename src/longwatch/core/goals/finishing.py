@@ -1,0 +1,171 @@
+"""Done means checked: a todo or a goal ends only on evidence for the exact snapshot."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from longwatch.core.base.actors import SERVICE, Actor
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import Goal, GoalState, Todo, TodoState
+from longwatch.core.goals import decision, evidence, gates, goals, leases, readiness, stalls, todos
+from longwatch.errors import Conflict
+from longwatch.store.transaction import Transaction
+from longwatch.text import one_line, require_text
+
+
+class Unchecked(Conflict):
+    """The checks must be run first; `runner.outside` does that."""
+
+    def __init__(self) -> None:
+        super().__init__("unchecked", "the checks have not passed on these files; finish again to run them")
+
+
+def own_checks(todo: Todo) -> tuple[str, ...]:
+    return tuple(dict.fromkeys((*todo.checks, *todo.agent_checks)))
+
+
+def required_checks(goal: Goal, todo: Todo) -> tuple[str, ...]:
+    """The goal's checks count among those of its last todo."""
+    last = evidence.goal_checks(goal) if goal.todos.unfinished == 1 else ()
+    return tuple(dict.fromkeys((*own_checks(todo), *last)))
+
+
+def claimed(tx: Transaction, actor: Actor, id: str, token: str) -> tuple[Goal, Todo]:
+    """A todo that this lease may finish now."""
+    todo = leases.held(tx, actor, id, token)
+    goal = _open_to_finishing(tx, todo.goal)
+    if todo.waits:
+        raise Conflict(
+            "todo_waits", f"{todo.id} now waits for a {todo.waits}; release it, and claim it later"
+        )
+    return goal, todo
+
+
+def finish_todo(
+    tx: Transaction,
+    actor: Actor,
+    id: str,
+    token: str,
+    summary: str | None = None,
+    snapshot: str | None = None,
+) -> Todo:
+    """An outside worker's `todo done`. With no snapshot it succeeds only if there is nothing to check."""
+    goal, todo = claimed(tx, actor, id, token)
+    closes = goal.manual and goal.todos.unfinished == 1
+    _require_evidence(tx, goal, snapshot, required_checks(goal, todo), closes)
+    todo = complete(tx, goal, todo, summary and require_text("summary", summary))
+    if closes:
+        conclude(tx, goal.id, snapshot)
+    return todo
+
+
+def refuse_todo(tx: Transaction, actor: Actor, id: str, token: str, failure: str) -> None:
+    """Keep a failed `todo done` for whoever works on the todo next."""
+    tx.update(leases.held(tx, actor, id, token), failure=failure)
+
+
+def complete(tx: Transaction, goal: Goal, todo: Todo, summary: str | None) -> Todo:
+    if summary:
+        tx.update(goal, summary=summary)
+    done = readiness.move(tx, todo, TodoState.DONE, "done", summary=summary)
+    gates.withdraw_idle(tx, todo.id)
+    return done
+
+
+def finish_goal(tx: Transaction, actor: Actor, id: str, snapshot: str | None = None) -> Goal:
+    """Close a manual goal that no `todo done` closed: its last todo was dropped, or it has none."""
+    actor.require("finish a goal", "worker")
+    goal = _open_to_finishing(tx, id)
+    if goal.todos.unfinished:
+        raise Conflict(
+            "todos_open", f"goal {goal.id} is not done: {name_unfinished(tx, goal)}; finish those first"
+        )
+    if not goal.manual:
+        raise Conflict("not_manual", f"a runner verifies this goal; use `longwatch run --goal {goal.id}`")
+    _require_evidence(tx, goal, snapshot, evidence.goal_checks(goal), closes=True)
+    return conclude(tx, goal.id, snapshot)
+
+
+def name_unfinished(tx: Transaction, goal: Goal, but: str = "", most: int = 8) -> str:
+    found = [
+        todo
+        for state in (TodoState.CLAIMED, TodoState.OPEN)
+        for todo in todos.list_todos(tx, goal.id, state, most + 1).items
+        if todo.id != but
+    ][:most]
+    more = goal.todos.unfinished - len(found) - bool(but)
+    names = [f'{todo.id} "{one_line(todo.title, 80)}"' for todo in found]
+    return ", ".join(names + ([f"and {more:,} more"] if more > 0 else []))
+
+
+def conclude(tx: Transaction, goal_id: str, snapshot: str | None, accepted: bool = False) -> Goal:
+    """Once no todo is unfinished: end the goal, send it to review, or send a failing check back to work.
+
+    `goal.files` must be current. Nothing happens while a check has not run on this snapshot.
+    """
+    goal = get(tx, Goal, goal_id)
+    found = evidence.latest(tx, goal.id, snapshot, evidence.goal_checks(goal))
+    if goal.todos.unfinished or goal.state is not GoalState.ACTIVE:
+        return goal
+    if failed := next((result for result in found if result and not result.passed), None):
+        return send_back(tx, goal, evidence.describe_failure(failed))
+    if not all(found) or tx.value("SELECT 1 FROM gates WHERE goal = ? AND state = 'open'", goal.id):
+        return goal
+    checked = bool(goal.checks) or _owner_checked(tx, goal, snapshot)
+    if not goal.manual and not accepted and (doubts := _doubts(goal, checked)):
+        tx.emit("review.due", goal=goal.id, doubts=doubts)
+        return tx.update(goal, closing=replace(goal.closing, doubts=doubts))
+    goal = tx.update(goal, closing=replace(goal.closing, snapshot=snapshot))
+    return goals.end_goal(
+        tx, goal, GoalState.DONE, "verified" if checked else None if goal.manual else "reviewed"
+    )
+
+
+def send_back(tx: Transaction, goal: Goal, failure: str) -> Goal:
+    """The todos are finished and the goal is not. The last one opens again, with the reason."""
+    tx.update(goal, closing=replace(goal.closing, doubts=()))
+    if last := tx.first(Todo, "goal = ? AND state = 'done' ORDER BY ended DESC, number DESC", goal.id):
+        last = readiness.move(tx, last, TodoState.OPEN, "reopened")
+    else:
+        last = todos.add_todo(tx, SERVICE, goal.id, goal.objective)
+    stalls.send_back(tx, last, failure)
+    return get(tx, Goal, goal.id)
+
+
+def _open_to_finishing(tx: Transaction, id: str) -> Goal:
+    goal = readiness.unfinished_goal(tx, id)
+    if held := decision.hold(tx, goal, spending=False):
+        raise Conflict(f"goal_{held.reason}", f"nothing in {goal.id} can be finished now: {held.detail}")
+    return goal
+
+
+def _require_evidence(
+    tx: Transaction, goal: Goal, snapshot: str | None, checks: Sequence[str], closes: bool
+) -> None:
+    # Whoever brings a snapshot has looked at the protected files in it. At the close it also tells
+    # whether an earlier check still vouches for the files.
+    if snapshot is None and (goal.protect or (closes and evidence.newest(tx, goal.id))):
+        raise Unchecked
+    if not evidence.all_passed(tx, goal.id, snapshot, checks):
+        raise Unchecked
+
+
+def _owner_checked(tx: Transaction, goal: Goal, snapshot: str | None) -> bool:
+    """Whether a todo's check vouches for these files. One that passed before later work says nothing."""
+    checked = "SELECT todo FROM evidence WHERE goal = ? AND snapshot = ? ORDER BY number DESC LIMIT 100"
+    return any(
+        todo.checks and evidence.all_passed(tx, goal.id, snapshot, todo.checks)
+        for todo in tx.all(Todo, f"id IN ({checked}) AND state = 'done'", goal.id, snapshot)
+    )
+
+
+def _doubts(goal: Goal, checked: bool) -> tuple[str, ...]:
+    """Why green checks may be hollow."""
+    doubts = {
+        "the owner asked for a review": goal.review,
+        "no check of the owner's ran on the final files": not checked,
+        "the checks were never seen to fail": bool(goal.checks and goal.start and goal.start.checks_passed),
+        "existing tests or their configuration were changed": bool(goal.files.tests),
+        "the agent dropped a todo that it did not write": goal.closing.dropped,
+    }
+    return tuple(doubt for doubt, holds in doubts.items() if holds)

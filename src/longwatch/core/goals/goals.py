@@ -1,0 +1,210 @@
+"""A goal's life: active, paused, done or cancelled."""
+
+from typing import Any, Literal
+
+from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import asdict, replace
+
+from longwatch.core.base import attention, workspaces
+from longwatch.core.base.actors import SERVICE, Actor
+from longwatch.core.base.lookup import PAGE, get, page
+from longwatch.core.base.model import (
+    Access,
+    Agent,
+    Budget,
+    Goal,
+    GoalSpec,
+    GoalState,
+    Origin,
+    Page,
+    Problem,
+    Route,
+    Start,
+    Workspace,
+)
+from longwatch.core.goals import gates, leases, readiness, returns, todos
+from longwatch.core.turns import budgets, stops, turns
+from longwatch.errors import Conflict, Invalid
+from longwatch.store.transaction import Transaction
+from longwatch.text import one_line, require_text
+
+_MOST_WORKERS = 64
+
+
+class GoalEdit(Struct, frozen=True, forbid_unknown_fields=True):
+    objective: str | UnsetType = UNSET
+    checks: tuple[str, ...] | UnsetType = UNSET
+    protect: tuple[str, ...] | UnsetType = UNSET
+    agent: Agent | UnsetType = UNSET
+    reviewer: Agent | UnsetType | None = UNSET
+    access: Access | UnsetType = UNSET
+    budget: Budget | UnsetType = UNSET
+    review: bool | UnsetType = UNSET
+
+
+def require_spec(spec: GoalSpec) -> None:
+    require_text("objective", spec.objective)
+    todos.require_checks(spec.checks)
+    for pattern in spec.protect:
+        require_text("protected pattern", pattern)
+    budgets.require_budget(spec.budget)
+    workspaces.require_agent(spec.agent)
+    workspaces.require_agent(spec.reviewer or spec.agent)
+    workspaces.require_access(spec.access)
+    if not 1 <= spec.workers <= _MOST_WORKERS:
+        raise Invalid(
+            "bad_workers", f"a goal has from 1 to {_MOST_WORKERS} workers; choose a number in that range"
+        )
+    if spec.manual and (spec.review or spec.worktree or spec.workers > 1 or spec.dir is None):
+        raise Invalid(
+            "manual", "a manual goal is worked in its own folder with no model; leave out review and workers"
+        )
+    if spec.workspace is None and (spec.dir is None or spec.machine is None):
+        raise Invalid("no_folder", "a goal needs somewhere to work; give a folder or a workspace")
+
+
+def add_goal(
+    tx: Transaction,
+    actor: Actor,
+    spec: GoalSpec,
+    paused: bool = False,
+    origin: Origin | None = None,
+    start: Start | None = None,
+) -> Goal:
+    actor.require("add a goal", "service")
+    require_spec(spec)
+    worktree = spec.worktree or spec.workers > 1
+    workspace = spec.workspace and get(tx, Workspace, spec.workspace).id
+    number = tx.number("g")
+    goal = Goal(
+        **asdict(replace(spec, worktree=worktree, workspace=workspace)),
+        id=f"g{number}",
+        number=number,
+        state=GoalState.PAUSED if paused else GoalState.ACTIVE,
+        folder=None if worktree else spec.dir,
+        origin=origin,
+        start=start,
+        created=tx.now,
+    )
+    tx.emit("goal.added", goal=goal.id, objective=one_line(goal.objective), by=actor.name)
+    return tx.insert(goal)
+
+
+def edit_goal(tx: Transaction, actor: Actor, id: str, edit: GoalEdit) -> Goal:
+    actor.require("change a goal")
+    goal = readiness.unfinished_goal(tx, id)
+    changes: dict[str, Any] = {
+        name: value
+        for name, value in asdict(edit).items()
+        if value is not UNSET and value != getattr(goal, name)
+    }
+    if not changes:
+        return goal
+    require_spec(replace(goal, **changes))
+    if changes.get("protect") and goal.manual and goal.start is None:
+        message = f"the files were not recorded when {goal.id} began; add a new goal with --protect"
+        raise Conflict("no_start", message)
+    edited = tx.update(goal, **changes, closing=replace(goal.closing, doubts=()))
+    if "objective" in changes:
+        retitle = (
+            "UPDATE todos SET title = ? WHERE goal = ? AND author = 'service' AND title = ? AND ended IS NULL"
+        )
+        tx.run(retitle, edited.objective, goal.id, goal.objective)
+    if "checks" in changes and goal.start and not goal.manual:
+        # Nobody saw the new checks fail, so a pass proves nothing by itself. Before any work, just run them.
+        unseen = replace(goal.start, checks_passed=True, failure=None)
+        edited = tx.update(edited, start=unseen if goal.spent.turns else None)
+    if changes.keys() & {"objective", "access", "protect"}:
+        _interrupt(tx, actor, goal)
+    elif "checks" in changes:
+        # A worker meets the new checks when it finishes. Any other turn is judging by the old ones.
+        judging = [turn.id for turn in turns.running_turns(tx, goal.id) if turn.todo is None]
+        stops.interrupt(tx, actor, goal.id, judging)
+    if not budgets.overspent(edited):
+        attention.clear(tx, "budget", goal.id)
+    tx.emit("goal.edited", goal=goal.id, changed=sorted(changes))
+    return edited
+
+
+def raise_budget(tx: Transaction, actor: Actor, id: str) -> Goal:
+    """Double whichever parts are more than half used: what a "more" button does."""
+    goal = get(tx, Goal, id)
+    more = {
+        part: 2 * max(limit, used)
+        for part, used in asdict(goal.spent).items()
+        if used > (limit := getattr(goal.budget, part)) / 2
+    }
+    return edit_goal(tx, actor, id, GoalEdit(budget=replace(goal.budget, **more)))
+
+
+def pause_goal(tx: Transaction, actor: Actor, id: str) -> Goal:
+    stop_goal(tx, actor, readiness.unfinished_goal(tx, id))
+    return get(tx, Goal, id)
+
+
+def stop_goal(tx: Transaction, actor: Actor, goal: Goal, route: Route | None = None) -> stops.Stop:
+    actor.require("stop a goal", "steward")
+    if goal.state is GoalState.ACTIVE:
+        goal = _set_paused(tx, goal, Problem("paused", f"the {actor.role} stopped it"))
+        if not turns.running_turns(tx, goal.id):
+            returns.report_end(tx, goal)
+    running = [turn.id for turn in turns.running_turns(tx, goal.id)]
+    return stops.freeze(tx, actor, goal.id, running, route=route, finished=goal.ended is not None)
+
+
+def halt_goal(tx: Transaction, goal: Goal, problem: Problem) -> None:
+    """Pause for a cause that no further turn can mend, and tell the owner."""
+    if goal.state is GoalState.ACTIVE:
+        goal = _set_paused(tx, goal, problem)
+        _interrupt(tx, SERVICE, goal)
+        returns.halt(tx, goal, "paused", goal.id, problem.message)
+
+
+def resume_goal(tx: Transaction, actor: Actor, id: str) -> Goal:
+    actor.require("resume a goal")
+    goal = readiness.unfinished_goal(tx, id)
+    if goal.state is GoalState.ACTIVE:
+        return goal
+    if goal.start and goal.pause and goal.pause.code == "branch_changed":
+        goal = tx.update(goal, start=replace(goal.start, branch=None))  # the owner accepts the new one
+    attention.clear(tx, "paused", goal.id)
+    tx.emit("goal.resumed", goal=goal.id)
+    return tx.update(goal, state=GoalState.ACTIVE, pause=None)
+
+
+def cancel_goal(tx: Transaction, actor: Actor, id: str) -> Goal:
+    actor.require("cancel a goal")
+    goal = readiness.unfinished_goal(tx, id)
+    _interrupt(tx, actor, goal)
+    return end_goal(tx, goal, GoalState.CANCELLED)
+
+
+def end_goal(
+    tx: Transaction, goal: Goal, state: GoalState, outcome: Literal["verified", "reviewed"] | None = None
+) -> Goal:
+    goal = tx.update(goal, state=state, outcome=outcome, pause=None, ended=tx.now)
+    gates.withdraw_all(tx, goal.id)
+    readiness.refresh(tx, *tx.column("DELETE FROM monitors WHERE goal = ? RETURNING id", goal.id))
+    leases.revoke_outside(tx, goal)
+    tx.run("DELETE FROM attention WHERE goal = ?", goal.id)
+    tx.emit(f"goal.{state}", goal=goal.id, outcome=outcome)
+    if not turns.running_turns(tx, goal.id):
+        returns.report_end(tx, goal)
+    return goal
+
+
+def list_goals(
+    tx: Transaction, state: GoalState | None = None, limit: int | None = PAGE, offset: int = 0
+) -> Page[Goal]:
+    """Newest first."""
+    where, values = ("TRUE", ()) if state is None else ("state = ?", (state,))
+    return page(tx, Goal, where, *values, order="number DESC", limit=limit, offset=offset)
+
+
+def _set_paused(tx: Transaction, goal: Goal, problem: Problem) -> Goal:
+    tx.emit("goal.paused", goal=goal.id, code=problem.code, message=problem.message)
+    return tx.update(goal, state=GoalState.PAUSED, pause=problem)
+
+
+def _interrupt(tx: Transaction, actor: Actor, goal: Goal) -> None:
+    stops.interrupt(tx, actor, goal.id, [turn.id for turn in turns.running_turns(tx, goal.id)])

@@ -1,0 +1,99 @@
+"""One worker's hold on a todo. Every claim has a new token, which fences out each earlier holder."""
+
+import os
+
+from msgspec import Struct
+
+from longwatch.core.base.actors import Actor
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import Goal, Todo, TodoState
+from longwatch.core.goals import decision, readiness
+from longwatch.core.goals.decision import Reason
+from longwatch.errors import Conflict, Invalid
+from longwatch.store.transaction import Transaction
+from longwatch.text import one_line, require_text
+
+DEFAULT_SECONDS = 1800.0
+_LONGEST = 86400
+
+
+class Claim(Struct, frozen=True):
+    todo: Todo | None
+    reason: Reason
+    detail: str
+    lease: str | None = None
+    expires: float | None = None
+
+
+def claim(
+    tx: Transaction, actor: Actor, goal_id: str, seconds: float = DEFAULT_SECONDS, name: str | None = None
+) -> Claim:
+    """Take the next ready todo, or learn why there is none."""
+    actor.require("claim a todo", "worker")
+    _require_length(seconds)
+    holder = one_line(require_text("worker's name", name or actor.name), 80)
+    goal = get(tx, Goal, goal_id)
+    expire(tx, goal)
+    decided = decision.decide(tx, goal, expired=True)
+    if decided.todo is None:
+        return Claim(None, decided.reason, decided.detail)
+    if goal.protect and goal.start is None:
+        message = f"no runner has recorded {goal.id}'s protected files yet; start one, or use a manual goal"
+        raise Conflict("no_start", message)
+    token = os.urandom(12).hex()
+    todo = grant(tx, decided.todo, holder, token, seconds)
+    return Claim(todo, Reason.READY, f"{todo.id} is yours", token, tx.now + seconds)
+
+
+def renew(tx: Transaction, actor: Actor, id: str, token: str, seconds: float | None = None) -> Claim:
+    """Start the lease's time again; by default, for as long as it was claimed."""
+    todo = held(tx, actor, id, token)
+    if seconds is None:
+        seconds = float(tx.value("SELECT seconds FROM leases WHERE todo = ?", todo.id))
+    _require_length(seconds)
+    tx.run("UPDATE leases SET seconds = ?, expires = ? WHERE todo = ?", seconds, tx.now + seconds, todo.id)
+    tx.emit("todo.renewed", goal=todo.goal, todo=todo.id, expires=tx.now + seconds)
+    return Claim(todo, Reason.READY, f"{todo.id} is still yours", token, tx.now + seconds)
+
+
+def release(tx: Transaction, actor: Actor, id: str, token: str) -> Todo:
+    return readiness.move(tx, held(tx, actor, id, token), TodoState.OPEN, "released")
+
+
+def held(tx: Transaction, actor: Actor, id: str, token: str) -> Todo:
+    """The todo, if this token is its live lease."""
+    actor.require("work on a todo", "worker")
+    live = "id = (SELECT todo FROM leases WHERE todo = ? AND token = ? AND expires > ?)"
+    if todo := tx.first(Todo, live, id.strip().lower(), token, tx.now):
+        return todo
+    todo = get(tx, Todo, id)
+    if todo.ended is not None:
+        raise Conflict("lease_lost", f"todo {todo.id} is {todo.state} already; claim the next one")
+    readiness.unfinished_goal(tx, todo.goal)
+    raise Conflict("lease_lost", f"that lease on {todo.id} has expired or was replaced; claim the todo again")
+
+
+def grant(tx: Transaction, todo: Todo, holder: str, token: str, seconds: float | None = None) -> Todo:
+    """With no `seconds` the token is a turn's id, and the lease lasts as long as its runner's does."""
+    tx.send(
+        "INSERT INTO leases (todo, goal, token, seconds, expires) VALUES (?, ?, ?, ?, ?)",
+        *(todo.id, todo.goal, token, seconds, seconds and tx.now + seconds),
+    )
+    return readiness.move(tx, todo, TodoState.CLAIMED, "claimed", holder=holder)
+
+
+def expire(tx: Transaction, goal: Goal) -> None:
+    for todo in readiness.lapsed(tx, goal):
+        readiness.move(tx, get(tx, Todo, todo.id), TodoState.OPEN, "expired")
+
+
+def revoke_outside(tx: Transaction, goal: Goal) -> None:
+    """A turn gives its todo back as it ends. An outside worker may never."""
+    outside = "id IN (SELECT todo FROM leases WHERE goal = ? AND expires IS NOT NULL)"
+    for todo in tx.all(Todo, outside, goal.id):
+        readiness.move(tx, todo, TodoState.OPEN, "released")
+
+
+def _require_length(seconds: float) -> None:
+    if not 0 < seconds <= _LONGEST:
+        raise Invalid("bad_lease", "a lease lasts at most 24 hours; ask for less, and renew it")

@@ -1,0 +1,69 @@
+"""Todos parked until a time, or until a command succeeds. The service watches; no model does."""
+
+from longwatch.core.base.actors import SERVICE
+from longwatch.core.base.lookup import known
+from longwatch.core.base.model import Todo
+from longwatch.core.goals import gates, notes, readiness
+from longwatch.store.transaction import Row, Transaction
+from longwatch.text import clip, one_line
+
+PROBE_SECONDS = 300  # how long one run of the command may take
+_PATIENCE = 86400
+_FIRST_GAP, _LONGEST_GAP = 1.0, 600.0
+
+
+class Monitor(Row, frozen=True, kw_only=True):
+    table = "monitors"
+    id: str  # its todo's
+    goal: str
+    command: str | None = None
+    due: float
+    deadline: float
+    gap: float = _FIRST_GAP
+    output: str | None = None
+
+
+def park(tx: Transaction, todo: Todo, until: float | None = None, command: str | None = None) -> None:
+    """With both, the command is first tried at that time."""
+    due = max(until or tx.now, tx.now)
+    deadline = (due if command else tx.now) + _PATIENCE
+    tx.run("DELETE FROM monitors WHERE id = ?", todo.id)
+    tx.insert(Monitor(id=todo.id, goal=todo.goal, command=command, due=due, deadline=deadline))
+    readiness.refresh(tx, todo.id)
+    tx.emit("todo.parked", goal=todo.goal, todo=todo.id, until=until, command=command and one_line(command))
+
+
+def take_due(tx: Transaction, goal: str) -> list[Monitor]:
+    """Wake the todos whose time has come, and hand out the commands that are due to be tried."""
+    probes = []
+    for monitor in tx.all(Monitor, "goal = ? AND due <= ?", goal, tx.now):
+        if monitor.command is None:
+            _wake(tx, monitor)
+        elif not tx.value("SELECT 1 FROM turns WHERE todo = ? AND state = 'running'", monitor.id):
+            # If its runner dies with the command, it comes due again by itself.
+            probes.append(tx.update(monitor, due=tx.now + PROBE_SECONDS + 30))
+    return probes
+
+
+def report(tx: Transaction, probe: Monitor, passed: bool, output: str) -> None:
+    monitor = tx.first(Monitor, "id = ? AND due = ?", probe.id, probe.due)
+    if monitor is None:
+        return
+    command, output = one_line(known(monitor.command), 300), clip(output, 1000)
+    if passed:
+        _wake(tx, monitor)
+        notes.add_note(tx, SERVICE, monitor.id, f"The wait is over: `{command}` succeeded.\n{output}".strip())
+    elif tx.now >= monitor.deadline:
+        question = f"{monitor.id} has waited a day for `{command}` to succeed. What should it do?\n{output}"
+        gates.open_gate(tx, SERVICE, monitor.goal, question.strip(), [monitor.id])
+        _wake(tx, monitor)
+    else:
+        # Output that holds a clock changes on every run, so a change only holds the gap, never resets it.
+        gap = min(monitor.gap * (2 if output == monitor.output else 1.25), _LONGEST_GAP)
+        tx.update(monitor, due=tx.now + monitor.gap, gap=gap, output=output)
+
+
+def _wake(tx: Transaction, monitor: Monitor) -> None:
+    tx.run("DELETE FROM monitors WHERE id = ?", monitor.id)
+    readiness.refresh(tx, monitor.id)
+    tx.emit("todo.woken", goal=monitor.goal, todo=monitor.id)

@@ -1,0 +1,43 @@
+"""Short memories that later turns of a goal read."""
+
+from longwatch.core.base.actors import Actor
+from longwatch.core.base.lookup import PAGE, get, page
+from longwatch.core.base.model import Goal, Page, Todo
+from longwatch.core.goals import readiness
+from longwatch.store.transaction import Row, Transaction
+from longwatch.text import one_line, require_text
+
+
+class Note(Row, frozen=True, kw_only=True):
+    table = "notes"
+    id: str
+    number: int
+    goal: str
+    todo: str | None
+    author: str  # a role
+    text: str
+    created: float
+
+
+def add_note(tx: Transaction, actor: Actor, subject: str, text: str) -> Note:
+    """`subject` is a goal or a todo."""
+    actor.require("leave a note", "steward", "worker", "agent", "service")
+    todo = get(tx, Todo, subject) if subject.strip().lower().startswith("t") else None
+    goal = readiness.unfinished_goal(tx, todo.goal if todo else subject)
+    number = tx.number("n")
+    note = Note(
+        id=f"n{number}",
+        number=number,
+        goal=goal.id,
+        todo=todo.id if todo else None,
+        author=actor.role,
+        text=require_text("note", text),
+        created=tx.now,
+    )
+    tx.emit("note.added", goal=goal.id, todo=note.todo, by=actor.name, text=one_line(text, 300))
+    return tx.insert(note)
+
+
+def list_notes(tx: Transaction, goal: str, limit: int | None = PAGE, offset: int = 0) -> Page[Note]:
+    """Newest first."""
+    return page(tx, Note, "goal = ?", get(tx, Goal, goal).id, order="number DESC", limit=limit, offset=offset)

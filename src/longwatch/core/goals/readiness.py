@@ -1,0 +1,110 @@
+"""The one place where a todo changes state, and where what it waits for is worked out.
+
+Both are stored, with the goal's counts, so that finding the next todo costs the same in a goal of any size.
+"""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from longwatch.core.base import attention
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import Goal, GoalState, Todo, TodoCounts, TodoState
+from longwatch.errors import Conflict
+from longwatch.store.transaction import Transaction
+from longwatch.text import one_line
+
+_WAITS = """CASE
+    WHEN todos.ended IS NOT NULL THEN NULL
+    WHEN EXISTS (SELECT 1 FROM gated_todos JOIN gates ON gates.id = gated_todos.gate
+                 WHERE gated_todos.todo = todos.id AND gates.ended IS NULL) THEN 'gate'
+    WHEN EXISTS (SELECT 1 FROM monitors WHERE monitors.id = todos.id) THEN 'monitor'
+    WHEN EXISTS (SELECT 1 FROM dependencies WHERE dependencies.todo = todos.id AND NOT met) THEN 'dependency'
+END"""
+
+
+def unfinished_goal(tx: Transaction, id: str) -> Goal:
+    goal = get(tx, Goal, id)
+    if goal.state in (GoalState.DONE, GoalState.CANCELLED):
+        raise Conflict(
+            f"goal_{goal.state}", f"goal {goal.id} is {goal.state} and takes no work; add a new goal"
+        )
+    return goal
+
+
+def unfinished_todo(tx: Transaction, id: str) -> Todo:
+    todo = get(tx, Todo, id)
+    unfinished_goal(tx, todo.goal)
+    if todo.ended is not None:
+        raise Conflict(f"todo_{todo.state}", f"todo {todo.id} is {todo.state} already; add a new todo")
+    return todo
+
+
+def order(todo: Todo) -> tuple[int, int]:
+    return todo.priority, todo.number
+
+
+def lapsed(tx: Transaction, goal: Goal) -> list[Todo]:
+    """The todos whose leases have expired, as the next write will leave them: open."""
+    if not goal.todos.claimed:
+        return []
+    expired = "id IN (SELECT todo FROM leases WHERE goal = ? AND expires <= ?)"
+    return [
+        replace(todo, state=TodoState.OPEN, holder=None) for todo in tx.all(Todo, expired, goal.id, tx.now)
+    ]
+
+
+def refresh(tx: Transaction, *todos: str) -> None:
+    tx.run_many(f"UPDATE todos SET waits = {_WAITS} WHERE id = ?", ((todo,) for todo in todos))
+
+
+def count(tx: Transaction, goal: str, **deltas: int) -> None:
+    counts = TodoCounts(**tx.value("SELECT todos FROM goals WHERE id = ?", goal))
+    counts = replace(counts, **{state: getattr(counts, state) + delta for state, delta in deltas.items()})
+    tx.send("UPDATE goals SET todos = ? WHERE id = ?", counts, goal)
+
+
+def move(tx: Transaction, todo: Todo, state: TodoState, event: str, **changes: Any) -> Todo:
+    if todo.state is TodoState.CLAIMED:
+        tx.send("DELETE FROM leases WHERE todo = ?", todo.id)
+    ended = tx.now if state in (TodoState.DONE, TodoState.DROPPED) else None
+    if state is TodoState.OPEN:
+        changes["holder"] = None
+    moved = tx.update(todo, state=state, ended=ended, **changes)
+    count(tx, todo.goal, **{todo.state: -1, state: 1})
+    tx.emit(f"todo.{event}", goal=todo.goal, todo=todo.id, title=one_line(todo.title), holder=moved.holder)
+    if TodoState.DONE in (state, todo.state):
+        done = state is TodoState.DONE
+        refresh(
+            tx, *tx.column("UPDATE dependencies SET met = ? WHERE needs = ? RETURNING todo", done, todo.id)
+        )
+    if TodoState.DROPPED in (state, todo.state):
+        flag_if_stranding(tx, todo.id)
+    if state is TodoState.DROPPED or todo.ended is not None:  # it stops waiting, or begins to again
+        refresh(tx, todo.id)
+        for dropped in dropped_needs(tx, todo.id):
+            flag_if_stranding(tx, dropped)
+        return get(tx, Todo, todo.id)
+    return moved
+
+
+def dropped_needs(tx: Transaction, todo: str) -> list[str]:
+    dropped = "(SELECT state FROM todos WHERE id = needs) = 'dropped'"
+    return tx.column(f"SELECT needs FROM dependencies WHERE todo = ? AND NOT met AND {dropped}", todo)
+
+
+def flag_if_stranding(tx: Transaction, id: str) -> None:
+    """A dropped todo is not done, so the owner must decide about whatever still waits for it."""
+    todo = get(tx, Todo, id)
+    unfinished = "(SELECT ended FROM todos WHERE id = todo) IS NULL"
+    stranded = todo.state is TodoState.DROPPED and tx.column(
+        f"SELECT todo FROM dependencies WHERE needs = ? AND {unfinished} LIMIT 10", id
+    )
+    if stranded:
+        names = ", ".join(sorted(stranded, key=lambda name: (len(name), name)))
+        remedy = f"reopen it with `longwatch todo reopen {id}`, or drop or edit what waits for it"
+        attention.raise_item(
+            tx, "dropped", id, f"{names} can't start: {id} was dropped; {remedy}", goal=todo.goal
+        )
+    else:
+        attention.clear(tx, "dropped", id)

@@ -1,0 +1,127 @@
+"""Telling whoever waits for a goal that it has ended, or can't go on.
+
+A delegation gets one return, and one more each time that the owner sets it going again.
+"""
+
+from msgspec.structs import asdict
+
+from longwatch.core.base import attention, outbox
+from longwatch.core.base.actors import SERVICE
+from longwatch.core.base.attention import Attention
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import Conversation, Goal, GoalState, Route, Turn, TurnKind
+from longwatch.core.goals import results
+from longwatch.core.goals.results import Result, Return
+from longwatch.core.turns import turns
+from longwatch.store.transaction import Row, Transaction, last_event
+from longwatch.text import clip
+
+_HALTS: dict[str, Result] = {"stall": "stalled", "budget": "budget", "paused": "failed"}
+_SETS_GOING = {"stalled": "gate.answered", "budget": "goal.edited"}  # as a resume does, after any result
+
+
+class Finished(Attention, frozen=True, kw_only=True):
+    """The notice of a goal that is done. `result` lets a channel word it in its own language."""
+
+    result: Return
+
+
+class Returned(Row, frozen=True, kw_only=True):
+    table = "returns"
+    id: str
+    goal: str
+    conversation: str
+    result: Result
+    event: int
+    carrier: str | None = None  # the last turn whose prompt held it
+    heard: bool = False
+
+
+def report_end(tx: Transaction, goal: Goal) -> None:
+    """The goal is done, cancelled or stopped, and its last turn has ended."""
+    goal = get(tx, Goal, goal.id)
+    result = standing(goal)
+    if _is_due(tx, goal, result):
+        _give(tx, goal, results.describe(tx, goal, result))
+    elif goal.origin:
+        return
+    if result == "done":
+        ret = results.describe(tx, goal, result)
+        notice = Attention(
+            id=f"finished:{goal.id}",
+            kind="finished",
+            subject=goal.id,
+            goal=goal.id,
+            text=clip(results.render_return(ret), 8000),
+            created=tx.now,
+        )
+        attention.tell_owner(tx, Finished(**asdict(notice), result=ret), _channel(goal))
+
+
+def halt(tx: Transaction, goal: Goal, kind: attention.Kind, subject: str, text: str) -> None:
+    """The goal has stalled, spent its budget or failed, and only the owner can move it on."""
+    goal, result = get(tx, Goal, goal.id), _HALTS[kind]
+    due = _is_due(tx, goal, result)
+    item = attention.raise_item(tx, kind, subject, text, goal=goal.id, told=_channel(goal) if due else None)
+    if item and due:
+        _give(tx, goal, results.describe(tx, goal, result, item))
+
+
+def standing(goal: Goal) -> Result:
+    if goal.state is GoalState.PAUSED:
+        return "failed" if goal.pause and goal.pause.code != "paused" else "stopped"
+    return "unfinished" if goal.ended is None else "done" if goal.state is GoalState.DONE else "cancelled"
+
+
+def last_return(tx: Transaction, goal: str) -> Returned | None:
+    return tx.first(Returned, "goal = ? ORDER BY event DESC", goal)
+
+
+def still_stands(tx: Transaction, last: Returned) -> bool:
+    """Whether the owner has not set the goal going since."""
+    sql = "SELECT 1 FROM events WHERE goal = ? AND id > ? AND kind IN ('goal.resumed', ?) LIMIT 1"
+    return not tx.value(sql, last.goal, last.event, _SETS_GOING.get(last.result, ""))
+
+
+def reply_key(return_turn: str) -> str:
+    return f"return:{return_turn}"
+
+
+def carry(tx: Transaction, turn: Turn, most: int) -> list[Returned]:
+    """The returns that the steward's model has yet to hear. One counts as heard once its turn completes."""
+    unheard = "conversation = ? AND NOT heard"
+    completed = "EXISTS (SELECT 1 FROM turns WHERE turns.id = returns.carrier AND state = 'completed')"
+    tx.run(f"UPDATE returns SET heard = TRUE WHERE {unheard} AND {completed}", turn.conversation)
+    waiting = tx.all(Returned, f"{unheard} ORDER BY event LIMIT ?", turn.conversation, most)
+    return [tx.update(returned, carrier=turn.id) for returned in waiting]
+
+
+def _is_due(tx: Transaction, goal: Goal, result: Result) -> bool:
+    if goal.origin is None:
+        return False
+    last = last_return(tx, goal.id)
+    if last is None:
+        return True
+    return last.result != "done" and (result == "done" or not still_stands(tx, last))
+
+
+def _give(tx: Transaction, goal: Goal, ret: Return) -> None:
+    conversation = get(tx, Conversation, ret.conversation or "")
+    turn = turns.queue_turn(tx, TurnKind.RETURN, conversation=conversation.id, requester=SERVICE.name)
+    turns.end_turn(tx, turn.id, turns.Ending(text=results.render_return(ret)))
+    tx.update(conversation, updated=tx.now)
+    tx.emit("goal.returned", goal=goal.id, result=ret.result, to=conversation.id)
+    tx.insert(
+        Returned(
+            id=turn.id, goal=goal.id, conversation=conversation.id, result=ret.result, event=last_event(tx)
+        )
+    )
+    outbox.owe(tx, _route(goal), "return", reply_key(turn.id), ret)
+
+
+def _route(goal: Goal) -> Route | None:
+    return goal.origin.route if goal.origin else None
+
+
+def _channel(goal: Goal) -> str | None:
+    return route.channel if (route := _route(goal)) else None

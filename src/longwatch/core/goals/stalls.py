@@ -1,0 +1,61 @@
+"""Noticing that turns are getting nowhere: three such turns get one replan, and then a gate."""
+
+import re
+
+from longwatch.core.base.actors import SERVICE
+from longwatch.core.base.model import Todo
+from longwatch.core.goals import gates, monitors
+from longwatch.store.transaction import Transaction
+from longwatch.text import clip, one_line
+
+PATIENCE = 3
+# Durations, times of day, addresses and temporary names differ between runs of one and the same failure.
+_NOISE = (
+    r"\d+(?:\.\d+)? ?(?:[mµn]?s|seconds?)\b|duration_ms\W+[\d.]+|\d\d:\d\d:\d\d\S*"
+    r"|0x[0-9a-f]+|(?:tmp|pytest-)\w+"
+)
+
+
+def is_stalled(todo: Todo) -> bool:
+    return max(todo.idle_turns, todo.same_failures) >= PATIENCE
+
+
+def tally(tx: Transaction, todo: Todo, changed: bool, failure: str | None) -> Todo:
+    """Count a turn: `changed` if it made a new snapshot or changed the plan."""
+    return tx.update(todo, idle_turns=0 if changed else todo.idle_turns + 1, **_repeats(todo, failure))
+
+
+def forgive(tx: Transaction, todo: Todo) -> Todo:
+    return tx.update(todo, idle_turns=0, same_failures=0)
+
+
+def try_again(tx: Transaction, todo: Todo, replanned: bool, changed: bool) -> None:
+    """After a turn that left its todo open and waiting for nothing."""
+    if replanned:
+        forgive(tx, todo)
+        if not changed:
+            _ask(tx, todo)
+    elif streak := max(todo.idle_turns, todo.same_failures - 1):
+        monitors.park(tx, todo, tx.now + 0.5 * 2 ** (streak - 1))
+
+
+def send_back(tx: Transaction, todo: Todo, failure: str) -> None:
+    """A finished todo was refused by the goal's checks or its reviewer."""
+    todo = tx.update(todo, **_repeats(todo, failure))
+    if max(todo.idle_turns, todo.same_failures) > PATIENCE:  # its replan is behind it
+        _ask(tx, forgive(tx, todo))
+
+
+def _repeats(todo: Todo, failure: str | None) -> dict[str, object]:
+    if failure is None:
+        return {}
+    same = re.sub(_NOISE, "", failure) == re.sub(_NOISE, "", todo.failure or "")
+    return {"failure": failure, "same_failures": todo.same_failures + 1 if same else 1}
+
+
+def _ask(tx: Transaction, todo: Todo) -> None:
+    question = (
+        f'{todo.id} "{one_line(todo.title)}" is stalled, and replanning did not help. How should it go on?'
+    )
+    last = f"\n\nThe last failure:\n{clip(todo.failure, 1500)}" if todo.failure else ""
+    gates.open_gate(tx, SERVICE, todo.goal, question + last, [todo.id], stall=True)

@@ -1,0 +1,170 @@
+"""Adding, changing and listing todos."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from longwatch.core.base.actors import Actor
+from longwatch.core.base.lookup import PAGE, get, window
+from longwatch.core.base.model import Goal, Page, Todo, TodoState
+from longwatch.core.goals import decision, dependencies, gates, readiness
+from longwatch.core.turns import stops
+from longwatch.errors import Conflict, Forbidden, Invalid
+from longwatch.store.transaction import Transaction
+from longwatch.text import one_line, require_text
+
+TODO_LIMIT = 1_000_000
+DEFAULT_PRIORITY = 100
+# Linux refuses to start a program with a longer argument.
+_COMMAND_LIMIT = 100_000
+
+
+class TodoDetail(Struct, frozen=True):
+    todo: Todo
+    after: list[str]
+    waits_for: str | None
+
+
+def require_checks(checks: Sequence[str]) -> tuple[str, ...]:
+    for check in checks:
+        if len(require_text("check", check).encode()) > _COMMAND_LIMIT:
+            raise Invalid(
+                "too_large", "a check is over the limit of 100 KB; put it in a script and name that"
+            )
+    return tuple(dict.fromkeys(checks))
+
+
+def require_priority(priority: int) -> int:
+    if abs(priority) > 10**9:
+        raise Invalid("bad_priority", "a priority must be within a billion of 0; use a smaller number")
+    return priority
+
+
+def require_room(goal: Goal, more: int) -> None:
+    if goal.todos.total + more > TODO_LIMIT:
+        raise Invalid("too_many", f"a goal holds at most {TODO_LIMIT:,} todos; start another goal")
+
+
+def add_todo(
+    tx: Transaction,
+    actor: Actor,
+    goal_id: str,
+    title: str,
+    checks: Sequence[str] = (),
+    after: Sequence[str] = (),
+    priority: int = DEFAULT_PRIORITY,
+) -> Todo:
+    actor.require("add a todo", "worker", "agent", "service")
+    goal = readiness.unfinished_goal(tx, goal_id)
+    require_room(goal, 1)
+    checks, number = require_checks(checks), tx.number("t")
+    todo = Todo(
+        id=f"t{number}",
+        number=number,
+        goal=goal.id,
+        title=require_text("todo", title),
+        priority=require_priority(priority),
+        checks=checks if actor.role == "owner" else (),
+        agent_checks=() if actor.role == "owner" else checks,
+        author=actor.role,
+        created=tx.now,
+    )
+    tx.insert(todo)
+    readiness.count(tx, goal.id, open=1)
+    tx.emit("todo.added", goal=goal.id, todo=todo.id, title=one_line(title), by=actor.name)
+    if after:
+        dependencies.set_needs(tx, todo, after)
+        return get(tx, Todo, todo.id)
+    return todo
+
+
+def edit_todo(
+    tx: Transaction,
+    actor: Actor,
+    id: str,
+    title: str | None = None,
+    checks: Sequence[str] | None = None,
+    after: Sequence[str] | None = None,
+    priority: int | None = None,
+) -> Todo:
+    """Change what is given. An agent's `checks` replace its own, never the owner's."""
+    actor.require("change a todo", "agent")
+    old = todo = readiness.unfinished_todo(tx, id)
+    if title is not None and title != todo.title:
+        if actor.role != "owner" and todo.author != "agent":
+            raise Forbidden("forbidden", f"only the owner can reword {todo.id}; add a todo or a note instead")
+        todo = tx.update(todo, title=require_text("todo", title))
+    if checks is not None:
+        todo = tx.update(
+            todo, **{"checks" if actor.role == "owner" else "agent_checks": require_checks(checks)}
+        )
+    if priority is not None:
+        todo = tx.update(todo, priority=require_priority(priority))
+    relinked = after is not None and dependencies.set_needs(tx, todo, after)
+    if relinked or todo != old:
+        tx.emit("todo.edited", goal=todo.goal, todo=todo.id, by=actor.name, was=one_line(old.title, 400))
+    return get(tx, Todo, todo.id)
+
+
+def drop_todo(tx: Transaction, actor: Actor, id: str) -> Todo:
+    actor.require("drop a todo", "agent")
+    todo = readiness.unfinished_todo(tx, id)
+    if actor.role == "owner":
+        stops.interrupt(tx, actor, todo.id, _running(tx, todo))
+    elif todo.checks or todo.waits == "gate":
+        raise Forbidden(
+            "forbidden", f"{todo.id} has a check or question for the owner, who alone can drop it"
+        )
+    elif todo.author not in ("agent", "service"):
+        goal = get(tx, Goal, todo.goal)
+        tx.update(goal, closing=replace(goal.closing, dropped=True))
+    tx.run("DELETE FROM monitors WHERE id = ?", todo.id)
+    dropped = readiness.move(tx, todo, TodoState.DROPPED, "dropped")
+    gates.withdraw_idle(tx, todo.id)
+    return dropped
+
+
+def reopen_todo(tx: Transaction, actor: Actor, id: str) -> Todo:
+    """Open a finished todo again, or take a claimed one from its worker."""
+    actor.require("reopen a todo")
+    todo = get(tx, Todo, id)
+    readiness.unfinished_goal(tx, todo.goal)
+    if todo.state is TodoState.OPEN:
+        raise Conflict("todo_open", f"todo {todo.id} is open already; there is nothing to do")
+    if running := _running(tx, todo):
+        # It opens when that turn has ended, so that the next worker never overlaps this one.
+        stops.interrupt(tx, actor, todo.id, running)
+        if todo.state is TodoState.CLAIMED:
+            return todo
+        raise Conflict("still_running", f"a turn on {todo.id} is still ending; try again in a moment")
+    return readiness.move(tx, todo, TodoState.OPEN, "reopened", idle_turns=0, same_failures=0)
+
+
+def list_todos(
+    tx: Transaction, goal_id: str, state: TodoState | None = None, limit: int | None = PAGE, offset: int = 0
+) -> Page[Todo]:
+    """Oldest first; of one state, in the order that they are taken. A lapsed claim shows as open."""
+    goal = get(tx, Goal, goal_id)
+    lapsed = {todo.id: todo for todo in readiness.lapsed(tx, goal)}
+    if state is None:
+        items = tx.all(Todo, f"goal = ? ORDER BY number {window(limit, offset)}", goal.id)
+        return Page([lapsed.get(todo.id, todo) for todo in items], goal.todos.total)
+    where, total = "goal = ? AND state = ? ORDER BY priority, number", getattr(goal.todos, state)
+    if not lapsed or state not in (TodoState.OPEN, TodoState.CLAIMED):
+        return Page(tx.all(Todo, f"{where} {window(limit, offset)}", goal.id, state), total)
+    end = None if limit is None else offset + limit
+    stored = tx.all(Todo, f"{where} {window(end and end + len(lapsed))}", goal.id, state)
+    if state is TodoState.CLAIMED:
+        return Page([todo for todo in stored if todo.id not in lapsed][offset:end], total - len(lapsed))
+    return Page(sorted([*stored, *lapsed.values()], key=readiness.order)[offset:end], total + len(lapsed))
+
+
+def show_todo(tx: Transaction, id: str) -> TodoDetail:
+    todo = get(tx, Todo, id)
+    todo = next((each for each in readiness.lapsed(tx, get(tx, Goal, todo.goal)) if each.id == todo.id), todo)
+    return TodoDetail(todo, dependencies.needs(tx, todo.id), decision.explain_wait(tx, todo))
+
+
+def _running(tx: Transaction, todo: Todo) -> list[str]:
+    return tx.column("SELECT id FROM turns WHERE todo = ? AND state = 'running'", todo.id)

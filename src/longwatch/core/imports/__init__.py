@@ -1,0 +1,1 @@
+"""Bringing todos and goals in from files and from LoopX."""

@@ -1,0 +1,1 @@
+"""Goals that start by the clock."""

@@ -1,0 +1,141 @@
+"""What a schedule does when it is due. Each due time is settled once, in the transaction that passes it."""
+
+from itertools import chain, islice, takewhile
+from typing import Literal
+
+from msgspec import Struct
+
+from longwatch.core.base import attention
+from longwatch.core.base.actors import SERVICE
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import Goal, GoalState, Runner, Workspace
+from longwatch.core.dispatch import runners
+from longwatch.core.goals import goals, notes
+from longwatch.core.schedules import schedules
+from longwatch.core.schedules.schedules import Firing, Result, Schedule
+from longwatch.core.turns import turns
+from longwatch.store.transaction import Transaction
+from longwatch.text import clip, one_line
+
+GRACE = 60  # a run that starts later than this was missed
+_BATCH, _LISTED_MISSES, _KEPT = 20, 100, 1000
+# Nobody alive is trying its `when`, and this machine could. One whose workspace is gone can fail anywhere.
+_FREE = """(runner IS NULL OR runner NOT IN (SELECT id FROM runners)) AND (
+    NOT probed OR machine = ?
+    OR machine IS NULL AND workspace IN (SELECT workspace FROM folders WHERE machine = ?)
+    OR machine IS NULL AND workspace NOT IN (SELECT id FROM workspaces)
+)"""
+
+
+class Probe(Struct, frozen=True):
+    """A schedule whose `when` this runner must try, and then `report`."""
+
+    schedule: Schedule
+    at: float
+
+
+class _Reckoning(Struct, frozen=True):
+    missed: list[float]
+    on_time: float | None
+    runs: bool
+
+
+def seconds_to_next(tx: Transaction, runner_id: str) -> float | None:
+    soonest = _free(tx, runners.present(tx, runner_id), "TRUE", 1)
+    return soonest[0].due - tx.now if soonest else None
+
+
+def take_due(tx: Transaction, runner_id: str) -> list[Probe]:
+    """Settle some of the due schedules, and hand out those that depend on a command."""
+    probes = []
+    for schedule in _free(tx, runners.present(tx, runner_id), "due <= ?", _BATCH, tx.now):
+        if schedule.probed and _reckon(schedule, tx.now).runs and not _obstacle(tx, schedule):
+            probes.append(Probe(tx.update(schedule, runner=runner_id), tx.now))
+        else:
+            _settle(tx, schedule, tx.now)
+    return probes
+
+
+def report(tx: Transaction, probe: Probe, verdict: Literal["met", "unmet", "failed"], output: str) -> None:
+    """`failed` is for a command that could not give an answer."""
+    asked = probe.schedule
+    schedule = tx.first(Schedule, "id = ? AND runner = ? AND due = ?", asked.id, asked.runner, asked.due)
+    if schedule is None:
+        return
+    command, output = one_line(schedule.spec.when or "", 300), clip(output, 2000)
+    if verdict == "unmet":
+        _settle(tx, schedule, probe.at, ("unmet", one_line(output, 300)))
+    elif verdict == "failed":
+        _settle(tx, schedule, probe.at, ("failed", f"`{command}` gave no answer: {one_line(output, 300)}"))
+    elif goal := _settle(tx, schedule, probe.at):
+        notes.add_note(
+            tx, SERVICE, goal, f"This goal started because `{command}` succeeded.\n{output}".strip()
+        )
+
+
+def _free(tx: Transaction, runner: Runner, which: str, most: int, *values: float) -> list[Schedule]:
+    return tx.all(Schedule, f"{which} AND {_FREE} ORDER BY due LIMIT ?", *values, *[runner.machine] * 2, most)
+
+
+def _reckon(schedule: Schedule, now: float) -> _Reckoning:
+    """Its cost has a bound, however long the service was down."""
+    spec, created = schedule.spec, schedule.created
+    since = now - min(GRACE, 2 * (spec.every or GRACE))
+    recent = takewhile(lambda due: due <= now, schedules.times(spec, created, since))
+    on_time = max((due for due in recent if due >= schedule.due), default=None)
+    passed = chain([schedule.due], schedules.times(spec, created, schedule.due))
+    missed = takewhile(lambda due: due < (on_time or now), passed)
+    return _Reckoning(
+        list(islice(missed, _LISTED_MISSES + 1)), on_time, bool(on_time) or not spec.skip_missed
+    )
+
+
+def _settle(
+    tx: Transaction, schedule: Schedule, now: float, obstacle: tuple[Result, str] | None = None
+) -> str | None:
+    """Account for every due time up to `now`. Gives the goal that it started, if any."""
+    reckoning, goal = _reckon(schedule, now), None
+    for index, due in enumerate(reckoning.missed):
+        _record(tx, schedule, due, "missed", "and every later time" if index == _LISTED_MISSES else "")
+    if reckoning.runs:
+        result, detail = (
+            obstacle or _obstacle(tx, schedule) or ("started" if reckoning.on_time else "caught_up", "")
+        )
+        if result in ("started", "caught_up"):
+            goal = goals.add_goal(tx, SERVICE, schedule.spec.goal).id
+            tx.emit("schedule.fired", goal=goal, schedule=schedule.id)
+        _record(tx, schedule, reckoning.on_time or now, result, detail, goal)
+        _flag(tx, schedule, result, detail)
+    following = next(schedules.times(schedule.spec, schedule.created, now))
+    tx.update(schedule, due=following, runner=None, goal=goal or schedule.goal)
+    return goal
+
+
+def _obstacle(tx: Transaction, schedule: Schedule) -> tuple[Result, str] | None:
+    if schedule.workspace and not tx.first(Workspace, "id = ?", schedule.workspace):
+        return "failed", f"workspace {schedule.workspace} was removed; add it again, or remove the schedule"
+    last = get(tx, Goal, schedule.goal) if schedule.goal else None
+    if last and last.state is GoalState.PAUSED:
+        return "overlap", f"its last run, {last.id}, is paused; resume or cancel that"
+    if last and (last.ended is None or turns.running_turns(tx, last.id)):
+        return "overlap", f"its last run, {last.id}, has not ended"
+    return None
+
+
+def _flag(tx: Transaction, schedule: Schedule, result: Result, detail: str) -> None:
+    """A schedule that will never run again by itself must not just fall silent."""
+    text = f"schedule {schedule.id} can't run: {detail}"
+    if result == "failed":
+        attention.raise_item(tx, "schedule", schedule.id, text)
+        return
+    attention.clear(tx, "schedule", schedule.id)
+    if result == "overlap" and (last := get(tx, Goal, schedule.goal or "")).state is GoalState.PAUSED:
+        attention.raise_item(tx, "paused", last.id, text, goal=last.id)
+
+
+def _record(
+    tx: Transaction, schedule: Schedule, due: float, result: Result, detail: str, goal: str | None = None
+) -> None:
+    number = 1 + (tx.value("SELECT MAX(number) FROM firings WHERE schedule = ?", schedule.id) or 0)
+    tx.insert(Firing(schedule=schedule.id, number=number, due=due, result=result, goal=goal, detail=detail))
+    tx.run("DELETE FROM firings WHERE schedule = ? AND number = ?", schedule.id, number - _KEPT)

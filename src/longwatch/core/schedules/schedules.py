@@ -1,0 +1,163 @@
+"""Goals that start by the clock. Adding, listing and removing them; `firings` is what happens when due."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from longwatch.core.base import attention
+from longwatch.core.base.actors import Actor
+from longwatch.core.base.lookup import PAGE, get, page
+from longwatch.core.base.model import UNATTENDED, GoalSpec, Page, Workspace
+from longwatch.core.goals import goals
+from longwatch.errors import Invalid
+from longwatch.store.transaction import Row, Transaction
+from longwatch.text import require_text
+
+Result = Literal["started", "caught_up", "missed", "overlap", "unmet", "failed"]
+_SHORTEST = 0.001  # a much shorter interval is lost in the rounding of a timestamp
+
+
+class ScheduleSpec(Struct, frozen=True, kw_only=True):
+    goal: GoalSpec
+    cron: str | None = None
+    zone: str = "UTC"
+    every: float | None = None
+    when: str | None = None  # a command that must succeed first
+    skip_missed: bool = False
+
+
+class Schedule(Row, frozen=True, kw_only=True):
+    table = "schedules"
+    id: str
+    number: int
+    spec: ScheduleSpec
+    due: float
+    probed: bool  # it has a `when`, so it needs a runner that has the folder named by the next two
+    machine: str | None
+    workspace: str | None
+    runner: str | None = None  # the one that is trying `when`
+    goal: str | None = None  # the last that it started
+    created: float
+
+
+class Firing(Row, frozen=True, kw_only=True):
+    """What came of one due time."""
+
+    table = "firings"
+    schedule: str
+    number: int
+    due: float
+    result: Result
+    goal: str | None = None
+    detail: str = ""
+
+
+class Listed(Struct, frozen=True, kw_only=True):
+    id: str
+    objective: str
+    workspace: str | None
+    dir: str | None
+    worktree: bool
+    cron: str | None
+    zone: str
+    every: float | None
+    when: str | None
+    skip_missed: bool
+    due: float  # in the past while no service is up
+    next: list[str]  # three times, in ISO 8601 with the zone's offset
+    last: Firing | None
+
+
+def add_schedule(tx: Transaction, actor: Actor, spec: ScheduleSpec) -> Listed:
+    from longwatch.core.schedules import timetables  # an idle service never needs the cron library
+
+    actor.require("add a schedule")
+    goals.require_spec(spec.goal)
+    if (spec.cron is None) == (spec.every is None):
+        raise Invalid("no_times", "a schedule needs either a cron line or an interval, like --every 30m")
+    if spec.every is not None and not _SHORTEST <= spec.every < 10**10:
+        raise Invalid("bad_duration", "that interval is out of range; write it like 90s, 30m, 2h or 1d")
+    if spec.goal.manual:
+        raise Invalid("manual", "a schedule starts an agent, so its goals can't be manual; leave that out")
+    if spec.when is not None:
+        require_text("--when command", spec.when)
+    workspace = spec.goal.workspace and get(tx, Workspace, spec.goal.workspace).id
+    spec = replace(
+        spec,
+        goal=replace(spec.goal, workspace=workspace, pool=UNATTENDED),
+        cron=None if spec.cron is None else timetables.parse_cron(spec.cron),
+        zone=timetables.parse_zone(spec.zone),
+    )
+    number = tx.number("s")
+    schedule = Schedule(
+        id=f"s{number}",
+        number=number,
+        spec=spec,
+        due=next(times(spec, tx.now, after=tx.now)),
+        probed=spec.when is not None,
+        machine=spec.goal.machine,
+        workspace=workspace,
+        created=tx.now,
+    )
+    tx.emit("schedule.added", schedule=schedule.id)
+    return _listed(tx, tx.insert(schedule))
+
+
+def remove_schedule(tx: Transaction, actor: Actor, id: str) -> Listed:
+    """Goals that it has started go on."""
+    actor.require("remove a schedule")
+    removed = show_schedule(tx, id)
+    tx.run("DELETE FROM firings WHERE schedule = ?", removed.id)
+    tx.run("DELETE FROM schedules WHERE id = ?", removed.id)
+    attention.clear(tx, "schedule", removed.id)
+    tx.emit("schedule.removed", schedule=removed.id)
+    return removed
+
+
+def show_schedule(tx: Transaction, id: str) -> Listed:
+    return _listed(tx, get(tx, Schedule, id))
+
+
+def list_schedules(tx: Transaction, limit: int | None = PAGE, offset: int = 0) -> Page[Listed]:
+    found = page(tx, Schedule, "TRUE", order="number", limit=limit, offset=offset)
+    return Page([_listed(tx, schedule) for schedule in found.items], found.total)
+
+
+def history(tx: Transaction, id: str, limit: int | None = PAGE, offset: int = 0) -> Page[Firing]:
+    """Newest first."""
+    id = get(tx, Schedule, id).id
+    return page(tx, Firing, "schedule = ?", id, order="number DESC", limit=limit, offset=offset)
+
+
+def times(spec: ScheduleSpec, created: float, after: float) -> Iterator[float]:
+    from longwatch.core.schedules import timetables
+
+    if spec.every is not None:
+        return timetables.interval_times(created, spec.every, after)
+    return timetables.cron_times(spec.cron or "", spec.zone, after)
+
+
+def _listed(tx: Transaction, schedule: Schedule) -> Listed:
+    from longwatch.core.schedules import timetables
+
+    spec = schedule.spec
+    return Listed(
+        id=schedule.id,
+        objective=spec.goal.objective,
+        workspace=spec.goal.workspace,
+        dir=spec.goal.dir,
+        worktree=spec.goal.worktree,
+        cron=spec.cron,
+        zone=spec.zone,
+        every=spec.every,
+        when=spec.when,
+        skip_missed=spec.skip_missed,
+        due=schedule.due,
+        next=[
+            timetables.local_time(due, spec.zone) for due in islice(times(spec, schedule.created, tx.now), 3)
+        ],
+        last=tx.first(Firing, "schedule = ? ORDER BY number DESC", schedule.id),
+    )

@@ -1,0 +1,1 @@
+"""What the owner's assistant may see and hand out."""

@@ -1,0 +1,164 @@
+"""What the steward may see and hand out. Its scope and its right to delegate are read at each use."""
+
+import hashlib
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from longwatch.core.base.actors import SERVICE, STEWARD
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import UNATTENDED, Conversation, Goal, GoalSpec, Origin, Turn, Workspace
+from longwatch.core.base.outbox import Reply
+from longwatch.core.dispatch import runners
+from longwatch.core.goals import control, decision, goals, returns
+from longwatch.core.goals.notes import Note
+from longwatch.core.goals.results import Result, Return
+from longwatch.core.turns import turns
+from longwatch.core.turns.stops import Stop
+from longwatch.errors import Conflict, Forbidden, Invalid, NotFound
+from longwatch.settings import Settings
+from longwatch.store.transaction import Transaction
+from longwatch.text import one_line
+
+MOST_PER_TURN = 10
+# A condition on `goals`. One that was started by folder belongs to the workspace with that very folder.
+IN_SCOPE = """(
+    goals.workspace IN (SELECT id FROM workspaces WHERE steward)
+    OR goals.workspace IS NULL AND 1 = (
+        SELECT MIN(CASE WHEN steward THEN 1 ELSE 0 END) FROM folders JOIN workspaces ON id = folders.workspace
+        WHERE folders.machine = goals.machine AND folders.dir = goals.dir
+    )
+)"""
+_WITHDRAWN = "the steward may not delegate; set `delegate = true` under [steward] in config.toml"
+
+
+class Delegated(Struct, frozen=True):
+    goal: Goal
+    new: bool  # false if the same work had been handed out already
+
+
+class Progress(Struct, frozen=True):
+    """How far the work has got, and how far its return has. Neither follows from the other."""
+
+    stage: Literal["queued", "running", "waiting", "finished"]
+    result: Result | None = None
+    delivery: Literal["owed", "delivered", "refused", "withdrawn"] | None = None
+
+
+def scope(tx: Transaction) -> list[Workspace]:
+    return tx.all(Workspace, "steward ORDER BY id")
+
+
+def workspace_in_scope(tx: Transaction, name: str) -> Workspace:
+    """One that is kept from the steward reads as one that does not exist."""
+    if found := tx.first(Workspace, "steward AND id = ?", name.strip().lower()):
+        return found
+    if names := ", ".join(workspace.id for workspace in scope(tx)[:50]):
+        remedy = f"ask the owner which of these is meant: {names}"
+    else:
+        remedy = "the owner must add one with `longwatch workspace add NAME PATH`"
+    raise NotFound("no_workspace", f"there is no workspace '{one_line(name, 64)}'; {remedy}")
+
+
+def goal_in_scope(tx: Transaction, id: str) -> Goal:
+    if found := tx.first(Goal, f"id = ? AND {IN_SCOPE}", id.strip().lower()):
+        return found
+    raise NotFound("not_found", f"the steward's workspaces have no goal '{one_line(id, 40)}'; see the status")
+
+
+def steward_turn(tx: Transaction, id: str) -> Turn:
+    """The turn, if it is the steward's and may still act."""
+    turn = turns.live(tx, id)
+    if get(tx, Conversation, turn.conversation or "").kind != "steward":
+        raise Forbidden("forbidden", "only the steward delegates; use `longwatch chat --steward`")
+    return turn
+
+
+def require_delegable(tx: Transaction, settings: Settings, spec: GoalSpec) -> None:
+    """A worker gets what the owner has stored for its workspace now, and no more."""
+    if not settings.steward.delegate:
+        raise Forbidden("no_delegation", _WITHDRAWN)
+    stored = workspace_in_scope(tx, spec.workspace or "")
+    if (spec.agent.host, spec.access) != (stored.agent.host, stored.access):
+        raise Conflict("workspace_changed", f"the host or access of {stored.id} has changed; ask again")
+    if not spec.worktree or spec.dir is not None or spec.pool != UNATTENDED:
+        raise Forbidden(
+            "forbidden", "a delegation works on a branch, under the daily cap; add a goal instead"
+        )
+    goals.require_spec(spec)
+
+
+def delegate(
+    tx: Transaction, settings: Settings, turn: str, spec: GoalSpec, asked: str | None = None
+) -> Delegated:
+    """Store the goal with its return route: that of the turn that `asked`, if this one only confirms."""
+    steward_turn(tx, turn)
+    require_delegable(tx, settings, spec)
+    source = get(tx, Turn, asked or turn)
+    digest = hashlib.sha256(msgspec.json.encode([spec.workspace, spec.objective, spec.checks])).hexdigest()
+    same = "SELECT 1 FROM delegations WHERE delegations.id = goals.id AND digest = ?"
+    earlier = tx.first(
+        Goal, "id IN (SELECT id FROM delegations WHERE turn = ? AND digest = ?)", source.id, digest
+    ) or tx.first(Goal, f"state = 'active' AND EXISTS ({same})", digest)
+    if earlier:
+        return Delegated(earlier, new=False)
+    if tx.value("SELECT COUNT(*) FROM delegations WHERE turn = ?", source.id) >= MOST_PER_TURN:
+        raise Invalid("too_many", f"one message starts at most {MOST_PER_TURN} goals; ask again for the rest")
+    goal = goals.add_goal(tx, SERVICE, spec, origin=Origin(source.conversation, source.id, source.route))
+    tx.run("INSERT INTO delegations (id, turn, digest) VALUES (?, ?, ?)", goal.id, source.id, digest)
+    return Delegated(goal, new=True)
+
+
+def delay(tx: Transaction, goal: Goal) -> str | None:
+    """What keeps a new delegation from starting, beyond a wait for a free host."""
+    if held := decision.hold(tx, goal):
+        return held.detail
+    machines = tx.column("SELECT machine FROM folders WHERE workspace = ?", goal.workspace)
+    up = [r for r in runners.list_runners(tx) if r.serving and r.machine in machines and r.expires > tx.now]
+    if not up:
+        return f"no service is up on a machine that has {goal.workspace}; start `longwatch serve` there"
+    return None
+
+
+def correct(tx: Transaction, settings: Settings, turn: str, goal: str, text: str) -> Note:
+    steward_turn(tx, turn)
+    if not settings.steward.delegate:  # a correction can ask for any work at all
+        raise Forbidden("no_delegation", _WITHDRAWN)
+    return control.steer_goal(tx, STEWARD, goal_in_scope(tx, goal).id, text)
+
+
+def stop(tx: Transaction, turn: str, goal: str) -> Stop:
+    steward_turn(tx, turn)
+    return goals.stop_goal(tx, STEWARD, goal_in_scope(tx, goal))
+
+
+def progress(tx: Transaction, goal: Goal) -> Progress:
+    """`delivery` is None until there is a return, and for one that goes only to its conversation."""
+    last = returns.last_return(tx, goal.id)
+    delivery = (
+        tx.value("SELECT state FROM outbox WHERE key = ?", returns.reply_key(last.id)) if last else None
+    )
+    if turns.running_turns(tx, goal.id):
+        return Progress("running")
+    if goal.ended is not None:
+        return Progress("finished", returns.standing(goal), delivery)
+    if last and returns.still_stands(tx, last):
+        return Progress("finished", last.result, delivery)
+    return Progress("waiting" if goal.spent.turns or goal.pause else "queued")
+
+
+def refusal(tx: Transaction, settings: Settings, reply: Reply) -> str | None:
+    """Why this reply must not be sent now. Its channel still has its own binding and source to verify."""
+    if reply.kind != "return":
+        return None
+    if not settings.steward.delegate:
+        return "the steward's right to delegate was withdrawn"
+    ret, route = msgspec.convert(reply.content, Return), reply.route
+    goal = tx.first(Goal, f"id = ? AND {IN_SCOPE}", ret.goal)
+    if goal is None:
+        return f"the workspace of {ret.goal} was removed, or taken out of the steward's scope"
+    source = tx.first(Turn, "id = ?", ret.turn)
+    if goal.origin != Origin(ret.conversation, ret.turn, route) or source is None or source.route != route:
+        return f"it does not answer the message that asked for {ret.goal}"
+    return None

@@ -1,0 +1,1 @@
+"""Turns and conversations: their states, stops, approvals and spending."""

@@ -1,0 +1,91 @@
+"""What may be spent: a goal's budget, the daily caps, and an account's usage limit."""
+
+from msgspec import Struct
+
+from longwatch.core.base import attention
+from longwatch.core.base.model import UNATTENDED, Agent, Budget, Goal
+from longwatch.errors import Invalid
+from longwatch.store.transaction import Transaction
+from longwatch.text import format_duration
+
+DAY = 86400
+
+
+class Shortage(Struct, frozen=True):
+    detail: str
+    until: float | None = None  # when it ends by itself
+
+
+def require_budget(budget: Budget) -> None:
+    amounts = (budget.turns, budget.tokens, budget.seconds, budget.turn_seconds, budget.check_seconds)
+    if not all(0 < amount < 10**15 for amount in amounts):
+        raise Invalid("bad_budget", "every part of a budget must be finite and above 0; correct it")
+
+
+def overspent(goal: Goal, turns: bool = True) -> Shortage | None:
+    """A turn is charged as it starts, so one that is running asks with `turns` false."""
+    spent, budget = goal.spent, goal.budget
+    if spent.tokens >= budget.tokens:
+        used, flag = f"{spent.tokens:,} of {budget.tokens:,} tokens", "--max-tokens N"
+    elif spent.seconds >= budget.seconds:
+        used, flag = f"{format_duration(budget.seconds)} of agent time", "--max-time TIME"
+    elif turns and spent.turns >= budget.turns:
+        used, flag = f"{spent.turns} of {budget.turns} turns", "--max-turns N"
+    else:
+        return None
+    return Shortage(f"the budget is spent ({used}); raise it with `longwatch goal edit {goal.id} {flag}`")
+
+
+def set_daily_cap(tx: Transaction, pool: str, tokens: int) -> None:
+    if tx.value("SELECT tokens FROM daily_caps WHERE pool = ?", pool) != tokens:
+        tx.run("DELETE FROM daily_caps WHERE pool = ?", pool)
+        tx.run("INSERT INTO daily_caps (pool, tokens) VALUES (?, ?)", pool, tokens)
+        attention.clear(tx, "daily_cap", pool)
+        tx.emit("cap.changed", pool=pool, tokens=tokens)
+
+
+def _daily_cap(tx: Transaction, pool: str | None) -> int | None:
+    return tx.value("SELECT tokens FROM daily_caps WHERE pool = ?", pool) if pool else None
+
+
+def left_today(tx: Transaction, pool: str | None) -> float:
+    """In tokens."""
+    if (cap := _daily_cap(tx, pool)) is None:
+        return float("inf")
+    spent = tx.value("SELECT SUM(tokens) FROM spending WHERE day = ? AND pool = ?", int(tx.now // DAY), pool)
+    return cap - int(spent or 0)
+
+
+def over_daily_cap(tx: Transaction, pool: str | None) -> Shortage | None:
+    if left_today(tx, pool) > 0:
+        return None
+    cap, day = _daily_cap(tx, pool), int(tx.now // DAY)
+    remedy = "raise daily_tokens in config.toml" if pool == UNATTENDED else "have the owner raise it"
+    return Shortage(
+        f"today's cap of {cap:,} tokens is spent; wait for 00:00 UTC or {remedy}", (day + 1) * DAY
+    )
+
+
+def flag_daily_cap(tx: Transaction, pool: str | None) -> Shortage | None:
+    shortage = over_daily_cap(tx, pool)
+    if pool and shortage:
+        attention.raise_item(tx, "daily_cap", pool, f"{pool}: {shortage.detail}", expires=shortage.until)
+    return shortage
+
+
+def hit_usage_limit(tx: Transaction, agent: Agent, resets: float | None) -> None:
+    """Park everything on this account. If the host did not say until when, try again in a while."""
+    until = resets if resets and resets > tx.now else tx.now + (60 if resets else 900)
+    tx.run("DELETE FROM usage_limits WHERE account = ?", _account(agent))
+    tx.run("INSERT INTO usage_limits (account, resets) VALUES (?, ?)", _account(agent), until)
+    tx.emit("usage.limited", host=agent.host, until=until)
+
+
+def usage_limited_until(tx: Transaction, agent: Agent) -> float | None:
+    sql = "SELECT resets FROM usage_limits WHERE account = ? AND resets > ?"
+    resets: float | None = tx.value(sql, _account(agent), tx.now)
+    return resets
+
+
+def _account(agent: Agent) -> str:
+    return f"{agent.host}/{agent.provider or ''}"

@@ -1,0 +1,190 @@
+"""Chats: each runs one turn at a time, in the order that its messages arrived."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import asdict, replace
+
+from longwatch.core.base import workspaces
+from longwatch.core.base.actors import Actor
+from longwatch.core.base.lookup import PAGE, get, page
+from longwatch.core.base.model import (
+    Access,
+    Agent,
+    Conversation,
+    ConversationSpec,
+    Page,
+    Route,
+    Turn,
+    TurnKind,
+    Workspace,
+)
+from longwatch.core.turns import turns
+from longwatch.errors import Conflict, Forbidden, Invalid
+from longwatch.store.transaction import Transaction
+from longwatch.text import one_line, require_text
+
+QUEUE_LIMIT = 100
+
+
+def require_spec(actor: Actor, spec: ConversationSpec) -> None:
+    if not spec.access.guest or spec.kind != "chat":
+        actor.require("start a conversation with the owner's access", "service")
+    workspaces.require_agent(spec.agent)
+    workspaces.require_access(spec.access)
+    if spec.kind == "chat" and spec.workspace is None and (spec.dir is None or spec.machine is None):
+        raise Invalid("no_folder", "a conversation needs somewhere to work; give a folder or a workspace")
+    if spec.kind == "steward" and spec.access.write:
+        raise Invalid("steward", "the steward never writes files; leave out --write, and let it delegate")
+
+
+def start_conversation(
+    tx: Transaction, actor: Actor, spec: ConversationSpec, goal: str | None = None
+) -> Conversation:
+    require_spec(actor, spec)
+    workspace = spec.workspace and (spec.workspace if goal else get(tx, Workspace, spec.workspace).id)
+    number = tx.number("c")
+    conversation = Conversation(
+        **asdict(replace(spec, workspace=workspace)),
+        id=f"c{number}",
+        number=number,
+        goal=goal,
+        created=tx.now,
+        updated=tx.now,
+    )
+    if goal is None:
+        tx.emit("conversation.started", conversation=conversation.id, door=spec.door)
+    return tx.insert(conversation)
+
+
+def configure(
+    tx: Transaction, actor: Actor, id: str, agent: Agent | None = None, access: Access | None = None
+) -> Conversation:
+    """Change the model, provider or access from the next turn on. The history stays."""
+    actor.require("change a conversation", "service")
+    old = _chat(tx, actor, id)
+    agent, access = agent or old.agent, access or old.access
+    if (agent, access) == (old.agent, old.access):
+        return old
+    workspaces.require_agent(agent)
+    workspaces.require_access(access)
+    if agent.host != old.agent.host and old.session:
+        raise Conflict("other_host", f"{old.id}'s history is with {old.agent.host}; start a new conversation")
+    if access.guest != old.access.guest or (access.write and old.kind == "steward"):
+        raise Conflict("other_access", f"{old.id} can't have that access; start a new conversation")
+    tx.emit("conversation.changed", conversation=old.id)
+    return tx.update(old, agent=agent, access=access)
+
+
+def set_branch(tx: Transaction, id: str, branch: str) -> None:
+    tx.update(get(tx, Conversation, id), branch=branch)
+
+
+def send(
+    tx: Transaction,
+    actor: Actor,
+    id: str,
+    text: str,
+    attachments: Sequence[str] = (),
+    route: Route | None = None,
+    sent: float | None = None,
+    steer: bool = False,
+) -> Turn:
+    """Queue a message. With `steer` it is offered to the running turn, if this actor may correct that."""
+    conversation = _chat(tx, actor, id)
+    waiting = len(queued(tx, conversation.id))
+    if waiting >= QUEUE_LIMIT:
+        raise Conflict("queue_full", f"{QUEUE_LIMIT} messages are waiting already; send it later, or /stop")
+    turn = turns.queue_turn(
+        tx,
+        TurnKind.CHAT,
+        conversation=conversation.id,
+        requester=actor.name,
+        route=route,
+        input=require_text("message", text) if text or not attachments else "",
+        attachments=tuple(attachments),
+        sent=sent or tx.now,
+    )
+    tx.update(conversation, updated=tx.now, title=conversation.title or one_line(text, 80))
+    turns.emit(tx, "turn.queued", turn, text=one_line(text, 200), by=actor.name)
+    current = _at_work(tx, conversation.id)
+    if steer and current and may_direct(actor, current) and not attachments:
+        return _offer(tx, turn, current)
+    return turns.leave_queued(tx, turn) if current or waiting else turn
+
+
+def steer_with(tx: Transaction, actor: Actor, id: str) -> Turn:
+    """Turn a message that is waiting into a correction of the running turn."""
+    turn = get(tx, Turn, id)
+    current = _at_work(tx, turn.conversation)
+    if turn.started is not None or turn.ended is not None or current is None or turn.attachments:
+        raise Conflict("not_waiting", f"{turn.id} can't join a running turn; it has a turn of its own")
+    if not (may_direct(actor, current) and may_direct(actor, turn)):
+        raise Forbidden(
+            "forbidden", "only the turn's requester or the owner can steer it; your message waits"
+        )
+    return turn if turn.joins else _offer(tx, turn, current)
+
+
+def settle_steer(tx: Transaction, id: str, arrived: bool) -> None:
+    """A correction that reached the model needs no turn of its own; any other stays in the queue."""
+    turn = get(tx, Turn, id)
+    if turn.joins and turn.ended is None:
+        if arrived:
+            turns.end_turn(tx, id, turns.Ending())
+        else:
+            turns.leave_queued(tx, turn)
+
+
+def may_direct(actor: Actor, turn: Turn) -> bool:
+    return actor.role in ("owner", "service") or (actor.role == "member" and actor.name == turn.requester)
+
+
+def running(tx: Transaction, id: str | None) -> Turn | None:
+    return tx.first(Turn, "conversation = ? AND state = 'running'", id)
+
+
+def queued(tx: Transaction, id: str | None) -> list[str]:
+    return tx.column("SELECT id FROM turns WHERE conversation = ? AND state = 'queued' ORDER BY number", id)
+
+
+def list_conversations(tx: Transaction, limit: int | None = PAGE, offset: int = 0) -> Page[Conversation]:
+    """Chats from every door, the most recently used first."""
+    return page(
+        tx, Conversation, "goal IS NULL", order="updated DESC, number DESC", limit=limit, offset=offset
+    )
+
+
+def latest_like(tx: Transaction, spec: ConversationSpec, machine: str) -> Conversation | None:
+    """The last one used through the same door in the same place, if it is on the same host."""
+    same = (
+        "goal IS NULL AND kind = ? AND door = ? AND COALESCE(dir, '') = ? AND COALESCE(machine, ?) = ? "
+        "ORDER BY updated DESC"
+    )
+    last = tx.first(Conversation, same, spec.kind, spec.door, spec.dir or "", machine, machine)
+    return last if last and last.agent.host == spec.agent.host else None
+
+
+def tokens_used(tx: Transaction, id: str) -> int:
+    return int(tx.value("SELECT COALESCE(SUM(tokens), 0) FROM turns WHERE conversation = ?", id))
+
+
+def _chat(tx: Transaction, actor: Actor, id: str) -> Conversation:
+    conversation = get(tx, Conversation, id)
+    if not (actor.role == "member" and conversation.access.guest):
+        actor.require("use this conversation", "service")
+    if conversation.goal:
+        raise Conflict(
+            "goal", f"{conversation.id} belongs to a goal; use `longwatch steer {conversation.goal} TEXT`"
+        )
+    return conversation
+
+
+def _at_work(tx: Transaction, id: str | None) -> Turn | None:
+    """A turn that is being stopped takes no correction, and is about to be out of the way."""
+    turn = running(tx, id)
+    return None if turn and turn.stop else turn
+
+
+def _offer(tx: Transaction, turn: Turn, current: Turn) -> Turn:
+    turns.emit(tx, "turn.steering", current, message=turn.id)
+    return tx.update(turn, joins=current.id)

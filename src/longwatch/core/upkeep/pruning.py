@@ -1,0 +1,66 @@
+"""What is old enough, and finished enough, to be dropped when the owner asks."""
+
+from longwatch.core.base.actors import Actor
+from longwatch.core.base.model import Conversation, Goal, Todo
+from longwatch.store.transaction import Transaction, last_event
+
+BATCH = 20_000  # event ids to a transaction, so that other writers get their turns
+_REPLAY_SECONDS = 7 * 86400  # the least time for which a request id is remembered
+_OLD_TRANSCRIPT = """id > ? AND id <= ? AND kind IN ('turn.text', 'turn.activity', 'turn.usage') AND EXISTS (
+    SELECT 1 FROM turns WHERE turns.id = events.turn AND turns.ended < ?
+    AND NOT EXISTS (SELECT 1 FROM goals WHERE goals.id = turns.goal AND goals.ended IS NULL)
+    AND NOT EXISTS (SELECT 1 FROM outbox WHERE key = 'answer:' || turns.id AND state IN ('owed', 'refused'))
+)"""
+
+
+def begin(tx: Transaction, actor: Actor, age: float, dry_run: bool) -> tuple[float, int]:
+    """The moment before which things are old, and the last event that may go.
+
+    An event's id follows the highest that is left, so the one that is added here keeps any from being reused.
+    """
+    actor.require("prune the store")
+    last = last_event(tx)
+    if not dry_run:
+        tx.emit("store.pruned", before=tx.now - age)
+    return tx.now - age, last
+
+
+def drop_transcripts(tx: Transaction, before: float, after: int, last: int, dry_run: bool) -> int:
+    return _drop(tx, "events", _OLD_TRANSCRIPT, dry_run, after, min(after + BATCH, last), before)
+
+
+def drop_replays(tx: Transaction, before: float, dry_run: bool) -> int:
+    return _drop(tx, "replays", "created < ?", dry_run, min(before, tx.now - _REPLAY_SECONDS))
+
+
+def finished_owner(tx: Transaction, name: str, before: float) -> Goal | Conversation | None:
+    """The goal or chat whose scratch folder or checkout has this name, if it has no more need of it."""
+    todo = tx.first(Todo, "id = ?", name)
+    if goal := tx.first(Goal, "id = ? AND ended < ?", todo.goal if todo else name, before):
+        return None if _in_use(tx, "goal", goal.id) else goal
+    chat = tx.first(Conversation, "id = ? AND runner IS NULL AND updated < ?", name, before)
+    return None if chat is None or _in_use(tx, "conversation", chat.id) else chat
+
+
+def needed_snapshots(tx: Transaction, before: float) -> set[str]:
+    """Those that a diff or an undo needs, of any goal that is unfinished or was active lately."""
+    kept = "(ended IS NULL OR ended >= ? OR EXISTS (SELECT 1 FROM events WHERE goal = goals.id AND at >= ?))"
+    found = set[str | None]()
+    for start, closing in tx.rows(f"SELECT start, closing FROM goals WHERE {kept}", before, before):
+        found |= {start and start["snapshot"], closing["snapshot"]}
+    for column, table in (("first", "spans"), ("last", "spans"), ("snapshot", "evidence")):
+        sql = f"SELECT {column} FROM {table} WHERE goal IN (SELECT id FROM goals WHERE {kept})"
+        found.update(tx.column(sql, before, before))
+    return set(filter(None, found))
+
+
+def _in_use(tx: Transaction, column: str, id: str) -> bool:
+    """Files that go with an answer lie in the scratch folder until they are delivered."""
+    owed = "'answer:' || turns.id IN (SELECT key FROM outbox WHERE state IN ('owed', 'refused'))"
+    return bool(tx.value(f"SELECT 1 FROM turns WHERE {column} = ? AND (ended IS NULL OR {owed}) LIMIT 1", id))
+
+
+def _drop(tx: Transaction, table: str, where: str, dry_run: bool, *values: float) -> int:
+    if dry_run:
+        return int(tx.value(f"SELECT COUNT(*) FROM {table} WHERE {where}", *values))
+    return tx.run(f"DELETE FROM {table} WHERE {where}", *values)

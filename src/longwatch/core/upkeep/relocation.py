@@ -1,0 +1,168 @@
+"""Taking work away from a machine that is gone. Only the owner can know that it is."""
+
+from collections.abc import Set
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from longwatch.core.base import workspaces
+from longwatch.core.base.actors import Actor
+from longwatch.core.base.model import Closing, Conversation, Files, Folder, Goal, GoalState, Todo, TodoState
+from longwatch.core.dispatch import absence, runners
+from longwatch.core.goals import readiness
+from longwatch.core.schedules.schedules import Schedule
+from longwatch.core.turns import turns
+from longwatch.errors import Conflict, NotFound
+from longwatch.store.transaction import Transaction
+from longwatch.text import one_line
+
+_UNFINISHED = "state IN ('active', 'paused')"
+
+
+class Holdings(Struct, frozen=True):
+    """What is tied to one machine."""
+
+    folders: list[Folder]
+    goals: list[Goal]
+    conversations: list[Conversation]
+    schedules: list[Schedule]
+
+    @property
+    def dirs(self) -> set[str]:
+        places = (
+            *self.folders,
+            *self.goals,
+            *self.conversations,
+            *(each.spec.goal for each in self.schedules),
+        )
+        return {dir for place in places if (dir := getattr(place, "dir", None))}
+
+
+class Adopted(Struct, frozen=True):
+    machine: str
+    workspaces: list[str]
+    goals: list[str]
+    conversations: list[str]
+    schedules: list[str]
+    missing: list[str]  # folders that this machine lacks; what needs them stays where it was
+
+
+def holdings(tx: Transaction, machine: str) -> Holdings:
+    return Holdings(
+        tx.all(Folder, "machine = ? ORDER BY workspace", machine),
+        tx.all(Goal, f"{_UNFINISHED} AND machine = ? ORDER BY number", machine),
+        tx.all(Conversation, "goal IS NULL AND machine = ? ORDER BY number", machine),
+        tx.all(Schedule, "machine = ? ORDER BY number", machine),
+    )
+
+
+def machines_with_work(tx: Transaction) -> list[str]:
+    return tx.column(
+        "SELECT machine FROM folders "
+        f"UNION SELECT machine FROM goals WHERE {_UNFINISHED} AND machine IS NOT NULL "
+        "UNION SELECT machine FROM conversations WHERE goal IS NULL AND machine IS NOT NULL "
+        "UNION SELECT machine FROM schedules WHERE machine IS NOT NULL ORDER BY machine"
+    )
+
+
+def restart_goal(
+    tx: Transaction, actor: Actor, id: str, here: str, dir: str | None, path: str, keep_done: bool = False
+) -> Goal:
+    """Begin again in `dir` on this machine or, with none, on any machine that has the goal's workspace.
+
+    Notes, answers, evidence and spending stay. Done todos open again, since their work is not in the new
+    folder, unless the owner says that it is.
+    """
+    actor.require("restart a goal")
+    goal = readiness.unfinished_goal(tx, id)
+    if goal.machine in (None, here):
+        cause = f"goal {goal.id} waits for no other machine"
+        raise Conflict("not_elsewhere", f"{cause}; see what it does wait for with `longwatch status`")
+    _retire_lapsed(tx, goal.machine)
+    if turns.running_turns(tx, goal.id) or (
+        goal.state is GoalState.ACTIVE and absence.is_up(tx, goal.machine)
+    ):
+        raise Conflict(
+            "machine_up",
+            f"{goal.machine} still has a runner for goal {goal.id}; pause the goal first, "
+            "or if that machine has only just died, try again in a minute",
+        )
+    if keep_done and goal.worktree:
+        cause = f"goal {goal.id} starts again on a new branch, without its earlier work"
+        raise Conflict("on_branch", f"{cause}; leave out --keep-done")
+    tx.emit("goal.restarted", goal=goal.id, machine=goal.machine)
+    tx.run("DELETE FROM spans WHERE goal = ?", goal.id)  # their snapshots are on the other machine
+    tx.run("UPDATE todos SET conversation = NULL WHERE goal = ? AND conversation IS NOT NULL", goal.id)
+    if not keep_done:
+        for todo in tx.all(Todo, "goal = ? AND state = 'done' ORDER BY number", goal.id):
+            readiness.move(tx, todo, TodoState.OPEN, "reopened", summary=None)
+    tx.update(
+        goal,
+        machine=dir and here,
+        dir=dir,
+        path=path,
+        folder=None if goal.worktree else dir,
+        runner=None,
+        branch=None,
+        start=None,
+        files=Files(),
+        closing=Closing(dropped=goal.closing.dropped),
+        # Nobody can now tell what the earlier turns did to tests or protected files.
+        review=goal.review or (keep_done and goal.spent.turns > 0),
+    )
+    absence.review_all(tx)
+    return readiness.unfinished_goal(tx, goal.id)
+
+
+def adopt(tx: Transaction, actor: Actor, machine: str, here: str, present: Set[str], path: str) -> Adopted:
+    """Take over all of a machine's work whose folder is `present` here, or whose workspace is."""
+    actor.require("take over a machine's work")
+    if machine == here or machine not in machines_with_work(tx):
+        others = ", ".join(name for name in machines_with_work(tx) if name != here) or "there is none"
+        raise NotFound(
+            "not_found", f"'{one_line(machine, 80)}' is no other machine with work; name one ({others})"
+        )
+    _retire_lapsed(tx, machine)
+    if absence.is_up(tx, machine):
+        raise Conflict(
+            "machine_up", f"{machine} still has a runner; stop that first, or wait a minute if it died"
+        )
+    held, adopted = holdings(tx, machine), Adopted(machine, [], [], [], [], [])
+
+    def new_dir(dir: str | None, workspace: str | None) -> str | None:
+        if folder := workspaces.folder_on(tx, workspace, here):
+            return folder.dir
+        if dir and dir not in present and dir not in adopted.missing:
+            adopted.missing.append(dir)
+        return dir if dir in present else None
+
+    for folder in held.folders:
+        if dir := new_dir(folder.dir, folder.workspace):
+            tx.run("DELETE FROM folders WHERE workspace = ? AND machine = ?", folder.workspace, machine)
+            if not workspaces.folder_on(tx, folder.workspace, here):
+                workspaces.set_workspace(
+                    tx, actor, folder.workspace, folder=replace(folder, machine=here, path=path)
+                )
+            adopted.workspaces.append(folder.workspace)
+    for goal in held.goals:
+        if dir := new_dir(goal.dir, goal.workspace):
+            restart_goal(tx, actor, goal.id, here, dir, path, keep_done=dir == goal.dir and not goal.worktree)
+            adopted.goals.append(goal.id)
+    for chat in held.conversations:
+        if (dir := new_dir(chat.dir, chat.workspace)) or chat.dir is None:
+            tx.update(chat, machine=here, dir=dir, path=path, runner=None, branch=None)
+            adopted.conversations.append(chat.id)
+    for schedule in held.schedules:
+        if dir := new_dir(schedule.spec.goal.dir, schedule.workspace):
+            spec = replace(schedule.spec.goal, machine=here, dir=dir, path=path)
+            tx.update(schedule, machine=here, spec=replace(schedule.spec, goal=spec))
+            adopted.schedules.append(schedule.id)
+    absence.review_all(tx)
+    tx.emit("workspace.adopted", machine=machine, by=here)
+    return adopted
+
+
+def _retire_lapsed(tx: Transaction, machine: str) -> None:
+    for runner in runners.list_runners(tx):
+        if runner.machine == machine:
+            runners.retire(tx, runner.id, only_if_expired=True)

@@ -1,0 +1,60 @@
+"""What a worker may read: goals and all that belongs to them, but never the owner's conversations."""
+
+from msgspec.structs import replace
+
+from longwatch.core.base import events
+from longwatch.core.base.actors import Actor
+from longwatch.core.base.attention import Attention
+from longwatch.core.base.events import Subject
+from longwatch.core.base.lookup import PAGE, get, page
+from longwatch.core.base.model import Goal, Turn
+from longwatch.core.views import status
+from longwatch.core.views.status import Status
+from longwatch.store.transaction import Event, Transaction
+
+
+def sees(actor: Actor, event: Event) -> bool:
+    return actor.role == "owner" or event.goal is not None
+
+
+def find(tx: Transaction, actor: Actor, id: str) -> Subject:
+    subject = events.find(tx, id)
+    if not isinstance(subject, Goal) and subject.goal is None:
+        actor.require("read a conversation")
+    return subject
+
+
+def show_turn(tx: Transaction, actor: Actor, id: str) -> Turn:
+    turn = get(tx, Turn, id)
+    if turn.goal is None:
+        actor.require("read a conversation")
+    return turn
+
+
+def list_events(
+    tx: Transaction,
+    actor: Actor,
+    subject: str | None = None,
+    *,
+    after: int | None = None,
+    before: int | None = None,
+    text: bool = True,
+    limit: int | None = PAGE,
+) -> list[Event]:
+    if subject is None:
+        actor.require("list events without naming a goal")
+    else:
+        find(tx, actor, subject)
+    return events.list_events(tx, subject, after=after, before=before, text=text, limit=limit)
+
+
+def show_status(tx: Transaction, actor: Actor, limit: int | None = PAGE) -> Status:
+    whole = status.status(tx, limit)
+    if actor.role == "owner":
+        return whole
+    of_goals = "goal IS NOT NULL AND (expires IS NULL OR expires > ?)"
+    return replace(
+        whole,
+        attention=page(tx, Attention, of_goals, tx.now, order="created, id", limit=limit, offset=0),
+        running=[turn for turn in whole.running if turn.goal],
+    )

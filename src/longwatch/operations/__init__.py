@@ -1,0 +1,1 @@
+"""What every door calls when it needs files or processes as well as the store."""

@@ -1,0 +1,90 @@
+"""Dropping old transcripts from the store, and what finished work left on this machine."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from longwatch.core.base.actors import Actor
+from longwatch.core.base.model import Conversation, Goal
+from longwatch.core.upkeep import pruning
+from longwatch.errors import LongwatchError, Unavailable
+from longwatch.home import Home
+from longwatch.store.database import Store
+from longwatch.store.tables import Progress
+from longwatch.workspace.checkouts import delete
+from longwatch.workspace.guests import GuestCheckout
+from longwatch.workspace.snapshots import Snapshots
+from longwatch.workspace.worktrees import Worktree
+
+_GRACE_SECONDS = 3600  # a snapshot is taken a while before the store hears of it
+
+
+class Pruned(Struct):
+    dry_run: bool
+    events: int = 0
+    replays: int = 0
+    folders: int = 0
+    checkouts: int = 0
+    snapshot_bytes: int = 0
+    kept: list[str] = []  # checkouts of finished work that hold something found nowhere else
+
+
+def prune(
+    home: Home,
+    store: Store,
+    actor: Actor,
+    age: float,
+    dry_run: bool = False,
+    progress: Progress | None = None,
+) -> Pruned:
+    pruned, run = Pruned(dry_run), store.read if dry_run else store.write
+    before, last = run(pruning.begin, actor, age, dry_run)
+    for after in range(0, last, pruning.BATCH):
+        pruned.events += run(pruning.drop_transcripts, before, after, last, dry_run)
+        if progress:
+            progress("Pruning", min(after + pruning.BATCH, last), last)
+    pruned.replays = run(pruning.drop_replays, before, dry_run)
+    # Each is asked about just before it goes, since a chat may come back to life at any time.
+    for folder in sorted(home.work.glob("scratch/*")):
+        if store.read(pruning.finished_owner, folder.name, before) and not _has_new_upload(folder, before):
+            pruned.folders += 1
+            if not dry_run:
+                delete(folder)
+    for folder in sorted(home.work.glob("worktrees/*")):
+        if owner := store.read(pruning.finished_owner, folder.name, before):
+            if dry_run or _remove_checkout(home, owner, folder.name):
+                pruned.checkouts += 1
+            else:
+                pruned.kept.append(str(folder))
+    if not dry_run:
+        pruned.snapshot_bytes = _prune_snapshots(home, store, before)
+        # The space is reused even if it can't be given back, which itself takes room.
+        with suppress(Unavailable), store.connection() as connection:
+            store.backend.compact(connection)
+    return pruned
+
+
+def _has_new_upload(scratch: Path, before: float) -> bool:
+    """A file is stored before the message that it belongs to."""
+    attachments = scratch / "attachments"
+    return attachments.is_dir() and attachments.stat().st_mtime >= before
+
+
+def _remove_checkout(home: Home, owner: Goal | Conversation, name: str) -> bool:
+    if owner.dir is None or (isinstance(owner, Conversation) and owner.branch):
+        return False  # a chat that has written goes on from there, whenever it is taken up again
+    try:
+        return (GuestCheckout if owner.access.guest else Worktree)(home, Path(owner.dir), name).remove()
+    except LongwatchError:
+        return False  # its repository is gone, so this may be the last copy
+
+
+def _prune_snapshots(home: Home, store: Store, before: float) -> int:
+    def size() -> int:
+        return sum(file.stat().st_size for file in home.snapshots.glob("objects/*/*") if file.is_file())
+
+    if not (old := size()):
+        return 0
+    Snapshots(home, home.state).prune(store.read(pruning.needed_snapshots, before), grace=_GRACE_SECONDS)
+    return max(0, old - size())

@@ -1,0 +1,29 @@
+"""A valid premerge receipt as one of a goal's checks."""
+
+import time
+from functools import partial
+
+from longwatch.core.goals.evidence import PREMERGE, CheckResult
+from longwatch.errors import LongwatchError
+from longwatch.home import Home
+from longwatch.premerge.render import as_text
+from longwatch.premerge.run import premerge, time_limit
+from longwatch.sandbox.commands import run_command
+from longwatch.sandbox.confinement import Confinement
+from longwatch.text import storable
+from longwatch.workspace.project import Project
+
+
+async def premerge_check(
+    home: Home, confinement: Confinement, base: str | None, project: Project
+) -> CheckResult:
+    """`base` and `project` are those of the goal's start, whatever the agent has done to them since."""
+    began = time.monotonic()
+    run = partial(run_command, confinement=confinement, timeout=time_limit(project))
+    try:
+        report = await premerge(home, confinement.folder, base, project, run, in_goal=True)
+    except LongwatchError as error:  # such as a merge left half done, which the agent can put right
+        return CheckResult(PREMERGE, False, None, storable(error.message), time.monotonic() - began)
+    valid = report.receipt == "valid"
+    output = f"Receipt {report.receipt}: {report.summary}.\n\n{as_text(report)}"
+    return CheckResult(PREMERGE, valid, 0 if valid else 1, storable(output), time.monotonic() - began)

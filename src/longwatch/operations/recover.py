@@ -1,0 +1,49 @@
+"""Taking over from runners that have died or gone silent."""
+
+import os
+
+import psutil
+
+from longwatch.core.base.model import Runner
+from longwatch.core.dispatch import runners
+from longwatch.home import Home
+from longwatch.sandbox.keeper import end_leftovers
+from longwatch.store.database import Store
+from longwatch.store.transaction import Transaction
+
+
+def born(pid: int) -> float:
+    """When a process started, counted from boot: setting the clock does not change it."""
+    return float(psutil.Process(pid).create_time() - psutil.boot_time())
+
+
+async def recover_dead(home: Home, store: Store) -> list[Runner]:
+    """Retire this machine's dead runners, their agents first. Gives the others whose leases have lapsed."""
+    lapsed = []
+    present, now = await store.aread(_runners_now)
+    for runner in present:
+        if runner.machine == home.machine and not _alive(runner):
+            await end_leftovers(home.state, runner.pid, runner.born)
+            await store.awrite(runners.retire, runner.id)
+        elif runner.expires <= now:
+            lapsed.append(runner)
+    return lapsed
+
+
+async def retire_silent(home: Home, store: Store, runner: Runner) -> None:
+    """A runner on another machine has ended its own agents by now; a frozen one here can't."""
+    if runner.machine == home.machine and runner.pid != os.getpid():
+        await end_leftovers(home.state, runner.pid, runner.born)
+    await store.awrite(runners.retire, runner.id, only_if_expired=True)
+
+
+def _runners_now(tx: Transaction) -> tuple[list[Runner], float]:
+    return runners.list_runners(tx), tx.now
+
+
+def _alive(runner: Runner) -> bool:
+    try:
+        zombie = psutil.Process(runner.pid).status() == psutil.STATUS_ZOMBIE
+        return not zombie and abs(born(runner.pid) - runner.born) < 2
+    except psutil.NoSuchProcess:
+        return False

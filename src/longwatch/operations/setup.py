@@ -1,0 +1,31 @@
+"""Running a project's `setup` command, once in each new worktree."""
+
+from msgspec.structs import replace
+
+from longwatch.errors import Conflict
+from longwatch.home import Home
+from longwatch.operations.goal_folder import describe
+from longwatch.sandbox.commands import run_command
+from longwatch.sandbox.confinement import Confinement
+from longwatch.text import one_line
+
+_SECONDS = 1800
+
+
+async def set_up(home: Home, command: str | None, confinement: Confinement, fresh: bool) -> None:
+    """`fresh` if the folder has just been made. A set-up that failed or was cut short runs again."""
+    if command is None:
+        return
+    done = home.state / "set-up" / "-".join(confinement.folder.relative_to(home.work).parts)[:200]
+    if fresh:
+        done.unlink(missing_ok=True)
+    if done.exists():
+        return
+    result = await run_command(command, replace(confinement, write=True, network=True), timeout=_SECONDS)
+    if not result.passed:
+        output = one_line(describe(result, _SECONDS)[-300:], 300)
+        raise Conflict(
+            "setup_failed", f"`{one_line(command)}` failed ({output}); fix `setup` in longwatch.toml"
+        )
+    done.parent.mkdir(exist_ok=True)
+    done.touch()

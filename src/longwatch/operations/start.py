@@ -1,0 +1,24 @@
+"""Recording how a goal's folder stands before any work."""
+
+from pathlib import Path
+
+import msgspec
+
+from longwatch.core.base.model import GoalSpec, Start
+from longwatch.home import Home
+from longwatch.workspace.patterns import matching
+from longwatch.workspace.project import Project, read_project
+from longwatch.workspace.repository import Repository
+from longwatch.workspace.snapshots import Snapshots
+from longwatch.workspace.worktrees import current_branch
+
+
+def observe_start(home: Home, spec: GoalSpec, folder: Path) -> Start:
+    matching(spec.protect, [])  # a malformed pattern is refused now, not after the work
+    return Start(
+        snapshot=Snapshots(home, folder).take(),
+        checks_passed=False,
+        branch=current_branch(folder) or "",
+        commit=Repository.require(folder).tip() if spec.premerge else None,
+        project=msgspec.to_builtins(read_project(folder) if spec.worktree or spec.premerge else Project()),
+    )

@@ -1,0 +1,1 @@
+"""A conversation's turns, the steward's included."""

@@ -1,0 +1,104 @@
+"""A turn of a chat, from any door."""
+
+import os
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from longwatch.core.base.model import Budget, Conversation, Problem, Turn
+from longwatch.core.dispatch import runners
+from longwatch.core.turns import conversations
+from longwatch.hosts.protocol import Host, Launch, Prompt
+from longwatch.hosts.registry import create_host
+from longwatch.runner.chat.folder import ChatFolder
+from longwatch.runner.chat.role import ChatDuties
+from longwatch.runner.chat.steward import StewardDuties
+from longwatch.runner.chat.steward_commands import obey, parse_command
+from longwatch.runner.chat.warm import Warm, WarmHosts
+from longwatch.runner.context import Context, Message
+from longwatch.runner.turn.exchange import Exchange
+from longwatch.runner.turn.job import Job
+from longwatch.tasks import together
+from longwatch.text import one_line
+from longwatch.workspace.attachments import is_image
+
+
+class ChatJob(Job):
+    def __init__(self, context: Context, turn: Turn, conversation: Conversation, hosts: WarmHosts) -> None:
+        super().__init__(context, turn)
+        self._conversation, self._hosts = conversation, hosts
+        self._command = parse_command(turn.input) if conversation.kind == "steward" else None
+        self._warm = None if self._command else hosts.take(conversation.id)
+        self._host: Host | None = self._warm.host if self._warm else None
+        self._folder: ChatFolder | None = None
+        self._prompted = self._reusable = False
+
+    async def work(self) -> None:
+        if self._command:
+            await self._admit()
+            # Its effect and its answer commit together, so nothing is left for the job to store.
+            await self.store.awrite(obey, self.context.home, self.turn.id, self._command)
+            return
+        (warm, duties), message = await together(self._start_host(), self._admit())
+        self.remark(*message.remarks)
+        exchange = Exchange(self, warm.host, duties.offers, Budget().turn_seconds)
+        prompt = _prompt(await duties.preface(), message)
+        self._prompted = True
+        await exchange.run(warm.session, prompt)
+        self._reusable = not exchange.closed
+
+    async def wind_up(self) -> None:
+        if self._host and not self._reusable:
+            await self._host.close()
+        elif self._warm:
+            self._warm.session = replace(self._warm.session, history_lost=False)
+            self._hosts.keep(self._conversation.id, self._warm)
+        if self._folder and self._prompted:
+            subject = one_line(self.turn.input, 72) or "Save a conversation's changes"
+            if branch := await self._folder.publish(subject):
+                self.remark(Problem("branch", branch))
+                await self.context.persist(conversations.set_branch, self._conversation.id, branch)
+
+    async def tidy(self) -> None:
+        if not self._reusable and self._conversation.id not in self._hosts:
+            await self.context.persist(runners.release_conversation, self.context.id, self._conversation.id)
+
+    async def _admit(self) -> Message:
+        if self.turn.route is None:
+            here = tuple(filter(os.path.exists, self.turn.attachments))
+            advice = f"is not on {self.context.home.machine}, where this conversation runs; attach it there"
+            lost = (Path(path).name for path in self.turn.attachments if path not in here)
+            return Message(
+                self.turn.input, here, tuple(Problem("attachment", f"{name} {advice}") for name in lost)
+            )
+        return await self.context.channels[self.turn.route.channel].admit(self.turn, self._conversation)
+
+    async def _start_host(self) -> tuple[Warm, ChatDuties]:
+        conversation = self._conversation
+        self._folder = ChatFolder(self.context.home, conversation)
+        confinement = await self._folder.prepare()
+        duties = (StewardDuties if conversation.kind == "steward" else ChatDuties)(self, confinement)
+        launch = Launch(
+            host=conversation.agent.host,
+            model=conversation.agent.model,
+            provider=conversation.agent.provider,
+            confinement=confinement,
+            instructions=duties.instructions,
+            tools=tuple(offer.tool for offer in duties.offers),
+            resume=conversation.session.id if conversation.session else None,
+            interactive=conversation.kind == "chat" and not conversation.access.guest,
+        )
+        if self._warm is None or not self._warm.serves(launch):
+            if self._host:
+                await self._host.close()
+            self._host = create_host(launch, self.context.settings)
+            self._warm = Warm(self._host, launch, await self._host.start())
+        return self._warm, duties
+
+
+def _prompt(preface: str, message: Message) -> Prompt:
+    listed = "".join(f"\n- {path}" for path in message.attachments)
+    parts = [preface, message.text, f"Attached files:{listed}" if listed else ""]
+    return Prompt(
+        "\n\n".join(filter(None, parts)), tuple(Path(p) for p in message.attachments if is_image(p))
+    )

@@ -1,0 +1,172 @@
+"""`/delegate`, `/confirm` and `/cancel`: messages to the steward that the service answers with no model.
+
+They take their turn like any message, so each is verified by its channel first, and they keep their order.
+"""
+
+import re
+
+from msgspec import Struct
+
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import GoalSpec, Turn
+from longwatch.core.channels import grants, requests
+from longwatch.core.goals.results import code, quote
+from longwatch.core.steward import delegations, proposals
+from longwatch.core.turns import turns
+from longwatch.errors import LongwatchError
+from longwatch.home import Home
+from longwatch.runner.chat.steward import delegation_spec
+from longwatch.settings import Settings, load_settings
+from longwatch.store.transaction import Transaction
+from longwatch.text import clip, format_duration
+
+_COMMAND = re.compile(r"/(?:(confirm|cancel)|(delegate)(?![a-z0-9_/-])(.*))", re.IGNORECASE | re.DOTALL)
+_NAMED = re.compile(r"([\w.-]{1,64}) ?(?::(?!//)|：)(.*)", re.DOTALL)
+_CHECK = re.compile(r"(?:check|检查) ?[:：](.*)", re.IGNORECASE)
+_CHINESE = re.compile("[\u4e00-\u9fff]")
+_WORDS = {
+    "usage": (
+        "Say what to do: `/delegate WORKSPACE: OBJECTIVE`. To verify it, add a line `check: COMMAND`.",
+        "请说明要做什么：`/delegate 工作区: 目标`。可以另起一行写 `check: 命令` 来指定检查。",
+    ),
+    "no_workspaces": (
+        "There is no workspace to delegate to. Add one with `longwatch workspace add NAME PATH`.",
+        "还没有可以委派的工作区。请用 `longwatch workspace add NAME PATH` 添加。",
+    ),
+    "unknown": ("There is no workspace {}. ", "没有工作区 {}。"),
+    "which": (
+        "Which workspace is this for: {}? Send `/delegate WORKSPACE: OBJECTIVE`.",
+        "要交给哪个工作区：{}？请发送 `/delegate 工作区: 目标`。",
+    ),
+    "preview": ("**Delegate this to {}?**", "**要把这项工作委派到 {} 吗？**"),
+    "worker": ("Worker: {}, on a new branch", "执行者：{}，使用新分支"),
+    "check": ("Check: {}", "检查：{}"),
+    "no_check": ("Check: none, so a reviewer must accept it", "检查：无，需通过评审"),
+    "offline": ("Access: its own worktree, no network", "权限：仅自己的工作树，不能联网"),
+    "online": ("Access: its own worktree, and the network", "权限：自己的工作树，可以联网"),
+    "writes": ("May also write: {}", "还可以写入：{}"),
+    "env": ("Gets the variables: {}", "可读取的变量：{}"),
+    "budget": ("Budget: {} turns, {:,} tokens, {}", "预算：{} 轮，{:,} token，{}"),
+    "ask": (
+        "Send /confirm within 15 minutes to start it, or /cancel.",
+        "15 分钟内发送 /confirm 开始，或发送 /cancel 取消。",
+    ),
+    "queued": ("{} is queued in {}. Its result will come back here.", "{} 已在 {} 排队，结果会发到这里。"),
+    "delayed": (" It can't start yet: {}.", "暂时无法开始：{}。"),
+    "under_way": ("That is under way already, as {}.", "这项工作已在进行中：{}。"),
+    "cancelled": ("Cancelled. Nothing was started.", "已取消，没有开始任何工作。"),
+    "nothing": (
+        "Nothing waits to be confirmed. To end a goal that has started, ask me to stop it.",
+        "没有等待确认的委派。要结束已开始的目标，请让我停止它。",
+    ),
+    "refused": ("Nothing was started: {}.", "没有开始任何工作：{}。"),
+}
+_REFUSALS_IN_CHINESE = {
+    "proposal_expired": "这份预览已超过 15 分钟，请重新发送 /delegate",
+    "confirmed_early": "这条 /confirm 早于当前的预览，请重新发送",
+    "no_delegation": "委派功能已关闭，请在 config.toml 的 [steward] 下设置 `delegate = true`",
+    "workspace_changed": "该工作区的主机或权限已改变，请重新发送 /delegate",
+    "no_workspace": "该工作区已不可用，请重新发送 /delegate",
+}
+
+
+class Command(Struct, frozen=True):
+    name: str
+    text: str
+
+
+def parse_command(message: str) -> Command | None:
+    match = _COMMAND.fullmatch(message.strip())
+    return Command((match[1] or match[2]).lower(), (match[3] or "").strip()) if match else None
+
+
+def obey(tx: Transaction, home: Home, turn: str, command: Command) -> None:
+    """Carry the command out, and end its turn with the answer."""
+    turns.end_turn(tx, turn, turns.Ending(text=_Reply(tx, home, load_settings(home), turn, command).text()))
+
+
+class _Reply:
+    def __init__(self, tx: Transaction, home: Home, settings: Settings, turn: str, command: Command) -> None:
+        self._tx, self._home, self._settings, self._turn, self._command = tx, home, settings, turn, command
+        pending = proposals.pending(tx, turn)
+        written = command.text or (pending.spec.objective if pending else "")
+        self._chinese = (settings.language or _likely_language(tx, turn, written)) == "zh"
+        self._pending = pending is not None
+
+    def text(self) -> str:
+        try:
+            if self._command.name == "delegate":
+                return self._propose()
+            if not self._pending:
+                return self._say("nothing")
+            if self._command.name == "confirm":
+                return self._confirm()
+            proposals.withdraw(self._tx, self._turn)
+            return self._say("cancelled")
+        except LongwatchError as error:
+            translated = _REFUSALS_IN_CHINESE.get(error.code) if self._chinese else None
+            return self._say("refused", translated or error.message)
+
+    def _propose(self) -> str:
+        proposals.withdraw(self._tx, self._turn)  # or a /confirm meant for this one would start the last
+        lines = [(line, _CHECK.fullmatch(line.strip())) for line in self._command.text.splitlines()]
+        checks = tuple(match[1].strip() for _, match in lines[1:] if match)
+        objective = "\n".join(line for index, (line, match) in enumerate(lines) if not (index and match))
+        names = [workspace.id for workspace in delegations.scope(self._tx)]
+        named = _NAMED.fullmatch(objective)
+        if named and (named[1].isascii() or named[1].lower() in names):  # else it is a Chinese clause
+            objective, meant = named[2], [named[1].lower()]
+        else:
+            meant = [name for name in names if _mentions(objective, name)] or names
+        if not objective.strip():
+            return self._say("usage")
+        if not names:
+            return self._say("no_workspaces")
+        if meant[0] not in names:
+            return self._say("unknown", code(meant[0])) + self._say("which", _listed(names))
+        if len(meant) > 1:
+            return self._say("which", _listed(meant))
+        spec = delegation_spec(self._tx, self._home, self._settings, meant[0], objective.strip(), checks)
+        return self._preview(proposals.propose(self._tx, self._settings, self._turn, spec).spec)
+
+    def _preview(self, spec: GoalSpec) -> str:
+        agent, access, budget = spec.agent, spec.access, spec.budget
+        facts = [
+            self._say("worker", " ".join(filter(None, [agent.host, agent.model, agent.provider]))),
+            *([self._say("check", code(check, 2000)) for check in spec.checks] or [self._say("no_check")]),
+            self._say("online" if access.network else "offline"),
+            self._say("writes", _listed(access.allow_write)) if access.allow_write else None,
+            self._say("env", _listed(access.env)) if access.env else None,
+            self._say("budget", budget.turns, budget.tokens, format_duration(budget.seconds)),
+        ]
+        listed = "\n".join(f"- {fact}" for fact in facts if fact)
+        title = self._say("preview", spec.workspace)
+        return "\n\n".join([title, quote(clip(spec.objective, 2000)), listed, self._say("ask")])
+
+    def _confirm(self) -> str:
+        handed = proposals.confirm(self._tx, self._settings, self._turn)
+        if not handed.new:
+            return self._say("under_way", handed.goal.id)
+        delay = delegations.delay(self._tx, handed.goal)
+        queued = self._say("queued", handed.goal.id, handed.goal.workspace)
+        return queued + (self._say("delayed", delay) if delay else "")
+
+    def _say(self, key: str, *values: object) -> str:
+        return _WORDS[key][self._chinese].format(*values)
+
+
+def _likely_language(tx: Transaction, turn: str, written: str) -> str:
+    if _CHINESE.search(written):
+        return "zh"
+    route = get(tx, Turn, turn).route
+    request = requests.find(tx, route.request) if route else None
+    return grants.get_app(tx, request.app).language if request else "en"
+
+
+def _mentions(text: str, name: str) -> bool:
+    """As a whole word. Chinese puts no space around a name, so only Latin letters and digits extend one."""
+    return bool(re.search(rf"(?<![a-z0-9_.-]){re.escape(name)}(?![a-z0-9_-]|\.\w)", text.lower()))
+
+
+def _listed(names: list[str] | tuple[str, ...]) -> str:
+    return ", ".join(map(code, names))

@@ -1,0 +1,65 @@
+"""Hosts kept alive between a conversation's turns."""
+
+import asyncio
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from longwatch.core.dispatch import runners
+from longwatch.hosts.protocol import Host, Launch, Session
+from longwatch.runner.context import Context
+
+IDLE_SECONDS = 300
+
+
+class Warm(Struct):
+    host: Host
+    launch: Launch
+    session: Session
+    since: float = 0
+
+    def serves(self, launch: Launch) -> bool:
+        return replace(self.launch, resume=self.session.id) == launch and self.host.alive
+
+
+class WarmHosts:
+    """While a host lives here, its conversation is this runner's: no other process could resume it."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._idle: dict[str, Warm] = {}  # the longest idle first
+
+    def __len__(self) -> int:
+        return len(self._idle)
+
+    def __contains__(self, conversation: str) -> bool:
+        return conversation in self._idle
+
+    def take(self, conversation: str) -> Warm | None:
+        return self._idle.pop(conversation, None)
+
+    def keep(self, conversation: str, warm: Warm) -> None:
+        warm.since = asyncio.get_running_loop().time()
+        self._idle[conversation] = warm
+
+    async def close(self, conversation: str) -> None:
+        if warm := self.take(conversation):
+            await warm.host.close()
+        await self._context.persist(runners.release_conversation, self._context.id, conversation)
+
+    async def close_oldest(self) -> None:
+        await self.close(next(iter(self._idle)))
+
+    async def close_expired(self) -> None:
+        while self.next_expiry() <= 0:
+            await self.close_oldest()
+
+    def next_expiry(self) -> float:
+        """In seconds from now."""
+        oldest = next((warm.since for warm in self._idle.values()), float("inf"))
+        return oldest + IDLE_SECONDS - asyncio.get_running_loop().time()
+
+    async def end_all(self) -> None:
+        """Without a word to the store, which may be out of reach."""
+        idle, self._idle = self._idle, {}
+        await asyncio.gather(*(warm.host.close() for warm in idle.values()))

@@ -1,0 +1,1 @@
+"""A goal's turns: work, checks and reviews."""

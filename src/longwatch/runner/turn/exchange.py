@@ -1,0 +1,239 @@
+"""One prompt to a host and all that comes back: text, usage, tool calls, approvals and corrections."""
+
+import asyncio
+from collections.abc import Coroutine, Sequence
+from contextlib import aclosing, suppress
+from typing import Any, Literal, TypeVar
+
+from msgspec.structs import replace
+
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import Conversation, HostSession, Problem, Turn
+from longwatch.core.goals.notes import Note
+from longwatch.core.turns import approvals, conversations, spending, turns
+from longwatch.core.turns.approvals import Approval
+from longwatch.errors import LongwatchError
+from longwatch.hosts.protocol import Activity, Host, Prompt, Session, ToolResult, Usage
+from longwatch.runner.turn.job import Job
+from longwatch.runner.turn.toolbox import Offer
+from longwatch.store.transaction import Transaction
+from longwatch.tasks import background, to_the_end
+from longwatch.text import clip, format_duration, one_line, storable
+
+T = TypeVar("T")
+_HISTORY_LOST = Problem(
+    "history_lost", "the host no longer had this conversation, so its earlier history is gone"
+)
+_LONGEST_ANSWER = 32 * 2**20
+_SLOW_STORE = 0.5  # seconds that a charge may take before the agent is held to what it last had left
+
+
+class Exchange:
+    """The host's `Listener` for one turn. Unless the agent ends the turn itself, the host is closed."""
+
+    def __init__(self, job: Job, host: Host, offers: Sequence[Offer[Any]], seconds: float) -> None:
+        self.closed = False
+        self.writes = 0  # steps so far that may have changed files
+        self._job, self._host, self._turn, self._store = job, host, job.turn, job.store
+        self._offers = {offer.tool.name: offer for offer in offers}
+        self._seconds = seconds
+        self._unpaid = Usage()
+        self._used = asyncio.Event()
+        self._cut = asyncio.Event()
+        self._one_tool = asyncio.Lock()
+        self._errands: set[asyncio.Task[Any]] = set()
+        self._writes: set[asyncio.Task[Any]] = set()
+        self._arrived: asyncio.Queue[str] = asyncio.Queue()
+
+    async def run(self, session: Session, prompt: Prompt) -> None:
+        """The answer, or what went wrong, goes into the job's ending."""
+        known = HostSession(session.id, session.model, session.provider, session.exact_usage)
+
+        def attach(tx: Transaction) -> spending.Allowance:
+            turns.attach_session(tx, self._turn.id, known)
+            return spending.charge(tx, self._turn.id)
+
+        allowance = await self._store.awrite(attach)
+        if session.history_lost:
+            self._job.remark(_HISTORY_LOST)
+        answer = asyncio.create_task(self._host.run(prompt, self))
+        answer.add_done_callback(lambda _: self._cut.set())
+        try:
+            async with background(
+                self._meter(allowance), self._pass_corrections(), self._confirm_corrections()
+            ):
+                await self._cut.wait()
+        finally:
+            await to_the_end(self._finish(answer))
+        if not self.closed:
+            await self.end_commands()
+
+    def cut(self, cause: LongwatchError | None = None) -> None:
+        """End the turn now, from our side."""
+        if cause and not self._cut.is_set():
+            self._job.fail(cause)
+        self._cut.set()
+
+    async def end_commands(self) -> None:
+        await self._host.end_commands()
+
+    async def _finish(self, answer: "asyncio.Task[str]") -> None:
+        for errand in self._errands:
+            errand.cancel()
+        by_itself = answer.done() and not answer.cancelled()
+        if not by_itself or answer.exception():
+            self.closed = True
+            await self._host.close()
+            answer.cancel()
+        await asyncio.gather(answer, *self._errands, *self._writes, return_exceptions=True)
+        while not self._arrived.empty():
+            await self._job.context.persist(conversations.settle_steer, self._arrived.get_nowait(), True)
+        if self._unpaid != Usage():
+            await self._pay()
+        if by_itself:
+            try:
+                self._job.ending = replace(
+                    self._job.ending, text=clip(storable(answer.result()), _LONGEST_ANSWER)
+                )
+            except LongwatchError as error:
+                self._job.fail(error)
+
+    def text(self, delta: str) -> None:
+        self._job.context.transcript.text(self._turn, delta)
+
+    def activity(self, activity: Activity) -> None:
+        self.writes += activity.kind in ("command", "edit")
+        step = {"step": activity.kind, "detail": one_line(storable(activity.detail[:2000]), 300)}
+        self._job.context.transcript.add(self._turn, "turn.activity", step)
+
+    def usage(self, usage: Usage) -> None:
+        owed = self._unpaid
+        self._unpaid = Usage(owed.input + usage.input, owed.cached + usage.cached, owed.output + usage.output)
+        self._used.set()
+
+    def steered(self, key: str) -> None:
+        if key.startswith("u"):
+            self._arrived.put_nowait(key)
+        self._job.context.transcript.add(self._turn, "turn.steered", {"by": key})
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
+        if tool not in self._offers:
+            return ToolResult(f"There is no tool {tool!r}.", ok=False)
+        return await self._errand(self._use(self._offers[tool], arguments))
+
+    async def approve(self, command: str, reason: str) -> bool:
+        return (await self._errand(self._request("command", command, reason))).state == "allowed"
+
+    async def ask(self, question: str, options: tuple[str, ...]) -> str | None:
+        return (await self._errand(self._request("question", question, options=options))).answer
+
+    async def _errand(self, work: Coroutine[Any, Any, T]) -> T:
+        """Work that the host asked for is ours to end, so that no check outlives its turn."""
+        task = asyncio.create_task(work)
+        self._errands.add(task)
+        task.add_done_callback(self._errands.discard)
+        if self._cut.is_set():
+            task.cancel()
+        return await task
+
+    async def _use(self, offer: Offer[Any], arguments: dict[str, Any]) -> ToolResult:
+        async with self._one_tool:
+            await self._job.context.transcript.flush()  # so that the log shows things in order
+            return await offer.call(arguments)
+
+    async def _request(
+        self, kind: Literal["command", "question"], text: str, reason: str = "", options: tuple[str, ...] = ()
+    ) -> Approval:
+        def request(tx: Transaction) -> Approval:
+            turn = turns.live(tx, self._turn.id)
+            return approvals.request(
+                tx, turn, kind, storable(text), storable(reason), tuple(map(storable, options))
+            )
+
+        await self._job.context.transcript.flush()
+        follow = self._job.context.feed.follow(self._job.context.feed.last)
+        id = (await self._store.awrite(request)).id
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(approvals.PATIENCE), aclosing(follow):
+                    async for events in follow:
+                        if any(e.kind == "approval.settled" and e.data["approval"] == id for e in events):
+                            break
+        finally:
+            await self._store.awrite(approvals.deny_pending, self._turn.id, id)
+        return await self._store.aread(get, Approval, id)
+
+    async def _meter(self, allowance: spending.Allowance) -> None:
+        """Charge each report as it comes, and cut the turn when tokens or time run out."""
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + self._seconds
+        while True:
+            if allowance.shortage:
+                return self.cut(LongwatchError("budget", allowance.shortage))
+            if loop.time() >= deadline:
+                limit = format_duration(self._seconds)
+                return self.cut(
+                    LongwatchError(
+                        "timeout", f"the turn reached its time limit of {limit}; ask for less at once"
+                    )
+                )
+            ends = min(deadline, loop.time() + allowance.seconds)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(max(min(ends - loop.time(), 60), 0.01)):
+                    await self._used.wait()
+            self._used.clear()
+            left, paying = allowance.tokens - _tokens(self._unpaid), self._pay()
+            while not (await asyncio.wait([paying], timeout=_SLOW_STORE))[0]:
+                if _tokens(self._unpaid) >= left or loop.time() >= ends:
+                    why = "the turn reached a limit of its budget while the store could not be written"
+                    return self.cut(LongwatchError("budget", f"{why}; see `longwatch status`"))
+            allowance = paying.result()
+
+    def _pay(self) -> "asyncio.Task[spending.Allowance]":
+        usage, self._unpaid = self._unpaid, Usage()
+        return self._write(
+            self._job.context.persist(spending.charge, self._turn.id, _tokens(usage), usage.cached)
+        )
+
+    def _write(self, write: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
+        """It may wait out an outage, so `_finish` awaits it only once the host is gone."""
+        task = asyncio.create_task(write)
+        self._writes.add(task)
+        task.add_done_callback(self._writes.discard)
+        return task
+
+    async def _pass_corrections(self) -> None:
+        while True:
+            key = await self._job.corrections.get()
+            if key.startswith("n"):
+                note = await self._store.aread(get, Note, key)
+                await self._host.steer(key, f"A correction from the {note.author}: {note.text}")
+                continue
+            message = await self._store.aread(get, Turn, key)
+            if message.ended is not None:
+                continue
+            text = await self._admit_correction(message)
+            if text is None or not await self._host.steer(key, text):
+                await self._store.awrite(conversations.settle_steer, key, False)
+
+    async def _admit_correction(self, message: Turn) -> str | None:
+        """Its words, verified like any request's. None leaves it to a turn of its own."""
+        if message.route is None:
+            return message.input
+        if channel := self._job.context.channels.get(message.route.channel):
+            with suppress(LongwatchError):  # that turn will meet it again, and report it
+                conversation = await self._store.aread(get, Conversation, message.conversation or "")
+                admitted = await channel.admit(message, conversation)
+                return None if admitted.attachments or admitted.remarks else admitted.text
+        return None
+
+    async def _confirm_corrections(self) -> None:
+        while True:
+            key = await self._arrived.get()
+            await asyncio.shield(
+                self._write(self._job.context.persist(conversations.settle_steer, key, True))
+            )
+
+
+def _tokens(usage: Usage) -> int:
+    return usage.input + usage.output

@@ -1,0 +1,94 @@
+"""One running turn of any kind, from its start to its single ending."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable
+
+from msgspec.structs import replace
+
+from longwatch.core.base.model import Problem, Turn
+from longwatch.core.goals import attempts
+from longwatch.core.goals.attempts import Attempt
+from longwatch.core.turns import turns
+from longwatch.core.turns.turns import INTERRUPTED, Ending
+from longwatch.errors import LongwatchError, Unavailable
+from longwatch.hosts.failures import HostError
+from longwatch.runner.context import Context, log
+from longwatch.text import storable
+
+
+def problem_of(error: Exception, subject: str) -> Problem:
+    """What a person is told. A fault of our own is logged too."""
+    if isinstance(error, LongwatchError):
+        return Problem(error.code, storable(error.message))
+    if isinstance(error, OSError):
+        return Problem("system", storable(f"{error}; check the folder and the free disk space"))
+    log.error("%s failed", subject, exc_info=error)
+    return Problem("internal", storable(f"longwatch itself failed ({error!r}); please report this"))
+
+
+class Job(ABC):
+    def __init__(self, context: Context, turn: Turn) -> None:
+        self.context = context
+        self.store = context.store
+        self.turn = turn
+        self.ending = Ending()
+        self.attempt = Attempt()
+        self.corrections: asyncio.Queue[str] = asyncio.Queue()  # ids of messages and notes that steer it
+        self._aborted = asyncio.get_running_loop().create_future()
+
+    @abstractmethod
+    async def work(self) -> None:
+        """Do the turn. When this returns or is cancelled, it must have ended what should not outlive it."""
+
+    @abstractmethod
+    async def wind_up(self) -> None:
+        """Runs after `work`, however that ended, and is never cancelled."""
+
+    async def tidy(self) -> None:  # noqa: B027
+        """Runs once the ending is stored."""
+
+    def abort(self) -> None:
+        if not self._aborted.done():
+            self._aborted.set_result(None)
+
+    def remark(self, *remarks: Problem) -> None:
+        self.ending = replace(self.ending, remarks=(*self.ending.remarks, *remarks))
+
+    def fail(self, error: Exception) -> None:
+        problem = problem_of(error, self.turn.id)
+        if self.ending.error is None:
+            resets = error.resets if isinstance(error, HostError) else None
+            self.ending = replace(self.ending, error=problem, resets=resets)
+
+    async def run(self) -> None:
+        work = asyncio.create_task(self._guard(self._begin()))
+        await asyncio.wait([work, self._aborted], return_when=asyncio.FIRST_COMPLETED)
+        if work.cancel() or work.cancelled():
+            await asyncio.wait([work])
+            self.ending = replace(self.ending, error=INTERRUPTED)  # a stored stop overrides this
+        await self._guard(self.wind_up())
+        await self.context.transcript.flush()
+        await self._end()
+        await self._guard(self.tidy())
+
+    async def _end(self) -> None:
+        persist, id = self.context.persist, self.turn.id
+        try:
+            await persist(attempts.end_goal_turn, id, self.ending, self.attempt)
+        except Unavailable:
+            raise  # this runner is going, and whoever recovers after it ends the turn
+        except Exception as error:
+            # What the turn brought can't be stored. It must end all the same, or it would run for ever.
+            await persist(attempts.end_goal_turn, id, Ending(error=problem_of(error, id)), Attempt())
+
+    async def _begin(self) -> None:
+        # A stop that was stored before this job existed sent its event to nobody.
+        await self.store.aread(turns.live, self.turn.id)
+        await self.work()
+
+    async def _guard(self, step: Awaitable[None]) -> None:
+        try:
+            await step
+        except Exception as error:
+            self.fail(error)

@@ -1,0 +1,251 @@
+"""Each owed reply arrives once, whatever Lark does to the calls."""
+
+import json
+import sys
+
+import pytest
+
+from longwatch.channels.lark import station
+from longwatch.channels.lark.api.connection import Timings
+from longwatch.channels.lark.courier import LarkCourier
+from longwatch.channels.shared import delivery
+from longwatch.core.base import attention, last_restore, outbox
+from longwatch.core.base.model import Turn
+from longwatch.core.channels import deliveries, requests
+from tests.support.waiting import wait_for_text, wait_until
+
+
+@pytest.fixture(autouse=True)
+def _brisk(monkeypatch):
+    monkeypatch.setattr(deliveries, "_FIRST_PAUSE", 0.01)
+    monkeypatch.setattr(station, "TIMINGS", Timings(pong=1, first_retry=0.02))
+
+
+def asked(team):
+    """A request in a chat of its own, whose reply so far has been delivered."""
+    team.group = team.lark.add_group("Team", team.app)
+    team.bind(team.group)
+    root = team.topic("/new")
+    team.settle()
+    return root
+
+
+def owe_answer(team, root, text, files=()):
+    with team.store.transaction(write=True) as tx:
+        request, number = requests.find(tx, f"{team.app.id}/{root.id}"), tx.number("test")
+        tx.update(request, turn="u0")
+        turn = Turn(id="u0", number=0, kind="chat", state="completed", text=text, files=files, sent=0)
+        outbox.owe(tx, request.route, "answer", f"test:{number}", turn)
+
+
+def answers(team, root):
+    team.settle()
+    return team.said(root)[1:]
+
+
+FAULTS = {
+    "rate limit": lambda lark: lark.fail("reply", 230020, times=2),
+    "outage": lambda lark: lark.fail("reply", 1, status=503, times=2),
+    "reset before": lambda lark: lark.drop("reply"),
+    "reset after": lambda lark: lark.drop("reply", done=True),
+    "error page after": lambda lark: lark.garble("reply", done=True),
+    "no id": lambda lark: lark.tamper("reply", lambda answer: answer["data"].clear()),
+    "still sending": lambda lark: lark.fail("reply", 230049, done=True),
+    "stale token": lambda lark: lark.fail("reply", 99991663),
+}
+
+
+@pytest.mark.parametrize("dedupes", [True, False])
+def test_a_text_or_card_arrives_once_through_each_fault(team, monkeypatch, dedupes):
+    if not dedupes:
+        monkeypatch.setattr(LarkCourier, "dedupe_seconds", 0)
+        team.lark.behaviour.dedupe_window = 0
+    team.lark.behaviour.rate_limits = False
+    for case, break_it in FAULTS.items():
+        for text in ("plain", "**rich**"):
+            root = asked(team)
+            break_it(team.lark)
+            owe_answer(team, root, text)
+            assert answers(team, root) == [text], case
+    assert {reply.state for reply in team.replies()} == {"delivered"}
+
+
+def test_an_earlier_answer_with_the_same_words_is_not_taken_for_a_lost_one(team):
+    root = asked(team)
+    owe_answer(team, root, "ok")
+    team.settle()
+    team.lark.drop("reply")
+    owe_answer(team, root, "ok")
+    assert answers(team, root) == ["ok", "ok"]
+
+
+def test_an_effect_that_cannot_be_settled_is_sent_once_more_and_marked(team, monkeypatch):
+    monkeypatch.setattr(LarkCourier, "dedupe_seconds", 0)
+    monkeypatch.setattr(delivery, "_LOOKS", 2)
+    root = asked(team)
+    team.lark.drop("reply", done=True)
+    team.lark.fail("history", 1, status=503, times=None)
+    owe_answer(team, root, "the answer")
+    assert answers(team, root) == ["the answer", "(This may be a repeat.)\nthe answer"]
+
+
+def test_when_the_read_back_fails_only_the_read_is_repeated_and_later_replies_go_on(team):
+    root = asked(team)
+    sends = len(team.lark.calls("reply"))
+    outage = team.lark.fail("get", 1, status=503, times=None, when=lambda call: root.id not in call.messages)
+    owe_answer(team, root, "first")
+    owe_answer(team, root, "second")
+    team.lark.wait_for(lambda: len(outage.calls) > 4 and len(team.said(root)) == 3)
+    assert [reply.state for reply in team.replies("answer")] == ["owed", "owed"]
+    outage.release()
+    assert answers(team, root) == ["first", "second"]
+    assert len(team.lark.calls("reply")) == sends + 2
+
+
+def test_a_message_that_reads_back_differently_is_not_delivered(team):
+    root = asked(team)
+    other = {"body": {"content": json.dumps({"text": "other"})}}
+    team.lark.tamper(
+        "get",
+        lambda answer: answer["data"]["items"][0].update(other),
+        when=lambda call: root.id not in call.messages,
+    )
+    owe_answer(team, root, "the answer")
+    assert answers(team, root) == ["the answer"]
+    assert [item.kind for item in team.attention()] == ["undelivered"]
+
+
+def test_a_stuck_place_keeps_its_order_and_holds_up_no_other(team):
+    slow, quick = asked(team), asked(team)
+    outage = team.lark.fail("reply", 230020, times=None, when=lambda call: slow.id in call.messages)
+    for root, text in ((slow, "one"), (slow, "two"), (quick, "three")):
+        owe_answer(team, root, text)
+    team.lark.wait_for_message(quick, "three")
+    outage.release()
+    assert answers(team, slow) == ["one", "two"]
+
+
+def test_a_long_answer_arrives_whole_and_a_retry_skips_the_parts_that_did(team):
+    root, lines = asked(team), [f"line {number} " + "x" * 90 for number in range(500)]
+    team.lark.fail("reply", 1, status=503, when=lambda call: "line 250 " in call.body["content"])
+    owe_answer(team, root, "\n".join(lines))
+    parts = answers(team, root)
+    assert len(parts) == 3 and "\n".join(parts).splitlines() == lines
+
+
+def test_a_very_long_answer_arrives_as_a_file(team):
+    root, text = asked(team), "word " * 100_000
+    owe_answer(team, root, text)
+    assert "The whole answer is in the file." in answers(team, root)
+    assert [file.data.decode() for file in team.lark.files.values()] == [text]
+
+
+def test_a_refused_card_is_not_sent_again_and_its_text_arrives_once(team):
+    root, tables = asked(team), [f"| t{n} | b |\n|---|---|\n| 1 | 2 |" for n in range(8)]
+    team.lark.behaviour.max_tables = 2
+    owe_answer(team, root, "\n\n".join(tables))
+    assert "\n\n".join(answers(team, root)) == "\n\n".join(tables)
+    assert [call.code for call in team.lark.calls("reply")].count(230099) == 2
+
+
+def test_model_text_mentions_nobody(team):
+    root = asked(team)
+    for text in ('<at user_id="all"></at> @contributor', "**hi** <at id=all></at>"):
+        owe_answer(team, root, text)
+    assert len(answers(team, root)) == 2
+    assert not any(message.notified for message in team.lark.bot_messages())
+
+
+def test_what_lark_will_not_carry_is_named_and_reaches_the_owner(team, tmp_path):
+    root = asked(team)
+    team.lark.fail("reply", 230028, times=None, when=lambda call: "555-0100" in call.body["content"])
+    (tmp_path / "empty.txt").touch()
+    owe_answer(team, root, "call 555-0100", (str(tmp_path / "empty.txt"), str(tmp_path / "gone.png")))
+    said = answers(team, root)
+    assert [text.partition(".")[0] for text in said] == ["Lark would not take this reply", "empty", "gone"]
+    assert [item.kind for item in team.attention()] == ["undelivered"]
+
+
+def test_a_reply_refused_for_good_reaches_the_owners_dm_and_can_be_sent_again(team):
+    root = asked(team)
+    team.lark.fail("reply", 230035)
+    owe_answer(team, root, "the answer")
+    assert answers(team, root) == []
+    [item] = team.attention()
+    team.lark.fail("reply", 230035)
+    team.press(team.card_with("Send again"), "olive", "Send again")
+    assert (answers(team, root), len(team.said(team.dm))) == ([], 2)
+    team.cli("lark", "retry", item.subject)
+    assert (answers(team, root), team.attention()) == (["the answer"], [])
+
+
+def test_a_silent_connection_shows_as_down_and_what_was_missed_is_answered(idle_team):
+    team, lark = idle_team, idle_team.lark
+    lark.behaviour.ping_interval = 0.1
+    ordinary = lark.add_group("Ordinary", team.app, topics=False)
+    team.bind(ordinary)
+    team.start()
+    opened = team.say(ordinary, "ann", "/new", at=[team.app])
+    team.say(team.dm, "olive", "/new")
+    team.settle()
+    outage = lark.fail("endpoint", 1, times=None)
+    lark.silence_sockets(team.app)
+    assert "down" in wait_until(team.attention)[0].text
+    places = [
+        (opened, "bob", []),
+        (team.group, "ann", [team.app]),
+        (ordinary, "ann", [team.app]),
+        (team.dm, "olive", []),
+    ]
+    missed = [lark.say(where, who, "/help", at=at, push=False) for where, who, at in places]
+    outage.release()
+    for message in missed:
+        lark.wait_for_message(message, "/help: this list")
+    team.settle()
+    assert (len(team.said()), team.attention()) == (6, [])
+
+
+def test_the_owners_command_gets_each_notice_once(idle_team, tmp_path):
+    team, heard = idle_team, tmp_path / "heard"
+    script = tmp_path / "alert.py"
+    script.write_text(
+        "import json; item = json.loads(input()); print(item['text']); exit('g2' in item['id'])"
+    )
+    team.home.config.write_text(f'on_attention = "{sys.executable} {script} >> {heard}"')
+    team.start()
+    wait_until(lambda: team.store.read(lambda tx: tx.value("SELECT COUNT(*) FROM owner_routes")) == 2)
+    for goal in ("g1", "g1", "g2"):
+        team.store.write(attention.raise_item, "dropped", goal, f"{goal}: $(reboot) needs you")
+    wait_for_text(heard, "g2")
+    team.settle()
+    assert heard.read_text().splitlines() == ["g1: $(reboot) needs you", "g2: $(reboot) needs you"]
+    assert "correct on_attention" in team.attention()[-1].text
+    team.stop()
+    team.home.config.unlink()
+    team.start()
+    wait_until(lambda: team.store.read(lambda tx: tx.value("SELECT COUNT(*) FROM owner_routes")) == 1)
+
+
+def test_a_reply_that_a_lost_store_had_sent_is_not_sent_again_after_a_restore(team):
+    root = asked(team)
+    for text in ("plain", "**one**", "**two**"):
+        owe_answer(team, root, text)
+    sent = answers(team, root)
+    team.stop()
+    with team.store.transaction(write=True) as tx:  # as the backup had it
+        tx.run("DELETE FROM parts WHERE reply IN (SELECT id FROM outbox WHERE kind = 'answer')")
+        tx.run("UPDATE outbox SET state = 'owed' WHERE kind = 'answer'")
+        last_restore.record_restore(tx)
+    team.start()
+    assert answers(team, root) == sent
+
+
+def test_a_chat_whose_history_is_refused_is_reported_and_fetched_once_it_is_mended(idle_team):
+    team = idle_team
+    missed = team.topic("/help", push=False)
+    team.app.scopes.remove("im:message.group_msg")
+    team.start()
+    team.lark.wait_for_message(team.dm, "can't be fetched")
+    team.app.scopes.add("im:message.group_msg")
+    team.lark.wait_for_message(missed, "/help: this list")
+    wait_until(lambda: team.attention() == [])

@@ -1,0 +1,115 @@
+"""The steward's rules, played in the store with no host."""
+
+import msgspec
+import pytest
+
+from longwatch.core.base import attention
+from longwatch.core.base import workspaces as places
+from longwatch.core.base.actors import OWNER
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import (
+    ChangedFile,
+    ConversationSpec,
+    Files,
+    Folder,
+    Goal,
+    Route,
+    Start,
+    Turn,
+    TurnKind,
+    Workspace,
+)
+from longwatch.core.base.outbox import Reply
+from longwatch.core.dispatch import dispatch, runners
+from longwatch.core.goals import attempts, evidence
+from longwatch.core.goals.attempts import Attempt
+from longwatch.core.goals.results import Return
+from longwatch.core.steward import delegations
+from longwatch.core.turns import conversations, turns
+from longwatch.core.turns.turns import Ending
+from longwatch.runner.chat.steward import delegation_spec
+from longwatch.runner.chat.steward_commands import obey, parse_command
+from longwatch.settings import Settings
+
+
+class Desk:
+    """One steward conversation on the channel "phone", one runner, and the workspace shop."""
+
+    def __init__(self, store, home):
+        self.store, self.home, self.settings = store, home, Settings()
+        self.runner = store.write(runners.register, home.machine, 1, 0.0, True, ["codex"], 10**6).id
+        store.write(runners.offer, self.runner, ["codex"], ["phone"])
+        store.write(attention.set_owner_route, "phone", "dm")
+        self.add_workspace("shop")
+        self.conversation = store.write(
+            conversations.start_conversation, OWNER, ConversationSpec(kind="steward")
+        ).id
+        self._messages = 0
+
+    def add_workspace(self, name, **stored):
+        folder = Folder(workspace=name, machine=self.home.machine, dir=f"/code/{name}", path="")
+        self.store.write(places.add_workspace, OWNER, Workspace(id=name, **stored), folder)
+
+    def ask(self, text="fix it", sent=None):
+        """The owner's next message, as a running turn."""
+        if current := self.store.read(conversations.running, self.conversation):
+            self.store.write(turns.end_turn, current.id, Ending())
+        self._messages += 1
+        route = Route("phone", "dm", f"m{self._messages}")
+        self.store.write(conversations.send, OWNER, self.conversation, text, route=route, sent=sent)
+        return self.store.write(dispatch.take_chat_turn, self.runner, self.conversation)[0]
+
+    def command(self, text, sent=None):
+        turn = self.ask(text, sent)
+        self.store.write(obey, self.home, turn.id, parse_command(text))
+        return self.store.read(get, Turn, turn.id).text
+
+    def spec(self, objective="fix the app", workspace="shop"):
+        return self.store.read(
+            delegation_spec, self.home, self.settings, workspace, objective, ("make test",)
+        )
+
+    def delegate(self, objective="fix the app", workspace="shop", turn=None):
+        spec = self.spec(objective, workspace)
+        return self.store.write(delegations.delegate, self.settings, (turn or self.ask()).id, spec).goal.id
+
+    def advance(self, goal):
+        """Start the goal's next turn that has an agent, if one is due."""
+        turn = self.store.write(dispatch.advance_goal, self.runner, goal).turn
+        if turn and turn.kind is TurnKind.CHECK:
+            self.store.write(attempts.place_goal, turn.id, f"/trees/{goal}", f"longwatch/{goal}")
+            self.end(turn, start=Start("before", checks_passed=False))
+            return self.advance(goal)
+        return turn
+
+    def end(self, turn, error=None, **seen):
+        self.store.write(attempts.end_goal_turn, turn.id, Ending(error=error), Attempt(**seen))
+
+    def finish(self, goal, summary="fixed the app"):
+        turn = self.advance(goal)
+        for check in evidence.goal_checks(self.goal(goal)):
+            passed = evidence.CheckResult(check, True, 0, "ok", 1.5)
+            self.store.write(evidence.record, goal, turn.todo, turn.id, "after", passed)
+        files = Files(1, (ChangedFile("app.txt", "modified"),))
+        self.end(turn, snapshot="after", summary=summary, files=files)
+
+    def goal(self, id):
+        return self.store.read(get, Goal, id)
+
+    def goals(self):
+        return self.store.read(lambda tx: tx.all(Goal, "TRUE ORDER BY number"))
+
+    def replies(self, kind):
+        return self.store.read(lambda tx: tx.all(Reply, "kind = ? ORDER BY number", kind))
+
+    def returns(self):
+        return [msgspec.convert(reply.content, Return) for reply in self.replies("return")]
+
+    def entered(self):
+        """The returns in the steward's conversation."""
+        return self.store.read(lambda tx: tx.all(Turn, "kind = 'return' ORDER BY number"))
+
+
+@pytest.fixture
+def desk(store, home):
+    return Desk(store, home)

@@ -1,0 +1,94 @@
+"""The parts that pages are drawn from, with no browser."""
+
+import re
+from html.parser import HTMLParser
+from itertools import combinations
+
+from hypothesis import given
+from hypothesis import strategies as st
+from jinja2 import nodes
+
+from longwatch.core.base.model import Todo
+from longwatch.core.views.overview import Plan
+from longwatch.web.pages.charts import Amount, bar_chart
+from longwatch.web.pages.graph import lay_out
+from longwatch.web.pages.patches import split_patch
+from longwatch.web.pages.prose import markdown
+from longwatch.web.pages.templating import amount, environment, phrases
+from tests.support.repositories import git, repository, write
+
+PIECES = [
+    *"[]()!<>`*|\"'\n :-",
+    "![a]",
+    "(https://example.com/a)",
+    "(javascript:x)",
+    "(/api/x)",
+    "<script>",
+    "```",
+]
+
+
+def test_every_phrase_has_its_chinese_with_the_same_blanks():
+    templates = environment("en")
+    sources = (templates.loader.get_source(templates, name)[0] for name in templates.list_templates())
+    calls = (call for source in sources for call in templates.parse(source).find_all(nodes.Call))
+    assert {call.args[0].value for call in calls if getattr(call.node, "name", "") == "_"} == set(
+        phrases("zh")
+    )
+    for english, chinese in phrases("zh").items():
+        assert set(re.findall("{.*?}", english)) == set(re.findall("{.*?}", chinese))
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
+def test_markdown_runs_nothing_and_fetches_nothing(text):
+    class Inspector(HTMLParser):
+        def handle_starttag(self, tag, attributes):
+            assert re.fullmatch("a|p|br|hr|em|strong|code|pre|blockquote|ul|li|h[1-6]|t[a-z]+", tag)
+            assert dict(attributes).keys() <= {"href", "rel", "target", "title", "class"}
+            assert dict(attributes).get("href", "https://").startswith("https://")
+
+    Inspector().feed(markdown(text))
+
+
+@given(
+    st.sets(
+        st.tuples(st.integers(0, 11), st.integers(0, 11)).filter(lambda link: link[0] > link[1]), min_size=1
+    )
+)
+def test_a_todo_is_drawn_right_of_those_that_it_needs_and_on_top_of_none(links):
+    todos = [Todo(id=f"t{number}", number=number, goal="g1", title="", created=0) for number in range(12)]
+    graph = lay_out(Plan(todos, [(f"t{todo}", f"t{needs}") for todo, needs in sorted(links)]))
+    boxes = {box.todo.number: box for box in graph.boxes}
+    assert all(boxes[todo].x > boxes[needs].x + boxes[needs].width for todo, needs in links)
+    assert all(a.x != b.x or abs(a.y - b.y) >= a.height for a, b in combinations(graph.boxes, 2))
+    assert all(
+        box.x + box.width <= graph.width and 0 <= box.y <= graph.height - box.height for box in graph.boxes
+    )
+
+
+@given(st.lists(st.integers(0, 10**12), max_size=90), st.none() | st.integers(1, 10**15))
+def test_every_bar_and_the_budget_fit_the_chart(values, limit):
+    chart = bar_chart([Amount("", value) for value in values], limit)
+    assert all(0 <= bar.top <= 100 and bar.x + bar.width <= 100 for bar in chart.bars)
+    assert 2 <= len(chart.levels) <= 5
+    assert chart.limit is None or 0 <= chart.limit.y <= 100
+
+
+def test_amounts_keep_three_figures():
+    assert list(map(amount, (0, 950, 12_440, 999_600, 5_000_000))) == ["0", "950", "12.4k", "1M", "5M"]
+
+
+def test_a_patch_is_split_by_its_headers_and_never_by_its_content(tmp_path):
+    repository(tmp_path, {"old": "a\nb\nc\n", "list": "one\n-- two\nthree\n"})
+    changes = {"old": None, "a b/新": "a\nb\nc\n", "list": "one\n++ b/x\ndiff --git a/x b/x\nthree\n"}
+    write(tmp_path, {**changes, 'a "图".png': b"\0", "x b/y": ""})
+    git(tmp_path, "add", "--all")
+    files = {file.path: file for file in split_patch(git(tmp_path, "diff", "--cached", "--find-renames"))}
+    assert files.keys() == {"a b/新", "list", 'a "图".png', "x b/y"}
+    assert [(line.old, line.new, line.text) for line in files["list"].lines[1:]] == [
+        (1, 1, "one"),
+        (2, None, "-- two"),
+        (None, 2, "++ b/x"),
+        (None, 3, "diff --git a/x b/x"),
+        (3, 4, "three"),
+    ]
