@@ -8,7 +8,7 @@ from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Files, Goal, GoalSpec, Problem, Start, Todo, TurnKind
 from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.goals import attempts, decision, evidence, finishing, goals, spans, todos
-from longwatch.core.goals.attempts import Attempt
+from longwatch.core.goals.attempts import Checked, Finished, Reviewed, Started, Unfinished
 from longwatch.core.goals.evidence import CheckResult
 from longwatch.core.turns.turns import Ending
 from longwatch.errors import LongwatchError
@@ -84,7 +84,7 @@ class Kernel:
     def record_start(self, turn, snapshot):
         if self.goal(turn.goal).worktree:
             self.write(attempts.place_goal, turn.id, f"/worktrees/{turn.goal}", "branch")
-        self.end(turn, start=Start(snapshot, checks_passed=snapshot.startswith("good")))
+        self.end(turn, attempt=Started(Start(snapshot, checks_passed=snapshot.startswith("good"))))
 
     def check(self, goal, snapshot, checks, todo=None):
         """Run these checks, and give the failure."""
@@ -95,32 +95,33 @@ class Kernel:
             failure = None if passed else evidence.describe_failure(found)
         return failure
 
-    def end(self, turn, error=None, resets=None, **attempt):
+    def end(self, turn, error=None, resets=None, attempt=None):
         ending = Ending(error=error and Problem(error, f"it ended with {error}"), resets=resets)
-        self.write(attempts.end_goal_turn, turn.id, ending, Attempt(**attempt))
+        self.write(attempts.end_goal_turn, turn.id, ending, attempt)
 
-    def leave(self, turn, snapshot, **attempt):
-        """End a turn that left the files like this."""
+    def leave(self, turn, snapshot, **seen):
+        """End a turn that left the files like this. With a `summary`, its finish was accepted."""
         folder = self.goal(turn.goal).folder
         earlier = self.read(spans.list_spans, turn.goal, folder)
         first = earlier[-1].last if earlier else self.goal(turn.goal).start.snapshot
         self.write(spans.record_span, turn.goal, turn.id, folder, first, snapshot)
-        self.end(turn, snapshot=snapshot, **attempt)
+        self.end(turn, attempt=(Finished if "summary" in seen else Unfinished)(snapshot=snapshot, **seen))
 
-    def finish(self, turn, snapshot="good", files=Files(), **attempt):  # noqa: B008
+    def finish(self, turn, snapshot="good", files=Files()):  # noqa: B008
         """The agent claims that its todo is done."""
         required = finishing.required_checks(self.goal(turn.goal), self.todo(turn.todo))
         failure = self.check(turn.goal, snapshot, required, turn.todo)
-        self.leave(turn, snapshot, files=files, failure=failure, summary=None if failure else "ok", **attempt)
+        self.leave(turn, snapshot, files=files, **({"failure": failure} if failure else {"summary": "ok"}))
 
     def judge(self, turn, snapshot="good", accepted=None):
         """A closing turn: the goal's checks, and in a review a verdict if they pass."""
         goal = self.goal(turn.goal)
         reviewing = not self.check(goal.id, snapshot, goal.checks) and turn.kind is TurnKind.REVIEW
-        verdict = (
-            {"accepted": accepted, "failure": "it is hollow"} if reviewing and accepted is not None else {}
-        )
-        self.end(turn, snapshot=snapshot, files=goal.files, **verdict)
+        seen = {"snapshot": snapshot, "files": goal.files}
+        if reviewing and accepted is not None:
+            self.end(turn, attempt=Reviewed(accepted=accepted, reasons="it is hollow", **seen))
+        else:
+            self.end(turn, attempt=Checked(**seen))
 
 
 @pytest.fixture

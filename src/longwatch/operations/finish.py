@@ -11,7 +11,7 @@ from longwatch.core.goals import evidence, finishing, leases
 from longwatch.core.goals.finishing import Unchecked
 from longwatch.errors import Conflict
 from longwatch.home import Home
-from longwatch.operations.goal_folder import Site, Verdict
+from longwatch.operations.goal_folder import GoalFolder, Verdict
 from longwatch.store.database import Store
 from longwatch.tasks import background
 from longwatch.text import clip
@@ -59,13 +59,13 @@ async def _verify(home: Home, store: Store, goal: Goal, checks: Sequence[str], t
         raise Conflict(
             "other_machine", f"goal {goal.id}'s files are not on this machine; finish it where they are"
         )
-    site = Site(home, store, goal, Path(goal.folder))
-    snapshot = await site.snapshot()
+    folder = GoalFolder(home, store, goal, Path(goal.folder))
+    snapshot = await folder.snapshot()
     if goal.protect and goal.start:
-        changes = await asyncio.to_thread(site.snapshots.changes, [(goal.start.snapshot, snapshot)])
-        if failure := site.protection_failure(changes):
+        changes = await asyncio.to_thread(folder.snapshots.changes, [(goal.start.snapshot, snapshot)])
+        if failure := folder.protection_failure(changes):
             return Verdict(snapshot, snapshot, failure)
-    return await site.check(checks, snapshot, todo, None)
+    return await folder.check(checks, snapshot, todo, None)
 
 
 async def _keep_lease(store: Store, actor: Actor, todo: str, token: str) -> None:

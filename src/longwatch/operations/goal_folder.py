@@ -67,36 +67,36 @@ class Verdict(Struct, frozen=True):
     unstartable: Evidence | None = None
 
 
-class Site:
-    def __init__(self, home: Home, store: Store, goal: Goal, folder: Path) -> None:
-        self.folder = folder
-        self.snapshots = Snapshots(home, folder)
+class GoalFolder:
+    def __init__(self, home: Home, store: Store, goal: Goal, path: Path) -> None:
+        self.path = path
+        self.snapshots = Snapshots(home, path)
         self.in_span = False
         self._home, self._store, self._goal = home, store, goal
 
     def confinement(self, write: bool = True) -> Confinement:
-        return confine(self._home, self._goal.id, self.folder, self._goal.path, self._goal.access, write)
+        return confine(self._home, self._goal.id, self.path, self._goal.path, self._goal.access, write)
 
     async def snapshot(self) -> str:
         return await asyncio.to_thread(self.snapshots.take)
 
     async def recover(self) -> None:
         """Account for what a turn had changed here when its runner died."""
-        if abandoned := await self._store.aread(spans.abandoned, str(self.folder), self._goal.id):
+        if abandoned := await self._store.aread(spans.abandoned, str(self.path), self._goal.id):
             await asyncio.to_thread(close_abandoned, self._store, self.snapshots, *abandoned)
 
     async def open_span(self, turn: str, snapshot: str) -> None:
         """From here on, changes are the agent's."""
         self.in_span = True
-        await self._store.awrite(spans.open_span, self._goal.id, turn, str(self.folder), snapshot)
+        await self._store.awrite(spans.open_span, self._goal.id, turn, str(self.path), snapshot)
 
     async def discard_span(self) -> None:
         if self.in_span:
-            await self._store.awrite(spans.discard_span, str(self.folder), self._goal.id)
+            await self._store.awrite(spans.discard_span, str(self.path), self._goal.id)
             self.in_span = False
 
     async def spans(self) -> list[tuple[str, str]]:
-        found = await self._store.aread(spans.list_spans, self._goal.id, str(self.folder))
+        found = await self._store.aread(spans.list_spans, self._goal.id, str(self.path))
         return [(span.first, span.last) for span in found if span.last]
 
     async def changes(self) -> list[FileChange]:
@@ -148,7 +148,7 @@ class Site:
         breach = self.protection_failure([change for change in written if change.status != "added"])
         if self._goal.start and (breach or touched_tests(written) or agent_wrote()):
             if self.in_span:
-                await self._store.awrite(spans.close_span, str(self.folder), after, self._goal.id)
+                await self._store.awrite(spans.close_span, str(self.path), after, self._goal.id)
                 self.in_span = False
             return after, breach
         if written and self._goal.worktree:  # its branch must hold exactly what was checked

@@ -5,6 +5,7 @@ import pytest
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.model import ChangedFile, Files, Start
 from longwatch.core.goals import brief, evidence, finishing, gates, goals, leases, planning, todos
+from longwatch.core.goals.attempts import Breached, Checked, Unfinished
 from longwatch.core.goals.planning import Step
 from tests.support.kernel import CHECK, refusal
 
@@ -168,7 +169,7 @@ def test_three_reviews_with_no_verdict_open_a_gate(kernel, snapshot):
     kernel.finish(kernel.take(goal))
 
     for _ in range(3):
-        kernel.end(kernel.take(goal), snapshot=snapshot)
+        kernel.end(kernel.take(goal), attempt=Checked(snapshot=snapshot))
 
     assert (kernel.advance(goal).wait.reason, kernel.attention()) == ("gate", ["stall:q1"])
 
@@ -177,7 +178,7 @@ def test_a_review_that_finds_a_protected_file_changed_sends_the_work_back(kernel
     goal, todo = kernel.add_goal("a", checks=(CHECK,), review=True)
     kernel.finish(kernel.take(goal))
 
-    kernel.end(kernel.take(goal), snapshot="good", failure="Protected files were changed")
+    kernel.end(kernel.take(goal), attempt=Breached(snapshot="good", failure="Protected files were changed"))
 
     assert (kernel.todo(todo).state, kernel.todo(todo).failure) == ("open", "Protected files were changed")
 
@@ -186,7 +187,7 @@ def test_dropping_the_last_todo_does_not_get_round_the_goals_checks(kernel):
     (goal,) = kernel.add_goal(checks=(CHECK,))
     turn = kernel.take(goal)
     kernel.write(planning.plan, turn.id, [Step(id=turn.todo, drop=True)])
-    kernel.end(turn, planned=True)
+    kernel.end(turn, attempt=Unfinished(planned=True))
 
     kernel.judge(kernel.take(goal), "broken")
 

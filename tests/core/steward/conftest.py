@@ -22,7 +22,7 @@ from longwatch.core.base.model import (
 from longwatch.core.base.outbox import Reply
 from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.goals import attempts, evidence
-from longwatch.core.goals.attempts import Attempt
+from longwatch.core.goals.attempts import Finished, Started
 from longwatch.core.goals.results import Return
 from longwatch.core.steward import delegations
 from longwatch.core.turns import conversations, turns
@@ -78,12 +78,12 @@ class Desk:
         turn = self.store.write(dispatch.advance_goal, self.runner, goal).turn
         if turn and turn.kind is TurnKind.CHECK:
             self.store.write(attempts.place_goal, turn.id, f"/trees/{goal}", f"longwatch/{goal}")
-            self.end(turn, start=Start("before", checks_passed=False))
+            self.end(turn, Started(Start("before", checks_passed=False)))
             return self.advance(goal)
         return turn
 
-    def end(self, turn, error=None, **seen):
-        self.store.write(attempts.end_goal_turn, turn.id, Ending(error=error), Attempt(**seen))
+    def end(self, turn, attempt=None, error=None):
+        self.store.write(attempts.end_goal_turn, turn.id, Ending(error=error), attempt)
 
     def finish(self, goal, summary="fixed the app"):
         turn = self.advance(goal)
@@ -91,7 +91,7 @@ class Desk:
             passed = evidence.CheckResult(check, True, 0, "ok", 1.5)
             self.store.write(evidence.record, goal, turn.todo, turn.id, "after", passed)
         files = Files(1, (ChangedFile("app.txt", "modified"),))
-        self.end(turn, snapshot="after", summary=summary, files=files)
+        self.end(turn, Finished(snapshot="after", summary=summary, files=files))
 
     def goal(self, id):
         return self.store.read(get, Goal, id)

@@ -8,6 +8,7 @@ from longwatch.core.base.actors import OWNER
 from longwatch.core.base.model import Budget, ChangedFile, Files, GoalSpec, Problem
 from longwatch.core.dispatch import runners
 from longwatch.core.goals import evidence, gates, goals, spans
+from longwatch.core.goals.attempts import Unfinished
 from longwatch.core.goals.evidence import PREMERGE, CheckResult
 from longwatch.core.goals.goals import GoalEdit
 from longwatch.core.goals.results import Checked, render_return
@@ -33,14 +34,14 @@ def fail(desk, goal, clock):
 
 def stall(desk, goal, clock):
     while turn := desk.advance(goal):
-        desk.end(turn, snapshot="before")
+        desk.end(turn, Unfinished(snapshot="before"))
         clock.advance(60)
     return lambda: desk.store.write(gates.answer_gate, OWNER, "q1", "try the other file")
 
 
 def overspend(desk, goal, clock):
     desk.store.write(goals.edit_goal, OWNER, goal, GoalEdit(budget=Budget(turns=1)))
-    desk.end(desk.advance(goal), snapshot="before")
+    desk.end(desk.advance(goal), Unfinished(snapshot="before"))
     clock.advance(60)
     assert desk.advance(goal) is desk.advance(goal) is None
     return lambda: desk.store.write(goals.raise_budget, OWNER, goal)

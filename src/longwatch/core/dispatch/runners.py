@@ -5,7 +5,6 @@ from collections.abc import Sequence, Set
 from longwatch.core.base import attention, workspaces
 from longwatch.core.base.model import Goal, Runner, Turn
 from longwatch.core.goals import attempts, readiness
-from longwatch.core.goals.attempts import Attempt
 from longwatch.core.turns import turns
 from longwatch.errors import Conflict
 from longwatch.store.transaction import Transaction
@@ -55,7 +54,7 @@ def drop_unheard(tx: Transaction, id: str, known: Set[str]) -> None:
     """End the turns that the store gave this runner in a commit whose answer was lost on the way."""
     for turn in tx.column("SELECT id FROM turns WHERE state = 'running' AND runner = ?", id):
         if turn not in known:
-            attempts.end_goal_turn(tx, turn, turns.Ending(error=turns.INTERRUPTED), Attempt())
+            attempts.end_goal_turn(tx, turn, turns.Ending(error=turns.INTERRUPTED), None)
 
 
 def retire(tx: Transaction, id: str, only_if_expired: bool = False, crashed: bool = True) -> None:
@@ -66,7 +65,7 @@ def retire(tx: Transaction, id: str, only_if_expired: bool = False, crashed: boo
     machine, seen = gone[0]
     ending = turns.Ending(error=turns.INTERRUPTED, at=seen if crashed else None)
     for turn in tx.all(Turn, "state = 'running' AND runner = ?", id):
-        attempts.end_goal_turn(tx, turn.id, ending, Attempt())
+        attempts.end_goal_turn(tx, turn.id, ending, None)
     tx.run("UPDATE conversations SET runner = NULL WHERE runner = ?", id)
     tx.run("UPDATE goals SET runner = NULL WHERE state IN ('active', 'paused') AND runner = ?", id)
     tx.emit("runner.ended", runner=id, machine=machine, crashed=crashed)

@@ -18,40 +18,87 @@ _EXCUSED = ("interrupted", "usage_limit", "budget", "store_unreachable", "store_
 _PASSING = (*_EXCUSED, "context_full", "host_crashed", "host_closed", "timeout")
 
 
-class Attempt(Struct, frozen=True, kw_only=True):
-    """What the runner saw for itself during a turn."""
+class Started(Struct, frozen=True):
+    """The goal's first turn recorded how its files and checks stood."""
 
+    start: Start
+
+
+class _Seen(Struct, frozen=True, kw_only=True):
     snapshot: str | None = None  # the files that the checks saw, or else as the turn left them
-    files: Files | None = None
-    start: Start | None = None
-    summary: str | None = None  # set if the agent's finish held to the end
-    failure: str | None = None  # why its finish was refused, or the reviewer's reasons for refusing
+    files: Files | None = None  # the goal's whole change, where the turn worked it out
+
+
+class Unfinished(_Seen, frozen=True, kw_only=True):
+    """A worker's turn ended with no accepted finish."""
+
+    failure: str | None = None  # why its last finish was refused
+    planned: bool = False  # it changed the plan
+
+
+class Finished(_Seen, frozen=True, kw_only=True):
+    """A worker's finish was accepted, and held for the files as it left them."""
+
+    summary: str
     planned: bool = False
-    accepted: bool | None = None  # the reviewer's verdict
 
 
-def end_goal_turn(tx: Transaction, id: str, ending: Ending, attempt: Attempt) -> None:
+class Checked(_Seen, frozen=True, kw_only=True):
+    """The goal's checks ran, and the evidence says how. No reviewer gave a verdict on these files."""
+
+
+class Breached(_Seen, frozen=True, kw_only=True):
+    """The final files change something that is protected."""
+
+    failure: str
+
+
+class Reviewed(_Seen, frozen=True, kw_only=True):
+    """A reviewer gave a verdict on files whose checks pass."""
+
+    accepted: bool
+    reasons: str
+
+
+# What the runner saw for itself during a goal's turn.
+Attempt = Started | Unfinished | Finished | Checked | Breached | Reviewed
+
+
+def end_goal_turn(tx: Transaction, id: str, ending: Ending, attempt: Attempt | None) -> None:
+    """End a turn of any kind, and apply it to its goal if it has one. None is an attempt that saw nothing."""
     turn = turns.end_turn(tx, id, ending)
     if turn is None or turn.goal is None:
         return
     goal = get(tx, Goal, turn.goal)
-    if attempt.files is not None:
+    if isinstance(attempt, _Seen) and attempt.files is not None:
         goal = tx.update(goal, files=attempt.files)
-    judged = goal.state is GoalState.ACTIVE and not turn.stop
-    if turn.todo:
-        _end_work(tx, goal, turn, attempt if judged else None)
-    elif judged and attempt.start:
-        tx.update(goal, start=attempt.start)
-    elif judged and turn.kind is TurnKind.REVIEW and not (attempt.failure and attempt.accepted is None):
-        _end_review(tx, goal, turn, attempt)
-    elif judged and attempt.failure:
-        finishing.send_back(tx, goal, attempt.failure)
-    elif judged and not turn.error:
-        finishing.conclude(tx, goal.id, attempt.snapshot)
-    if judged and turn.error and _needs_owner(tx, goal, turn.error.code):
-        goals.halt_goal(tx, get(tx, Goal, goal.id), turn.error)
+    if goal.state is GoalState.ACTIVE and not turn.stop:
+        _apply(tx, goal, turn, attempt or (Unfinished() if turn.todo else Checked()))
+        if turn.error and _needs_owner(tx, goal, turn.error.code):
+            goals.halt_goal(tx, get(tx, Goal, goal.id), turn.error)
+    elif todo := _held_todo(tx, turn):
+        readiness.move(tx, todo, TodoState.OPEN, "released")
     if goal.state is not GoalState.ACTIVE and not turns.running_turns(tx, goal.id):
         returns.report_end(tx, goal)
+
+
+def _apply(tx: Transaction, goal: Goal, turn: Turn, attempt: Attempt) -> None:
+    match attempt:
+        case Started():
+            tx.update(goal, start=attempt.start)
+        case Unfinished() | Finished():
+            if todo := _held_todo(tx, turn):
+                _end_work(tx, goal, turn, todo, attempt)
+        case Breached():
+            finishing.send_back(tx, goal, attempt.failure)
+        case Reviewed():
+            _take_verdict(tx, goal, turn, attempt)
+        case Checked():
+            results = evidence.latest(tx, goal.id, attempt.snapshot, evidence.goal_checks(goal))
+            if turn.kind is TurnKind.REVIEW and all(result.passed for result in results if result):
+                _count_missing_verdict(tx, goal, turn)
+            elif turn.kind is TurnKind.REVIEW or not turn.error:
+                finishing.conclude(tx, goal.id, attempt.snapshot)
 
 
 def place_goal(tx: Transaction, turn: str, folder: str, branch: str) -> Goal:
@@ -74,28 +121,28 @@ def _needs_owner(tx: Transaction, goal: Goal, error: str) -> bool:
     return outages.outlasted(tx, goal) if error in outages.CODES else error not in _PASSING
 
 
-def _end_work(tx: Transaction, goal: Goal, turn: Turn, attempt: Attempt | None) -> None:
-    todo = get(tx, Todo, known(turn.todo))
-    if todo.state is not TodoState.CLAIMED:
-        return  # it was dropped meanwhile
-    if attempt is None:
-        readiness.move(tx, todo, TodoState.OPEN, "released")
-        return
+def _held_todo(tx: Transaction, turn: Turn) -> Todo | None:
+    """The turn's todo, unless it has none or that was dropped meanwhile."""
+    return tx.first(Todo, "id = ? AND state = 'claimed'", turn.todo) if turn.todo else None
+
+
+def _end_work(tx: Transaction, goal: Goal, turn: Turn, todo: Todo, attempt: Unfinished | Finished) -> None:
     snapshot, error = attempt.snapshot, turn.error.code if turn.error else None
     changed = attempt.planned or (snapshot is not None and spans.is_new(tx, goal, turn.id, snapshot))
     passed = not todo.waits and evidence.all_passed(tx, goal.id, snapshot, finishing.own_checks(todo))
-    if attempt.summary is not None and passed:
+    if isinstance(attempt, Finished) and passed:
         finishing.complete(tx, goal, stalls.tally(tx, todo, changed, None), attempt.summary)
         if attempt.files is not None and goal.workers == 1:
             finishing.conclude(tx, goal.id, snapshot)
         return
+    refusal = attempt.failure if isinstance(attempt, Unfinished) else None
     todo = readiness.move(tx, todo, TodoState.OPEN, "released")
     if todo.waits == "gate":
         todo = stalls.forgive(tx, todo)  # the answer will be something new to go on
     if error in _EXCUSED or (error and error not in _PASSING) or todo.waits == "gate":
-        tx.update(todo, failure=attempt.failure or todo.failure)
+        tx.update(todo, failure=refusal or todo.failure)
         return
-    failure = attempt.failure or (turn.error.message if turn.error and not changed else None)
+    failure = refusal or (turn.error.message if turn.error and not changed else None)
     # A wait that ends at once, again and again, is a stall like any other.
     waited = tx.value(
         "SELECT 1 FROM monitors WHERE id = ? AND command IS NULL AND due > ?", todo.id, tx.now + 60
@@ -105,20 +152,22 @@ def _end_work(tx: Transaction, goal: Goal, turn: Turn, attempt: Attempt | None) 
         stalls.try_again(tx, todo, turn.kind is TurnKind.REPLAN, changed or bool(waited))
 
 
-def _end_review(tx: Transaction, goal: Goal, turn: Turn, attempt: Attempt) -> None:
-    if attempt.accepted is not None:
-        goal = tx.update(goal, closing=replace(goal.closing, failed_reviews=0))
-        verdict = "review.accepted" if attempt.accepted else "review.refused"
-        turns.emit(tx, verdict, turn, reasons=attempt.failure)
-    results = evidence.latest(tx, goal.id, attempt.snapshot, evidence.goal_checks(goal))
-    if attempt.accepted is False:
-        finishing.send_back(tx, goal, f"A reviewer refused the result:\n{attempt.failure}")
-    elif attempt.accepted or any(result and not result.passed for result in results):
-        finishing.conclude(tx, goal.id, attempt.snapshot, accepted=bool(attempt.accepted))
-    elif not (turn.error and turn.error.code in _EXCUSED):
-        failed = goal.closing.failed_reviews + 1
-        tx.update(goal, closing=replace(goal.closing, failed_reviews=failed % stalls.PATIENCE))
-        if failed == stalls.PATIENCE:
-            cause = f" ({turn.error.message})" if turn.error else ""
-            question = f"{failed} reviews in a row gave no verdict{cause}. Answer to have it reviewed again."
-            gates.open_gate(tx, SERVICE, goal.id, question, stall=True)
+def _take_verdict(tx: Transaction, goal: Goal, turn: Turn, review: Reviewed) -> None:
+    goal = tx.update(goal, closing=replace(goal.closing, failed_reviews=0))
+    turns.emit(tx, "review.accepted" if review.accepted else "review.refused", turn, reasons=review.reasons)
+    if review.accepted:
+        finishing.conclude(tx, goal.id, review.snapshot, accepted=True)
+    else:
+        finishing.send_back(tx, goal, f"A reviewer refused the result:\n{review.reasons}")
+
+
+def _count_missing_verdict(tx: Transaction, goal: Goal, turn: Turn) -> None:
+    """A review that gave no verdict is tried again. After a few in a row, the owner is asked."""
+    if turn.error and turn.error.code in _EXCUSED:
+        return
+    failed = goal.closing.failed_reviews + 1
+    tx.update(goal, closing=replace(goal.closing, failed_reviews=failed % stalls.PATIENCE))
+    if failed == stalls.PATIENCE:
+        cause = f" ({turn.error.message})" if turn.error else ""
+        question = f"{failed} reviews in a row gave no verdict{cause}. Answer to have it reviewed again."
+        gates.open_gate(tx, SERVICE, goal.id, question, stall=True)

@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from longwatch.core.base.model import Start
 from longwatch.core.goals import brief, evidence
-from longwatch.core.goals.attempts import Attempt
+from longwatch.core.goals.attempts import Attempt, Breached, Checked, Reviewed, Started
 from longwatch.errors import Conflict, Unavailable
 from longwatch.hosts.failures import Failure
 from longwatch.hosts.protocol import Prompt
 from longwatch.hosts.registry import problem
-from longwatch.operations.goal_folder import Site, Verdict, report_files
+from longwatch.operations.goal_folder import GoalFolder, Verdict, report_files
 from longwatch.operations.start import observe_start
 from longwatch.runner.goal.job import GoalJob
 from longwatch.runner.turn.exchange import Exchange
@@ -39,31 +39,37 @@ class Judgement(Struct, frozen=True):
 class CheckJob(GoalJob):
     """The service's own turn. Before any work it records the start; after all of it, it verifies."""
 
+    _seen: Attempt | None = None
+
+    def attempt(self) -> Attempt | None:
+        return self._seen
+
     async def work(self) -> None:
         goal = await self.load_goal()
         if goal.start:
-            await self.verify(await self.goal_site())
+            await self.verify(await self.goal_folder())
             return
         for agent in filter(None, [goal.agent, goal.reviewer]):
             if missing := problem(agent.host, self.context.settings):
                 raise Unavailable(Failure.MISSING, missing)
-        self.attempt = Attempt(start=await self._start(await self.goal_site()))
+        self._seen = Started(await self._start(await self.goal_folder()))
 
-    async def verify(self, site: Site) -> Verdict:
-        checks, snapshot = evidence.goal_checks(self.goal), await site.snapshot()
+    async def verify(self, folder: GoalFolder) -> Verdict:
+        checks, snapshot = evidence.goal_checks(self.goal), await folder.snapshot()
         verdict = Verdict(snapshot, snapshot)
         if not await self.store.aread(evidence.all_passed, self.goal.id, snapshot, checks):
-            verdict = await site.check(checks, snapshot, None, self.turn.id)
-        changes = await site.changes()
-        self.attempt = Attempt(
-            snapshot=snapshot, files=report_files(changes), failure=site.protection_failure(changes)
+            verdict = await folder.check(checks, snapshot, None, self.turn.id)
+        changes = await folder.changes()
+        files, breach = report_files(changes), folder.protection_failure(changes)
+        self._seen = (
+            Breached(files=files, failure=breach) if breach else Checked(snapshot=snapshot, files=files)
         )
         return verdict
 
-    async def _start(self, site: Site) -> Start:
+    async def _start(self, folder: GoalFolder) -> Start:
         goal = self.goal
-        start = await asyncio.to_thread(observe_start, self.context.home, goal, site.folder)
-        verdict = await site.check(goal.checks, start.snapshot, None, self.turn.id, every=True)
+        start = await asyncio.to_thread(observe_start, self.context.home, goal, folder.path)
+        verdict = await folder.check(goal.checks, start.snapshot, None, self.turn.id, every=True)
         if check := verdict.unstartable:
             raise Conflict(
                 "check_cannot_start",
@@ -81,27 +87,26 @@ class ReviewJob(CheckJob):
 
     async def work(self) -> None:
         goal = await self.load_goal()
-        site = await self.goal_site()
-        verdict = await self.verify(site)
-        if verdict.failure or self.attempt.failure:
+        folder = await self.goal_folder()
+        verdict = await self.verify(folder)
+        if verdict.failure or not isinstance(checked := self._seen, Checked):
             return
         offers = [Offer("verdict", Judgement, self._verdict)]
-        host = await self.new_host(goal.reviewer or goal.agent, site, False, _INSTRUCTIONS, offers)
-        session, text = await together(host.start(), self._brief(site))
+        host = await self.new_host(goal.reviewer or goal.agent, folder, False, _INSTRUCTIONS, offers)
+        session, text = await together(host.start(), self._brief(folder))
         await Exchange(self, host, offers, goal.budget.turn_seconds).run(session, Prompt(text))
         await host.close()
-        if await site.snapshot() != verdict.settled:
-            self.attempt = replace(self.attempt, snapshot=None)  # the owner edited the files meanwhile
+        if await folder.snapshot() != verdict.settled:
+            self._seen = Checked(files=checked.files)  # the owner edited the files meanwhile
         elif judgement := self._judgement:
-            reasons = (
-                judgement.reasons if isinstance(judgement.reasons, str) else "\n".join(judgement.reasons)
-            )
-            self.attempt = replace(
-                self.attempt, accepted=judgement.accept, failure=clip(storable(reasons), 4000)
+            said = judgement.reasons
+            reasons = clip(storable(said if isinstance(said, str) else "\n".join(said)), 4000)
+            self._seen = Reviewed(
+                snapshot=checked.snapshot, files=checked.files, accepted=judgement.accept, reasons=reasons
             )
 
-    async def _brief(self, site: Site) -> str:
-        diff = await asyncio.to_thread(site.snapshots.diff, await site.spans(), _DIFF_BYTES)
+    async def _brief(self, folder: GoalFolder) -> str:
+        diff = await asyncio.to_thread(folder.snapshots.diff, await folder.spans(), _DIFF_BYTES)
         return await self.store.aread(brief.review_brief, self.goal.id, storable(diff))
 
     async def _verdict(self, judgement: Judgement) -> str:

@@ -13,7 +13,7 @@ from longwatch.core.goals import attempts, spans
 from longwatch.errors import Conflict
 from longwatch.hosts.protocol import Host, Launch
 from longwatch.hosts.registry import create_host
-from longwatch.operations.goal_folder import Site
+from longwatch.operations.goal_folder import GoalFolder
 from longwatch.operations.setup import set_up
 from longwatch.runner.context import Context
 from longwatch.runner.turn.job import Job
@@ -30,7 +30,7 @@ class GoalJob(Job):
     def __init__(self, context: Context, turn: Turn) -> None:
         super().__init__(context, turn)
         self.host: Host | None = None
-        self._sites: list[Site] = []
+        self._folders: list[GoalFolder] = []
 
     async def load_goal(self) -> Goal:
         self.goal = await self.store.aread(get, Goal, known(self.turn.goal))
@@ -52,14 +52,14 @@ class GoalJob(Job):
         project = msgspec.convert(self.goal.start.project if self.goal.start else {}, Project)
         return Scanner(self.context.home, project.scan).redact(text)
 
-    async def goal_site(self) -> Site:
+    async def goal_folder(self) -> GoalFolder:
         """The owner's folder, or the goal's own worktree."""
         if not self.goal.worktree:
             await self.watch_branch()
             return await self._enter(Path(known(self.goal.dir)))
-        return await self.worktree_site(self.goal.id)
+        return await self.worktree_folder(self.goal.id)
 
-    async def worktree_site(self, name: str) -> Site:
+    async def worktree_folder(self, name: str) -> GoalFolder:
         own, worktree = name == self.goal.id, self.worktree(name)
         fresh = not worktree.exists()
         wanted = f"longwatch/{name}" if own else f"longwatch/{self.goal.id}-{name}"
@@ -68,30 +68,30 @@ class GoalJob(Job):
             self.goal = await self.store.awrite(
                 attempts.place_goal, self.turn.id, str(worktree.folder), branch
             )
-        site = await self._enter(worktree.folder)
+        folder = await self._enter(worktree.folder)
         # Read only before any agent has had the files: it runs with the network.
         setup = (
             self.goal.start.project.get("setup") if self.goal.start else read_project(worktree.folder).setup
         )
-        await set_up(self.context.home, setup, site.confinement(), fresh)
-        return site
+        await set_up(self.context.home, setup, folder.confinement(), fresh)
+        return folder
 
-    async def _enter(self, folder: Path) -> Site:
-        site = Site(self.context.home, self.store, self.goal, folder)
-        self._sites.append(site)
-        await site.recover()
-        return site
+    async def _enter(self, path: Path) -> GoalFolder:
+        folder = GoalFolder(self.context.home, self.store, self.goal, path)
+        self._folders.append(folder)
+        await folder.recover()
+        return folder
 
-    async def take_files(self, site: Site) -> str:
-        """End the site's span. Gives the files as they stand."""
+    async def take_files(self, folder: GoalFolder) -> str:
+        """End the folder's span. Gives the files as they stand."""
         try:
             await self.watch_branch()
         except Conflict:
-            await site.discard_span()
+            await folder.discard_span()
             raise
-        snapshot = await site.snapshot()
-        await self.context.persist(spans.close_span, str(site.folder), snapshot, self.goal.id)
-        site.in_span = False
+        snapshot = await folder.snapshot()
+        await self.context.persist(spans.close_span, str(folder.path), snapshot, self.goal.id)
+        folder.in_span = False
         return snapshot
 
     async def watch_branch(self) -> None:
@@ -100,14 +100,14 @@ class GoalJob(Job):
             await self.store.awrite(attempts.watch_branch, self.goal.id, branch)
 
     async def new_host(
-        self, agent: Agent, site: Site, write: bool, instructions: str, offers: list[Offer[Any]]
+        self, agent: Agent, folder: GoalFolder, write: bool, instructions: str, offers: list[Offer[Any]]
     ) -> Host:
         session = (await self.store.aread(get, Conversation, known(self.turn.conversation))).session
         launch = Launch(
             host=agent.host,
             model=agent.model,
             provider=agent.provider,
-            confinement=site.confinement(write),
+            confinement=folder.confinement(write),
             instructions=instructions,
             tools=tuple(offer.tool for offer in offers),
             resume=session.id if session else None,
@@ -118,9 +118,9 @@ class GoalJob(Job):
     async def wind_up(self) -> None:
         if self.host:
             await self.host.close()
-        for site in self._sites:
-            if site.in_span:
-                await self.take_files(site)
+        for folder in self._folders:
+            if folder.in_span:
+                await self.take_files(folder)
 
     async def tidy(self) -> None:
         goal = await self.load_goal()

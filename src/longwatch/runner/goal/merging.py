@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 from longwatch.core.goals import spans
 from longwatch.core.turns import turns
 from longwatch.errors import Conflict
-from longwatch.operations.goal_folder import Site, Verdict
+from longwatch.operations.goal_folder import GoalFolder, Verdict
 from longwatch.runner.goal.job import GoalJob
 from longwatch.tasks import to_the_end
 from longwatch.text import one_line
@@ -18,7 +18,7 @@ _queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 class Merger:
     """Between one todo's worktree and the goal's."""
 
-    def __init__(self, job: GoalJob, target: Site, todo: str) -> None:
+    def __init__(self, job: GoalJob, target: GoalFolder, todo: str) -> None:
         self.target = target
         self._job, self._todo = job, todo
         self._mine, self._goals = job.worktree(todo), job.worktree(job.goal.id)
@@ -61,6 +61,6 @@ class Merger:
             return False
         after = await self.target.snapshot()
         await job.context.persist(
-            spans.record_span, job.goal.id, job.turn.id, str(self.target.folder), before, after
+            spans.record_span, job.goal.id, job.turn.id, str(self.target.path), before, after
         )
         return True

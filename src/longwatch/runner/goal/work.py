@@ -3,15 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from msgspec.structs import replace
-
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Goal, Todo, Turn, TurnKind
+from longwatch.core.base.model import Files, Goal, Todo, Turn, TurnKind
 from longwatch.core.goals import brief, finishing, planning
+from longwatch.core.goals.attempts import Finished, Unfinished
 from longwatch.core.turns import turns
 from longwatch.errors import LongwatchError
 from longwatch.hosts.protocol import Prompt, ToolResult
-from longwatch.operations.goal_folder import Site, Verdict, report_files
+from longwatch.operations.goal_folder import GoalFolder, Verdict, report_files
 from longwatch.runner.context import Context
 from longwatch.runner.goal.job import GoalJob
 from longwatch.runner.goal.merging import Merger
@@ -27,7 +26,7 @@ _END = "End your turn now."
 
 
 class WorkJob(GoalJob):
-    _site: Site
+    _folder: GoalFolder
     _exchange: Exchange
 
     def __init__(self, context: Context, turn: Turn) -> None:
@@ -35,16 +34,27 @@ class WorkJob(GoalJob):
         self._todo = known(turn.todo)
         self._merger: Merger | None = None
         self._refusals = 0
+        self._failure: str | None = None  # why the last finish was refused
         self._summary: str | None = None  # of a finish that was accepted
         self._verdict: Verdict | None = None  # its checks', if the files held still for them
+        self._done = False  # that finish held for the files as the agent left them
+        self._planned = False
+        self._snapshot: str | None = None
+        self._files: Files | None = None
+
+    def attempt(self) -> Finished | Unfinished:
+        snapshot, files, planned = self._snapshot, self._files, self._planned
+        if self._done:
+            return Finished(snapshot=snapshot, files=files, planned=planned, summary=known(self._summary))
+        return Unfinished(snapshot=snapshot, files=files, planned=planned, failure=self._failure)
 
     async def work(self) -> None:
         goal = await self.load_goal()
         if goal.workers > 1:
-            self._site = await self.worktree_site(self._todo)
-            self._merger = Merger(self, await self.goal_site(), self._todo)
+            self._folder = await self.worktree_folder(self._todo)
+            self._merger = Merger(self, await self.goal_folder(), self._todo)
         else:
-            self._site = await self.goal_site()
+            self._folder = await self.goal_folder()
         offers: list[Offer[Any]] = [
             Offer("finish", Finish, self._finish),
             Offer("plan", Plan, self._plan),
@@ -52,59 +62,58 @@ class WorkJob(GoalJob):
             Offer("wait", Wait, self._wait),
             Offer("note", Remember, self._note),
         ]
-        host = await self.new_host(goal.agent, self._site, True, INSTRUCTIONS, offers)
+        host = await self.new_host(goal.agent, self._folder, True, INSTRUCTIONS, offers)
         session, text = await together(host.start(), self._prepare())
         self._exchange = Exchange(self, host, offers, goal.budget.turn_seconds)
         await self._exchange.run(session, Prompt(text))
         await host.close()
-        await self._judge(await self.take_files(self._site))
+        await self._judge(await self.take_files(self._folder))
 
     async def wind_up(self) -> None:
         await super().wind_up()
-        if self.attempt.snapshot is None:
+        if self._snapshot is None:
             return
         # What `premerge` refuses in a commit stays in the branch's history, so then only a result goes in.
-        fit = self.attempt.summary is not None or not self.goal.premerge
+        fit = self._done or not self.goal.premerge
         if self.goal.worktree and not self._merger and fit:
             await self._commit()
         # Working out the whole change costs more as a goal grows, so only a turn that may be its last does.
-        if self.attempt.summary is None or (await self.load_goal()).todos.unfinished == 1:
-            site = self._merger.target if self._merger else self._site
-            self.attempt = replace(self.attempt, files=report_files(await site.changes()))
+        if not self._done or (await self.load_goal()).todos.unfinished == 1:
+            folder = self._merger.target if self._merger else self._folder
+            self._files = report_files(await folder.changes())
 
     async def tidy(self) -> None:
-        if self._merger and self.attempt.summary is not None:
+        if self._merger and self._done:
             await self._merger.remove()
         await super().tidy()
 
     async def _commit(self) -> None:
         """In a worktree, a todo is done only once its work is on the branch."""
-        attempt, self.attempt = self.attempt, replace(self.attempt, summary=None)
+        done, self._done = self._done, False
         title = (await self.store.aread(get, Todo, self._todo)).title
-        await self.commit(self.goal.id, title if attempt.summary is not None else f"Unfinished: {title}")
-        self.attempt = attempt
+        await self.commit(self.goal.id, title if done else f"Unfinished: {title}")
+        self._done = done
 
     async def _prepare(self) -> str:
-        await self._site.open_span(self.turn.id, await self._site.snapshot())
+        await self._folder.open_span(self.turn.id, await self._folder.snapshot())
         return await self.store.aread(brief.work_brief, self._todo, self.turn.kind is TurnKind.REPLAN)
 
-    async def take_files(self, site: Site) -> str:
-        snapshot = await super().take_files(site)
-        self.attempt = replace(self.attempt, snapshot=snapshot)
-        return snapshot
+    async def take_files(self, folder: GoalFolder) -> str:
+        self._snapshot = await super().take_files(folder)
+        return self._snapshot
 
     async def _verify(self, snapshot: str, agent_wrote: Callable[[], bool] = lambda: False) -> Verdict:
         """Everything that stands between a claim of "done" and its acceptance."""
         goal, todo = await self.store.aread(self._current)
-        if goal.protect and (failure := self._site.protection_failure(await self._site.changes())):
+        if goal.protect and (failure := self._folder.protection_failure(await self._folder.changes())):
             return Verdict(snapshot, snapshot, failure)
         if self._merger:
             conflict = await self._merger.catch_up(todo.title)
-            snapshot = await self._site.snapshot()
+            snapshot = await self._folder.snapshot()
             if conflict:
                 return Verdict(snapshot, snapshot, conflict)
         checks = finishing.required_checks(goal, todo)
-        return await self._site.check(checks, snapshot, todo.id, self.turn.id, agent_wrote=agent_wrote)
+        return await self._folder.check(checks, snapshot, todo.id, self.turn.id, agent_wrote=agent_wrote)
 
     def _current(self, tx: Transaction) -> tuple[Goal, Todo]:
         turns.live(tx, self.turn.id)
@@ -112,17 +121,17 @@ class WorkJob(GoalJob):
 
     async def _judge(self, snapshot: str) -> None:
         """The agent is gone. A finish holds only for the files as it left them."""
-        summary, verdict = self._summary, self._verdict
-        if summary is None:
+        verdict = self._verdict
+        if self._summary is None:
             return
         if verdict is None or snapshot != verdict.settled:
             verdict = await self._verify(snapshot)
         if self._merger and not verdict.failure:
             verdict = await self._merger.land(verdict, self._verify)
         if verdict.failure:
-            self.attempt = replace(self.attempt, failure=verdict.failure)
+            self._failure = verdict.failure
         else:
-            self.attempt = replace(self.attempt, snapshot=verdict.snapshot, summary=summary, failure=None)
+            self._snapshot, self._failure, self._done = verdict.snapshot, None, True
 
     async def _finish(self, claim: Finish) -> str | ToolResult:
         _, todo = await self.store.aread(self._current)
@@ -137,12 +146,12 @@ class WorkJob(GoalJob):
 
         try:
             await self._exchange.end_commands()
-            verdict = await self._verify(await self.take_files(self._site), agent_wrote)
+            verdict = await self._verify(await self.take_files(self._folder), agent_wrote)
         except LongwatchError as error:
             self._exchange.cut(error)  # the fault is ours or the folder's, and no agent can mend it
             raise
         self._verdict = None if agent_wrote() else verdict
-        await self._site.open_span(self.turn.id, verdict.settled)
+        await self._folder.open_span(self.turn.id, verdict.settled)
         if verdict.failure:
             return await self._refuse(verdict.failure)
         self._summary = clip(storable(claim.summary), 20_000)
@@ -153,7 +162,7 @@ class WorkJob(GoalJob):
 
     async def _refuse(self, failure: str) -> ToolResult:
         self._refusals += 1
-        self.attempt = replace(self.attempt, failure=failure)
+        self._failure = failure
         await self.store.awrite(
             turns.emit, "finish.refused", self.turn, reason=one_line(failure.partition("\n")[0], 200)
         )
@@ -163,7 +172,7 @@ class WorkJob(GoalJob):
 
     async def _plan(self, plan: Plan) -> str:
         todos, changed = await self.store.awrite(planning.plan, self.turn.id, plan.todos)
-        self.attempt = replace(self.attempt, planned=self.attempt.planned or changed)
+        self._planned |= changed
         listed = "\n".join(f"{todo.id} ({todo.state}): {one_line(todo.title, 60)}" for todo in todos)
         return f"{listed}\nOther turns take these. Finish {self._todo} once they cover all that is left."
 

@@ -33,7 +33,6 @@ class Job(ABC):
         self.store = context.store
         self.turn = turn
         self.ending = Ending()
-        self.attempt = Attempt()
         self.corrections: asyncio.Queue[str] = asyncio.Queue()  # ids of messages and notes that steer it
         self._aborted = asyncio.get_running_loop().create_future()
 
@@ -47,6 +46,10 @@ class Job(ABC):
 
     async def tidy(self) -> None:  # noqa: B027
         """Runs once the ending is stored."""
+
+    def attempt(self) -> Attempt | None:
+        """What this turn saw of its goal. It is asked for once, after `wind_up`."""
+        return None
 
     def abort(self) -> None:
         if not self._aborted.done():
@@ -75,12 +78,12 @@ class Job(ABC):
     async def _end(self) -> None:
         persist, id = self.context.persist, self.turn.id
         try:
-            await persist(attempts.end_goal_turn, id, self.ending, self.attempt)
+            await persist(attempts.end_goal_turn, id, self.ending, self.attempt())
         except Unavailable:
             raise  # this runner is going, and whoever recovers after it ends the turn
         except Exception as error:
             # What the turn brought can't be stored. It must end all the same, or it would run for ever.
-            await persist(attempts.end_goal_turn, id, Ending(error=problem_of(error, id)), Attempt())
+            await persist(attempts.end_goal_turn, id, Ending(error=problem_of(error, id)), None)
 
     async def _begin(self) -> None:
         # A stop that was stored before this job existed sent its event to nobody.
