@@ -1,40 +1,64 @@
-"""Tasks that live exactly as long as a block."""
+"""Running asyncio tasks so that each has an owner and no failure goes unseen."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
+
+from longwatch.errors import LongwatchError
 
 A = TypeVar("A")
 B = TypeVar("B")
+log = logging.getLogger("longwatch")
+
+
+def log_failure(what: str, error: BaseException) -> None:
+    """Log a refusal as one line, and a fault of our own with its traceback."""
+    if isinstance(error, LongwatchError):
+        log.warning("%s: %s", what, error)
+    else:
+        log.error("%s failed", what, exc_info=error)
 
 
 @asynccontextmanager
-async def background(*work: Coroutine[Any, Any, object]) -> AsyncIterator[None]:
-    """Run `work` beside the block and cancel it afterwards. A failure ends all, and is raised bare."""
+async def background(*work: Coroutine[Any, Any, object]) -> AsyncIterator[asyncio.TaskGroup]:
+    """Run `work` beside the block and cancel it afterwards. Tasks added to the group are waited for.
+
+    A failure ends them all. The first is raised bare, for callers to catch, and the others are logged.
+    """
     try:
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(coroutine) for coroutine in work]
-            yield
+            yield group
             for task in tasks:
                 task.cancel()
     except BaseExceptionGroup as failures:
-        raise failures.exceptions[0] from failures.exceptions[0].__cause__
+        first, *others = failures.exceptions
+        for other in others:
+            log_failure("a task beside one that had failed", other)
+        raise first from first.__cause__
 
 
 async def together(first: Coroutine[Any, Any, A], second: Coroutine[Any, Any, B]) -> tuple[A, B]:
-    """Both results. If one fails, the other is cancelled and awaited."""
-    tasks = asyncio.create_task(first), asyncio.create_task(second)
-    try:
-        return await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+    """Run both and give both results. If one fails, the other is cancelled and awaited."""
+    async with background() as group:
+        tasks = group.create_task(first), group.create_task(second)
+        await asyncio.wait(tasks)
+    return tasks[0].result(), tasks[1].result()
+
+
+async def first_of(first: Coroutine[Any, Any, A], second: Coroutine[Any, Any, B]) -> A | B:
+    """Give the result of whichever ends first. The other is cancelled and awaited."""
+    async with background() as group:
+        tasks = group.create_task(first), group.create_task(second)
+        for other in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[1]:
+            other.cancel()
+    return tasks[1].result() if tasks[0].cancelled() else tasks[0].result()
 
 
 async def to_the_end(work: Coroutine[Any, Any, A]) -> A:
-    """Put off a cancellation until this is done."""
+    """Run `work`, and put off a cancellation until it is done."""
     task = asyncio.create_task(work)
     try:
         return await asyncio.shield(task)
@@ -43,13 +67,25 @@ async def to_the_end(work: Coroutine[Any, Any, A]) -> A:
         raise
 
 
-async def first_of(first: Coroutine[Any, Any, A], second: Coroutine[Any, Any, B]) -> A | B:
-    """The result of whichever ends first. The other is cancelled and awaited."""
-    tasks = asyncio.create_task(first), asyncio.create_task(second)
-    try:
-        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        return tasks[0].result() if tasks[0].done() else tasks[1].result()
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+async def retrying(
+    what: str, step: Callable[[], Awaitable[A]], passes: Callable[[Exception], bool], pause: float = 1
+) -> A:
+    """Run `step` again after each failure that `passes`. A failure that repeats is logged once."""
+    last = None
+    while True:
+        try:
+            return await step()
+        except Exception as error:
+            if not passes(error):
+                raise
+            if repr(error) != last:
+                log_failure(what, error)
+            last = repr(error)
+        await asyncio.sleep(pause)
+
+
+async def wait_at_most(seconds: float | None, event: asyncio.Event) -> None:
+    """Wait until the event is set or the time is up."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

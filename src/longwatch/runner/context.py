@@ -1,7 +1,5 @@
 """What every part of one runner shares."""
 
-import asyncio
-import logging
 from dataclasses import dataclass, field
 from typing import ParamSpec, Protocol, TypeVar
 
@@ -14,10 +12,10 @@ from longwatch.runner.transcript import Transcript
 from longwatch.settings import Settings
 from longwatch.store.database import Operation, Store
 from longwatch.store.feed import Feed
+from longwatch.tasks import retrying
 
 P = ParamSpec("P")
 T = TypeVar("T")
-log = logging.getLogger("longwatch")
 _PASSING = ("store_unreachable", "store_busy", "disk_full")
 
 
@@ -49,12 +47,9 @@ class Context:
 
     async def persist(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """A write that must outlast an outage or a full disk, and that is safe to repeat."""
-        while True:
-            try:
-                return await self.store.awrite(operation, *args, **kwargs)
-            except Unavailable as error:
-                # A runner that is shutting down leaves the rest to whoever recovers after it.
-                if error.code not in _PASSING or self.closing:
-                    raise
-                log.warning("%s", error)
-                await asyncio.sleep(1)
+
+        def passes(error: Exception) -> bool:
+            # A runner that is shutting down leaves the rest to whoever recovers after it.
+            return isinstance(error, Unavailable) and error.code in _PASSING and not self.closing
+
+        return await retrying("writing", lambda: self.store.awrite(operation, *args, **kwargs), passes)

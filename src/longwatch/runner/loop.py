@@ -14,19 +14,19 @@ from longwatch.errors import Unavailable
 from longwatch.home import Home
 from longwatch.runner.agenda import Agenda
 from longwatch.runner.chat.job import ChatJob
-from longwatch.runner.context import Context, log
+from longwatch.runner.context import Context
 from longwatch.runner.goal.closing import CheckJob, ReviewJob
 from longwatch.runner.goal.job import GoalJob
 from longwatch.runner.goal.work import WorkJob
 from longwatch.runner.presence import Presence
 from longwatch.runner.transcript import Transcript
 from longwatch.runner.turn.job import problem_of
-from longwatch.runner.workload import Crew
+from longwatch.runner.workload import Workload
 from longwatch.settings import Settings
 from longwatch.store.database import Store
 from longwatch.store.feed import open_feed
 from longwatch.store.transaction import Event, Transaction
-from longwatch.tasks import background, to_the_end
+from longwatch.tasks import background, log, retrying, to_the_end, wait_at_most
 
 _GOAL_JOBS: dict[TurnKind, type[GoalJob]] = {
     TurnKind.WORK: WorkJob,
@@ -50,12 +50,12 @@ _SWEEP_SECONDS = 600
 
 
 class Runner:
-    """One that is `serving` takes any work. Any other takes only what it was told to adopt."""
+    """Takes turns and runs them. One that is `serving` takes any; another only what it was told to adopt."""
 
-    def __init__(self, context: Context, serving: bool) -> None:
+    def __init__(self, context: Context, serving: bool, tasks: asyncio.TaskGroup) -> None:
         self.context = context
-        self.crew = Crew(context, serving, self._task_ended)
-        self.presence = Presence(context, serving, self.crew.abandon)
+        self.workload = Workload(context, serving, tasks, self._task_ended)
+        self.presence = Presence(context, serving, self.workload.abandon)
         self.waits: asyncio.Queue[Decision] = asyncio.Queue()  # each time that an adopted goal falls idle
         self._serving = serving
         self._adopted: set[str] = set()
@@ -99,16 +99,16 @@ class Runner:
     async def let_go(self, conversation: str) -> None:
         """Give up an adopted conversation, and its idle host."""
         self._adopted.discard(conversation)
-        await self.crew.hosts.close(conversation)
+        await self.workload.hosts.close(conversation)
 
     async def stop_taking(self) -> list[Turn]:
         """Give up all that was adopted. Gives the turns that are still running here."""
         async with self._stepping:
             self._adopted.clear()
-        return [job.turn for job in self.crew.jobs.values()]
+        return [job.turn for job in self.workload.jobs.values()]
 
     async def until_idle(self) -> None:
-        await self.crew.until_idle()
+        await self.workload.until_idle()
 
     def _task_ended(self, goal: str | None, failed: bool) -> None:
         if failed:
@@ -130,13 +130,13 @@ class Runner:
                     self._hear(event)
 
     def _hear(self, event: Event) -> None:
-        if event.turn and (job := self.crew.jobs.get(event.turn)):
+        if event.turn and (job := self.workload.jobs.get(event.turn)):
             if event.kind in ("turn.stopping", "turn.ended"):
                 job.abort()
             elif event.kind == "turn.steering":
                 job.corrections.put_nowait(event.data.get("message") or event.data["note"])
         if event.kind in ("goal.paused", "goal.cancelled"):
-            self.crew.end_probes(event.goal)
+            self.workload.end_probes(event.goal)
         if event.kind == "turn.ended":
             error = event.data["error"]
             log.info("turn %s %s%s", event.turn, event.data["state"], f": {error['code']}" if error else "")
@@ -147,44 +147,45 @@ class Runner:
         self._look_at(event.goal)
 
     async def _dispatch(self) -> None:
+        def passes(error: Exception) -> bool:
+            self._sweep_due = 0  # in case a turn had started in the store
+            return self._serving or getattr(error, "code", None) in _PASSING
+
         await self._begun.wait()
         while True:
-            await self.presence.until_held()
-            self._changed.clear()
-            try:
+            await retrying("taking turns", self._take_turns, passes)
+            pause = min(self._agenda.ring_timers(), self.workload.hosts.next_expiry(), 30)
+            await wait_at_most(
+                0 if self._agenda and self.workload.has_room_for_goal() else pause, self._changed
+            )
+
+    async def _take_turns(self) -> None:
+        await self.presence.until_held()
+        self._changed.clear()
+        more = True
+        while more:
+            async with self._stepping:
                 # A turn that has started in the store must get its job, even if we are shutting down.
-                more = True
-                while more:
-                    async with self._stepping:
-                        more = await to_the_end(self._step())
-                pause = min(self._agenda.ring_timers(), self.crew.hosts.next_expiry(), 30)
-            except Exception as error:
-                if not self._serving and getattr(error, "code", None) not in _PASSING:
-                    raise
-                log.warning("%s", problem_of(error, "taking turns").message)
-                self._sweep_due = 0
-                await asyncio.sleep(1)
-                continue
-            with suppress(TimeoutError):
-                async with asyncio.timeout(0 if self._agenda and self.crew.has_room_for_goal() else pause):
-                    await self._changed.wait()
+                more = await to_the_end(self._step())
 
     async def _step(self) -> bool:
         """Start what can start, chats first. False once there is nothing more to look at."""
-        await self.crew.hosts.close_expired()
+        await self.workload.hosts.close_expired()
         if time.time() >= self._sweep_due:
             # A connection that died during a commit may have started a turn without our hearing of it.
-            await self.context.store.awrite(runners.drop_unheard, self.context.id, frozenset(self.crew.jobs))
+            await self.context.store.awrite(
+                runners.drop_unheard, self.context.id, frozenset(self.workload.jobs)
+            )
             self._sweep_due, self._chats_changed = time.time() + _SWEEP_SECONDS, True
             active = await self.context.store.aread(dispatch.active_goals)
             self._agenda.add(goal for goal in active if self._serving or goal in self._adopted)
         if self._chats_changed:
             self._chats_changed = False
             for conversation in await self.context.store.aread(dispatch.waiting_chats):
-                if (self._serving or conversation in self._adopted) and self.crew.has_room():
+                if (self._serving or conversation in self._adopted) and self.workload.has_room():
                     async with self._set_aside_on_error(conversation, dispatch.fail_next_message):
                         await self._take_chat(conversation)
-        if self.crew.has_room_for_goal() and (goal := self._agenda.pop()):
+        if self.workload.has_room_for_goal() and (goal := self._agenda.pop()):
             async with self._set_aside_on_error(goal, dispatch.halt_goal):
                 await self._advance(goal)
             return True
@@ -208,9 +209,9 @@ class Runner:
         if taken := await context.store.awrite(dispatch.take_chat_turn, context.id, id):
             if taken[0].id in self._last_turns:
                 self._adopted.discard(id)
-            await self.crew.start(ChatJob(context, *taken, self.crew.hosts))
+            await self.workload.start(ChatJob(context, *taken, self.workload.hosts))
         elif await context.store.aread(dispatch.needs_other_runner, context.id, id):
-            await self.crew.hosts.close(id)
+            await self.workload.hosts.close(id)
 
     async def _advance(self, goal: str) -> None:
         def advance(tx: Transaction) -> tuple[Advance, float]:
@@ -218,10 +219,10 @@ class Runner:
 
         step, now = await self.context.store.awrite(advance)
         for monitor in step.probes:
-            self.crew.start_probe(monitor)
+            self.workload.start_probe(monitor)
         if step.turn:
             self._agenda.add([goal])  # it may have room for another worker
-            await self.crew.start(_GOAL_JOBS[step.turn.kind](self.context, step.turn))
+            await self.workload.start(_GOAL_JOBS[step.turn.kind](self.context, step.turn))
         elif step.crowded:
             self._agenda.add_when_a_turn_ends(goal)
         if step.wait and step.wait.until is not None:
@@ -230,9 +231,9 @@ class Runner:
             self.waits.put_nowait(step.wait)
 
     async def _leave(self) -> None:
-        await self.crew.abandon()
-        await self.crew.until_idle()
-        await self.crew.hosts.end_all()
+        await self.workload.abandon()
+        await self.workload.until_idle()
+        await self.workload.hosts.end_all()
         with suppress(Unavailable):  # then the next runner on this machine does it
             await self.context.store.awrite(runners.retire, self.context.id, crashed=False)
 
@@ -245,19 +246,19 @@ async def open_runner(
 
     A runner that is `held` takes no turn before `begin`.
     """
-    async with open_feed(store) as feed:
-        runner = Runner(Context(home, settings, store, feed, Transcript(store)), serving)
+    async with open_feed(store) as feed, background() as tasks:
+        runner = Runner(Context(home, settings, store, feed, Transcript(store)), serving, tasks)
         presence = runner.presence
         await presence.join()
         if not held:
             runner.begin()
         try:
-            duties = runner._listen(feed.last), runner._dispatch(), presence.keep(), presence.watch()
-            async with background(runner.context.transcript.run(), *duties):
+            loops = runner._listen(feed.last), runner._dispatch(), presence.keep(), presence.watch()
+            async with background(runner.context.transcript.run(), *loops):
                 try:
                     yield runner
                 finally:
-                    runner.context.closing = True  # or a duty could wait out an outage before it ends
+                    runner.context.closing = True  # or a loop could wait out an outage before it ends
         finally:
             runner.context.closing = True
             await to_the_end(runner._leave())

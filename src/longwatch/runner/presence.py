@@ -11,10 +11,10 @@ from longwatch.core.turns import budgets
 from longwatch.errors import Conflict, Invalid, Unavailable
 from longwatch.hosts.registry import available_hosts
 from longwatch.operations.recover import born, recover_dead, retire_silent
-from longwatch.runner.context import Context, log
+from longwatch.runner.context import Context
 from longwatch.settings import load_settings
 from longwatch.store.transaction import Transaction
-from longwatch.tasks import background
+from longwatch.tasks import background, log, wait_at_most
 
 _MARGIN = 0.75  # of the lease: the rest is for ending the agents
 
@@ -91,9 +91,7 @@ class Presence:
 
     async def _do_chores(self) -> None:
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self._lease / 10):
-                    await self._due.wait()
+            await wait_at_most(self._lease / 10, self._due)
             self._due.clear()
             with _outlasting_outages(), suppress(Conflict):  # retired, which the next renewal mends
                 await self._reload_settings()

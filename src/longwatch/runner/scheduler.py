@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -14,10 +13,10 @@ from longwatch.core.schedules import firings
 from longwatch.core.schedules.firings import Probe
 from longwatch.errors import Conflict, LongwatchError, NotFound, Unavailable
 from longwatch.operations.goal_folder import confine, describe
-from longwatch.runner.context import Context, log
+from longwatch.runner.context import Context
 from longwatch.runner.loop import Runner
 from longwatch.sandbox.commands import run_command
-from longwatch.tasks import background
+from longwatch.tasks import background, retrying, wait_at_most
 
 _MATTERS = ("schedule.added", "workspace.", "runner.ended")
 _NAP = 30  # the loop's clock stands still while the machine sleeps, so a long wait looks at the wall clock
@@ -34,20 +33,23 @@ class _Scheduler:
         self._slots = asyncio.Semaphore(8)
 
     async def run(self) -> None:
-        context = self._context
-        async with background(self._listen(context.feed.last)), asyncio.TaskGroup() as tasks:
+        def passes(error: Exception) -> bool:
+            return isinstance(error, Unavailable | Conflict)  # the runner mends these, or ends the service
+
+        async with background(self._listen(self._context.feed.last)) as tasks:
             while True:
-                self._changed.clear()
-                try:
-                    wait = await context.store.aread(firings.seconds_to_next, context.id)
-                    if wait is None or wait > 0:
-                        await self._sleep(until=time.time() + (wait or float("inf")))
-                        continue
-                    for probe in await context.persist(firings.take_due, context.id):
-                        tasks.create_task(self._probe(probe))
-                except (Unavailable, Conflict) as error:  # the runner mends these, or ends the service
-                    log.warning("%s", error)
-                    await asyncio.sleep(1)
+                for probe in await retrying("keeping schedules", self._fire_when_due, passes):
+                    tasks.create_task(self._probe(probe))
+
+    async def _fire_when_due(self) -> list[Probe]:
+        """Wait for the next due time and fire it. Gives the commands that must be tried first."""
+        context = self._context
+        while True:
+            self._changed.clear()
+            wait = await context.store.aread(firings.seconds_to_next, context.id)
+            if wait is not None and wait <= 0:
+                return await context.persist(firings.take_due, context.id)
+            await self._sleep(until=time.time() + (wait or float("inf")))
 
     async def _listen(self, after: int) -> None:
         async for events in self._context.feed.follow(after):
@@ -56,9 +58,7 @@ class _Scheduler:
 
     async def _sleep(self, until: float) -> None:
         while not self._changed.is_set() and (left := until - time.time()) > 0:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min(left, _NAP)):
-                    await self._changed.wait()
+            await wait_at_most(min(left, _NAP), self._changed)
 
     async def _probe(self, probe: Probe) -> None:
         try:

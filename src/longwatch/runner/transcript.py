@@ -1,13 +1,13 @@
 """Writes what agents say and do to the event log, where every door follows it."""
 
 import asyncio
-import logging
 from typing import Any
 
 from longwatch.core.base.model import Turn
 from longwatch.core.turns import turns
 from longwatch.core.turns.turns import Said
 from longwatch.store.database import Store
+from longwatch.tasks import log
 from longwatch.text import TEXT_LIMIT, storable
 
 _GAP_SECONDS = 0.02
@@ -40,7 +40,7 @@ class Transcript:
             if pieces:
                 await self._store.awrite(turns.record_said, pieces)
         except Exception as error:  # this is only progress: the answer is stored with the turn's end
-            logging.getLogger("longwatch").warning("some progress was not stored: %s", error)
+            log.warning("some progress was not stored: %s", error)
 
     async def run(self) -> None:
         while True:

@@ -1,27 +1,34 @@
-"""What one runner has going: its turns' jobs, its probes and its idle hosts. It sees each to its end."""
+"""What one runner has going: its turns' jobs, its probes and its idle hosts."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
-from typing import Any
+from collections.abc import Awaitable, Callable
+from functools import partial
+from weakref import WeakKeyDictionary, WeakSet
 
 from longwatch.core.goals.monitors import Monitor
-from longwatch.errors import LongwatchError
 from longwatch.runner.chat.warm import WarmHosts
-from longwatch.runner.context import Context, log
+from longwatch.runner.context import Context
 from longwatch.runner.goal.job import GoalJob
 from longwatch.runner.goal.probes import probe
 from longwatch.runner.turn.job import Job
+from longwatch.tasks import log, log_failure
 
 
-class Crew:
-    """`ended` hears of each task's goal, and whether the task failed to store its end."""
+class Workload:
+    """Runs jobs and probes in `tasks`. `ended` hears each one's goal, and whether storing its end failed."""
 
-    def __init__(self, context: Context, capped: bool, ended: Callable[[str | None, bool], None]) -> None:
+    def __init__(
+        self,
+        context: Context,
+        capped: bool,
+        tasks: asyncio.TaskGroup,
+        ended: Callable[[str | None, bool], None],
+    ) -> None:
         self.jobs: dict[str, Job] = {}
         self.hosts = WarmHosts(context)
-        self._context, self._capped, self._ended = context, capped, ended
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._probes: dict[asyncio.Task[None], str] = {}
+        self._context, self._capped, self._tasks, self._ended = context, capped, tasks, ended
+        self._running: WeakSet[asyncio.Task[None]] = WeakSet()
+        self._probes: WeakKeyDictionary[asyncio.Task[None], str] = WeakKeyDictionary()
         self._probe_slots = asyncio.Semaphore(8)
 
     def has_room(self) -> bool:
@@ -41,14 +48,14 @@ class Crew:
             while self._capped and self.hosts and len(self.jobs) + len(self.hosts) > cap:
                 await self.hosts.close_oldest()
         finally:
-            self._spawn(job.run(), job.turn.goal).add_done_callback(lambda _: self.jobs.pop(job.turn.id))
+            self._spawn(partial(self._run_job, job), job.turn.goal)
 
     def start_probe(self, monitor: Monitor) -> None:
-        task = self._spawn(probe(self._context, monitor, self._probe_slots), monitor.goal)
+        task = self._spawn(partial(probe, self._context, monitor, self._probe_slots), monitor.goal)
         self._probes[task] = monitor.goal
 
     def end_probes(self, goal: str | None = None) -> None:
-        """One goal's, or all."""
+        """End the commands that this goal's parked todos wait on, or every goal's."""
         for task, whose in self._probes.items():
             if goal in (None, whose) and not task.cancelling():
                 task.cancel()
@@ -61,19 +68,28 @@ class Crew:
         await self.hosts.end_all()
 
     async def until_idle(self) -> None:
-        while self._tasks:
-            await asyncio.wait(self._tasks)
+        while running := [task for task in self._running if not task.done()]:
+            await asyncio.wait(running)
 
-    def _spawn(self, work: Coroutine[Any, Any, None], goal: str | None) -> asyncio.Task[None]:
-        def ended(task: asyncio.Task[None]) -> None:
-            self._tasks.discard(task)
-            self._probes.pop(task, None)
-            if error := None if task.cancelled() else task.exception():
-                ours = not isinstance(error, LongwatchError)
-                log.error("a turn's end was not stored: %s", error, exc_info=ours and error)
-            self._ended(goal, error is not None)
+    async def _run_job(self, job: Job) -> None:
+        try:
+            await job.run()
+        finally:
+            del self.jobs[job.turn.id]
 
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(ended)
+    def _spawn(self, work: Callable[[], Awaitable[None]], goal: str | None) -> asyncio.Task[None]:
+        """A failure is logged and goes no further, since it must not end the other turns."""
+
+        async def run() -> None:
+            failed = False
+            try:
+                await work()
+            except Exception as error:
+                failed = True
+                log_failure("storing a turn's end", error)
+            finally:
+                self._ended(goal, failed)
+
+        task = self._tasks.create_task(run())
+        self._running.add(task)
         return task

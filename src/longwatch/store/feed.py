@@ -3,12 +3,12 @@
 import asyncio
 from bisect import bisect_right
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager
 
 from longwatch.errors import Unavailable
 from longwatch.store.database import Store
 from longwatch.store.transaction import Event, Transaction, last_event
-from longwatch.tasks import background
+from longwatch.tasks import background, retrying, wait_at_most
 
 _BATCH = 500
 _SWEEP_SECONDS = 30  # covers a writer that died between its commit and its wake-up
@@ -42,13 +42,12 @@ class Feed:
             yield batch
 
     async def _read(self, after: int) -> list[Event]:
-        while True:
-            try:
-                return await self._store.aread(_events_after, after)
-            except Unavailable as error:
-                if error.code != "store_unreachable":
-                    raise
-                await asyncio.sleep(0.5)
+        def is_outage(error: Exception) -> bool:
+            return isinstance(error, Unavailable) and error.code == "store_unreachable"
+
+        return await retrying(
+            "reading events", lambda: self._store.aread(_events_after, after), is_outage, 0.5
+        )
 
     async def _listen(self) -> None:
         async with aclosing(self._store.backend.wake_ups()) as wake_ups:
@@ -57,9 +56,7 @@ class Feed:
 
     async def _refresh(self) -> None:
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_SWEEP_SECONDS):
-                    await self._stale.wait()
+            await wait_at_most(_SWEEP_SECONDS, self._stale)
             self._stale.clear()
             if batch := await self._read(self.last):
                 self._publish(batch)

@@ -10,7 +10,8 @@ from litestar.exceptions import HTTPException, SerializationException
 from longwatch.core.base.model import Problem
 from longwatch.errors import LongwatchError
 from longwatch.operations.finish import CheckFailed
-from longwatch.runner.context import Context, log
+from longwatch.runner.context import Context
+from longwatch.tasks import log
 from longwatch.text import one_line, storable
 from longwatch.web import api, pages
 from longwatch.web.api.openapi import OPENAPI

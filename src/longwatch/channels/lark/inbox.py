@@ -16,8 +16,9 @@ from longwatch.core.channels import deliveries, grants, requests
 from longwatch.core.channels.requests import Arrival, Granted, Source
 from longwatch.core.turns import conversations
 from longwatch.errors import Forbidden, LongwatchError
-from longwatch.runner.context import Context, log
+from longwatch.runner.context import Context
 from longwatch.store.transaction import Transaction
+from longwatch.tasks import log
 from longwatch.text import storable
 
 _COMMAND = re.compile(

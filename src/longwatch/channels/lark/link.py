@@ -23,6 +23,7 @@ from longwatch.core.channels.requests import Granted, Source
 from longwatch.errors import Conflict, Forbidden, Invalid, LongwatchError
 from longwatch.runner import context as runner
 from longwatch.store.transaction import Transaction
+from longwatch.tasks import log
 from longwatch.text import require_text, storable
 from longwatch.workspace.attachments import is_image
 
@@ -75,7 +76,7 @@ class Link:
             try:
                 await errand()
             except LongwatchError as error:
-                runner.log.info("a message went unacknowledged: %s", error)
+                log.info("a message went unacknowledged: %s", error)
 
         async with asyncio.TaskGroup() as tasks:
             while True:

@@ -9,10 +9,9 @@ from msgspec import Struct
 from longwatch.channels.shared.lease import hold_channel
 from longwatch.core.channels import grants
 from longwatch.errors import LongwatchError
-from longwatch.runner.context import log
 from longwatch.runner.loop import Runner
 from longwatch.secrets import read_secrets
-from longwatch.tasks import background
+from longwatch.tasks import background, log
 
 if TYPE_CHECKING:
     from longwatch.channels.lark.link import Link

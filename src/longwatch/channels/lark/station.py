@@ -16,8 +16,7 @@ from longwatch.channels.lark.progress import Pace, show_progress
 from longwatch.channels.shared.delivery import deliver
 from longwatch.core.channels import deliveries, grants, holders, requests
 from longwatch.errors import Conflict, Unavailable
-from longwatch.runner.context import log
-from longwatch.tasks import background
+from longwatch.tasks import background, log
 
 PACE = Pace()
 TIMINGS = Timings()

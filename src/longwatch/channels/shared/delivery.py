@@ -10,8 +10,9 @@ from longwatch.core.base.outbox import Reply
 from longwatch.core.channels import deliveries
 from longwatch.core.channels.deliveries import Form, Part
 from longwatch.errors import Conflict, Unavailable
-from longwatch.runner.context import Context, log
+from longwatch.runner.context import Context
 from longwatch.store.transaction import Transaction
+from longwatch.tasks import log
 
 _LOOKS = 5  # failed attempts to settle an unknown effect, before a repeat is risked
 

@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 
 from longwatch.core.channels import holders
 from longwatch.errors import LongwatchError, Unavailable
-from longwatch.runner.context import Context, log
-from longwatch.tasks import background
+from longwatch.runner.context import Context
+from longwatch.tasks import background, log
 
 Work = Callable[[], Coroutine[Any, Any, object]]
 _SHARED_LEASE = 6.0  # short, since only its lapse tells of a death on another machine

@@ -13,7 +13,8 @@ from longwatch.core.turns import turns
 from longwatch.core.turns.turns import INTERRUPTED, Ending
 from longwatch.errors import LongwatchError, Unavailable
 from longwatch.hosts.failures import HostError
-from longwatch.runner.context import Context, log
+from longwatch.runner.context import Context
+from longwatch.tasks import log
 from longwatch.text import storable
 
 

@@ -64,7 +64,7 @@ def _elsewhere(runner: Runner, running: list[Turn]) -> list[str]:
 async def _pause_on(interrupted: asyncio.Event, runner: Runner, goal: str) -> None:
     async def end_agents() -> None:
         await asyncio.sleep(_SLOW_STORE)
-        await runner.crew.abandon()
+        await runner.workload.abandon()
 
     await interrupted.wait()
     with suppress(Conflict):  # it ended just now

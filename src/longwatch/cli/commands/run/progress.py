@@ -15,9 +15,9 @@ from longwatch.cli.session import Session
 from longwatch.core.base import events
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal
-from longwatch.runner.context import log
 from longwatch.store.feed import Feed
 from longwatch.store.transaction import Event
+from longwatch.tasks import log
 from longwatch.text import one_line
 
 if TYPE_CHECKING:

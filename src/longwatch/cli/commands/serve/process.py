@@ -13,10 +13,9 @@ from longwatch.cli.commands.serve.log import start_logging
 from longwatch.cli.output import answer
 from longwatch.cli.session import Session
 from longwatch.cli.signals import signalled
-from longwatch.runner.context import log
 from longwatch.runner.loop import Runner, open_runner
 from longwatch.runner.scheduler import keep_schedules
-from longwatch.tasks import background
+from longwatch.tasks import background, log
 from longwatch.web.server import Ready, open_web
 
 Duty = Callable[[Runner], Awaitable[object]]
