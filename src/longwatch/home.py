@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 class Home:
-    """`state` is hidden from every agent and check. `work`, beside it, holds what they must reach."""
+    """longwatch's own folders: `state` is hidden from agents, and `work` holds what they must reach."""
 
     def __init__(self, state: Path) -> None:
         self.state = state
@@ -29,7 +29,7 @@ class Home:
         return self._work_folder("scratch", owner)
 
     def attachments(self, conversation: str) -> Path:
-        """Inside its scratch folder, where the sandbox can show it, read-only, to that conversation alone."""
+        """A conversation's attachments. They lie in its scratch folder, which no other can see."""
         return self._work_folder("scratch", conversation, "attachments")
 
     def worktrees(self) -> Path:
@@ -55,7 +55,7 @@ class Home:
 
 
 def _make_private(folder: Path) -> None:
-    """Other users can't enter it and, should it lie inside a project, no commit or snapshot takes it in."""
+    """Make a folder that other users can't enter, and that no commit or snapshot of a project takes in."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if folder.stat().st_mode & 0o077:
         folder.chmod(0o700)

@@ -15,7 +15,7 @@ Positive = Annotated[int, Meta(gt=0, lt=10**15)]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
-    """A misspelt key is an error, not a silent default."""
+    """A table of a settings file. A misspelt key is an error, not a silent default."""
 
 
 class Program(Section, frozen=True):
@@ -67,7 +67,7 @@ def read_toml(path: Path, kind: type[T]) -> T:
 
 
 def _host(typed: str) -> str:
-    """`Codex` is `codex`. An ACP agent's name is the owner's own, and keeps its case."""
+    """Put a host's name in lower case, but for an ACP agent's own name, which is the owner's."""
     kind, colon, name = typed.strip().partition(":")
     return kind.lower() + colon + name
 

@@ -15,7 +15,7 @@ _CONTROLS = (
 
 
 def parse_duration(text: str) -> float:
-    """Seconds in `90s`, `1.5h` or `1h30m`."""
+    """Give the seconds in `90s`, `1.5h` or `1h30m`."""
     typed = text.strip().lower()
     if re.fullmatch(f"(?:{_AMOUNT})+", typed):
         seconds = sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_AMOUNT, typed))
@@ -25,7 +25,7 @@ def parse_duration(text: str) -> float:
 
 
 def format_duration(seconds: float) -> str:
-    """The two largest units: `2h 5m`."""
+    """Write a duration in its two largest units: `2h 5m`."""
     left, parts = round(seconds), list[str]()
     for unit, size in _UNITS.items():
         count, left = divmod(left, size)
@@ -50,12 +50,12 @@ def require_text(what: str, text: str) -> str:
 
 
 def storable(text: str) -> str:
-    """A program's output, which can't be refused, made fit for either database."""
+    """Make a program's output, which can't be refused, fit for either database."""
     return text.encode(errors="replace").decode().replace("\0", "\ufffd")
 
 
 def printable(text: str) -> str:
-    """Text that a terminal shows and does not obey."""
+    """Make text safe for a terminal, which then shows it and does not obey it."""
     return text if text.isprintable() else re.sub(_CONTROLS, "", text)
 
 
@@ -65,7 +65,7 @@ def one_line(text: str, width: int = 100) -> str:
 
 
 def clip(text: str, size: int) -> str:
-    """At most about `size` bytes: the start and, since that is where errors are, more of the end."""
+    """Cut text to about `size` bytes, keeping the start and, since errors are there, more of the end."""
     data = text.encode()
     if len(data) <= size:
         return text

@@ -46,7 +46,7 @@ class Context:
     closing: bool = False
 
     async def persist(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """A write that must outlast an outage or a full disk, and that is safe to repeat."""
+        """Write, and wait out an outage or a full disk. The operation must be safe to repeat."""
 
         def passes(error: Exception) -> bool:
             # A runner that is shutting down leaves the rest to whoever recovers after it.

@@ -54,7 +54,7 @@ class Presence:
                     await self._renew()
 
     async def watch(self) -> None:
-        """Another machine may take the work once the lease lapses, so our agents must be gone by then."""
+        """End our agents before the lease lapses, since another machine may then take their work."""
         while self._context.store.backend.shared:
             left = self._renewed + self._lease * _MARGIN - self._clock()
             if left <= 0:

@@ -70,7 +70,7 @@ class _Scheduler:
         self._changed.set()
 
     async def _try(self, probe: Probe) -> tuple[Literal["met", "unmet", "failed"], str]:
-        """It looks at the owner's own folder, so it may write there only if the run itself may."""
+        """Run a schedule's command in the owner's folder. It may write there only if the run itself may."""
         home, spec = self._context.home, probe.schedule.spec
         goal, dir, path = spec.goal, spec.goal.dir, spec.goal.path
         if dir is None:

@@ -14,7 +14,7 @@ _GAP_SECONDS = 0.02
 
 
 class Transcript:
-    """The first piece is written at once. What arrives meanwhile, from any turn, shares the next commit."""
+    """Batches progress: the first piece is written at once, and what arrives meanwhile shares a commit."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

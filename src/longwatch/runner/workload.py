@@ -35,7 +35,7 @@ class Workload:
         return not self._capped or len(self.jobs) < self._context.settings.max_hosts
 
     def has_room_for_goal(self) -> bool:
-        """Goals leave a quarter of the hosts free, so that a chat never waits behind an hour of work."""
+        """Whether a goal's turn may start. A quarter of the hosts stay free, so that chats need not wait."""
         cap = self._context.settings.max_hosts
         working = sum(isinstance(job, GoalJob) for job in self.jobs.values())
         return not self._capped or (self.has_room() and working < max(1, cap - max(1, cap // 4)))
@@ -78,7 +78,7 @@ class Workload:
             del self.jobs[job.turn.id]
 
     def _spawn(self, work: Callable[[], Awaitable[None]], goal: str | None) -> asyncio.Task[None]:
-        """A failure is logged and goes no further, since it must not end the other turns."""
+        """Start a task whose failure is logged and goes no further, since it must not end the other turns."""
 
         async def run() -> None:
             failed = False

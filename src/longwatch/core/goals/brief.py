@@ -67,7 +67,7 @@ def _sections(*sections: tuple[str, str | None]) -> str:
 
 
 def _fit(lines: Sequence[str], size: int, noun: str) -> str:
-    """A list of at most about `size` bytes, which says so if it is cut."""
+    """List the lines in at most about `size` bytes, and say so if some are left out."""
     kept: list[str] = []
     for line in lines:
         if len(kept) == _LONGEST_LIST or (kept and len(line.encode()) > size):
@@ -85,7 +85,7 @@ def _commands(checks: Sequence[str]) -> str:
 
 
 def _from_owner(tx: Transaction, goal: Goal, todo: str | None = None) -> str:
-    """What is about this todo comes first, so that no word on another can crowd it out."""
+    """List the owner's words, those about this todo first, so that no others can crowd them out."""
     newest = f"ORDER BY ended DESC, number DESC {_ONE_TOO_MANY}"
     own = "id IN (SELECT gate FROM gated_todos WHERE todo = ?) AND answer IS NOT NULL"
     gates = tx.all(Gate, f"{own} {newest}", todo)

@@ -17,7 +17,7 @@ def needs(tx: Transaction, todo: str) -> list[str]:
 
 
 def links_between(tx: Transaction, todos: Sequence[str]) -> list[tuple[str, str]]:
-    """(todo, needs) for each of these todos."""
+    """List what each of these todos waits for, as (todo, needed todo) pairs."""
     sql = f"SELECT todo, needs FROM dependencies WHERE todo IN ({marks(todos)})"
     return tx.rows(sql, *todos) if todos else []
 
@@ -45,7 +45,7 @@ def set_needs(tx: Transaction, todo: Todo, after: Sequence[str]) -> bool:
 
 
 def link(tx: Transaction, links: Iterable[tuple[str, str, bool]]) -> None:
-    """Each is a todo, one that it needs, and whether that is done."""
+    """Store dependencies, each given as a todo, one that it needs, and whether that one is done."""
     tx.run_many("INSERT INTO dependencies (todo, needs, met) VALUES (?, ?, ?)", links)
 
 
@@ -58,7 +58,7 @@ def cycle_error(cycle: Sequence[T], name: Callable[[T], str] = str) -> Conflict:
 
 
 def _refuse_cycle(tx: Transaction, todo: str, needed: set[str]) -> None:
-    """Search from both ends in step. One of them running out settles it, so long chains stay cheap."""
+    """Refuse a dependency that would close a cycle. Searching from both ends keeps long chains cheap."""
     later = _search(tx, "SELECT todo FROM dependencies WHERE needs = ?", {todo}, needed)
     earlier = _search(tx, "SELECT needs FROM dependencies WHERE todo = ?", needed, {todo})
     for forwards, backwards in zip(later, earlier, strict=False):
@@ -67,7 +67,7 @@ def _refuse_cycle(tx: Transaction, todo: str, needed: set[str]) -> None:
 
 
 def _search(tx: Transaction, neighbours: str, starts: set[str], ends: set[str]) -> Iterator[list[str]]:
-    """For each todo that it visits, nothing; or if that is an end, the way back from it to a start."""
+    """Walk dependencies, yielding at each todo: the path back to a start if it is an end, else nothing."""
     came_from: dict[str, str | None] = dict.fromkeys(starts)
     frontier = list(starts)
     while frontier:

@@ -28,7 +28,7 @@ def goal_checks(goal: Goal) -> tuple[str, ...]:
 def record(
     tx: Transaction, goal: str, todo: str | None, turn: str | None, snapshot: str, result: CheckResult
 ) -> Evidence:
-    """For the check runner alone: no door offers this, so nobody can submit a result."""
+    """Store a check's result. No door offers this, so nobody can submit a result of their own."""
     number = tx.number("e")
     evidence = Evidence(
         id=f"e{number}",
@@ -74,7 +74,7 @@ def describe_failure(evidence: Evidence) -> str:
 
 
 def list_evidence(tx: Transaction, goal: str, limit: int | None = PAGE, offset: int = 0) -> Page[Evidence]:
-    """Newest first."""
+    """List a goal's check results, newest first."""
     return page(
         tx, Evidence, "goal = ?", get(tx, Goal, goal).id, order="number DESC", limit=limit, offset=offset
     )

@@ -14,7 +14,7 @@ from longwatch.text import one_line, require_text
 
 
 class Unchecked(Conflict):
-    """The checks must be run first; `runner.outside` does that."""
+    """Refuses a finish whose checks have not run yet. `operations.finish` runs them."""
 
     def __init__(self) -> None:
         super().__init__("unchecked", "the checks have not passed on these files; finish again to run them")
@@ -25,13 +25,13 @@ def own_checks(todo: Todo) -> tuple[str, ...]:
 
 
 def required_checks(goal: Goal, todo: Todo) -> tuple[str, ...]:
-    """The goal's checks count among those of its last todo."""
+    """Give the checks that this todo's finish must pass: its own and, for the last todo, the goal's."""
     last = evidence.goal_checks(goal) if goal.todos.unfinished == 1 else ()
     return tuple(dict.fromkeys((*own_checks(todo), *last)))
 
 
 def claimed(tx: Transaction, actor: Actor, id: str, token: str) -> tuple[Goal, Todo]:
-    """A todo that this lease may finish now."""
+    """Give the goal and the todo, or refuse if this lease may not finish it now."""
     todo = leases.held(tx, actor, id, token)
     goal = _open_to_finishing(tx, todo.goal)
     if todo.waits:
@@ -49,7 +49,7 @@ def finish_todo(
     summary: str | None = None,
     snapshot: str | None = None,
 ) -> Todo:
-    """An outside worker's `todo done`. With no snapshot it succeeds only if there is nothing to check."""
+    """Finish a todo for an outside worker. With no snapshot, there must be nothing to check."""
     goal, todo = claimed(tx, actor, id, token)
     closes = goal.manual and goal.todos.unfinished == 1
     _require_evidence(tx, goal, snapshot, required_checks(goal, todo), closes)
@@ -122,7 +122,7 @@ def conclude(tx: Transaction, goal_id: str, snapshot: str | None, accepted: bool
 
 
 def send_back(tx: Transaction, goal: Goal, failure: str) -> Goal:
-    """The todos are finished and the goal is not. The last one opens again, with the reason."""
+    """Reopen the last todo with this failure, because the todos are finished and the goal is not."""
     tx.update(goal, closing=replace(goal.closing, doubts=()))
     if last := tx.first(Todo, "goal = ? AND state = 'done' ORDER BY ended DESC, number DESC", goal.id):
         last = readiness.move(tx, last, TodoState.OPEN, "reopened")
@@ -160,7 +160,7 @@ def _owner_checked(tx: Transaction, goal: Goal, snapshot: str | None) -> bool:
 
 
 def _doubts(goal: Goal, checked: bool) -> tuple[str, ...]:
-    """Why green checks may be hollow."""
+    """List the reasons why passing checks may be hollow, each of which calls for a review."""
     doubts = {
         "the owner asked for a review": goal.review,
         "no check of the owner's ran on the final files": not checked,

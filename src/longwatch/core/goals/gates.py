@@ -22,7 +22,7 @@ def open_gate(
     options: Sequence[str] = (),
     stall: bool = False,
 ) -> Gate:
-    """With no todos it blocks the whole goal."""
+    """Ask the owner a question. It blocks these todos, or the whole goal if there are none."""
     actor.require("ask the owner", "worker", "agent", "service")
     goal = readiness.unfinished_goal(tx, goal_id)
     blocked = {todo.id: todo for todo in (readiness.unfinished_todo(tx, id) for id in todos)}
@@ -58,7 +58,7 @@ def open_gate(
 
 
 def answer_gate(tx: Transaction, actor: Actor, id: str, answer: str) -> Gate:
-    """An option's number stands for that option, since the agent is shown the answer and not the list."""
+    """Store the answer. A number is replaced by its option, since the agent is not shown the list."""
     actor.require("answer a gate")
     gate = get(tx, Gate, id)
     if gate.state != "open":
@@ -90,7 +90,7 @@ def withdraw_all(tx: Transaction, goal: str) -> None:
 def list_gates(
     tx: Transaction, goal: str | None = None, closed: bool = False, limit: int | None = PAGE, offset: int = 0
 ) -> Page[Gate]:
-    """The open gates, and with `closed` the others too."""
+    """List the open gates, and with `closed` the others too."""
     where, values = "TRUE" if closed else "state = 'open'", []
     if goal is not None:
         where, values = f"{where} AND goal = ?", [get(tx, Goal, goal).id]

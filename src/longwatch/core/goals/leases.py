@@ -61,7 +61,7 @@ def release(tx: Transaction, actor: Actor, id: str, token: str) -> Todo:
 
 
 def held(tx: Transaction, actor: Actor, id: str, token: str) -> Todo:
-    """The todo, if this token is its live lease."""
+    """Give the todo, or refuse if this token is not its live lease."""
     actor.require("work on a todo", "worker")
     live = "id = (SELECT todo FROM leases WHERE todo = ? AND token = ? AND expires > ?)"
     if todo := tx.first(Todo, live, id.strip().lower(), token, tx.now):
@@ -74,7 +74,7 @@ def held(tx: Transaction, actor: Actor, id: str, token: str) -> Todo:
 
 
 def grant(tx: Transaction, todo: Todo, holder: str, token: str, seconds: float | None = None) -> Todo:
-    """With no `seconds` the token is a turn's id, and the lease lasts as long as its runner's does."""
+    """Lease the todo. With no `seconds`, the token is a turn's id and lasts as long as its runner's lease."""
     tx.send(
         "INSERT INTO leases (todo, goal, token, seconds, expires) VALUES (?, ?, ?, ?, ?)",
         *(todo.id, todo.goal, token, seconds, seconds and tx.now + seconds),
@@ -88,7 +88,7 @@ def expire(tx: Transaction, goal: Goal) -> None:
 
 
 def revoke_outside(tx: Transaction, goal: Goal) -> None:
-    """A turn gives its todo back as it ends. An outside worker may never."""
+    """Take todos back from outside workers, who may never give them back as a turn does."""
     outside = "id IN (SELECT todo FROM leases WHERE goal = ? AND expires IS NOT NULL)"
     for todo in tx.all(Todo, outside, goal.id):
         readiness.move(tx, todo, TodoState.OPEN, "released")

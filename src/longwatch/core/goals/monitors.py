@@ -24,7 +24,7 @@ class Monitor(Row, frozen=True, kw_only=True):
 
 
 def park(tx: Transaction, todo: Todo, until: float | None = None, command: str | None = None) -> None:
-    """With both, the command is first tried at that time."""
+    """Hold a todo until a time or until a command succeeds. With both, the command is first tried then."""
     due = max(until or tx.now, tx.now)
     deadline = (due if command else tx.now) + _PATIENCE
     tx.run("DELETE FROM monitors WHERE id = ?", todo.id)

@@ -20,7 +20,7 @@ class Note(Row, frozen=True, kw_only=True):
 
 
 def add_note(tx: Transaction, actor: Actor, subject: str, text: str) -> Note:
-    """`subject` is a goal or a todo."""
+    """Leave a note on `subject`, which is a goal or a todo."""
     actor.require("leave a note", "steward", "worker", "agent", "service")
     todo = get(tx, Todo, subject) if subject.strip().lower().startswith("t") else None
     goal = readiness.unfinished_goal(tx, todo.goal if todo else subject)
@@ -39,5 +39,5 @@ def add_note(tx: Transaction, actor: Actor, subject: str, text: str) -> Note:
 
 
 def list_notes(tx: Transaction, goal: str, limit: int | None = PAGE, offset: int = 0) -> Page[Note]:
-    """Newest first."""
+    """List notes, newest first."""
     return page(tx, Note, "goal = ?", get(tx, Goal, goal).id, order="number DESC", limit=limit, offset=offset)

@@ -79,7 +79,7 @@ def _find_or_add(tx: Transaction, mine: Todo, step: Step) -> Todo:
 
 
 def _titled(tx: Transaction, goal: str, step: Step) -> Todo:
-    """A repeated plan revises its todos; it doesn't double them."""
+    """Find the todo with this title, so that a repeated plan revises its todos and doesn't double them."""
     title = require_text("todo", step.title or "")
     # A whole title is too long to index, and given a bare `title = ?` SQLite passes over the index.
     same = "goal = ? AND ended IS NULL AND substr(title, 1, 100) = ? AND title || '' = ?"

@@ -45,7 +45,7 @@ def order(todo: Todo) -> tuple[int, int]:
 
 
 def lapsed(tx: Transaction, goal: Goal) -> list[Todo]:
-    """The todos whose leases have expired, as the next write will leave them: open."""
+    """Give the todos whose leases have expired, shown as open, which the next write will make them."""
     if not goal.todos.claimed:
         return []
     expired = "id IN (SELECT todo FROM leases WHERE goal = ? AND expires <= ?)"
@@ -94,7 +94,7 @@ def dropped_needs(tx: Transaction, todo: str) -> list[str]:
 
 
 def flag_if_stranding(tx: Transaction, id: str) -> None:
-    """A dropped todo is not done, so the owner must decide about whatever still waits for it."""
+    """Tell the owner if others still wait for this dropped todo, since it will never be done."""
     todo = get(tx, Todo, id)
     unfinished = "(SELECT ended FROM todos WHERE id = todo) IS NULL"
     stranded = todo.state is TodoState.DROPPED and tx.column(

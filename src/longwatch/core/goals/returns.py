@@ -38,7 +38,7 @@ class Returned(Row, frozen=True, kw_only=True):
 
 
 def report_end(tx: Transaction, goal: Goal) -> None:
-    """The goal is done, cancelled or stopped, and its last turn has ended."""
+    """Tell whoever waits that the goal is done, cancelled or stopped. Call it after its last turn."""
     goal = get(tx, Goal, goal.id)
     result = standing(goal)
     if _is_due(tx, goal, result):
@@ -59,7 +59,7 @@ def report_end(tx: Transaction, goal: Goal) -> None:
 
 
 def halt(tx: Transaction, goal: Goal, kind: attention.Kind, subject: str, text: str) -> None:
-    """The goal has stalled, spent its budget or failed, and only the owner can move it on."""
+    """Tell the owner that the goal has stalled, spent its budget or failed, and needs them."""
     goal, result = get(tx, Goal, goal.id), _HALTS[kind]
     due = _is_due(tx, goal, result)
     item = attention.raise_item(tx, kind, subject, text, goal=goal.id, told=_channel(goal) if due else None)
@@ -78,7 +78,7 @@ def last_return(tx: Transaction, goal: str) -> Returned | None:
 
 
 def still_stands(tx: Transaction, last: Returned) -> bool:
-    """Whether the owner has not set the goal going since."""
+    """Whether a return is still true, which it is until the owner sets the goal going again."""
     sql = "SELECT 1 FROM events WHERE goal = ? AND id > ? AND kind IN ('goal.resumed', ?) LIMIT 1"
     return not tx.value(sql, last.goal, last.event, _SETS_GOING.get(last.result, ""))
 
@@ -88,7 +88,7 @@ def reply_key(return_turn: str) -> str:
 
 
 def carry(tx: Transaction, turn: Turn, most: int) -> list[Returned]:
-    """The returns that the steward's model has yet to hear. One counts as heard once its turn completes."""
+    """Give the returns that the steward's model has yet to hear. One is heard once its turn completes."""
     unheard = "conversation = ? AND NOT heard"
     completed = "EXISTS (SELECT 1 FROM turns WHERE turns.id = returns.carrier AND state = 'completed')"
     tx.run(f"UPDATE returns SET heard = TRUE WHERE {unheard} AND {completed}", turn.conversation)

@@ -30,7 +30,7 @@ def forgive(tx: Transaction, todo: Todo) -> Todo:
 
 
 def try_again(tx: Transaction, todo: Todo, replanned: bool, changed: bool) -> None:
-    """After a turn that left its todo open and waiting for nothing."""
+    """Space out the next try of a todo that its turn left open, or ask the owner after a futile replan."""
     if replanned:
         forgive(tx, todo)
         if not changed:
@@ -40,7 +40,7 @@ def try_again(tx: Transaction, todo: Todo, replanned: bool, changed: bool) -> No
 
 
 def send_back(tx: Transaction, todo: Todo, failure: str) -> None:
-    """A finished todo was refused by the goal's checks or its reviewer."""
+    """Count a refusal of a finished todo by the goal's checks or reviewer, and ask the owner after many."""
     todo = tx.update(todo, **_repeats(todo, failure))
     if max(todo.idle_turns, todo.same_failures) > PATIENCE:  # its replan is behind it
         _ask(tx, forgive(tx, todo))

@@ -144,7 +144,7 @@ def reopen_todo(tx: Transaction, actor: Actor, id: str) -> Todo:
 def list_todos(
     tx: Transaction, goal_id: str, state: TodoState | None = None, limit: int | None = PAGE, offset: int = 0
 ) -> Page[Todo]:
-    """Oldest first; of one state, in the order that they are taken. A lapsed claim shows as open."""
+    """List todos oldest first, or those of one state in the order taken. A lapsed claim shows as open."""
     goal = get(tx, Goal, goal_id)
     lapsed = {todo.id: todo for todo in readiness.lapsed(tx, goal)}
     if state is None:

@@ -74,7 +74,7 @@ def answer(tx: Transaction, actor: Actor, id: str, text: str) -> Approval:
 
 
 def deny_pending(tx: Transaction, turn: str, id: str | None = None) -> None:
-    """Nobody answered in time, or the turn has ended."""
+    """Deny what a turn still asks, because nobody answered in time or the turn has ended."""
     for approval in list_pending(tx, turn):
         if id in (None, approval.id):
             _settle(tx, approval, "denied")

@@ -65,7 +65,7 @@ def charge(
 def totals(
     tx: Transaction, by: Literal["day", "subject", "model"], days: int = 30, limit: int = 50
 ) -> list[Total]:
-    """Spending over the last `days` UTC days: by day in order, else largest first."""
+    """Add up the last `days` UTC days' spending: by day in order, or by anything else largest first."""
     from datetime import date, timedelta
 
     column = {"day": "day", "subject": "subject", "model": "model"}[by]

@@ -31,7 +31,7 @@ def freeze(
     route: Route | None = None,
     finished: bool = False,
 ) -> Stop:
-    """From here on these turns can end only as stopped. Their runners hear of it and end their processes."""
+    """Mark these turns so that they can end only as stopped. Their runners then end their processes."""
     stop = Stop(
         id=f"x{tx.number('x')}",
         target=target,
@@ -57,7 +57,7 @@ def interrupt(tx: Transaction, actor: Actor, target: str, running: Sequence[str]
 
 
 def complete_after(tx: Transaction, turn: str) -> None:
-    """This turn has ended; complete each stop that waited only for it."""
+    """Complete each stop that waited only for this turn, which has ended."""
     for stop in tx.all(Stop, "ended IS NULL ORDER BY created"):
         still_running = f"SELECT 1 FROM turns WHERE id IN ({marks(stop.turns)}) AND ended IS NULL"
         if turn in stop.turns and not tx.value(still_running, *stop.turns):

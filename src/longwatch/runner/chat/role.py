@@ -25,7 +25,7 @@ class TakesFiles(Protocol):
     """A channel that is handed a file at once, because another machine may be the one that answers."""
 
     async def take_file(self, path: Path) -> None:
-        """A `LongwatchError` says that it will never be sent."""
+        """Take a file to send with the answer. A `LongwatchError` says that it will never be sent."""
 
 
 class SendFile(Struct, frozen=True):

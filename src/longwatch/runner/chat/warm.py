@@ -23,7 +23,7 @@ class Warm(Struct):
 
 
 class WarmHosts:
-    """While a host lives here, its conversation is this runner's: no other process could resume it."""
+    """Keeps idle hosts alive. Each one's conversation stays this runner's, as no other could resume it."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -55,11 +55,11 @@ class WarmHosts:
             await self.close_oldest()
 
     def next_expiry(self) -> float:
-        """In seconds from now."""
+        """Give the seconds until the longest idle host is to be closed."""
         oldest = next((warm.since for warm in self._idle.values()), float("inf"))
         return oldest + IDLE_SECONDS - asyncio.get_running_loop().time()
 
     async def end_all(self) -> None:
-        """Without a word to the store, which may be out of reach."""
+        """Close every host without telling the store, which may be out of reach."""
         idle, self._idle = self._idle, {}
         await asyncio.gather(*(warm.host.close() for warm in idle.values()))

@@ -17,7 +17,7 @@ from longwatch.hosts.protocol import Activity, Host, Prompt, Session, ToolResult
 from longwatch.runner.turn.job import Job
 from longwatch.runner.turn.toolbox import Offer
 from longwatch.store.transaction import Transaction
-from longwatch.tasks import background, to_the_end
+from longwatch.tasks import background, to_the_end, wait_at_most
 from longwatch.text import clip, format_duration, one_line, storable
 
 T = TypeVar("T")
@@ -41,12 +41,12 @@ class Exchange:
         self._used = asyncio.Event()
         self._cut = asyncio.Event()
         self._one_tool = asyncio.Lock()
-        self._errands: set[asyncio.Task[Any]] = set()
+        self._asked: set[asyncio.Task[Any]] = set()  # tool calls, approvals and questions under way
         self._writes: set[asyncio.Task[Any]] = set()
         self._arrived: asyncio.Queue[str] = asyncio.Queue()
 
     async def run(self, session: Session, prompt: Prompt) -> None:
-        """The answer, or what went wrong, goes into the job's ending."""
+        """Prompt the host, and put its answer, or what went wrong, into the job's ending."""
         known = HostSession(session.id, session.model, session.provider, session.exact_usage)
 
         def attach(tx: Transaction) -> spending.Allowance:
@@ -78,14 +78,14 @@ class Exchange:
         await self._host.end_commands()
 
     async def _finish(self, answer: "asyncio.Task[str]") -> None:
-        for errand in self._errands:
-            errand.cancel()
+        for task in self._asked:
+            task.cancel()
         by_itself = answer.done() and not answer.cancelled()
         if not by_itself or answer.exception():
             self.closed = True
             await self._host.close()
             answer.cancel()
-        await asyncio.gather(answer, *self._errands, *self._writes, return_exceptions=True)
+        await asyncio.gather(answer, *self._asked, *self._writes, return_exceptions=True)
         while not self._arrived.empty():
             await self._job.context.persist(conversations.settle_steer, self._arrived.get_nowait(), True)
         if self._unpaid != Usage():
@@ -119,19 +119,19 @@ class Exchange:
     async def call(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
         if tool not in self._offers:
             return ToolResult(f"There is no tool {tool!r}.", ok=False)
-        return await self._errand(self._use(self._offers[tool], arguments))
+        return await self._run_for_host(self._use(self._offers[tool], arguments))
 
     async def approve(self, command: str, reason: str) -> bool:
-        return (await self._errand(self._request("command", command, reason))).state == "allowed"
+        return (await self._run_for_host(self._request("command", command, reason))).state == "allowed"
 
     async def ask(self, question: str, options: tuple[str, ...]) -> str | None:
-        return (await self._errand(self._request("question", question, options=options))).answer
+        return (await self._run_for_host(self._request("question", question, options=options))).answer
 
-    async def _errand(self, work: Coroutine[Any, Any, T]) -> T:
-        """Work that the host asked for is ours to end, so that no check outlives its turn."""
+    async def _run_for_host(self, work: Coroutine[Any, Any, T]) -> T:
+        """Run what the host asked for in a task that we end, so that no check outlives its turn."""
         task = asyncio.create_task(work)
-        self._errands.add(task)
-        task.add_done_callback(self._errands.discard)
+        self._asked.add(task)
+        task.add_done_callback(self._asked.discard)
         if self._cut.is_set():
             task.cancel()
         return await task
@@ -178,9 +178,7 @@ class Exchange:
                     )
                 )
             ends = min(deadline, loop.time() + allowance.seconds)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(max(min(ends - loop.time(), 60), 0.01)):
-                    await self._used.wait()
+            await wait_at_most(max(min(ends - loop.time(), 60), 0.01), self._used)
             self._used.clear()
             left, paying = allowance.tokens - _tokens(self._unpaid), self._pay()
             while not (await asyncio.wait([paying], timeout=_SLOW_STORE))[0]:
@@ -196,7 +194,7 @@ class Exchange:
         )
 
     def _write(self, write: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
-        """It may wait out an outage, so `_finish` awaits it only once the host is gone."""
+        """Start a write. It may wait out an outage, so `_finish` awaits it only once the host is gone."""
         task = asyncio.create_task(write)
         self._writes.add(task)
         task.add_done_callback(self._writes.discard)
@@ -217,7 +215,7 @@ class Exchange:
                 await self._store.awrite(conversations.settle_steer, key, False)
 
     async def _admit_correction(self, message: Turn) -> str | None:
-        """Its words, verified like any request's. None leaves it to a turn of its own."""
+        """Verify a correction like any request, and give its words. None leaves it to a turn of its own."""
         if message.route is None:
             return message.input
         if channel := self._job.context.channels.get(message.route.channel):

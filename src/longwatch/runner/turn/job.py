@@ -19,7 +19,7 @@ from longwatch.text import storable
 
 
 def problem_of(error: Exception, subject: str) -> Problem:
-    """What a person is told. A fault of our own is logged too."""
+    """Turn an exception into what a person is told, and log it if the fault is our own."""
     if isinstance(error, LongwatchError):
         return Problem(error.code, storable(error.message))
     if isinstance(error, OSError):
@@ -43,10 +43,10 @@ class Job(ABC):
 
     @abstractmethod
     async def wind_up(self) -> None:
-        """Runs after `work`, however that ended, and is never cancelled."""
+        """Clear up after `work`, however that ended. It is never cancelled."""
 
     async def tidy(self) -> None:  # noqa: B027
-        """Runs once the ending is stored."""
+        """Remove what is no longer needed, once the ending is stored."""
 
     def attempt(self) -> Attempt | None:
         """What this turn saw of its goal. It is asked for once, after `wind_up`."""

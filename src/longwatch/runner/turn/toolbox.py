@@ -35,7 +35,7 @@ class Offer(Generic[A]):
 
 
 def _lean(schema: dict[str, Any], parts: dict[str, Any]) -> dict[str, Any]:
-    """Inline and plain: the model reads it on every request, and not every host follows references."""
+    """Inline and trim a schema: the model reads it on every request, and some hosts follow no references."""
     if "anyOf" in schema:
         schema = next(choice for choice in schema["anyOf"] if choice.get("type") != "null")
     schema = parts.get(schema.get("$ref", ""), schema)
