@@ -5,7 +5,7 @@ from pathlib import Path
 from longwatch.store.backend import Backend
 from longwatch.store.transaction import Connection
 
-VERSION = 1
+VERSION = 2
 MIGRATIONS = Path(__file__).with_name("migrations")
 # `fence`, when set, is why this store must not be used. `move` is how far its last move has come.
 _FORMAT = """CREATE TABLE format (version BIGINT NOT NULL, fence TEXT, move TEXT);

@@ -13,6 +13,7 @@ from longwatch.core.channels.grants import App
 from longwatch.core.turns import conversations
 from longwatch.errors import Forbidden
 from longwatch.testing.model import Hold, Say
+from tests.support.repositories import repository
 from tests.support.waiting import wait_until
 
 HELP = "/help: this list"
@@ -178,3 +179,19 @@ def test_the_language_is_a_setting(idle_team):
     idle_team.home.config.write_text('language = "zh"\n')
     idle_team.start()
     idle_team.lark.wait_for_message(idle_team.topic("/stop"), "没有正在运行")
+
+
+def test_a_chat_never_reads_a_later_workspace_of_the_same_name(team, model, cli, tmp_path):
+    model.script = [Hold()]
+    root = team.topic("first")
+    model.wait()
+    team.say(root, "ann", "second")
+
+    assert team.group.id in cli("workspace", "remove", "shop").stdout
+    cli("workspace", "add", "shop", repository(tmp_path / "secret", {"README.md": "Secret.\n"}))
+    team.say(root, "ann", "read the README")
+    team.topic("read the README")
+
+    team.settle()
+    assert [turn.state for turn in team.turns()] == ["stopped", "stopped"]
+    assert {reply.state for reply in team.replies("answer")} == {"withdrawn"}

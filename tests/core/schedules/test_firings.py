@@ -15,6 +15,7 @@ from longwatch.core.dispatch import runners
 from longwatch.core.goals import goals, notes
 from longwatch.core.schedules import firings, schedules, timetables
 from longwatch.core.schedules.schedules import ScheduleSpec
+from longwatch.core.upkeep import removal
 from longwatch.errors import Forbidden, Invalid
 
 HERE = GoalSpec(objective="update the locks", dir="/code/shop", machine="laptop", worktree=True)
@@ -193,7 +194,7 @@ def test_a_schedule_whose_workspace_is_gone_says_so_and_a_removed_one_starts_not
     add_shop(store, "laptop")
     add(store, ANYWHERE, every=600, when="true")
     add(store, every=600, when="true")
-    store.write(workspaces.remove_workspace, OWNER, "shop")
+    store.write(removal.remove_workspace, OWNER, "shop")
     clock.advance(600)
 
     [probe] = store.write(firings.take_due, join(store))

@@ -16,6 +16,7 @@ from longwatch.core.steward import delegations, reports
 from longwatch.core.steward.delegations import Progress
 from longwatch.core.turns import turns
 from longwatch.core.turns.turns import Ending
+from longwatch.core.upkeep import removal
 from longwatch.settings import Settings, Steward
 
 
@@ -194,7 +195,7 @@ def test_a_return_is_refused_by_the_state_at_the_time_of_sending(desk, store):
     assert "scope" in refusal()
     store.write(workspaces.set_workspace, OWNER, "shop", steward=True)
     assert refusal() is None
-    store.write(workspaces.remove_workspace, OWNER, "shop")
+    store.write(removal.remove_workspace, OWNER, "shop")
     assert "removed" in refusal()
     assert refusal(desk.replies("answer")[0]) is None
 

@@ -9,6 +9,7 @@ from longwatch.core.base import workspaces
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.model import Agent
 from longwatch.core.channels import bindings, grants
+from longwatch.core.upkeep import removal
 from longwatch.testing.hosts import scripted_host
 from tests.support.steward import ASK, CHECK, SUMMARY, Cast, of_steward, of_workers
 from tests.support.waiting import wait_until
@@ -122,7 +123,7 @@ SPOILERS = {
     "the binding is gone": (unbind, "binding"),
     "the App changed": (lambda trip: change_app(trip, bot="ou_another"), "App"),
     "the workspace is gone": (
-        lambda trip: trip.team.store.write(workspaces.remove_workspace, OWNER, "shop"),
+        lambda trip: trip.team.store.write(removal.remove_workspace, OWNER, "shop"),
         "workspace",
     ),
     "the original has another sender": (lambda trip: setattr(trip.original, "sender", "ann"), "sender"),

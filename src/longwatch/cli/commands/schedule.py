@@ -71,7 +71,14 @@ def list_(session: Session, limit: int | None) -> None:
         session,
         session.store.read(schedules.list_schedules, limit),
         ("ID", "TIMES", "ZONE", "NEXT", "LAST", "OBJECTIVE"),
-        lambda s: (s.id, _times(s), s.zone, _readable(s.next[0]), s.last and s.last.result, s.objective),
+        lambda s: (
+            s.id,
+            _times(s),
+            s.zone,
+            _readable(s.next[0]) if s.next else "never",
+            s.last and s.last.result,
+            s.objective,
+        ),
         'No schedules. Add one with `longwatch schedule add "OBJECTIVE" --every 1d`.',
     )
 

@@ -40,12 +40,20 @@ def add(session: Session, /, name: str, path: str, no_steward: bool, **options: 
 @command.command("set")
 @click.argument("name")
 @click.option("--dir", "path", type=click.Path(), metavar="PATH", help="Its folder on this machine.")
+@click.option("--keep-bindings", is_flag=True, help="Let the chats that are bound to it see the new folder.")
 @agent_options
 @click.option("--steward/--no-steward", default=None, help="Whether the steward may see and use it.")
 @click.option("--reset", is_flag=True, help="Forget the stored host and access flags first.")
 @click.pass_obj
 def change(
-    session: Session, /, name: str, path: str | None, steward: bool | None, reset: bool, **options: Any
+    session: Session,
+    /,
+    name: str,
+    path: str | None,
+    steward: bool | None,
+    reset: bool,
+    keep_bindings: bool,
+    **options: Any,
 ) -> None:
     """Change a workspace. --allow-write and --env add to what is stored."""
     folder = None if path is None else folder_here(session.home, name, path)
@@ -53,7 +61,8 @@ def change(
     def change(tx: Transaction) -> Listed:
         old = workspaces.show_workspace(tx, name)
         base = (Agent(session.settings.host), Access()) if reset else (old.agent, old.access)
-        return workspaces.set_workspace(tx, OWNER, name, *choose(*base, Where(**options)), steward, folder)
+        agent, access = choose(*base, Where(**options))
+        return workspaces.set_workspace(tx, OWNER, name, agent, access, steward, folder, keep_bindings)
 
     changed = session.store.write(change)
     answer(session, changed, f"Changed workspace {changed.name}: {_summary(changed)}")
@@ -77,9 +86,20 @@ def list_(session: Session, limit: int | None) -> None:
 @click.argument("name")
 @click.pass_obj
 def remove(session: Session, name: str) -> None:
-    """Forget a workspace's name. No file is touched."""
-    removed = session.store.write(workspaces.remove_workspace, OWNER, name)
-    answer(session, removed, f"Removed workspace {removed.name}.")
+    """Forget a workspace. Its chats are unbound, and its schedules and waiting goals stop for good.
+
+    No file is touched. To change a workspace, use `workspace set`.
+    """
+    from longwatch.core.upkeep.removal import remove_workspace  # it loads most of the core
+
+    removed = session.store.write(remove_workspace, OWNER, name)
+    affected = {
+        "Chats unbound": removed.dependents.chats,
+        "Schedules that will not run again": removed.dependents.schedules,
+        "Goals that will not start": removed.dependents.goals,
+    }
+    lines = [f"{title}: {', '.join(ids)}" for title, ids in affected.items() if ids]
+    answer(session, removed, "\n".join([f"Removed workspace {removed.name}.", *lines]))
 
 
 def _summary(workspace: Listed) -> str:

@@ -6,10 +6,13 @@ from msgspec import Struct
 
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, get, page
-from longwatch.core.base.model import Access, Agent, Folder, Page, Workspace
+from longwatch.core.base.model import Access, Agent, Folder, Page, Problem, Workspace
 from longwatch.errors import Conflict, Invalid
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line, require_text
+
+# Added to a workspace's name in the rows that outlive it. No workspace can be given such a name.
+REMOVED = " (removed)"
 
 
 class Listed(Struct, frozen=True):
@@ -58,7 +61,9 @@ def set_workspace(
     access: Access | None = None,
     steward: bool | None = None,
     folder: Folder | None = None,
+    keep_bindings: bool = False,
 ) -> Listed:
+    """Change what is given. Bound chats follow to another folder only with `keep_bindings`."""
     actor.require("change a workspace")
     old = get(tx, Workspace, name)
     steward = old.steward if steward is None else steward
@@ -66,20 +71,26 @@ def set_workspace(
     require_agent(new.agent)
     require_access(new.access)
     if folder:
+        here, chats = folder_on(tx, new.id, folder.machine), bound_chats(tx, new.id)
+        if chats and here and here.dir != folder.dir and not keep_bindings:
+            cause = f"the chats bound to {new.id} ({', '.join(chats)}) would see the new folder"
+            raise Conflict("bound", f"{cause}; unbind them first, or keep the bindings (--keep-bindings)")
         tx.run("DELETE FROM folders WHERE workspace = ? AND machine = ?", new.id, folder.machine)
         tx.insert(Folder(workspace=new.id, machine=folder.machine, dir=folder.dir, path=folder.path))
     tx.emit("workspace.changed", workspace=new.id)
     return _listed(tx, new)
 
 
-def remove_workspace(tx: Transaction, actor: Actor, name: str) -> Listed:
-    """Forget the name. No file is touched."""
-    actor.require("remove a workspace")
-    removed = show_workspace(tx, name)
-    tx.run("DELETE FROM folders WHERE workspace = ?", removed.name)
-    tx.run("DELETE FROM workspaces WHERE id = ?", removed.name)
-    tx.emit("workspace.removed", workspace=removed.name)
-    return removed
+def removal(name: str | None, work: str) -> Problem | None:
+    """Why `work` (a noun) that names this workspace can't go on, or None if the workspace was not removed."""
+    if not (name and name.endswith(REMOVED)):
+        return None
+    cause = f"workspace {name.removesuffix(REMOVED)} was removed"
+    return Problem("no_workspace", f"{cause}, so this {work} can't run again; start a new one in its place")
+
+
+def bound_chats(tx: Transaction, name: str) -> list[str]:
+    return tx.column("SELECT chat FROM bindings WHERE workspace = ? ORDER BY created, id", name)
 
 
 def show_workspace(tx: Transaction, name: str) -> Listed:

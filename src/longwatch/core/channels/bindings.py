@@ -165,6 +165,7 @@ def _grantee(name: str) -> str:
 
 
 def _insert(tx: Transaction, binding: Binding) -> Binding:
+    attention.clear(tx, "channel", binding.pool)
     return _announce(tx, tx.insert(replace(binding, id=f"b{tx.number('b')}", created=tx.now)))
 
 

@@ -3,6 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from longwatch.core.base import workspaces
 from longwatch.core.base.actors import SERVICE
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import (
@@ -17,7 +18,6 @@ from longwatch.core.base.model import (
     Todo,
     Turn,
     TurnKind,
-    Workspace,
 )
 from longwatch.core.dispatch import absence, placement, runners
 from longwatch.core.goals import decision, goals, leases, monitors, returns, stalls, todos
@@ -80,12 +80,7 @@ def take_chat_turn(tx: Transaction, runner_id: str, id: str) -> tuple[Turn, Conv
 def advance_goal(tx: Transaction, runner_id: str, id: str) -> Advance:
     runner, goal = runners.present(tx, runner_id), get(tx, Goal, id)
     running = turns.running_turns(tx, id)
-    if (
-        goal.state is GoalState.ACTIVE
-        and goal.dir is None
-        and not tx.first(Workspace, "id = ?", goal.workspace)
-    ):
-        goals.halt_goal(tx, goal, _no_workspace(goal.workspace))
+    if halt_if_removed(tx, goal):
         goal = get(tx, Goal, id)
     if goal.state is not GoalState.ACTIVE:
         if goal.machine != runner.machine:
@@ -105,6 +100,14 @@ def advance_goal(tx: Transaction, runner_id: str, id: str) -> Advance:
         return Advance(probes=probes)
     step = _next_step(tx, get(tx, Goal, id), runner, bool(running))
     return replace(step, probes=probes, idle=not running and step.turn is None)
+
+
+def halt_if_removed(tx: Transaction, goal: Goal) -> bool:
+    """Pause a goal whose workspace was removed before it got a folder. True if it is such a goal."""
+    problem = None if goal.dir else workspaces.removal(goal.workspace, "goal")
+    if problem:
+        goals.halt_goal(tx, goal, problem)
+    return problem is not None
 
 
 def fail_next_message(tx: Transaction, conversation: str, problem: Problem) -> None:
@@ -192,13 +195,8 @@ def _say_it_waits(tx: Transaction, turn: Turn) -> None:
 
 
 def _refusal(tx: Transaction, conversation: Conversation) -> Problem | None:
-    if conversation.workspace and not tx.first(Workspace, "id = ?", conversation.workspace):
-        return _no_workspace(conversation.workspace)
+    removal = workspaces.removal(conversation.workspace, "conversation")
+    if removal and (conversation.dir is None or conversation.access.guest):
+        return removal
     shortage = budgets.flag_daily_cap(tx, conversation.pool)
     return Problem("budget", shortage.detail) if shortage else None
-
-
-def _no_workspace(name: str | None) -> Problem:
-    return Problem(
-        "no_workspace", f"workspace {name} was removed; add it again with `longwatch workspace add`"
-    )

@@ -5,10 +5,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from longwatch.core.base import attention
+from longwatch.core.base import attention, workspaces
 from longwatch.core.base.actors import SERVICE
-from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Goal, GoalState, Runner, Workspace
+from longwatch.core.base.lookup import get, known
+from longwatch.core.base.model import Goal, GoalState, Runner
 from longwatch.core.dispatch import runners
 from longwatch.core.goals import goals, notes
 from longwatch.core.schedules import schedules
@@ -73,6 +73,12 @@ def report(tx: Transaction, probe: Probe, verdict: Literal["met", "unmet", "fail
         )
 
 
+def flag_removed(tx: Transaction, id: str) -> None:
+    """Tell the owner that the schedule's workspace was removed, without waiting for its next due time."""
+    schedule = get(tx, Schedule, id)
+    _flag(tx, schedule, *known(_obstacle(tx, schedule)))
+
+
 def _free(tx: Transaction, runner: Runner, which: str, most: int, *values: float) -> list[Schedule]:
     return tx.all(Schedule, f"{which} AND {_FREE} ORDER BY due LIMIT ?", *values, *[runner.machine] * 2, most)
 
@@ -112,8 +118,8 @@ def _settle(
 
 
 def _obstacle(tx: Transaction, schedule: Schedule) -> tuple[Result, str] | None:
-    if schedule.workspace and not tx.first(Workspace, "id = ?", schedule.workspace):
-        return "failed", f"workspace {schedule.workspace} was removed; add it again, or remove the schedule"
+    if removal := workspaces.removal(schedule.workspace, "schedule"):
+        return "failed", removal.message
     last = get(tx, Goal, schedule.goal) if schedule.goal else None
     if last and last.state is GoalState.PAUSED:
         return "overlap", f"its last run, {last.id}, is paused; resume or cancel that"

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longwatch.core.base import attention
+from longwatch.core.base import attention, workspaces
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, get, page
 from longwatch.core.base.model import UNATTENDED, GoalSpec, Page, Workspace
@@ -67,7 +67,7 @@ class Listed(Struct, frozen=True, kw_only=True):
     when: str | None
     skip_missed: bool
     due: float  # in the past while no service is up
-    next: list[str]  # three times, in ISO 8601 with the zone's offset
+    next: list[str]  # three times, in ISO 8601 with the zone's offset; none once its workspace is removed
     last: Firing | None
 
 
@@ -144,10 +144,11 @@ def _listed(tx: Transaction, schedule: Schedule) -> Listed:
     from longwatch.core.schedules import timetables
 
     spec = schedule.spec
+    coming = 0 if workspaces.removal(schedule.workspace, "schedule") else 3
     return Listed(
         id=schedule.id,
         objective=spec.goal.objective,
-        workspace=spec.goal.workspace,
+        workspace=schedule.workspace,
         dir=spec.goal.dir,
         worktree=spec.goal.worktree,
         cron=spec.cron,
@@ -157,7 +158,8 @@ def _listed(tx: Transaction, schedule: Schedule) -> Listed:
         skip_missed=spec.skip_missed,
         due=schedule.due,
         next=[
-            timetables.local_time(due, spec.zone) for due in islice(times(spec, schedule.created, tx.now), 3)
+            timetables.local_time(due, spec.zone)
+            for due in islice(times(spec, schedule.created, tx.now), coming)
         ],
         last=tx.first(Firing, "schedule = ? ORDER BY number DESC", schedule.id),
     )

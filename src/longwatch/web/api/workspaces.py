@@ -9,6 +9,7 @@ from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.model import Access, Agent, Page, Workspace
 from longwatch.core.base.workspaces import Listed
+from longwatch.core.upkeep import removal
 from longwatch.operations.intake import Where
 from longwatch.operations.workspace_intake import choose, folder_here
 from longwatch.store.transaction import Transaction
@@ -17,9 +18,7 @@ from longwatch.web.api.routes import Body, Id, Limit, Offset, add, delete, get, 
 from longwatch.web.caller import Calling
 
 
-class WorkspaceChange(Body, frozen=True, kw_only=True):
-    """Only what is given changes. `allow_write` and `env` add to what the workspace has."""
-
+class _Fields(Body, frozen=True, kw_only=True):
     dir: str | None = None
     host: str | None = None
     model: str | None = None
@@ -30,7 +29,16 @@ class WorkspaceChange(Body, frozen=True, kw_only=True):
     steward: bool | None = None
 
 
-class NewWorkspace(WorkspaceChange, frozen=True, kw_only=True):
+class WorkspaceChange(_Fields, frozen=True, kw_only=True):
+    """Only what is given changes. `allow_write` and `env` add to what the workspace has.
+
+    While chats are bound to it, another `dir` needs `keep_bindings`.
+    """
+
+    keep_bindings: bool = False
+
+
+class NewWorkspace(_Fields, frozen=True, kw_only=True):
     name: str
     dir: str
 
@@ -61,18 +69,20 @@ async def set_workspace(caller: Calling, id: Id, data: JSONBody[WorkspaceChange]
         old = workspaces.show_workspace(tx, id)
         agent, access = _chosen(data, old.agent, old.access)
         folder = None if data.dir is None else folder_here(caller.context.home, id, data.dir)
-        return workspaces.set_workspace(tx, actor, id, agent, access, data.steward, folder)
+        return workspaces.set_workspace(
+            tx, actor, id, agent, access, data.steward, folder, data.keep_bindings
+        )
 
     return await caller.write(change)
 
 
 @delete("/workspaces/{id:str}")
-async def remove_workspace(caller: Calling, id: Id) -> Listed:
-    """Forget the name. No file is touched."""
-    return await caller.write(workspaces.remove_workspace, id)
+async def remove_workspace(caller: Calling, id: Id) -> removal.Removed:
+    """Unbind its chats, stop its schedules and waiting goals for good, and forget it. No file is touched."""
+    return await caller.write(removal.remove_workspace, id)
 
 
-def _chosen(change: WorkspaceChange, agent: Agent, access: Access) -> tuple[Agent, Access]:
+def _chosen(change: _Fields, agent: Agent, access: Access) -> tuple[Agent, Access]:
     require_absolute(change.dir, *change.allow_write)
     where = Where(
         **{name: value for name, value in asdict(change).items() if name in Where.__struct_fields__}

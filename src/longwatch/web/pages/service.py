@@ -12,6 +12,7 @@ from longwatch.core.channels import bindings
 from longwatch.core.dispatch import runners
 from longwatch.core.turns import spending
 from longwatch.core.turns.spending import Total
+from longwatch.core.upkeep import removal
 from longwatch.core.views import overview, status, transcripts
 from longwatch.store.transaction import Transaction
 from longwatch.web.api.routes import Offset
@@ -70,8 +71,11 @@ async def spending_page(
 @get("/workspaces")
 async def workspaces_page(request: AnyRequest, caller: Calling, offset: Offset = 0) -> Html:
     def read(tx: Transaction) -> Values:
+        found = workspaces.list_workspaces(tx, PAGE, offset)
         return {
-            "found": workspaces.list_workspaces(tx, PAGE, offset),
+            "found": found,
+            "dependents": {each.name: removal.dependents(tx, each.name) for each in found.items},
+            "machine": caller.context.home.machine,
             "offset": offset,
             "apps": bindings.describe_apps(tx),
             "bindings": bindings.list_bindings(tx, 200).items,
