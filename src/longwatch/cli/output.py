@@ -12,6 +12,7 @@ import msgspec
 from longwatch.cli.session import Session
 from longwatch.core.base.model import Page
 from longwatch.text import one_line, printable, storable
+from longwatch.texts import english
 
 T = TypeVar("T")
 
@@ -39,13 +40,13 @@ def say(text: str = "", *, err: bool = False) -> None:
 
 def print_json(document: object) -> None:
     sys.stdout.flush()
-    sys.stdout.buffer.write(msgspec.json.encode(document) + b"\n")
+    sys.stdout.buffer.write(msgspec.json.encode(document, enc_hook=english) + b"\n")
     sys.stdout.buffer.flush()
 
 
 def fields(document: object, **more: object) -> dict[str, object]:
     """A struct's own fields, and some more beside them."""
-    return {**msgspec.to_builtins(document or {}), **more}
+    return {**msgspec.to_builtins(document or {}, enc_hook=english), **more}
 
 
 def answer(session: Session, document: object, text: str | Callable[[], str]) -> None:

@@ -19,6 +19,7 @@ from longwatch.runner.turn.toolbox import Offer
 from longwatch.store.database import Store
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, one_line, parse_duration
+from longwatch.texts import english
 
 A = TypeVar("A", bound=Struct)
 READ_ONLY = ("status", "list_goals", "list_todos", "show_todo", "next_todo")
@@ -159,11 +160,11 @@ def offers(home: Home, store: Store, actor: Actor) -> list[Offer[Any]]:
 def _offer(name: str, arguments: type[A], use: Callable[[A], Awaitable[object]]) -> Offer[A]:
     async def answer(given: A) -> ToolResult:
         try:
-            return ToolResult(msgspec.json.encode(await use(given)).decode())
+            return ToolResult(msgspec.json.encode(await use(given), enc_hook=english).decode())
         except LongwatchError as error:
             output = {"output": clip(error.output, 8000)} if isinstance(error, finish.CheckFailed) else {}
             failure = {"error": Problem(error.code, error.message), **output}
-            return ToolResult(msgspec.json.encode(failure).decode(), ok=False)
+            return ToolResult(msgspec.json.encode(failure, enc_hook=english).decode(), ok=False)
 
     return Offer(name, arguments, answer)
 

@@ -7,6 +7,8 @@ from typing import Any, ClassVar, Protocol, TypeVar
 import msgspec
 from msgspec import Struct
 
+from longwatch.texts import english
+
 
 class Row(Struct, frozen=True, kw_only=True):
     """Each field is a column of `table`. Structs, tuples and dicts are kept in JSON columns."""
@@ -15,7 +17,7 @@ class Row(Struct, frozen=True, kw_only=True):
 
 
 R = TypeVar("R", bound=Row)
-_encode = msgspec.json.Encoder().encode
+_encode = msgspec.json.Encoder(enc_hook=english).encode
 
 
 class Event(Row, frozen=True, kw_only=True):

@@ -19,6 +19,7 @@ from longwatch.operations.stopping import until_stopped
 from longwatch.runner.context import Context
 from longwatch.store.database import Operation
 from longwatch.store.transaction import Transaction
+from longwatch.texts import english
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -86,7 +87,7 @@ class Caller:
         sent = request.method, request.scope["path"], content
 
         def answer(tx: Transaction, _: object) -> str:
-            return msgspec.json.encode(run(tx)).decode()
+            return msgspec.json.encode(run(tx), enc_hook=english).decode()
 
         id = replays.RequestId(key, "http")
         return lambda tx: replays.decode_result(replays.once(tx, self.actor, id, answer, sent), result)

@@ -14,6 +14,7 @@ from longwatch.core.base.tokens import Token
 from longwatch.errors import LongwatchError, Unavailable
 from longwatch.runner.context import Context
 from longwatch.store.transaction import Transaction
+from longwatch.texts import english
 from longwatch.web.auth import LOCKED, Headers, Hosts, authenticate, require_origin
 from longwatch.web.errors import Failure, Unauthorized, is_page, status_of
 
@@ -75,7 +76,7 @@ class _Response:
             page = await asyncio.to_thread(_refusal_page, scope, status, error.message)
             await self.whole(status, page, headers | {"content-type": "text/html; charset=utf-8"})
         else:
-            body = msgspec.json.encode(Failure(Problem(error.code, error.message)))
+            body = msgspec.json.encode(Failure(Problem(error.code, error.message)), enc_hook=english)
             await self.whole(status, body, headers | {"content-type": "application/json"})
 
 

@@ -1,12 +1,10 @@
 """Which messages become requests, and what revocation and recall take back."""
 
 import json
-import re
 import threading
 
 import pytest
 
-from longwatch.channels.lark.texts import TEXTS
 from longwatch.core.base.actors import OWNER, Actor
 from longwatch.core.channels import bindings
 from longwatch.core.channels.grants import App
@@ -167,12 +165,6 @@ def test_only_the_owner_changes_a_binding(idle_team):
     for role in ("member", "steward", "agent", "worker"):
         with pytest.raises(Forbidden):
             idle_team.store.write(bindings.bind, Actor(role, "x"), None, idle_team.group.id, "shop", True)
-
-
-def test_each_text_has_the_same_gaps_in_both_languages():
-    for name, (english, chinese) in TEXTS.items():
-        assert set(re.findall(r"{\w+}", english)) == set(re.findall(r"{\w+}", chinese)), name
-        assert re.search("[\u4e00-\u9fff]", chinese), name
 
 
 def test_the_language_is_a_setting(idle_team):

@@ -4,7 +4,6 @@ import logging
 import shutil
 
 from longwatch.channels.lark.failures import explain
-from longwatch.channels.lark.texts import Texts
 from longwatch.core.base.model import Problem
 from longwatch.core.channels import grants
 from longwatch.hosts.failures import Failure
@@ -31,7 +30,7 @@ def test_a_guest_hears_the_kind_of_a_failure_and_only_the_owner_its_words(team, 
 
 
 def test_no_failures_own_words_reach_a_guest_and_a_chinese_chat_gets_chinese():
-    texts = Texts(Settings(), grants.App(id="cli_1", base_url="https://open.feishu.cn", owner="", bot=""))
+    texts = grants.App(id="cli_1", base_url="https://open.feishu.cn", owner="", bot="").voice(Settings())
     for code in (*Failure, "system", "internal", "setup_failed", "one_that_is_added_later"):
         problem = Problem(code, "/srv/private refused the key")
         said = explain(texts, problem, private=False)

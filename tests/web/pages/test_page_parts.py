@@ -6,7 +6,6 @@ from itertools import combinations
 
 from hypothesis import given
 from hypothesis import strategies as st
-from jinja2 import nodes
 
 from longwatch.core.base.model import Todo
 from longwatch.core.views.overview import Plan
@@ -14,7 +13,7 @@ from longwatch.web.pages.charts import Amount, bar_chart
 from longwatch.web.pages.graph import lay_out
 from longwatch.web.pages.patches import split_patch
 from longwatch.web.pages.prose import markdown
-from longwatch.web.pages.templating import amount, environment, phrases
+from longwatch.web.pages.templating import amount
 from tests.support.repositories import git, repository, write
 
 PIECES = [
@@ -26,17 +25,6 @@ PIECES = [
     "<script>",
     "```",
 ]
-
-
-def test_every_phrase_has_its_chinese_with_the_same_blanks():
-    templates = environment("en")
-    sources = (templates.loader.get_source(templates, name)[0] for name in templates.list_templates())
-    calls = (call for source in sources for call in templates.parse(source).find_all(nodes.Call))
-    assert {call.args[0].value for call in calls if getattr(call.node, "name", "") == "_"} == set(
-        phrases("zh")
-    )
-    for english, chinese in phrases("zh").items():
-        assert set(re.findall("{.*?}", english)) == set(re.findall("{.*?}", chinese))
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))

@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from longwatch.channels.lark.texts import Texts
 from longwatch.core.base.actors import SERVICE, Actor
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Access, Conversation, ConversationSpec, Turn
@@ -15,9 +14,23 @@ from longwatch.operations import intake
 from longwatch.runner.context import Context
 from longwatch.store.transaction import Transaction
 from longwatch.text import format_duration, one_line
+from longwatch.texts import Phrase
 
 DOOR = "lark"
 _LISTED = 10
+_HELP = Phrase(
+    "Write to me and an agent answers. Messages that arrive meanwhile wait their turn.\n"
+    "/stop: end the running turn and clear the queue\n"
+    "/steer TEXT: correct the running turn\n"
+    "/status: what is going on\n"
+    "/new: start a new conversation\n"
+    "/help: this list"
+)
+_OWNER_HELP = Phrase(
+    "/answer ID TEXT: answer a question\n/resume [ID]: carry on a conversation from a terminal"
+)
+_STEWARD_HELP = Phrase("/delegate OBJECTIVE: preview a goal, then /confirm or /cancel")
+_IN_A_TERMINAL = Phrase("In a terminal: longwatch chat --conversation {id}")
 
 
 def answer_question(tx: Transaction, actor: Actor, id: str, text: str) -> None:
@@ -30,13 +43,15 @@ def answer_question(tx: Transaction, actor: Actor, id: str, text: str) -> None:
 
 class Commands:
     def __init__(self, tx: Transaction, context: Context, granted: Granted) -> None:
-        self.texts = Texts(context.settings, granted.app)
+        self.say = granted.app.voice(context.settings)
         self._tx, self._context, self._granted = tx, context, granted
 
     def send(self, text: str, steer: bool = False) -> Turn | str:
         tx, granted, request = self._tx, self._granted, self._granted.request
         if requests.was_overtaken_by_stop(tx, granted):
-            return self.texts("overtaken")
+            return self.say(
+                "Stopped. This message arrived after the /stop that followed it, and was not run."
+            )
         turn = conversations.send(
             tx, granted.actor, self._conversation(), text, (), request.route, request.source.written, steer
         )
@@ -45,7 +60,7 @@ class Commands:
 
     def steer(self, words: str) -> Turn | str:
         if not words:
-            return self.texts("usage_steer")
+            return self.say("Write it as /steer TEXT.")
         tx, turn = self._tx, self.send(words, steer=True)
         if isinstance(turn, str):
             return turn
@@ -60,77 +75,93 @@ class Commands:
 
     def new(self, words: str) -> str:
         self._tx.update(self._granted.place, conversation=None)
-        return self.texts("new")
+        return self.say("The next message starts a new conversation.")
 
     def help(self, words: str) -> str:
         granted = self._granted
-        shown = {"help": True, "help_owner": granted.private, "help_steward": not granted.binding.workspace}
-        return "\n".join(self.texts(name) for name, applies in shown.items() if applies)
+        shown = {_HELP: True, _OWNER_HELP: granted.private, _STEWARD_HELP: not granted.binding.workspace}
+        return "\n".join(self.say(part) for part, applies in shown.items() if applies)
 
     def answer(self, words: str) -> str:
         if len(words.split(maxsplit=1)) < 2:
-            return self.texts("usage_answer")
+            return self.say("Write it as /answer ID TEXT, such as /answer q1 yes.")
         if not self._granted.private:
-            return self.texts("dm_only")
+            return self.say("That works only in the owner's DM.")
         id, text = words.split(maxsplit=1)
         answer_question(self._tx, self._granted.actor, id, text)
-        return self.texts("done_answer", id=id, text=one_line(text, 200))
+        return self.say("Answered {id}: {text}", id=id, text=one_line(text, 200))
 
     def resume(self, words: str) -> str:
-        tx, texts = self._tx, self.texts
+        tx, say = self._tx, self.say
         if not self._granted.private:
-            return texts("dm_only")
+            return say("That works only in the owner's DM.")
         if not words:
             recent = filter(_is_owners, conversations.list_conversations(tx, 20 * _LISTED).items)
             lines = [f"{each.id} ({each.door}) {each.title}" for each in recent][:_LISTED]
-            return "\n".join([texts("resumable"), *lines]) if lines else texts("not_resumable")
+            return (
+                "\n".join([say("Send /resume ID to carry one on here:"), *lines])
+                if lines
+                else say("There is no conversation of yours to carry on.")
+            )
         conversation = get(tx, Conversation, words)
         if not _is_owners(conversation):
-            return texts("not_resumable")
+            return say("There is no conversation of yours to carry on.")
         tx.update(self._granted.place, conversation=conversation.id)
-        back = texts("status_terminal", id=conversation.id)
-        return f"{texts('resumed', id=conversation.id, title=conversation.title)}\n{back}"
+        back = say(_IN_A_TERMINAL, id=conversation.id)
+        return say("Carrying on {id}: {title}", id=conversation.id, title=conversation.title) + f"\n{back}"
 
     def status(self, words: str) -> str:
         """Only the owner's DM hears of anything beyond its own conversation."""
-        tx, texts, binding, id = self._tx, self.texts, self._granted.binding, self._granted.place.conversation
-        access = (
-            "status_steward" if not binding.workspace else "status_write" if binding.write else "status_read"
-        )
+        tx, say, binding, id = self._tx, self.say, self._granted.binding, self._granted.place.conversation
+        access = Phrase("Workspace {name}, writable" if binding.write else "Workspace {name}, read-only")
         running, waiting = conversations.running(tx, id), len(conversations.queued(tx, id))
         if running:
-            state = texts(
-                "status_running", time=format_duration(tx.now - (running.started or 0)), count=waiting
+            state = say(
+                "Running for {time}; queued: {count}.",
+                time=format_duration(tx.now - (running.started or 0)),
+                count=waiting,
             )
         else:
-            state = texts("status_queued", count=waiting) if waiting else texts("idle")
-        lines = [texts(access, name=binding.workspace), state]
+            state = (
+                say("Waiting to start; queued: {count}.", count=waiting)
+                if waiting
+                else say("Nothing running.")
+            )
+        lines = [say(access, name=binding.workspace) if binding.workspace else say("Steward"), state]
         conversation = get(tx, Conversation, id) if id else None
         if conversation and (session := conversation.session):
             lines.append(" · ".join(filter(None, [conversation.agent.host, session.model, session.provider])))
         if conversation and conversation.branch:
-            lines.append(texts("branch", detail=conversation.branch))
+            lines.append(say("The changes are on branch {}.", conversation.branch))
         if self._granted.private:
-            lines = [*self._overview(), *lines, *([texts("status_terminal", id=id)] if id else [])]
+            lines = [*self._overview(), *lines, *([say(_IN_A_TERMINAL, id=id)] if id else [])]
         return "\n".join(lines)
 
     def _overview(self) -> list[str]:
         now = status.status(self._tx, _LISTED)
         sections: tuple[tuple[str, int, list[tuple[str, str]]], ...] = (
             (
-                "status_needs",
+                Phrase("Needs you ({count})"),
                 now.attention.total,
                 [(item.subject, item.text) for item in now.attention.items],
             ),
-            ("status_runs", len(now.running), [(run.goal or run.turn, run.title) for run in now.running]),
-            ("status_waits", now.waiting.total, [(wait.goal, wait.detail) for wait in now.waiting.items]),
-            ("status_undelivered", now.undelivered, []),
+            (
+                Phrase("Running ({count})"),
+                len(now.running),
+                [(run.goal or run.turn, run.title) for run in now.running],
+            ),
+            (
+                Phrase("Waiting ({count})"),
+                now.waiting.total,
+                [(wait.goal, wait.detail) for wait in now.waiting.items],
+            ),
+            (Phrase("Replies not yet delivered: {count}"), now.undelivered, []),
         )
         lines = []
         for title, count, rows in sections:
             if count:
                 listed = (f"{id}: {one_line(text, 300)}" for id, text in rows[:_LISTED])
-                lines += [self.texts(title, count=count), *listed, ""]
+                lines += [self.say(title, count=count), *listed, ""]
         return lines
 
     def _conversation(self) -> str:

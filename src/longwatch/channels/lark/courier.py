@@ -15,7 +15,6 @@ from longwatch.channels.lark.api.permissions import GROUP_SCOPE
 from longwatch.channels.lark.content import shows
 from longwatch.channels.lark.link import Link, upload_path
 from longwatch.channels.lark.replies import Parts, Rendering, Upload
-from longwatch.channels.lark.texts import Texts
 from longwatch.channels.lark.verification import verify, verify_receipt
 from longwatch.channels.shared.delivery import FormRefused, Later, Refused, Withdrawn
 from longwatch.core.base.model import Turn
@@ -28,6 +27,7 @@ from longwatch.core.steward import delegations
 from longwatch.errors import Conflict, Forbidden, Invalid
 from longwatch.settings import load_settings
 from longwatch.store.transaction import Transaction
+from longwatch.texts import Voice
 
 _SKEW = 300  # seconds that Lark's clock may be from ours
 _PRIORITIES = {"receipt": Priority.RECEIPT, "approval": Priority.RECEIPT, "progress": Priority.PROGRESS}
@@ -61,7 +61,7 @@ class LarkCourier:
 
     async def render(self, reply: Reply) -> Parts:
         def render(tx: Transaction) -> tuple[Granted | None, Parts]:
-            return self.check(tx, reply), Rendering(tx, self._texts(tx), reply).parts()
+            return self.check(tx, reply), Rendering(tx, self._voice(tx), reply).parts()
 
         granted, parts = await self._store.aread(render)
         if reply.kind == "answer" and granted and not granted.private:
@@ -161,7 +161,8 @@ class LarkCourier:
             return None
         message = msgspec.convert(part.body, Outgoing)
         if part.again:
-            return replies.as_repeat(message, (await self._store.aread(self._texts))("repeat"))
+            say = await self._store.aread(self._voice)
+            return replies.as_repeat(message, say("(This may be a repeat.)"))
         return message
 
     async def _upload(self, part: Part) -> Outgoing:
@@ -173,8 +174,8 @@ class LarkCourier:
         except OSError as error:
             raise FormRefused(f"{upload.name} is not on this machine ({error.strerror})") from None
 
-    def _texts(self, tx: Transaction) -> Texts:
-        return Texts(self._context.settings, grants.get_app(tx, self._link.app_id))
+    def _voice(self, tx: Transaction) -> Voice:
+        return grants.get_app(tx, self._link.app_id).voice(self._context.settings)
 
 
 @contextmanager

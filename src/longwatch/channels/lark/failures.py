@@ -1,28 +1,56 @@
 """What each reader is told of a failure.
 
-Its own words may hold the owner's paths, a provider's answer or a command's output, and are English. So a
+Its own words may hold the owner's paths, a provider's answer or a command's output. So a
 guest gets only a fixed sentence about its kind, and the words go to the owner.
 """
 
-from longwatch.channels.lark.texts import TEXTS, Texts
 from longwatch.core.base import attention
 from longwatch.core.base.model import Problem, Turn, TurnState
 from longwatch.core.channels.grants import Binding
 from longwatch.store.transaction import Transaction
+from longwatch.texts import Phrase, Voice
 
 # The sender can deal with these, or the owner hears of them in another way.
 _NO_NEWS = ("interrupted", "too_large", "timeout", "context_full", "rate_limit", "attachment", "budget")
+_KINDS = {
+    "budget": Phrase(
+        "Today's token cap is spent. It starts again at 00:00 UTC, or when the owner raises it."
+    ),
+    "too_large": Phrase("That is over the limit of 1 MB. Send it as a file."),
+    "timeout": Phrase("The turn ran out of time. Ask for less at once."),
+    "context_full": Phrase("The conversation is too long for the model. Send /new."),
+    "rate_limit": Phrase("The model is busy. Try again in a moment."),
+    "usage_limit": Phrase("The model's usage limit is reached. Try again later."),
+    "model_unavailable": Phrase("The model did not answer. Try again."),
+    "host_crashed": Phrase("The agent broke down. Try again."),
+    "host_missing": Phrase("The agent is not installed."),
+    "login": Phrase("The agent is not logged in."),
+    "provider": Phrase("The model's provider is set up wrongly."),
+    "model": Phrase("The chosen model can't be used."),
+    "sandbox": Phrase("The agent's sandbox could not start."),
+    "setup_failed": Phrase("The workspace's set-up command failed."),
+    "no_workspace": Phrase("The workspace was removed."),
+    "no_folder": Phrase("The workspace's folder is gone."),
+    "no_repository": Phrase("The workspace is not a git repository."),
+    "no_commits": Phrase("The workspace has no commits."),
+    "not_found": Phrase("There is nothing with that id."),
+    "settled": Phrase("That has been settled already."),
+    "not_waiting": Phrase("That message is no longer waiting."),
+    "provider_refused": Phrase("The model's provider refused this."),
+    "request_rejected": Phrase("The model's provider rejected the request."),
+    "host_settings": Phrase("The agent is set up wrongly."),
+}
 
 
-def explain(texts: Texts, problem: Problem, private: bool) -> str:
+def explain(say: Voice, problem: Problem, private: bool) -> str:
     """`private` if only the owner will read it."""
     if problem.code == "attachment":  # worded for its reader already
-        return problem.message
-    name = f"why_{problem.code}"
+        return say.translate(problem.message)
+    kind = _KINDS.get(problem.code)
     if not private:
-        return texts(name if name in TEXTS else "why_other")
-    translated = texts.language != "en" and name in TEXTS
-    return f"{texts(name)}\n{problem.message}" if translated else problem.message
+        return say(kind or "Something went wrong on longwatch's side.")
+    words = say.translate(problem.message)
+    return f"{say(kind)}\n{words}" if kind and say.language != "en" and words == problem.message else words
 
 
 def is_news(problem: Problem) -> bool:

@@ -70,7 +70,7 @@ def _act(
         result: Turn | str | None = getattr(commands, request.command)(words)
         return result
     if not content.supported:
-        return commands.texts("unsupported")
+        return commands.say("I can't read this kind of message. Send text, an image or a file.")
     if granted.private and content.text and not content.attachments:
         card = deliveries.reply_shown_by(tx, granted.app.channel, request.source.parent)
         if card and (question := question_in(card)):
@@ -85,11 +85,14 @@ def _act(
 
 def _refusal(commands: Commands, granted: Granted, error: LongwatchError) -> str:
     if error.code == "queue_full":
-        return commands.texts("queue_full", limit=conversations.QUEUE_LIMIT)
+        return commands.say(
+            "Not accepted: {limit} messages are waiting already. Send it later, or /stop.",
+            limit=conversations.QUEUE_LIMIT,
+        )
     if isinstance(error, Forbidden) and granted.request.command == "stop":
-        return commands.texts("not_yours")
-    why = explain(commands.texts, Problem(error.code, error.message), granted.private)
-    return commands.texts("refused", why=why)
+        return commands.say("Only the turn's requester or the owner can do that.")
+    why = explain(commands.say, Problem(error.code, error.message), granted.private)
+    return commands.say("Not accepted: {why}", why=why)
 
 
 def _source(message: Message, content: Content) -> Source:

@@ -12,7 +12,6 @@ from longwatch.channels.lark.api.client import FILE_LIMIT, Client
 from longwatch.channels.lark.api.errors import Cause, LarkError, Outcome
 from longwatch.channels.lark.api.messages import Message, Outgoing
 from longwatch.channels.lark.content import Attachment, Content, read_content, read_forwarded
-from longwatch.channels.lark.texts import Texts
 from longwatch.channels.lark.verification import verify
 from longwatch.core.base import outbox
 from longwatch.core.base.lookup import get
@@ -25,6 +24,7 @@ from longwatch.runner import context as runner
 from longwatch.store.transaction import Transaction
 from longwatch.tasks import log
 from longwatch.text import require_text, storable
+from longwatch.texts import Voice
 from longwatch.workspace.attachments import is_image
 
 T = TypeVar("T")
@@ -104,7 +104,8 @@ class Link:
         request, store = granted.request, self.context.store
 
         def say_it(tx: Transaction) -> None:
-            text = Texts(self.context.settings, granted.app)("accepted")
+            say = granted.app.voice(self.context.settings)
+            text = say("Got it.")
             outbox.owe(
                 tx, request.route, "accepted", f"accepted:{request.id}", {"id": request.turn, "text": text}
             )
@@ -119,7 +120,7 @@ class Link:
     async def _gather(
         self, turn: Turn, granted: Granted, original: Message, forwarded: list[Message]
     ) -> runner.Message:
-        texts, source = Texts(self.context.settings, granted.app), granted.request.source
+        say, source = granted.app.voice(self.context.settings), granted.request.source
         pieces, paths, missing = [turn.input], list[str](), list[str]()
         holders = [(original, _content(original, forwarded))]
         if forwarded:
@@ -128,19 +129,19 @@ class Link:
             try:
                 quoted, content = await self._quoted(source)
             except LarkError as error:
-                missing.append(f"{texts('quoted')}: {_why_missing(texts, error)}")
+                missing.append(say("the quoted message: {}", _why_missing(say, error)))
             else:
                 holders.append((quoted, content))
                 pieces.insert(
                     0, "In reply to:\n" + "\n".join(f"> {line}" for line in content.text.splitlines())
                 )
         for message, content in holders:
-            missing += (f"{name}: {texts('unfetchable')}" for name in content.unavailable)
+            missing += (say("{}: Lark lets no bot fetch it", name) for name in content.unavailable)
             for attachment in content.attachments:
                 try:
                     paths.append(str(await self._download(turn, message, attachment)))
                 except LarkError as error:
-                    missing.append(f"{attachment.name}: {_why_missing(texts, error)}")
+                    missing.append(f"{attachment.name}: {_why_missing(say, error)}")
         if missing and not (paths or forwarded or holders[0][1].text):
             raise Invalid("attachment", "; ".join(missing))
         pieces += (f"[Not available: {each}]" for each in missing)
@@ -186,8 +187,10 @@ def _content(message: Message, forwarded: list[Message]) -> Content:
     return read_content(message, [mention.id for mention in message.mentions])
 
 
-def _why_missing(texts: Texts, error: LarkError) -> str:
-    said = texts("too_large" if error.cause is Cause.TOO_LARGE else "not_fetched")
+def _why_missing(say: Voice, error: LarkError) -> str:
+    said = say(
+        "it is over the limit of 100 MB" if error.cause is Cause.TOO_LARGE else "Lark did not hand it over"
+    )
     return f"{said} ({error.number})" if error.number else said
 
 

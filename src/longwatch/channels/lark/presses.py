@@ -4,7 +4,6 @@ from longwatch.channels.lark.api.messages import Press, PressAnswer
 from longwatch.channels.lark.commands import answer_question
 from longwatch.channels.lark.failures import explain
 from longwatch.channels.lark.replies import Rendering, item_in, stands
-from longwatch.channels.lark.texts import Texts
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Problem, Turn
@@ -17,29 +16,48 @@ from longwatch.errors import Forbidden, LongwatchError, NotFound
 from longwatch.settings import Settings
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
+from longwatch.texts import Phrase, Voice
+
+_STALE = Phrase("This card is no longer in use.")
+_DONE = {
+    "allow": Phrase("Approved, once."),
+    "deny": Phrase("Denied."),
+    "raise": Phrase("The budget is raised."),
+    "double": Phrase("The daily cap is doubled."),
+    "resume": Phrase("Resumed."),
+    "pause": Phrase("The goal is stopped."),
+    "retry": Phrase("Sending it again."),
+}
 
 
 def press(tx: Transaction, settings: Settings, app_id: str, pressed: Press) -> PressAnswer:
     app = grants.get_app(tx, app_id)
-    texts = Texts(settings, app)
+    say = app.voice(settings)
     card = deliveries.reply_shown_by(tx, app.channel, pressed.message)
     if card is None or card.id != pressed.value.get("reply"):
-        return PressAnswer(texts("stale"), refused=True)
+        return PressAnswer(say(_STALE), refused=True)
     of_turn = card.kind in ("progress", "queued")
     tx.run("SAVEPOINT pressed")
     try:
         actor = _presser(tx, app, card, pressed)
         if of_turn:
-            return _direct_turn(tx, texts, actor, card, pressed.value.get("do"))
+            return _direct_turn(tx, say, actor, card, pressed.value.get("do"))
         actor.require("press this button")
-        outcome = _decide(tx, texts, actor, card, pressed.value)
+        outcome = _decide(tx, say, actor, card, pressed.value)
     except LongwatchError as error:
         tx.run("ROLLBACK TO SAVEPOINT pressed")
         if isinstance(error, Forbidden):
-            return PressAnswer(texts("not_yours" if of_turn else "owner_only"), refused=True)
-        why = explain(texts, Problem(error.code, error.message), private=pressed.sender == app.owner)
+            return PressAnswer(
+                say(
+                    "Only the turn's requester or the owner can do that."
+                    if of_turn
+                    else "Only the owner can do that."
+                ),
+                refused=True,
+            )
+        why = explain(say, Problem(error.code, error.message), private=pressed.sender == app.owner)
         return PressAnswer(why, refused=True)
-    return PressAnswer(outcome, card=Rendering(tx, texts, card).closed(outcome))
+    return PressAnswer(outcome, card=Rendering(tx, say, card).closed(outcome))
 
 
 def _presser(tx: Transaction, app: App, card: Reply, pressed: Press) -> Actor:
@@ -53,32 +71,32 @@ def _presser(tx: Transaction, app: App, card: Reply, pressed: Press) -> Actor:
     return app.actor(pressed.sender)
 
 
-def _direct_turn(tx: Transaction, texts: Texts, actor: Actor, card: Reply, action: str | None) -> PressAnswer:
+def _direct_turn(tx: Transaction, say: Voice, actor: Actor, card: Reply, action: str | None) -> PressAnswer:
     turn = get(tx, Turn, card.content["id"])
     if (card.kind, action) == ("queued", "steer"):
         conversations.steer_with(tx, actor, turn.id)
-        return PressAnswer(texts("steering"))
+        return PressAnswer(say("Offered to the running turn. If it can't join, it stays queued."))
     if (card.kind, action) != ("progress", "stop"):
-        return PressAnswer(texts("stale"), refused=True)
+        return PressAnswer(say(_STALE), refused=True)
     if turn.ended is not None:
-        return PressAnswer(texts("finished"))
+        return PressAnswer(say("Already finished: there was nothing left to stop."))
     if not turn.stop:
         control.stop(tx, actor, turn.id, turn.route)
-    return PressAnswer(texts("stopping"))
+    return PressAnswer(say("Stopping…"))
 
 
-def _decide(tx: Transaction, texts: Texts, actor: Actor, card: Reply, value: dict[str, str]) -> str:
+def _decide(tx: Transaction, say: Voice, actor: Actor, card: Reply, value: dict[str, str]) -> str:
     if card.kind == "approval":
         kind, subject, goal, options = "approval", card.content["id"], None, card.content["options"]
     elif (item := item_in(card)) and stands(tx, item):
         kind, subject, goal, options = item.kind, item.subject, item.goal, item.options
     else:
-        raise NotFound("stale", texts("stale"))
+        raise NotFound("stale", say(_STALE))
     chosen = {str(n): option for n, option in enumerate(options)}.get(value.get("option", ""))
-    match kind, (action := value.get("do")):
+    match kind, (action := value.get("do", "")):
         case ("approval" | "gate" | "stall", "answer") if chosen:
             answer_question(tx, actor, subject, chosen)
-            return texts("done_answer", id=subject, text=one_line(chosen))
+            return say("Answered {id}: {text}", id=subject, text=one_line(chosen))
         case "approval", "allow" | "deny":
             approvals.decide(tx, actor, subject, action == "allow")
         case "budget", "raise":
@@ -92,5 +110,5 @@ def _decide(tx: Transaction, texts: Texts, actor: Actor, card: Reply, value: dic
         case "undelivered", "retry":
             deliveries.retry(tx, actor, subject)
         case _:
-            raise NotFound("stale", texts("stale"))
-    return texts(f"done_{action}")
+            raise NotFound("stale", say(_STALE))
+    return say(_DONE[action])

@@ -10,7 +10,6 @@ from longwatch.channels.lark.api.errors import Cause, LarkError, Outcome
 from longwatch.channels.lark.api.messages import Outgoing
 from longwatch.channels.lark.link import Link
 from longwatch.channels.lark.replies import Rendering
-from longwatch.channels.lark.texts import Texts
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Turn
 from longwatch.core.base.outbox import Reply
@@ -120,6 +119,6 @@ class _Card:
             if turn.route and turn.ended is None:  # the closing line tells nothing, so it needs no grant
                 requests.authorise(tx, turn.route, turn.id)
             if reply and message:
-                texts = Texts(self._link.context.settings, grants.get_app(tx, self._link.app_id))
-                card = Rendering(tx, texts, reply).progress(turn)
+                say = grants.get_app(tx, self._link.app_id).voice(self._link.context.settings)
+                card = Rendering(tx, say, reply).progress(turn)
         return _View(turn, now.seconds, (now.steps, now.step, now.text), reply, message, card)

@@ -10,7 +10,6 @@ from longwatch.channels.lark import cards, failures, markup
 from longwatch.channels.lark.api.messages import Outgoing
 from longwatch.channels.lark.cards import Element
 from longwatch.channels.lark.escaping import escape
-from longwatch.channels.lark.texts import TEXTS, Texts
 from longwatch.core.base.attention import Attention
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Problem, Turn, TurnState
@@ -24,11 +23,62 @@ from longwatch.core.turns.stops import Stop
 from longwatch.runner.chat.steward_commands import parse_command
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, format_duration, printable
+from longwatch.texts import Phrase, Voice
 
 Parts = list[list[Form]]
 INTERIM = ("queued", "progress", "accepted")  # the kinds that speak of a turn that has not ended
 _MOST_INLINE = 60_000  # bytes; a longer answer goes as a file
 _MOST_SHOWN = 6000  # bytes of a question or a command on a card
+_HOW_TO_ANSWER = Phrase("Reply to this card, or send /answer {id} TEXT.")
+_TITLES = {
+    "command": Phrase("Run this outside the sandbox?"),
+    "question": Phrase("The agent asks"),
+    "gate": Phrase("A goal needs your answer"),
+    "stall": Phrase("A goal has stalled"),
+    "budget": Phrase("A budget is spent"),
+    "daily_cap": Phrase("A daily cap is spent"),
+    "paused": Phrase("A goal is paused"),
+    "dropped": Phrase("A todo was dropped"),
+    "undelivered": Phrase("A reply was not delivered"),
+    "channel": Phrase("A channel needs you"),
+    "finished": Phrase("A goal is done"),
+    "machine": Phrase("Work waits for a machine"),
+    "schedule": Phrase("A schedule needs you"),
+}
+_BUTTONS = {
+    "stop": Phrase("Stop"),
+    "steer": Phrase("Steer the running turn"),
+    "allow": Phrase("Approve"),
+    "deny": Phrase("Deny"),
+    "raise": Phrase("Raise the budget"),
+    "double": Phrase("Double the cap"),
+    "resume": Phrase("Resume"),
+    "pause": Phrase("Stop the goal"),
+    "retry": Phrase("Send again"),
+}
+_STEPS = {
+    "command": Phrase("running a command"),
+    "edit": Phrase("editing files"),
+    "read": Phrase("reading files"),
+    "tool": Phrase("using a tool"),
+    "compaction": Phrase("condensing the history"),
+    "retry": Phrase("trying the model again"),
+}
+_CLOSINGS = {
+    "completed": Phrase("Finished in {time}."),
+    "stopped": Phrase("Ended after {time}."),
+    "failed": Phrase("Ended with an error after {time}."),
+}
+_STOPS = {
+    "stopped": Phrase("Stopped."),
+    "finished": Phrase("Already finished: there was nothing left to stop."),
+    "idle": Phrase("Nothing running."),
+}
+_REMARKS = {
+    "branch": Phrase("The changes are on branch {}."),
+    "history_lost": Phrase("The agent no longer had this conversation, so its earlier history is gone."),
+    "attachment": Phrase("The agent did not get {}"),
+}
 
 
 class Upload(Struct, frozen=True):
@@ -85,8 +135,8 @@ def as_repeat(message: Outgoing, note: str) -> Outgoing:
 class Rendering:
     """One reply. A button carries only the reply's id and the name of what to do: see `presses`."""
 
-    def __init__(self, tx: Transaction, texts: Texts, reply: Reply) -> None:
-        self._tx, self._texts, self._reply = tx, texts, reply
+    def __init__(self, tx: Transaction, say: Voice, reply: Reply) -> None:
+        self._tx, self._say, self._reply = tx, say, reply
 
     def parts(self) -> Parts:
         content = self._reply.content
@@ -99,7 +149,7 @@ class Rendering:
                 return self._receipt(msgspec.convert(content, Stop))
             case "progress":
                 card = self.progress(get(self._tx, Turn, content["id"]))
-                return [[_form(card), _form(markup.text(self._texts("accepted")))]]
+                return [[_form(card), _form(markup.text(self._say("Got it.")))]]
             case "notice" if "result" in content:
                 return self._markdown(self._result(content["result"]))
             case "approval" | "notice":
@@ -109,14 +159,14 @@ class Rendering:
         return self._plain(content["text"])
 
     def progress(self, turn: Turn) -> Outgoing:
-        texts, now = self._texts, progress.progress_of(self._tx, turn)
+        say, now = self._say, progress.progress_of(self._tx, turn)
         time = format_duration(max(now.seconds, 1))
         if turn.ended is not None:
-            closing = texts(f"closed_{turn.state}", time=time)
+            closing = say(_CLOSINGS[turn.state], time=time)
             return cards.card(cards.plain(closing), summary=closing)
-        line = texts("working", time=time, steps=now.steps)
-        step = f" · {texts(f'step_{now.step}')}" if f"step_{now.step}" in TEXTS else ""
-        said = [cards.plain(f"{texts('provisional')}\n{now.text}")] if now.text else []
+        line = say("Working for {time} · steps: {steps}", time=time, steps=now.steps)
+        step = f" · {say(_STEPS[now.step])}" if now.step in _STEPS else ""
+        said = [cards.plain(say("Provisional, not the answer yet:") + f"\n{now.text}")] if now.text else []
         return cards.card(cards.plain(line + step), *said, self._button("stop"), summary=line)
 
     def closed(self, outcome: str) -> Outgoing:
@@ -127,7 +177,7 @@ class Rendering:
         return cards.card(body, cards.plain(outcome), summary=outcome, title=title, colour="grey")
 
     def _result(self, content: object) -> str:
-        return render_return(msgspec.convert(content, Return), self._texts.language)
+        return render_return(msgspec.convert(content, Return), self._say.language)
 
     def _return(self, result: str) -> Parts:
         if item_in(self._reply) is None:
@@ -137,29 +187,32 @@ class Rendering:
         return self._asking(result)
 
     def _answer(self, turn: Turn) -> Parts:
-        texts, notes = self._texts, [self._remark(remark) for remark in turn.remarks]
+        say, notes = self._say, [self._remark(remark) for remark in turn.remarks]
         if turn.state is TurnState.STOPPED:
-            notes.insert(0, texts("stopped"))
+            notes.insert(0, say("Stopped."))
         elif turn.error:
             notes.insert(0, self._failure(turn.error))
         elif turn.joins:
-            notes.insert(0, texts("steered"))
+            notes.insert(0, say("Passed to the running turn."))
         elif not (turn.text.strip() or turn.files):
-            notes.insert(0, texts("empty"))
+            notes.insert(0, say("Finished, with nothing to add."))
         parts = self._markdown(turn.text, *notes) if turn.text.strip() else self._plain("\n".join(notes))
         return parts + [self._file(Upload(Path(path).name, path)) for path in turn.files]
 
     def _failure(self, error: Problem) -> str:
         if error.code == "interrupted":
-            return self._texts("interrupted")
+            return self._say(
+                "This was interrupted when longwatch stopped, and was not run again. Send it again to go on."
+            )
         private = self._is_private()
-        said = self._texts("failed", why=failures.explain(self._texts, error, private))
-        return f"{said} {self._texts('owner_told')}" if failures.is_news(error) and not private else said
+        said = self._say("Failed: {why}", why=failures.explain(self._say, error, private))
+        told = self._say("The owner has been told why.")
+        return f"{said} {told}" if failures.is_news(error) and not private else said
 
     def _remark(self, remark: Problem) -> str:
-        if remark.code in ("branch", "history_lost", "attachment"):
-            return self._texts(remark.code, detail=remark.message)
-        return failures.explain(self._texts, remark, self._is_private())
+        if remark.code in _REMARKS:
+            return self._say(_REMARKS[remark.code], remark.message)
+        return failures.explain(self._say, remark, self._is_private())
 
     def _is_private(self) -> bool:
         return requests.authorise(self._tx, self._reply.route).private
@@ -167,8 +220,11 @@ class Rendering:
     def _queued(self, turn: Turn) -> Parts:
         request = requests.find(self._tx, self._reply.request)
         if request and request.command == "steer":
-            return self._plain(self._texts("not_steered"))
-        text, running = self._texts("queued"), conversations.running(self._tx, turn.conversation)
+            return self._plain(self._say("That could not join a running turn, so it is queued."))
+        text, running = (
+            self._say("Queued: it runs after the work ahead of it."),
+            conversations.running(self._tx, turn.conversation),
+        )
         plain = (
             request
             and request.source.type in ("text", "post")
@@ -181,9 +237,9 @@ class Rendering:
         return [[_form(card), _form(markup.text(text))]]
 
     def _receipt(self, stop: Stop) -> Parts:
-        lines = [self._texts(stop.result)]
+        lines = [self._say(_STOPS[stop.result])]
         if stop.cleared:
-            lines.append(self._texts("cleared", count=stop.cleared))
+            lines.append(self._say("Queued messages cleared: {count}.", count=stop.cleared))
         lines += (self._remark(remark) for id in stop.turns for remark in get(self._tx, Turn, id).remarks)
         return self._plain(" ".join(lines))
 
@@ -198,7 +254,7 @@ class Rendering:
 
     def _question(self) -> tuple[str, str, str, list[Element]]:
         """The title, text, hint and buttons of an approval or a notice."""
-        item, texts = item_in(self._reply), self._texts
+        item, say = item_in(self._reply), self._say
         if item is None:
             return self._approval(self._reply.content["id"])
         if item.kind == "approval":
@@ -211,9 +267,8 @@ class Rendering:
             "daily_cap": ["double"] if bindings.binding_with_pool(self._tx, item.subject) else [],
             "undelivered": ["retry"] if self._tx.first(Reply, "id = ?", item.subject) else [],
         }.get(item.kind, [])
-        name = f"title_{item.kind}"
-        title = texts(name if name in TEXTS else "title_other") + (f" ({item.goal})" if item.goal else "")
-        hint = texts("answer_hint", id=item.subject) if asks else ""
+        title = say(_TITLES.get(item.kind) or "For your attention") + (f" ({item.goal})" if item.goal else "")
+        hint = say(_HOW_TO_ANSWER, id=item.subject) if asks else ""
         return (
             title,
             clip(item.text, _MOST_SHOWN),
@@ -222,11 +277,12 @@ class Rendering:
         )
 
     def _approval(self, id: str) -> tuple[str, str, str, list[Element]]:
-        approval, texts = get(self._tx, Approval, id), self._texts
-        title, text = texts(f"title_{approval.kind}"), escape(printable(clip(approval.text, _MOST_SHOWN)))
+        approval, say = get(self._tx, Approval, id), self._say
+        title, text = say(_TITLES[approval.kind]), escape(printable(clip(approval.text, _MOST_SHOWN)))
         if approval.kind == "question":
-            return title, text, texts("answer_hint", id=id), self._options(approval.options)
-        hint = f"{clip(approval.reason, 500)}\n{texts('approve_hint', id=id)}".strip()
+            return title, text, say(_HOW_TO_ANSWER, id=id), self._options(approval.options)
+        how = say("Decide on the web page, or with `longwatch approval` in a terminal ({id}).", id=id)
+        hint = f"{clip(approval.reason, 500)}\n{how}".strip()
         # Nobody may approve a command that they were not shown exactly and in full.
         actions = ["allow", "deny"] if text == approval.text else ["deny"]
         return title, text, hint, [*map(self._button, actions)]
@@ -236,14 +292,18 @@ class Rendering:
         return [cards.button(option[:100], value | {"option": str(n)}) for n, option in enumerate(options)]
 
     def _button(self, action: str) -> Element:
-        label, value = self._texts(f"button_{action}"), {"reply": self._reply.id, "do": action}
+        label, value = self._say(_BUTTONS[action]), {"reply": self._reply.id, "do": action}
         return cards.button(label, value, "danger" if action in ("stop", "pause", "deny") else "default")
 
     def _markdown(self, text: str, *notes: str) -> Parts:
         if len(text.encode()) > _MOST_INLINE:
             opening = markup.split(text[:3000], 4000)[:1]
             whole = self._file(Upload("answer.md", text=text))
-            return [*map(self._rich, opening), *self._plain("\n".join([self._texts("long"), *notes])), whole]
+            return [
+                *map(self._rich, opening),
+                *self._plain("\n".join([self._say("The whole answer is in the file."), *notes])),
+                whole,
+            ]
         return [*map(self._rich, markup.split("\n\n".join([text, *notes])))]
 
     def _rich(self, part: markup.Part) -> list[Form]:
@@ -254,7 +314,11 @@ class Rendering:
 
     def _file(self, upload: Upload) -> list[Form]:
         uploaded = self._tx.first(Uploaded, "path = ?", upload.path)
-        notice = markup.text(self._texts("unsendable_file", name=upload.name))
+        notice = markup.text(
+            self._say(
+                "{name} could not be sent. The owner can get it from longwatch's web page.", name=upload.name
+            )
+        )
         return [
             Form(uploaded.body) if uploaded else _form(upload),
             _form(notice, f"{upload.name} could not be sent; get it from the web page"),
@@ -262,7 +326,10 @@ class Rendering:
 
     def _pointer(self) -> Form:
         return _form(
-            markup.text(self._texts("unsendable")), "Lark refused its content; read it on the web page"
+            markup.text(
+                self._say("Lark would not take this reply. The owner can read it on longwatch's web page.")
+            ),
+            "Lark refused its content; read it on the web page",
         )
 
 

@@ -7,6 +7,7 @@ import msgspec
 from longwatch.core.base.lookup import PAGE, page
 from longwatch.core.base.model import Page, Route
 from longwatch.store.transaction import Row, Transaction
+from longwatch.texts import english
 
 
 class Reply(Row, frozen=True, kw_only=True):
@@ -44,7 +45,7 @@ def owe(tx: Transaction, route: Route | None, kind: str, key: str, content: obje
         number=number,
         key=key,
         kind=kind,
-        content=msgspec.to_builtins(content),
+        content=msgspec.to_builtins(content, enc_hook=english),
         due=tx.now,
         created=tx.now,
         **msgspec.structs.asdict(route),

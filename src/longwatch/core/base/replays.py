@@ -12,6 +12,7 @@ from longwatch.errors import Conflict
 from longwatch.store.database import Operation
 from longwatch.store.transaction import Transaction
 from longwatch.text import require_text
+from longwatch.texts import english
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -59,7 +60,7 @@ def once(
         result: T = decode_result(first, get_type_hints(operation)["return"])
         return result
     result = operation(tx, *args, **kwargs)
-    stored = msgspec.json.encode(result).decode()
+    stored = msgspec.json.encode(result, enc_hook=english).decode()
     tx.run(
         "INSERT INTO replays (id, digest, result, created) VALUES (?, ?, ?, ?)", key, digest, stored, tx.now
     )
@@ -76,4 +77,4 @@ def decode_result(stored: str, kind: Any) -> Any:
 
 
 def _digest(*parts: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()
+    return hashlib.sha256(msgspec.json.encode(parts, order="sorted", enc_hook=english)).hexdigest()

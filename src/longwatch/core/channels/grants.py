@@ -4,8 +4,10 @@ from typing import Literal
 
 from longwatch.core.base.actors import OWNER, Actor
 from longwatch.errors import NotFound
+from longwatch.settings import Settings
 from longwatch.store.transaction import Row, Transaction
 from longwatch.text import one_line
+from longwatch.texts import Voice
 
 EVERYONE = "all"
 
@@ -32,6 +34,9 @@ class App(Row, frozen=True, kw_only=True):
     def language(self) -> Literal["en", "zh"]:
         """Of its fixed texts, unless a setting chooses."""
         return "zh" if self.base_url.endswith(".feishu.cn") else "en"
+
+    def voice(self, settings: Settings) -> Voice:
+        return Voice(settings.language or self.language)
 
     def actor(self, person: str) -> Actor:
         return OWNER if person == self.owner else Actor("member", person)

@@ -12,6 +12,7 @@ from longwatch.core.goals import evidence
 from longwatch.core.goals.spans import Span
 from longwatch.store.transaction import Transaction
 from longwatch.text import format_duration, one_line
+from longwatch.texts import Phrase, Voice
 
 Result = Literal["done", "cancelled", "stopped", "stalled", "failed", "budget", "unfinished"]
 _LISTED = 10
@@ -76,66 +77,65 @@ def _latest_snapshot(tx: Transaction, goal: Goal) -> str | None:
     return span.last if span else goal.start.snapshot if goal.start else None
 
 
-_WORDS = {
-    "verified": ("{} is done and verified", "{} 已完成并通过验证"),
-    "reviewed": (
-        "{} is done: reviewed, but no check of yours ran",
-        "{} 已完成：已通过评审，但没有运行你的检查",
-    ),
-    "done": ("{} is done, with no check run", "{} 已完成，未运行检查"),
-    "cancelled": ("{} was cancelled", "{} 已取消"),
-    "stopped": ("{} was stopped", "{} 已停止"),
-    "stalled": ("{} is stalled and needs you", "{} 没有进展，需要你处理"),
-    "failed": ("{} failed", "{} 失败了"),
-    "budget": ("{} is out of budget", "{} 的预算已用完"),
-    "unfinished": ("{} is not finished", "{} 尚未完成"),
-    "summary": ("The worker's summary:", "执行者的总结："),
-    "passed": ("Check passed: {}", "检查通过：{}"),
-    "failed_check": ("Check FAILED: {}", "检查未通过：{}"),
-    "not_run": ("Check not run: {}", "检查未运行：{}"),
-    "receipt": ("premerge receipt", "premerge 凭据"),
-    "files": ("Files changed ({:,}): {}", "改动的文件（{:,}）：{}"),
-    "no_files": ("No file changed", "没有改动文件"),
-    "tests": ("Existing tests changed, so look at these: {}", "改动了已有的测试，请查看：{}"),
-    "branch": ("Branch: {}", "分支：{}"),
-    "apply": ("Bring it in with `longwatch goal apply {}`", "用 `longwatch goal apply {}` 合入"),
-    "resume": ("Go on with `longwatch goal resume {}`", "用 `longwatch goal resume {}` 继续"),
-    "spent": ("Spent: {} of {} turns, {:,} tokens, {}", "用量：{}/{} 轮，{:,} token，{}"),
+_HEADLINES = {
+    "verified": Phrase("{} is done and verified"),
+    "reviewed": Phrase("{} is done: reviewed, but no check of yours ran"),
+    "done": Phrase("{} is done, with no check run"),
+    "cancelled": Phrase("{} was cancelled"),
+    "stopped": Phrase("{} was stopped"),
+    "stalled": Phrase("{} is stalled and needs you"),
+    "failed": Phrase("{} failed"),
+    "budget": Phrase("{} is out of budget"),
+    "unfinished": Phrase("{} is not finished"),
+}
+_CHECKS = {
+    "passed": Phrase("Check passed: {}"),
+    "failed": Phrase("Check FAILED: {}"),
+    "not_run": Phrase("Check not run: {}"),
 }
 
 
 def render_return(ret: Return, language: str = "en") -> str:
     """Markdown. Others' words are quoted or set as code, so that none can pass for evidence."""
-
-    def say(key: str, *values: object) -> str:
-        return _WORDS[key][language == "zh"].format(*values)
-
+    say = Voice(language)
     facts = []
     for check in ret.checks:
-        name = say("receipt") if check.command == evidence.PREMERGE else code(check.command)
-        facts.append(say("failed_check" if check.state == "failed" else check.state, name))
+        name = say("premerge receipt") if check.command == evidence.PREMERGE else code(check.command)
+        facts.append(say(_CHECKS[check.state], name))
     files = ret.files
     if files.total:
-        facts.append(say("files", files.total, _paths(files.changed, files.total)))
+        facts.append(say("Files changed ({:,}): {}", files.total, _paths(files.changed, files.total)))
     elif ret.spent.turns:  # nobody watches the files of a goal that outside agents work
-        facts.append(say("no_files"))
+        facts.append(say("No file changed"))
     if files.tests:
-        facts.append(say("tests", _paths(files.tests, len(files.tests))))
+        facts.append(
+            say("Existing tests changed, so look at these: {}", _paths(files.tests, len(files.tests)))
+        )
     if ret.branch:
-        facts.append(say("branch", code(ret.branch)))
+        facts.append(say("Branch: {}", code(ret.branch)))
     if ret.spent.turns:
         time = format_duration(ret.spent.seconds)
-        facts.append(say("spent", ret.spent.turns, ret.budget.turns, ret.spent.tokens, time))
+        facts.append(
+            say(
+                "Spent: {} of {} turns, {:,} tokens, {}",
+                ret.spent.turns,
+                ret.budget.turns,
+                ret.spent.tokens,
+                time,
+            )
+        )
     name = f"{ret.goal} ({ret.workspace})" if ret.workspace else ret.goal
     to_apply = ret.result == "done" and ret.branch and files.total
     parts = [
-        f"**{say(ret.outcome or ret.result, name)}**",
+        f"**{say(_HEADLINES[ret.outcome or ret.result], name)}**",
         quote(ret.objective),
         ret.reason and quote(ret.reason),
         "\n".join(f"- {fact}" for fact in facts),
-        ret.summary and f"{say('summary')}\n{quote(ret.summary)}",
-        say("apply", ret.goal) if to_apply else None,
-        say("resume", ret.goal) if ret.result in ("stopped", "failed") else None,
+        ret.summary and say("The worker's summary:") + f"\n{quote(ret.summary)}",
+        say("Bring it in with `longwatch goal apply {}`", ret.goal) if to_apply else None,
+        say("Go on with `longwatch goal resume {}`", ret.goal)
+        if ret.result in ("stopped", "failed")
+        else None,
     ]
     return "\n\n".join(filter(None, parts))
 

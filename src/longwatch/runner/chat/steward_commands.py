@@ -19,55 +19,13 @@ from longwatch.runner.chat.steward import delegation_spec
 from longwatch.settings import Settings, load_settings
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, format_duration
+from longwatch.texts import Phrase, Voice
 
 _COMMAND = re.compile(r"/(?:(confirm|cancel)|(delegate)(?![a-z0-9_/-])(.*))", re.IGNORECASE | re.DOTALL)
 _NAMED = re.compile(r"([\w.-]{1,64}) ?(?::(?!//)|：)(.*)", re.DOTALL)
 _CHECK = re.compile(r"(?:check|检查) ?[:：](.*)", re.IGNORECASE)
 _CHINESE = re.compile("[\u4e00-\u9fff]")
-_WORDS = {
-    "usage": (
-        "Say what to do: `/delegate WORKSPACE: OBJECTIVE`. To verify it, add a line `check: COMMAND`.",
-        "请说明要做什么：`/delegate 工作区: 目标`。可以另起一行写 `check: 命令` 来指定检查。",
-    ),
-    "no_workspaces": (
-        "There is no workspace to delegate to. Add one with `longwatch workspace add NAME PATH`.",
-        "还没有可以委派的工作区。请用 `longwatch workspace add NAME PATH` 添加。",
-    ),
-    "unknown": ("There is no workspace {}. ", "没有工作区 {}。"),
-    "which": (
-        "Which workspace is this for: {}? Send `/delegate WORKSPACE: OBJECTIVE`.",
-        "要交给哪个工作区：{}？请发送 `/delegate 工作区: 目标`。",
-    ),
-    "preview": ("**Delegate this to {}?**", "**要把这项工作委派到 {} 吗？**"),
-    "worker": ("Worker: {}, on a new branch", "执行者：{}，使用新分支"),
-    "check": ("Check: {}", "检查：{}"),
-    "no_check": ("Check: none, so a reviewer must accept it", "检查：无，需通过评审"),
-    "offline": ("Access: its own worktree, no network", "权限：仅自己的工作树，不能联网"),
-    "online": ("Access: its own worktree, and the network", "权限：自己的工作树，可以联网"),
-    "writes": ("May also write: {}", "还可以写入：{}"),
-    "env": ("Gets the variables: {}", "可读取的变量：{}"),
-    "budget": ("Budget: {} turns, {:,} tokens, {}", "预算：{} 轮，{:,} token，{}"),
-    "ask": (
-        "Send /confirm within 15 minutes to start it, or /cancel.",
-        "15 分钟内发送 /confirm 开始，或发送 /cancel 取消。",
-    ),
-    "queued": ("{} is queued in {}. Its result will come back here.", "{} 已在 {} 排队，结果会发到这里。"),
-    "delayed": (" It can't start yet: {}.", "暂时无法开始：{}。"),
-    "under_way": ("That is under way already, as {}.", "这项工作已在进行中：{}。"),
-    "cancelled": ("Cancelled. Nothing was started.", "已取消，没有开始任何工作。"),
-    "nothing": (
-        "Nothing waits to be confirmed. To end a goal that has started, ask me to stop it.",
-        "没有等待确认的委派。要结束已开始的目标，请让我停止它。",
-    ),
-    "refused": ("Nothing was started: {}.", "没有开始任何工作：{}。"),
-}
-_REFUSALS_IN_CHINESE = {
-    "proposal_expired": "这份预览已超过 15 分钟，请重新发送 /delegate",
-    "confirmed_early": "这条 /confirm 早于当前的预览，请重新发送",
-    "no_delegation": "委派功能已关闭，请在 config.toml 的 [steward] 下设置 `delegate = true`",
-    "workspace_changed": "该工作区的主机或权限已改变，请重新发送 /delegate",
-    "no_workspace": "该工作区已不可用，请重新发送 /delegate",
-}
+_WHICH = Phrase("Which workspace is this for: {}? Send `/delegate WORKSPACE: OBJECTIVE`.")
 
 
 class Command(Struct, frozen=True):
@@ -90,7 +48,7 @@ class _Reply:
         self._tx, self._home, self._settings, self._turn, self._command = tx, home, settings, turn, command
         pending = proposals.pending(tx, turn)
         written = command.text or (pending.spec.objective if pending else "")
-        self._chinese = (settings.language or _likely_language(tx, turn, written)) == "zh"
+        self._say = Voice(settings.language or _likely_language(tx, turn, written))
         self._pending = pending is not None
 
     def text(self) -> str:
@@ -98,14 +56,15 @@ class _Reply:
             if self._command.name == "delegate":
                 return self._propose()
             if not self._pending:
-                return self._say("nothing")
+                return self._say(
+                    "Nothing waits to be confirmed. To end a goal that has started, ask me to stop it."
+                )
             if self._command.name == "confirm":
                 return self._confirm()
             proposals.withdraw(self._tx, self._turn)
-            return self._say("cancelled")
+            return self._say("Cancelled. Nothing was started.")
         except LongwatchError as error:
-            translated = _REFUSALS_IN_CHINESE.get(error.code) if self._chinese else None
-            return self._say("refused", translated or error.message)
+            return self._say("Nothing was started: {}.", error)
 
     def _propose(self) -> str:
         proposals.withdraw(self._tx, self._turn)  # or a /confirm meant for this one would start the last
@@ -119,40 +78,65 @@ class _Reply:
         else:
             meant = [name for name in names if _mentions(objective, name)] or names
         if not objective.strip():
-            return self._say("usage")
+            return self._say(
+                "Say what to do: `/delegate WORKSPACE: OBJECTIVE`. To verify it, add a line `check: COMMAND`."
+            )
         if not names:
-            return self._say("no_workspaces")
+            return self._say(
+                "There is no workspace to delegate to. Add one with `longwatch workspace add NAME PATH`."
+            )
         if meant[0] not in names:
-            return self._say("unknown", code(meant[0])) + self._say("which", _listed(names))
+            return self._say("There is no workspace {}. ", code(meant[0])) + self._say(_WHICH, _listed(names))
         if len(meant) > 1:
-            return self._say("which", _listed(meant))
+            return self._say(_WHICH, _listed(meant))
         spec = delegation_spec(self._tx, self._home, self._settings, meant[0], objective.strip(), checks)
         return self._preview(proposals.propose(self._tx, self._settings, self._turn, spec).spec)
 
     def _preview(self, spec: GoalSpec) -> str:
         agent, access, budget = spec.agent, spec.access, spec.budget
         facts = [
-            self._say("worker", " ".join(filter(None, [agent.host, agent.model, agent.provider]))),
-            *([self._say("check", code(check, 2000)) for check in spec.checks] or [self._say("no_check")]),
-            self._say("online" if access.network else "offline"),
-            self._say("writes", _listed(access.allow_write)) if access.allow_write else None,
-            self._say("env", _listed(access.env)) if access.env else None,
-            self._say("budget", budget.turns, budget.tokens, format_duration(budget.seconds)),
+            self._say(
+                "Worker: {}, on a new branch",
+                " ".join(filter(None, [agent.host, agent.model, agent.provider])),
+            ),
+            *(
+                [self._say("Check: {}", code(check, 2000)) for check in spec.checks]
+                or [self._say("Check: none, so a reviewer must accept it")]
+            ),
+            self._say(
+                "Access: its own worktree, and the network"
+                if access.network
+                else "Access: its own worktree, no network"
+            ),
+            self._say("May also write: {}", _listed(access.allow_write)) if access.allow_write else None,
+            self._say("Gets the variables: {}", _listed(access.env)) if access.env else None,
+            self._say(
+                "Budget: {} turns, {:,} tokens, {}",
+                budget.turns,
+                budget.tokens,
+                format_duration(budget.seconds),
+            ),
         ]
         listed = "\n".join(f"- {fact}" for fact in facts if fact)
-        title = self._say("preview", spec.workspace)
-        return "\n\n".join([title, quote(clip(spec.objective, 2000)), listed, self._say("ask")])
+        title = self._say("**Delegate this to {}?**", spec.workspace)
+        return "\n\n".join(
+            [
+                title,
+                quote(clip(spec.objective, 2000)),
+                listed,
+                self._say("Send /confirm within 15 minutes to start it, or /cancel."),
+            ]
+        )
 
     def _confirm(self) -> str:
         handed = proposals.confirm(self._tx, self._settings, self._turn)
         if not handed.new:
-            return self._say("under_way", handed.goal.id)
+            return self._say("That is under way already, as {}.", handed.goal.id)
         delay = delegations.delay(self._tx, handed.goal)
-        queued = self._say("queued", handed.goal.id, handed.goal.workspace)
-        return queued + (self._say("delayed", delay) if delay else "")
-
-    def _say(self, key: str, *values: object) -> str:
-        return _WORDS[key][self._chinese].format(*values)
+        queued = self._say(
+            "{} is queued in {}. Its result will come back here.", handed.goal.id, handed.goal.workspace
+        )
+        return queued + (self._say(" It can't start yet: {}.", delay) if delay else "")
 
 
 def _likely_language(tx: Transaction, turn: str, written: str) -> str:

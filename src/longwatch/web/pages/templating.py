@@ -1,15 +1,15 @@
 """The templates, and the words and filters that they use. Everything is escaped unless it is `Markup`."""
 
 import re
-import tomllib
 from datetime import UTC, datetime
 from functools import cache, partial
-from pathlib import Path, PurePath
+from pathlib import PurePath
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from longwatch.text import clip, format_duration, one_line, printable
+from longwatch.texts import catalogue
 from longwatch.web.pages import assets
 from longwatch.workspace.attachments import is_image
 
@@ -26,7 +26,7 @@ def environment(language: str) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.globals.update(_=partial(_say, phrases(language)), static=assets.folder())
+    templates.globals.update(_=partial(_say, catalogue(language)), static=assets.folder())
     templates.filters.update(
         amount=amount,
         clip=clip,
@@ -42,11 +42,6 @@ def environment(language: str) -> Environment:
     )
     templates.tests.update(image=is_image)
     return templates
-
-
-def phrases(language: str) -> dict[str, str]:
-    """By their English wording."""
-    return {} if language == "en" else tomllib.loads(Path(__file__).with_name("zh.toml").read_text("utf-8"))
 
 
 def amount(count: int) -> str:

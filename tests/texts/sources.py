@@ -1,0 +1,55 @@
+"""Finds the English templates in the source."""
+
+import ast
+from functools import cache
+from pathlib import Path
+
+from jinja2 import nodes
+
+import longwatch
+from longwatch.web.pages.templating import environment
+
+PACKAGE = Path(longwatch.__file__).parent
+ENGLISH_ONLY = ("cli", "testing")
+ERRORS = ("Invalid", "NotFound", "Forbidden", "Conflict", "Unavailable", "Unauthorized", "HostError")
+# Which argument of each call is a template.
+TEMPLATE_AT = {"Phrase": 0, "say": 0, "_say": 0} | dict.fromkeys(ERRORS, 1)
+
+
+@cache
+def modules():
+    return {path.relative_to(PACKAGE): ast.parse(path.read_text("utf-8")) for path in PACKAGE.rglob("*.py")}
+
+
+def template_arguments():
+    """Each expression that is given as a template, with its file and its call."""
+    for path, module in modules().items():
+        if path.parts[0] not in ENGLISH_ONLY:
+            for call in (node for node in ast.walk(module) if isinstance(node, ast.Call)):
+                at = TEMPLATE_AT.get(name_of(call.func))
+                if at is not None and len(call.args) > at:
+                    yield from ((path, call, each) for each in _alternatives(call.args[at]))
+
+
+@cache
+def templates():
+    """Every template that has words in it, with a file that uses it."""
+    found = {node.value: path for path, _, node in template_arguments() if isinstance(node, ast.Constant)}
+    pages = environment("en")
+    for name in pages.list_templates():
+        for call in pages.parse(pages.loader.get_source(pages, name)[0]).find_all(nodes.Call):
+            if getattr(call.node, "name", "") == "_":
+                found[call.args[0].value] = name
+    return {template: where for template, where in found.items() if any(map(str.isalpha, template))}
+
+
+def name_of(node):
+    return getattr(node, "id", None) or getattr(node, "attr", None)
+
+
+def _alternatives(node):
+    if isinstance(node, ast.IfExp):
+        return [*_alternatives(node.body), *_alternatives(node.orelse)]
+    if isinstance(node, ast.BoolOp):
+        return [each for value in node.values for each in _alternatives(value)]
+    return [node]
