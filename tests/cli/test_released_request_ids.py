@@ -6,11 +6,16 @@
 from contextlib import closing
 
 import pytest
+from msgspec import defstruct
 
+from longwatch.core.base.actors import OWNER
+from longwatch.core.base.model import Budget
+from longwatch.core.base.replays import RequestId, once
 from longwatch.store.backup import restore
 from longwatch.store.database import open_store
 from tests.store.sample import FORMATS, MACHINE, contents
 from tests.support.api import Service
+from tests.support.kernel import refusal
 
 PLACE = ("--dir", "/usr/share")
 ENV = {"PATH": "/usr/bin:/bin"}
@@ -53,3 +58,16 @@ def test_an_idempotency_key_repeats_its_first_answer(cli, released):
     assert service.owner.post("/goals/g1/todos", key="first", title="polish")["id"] == "t4"
     assert service.owner.get("/goals/g1/todos")["total"] == 4
     service.close()
+
+
+def test_a_new_field_or_keyword_counts_only_once_it_is_given(store):
+    def ask(budget, **more):
+        return store.write(once, OWNER, RequestId("1", "spend"), spend, budget, **more)
+
+    def spend(tx, budget, quickly=False) -> int:
+        return tx.number("g")
+
+    later = defstruct("Budget", [("dollars", int, 0)], bases=(Budget,), frozen=True)
+
+    assert ask(Budget()) == ask(later()) == ask(later(), quickly=False)
+    assert refusal(ask, later(dollars=5)).code == refusal(ask, later(), quickly=True).code == "request_reused"

@@ -7,7 +7,7 @@ from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Turn
 from longwatch.core.goals import control
 from longwatch.core.turns import conversations
-from longwatch.operations.intake import Where, conversation_spec
+from longwatch.operations.start_conversation import ConversationRequest, start_conversation
 from longwatch.settings import load_settings
 from longwatch.store.database import open_store
 from tests.support.goals import detached, sleepers
@@ -36,9 +36,9 @@ class Chats:
         return service
 
     def start(self, write=False, **where):
-        where = Where(**{"dir": str(self.folder)} | where)
-        spec = self.store.read(conversation_spec, self.home, load_settings(self.home), where, write=write)
-        return self.store.write(conversations.start_conversation, OWNER, spec).id
+        request = ConversationRequest(**{"dir": str(self.folder)} | where, write=write)
+        settings = load_settings(self.home)
+        return self.store.write(start_conversation, OWNER, self.home, settings, request, "cli").id
 
     def send(self, conversation, text, **options):
         return self.store.write(conversations.send, OWNER, conversation, text, **options).id

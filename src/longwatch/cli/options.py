@@ -1,4 +1,4 @@
-"""Options that several commands share. Their values are named as the fields of `operations.intake`."""
+"""Options that several commands share. Their values are named as the fields of the operations' requests."""
 
 import sys
 from collections.abc import Callable
@@ -90,12 +90,12 @@ def agent_options(command: F) -> F:
     )(command)
 
 
-def standard_options(command: F) -> F:
-    """What counts as done, and what may be spent: all that `goal edit` can change."""
+def _done_options(command: F) -> F:
+    """What counts as done, and what may be spent. These can change later, unlike a goal's place."""
     return _all_of(
         click.option("--check", "checks", multiple=True, metavar="CMD", help="A command that must pass."),
         click.option("--protect", multiple=True, metavar="GLOB", help="Refuse a finish that changed these."),
-        click.option("--review", is_flag=True, help="A fresh, read-only agent must accept the result too."),
+        click.option("--review/--no-review", default=None, help="A fresh agent must accept the result too."),
         click.option("--review-host", metavar="HOST", help="Review on this host."),
         click.option("--review-model", metavar="NAME", help="Review with this model."),
         click.option("--max-turns", type=_COUNT, metavar="N", help="Budget of turns [50]."),
@@ -109,7 +109,7 @@ def standard_options(command: F) -> F:
 def goal_options(command: F) -> F:
     return _all_of(
         folder_options,
-        standard_options,
+        _done_options,
         click.option("--premerge", is_flag=True, help="Done also needs a valid premerge receipt."),
         click.option("--workers", type=_COUNT, default=1, metavar="N", help="Work on N todos at once."),
         click.option("--worktree", is_flag=True, help="Work on a new branch, not in the folder itself."),
@@ -117,6 +117,27 @@ def goal_options(command: F) -> F:
     )(command)
 
 
+def clearing_options(command: F) -> F:
+    return _all_of(
+        click.option("--no-checks", is_flag=True, help="Remove the goal's checks."),
+        click.option("--no-protect", is_flag=True, help="Protect no file any more."),
+    )(command)
+
+
+def change_options(command: F) -> F:
+    return _all_of(_done_options, clearing_options, agent_options)(command)
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that were typed, as a request's fields. `--no-NAME` gives the list NAME as empty."""
+    emptied = {name.removeprefix("no_"): () for name in options if name.startswith("no_") and options[name]}
+    return emptied | {
+        name: value
+        for name, value in options.items()
+        if value not in (None, ()) and not name.startswith("no_")
+    }
+
+
 def here(options: dict[str, Any]) -> dict[str, Any]:
-    """With neither a folder nor a workspace, it is the current folder."""
-    return options if options["dir"] is not None or options["workspace"] else {**options, "dir": "."}
+    """Make the current folder the place, if the options name none."""
+    return options if options.get("workspace") else {"dir": ".", **options}

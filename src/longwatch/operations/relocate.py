@@ -10,7 +10,7 @@ from longwatch.core.upkeep import relocation
 from longwatch.core.upkeep.relocation import Adopted
 from longwatch.errors import NotFound
 from longwatch.home import Home
-from longwatch.operations.intake import existing_folder, manual_start
+from longwatch.operations.prepare_folder import current_path, existing_folder, manual_start
 from longwatch.store.database import Store
 from longwatch.store.transaction import Transaction
 
@@ -20,7 +20,7 @@ def restart_goal(
 ) -> Goal:
     def restart(tx: Transaction) -> Goal:
         folder = existing_folder(dir) if dir else _usual_folder(tx, home, get(tx, Goal, id), keep_done)
-        goal = relocation.restart_goal(tx, actor, id, home.machine, folder, _path(), keep_done)
+        goal = relocation.restart_goal(tx, actor, id, home.machine, folder, current_path(), keep_done)
         return _observed(tx, home, goal)
 
     actor.require("restart a goal")
@@ -30,7 +30,7 @@ def restart_goal(
 def adopt_machine(home: Home, store: Store, actor: Actor, machine: str) -> Adopted:
     def adopt(tx: Transaction) -> Adopted:
         present = set(filter(os.path.isdir, relocation.holdings(tx, machine).dirs))
-        adopted = relocation.adopt(tx, actor, machine, home.machine, present, _path())
+        adopted = relocation.adopt(tx, actor, machine, home.machine, present, current_path())
         for id in adopted.goals:
             _observed(tx, home, get(tx, Goal, id))
         return adopted
@@ -53,7 +53,3 @@ def _usual_folder(tx: Transaction, home: Home, goal: Goal, keep_done: bool) -> s
 def _observed(tx: Transaction, home: Home, goal: Goal) -> Goal:
     """In the same transaction, or a manual goal's protected files would be unwatched for a moment."""
     return tx.update(goal, start=manual_start(home, goal))
-
-
-def _path() -> str:
-    return os.environ.get("PATH", os.defpath)

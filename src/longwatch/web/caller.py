@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any, Concatenate, ParamSpec, TypeAlias, TypeVar, get_type_hints
 from weakref import WeakValueDictionary
 
@@ -15,9 +16,11 @@ from longwatch.core.base import replays
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.tokens import Token
 from longwatch.core.turns import stops
+from longwatch.home import Home
 from longwatch.operations.stopping import until_stopped
 from longwatch.runner.context import Context
-from longwatch.store.database import Operation
+from longwatch.settings import Settings
+from longwatch.store.database import Operation, Store
 from longwatch.store.transaction import Transaction
 from longwatch.texts import english
 
@@ -33,14 +36,18 @@ class _Unseen(Exception):
 
 class Caller:
     def __init__(self, request: AnyRequest, key: str | None) -> None:
-        self.context: Context = request.app.state.context
+        context = request.app.state.context
+        self.context: Context = context
+        self.home: Home = context.home
+        self.store: Store = context.store
+        self.settings: Settings = context.settings
         self.token: Token = request.scope["state"]["token"]
         self.actor = self.token.actor
         self._request, self._key = request, key
         self._content: object = None
 
     async def read(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await self.context.store.aread(operation, *args, **kwargs)
+        return await self.store.aread(operation, *args, **kwargs)
 
     async def write(
         self, operation: Callable[Concatenate[Transaction, Actor, P], T], /, *args: P.args, **kwargs: P.kwargs
@@ -51,12 +58,12 @@ class Caller:
             return operation(tx, self.actor, *args, **kwargs)
 
         if self._key is None:
-            return await self.context.store.awrite(run)
+            return await self.store.awrite(run)
         result: type[T] = get_type_hints(operation)["return"]
-        return await self.context.store.awrite(await self._once(self._key, result, run))
+        return await self.store.awrite(await self._once(self._key, result, run))
 
     async def perform(self, result: type[T], work: Callable[[], Awaitable[T]]) -> T:
-        """The same for work that is more than one transaction, such as checks or git."""
+        """Run work of several transactions, such as checks or git, only once for each idempotency key."""
 
         def unseen(_: Transaction) -> T:
             raise _Unseen
@@ -67,16 +74,23 @@ class Caller:
             with suppress(_Unseen):
                 return await self.read(await self._once(self._key, result, unseen))
             done = await work()
-            return await self.context.store.awrite(await self._once(self._key, result, lambda _: done))
+            return await self.store.awrite(await self._once(self._key, result, lambda _: done))
+
+    async def perform_in_thread(
+        self, operation: Callable[Concatenate[Home, Store, Actor, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """`perform` an operation that blocks on files, as this actor."""
+        work = partial(asyncio.to_thread, operation, self.home, self.store, self.actor, *args, **kwargs)
+        result: type[T] = get_type_hints(operation)["return"]
+        return await self.perform(result, work)
 
     def identify_by(self, digest: str) -> None:
         """A handler that streams its body says here what a repeat must match."""
         self._content = digest
 
     async def wait_for_stops(self, target: str) -> None:
-        context = self.context
         if await self.read(stops.pending, target):
-            await until_stopped(context.home, context.store, target)
+            await until_stopped(self.home, self.store, target)
 
     async def _once(
         self, key: str, result: type[T], run: Callable[[Transaction], T]

@@ -30,13 +30,15 @@ from longwatch.core.turns.turns import Ending
 from longwatch.runner.chat.steward import delegation_spec
 from longwatch.runner.chat.steward_commands import obey, parse_command
 from longwatch.settings import Settings
+from tests.support.repositories import repository
 
 
 class Desk:
     """One steward conversation on the channel "phone", one runner, and the workspace shop."""
 
-    def __init__(self, store, home):
+    def __init__(self, store, home, code):
         self.store, self.home, self.settings = store, home, Settings()
+        self.code = code  # a repository, with a folder for each workspace
         self.runner = store.write(runners.register, home.machine, 1, 0.0, True, ["codex"], 10**6).id
         store.write(runners.offer, self.runner, ["codex"], ["phone"])
         store.write(attention.set_owner_route, "phone", "dm")
@@ -47,7 +49,8 @@ class Desk:
         self._messages = 0
 
     def add_workspace(self, name, **stored):
-        folder = Folder(workspace=name, machine=self.home.machine, dir=f"/code/{name}", path="")
+        (self.code / name).mkdir(exist_ok=True)
+        folder = Folder(workspace=name, machine=self.home.machine, dir=str(self.code / name), path="")
         self.store.write(places.add_workspace, OWNER, Workspace(id=name, **stored), folder)
 
     def ask(self, text="fix it", sent=None):
@@ -111,5 +114,5 @@ class Desk:
 
 
 @pytest.fixture
-def desk(store, home):
-    return Desk(store, home)
+def desk(store, home, tmp_path):
+    return Desk(store, home, repository(tmp_path / "code", {"README": "code"}))

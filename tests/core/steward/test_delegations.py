@@ -93,7 +93,9 @@ def test_what_leaves_the_scope_is_neither_seen_nor_touched(desk, store, home):
     store.write(gates.open_gate, OWNER, private, "Which secrets?")
     for folder, objective in {"diary": "more secrets", "loose": "loose secrets", "shop": "tidy up"}.items():
         store.write(
-            goals.add_goal, OWNER, GoalSpec(objective=objective, dir=f"/code/{folder}", machine=home.machine)
+            goals.add_goal,
+            OWNER,
+            GoalSpec(objective=objective, dir=f"{desk.code}/{folder}", machine=home.machine),
         )
     assert "rewrite my secrets" in store.read(reports.overview)
 

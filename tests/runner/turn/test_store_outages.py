@@ -11,7 +11,7 @@ from longwatch.core.base.model import Goal
 from longwatch.core.goals import goals
 from longwatch.core.turns import spending
 from longwatch.errors import Unavailable
-from longwatch.operations import intake
+from longwatch.operations import add_goal
 from longwatch.runner.loop import open_runner
 from longwatch.settings import Settings
 from longwatch.store.database import open_store
@@ -31,10 +31,10 @@ async def test_an_agent_is_ended_though_what_it_spent_cannot_be_stored(home, sho
 
     monkeypatch.setattr(spending, "charge", full_disk)
     model.script = [*[Shell("true", Tokens(980, 0, 20))] * 3, Hold()]
-    request = intake.GoalRequest(
+    request = add_goal.GoalRequest(
         objective="fix it", checks=(CHECK,), dir=str(shop), max_tokens=2500 if cause == "budget" else None
     )
-    spec, before = store.read(intake.goal_spec, home, Settings(), request), psutil.Process().children()
+    spec, before = store.read(add_goal.goal_spec, home, Settings(), request), psutil.Process().children()
     async with open_runner(home, Settings(), store) as runner:
         goal = await runner.adopt_goal(lambda tx: goals.add_goal(tx, OWNER, spec))
         await model.arrival(3 if cause == "budget" else 4)

@@ -10,7 +10,7 @@ from longwatch.core.channels.requests import Granted
 from longwatch.core.goals import gates
 from longwatch.core.turns import approvals, conversations, turns
 from longwatch.core.views import status
-from longwatch.operations import intake
+from longwatch.operations.start_conversation import ConversationRequest, conversation_spec
 from longwatch.runner.context import Context
 from longwatch.store.transaction import Transaction
 from longwatch.text import format_duration, one_line
@@ -181,16 +181,10 @@ class Commands:
 
     def _spec(self) -> ConversationSpec:
         binding, context = self._granted.binding, self._context
-        spec = intake.conversation_spec(
-            self._tx,
-            context.home,
-            context.settings,
-            intake.Where(workspace=binding.workspace),
-            door=DOOR,
-            write=binding.write,
-            kind="chat" if binding.workspace else "steward",
-            anywhere=True,
+        request = ConversationRequest(
+            workspace=binding.workspace, write=binding.write, steward=not binding.workspace
         )
+        spec = conversation_spec(self._tx, context.home, context.settings, request, DOOR, anywhere=True)
         access = spec.access if self._granted.private else Access(write=binding.write, guest=True)
         return replace(spec, access=access, worktree=binding.write, pool=binding.pool)
 

@@ -5,15 +5,7 @@ from typing import Any
 
 import click
 
-from longwatch.cli.options import (
-    agent_options,
-    goal_options,
-    here,
-    paged,
-    repeatable,
-    standard_options,
-    typed,
-)
+from longwatch.cli.options import change_options, given, goal_options, here, paged, repeatable, typed
 from longwatch.cli.output import Group, answer, answer_page, fields, say
 from longwatch.cli.recovering import notice_deaths
 from longwatch.cli.report import goal_report
@@ -22,7 +14,6 @@ from longwatch.core.base.actors import OWNER
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Evidence, Goal, GoalState
 from longwatch.core.goals import evidence, goals
-from longwatch.operations import intake
 from longwatch.store.transaction import Transaction
 from longwatch.text import format_duration, one_line, storable
 
@@ -47,15 +38,16 @@ def _answer(session: Session, goal: Goal) -> None:
 @click.pass_obj
 def add(session: Session, /, objective: str, paused: bool, **options: Any) -> None:
     """Add a goal for `serve` to work on. An OBJECTIVE of - is read from standard input."""
-    request = intake.GoalRequest(objective=typed(objective), **here(options))
-    spec = session.store.read(intake.goal_spec, session.home, session.settings, request)
-    start = intake.manual_start(session.home, spec)
+    from longwatch.operations.add_goal import GoalRequest, add_goal, prepare_goal
 
-    def add_goal(tx: Transaction, asked: object) -> Goal:
-        return goals.add_goal(tx, OWNER, spec, paused, start=start)
+    request = GoalRequest(objective=typed(objective), **here(given(options)))
+    prepared = prepare_goal(session.home, session.store, session.settings, OWNER, request)
+
+    def add(tx: Transaction, asked: object) -> Goal:
+        return add_goal(tx, OWNER, prepared, paused)
 
     # A request id stands for what was asked, not for how the files or PATH happen to be.
-    _answer(session, session.write(add_goal, (request, spec.dir, paused)))
+    _answer(session, session.write(add, (request, prepared.spec.dir, paused)))
 
 
 @command.command("list")
@@ -116,20 +108,15 @@ def evidence_(session: Session, id: str, limit: int | None) -> None:
 
 @command.command()
 @_goal
-@click.option("--objective", default="", metavar="TEXT", help="A new objective.")
-@standard_options
-@agent_options
+@click.option("--objective", metavar="TEXT", help="A new objective.")
+@change_options
 @click.pass_obj
-def edit(session: Session, /, goal: str, objective: str, **options: Any) -> None:
+def edit(session: Session, /, goal: str, objective: str | None, **options: Any) -> None:
     """Change a goal. --check and --protect replace what it had; a raised budget resumes the work."""
-    request = intake.GoalRequest(objective=typed(objective), **options)
+    from longwatch.operations.edit_goal import GoalChange, edit_goal
 
-    def apply(tx: Transaction) -> Goal:
-        return goals.edit_goal(
-            tx, OWNER, goal, intake.goal_edit(session.settings, get(tx, Goal, goal), request)
-        )
-
-    _answer(session, session.store.write(apply))
+    change = GoalChange(objective=objective and typed(objective), **given(options))
+    _answer(session, session.write(edit_goal, OWNER, session.settings, goal, change))
 
 
 @command.command()
@@ -212,16 +199,17 @@ def diff(session: Session, goal: str) -> None:
 @click.pass_obj
 def undo(session: Session, goal: str) -> None:
     """Revert what the goal's turns changed, keeping your own edits. Run it again to redo."""
-    from longwatch.operations import changes
+    from longwatch.operations.undo import undo_goal
 
     notice_deaths(session)
-    files = changes.undo_goal(session.home, session.store, OWNER, goal)
-    kept = changes.doubtful_files(session.home, session.store, goal)
+    undone = undo_goal(session.home, session.store, OWNER, goal)
     caveat = "Files that git ignores are not covered."
-    lines = [f"{file.status:8} {one_line(file.path, 200)}" for file in files]
-    lines += [f"kept     {one_line(file.path, 200)} (changed after a crash, perhaps by you)" for file in kept]
+    lines = [f"{file.status:8} {one_line(file.path, 200)}" for file in undone.reverted]
+    lines += [
+        f"kept     {one_line(file.path, 200)} (changed after a crash, perhaps by you)" for file in undone.kept
+    ]
     text = "\n".join([*lines, f"{caveat} Run this again to take it back."])
-    answer(session, fields(session.store.read(get, Goal, goal), reverted=files, kept=kept, note=caveat), text)
+    answer(session, fields(undone, note=caveat), text)
 
 
 @command.command()
@@ -230,10 +218,8 @@ def undo(session: Session, goal: str) -> None:
 @click.pass_obj
 def apply(session: Session, goal: str, unfinished: bool) -> None:
     """Merge the goal's branch into your checkout. Uncommitted work is never overwritten."""
-    from longwatch.operations.changes import apply_goal
+    from longwatch.operations.apply import apply_goal
 
-    paths = apply_goal(session.home, session.store, OWNER, goal, unfinished)
-    text = (
-        "\n".join(f"updated {one_line(path, 200)}" for path in paths) or "Your checkout has it all already."
-    )
-    answer(session, fields(session.store.read(get, Goal, goal), applied=paths), text)
+    result = apply_goal(session.home, session.store, OWNER, goal, unfinished)
+    text = "\n".join(f"updated {one_line(path, 200)}" for path in result.applied)
+    answer(session, result, text or "Your checkout has it all already.")

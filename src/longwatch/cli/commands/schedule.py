@@ -4,13 +4,13 @@ from typing import Any
 
 import click
 
-from longwatch.cli.options import duration, goal_options, here, paged, repeatable, typed
+from longwatch.cli.options import duration, given, goal_options, here, paged, repeatable, typed
 from longwatch.cli.output import Group, answer, answer_page, table
 from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
 from longwatch.core.schedules import schedules
 from longwatch.core.schedules.schedules import Listed
-from longwatch.operations.schedule_intake import ScheduleRequest, schedule_spec
+from longwatch.operations.add_schedule import ScheduleRequest, schedule_spec
 from longwatch.text import format_duration
 
 _schedule = click.argument("schedule")
@@ -56,7 +56,7 @@ def add(session: Session, /, objective: str, **options: Any) -> None:
     """Add a schedule. Each due time makes one goal."""
     if (options["cron"] is None) == (options["every"] is None):
         raise click.UsageError("give either --cron or --every, like --cron '30 6 * * *' or --every 30m")
-    request = ScheduleRequest(objective=typed(objective), **here(options))
+    request = ScheduleRequest(objective=typed(objective), **here(given(options)))
     spec = session.store.read(schedule_spec, session.home, session.settings, request)
     added = session.write(schedules.add_schedule, OWNER, spec)
     answer(session, added, _describe(added))

@@ -9,11 +9,8 @@ from longwatch.cli.output import Group, answer, answer_page
 from longwatch.cli.session import Session
 from longwatch.core.base import workspaces
 from longwatch.core.base.actors import OWNER
-from longwatch.core.base.model import Access, Agent, Workspace
 from longwatch.core.base.workspaces import Listed
-from longwatch.operations.intake import Where
-from longwatch.operations.workspace_intake import choose, folder_here
-from longwatch.store.transaction import Transaction
+from longwatch.operations.edit_workspace import NewWorkspace, WorkspaceChange, add_workspace, edit_workspace
 
 
 @click.group("workspace", cls=Group)
@@ -23,48 +20,29 @@ def command() -> None:
 
 @command.command()
 @click.argument("name")
-@click.argument("path", type=click.Path())
+@click.argument("dir", type=click.Path(), metavar="PATH")
 @agent_options
 @click.option("--no-steward", is_flag=True, help="Keep it out of the steward's sight.")
 @click.pass_obj
-def add(session: Session, /, name: str, path: str, no_steward: bool, **options: Any) -> None:
+def add(session: Session, /, no_steward: bool, **options: Any) -> None:
     """Name a folder. Its flags become the defaults for work there."""
-    agent, access = choose(Agent(session.settings.host), Access(), Where(**options))
-    workspace = Workspace(id=name, agent=agent, access=access, steward=not no_steward)
-    added = session.store.write(
-        workspaces.add_workspace, OWNER, workspace, folder_here(session.home, name, path)
-    )
+    new = NewWorkspace(steward=not no_steward, **options)
+    added = session.write(add_workspace, OWNER, session.home, session.settings, new)
     answer(session, added, f"Added workspace {added.name}: {_summary(added)}")
 
 
 @command.command("set")
 @click.argument("name")
-@click.option("--dir", "path", type=click.Path(), metavar="PATH", help="Its folder on this machine.")
+@click.option("--dir", type=click.Path(), metavar="PATH", help="Its folder on this machine.")
 @click.option("--keep-bindings", is_flag=True, help="Let the chats that are bound to it see the new folder.")
 @agent_options
 @click.option("--steward/--no-steward", default=None, help="Whether the steward may see and use it.")
 @click.option("--reset", is_flag=True, help="Forget the stored host and access flags first.")
 @click.pass_obj
-def change(
-    session: Session,
-    /,
-    name: str,
-    path: str | None,
-    steward: bool | None,
-    reset: bool,
-    keep_bindings: bool,
-    **options: Any,
-) -> None:
+def change(session: Session, /, name: str, **options: Any) -> None:
     """Change a workspace. --allow-write and --env add to what is stored."""
-    folder = None if path is None else folder_here(session.home, name, path)
-
-    def change(tx: Transaction) -> Listed:
-        old = workspaces.show_workspace(tx, name)
-        base = (Agent(session.settings.host), Access()) if reset else (old.agent, old.access)
-        agent, access = choose(*base, Where(**options))
-        return workspaces.set_workspace(tx, OWNER, name, agent, access, steward, folder, keep_bindings)
-
-    changed = session.store.write(change)
+    change = WorkspaceChange(**options)
+    changed = session.write(edit_workspace, OWNER, session.home, session.settings, name, change)
     answer(session, changed, f"Changed workspace {changed.name}: {_summary(changed)}")
 
 

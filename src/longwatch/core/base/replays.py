@@ -2,6 +2,8 @@
 
 import hashlib
 from contextlib import suppress
+from functools import cache
+from inspect import signature
 from types import UnionType
 from typing import Any, NamedTuple, ParamSpec, TypeVar, get_args, get_type_hints
 
@@ -31,6 +33,21 @@ _HASHED_AS = {
     "todo import": ("longwatch.core.imports", "import_todos"),
     "todo note": ("longwatch.core.notes", "add_note"),
 }
+# A field or keyword argument at its default is left out of a digest, so that adding one keeps the stored
+# ids valid. These fields are the exceptions, which format 1 hashed.
+_ALWAYS_HASHED = {
+    "Access": "write network allow_write env guest",
+    "Agent": "host model provider",
+    "Budget": "turns tokens seconds turn_seconds check_seconds",
+    "Draft": "name checks after priority state",
+    "GoalRequest": "dir workspace host model provider network allow_write env checks protect review "
+    "review_host review_model workers worktree premerge manual max_turns max_tokens max_seconds "
+    "turn_seconds check_seconds",
+    "GoalSpec": "checks protect workspace dir path machine agent reviewer access budget workers worktree "
+    "review premerge manual pool",
+    "ScheduleSpec": "cron zone every when skip_missed",
+}
+_IN_PLACE_OF_NONE = {"checks": (), "protect": (), "review": False}  # format 1 could not leave these unsaid
 
 
 class RequestId(NamedTuple):
@@ -51,7 +68,9 @@ def once(
 ) -> T:
     """Run the operation, unless this actor has used this request id before: then give the first result."""
     key = _digest(actor, require_text("request id", request.id))
-    digest = _digest(*_HASHED_AS.get(request.name, [request.name]), args, kwargs)
+    parameters = signature(operation).parameters
+    named = {name: value for name, value in kwargs.items() if value != parameters[name].default}
+    digest = _digest(*_HASHED_AS.get(request.name, [request.name]), _hashed(args), _hashed(named))
     for first_digest, first in tx.rows("SELECT digest, result FROM replays WHERE id = ?", key):
         if first_digest != digest:
             raise Conflict(
@@ -74,6 +93,32 @@ def decode_result(stored: str, kind: Any) -> Any:
         with suppress(msgspec.ValidationError):
             return msgspec.json.decode(stored, type=member)
     return msgspec.json.decode(stored, type=last)
+
+
+def _hashed(value: object) -> object:
+    """What a digest covers of an argument: all but the later fields of structs that have their defaults."""
+    if isinstance(value, list | tuple):
+        return [_hashed(each) for each in value]
+    if isinstance(value, dict):
+        return {name: _hashed(each) for name, each in value.items()}
+    if not isinstance(value, msgspec.Struct):
+        return value
+    optional = _optional_fields(type(value))
+    return {
+        name: _IN_PLACE_OF_NONE.get(name) if each is None else _hashed(each)
+        for name, each in msgspec.structs.asdict(value).items()
+        if name not in optional or each != optional[name]
+    }
+
+
+@cache
+def _optional_fields(kind: type[msgspec.Struct]) -> dict[str, object]:
+    always = _ALWAYS_HASHED.get(kind.__name__, "").split()
+    return {
+        field.name: field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
+        for field in msgspec.structs.fields(kind)
+        if field.name not in always
+    }
 
 
 def _digest(*parts: object) -> str:

@@ -5,7 +5,7 @@ from msgspec import Struct
 from longwatch.core.base.model import GoalSpec, GoalState
 from longwatch.core.steward import delegations, reports
 from longwatch.home import Home
-from longwatch.operations.intake import GoalRequest, goal_spec
+from longwatch.operations.add_goal import GoalRequest, goal_spec
 from longwatch.runner.chat.role import ChatDuties
 from longwatch.runner.turn.job import Job
 from longwatch.runner.turn.toolbox import Offer

@@ -11,10 +11,8 @@ from litestar import Router
 from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 from litestar.response import File
 from msgspec import Struct
-from msgspec.structs import replace
 
 from longwatch.core.base import lookup
-from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.model import Conversation, Page, Turn
 from longwatch.core.turns import approvals, conversations, turns
@@ -22,9 +20,9 @@ from longwatch.core.turns.approvals import Approval
 from longwatch.core.views import visibility
 from longwatch.errors import NotFound
 from longwatch.home import Home
-from longwatch.operations import intake
-from longwatch.operations.intake import Where
-from longwatch.store.transaction import Transaction
+from longwatch.operations import start_conversation as starting
+from longwatch.operations.agent_options import AgentOptions
+from longwatch.operations.start_conversation import ConversationRequest
 from longwatch.text import one_line
 from longwatch.web.api.folders import require_absolute
 from longwatch.web.api.openapi import RawBody
@@ -33,20 +31,10 @@ from longwatch.web.caller import AnyRequest, Calling
 from longwatch.workspace import attachments
 
 
-class NewConversation(Where, frozen=True, kw_only=True):
+class NewConversation(ConversationRequest, frozen=True, kw_only=True):
     """One that may `write` gets a worktree, unless `worktree` is false. The `steward` needs no folder."""
 
-    write: bool = False
     worktree: bool = True
-    steward: bool = False
-
-
-class ConversationChange(Body, frozen=True):
-    """Only what is given changes, from the next turn on."""
-
-    model: str | None = None
-    provider: str | None = None
-    network: bool | None = None
 
 
 class NewMessage(Body, frozen=True):
@@ -72,18 +60,7 @@ async def list_conversations(caller: Calling, limit: Limit = PAGE, offset: Offse
 @add("/conversations")
 async def start_conversation(caller: Calling, data: JSONBody[NewConversation]) -> Conversation:
     require_absolute(data.dir, *data.allow_write)
-    context = caller.context
-    spec = await caller.read(
-        intake.conversation_spec,
-        *(context.home, context.settings, data),
-        door="web",
-        write=data.write,
-        kind="steward" if data.steward else "chat",
-    )
-    if data.write and data.worktree and not data.steward:
-        spec = replace(spec, worktree=True)
-        await context.store.aread(intake.require_repository, context.home, spec)
-    return await caller.write(conversations.start_conversation, spec)
+    return await caller.write(starting.start_conversation, caller.home, caller.settings, data, "web")
 
 
 @get("/conversations/{id:str}")
@@ -92,15 +69,10 @@ async def show_conversation(caller: Calling, id: Id) -> Conversation:
 
 
 @patch("/conversations/{id:str}")
-async def configure_conversation(caller: Calling, id: Id, data: JSONBody[ConversationChange]) -> Conversation:
-    def change(tx: Transaction, actor: Actor) -> Conversation:
-        old = lookup.get(tx, Conversation, id)
-        agent = intake.with_given(old.agent, model=data.model, provider=data.provider)
-        return conversations.configure(
-            tx, actor, id, agent, intake.with_given(old.access, network=data.network)
-        )
-
-    return await caller.write(change)
+async def configure_conversation(caller: Calling, id: Id, data: JSONBody[AgentOptions]) -> Conversation:
+    """Only what is given changes, from the next turn on."""
+    require_absolute(*data.allow_write)
+    return await caller.write(starting.edit_conversation, caller.settings, id, data)
 
 
 @get("/conversations/{id:str}/turns")
@@ -115,9 +87,7 @@ async def list_turns(caller: Calling, id: Id, limit: Limit = PAGE, offset: Offse
 async def send_message(caller: Calling, id: Id, data: JSONBody[NewMessage]) -> Turn:
     """Queue a message. Follow its turn in the event stream, or wait with `GET /api/turns/{id}?wait=60`."""
     conversation = await caller.read(lookup.get, Conversation, id)
-    paths = [
-        _uploaded(caller.context.home, conversation, upload) for upload in dict.fromkeys(data.attachments)
-    ]
+    paths = [_uploaded(caller.home, conversation, upload) for upload in dict.fromkeys(data.attachments)]
     return await caller.write(conversations.send, id, data.text, paths, steer=data.steer)
 
 
@@ -126,7 +96,7 @@ async def upload_attachment(caller: Calling, request: AnyRequest, id: Id, name: 
     """The body is the file, of at most 100 MB. Name the `id` in a message."""
     conversation = await caller.read(lookup.get, Conversation, id)
     attachments.require_size(name, request.content_length or 0)
-    with attachments.receiving(caller.context.home, conversation.id, name) as incoming:
+    with attachments.receiving(caller.home, conversation.id, name) as incoming:
         async for chunk in request.stream():
             incoming.write(chunk)
     return Upload(incoming.path.parent.name, incoming.path.name, incoming.path.stat().st_size)

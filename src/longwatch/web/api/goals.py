@@ -7,19 +7,21 @@ from typing import Annotated
 from litestar import Router
 from litestar.params import JSONBody, QueryParameter
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import replace
 
 from longwatch.core.base import lookup
-from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.model import Evidence, Goal, GoalState, Page, Turn
 from longwatch.core.goals import evidence, goals, notes
 from longwatch.core.goals.notes import Note
 from longwatch.core.turns import turns
-from longwatch.operations import changes, finish, intake, relocate
-from longwatch.operations.intake import GoalRequest
-from longwatch.settings import Settings
-from longwatch.store.transaction import Transaction
+from longwatch.operations import add_goal as adding
+from longwatch.operations import apply, changes, finish, relocate, undo
+from longwatch.operations import edit_goal as editing
+from longwatch.operations.add_goal import GoalRequest
+from longwatch.operations.apply import Applied
+from longwatch.operations.edit_goal import GoalChange
+from longwatch.operations.undo import Undone
 from longwatch.text import storable
 from longwatch.web.api.folders import require_absolute
 from longwatch.web.api.routes import Body, Id, Limit, Offset, Text, add, get, patch, post
@@ -36,28 +38,6 @@ class NewGoal(GoalRequest, frozen=True, kw_only=True):
     paused: bool = False
 
 
-class GoalChange(Body, frozen=True):
-    """Only what is given changes. `allow_write` and `env` add to what the goal has."""
-
-    objective: str | None = None
-    checks: tuple[str, ...] | None = None
-    protect: tuple[str, ...] | None = None
-    review: bool | None = None
-    review_host: str | None = None
-    review_model: str | None = None
-    host: str | None = None
-    model: str | None = None
-    provider: str | None = None
-    network: bool | None = None
-    allow_write: tuple[str, ...] = ()
-    env: tuple[str, ...] = ()
-    max_turns: int | None = None
-    max_tokens: int | None = None
-    max_seconds: float | None = None
-    turn_seconds: float | None = None
-    check_seconds: float | None = None
-
-
 class Apply(Body, frozen=True):
     unfinished: bool = False
 
@@ -70,15 +50,6 @@ class Restart(Body, frozen=True):
 class Diff(Struct, frozen=True):
     diff: str
     files: list[FileChange]
-
-
-class Undone(Goal, frozen=True, kw_only=True):
-    reverted: list[FileChange]
-    kept: list[FileChange]  # changed after a crash, perhaps by the owner
-
-
-class Applied(Goal, frozen=True, kw_only=True):
-    applied: list[str]
 
 
 _WHEN_DONE = Apply()
@@ -99,18 +70,12 @@ async def list_goals(
 @add("/goals")
 async def add_goal(caller: Calling, data: JSONBody[NewGoal]) -> Goal:
     """Name a `dir` or a `workspace`. A runner takes the goal at once, unless it is `manual` or `paused`."""
-    caller.actor.require("add a goal")  # before the folder is looked at
     require_absolute(data.dir, *data.allow_write)
-    context, fields = caller.context, asdict(data)
-    del fields["paused"]
-    fields["worktree"] = not data.manual if data.worktree is None else data.worktree
-    request = GoalRequest(**fields)
-    spec = await caller.read(intake.goal_spec, context.home, context.settings, request)
-    goals.require_spec(spec)
-    if spec.worktree or spec.workers > 1:
-        await context.store.aread(intake.require_repository, context.home, spec)
-    start = await asyncio.to_thread(intake.manual_start, context.home, spec)
-    return await caller.write(goals.add_goal, spec, data.paused, start=start)
+    request = replace(data, worktree=not data.manual) if data.worktree is None else data
+    prepared = await asyncio.to_thread(
+        adding.prepare_goal, caller.home, caller.store, caller.settings, caller.actor, request
+    )
+    return await caller.write(adding.add_goal, prepared, data.paused)
 
 
 @get("/goals/{id:str}")
@@ -121,15 +86,7 @@ async def show_goal(caller: Calling, id: Id) -> Goal:
 @patch("/goals/{id:str}")
 async def edit_goal(caller: Calling, id: Id, data: JSONBody[GoalChange]) -> Goal:
     require_absolute(*data.allow_write)
-    return await caller.write(_edit, caller.context.settings, id, data)
-
-
-def _edit(tx: Transaction, actor: Actor, settings: Settings, id: str, change: GoalChange) -> Goal:
-    goal = lookup.get(tx, Goal, id)
-    edit = intake.goal_edit(settings, goal, intake.with_given(GoalRequest(objective=""), **asdict(change)))
-    # JSON can say what a command line can't: an empty list, or false.
-    exact = {name: getattr(change, name) for name in ("objective", "checks", "protect", "review")}
-    return goals.edit_goal(tx, actor, id, intake.with_given(edit, **exact))
+    return await caller.write(editing.edit_goal, caller.settings, id, data)
 
 
 async def _once_stopped(caller: Caller, goal: Goal) -> Goal:
@@ -161,16 +118,15 @@ async def raise_budget(caller: Calling, id: Id) -> Goal:
 @post("/goals/{id:str}/finish")
 async def finish_goal(caller: Calling, id: Id) -> Goal:
     """Run the checks of a manual goal that has no todo left, and end it if they pass."""
-    context = caller.context
     return await caller.perform(
-        Goal, partial(finish.finish_goal, context.home, context.store, caller.actor, id)
+        Goal, partial(finish.finish_goal, caller.home, caller.store, caller.actor, id)
     )
 
 
 @get("/goals/{id:str}/diff")
 async def show_diff(caller: Calling, id: Id) -> Diff:
     """What the goal changed. `diff` is cut at 8 MB."""
-    home, store = caller.context.home, caller.context.store
+    home, store = caller.home, caller.store
     files = await asyncio.to_thread(changes.changed_files, home, store, id)
     return Diff(storable(await asyncio.to_thread(changes.goal_diff, home, store, id, _DIFF_LIMIT)), files)
 
@@ -178,45 +134,26 @@ async def show_diff(caller: Calling, id: Id) -> Diff:
 @post("/goals/{id:str}/undo")
 async def undo_goal(caller: Calling, id: Id) -> Undone:
     """Revert the turns' own changes. A repeat is refused. Files that git ignores are not covered."""
-    return await _revert(caller, id, redo=False)
+    return await caller.perform_in_thread(undo.undo_goal, id, redo=False)
 
 
 @post("/goals/{id:str}/redo")
 async def redo_goal(caller: Calling, id: Id) -> Undone:
     """Take an undo back."""
-    return await _revert(caller, id, redo=True)
-
-
-async def _revert(caller: Caller, id: str, redo: bool) -> Undone:
-    home, store = caller.context.home, caller.context.store
-
-    def undo() -> Undone:
-        files = changes.undo_goal(home, store, caller.actor, id, redo)
-        kept = changes.doubtful_files(home, store, id)
-        return Undone(**asdict(store.read(lookup.get, Goal, id)), reverted=files, kept=kept)
-
-    return await caller.perform(Undone, partial(asyncio.to_thread, undo))
+    return await caller.perform_in_thread(undo.undo_goal, id, redo=True)
 
 
 @post("/goals/{id:str}/apply")
 async def apply_goal(caller: Calling, id: Id, data: JSONBody[Apply] = _WHEN_DONE) -> Applied:
     """Merge the goal's branch into the owner's checkout."""
-    home, store = caller.context.home, caller.context.store
-
-    def apply() -> Applied:
-        paths = changes.apply_goal(home, store, caller.actor, id, data.unfinished)
-        return Applied(**asdict(store.read(lookup.get, Goal, id)), applied=paths)
-
-    return await caller.perform(Applied, partial(asyncio.to_thread, apply))
+    return await caller.perform_in_thread(apply.apply_goal, id, data.unfinished)
 
 
 @post("/goals/{id:str}/restart")
 async def restart_goal(caller: Calling, id: Id, data: JSONBody[Restart] = _AFRESH) -> Goal:
     """Move a goal off a machine that is gone."""
     require_absolute(data.dir)
-    home, store = caller.context.home, caller.context.store
-    restart = partial(relocate.restart_goal, home, store, caller.actor, id, data.dir, data.keep_done)
-    return await caller.perform(Goal, partial(asyncio.to_thread, restart))
+    return await caller.perform_in_thread(relocate.restart_goal, id, data.dir, data.keep_done)
 
 
 @get("/goals/{id:str}/notes")

@@ -7,7 +7,7 @@ from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.model import Page
 from longwatch.core.schedules import schedules
 from longwatch.core.schedules.schedules import Firing, Listed
-from longwatch.operations.schedule_intake import ScheduleRequest, schedule_spec
+from longwatch.operations.add_schedule import ScheduleRequest, schedule_spec
 from longwatch.web.api.folders import require_absolute
 from longwatch.web.api.routes import Id, Limit, Offset, add, delete, get, owner_only
 from longwatch.web.caller import Calling
@@ -22,7 +22,7 @@ async def list_schedules(caller: Calling, limit: Limit = PAGE, offset: Offset = 
 async def add_schedule(caller: Calling, data: JSONBody[ScheduleRequest]) -> Listed:
     """A goal's fields, with either `cron` and `zone`, or `every` in seconds."""
     require_absolute(data.dir, *data.allow_write)
-    spec = await caller.read(schedule_spec, caller.context.home, caller.context.settings, data)
+    spec = await caller.read(schedule_spec, caller.home, caller.settings, data)
     return await caller.write(schedules.add_schedule, spec)
 
 

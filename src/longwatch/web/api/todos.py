@@ -135,7 +135,7 @@ async def release_todo(caller: Calling, id: Id, data: JSONBody[Held]) -> Todo:
 @post("/todos/{id:str}/done")
 async def finish_todo(caller: Calling, id: Id, data: JSONBody[Finish]) -> Todo:
     """Runs the checks before it answers. If one fails: 409 with its `output`, and the lease still stands."""
-    home, store = caller.context.home, caller.context.store
+    home, store = caller.home, caller.store
     work = partial(finish.finish_todo, home, store, caller.actor, id, data.lease, data.summary)
     return await caller.perform(Todo, work)
 

@@ -28,7 +28,7 @@ async def list_tokens(caller: Calling, limit: Limit = PAGE, offset: Offset = 0) 
 @add("/tokens")
 async def add_token(caller: Calling, data: JSONBody[NewWorker]) -> Issued:
     """A worker's token. It is shown once and never stored, so an `Idempotency-Key` does not apply."""
-    return await caller.context.store.awrite(tokens.add_worker, caller.actor, data.name)
+    return await caller.store.awrite(tokens.add_worker, caller.actor, data.name)
 
 
 @delete("/tokens/{id:str}")
@@ -39,7 +39,7 @@ async def revoke_token(caller: Calling, id: Id) -> Worker:
 @post("/logout")
 async def log_out(caller: Calling) -> Empty:
     """End this browser's login."""
-    await caller.context.store.awrite(tokens.log_out, caller.token)
+    await caller.store.awrite(tokens.log_out, caller.token)
     return Empty()
 
 

@@ -14,7 +14,7 @@ from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal
 from longwatch.core.goals import goals, todos
 from longwatch.core.views.status import status
-from longwatch.operations.intake import GoalRequest, goal_spec
+from longwatch.operations.add_goal import GoalRequest, goal_spec
 from longwatch.settings import load_settings
 from longwatch.testing.hosts import HOSTS, scripted_host
 from longwatch.testing.model import Call, Fail, Hold, Say, Shell

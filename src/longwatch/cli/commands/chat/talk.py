@@ -16,8 +16,12 @@ from longwatch.core.goals import control
 from longwatch.core.turns import conversations
 from longwatch.core.turns.approvals import Approval
 from longwatch.core.turns.stops import Stop
-from longwatch.errors import Conflict, Invalid, NotFound
-from longwatch.operations import intake
+from longwatch.errors import Invalid, NotFound
+from longwatch.operations.start_conversation import (
+    ConversationRequest,
+    continue_conversation,
+    conversation_spec,
+)
 from longwatch.operations.stopping import until_stopped
 from longwatch.runner.loop import Runner
 from longwatch.store.transaction import Event, Transaction, last_event
@@ -27,11 +31,9 @@ from longwatch.workspace.attachments import attach, require_size
 Tone = Literal["step", "notice", "problem", "message"]
 
 
-class ChatRequest(intake.Where, frozen=True, kw_only=True):
+class ChatRequest(ConversationRequest, frozen=True, kw_only=True):
     conversation: str | None = None
     last: bool | None = None
-    steward: bool = False
-    write: bool | None = None
 
 
 class View(Protocol):
@@ -84,32 +86,17 @@ class Talk:
             found: Conversation | None = get(tx, Conversation, request.conversation)
         else:
             where = request if request.dir is not None or request.workspace else replace(request, dir=".")
-            kind: Literal["chat", "steward"] = "steward" if request.steward else "chat"
-            spec = intake.conversation_spec(tx, home, settings, where, write=bool(request.write), kind=kind)
+            spec = conversation_spec(tx, home, settings, where, "cli")
             conversations.require_spec(OWNER, spec)
             go_on = request.steward if request.last is None else request.last
             found = conversations.latest_like(tx, spec, home.machine) if go_on else None
         if found is None:
             return spec, None, last_event(tx)
-        self._require_same_place(found)
-        agent = intake.choose_agent(settings, found.agent, request.host, request.model, request.provider)
-        access = intake.with_given(intake.choose_access(found.access, request), write=request.write)
-        if access.write and found.dir:
-            intake.require_project(found.dir)
-        found = conversations.configure(tx, OWNER, found.id, agent, access)
+        found = continue_conversation(tx, settings, found, request)
         # A turn that is running is shown from its start.
         running = None if self._only_own else conversations.running(tx, found.id)
         first = running and tx.value("SELECT MIN(id) FROM events WHERE turn = ?", running.id)
         return found, found.id, first - 1 if first else last_event(tx)
-
-    def _require_same_place(self, found: Conversation) -> None:
-        request = self._request
-        if (
-            (request.dir and intake.existing_folder(request.dir) != found.dir)
-            or (request.workspace and request.workspace.lower() != found.workspace)
-            or (request.steward and found.kind != "steward")
-        ):
-            raise Conflict("other_place", f"{found.id} can't move to another place; start a new conversation")
 
     async def start_afresh(self) -> None:
         """The same place, agent and access, with no history."""

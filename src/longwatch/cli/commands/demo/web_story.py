@@ -1,7 +1,6 @@
 """A day at a small shop: one goal that is verified, one that asks, one at work, one that waits, two chats."""
 
 import asyncio
-import os
 import re
 import shlex
 import threading
@@ -10,15 +9,14 @@ from longwatch.cli.commands.demo.stage import CHECK, FIX, Stage, stage
 from longwatch.cli.output import answer, say
 from longwatch.cli.session import Session
 from longwatch.cli.signals import signalled
-from longwatch.core.base import workspaces
 from longwatch.core.base.actors import OWNER
-from longwatch.core.base.model import Folder, Workspace
 from longwatch.core.goals import goals, todos
 from longwatch.core.schedules import schedules
 from longwatch.core.turns import conversations
-from longwatch.operations import intake
-from longwatch.operations.intake import GoalRequest, Where
-from longwatch.operations.schedule_intake import ScheduleRequest, schedule_spec
+from longwatch.operations.add_goal import GoalRequest, goal_spec
+from longwatch.operations.add_schedule import ScheduleRequest, schedule_spec
+from longwatch.operations.edit_workspace import NewWorkspace, add_workspace
+from longwatch.operations.start_conversation import ConversationRequest, start_conversation
 from longwatch.runner.loop import open_runner
 from longwatch.runner.scheduler import keep_schedules
 from longwatch.store.transaction import Transaction
@@ -84,14 +82,13 @@ async def _show(session: Session, port: int) -> None:
 
 def _set_up(tx: Transaction, staged: Stage) -> None:
     home, settings = staged.session.home, staged.session.settings
-    folder = Folder(workspace="shop", machine=home.machine, dir=str(staged.shop), path=os.environ["PATH"])
-    workspaces.add_workspace(tx, OWNER, Workspace(id="shop"), folder)
+    add_workspace(tx, OWNER, home, settings, NewWorkspace(name="shop", dir=str(staged.shop)))
 
     def add_goal(objective: str, *checks: str) -> str:
         request = GoalRequest(
             objective=objective, checks=checks, workspace="shop", worktree=True, max_tokens=400_000
         )
-        return goals.add_goal(tx, OWNER, intake.goal_spec(tx, home, settings, request)).id
+        return goals.add_goal(tx, OWNER, goal_spec(tx, home, settings, request)).id
 
     add_goal(_DISCOUNT, CHECK)
     goal, ids = add_goal("Accept gift cards at checkout", "test -s gift_cards.md"), list[str]()
@@ -106,8 +103,8 @@ def _set_up(tx: Transaction, staged: Stage) -> None:
     )
     schedules.add_schedule(tx, OWNER, schedule_spec(tx, home, settings, weekly))
     for text in (_QUESTION, _ERRAND):
-        spec = intake.conversation_spec(tx, home, settings, Where(workspace="shop"), door="web")
-        conversations.send(tx, OWNER, conversations.start_conversation(tx, OWNER, spec).id, text)
+        chat = start_conversation(tx, OWNER, home, settings, ConversationRequest(workspace="shop"), "web")
+        conversations.send(tx, OWNER, chat.id, text)
 
 
 def _script(request: Request) -> Step:

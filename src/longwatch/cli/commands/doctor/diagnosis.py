@@ -18,8 +18,8 @@ from longwatch.core.dispatch import runners
 from longwatch.errors import LongwatchError, Unavailable
 from longwatch.hosts.protocol import Launch
 from longwatch.hosts.registry import create_host, problem
+from longwatch.operations.agent_options import with_defaults
 from longwatch.operations.goal_folder import confine
-from longwatch.operations.intake import choose_agent
 from longwatch.sandbox.commands import run_command
 from longwatch.sandbox.confinement import Confinement
 from longwatch.secrets import read_secrets
@@ -136,7 +136,7 @@ async def _sandbox(session: Session, host: str) -> str:
 
 
 async def _host(session: Session, name: str) -> str:
-    agent = choose_agent(session.settings, Agent(name), None, None, None)
+    agent = with_defaults(session.settings, Agent(name))
     launch = Launch(
         host=name, model=agent.model, provider=agent.provider, confinement=_confinement(session, name)
     )

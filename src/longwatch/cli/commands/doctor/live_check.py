@@ -20,9 +20,8 @@ from longwatch.core.base.model import Goal, Turn, TurnState
 from longwatch.core.channels.grants import App
 from longwatch.core.goals import decision, goals
 from longwatch.errors import Conflict, Unavailable
-from longwatch.operations import intake
+from longwatch.operations.add_goal import GoalRequest, add_goal, prepare_goal
 from longwatch.runner.loop import Runner, open_runner
-from longwatch.store.transaction import Transaction
 from longwatch.text import format_duration, one_line
 
 _SECONDS = 300
@@ -33,7 +32,7 @@ _WAIT = """setsid sh -c 'trap "" TERM HUP; exec sleep 601' &\nsleep 601\n"""
 
 async def try_goal(session: Session, host: str, network: bool) -> str:
     async with _scratch_runner(session) as (runner, folder):
-        request = intake.GoalRequest(
+        request = GoalRequest(
             objective="This is longwatch's live check. Write the word ready to a new file, answer.txt.",
             checks=("grep -qix ready answer.txt",),
             dir=str(folder),
@@ -43,11 +42,8 @@ async def try_goal(session: Session, host: str, network: bool) -> str:
             max_tokens=200_000,
             max_seconds=_SECONDS,
         )
-
-        def add(tx: Transaction) -> Goal:
-            return goals.add_goal(tx, OWNER, intake.goal_spec(tx, session.home, session.settings, request))
-
-        id = (await runner.adopt_goal(add)).id
+        prepared = prepare_goal(session.home, session.store, session.settings, OWNER, request)
+        id = (await runner.adopt_goal(lambda tx: add_goal(tx, OWNER, prepared))).id
         try:
             wait = await runner.waits.get()
             while wait.reason is decision.Reason.CLAIMED:

@@ -29,7 +29,7 @@ def loopx(session: Session, path: Path, manual: bool) -> None:
     """Import a LoopX project's goals, paused. The project is not changed, and a second run adds nothing."""
     from longwatch.cli.commands.import_.loopx_files import read_project
     from longwatch.core.imports.loopx import carry
-    from longwatch.operations.intake import GoalRequest, goal_spec
+    from longwatch.operations.add_goal import GoalRequest, goal_spec
 
     sources = read_project(path)
 

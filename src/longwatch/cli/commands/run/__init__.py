@@ -5,18 +5,18 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from longwatch.cli.options import goal_options, here, typed
+from longwatch.cli.options import clearing_options, given, goal_options, here, typed
 from longwatch.cli.output import Command
 from longwatch.cli.session import Session
-from longwatch.operations.intake import GoalRequest
-
-_FIXED = ("dir", "workspace", "workers", "worktree", "premerge")
+from longwatch.operations.add_goal import GoalRequest
+from longwatch.operations.edit_goal import GoalChange
 
 
 @click.command("run", cls=Command)
 @click.argument("objective", required=False)
 @click.option("--goal", metavar="GOAL", help="Go on with this goal. Other options change it first.")
 @goal_options
+@clearing_options
 @click.pass_context
 def command(context: click.Context, /, objective: str | None, goal: str | None, **options: Any) -> int:
     """Keep an agent working until your checks pass.
@@ -36,10 +36,13 @@ def command(context: click.Context, /, objective: str | None, goal: str | None, 
 
     if (objective is None) == (goal is None):
         raise click.UsageError("Give either an OBJECTIVE or --goal GOAL")
-    for name in _FIXED:
-        if goal and context.get_parameter_source(name) is not ParameterSource.DEFAULT:
-            raise click.UsageError(f"--{name} can't change once a goal exists")
     session: Session = context.obj
-    return asyncio.run(
-        run_goal(session, GoalRequest(objective=typed(objective or ""), **here(options)), goal)
+    if objective is not None:
+        return asyncio.run(run_goal(session, GoalRequest(objective=typed(objective), **here(given(options)))))
+    changes = given(
+        {n: v for n, v in options.items() if context.get_parameter_source(n) is not ParameterSource.DEFAULT}
     )
+    for name in changes:
+        if name not in GoalChange.__struct_fields__:
+            raise click.UsageError(f"--{name.replace('_', '-')} can't change once a goal exists")
+    return asyncio.run(run_goal(session, GoalChange(**changes), goal))

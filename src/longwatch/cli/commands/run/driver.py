@@ -21,7 +21,9 @@ from longwatch.core.goals import decision, gates, goals
 from longwatch.core.goals.decision import Decision, Reason
 from longwatch.core.turns import turns
 from longwatch.errors import Conflict
-from longwatch.operations import changes, intake
+from longwatch.operations import changes
+from longwatch.operations.add_goal import GoalRequest, add_goal, prepare_goal
+from longwatch.operations.edit_goal import GoalChange, edit_goal
 from longwatch.operations.goal_folder import report_files
 from longwatch.runner.loop import Runner, open_runner
 from longwatch.store.transaction import Transaction
@@ -31,13 +33,15 @@ _STATUSES = {Reason.GATE: 3, Reason.DEPENDENCY: 3, Reason.BUDGET: 4}
 _SLOW_STORE = 0.5  # seconds that Ctrl-C waits for the pause to be stored before it ends the agents anyway
 
 
-async def run_goal(session: Session, request: intake.GoalRequest, id: str | None) -> int:
+async def run_goal(session: Session, request: GoalChange, id: str | None = None) -> int:
+    """Add the goal that a `GoalRequest` asks for, or change and resume the goal `id`, and work on it."""
+    if isinstance(request, GoalRequest):
+        prepared = prepare_goal(session.home, session.store, session.settings, OWNER, request)
+
     def add_or_resume(tx: Transaction) -> Goal:
         if id is None:
-            spec = intake.goal_spec(tx, session.home, session.settings, request)
-            return goals.add_goal(tx, OWNER, replace(spec, pool=None))
-        goals.edit_goal(tx, OWNER, id, intake.goal_edit(session.settings, get(tx, Goal, id), request))
-        return goals.resume_goal(tx, OWNER, id)
+            return add_goal(tx, OWNER, prepared, attended=True)
+        return goals.resume_goal(tx, OWNER, edit_goal(tx, OWNER, session.settings, id, request).id)
 
     if id is not None and (goal := session.store.read(get, Goal, id)).ended:
         return _close(session, goal.id, session.store.read(decision.decide, goal))

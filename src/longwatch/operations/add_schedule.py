@@ -1,4 +1,4 @@
-"""Turning a schedule that was asked for, at any door, into what is stored."""
+"""Adding a schedule, from any door."""
 
 import os
 
@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from longwatch.core.schedules.schedules import ScheduleSpec
 from longwatch.home import Home
-from longwatch.operations.intake import GoalRequest, goal_spec, local_folder, require_repository
+from longwatch.operations.add_goal import GoalRequest, goal_spec
+from longwatch.operations.prepare_folder import find_place, local_folder
 from longwatch.settings import Settings
 from longwatch.store.transaction import Transaction
 
@@ -20,16 +21,15 @@ class ScheduleRequest(GoalRequest, frozen=True, kw_only=True):
 
 
 def schedule_spec(tx: Transaction, home: Home, settings: Settings, request: ScheduleRequest) -> ScheduleSpec:
-    """Each run gets a worktree. Only a folder without git, which can have none, is worked in place."""
+    """Fill in a request's defaults. Each run gets a branch, unless the folder is not in git."""
     from longwatch.workspace.repository import Repository  # git is slow to load, and a listing needs none
 
-    goal = goal_spec(tx, home, settings, replace(request, worktree=not request.manual))
-    if (folder := local_folder(tx, home, goal)) and Repository.find(folder) is None:
-        goal = goal_spec(tx, home, settings, request)
-    if goal.worktree or goal.workers > 1:
-        require_repository(tx, home, goal)
+    place = find_place(tx, home, settings, request.dir, request.workspace, anywhere=True)
+    folder = local_folder(tx, home, place)
+    if not request.manual and (folder is None or Repository.find(folder)):
+        request = replace(request, worktree=True)
     return ScheduleSpec(
-        goal=goal,
+        goal=goal_spec(tx, home, settings, request),
         cron=request.cron,
         zone=_local_zone() if request.zone is None else request.zone,
         every=request.every,

@@ -1,0 +1,65 @@
+"""Adding a goal, from any door."""
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from longwatch.core.base.actors import Actor
+from longwatch.core.base.model import Goal, GoalSpec, Start
+from longwatch.core.goals import goals
+from longwatch.home import Home
+from longwatch.operations import prepare_folder
+from longwatch.operations.edit_goal import GoalChange, spec_fields
+from longwatch.settings import Settings
+from longwatch.store.database import Store
+from longwatch.store.transaction import Transaction
+
+
+class GoalRequest(GoalChange, frozen=True, kw_only=True):
+    """A new goal: its objective, the options that can change later, and those here that can't."""
+
+    objective: str
+    dir: str | None = None
+    workspace: str | None = None
+    workers: int = 1
+    worktree: bool = False
+    premerge: bool = False
+    manual: bool = False
+
+
+class PreparedGoal(Struct, frozen=True):
+    spec: GoalSpec
+    start: Start | None
+
+
+def goal_spec(tx: Transaction, home: Home, settings: Settings, request: GoalRequest) -> GoalSpec:
+    """Fill in a request's defaults, and refuse now what its first turn would.
+
+    Schedules, delegations and imports store the result in their own ways. Doors use `prepare_goal`.
+    """
+    on_branch = (request.worktree or request.workers > 1) and not request.manual
+    place = prepare_folder.find_place(tx, home, settings, request.dir, request.workspace, anywhere=on_branch)
+    base = GoalSpec(objective=request.objective, **asdict(place))
+    spec = replace(base, **spec_fields(settings, base, replace(request, dir=None, workspace=None)))
+    if not spec.manual:
+        prepare_folder.require_project(spec.dir)
+    goals.require_spec(spec)
+    if on_branch:
+        prepare_folder.require_repository(prepare_folder.local_folder(tx, home, spec))
+    return spec
+
+
+def prepare_goal(
+    home: Home, store: Store, settings: Settings, actor: Actor, request: GoalRequest
+) -> PreparedGoal:
+    """Do the part of adding a goal that reads files, which may be too slow to keep other writers waiting."""
+    actor.require("add a goal")
+    spec = store.read(goal_spec, home, settings, request)
+    return PreparedGoal(spec, prepare_folder.manual_start(home, spec))
+
+
+def add_goal(
+    tx: Transaction, actor: Actor, prepared: PreparedGoal, paused: bool = False, attended: bool = False
+) -> Goal:
+    """Store the goal. One that is `attended` at a terminal does not count against the daily cap."""
+    spec = replace(prepared.spec, pool=None) if attended else prepared.spec
+    return goals.add_goal(tx, actor, spec, paused, start=prepared.start)

@@ -1,0 +1,38 @@
+"""Bringing a goal's branch into the owner's checkout."""
+
+from pathlib import Path
+
+from msgspec.structs import asdict
+
+from longwatch.core.base.actors import Actor
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import Goal, GoalState
+from longwatch.core.turns import turns
+from longwatch.errors import Conflict
+from longwatch.home import Home
+from longwatch.operations.changes import require_here
+from longwatch.store.database import Store
+from longwatch.workspace.worktrees import apply_branch
+
+
+class Applied(Goal, frozen=True, kw_only=True):
+    applied: list[str]  # the paths that changed
+
+
+def apply_goal(home: Home, store: Store, actor: Actor, id: str, unfinished: bool = False) -> Applied:
+    """Merge the goal's branch into the owner's checkout."""
+    actor.require("apply a goal")
+    goal = store.read(get, Goal, id)
+    if goal.branch is None or goal.dir is None:
+        raise Conflict(
+            "no_branch", f"goal {goal.id} has no branch; its changes, if any, are in its folder already"
+        )
+    if goal.state is not GoalState.DONE and not unfinished:
+        raise Conflict(
+            "not_done",
+            f"goal {goal.id} is {goal.state}, so its branch is unverified; add --unfinished to take it",
+        )
+    require_here(home, goal)
+    if writer := store.read(turns.writer_of, home.machine, goal.dir):
+        raise Conflict("running", f"turn {writer} is writing in {goal.dir}; stop it or wait for it")
+    return Applied(**asdict(goal), applied=apply_branch(Path(goal.dir), goal.branch))

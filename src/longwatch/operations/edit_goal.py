@@ -1,0 +1,53 @@
+"""Changing a goal, from any door. A new goal takes the same options."""
+
+from typing import Any
+
+from msgspec.structs import asdict
+
+from longwatch.core.base.actors import Actor
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import Goal, GoalSpec
+from longwatch.core.goals import goals
+from longwatch.operations.agent_options import AgentOptions, choose_access, choose_agent, with_given
+from longwatch.settings import Settings
+from longwatch.store.transaction import Transaction
+
+
+class GoalChange(AgentOptions, frozen=True, kw_only=True):
+    """What is given replaces what the goal has, but `allow_write` and `env` add to it."""
+
+    objective: str | None = None
+    checks: tuple[str, ...] | None = None
+    protect: tuple[str, ...] | None = None
+    review: bool | None = None
+    review_host: str | None = None
+    review_model: str | None = None
+    max_turns: int | None = None
+    max_tokens: int | None = None
+    max_seconds: float | None = None
+    turn_seconds: float | None = None
+    check_seconds: float | None = None
+
+
+def edit_goal(tx: Transaction, actor: Actor, settings: Settings, id: str, change: GoalChange) -> Goal:
+    return goals.edit_goal(tx, actor, id, goals.GoalEdit(**spec_fields(settings, get(tx, Goal, id), change)))
+
+
+def spec_fields(settings: Settings, base: GoalSpec, options: GoalChange) -> dict[str, Any]:
+    """The fields of `base` that the options set. An option that is named as a field needs no code here."""
+    given = {name: value for name, value in asdict(options).items() if value is not None}
+    fields = {name: given[name] for name in GoalSpec.__struct_fields__ if name in given}
+    fields["agent"] = choose_agent(settings, base.agent, options)
+    fields["access"] = choose_access(base.access, options)
+    fields["budget"] = with_given(
+        base.budget,
+        turns=options.max_turns,
+        tokens=options.max_tokens,
+        seconds=options.max_seconds,
+        turn_seconds=options.turn_seconds,
+        check_seconds=options.check_seconds,
+    )
+    if options.review_host or options.review_model:
+        reviewer = AgentOptions(host=options.review_host, model=options.review_model)
+        fields |= {"reviewer": choose_agent(settings, fields["agent"], reviewer), "review": True}
+    return fields

@@ -1,0 +1,94 @@
+"""Finding the folder that a request names, and refusing one that the work could not use."""
+
+import os
+from pathlib import Path
+
+from msgspec import Struct
+
+from longwatch.core.base import workspaces
+from longwatch.core.base.lookup import get, known
+from longwatch.core.base.model import Access, Agent, ConversationSpec, GoalSpec, Start, Workspace
+from longwatch.errors import Invalid, NotFound
+from longwatch.home import Home
+from longwatch.operations.agent_options import with_defaults
+from longwatch.settings import Settings
+from longwatch.store.transaction import Transaction
+from longwatch.text import one_line, require_text
+
+
+class Place(Struct, frozen=True):
+    """Where work happens, with the default agent and access there. Specs have fields of the same names."""
+
+    workspace: str | None
+    dir: str | None
+    machine: str | None
+    path: str
+    agent: Agent
+    access: Access
+
+
+def find_place(
+    tx: Transaction, home: Home, settings: Settings, dir: str | None, workspace: str | None, anywhere: bool
+) -> Place:
+    """Resolve a folder or a workspace. With `anywhere`, a workspace is left to any machine that has it."""
+    if (workspace is None) == (dir is None):
+        raise Invalid("no_folder", "name either a folder or a workspace to work in")
+    if dir is not None:
+        dir = existing_folder(dir)
+        stored = workspaces.workspace_at(tx, home.machine, dir)
+    else:
+        stored = get(tx, Workspace, known(workspace))
+        workspace = stored.id
+        if not anywhere and (folder := workspaces.folder_on(tx, workspace, home.machine)):
+            dir = existing_folder(folder.dir)
+    agent, access = (stored.agent, stored.access) if stored else (Agent(settings.host), Access())
+    machine = home.machine if dir else None
+    return Place(workspace, dir, machine, current_path(), with_defaults(settings, agent), access)
+
+
+def current_path() -> str:
+    """This process's PATH, stored with the work so that a service finds the same programs later."""
+    return os.environ.get("PATH", os.defpath)
+
+
+def existing_folder(typed: str) -> str:
+    folder = Path(os.path.expanduser(require_text("folder", typed))).resolve()
+    if not os.path.isdir(folder):
+        raise NotFound("no_folder", f"there is no folder {one_line(str(folder), 200)}; check the path")
+    return str(folder)
+
+
+def local_folder(tx: Transaction, home: Home, spec: GoalSpec | ConversationSpec | Place) -> Path | None:
+    """The work's folder on this machine, or None if only others have its workspace."""
+    place = spec if spec.dir else workspaces.folder_on(tx, spec.workspace, home.machine)
+    return Path(place.dir) if place and place.dir else None
+
+
+def require_project(dir: str | None) -> None:
+    """Refuse a folder that holds the home, where an agent could write ~/.bashrc and a snapshot copy keys."""
+    if dir and Path.home().resolve().is_relative_to(dir):
+        raise Invalid("not_a_project", f"{dir} holds your whole home; name a project's folder with --dir")
+
+
+def require_repository(folder: Path | None) -> None:
+    """Refuse a folder with no commit to branch from. None is another machine's, whose runner will look."""
+    from longwatch.workspace.repository import Repository  # git is slow to load, and most commands need none
+
+    if folder:
+        repository = Repository.find(Path(existing_folder(str(folder))))
+        if repository is None:
+            raise Invalid(
+                "no_repository",
+                f"{folder} is not in a git repository, so the work can't have a branch of its own; "
+                "run `git init` and commit, or turn that off (`worktree`) to edit the folder itself",
+            )
+        repository.tip()
+
+
+def manual_start(home: Home, spec: GoalSpec) -> Start | None:
+    """Record a manual goal's files if its checks need them, since no runner will look at its folder."""
+    if not (spec.manual and spec.dir and (spec.checks or spec.protect or spec.premerge)):
+        return None
+    from longwatch.operations.start import observe_start  # git is slow to load, and most commands need none
+
+    return observe_start(home, spec, Path(spec.dir))

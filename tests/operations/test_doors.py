@@ -1,0 +1,78 @@
+"""Every door keeps the same rules. The pages call the HTTP API, and MCP can't add or change a goal."""
+
+from contextlib import closing
+from pathlib import Path
+
+from longwatch.runner.chat.steward import delegation_spec
+from longwatch.settings import Settings
+from longwatch.store.database import open_store
+from tests.support.kernel import refusal
+from tests.support.repositories import git
+
+
+def refusals(cli, service, folder, workers):
+    """Each door's error code for a goal in this folder."""
+    words, body = ("tidy", "--dir", folder, "--workers", workers), {"objective": "tidy", "dir": str(folder)}
+    answers = [
+        cli.json("run", *words, status=1),
+        cli.json("goal", "add", *words, status=1),
+        cli.json("schedule", "add", *words, "--every", "1d", status=1),
+        service.owner.post("/goals", 400, **body, workers=workers),
+        service.owner.post("/schedules", 400, **body, workers=workers, every=86400),
+    ]
+    return [answer["error"]["code"] for answer in answers]
+
+
+def test_no_door_takes_a_folder_that_the_work_could_not_use(cli, service, home, tmp_path):
+    folder = tmp_path / "plain"
+    folder.mkdir()
+    service.owner.post("/workspaces", name="plain", dir=str(folder))
+
+    for code in ("no_repository", "no_commits"):
+        assert refusals(cli, service, folder, workers=2) == [code] * 5
+        added = cli.json("goal", "add", "tidy", "--workspace", "plain", "--worktree", status=1)
+        chat = service.owner.post("/conversations", 400, workspace="plain", write=True)
+        with closing(open_store(home)) as store:
+            delegated = refusal(store.read, delegation_spec, home, Settings(), "plain", "tidy", ())
+        assert [added["error"]["code"], chat["error"]["code"], delegated.code] == [code] * 3
+        git(folder, "init")
+
+    assert refusals(cli, service, Path.home(), workers=1) == ["not_a_project"] * 5
+    assert [service.owner.get(f"/{kind}")["total"] for kind in ("goals", "schedules")] == [0, 0]
+
+
+def test_every_door_stores_and_changes_a_goal_alike(cli, service, project):
+    def options(goal):
+        return {name: value for name, value in goal.items() if name not in ("id", "number", "created")}
+
+    words = ("--check", "true", "--protect", "*.lock", "--review-model", "wise", "--max-turns", 7)
+    body = {"checks": ["true"], "protect": ["*.lock"], "review_model": "wise", "max_turns": 7}
+    typed = cli.json("goal", "add", "tidy", "--dir", project, "--worktree", "--paused", *words)
+    sent = service.owner.post("/goals", objective="tidy", dir=str(project), paused=True, **body)
+    assert options(typed) == options(sent)
+    assert (sent["checks"], sent["protect"], sent["review"]) == (["true"], ["*.lock"], True)
+
+    typed = cli.json("goal", "edit", "g1", "--network")
+    assert options(typed) == options(service.owner.patch("/goals/g2", network=True))
+    assert (typed["checks"], typed["protect"], typed["review"]) == (["true"], ["*.lock"], True)
+
+    typed = cli.json("goal", "edit", "g1", "--no-checks", "--no-protect", "--no-review")
+    assert options(typed) == options(service.owner.patch("/goals/g2", checks=[], protect=[], review=False))
+    assert (typed["checks"], typed["protect"], typed["review"]) == ([], [], False)
+
+
+def test_every_door_changes_a_workspace_alike(cli, service, project):
+    cli("workspace", "add", "one", project, "--network", "--model", "wise", "--env", "A")
+    service.owner.post("/workspaces", name="two", dir=str(project), network=True, model="wise", env=["A"])
+
+    typed = cli.json("workspace", "set", "one", "--reset", "--env", "B")
+    sent = service.owner.patch("/workspaces/two", reset=True, env=["B"])
+
+    assert (typed["agent"], typed["access"]) == (sent["agent"], sent["access"])
+    assert (sent["agent"]["model"], sent["access"]["network"], sent["access"]["env"]) == (None, False, ["B"])
+
+
+def test_run_removes_the_checks_of_a_goal_that_it_goes_on_with(cli, project, model):
+    cli("goal", "add", "tidy", "--dir", project, "--check", "false", "--paused")
+
+    assert cli.json("run", "--goal", "g1", "--no-checks", "--max-turns", 1, status=None)["checks"] == []
