@@ -31,7 +31,8 @@ def _editing_agent(request: Request) -> Step:
 
 
 def _our_bytes(request: Request) -> int:
-    tools = [tool for tool in request.body["tools"] if tool.get("name", "").startswith("longwatch_")]
+    offered = (entry for item in request.body["input"] for entry in item.get("tools", ()))
+    (tools,) = (entry for entry in offered if entry["name"] == "longwatch")
     results = "".join(request.results)
     return len((INSTRUCTIONS + request.prompt + results + json.dumps(tools, separators=(",", ":"))).encode())
 

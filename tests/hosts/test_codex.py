@@ -361,24 +361,25 @@ async def test_a_model_that_calls_tools_from_javascript_is_confined_and_outlives
     home.secrets.write_text("private")
     source = f"""
         text(await tools.exec_command({{cmd: "cat {home.secrets}; sleep 600", yield_time_ms: 500}}));
-        text(await tools.longwatch_note({{text: "from a script"}}));
+        yield_control();
+        await tools.exec_command({{cmd: "sleep 600", yield_time_ms: 30000}});
         text(await tools.exec_command({{cmd: "echo still here"}}));
     """
-    model.script = [Native("exec", source)]
+    model.script = [Native("exec", source), Call("note", text="meanwhile"), Native("wait", {"cell_id": "1"})]
 
     class Finisher(Heard):
         async def call(self, tool, arguments):
-            await eventually(sleepers)
+            await eventually(lambda: len(sleepers()) == 2)
             await host.end_commands()
             self.left = sleepers()
             return await super().call(tool, arguments)
 
     heard = Finisher()
-    async with codex(confined(guest=guest), tools=(NOTE,), model="gpt-6.2-sol") as host:
+    async with codex(confined(guest=guest), tools=(NOTE,)) as host:
         await say(host, listener=heard)
 
-    [result] = model.requests[-1].results
-    assert (heard.asked, heard.left) == ([("note", {"text": "from a script"})], [])
+    result = "".join(model.requests[-1].results)
+    assert (heard.asked, heard.left) == ([("note", {"text": "meanwhile"})], [])
     assert "noted" in result and "still here" in result and "private" not in result
 
 
@@ -414,7 +415,8 @@ async def test_the_users_extensions_run_only_when_turned_on_for_the_owner(
     path.with_name("AGENTS.md").write_text("the owner's own notes")
     wanted = extensions and not guest
 
-    async with codex(confined(guest=guest), Settings(extensions=extensions)) as host:
+    # The models in code mode search only through OpenAI's own provider.
+    async with codex(confined(guest=guest), Settings(extensions=extensions), model="gpt-5.5") as host:
         await say(host)
         await say(host)
         marks = [tmp_path / name for name in ("mcp", "notify", "plugin", "hook")]

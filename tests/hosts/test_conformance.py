@@ -1,7 +1,6 @@
 """What every host promises, on the real programs. They start slowly, so a test holds several promises."""
 
 import asyncio
-import base64
 import os
 import shlex
 import subprocess
@@ -14,16 +13,13 @@ from longwatch.hosts.failures import Failure
 from longwatch.hosts.protocol import Prompt, ToolResult, Usage
 from longwatch.testing.hosts import HOSTS, MODEL_KEY
 from longwatch.testing.model import Ask, Call, Fail, Hold, Say, Shell, Tokens
-from tests.support.hosts import Heard, failure_of
+from tests.support.hosts import OTHER_CODEX_MODELS, PNG, Heard, failure_of
 from tests.support.waiting import eventually
 
-PNG = base64.b64decode(
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
-)
 STUBBORN = "setsid sh -c 'trap \"\" TERM HUP; touch started; exec sleep 6001' >/dev/null 2>&1 &"
 
-every_host = pytest.mark.parametrize("host_name", HOSTS)
-hosts_with_a_sandbox = pytest.mark.parametrize("host_name", ["codex", "claude"])
+every_host = pytest.mark.parametrize("host_name", [*HOSTS, *OTHER_CODEX_MODELS])
+hosts_with_a_sandbox = pytest.mark.parametrize("host_name", ["codex", "claude", *OTHER_CODEX_MODELS])
 
 
 @every_host

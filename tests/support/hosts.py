@@ -1,20 +1,39 @@
 """Real hosts on the scripted model, and a listener that remembers what it heard."""
 
 import asyncio
+import base64
 import os
 from contextlib import suppress
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from longwatch.hosts.failures import HostError
 from longwatch.hosts.protocol import Launch, Prompt, Tool, ToolResult, Usage
 from longwatch.hosts.registry import create_host
 from longwatch.sandbox.confinement import Confinement
 from longwatch.settings import load_settings
-from longwatch.testing.hosts import scripted_host
+from longwatch.testing.hosts import CODEX_MODEL, scripted_host
+from tests.support.codex import configure
 
 NOTE = Tool("note", "Leave a note.", {"type": "object", "properties": {"text": {"type": "string"}}})
+
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+)
+_PLAIN = {"apply_patch", "exec_command", "request_user_input", "view_image", "write_stdin"}
+_CODE = _PLAIN | {"exec", "wait", "list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"}
+_ASKING = _CODE | {"clock__curr_time", "request_user_input_async"}
+# Each distinct set that Codex gives its own models in a chat, by the first model that has it.
+CODEX_TOOL_SETS = {
+    CODEX_MODEL: _ASKING | {"send_message_to_user_async"},
+    "gpt-6-astra": _ASKING,
+    "gpt-5.6-sol": _CODE,
+    "gpt-5.5": _PLAIN,
+}
+# As host names for a `Rig`. A model that Codex doesn't know has a set of its own too.
+OTHER_CODEX_MODELS = [f"codex/{name}" for name in (*CODEX_TOOL_SETS, "unknown") if name != CODEX_MODEL]
 
 
 class Heard:
@@ -54,6 +73,8 @@ class Rig:
     """A workspace, and hosts of one kind to run in it."""
 
     def __init__(self, name, model, home, folder):
+        """`name` is a host's, or `codex/MODEL` for a user who has chosen that model in Codex."""
+        name, _, chosen = name.partition("/")
         self.name, self.model, self.home = name, model, home
         self.workspace = folder / "workspace"
         self.workspace.mkdir()
@@ -61,6 +82,9 @@ class Rig:
         self.setup = scripted_host(name, model.url, self.host_home)
         home.config.write_text(self.setup.config)
         os.environ.update(self.setup.env)
+        if chosen:
+            configure(top=f'model = "{chosen}"')
+            self.setup = replace(self.setup, model=chosen)
         self.hosts = []
         self._earlier = set(psutil.Process().children(recursive=True))  # such as a database server
 

@@ -17,6 +17,7 @@ from longwatch.testing.model import write_codex_home
 
 HOSTS = ("codex", "claude", "acp:opencode")
 MODEL_KEY = "scripted-model-key"
+CODEX_MODEL = "gpt-6.2-sol"  # what the Codex that comes with longwatch picks when no model is named
 
 
 class HostSetup(Struct, frozen=True, kw_only=True):
@@ -42,7 +43,7 @@ def scripted_host(host: str, url: str, folder: Path) -> HostSetup:
 def _codex(url: str, folder: Path) -> HostSetup:
     write_codex_home(folder, url, env_key="SCRIPTED_KEY")
     env = {"CODEX_HOME": str(folder), "SCRIPTED_KEY": MODEL_KEY}
-    return HostSetup(env=env, config='host = "codex"\n', model="scripted-model", other_model="scripted-other")
+    return HostSetup(env=env, config='host = "codex"\n', model=CODEX_MODEL, other_model="scripted-other")
 
 
 def _claude(url: str, folder: Path) -> HostSetup:

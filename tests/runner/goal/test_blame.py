@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from longwatch.testing.model import Call, Hold, Native, Say, Shell
-from tests.support.goals import CHECK, FIX, fixing, steps
+from tests.support.goals import CHECK, fixing, steps
 from tests.support.waiting import descendants, wait_for_text, wait_gone, wait_until
 
 FINISH = Call("finish", summary="done")
@@ -54,20 +54,23 @@ def test_a_check_that_is_cut_short_cannot_change_a_protected_file_unseen(cli, sh
 
 
 def test_a_check_that_passed_on_what_the_agent_wrote_meanwhile_proves_nothing(cli, shop, model):
-    pause = "touch $TMPDIR/checking; until test -f $TMPDIR/fixed; do sleep 0.02; done"
-    check = f"if test -f begun; then {pause}; fi; {CHECK}"
-    meddling = f"""
-        await tools.exec_command({{cmd: "touch begun"}});
-        const finishing = tools.longwatch_finish({{summary: "done"}});
-        const look = () => tools.exec_command({{cmd: "ls $TMPDIR"}}).catch(() => "");
-        while (!JSON.stringify(await look()).includes("checking"));
-        await tools.exec_command({{cmd: "{FIX}; touch $TMPDIR/fixed"}});
-        text(await finishing);
-        await tools.exec_command({{cmd: "echo broken > app.txt"}});
-    """
-    model.script = [Native("exec", meddling)]
+    def pause(until):
+        return f"touch $TMPDIR/wants-{until}; until test -f $TMPDIR/{until}; do sleep 0.02; done"
 
-    goal = start(cli, shop, "--model", "gpt-6.2-sol", "--max-turns", 1, check=check).wait(4).json
+    meddled = f"{pause('fixed')}; {CHECK} && {pause('broken')}"
+    check = f"if test -f begun && ! test -f $TMPDIR/broken; then {meddled}; else {CHECK}; fi"
+    meddling = """
+        await tools.exec_command({cmd: "touch begun"});
+        yield_control();
+        const look = () => tools.exec_command({cmd: "ls $TMPDIR"}).catch(() => "");
+        for (const state of ["fixed", "broken"]) {
+            while (!JSON.stringify(await look()).includes(`wants-${state}`));
+            await tools.exec_command({cmd: `echo ${state} > app.txt; touch $TMPDIR/${state}`});
+        }
+    """
+    model.script = [Native("exec", meddling), FINISH]
+
+    goal = start(cli, shop, "--max-turns", 1, check=check).wait(4).json
 
     assert "Accepted" in model.requests[-1].results[-1]
     assert (goal["outcome"], goal["todos"]["open"]) == (None, 1)

@@ -5,6 +5,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
+from longwatch.testing.hosts import CODEX_MODEL
 from longwatch.testing.model import Call, Hold, Say, Shell, Tokens
 from tests.support.browser import visit
 from tests.support.repositories import read, repository
@@ -69,7 +70,7 @@ def test_a_goal_added_on_the_page_asks_is_answered_and_ends_with_evidence(page, 
     assert read(project) == {"answer.txt": "42\n"}
     visit(page, "/spending")
     expect(page.locator("#by-subject tbody tr")).to_contain_text(["Correct the answer10,600"])
-    expect(page.locator("#by-model tbody tr")).to_contain_text(["scripted-model10,600"])
+    expect(page.locator("#by-model tbody tr")).to_contain_text([f"{CODEX_MODEL}10,600"])
 
 
 def test_a_running_goal_is_steered_stopped_and_given_more_budget(page, model, service, project):

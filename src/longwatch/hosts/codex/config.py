@@ -18,6 +18,7 @@ from longwatch.sandbox.profile import PROFILE, config_flags, profile_config
 from longwatch.settings import Settings
 
 TOOL_PREFIX = "longwatch_"
+_NAMESPACE = "longwatch"
 
 _ALWAYS = {
     # longwatch alone starts turns, so that each is counted and can be stopped.
@@ -26,6 +27,7 @@ _ALWAYS = {
     "features.multi_agent": False,
     "features.multi_agent_v2": False,
     "features.unbounded_connection_retries": False,
+    "features.sleep_tool": False,  # it would hold a turn for up to 12 hours, where `wait` is free
     # The user's shell profile would replace PATH and export the keys that we left out.
     "allow_login_shell": False,
     "features.shell_snapshot": False,
@@ -86,6 +88,7 @@ def thread_params(launch: Launch, settings: Settings, user: UserConfig) -> dict[
         "shell_environment_policy": {"inherit": "none", "set": variables, "include_only": list(variables)},
         "features.default_mode_request_user_input": launch.interactive,
         "tools.experimental_request_user_input.enabled": launch.interactive,
+        "features.code_mode": _code_mode(user),
     }
     if user.features and isinstance(proxy := user.features.network_proxy, ProxyConfig):
         # Tables are merged, so each way out that the user opened must be closed by name.
@@ -114,9 +117,15 @@ def thread_params(launch: Launch, settings: Settings, user: UserConfig) -> dict[
     }
 
 
-def dynamic_tools(launch: Launch) -> list[dict[str, Any]]:
+def dynamic_tools(launch: Launch, *, codex_model: bool) -> list[dict[str, Any]]:
+    """Our tools, for a new thread. It keeps them for good.
+
+    Codex's own models would call a plain function from a script, which goes back to the model after 30
+    seconds, whether the check is done or not. A namespace can be exempt from that, but other makers'
+    servers need not know namespaces.
+    """
     tools = (*launch.tools, outside.TOOL) if outside.may_ask(launch) else launch.tools
-    return [
+    functions = [
         {
             "type": "function",
             "name": TOOL_PREFIX + t.name,
@@ -125,6 +134,18 @@ def dynamic_tools(launch: Launch) -> list[dict[str, Any]]:
         }
         for t in tools
     ]
+    if not (codex_model and functions):
+        return functions
+    about = "The service that runs this conversation."
+    return [{"type": "namespace", "name": _NAMESPACE, "description": about, "tools": functions}]
+
+
+def _code_mode(user: UserConfig) -> dict[str, Any]:
+    """The user's own setting, which may be a switch or a table, with our tools as direct calls."""
+    theirs = user.features.code_mode if user.features else None
+    table: dict[str, Any] = {"enabled": theirs} if isinstance(theirs, bool) else theirs or {}
+    direct = [*(table.get("direct_only_tool_namespaces") or ()), _NAMESPACE]
+    return table | {"direct_only_tool_namespaces": direct}
 
 
 def _has_extensions(launch: Launch, settings: Settings) -> bool:

@@ -36,6 +36,10 @@ class Connection:
         if not self.keeper.stdin.is_closing():
             self.keeper.stdin.write(msgspec.json.encode(message) + b"\n")
 
+    def tell(self, method: str, params: dict[str, Any]) -> None:
+        """A request whose reply is of no use."""
+        self.send(id=next(self._ids), method=method, params=params)
+
     async def request(self, method: str, params: dict[str, Any], kind: type[T]) -> T:
         number = next(self._ids)
         reply = self._replies[number] = asyncio.get_running_loop().create_future()

@@ -157,12 +157,19 @@ class CodexHost:
 
         params = config.thread_params(self._launch, self._settings, user)
         resumed = await self._resume(connection, params) if self._launch.resume else None
-        tools = {"dynamicTools": config.dynamic_tools(self._launch)}
-        reply = resumed or await connection.request("thread/start", params | tools, ThreadReply)
+        reply = resumed or await self._begin(connection, params, self._launch.model or user.model)
         self._verify(reply, params)
         self._thread = reply.thread.id
         lost = bool(self._launch.resume) and not resumed
         return Session(self._thread, reply.model, reply.model_provider, history_lost=lost)
+
+    async def _begin(self, connection: Connection, params: dict[str, Any], model: str | None) -> ThreadReply:
+        codex_model = model is None
+        if model:
+            listed = await connection.request("model/list", {"includeHidden": True}, messages.ModelsReply)
+            codex_model = model.startswith(tuple(each.id for each in listed.data))  # a date may follow
+        tools = config.dynamic_tools(self._launch, codex_model=codex_model)
+        return await connection.request("thread/start", params | {"dynamicTools": tools}, ThreadReply)
 
     async def _resume(self, connection: Connection, params: dict[str, Any]) -> ThreadReply | None:
         params = {**params, "threadId": self._launch.resume, "excludeTurns": True}

@@ -36,9 +36,11 @@ class ProxyConfig(Struct, frozen=True):
 
 class Features(Struct, frozen=True):
     network_proxy: ProxyConfig | bool | None = None
+    code_mode: dict[str, Any] | bool | None = None
 
 
 class UserConfig(Struct, frozen=True):
+    model: str | None = None
     model_provider: str | None = None
     mcp_servers: dict[str, Any] | None = None
     features: Features | None = None
@@ -46,6 +48,10 @@ class UserConfig(Struct, frozen=True):
 
 class ConfigReply(Camel, frozen=True):
     config: UserConfig
+
+
+class ModelsReply(Camel, frozen=True):
+    data: tuple[Identified, ...]
 
 
 class AccountReply(Camel, frozen=True):
@@ -135,8 +141,10 @@ class LimitNews(Camel, frozen=True):
 
 
 class ToolCall(Camel, frozen=True):
+    thread_id: str
     tool: str
     arguments: Any
+    namespace: str | None = None
 
 
 class Option(Camel, frozen=True):

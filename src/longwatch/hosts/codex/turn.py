@@ -3,7 +3,8 @@
 import asyncio
 import re
 import shlex
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from msgspec import ValidationError, convert
@@ -146,12 +147,30 @@ class Turn:
     async def _decide(self, message: Envelope) -> dict[str, Any] | None:
         match message.method:
             case "item/tool/call":
-                result = await self._call(convert(message.params, messages.ToolCall))
+                call = convert(message.params, messages.ToolCall)
+                with self._script_held(call):
+                    result = await self._call(call)
                 return {"success": result.ok, "contentItems": [{"type": "inputText", "text": result.text}]}
             case "item/tool/requestUserInput":
                 questions = convert(message.params, messages.Questions).questions
                 return {"answers": {question.id: await self._ask(question) for question in questions}}
         return None
+
+    @contextmanager
+    def _script_held(self, call: messages.ToolCall) -> Iterator[None]:
+        """Keep a script from going back to the model, which might end the turn and so cancel the call.
+
+        A script can call our tools where the thread has them as plain functions: it was begun on another
+        maker's model, or by longwatch 0.1.
+        """
+        if call.namespace:
+            yield
+            return
+        self._connection.tell("thread/increment_elicitation", {"threadId": call.thread_id})
+        try:
+            yield
+        finally:
+            self._connection.tell("thread/decrement_elicitation", {"threadId": call.thread_id})
 
     async def _call(self, call: messages.ToolCall) -> ToolResult:
         if not isinstance(call.arguments, dict):

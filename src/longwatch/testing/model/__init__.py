@@ -17,6 +17,7 @@ from longwatch.testing.model.script import (
     Script,
     Shell,
     Step,
+    Together,
     Tokens,
 )
 from longwatch.testing.model.server import ScriptedModel
@@ -34,6 +35,7 @@ __all__ = [
     "ScriptedModel",
     "Shell",
     "Step",
+    "Together",
     "Tokens",
     "write_codex_home",
 ]

@@ -1,10 +1,10 @@
 """The Anthropic Messages API, as Claude Code uses it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from longwatch.testing.model.script import Ask, Fail, Message, Native, Say, Shell
-from longwatch.testing.model.wire import Json, event, new_id, pieces, text_of
+from longwatch.testing.model.script import Ask, Fail, Message, Native, Say, Shell, Tokens
+from longwatch.testing.model.wire import Frame, Json, event, new_id, pieces, text_of
 
 _ERROR_TYPES = {
     400: "invalid_request_error",
@@ -28,6 +28,10 @@ def messages(body: Json) -> Iterator[Message]:
                 yield Message("system" if remark else message["role"], block["text"])
 
 
+def tools(body: Json) -> Iterator[str]:
+    return (tool.get("name") or tool["type"] for tool in body.get("tools", ()))
+
+
 def native(step: Shell | Ask) -> Native:
     if isinstance(step, Ask):
         options = [{"label": option, "description": option} for option in step.options]
@@ -41,24 +45,25 @@ def native(step: Shell | Ask) -> Native:
     return Native("Bash", arguments, step.usage)
 
 
-def stream(step: Say | Native, model: str) -> Iterator[tuple[bytes, bool]]:
-    tokens = step.usage
+def stream(steps: Sequence[Say | Native], tokens: Tokens, body: Json) -> Iterator[Frame]:
     usage = {"input_tokens": tokens.input, "cache_read_input_tokens": tokens.cached, "output_tokens": 0}
-    message = {"id": new_id("msg"), "type": "message", "role": "assistant", "model": model, "content": []}
-    yield event("message_start", message={**message, "usage": usage}), False
-    if isinstance(step, Say):
-        yield event("content_block_start", index=0, content_block={"type": "text", "text": ""}), False
-        for piece in pieces(step):
-            yield event("content_block_delta", index=0, delta={"type": "text_delta", "text": piece}), True
-    else:
-        block = {"type": "tool_use", "id": new_id("toolu"), "name": step.name, "input": {}}
-        yield event("content_block_start", index=0, content_block=block), False
-        delta = {"type": "input_json_delta", "partial_json": json.dumps(step.arguments)}
-        yield event("content_block_delta", index=0, delta=delta), False
-    yield event("content_block_stop", index=0), False
-    reason = "end_turn" if isinstance(step, Say) else "tool_use"
-    yield event("message_delta", delta={"stop_reason": reason}, usage={"output_tokens": tokens.output}), False
-    yield event("message_stop"), False
+    message = {"id": new_id("msg"), "type": "message", "role": "assistant", "model": body["model"]}
+    yield event("message_start", message={**message, "content": [], "usage": usage}), None
+    for index, step in enumerate(steps):
+        if isinstance(step, Say):
+            yield event("content_block_start", index=index, content_block={"type": "text", "text": ""}), None
+            for piece in pieces(step):
+                delta = {"type": "text_delta", "text": piece}
+                yield event("content_block_delta", index=index, delta=delta), "text"
+        else:
+            block = {"type": "tool_use", "id": new_id("toolu"), "name": step.name, "input": {}}
+            yield event("content_block_start", index=index, content_block=block), None
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(step.arguments)}
+            yield event("content_block_delta", index=index, delta=delta), None
+        yield event("content_block_stop", index=index), None
+    delta = {"stop_reason": "end_turn" if all(isinstance(step, Say) for step in steps) else "tool_use"}
+    yield event("message_delta", delta=delta, usage={"output_tokens": tokens.output}), "usage"
+    yield event("message_stop"), None
 
 
 def error(step: Fail) -> tuple[dict[str, str], Json]:

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 _CONFIG = """\
-model = "scripted-model"
 model_provider = "scripted"
 check_for_update_on_startup = false
 web_search = "disabled"
@@ -35,7 +34,10 @@ stream_max_retries = 0
 
 
 def write_codex_home(path: Path, url: str, *, env_key: str | None = None) -> Path:
-    """The providers are `scripted`, the default, and `second`. `Request.path` starts with the one used."""
+    """It names no model, so Codex picks the one that it would for a user, with that model's tools.
+
+    The providers are `scripted`, the default, and `second`. `Request.path` starts with the one used.
+    """
     key = f'env_key = "{env_key}"\n' if env_key else ""
     providers = "".join(_PROVIDER.format(name=name, url=url) + key for name in ("scripted", "second"))
     path.mkdir(parents=True, exist_ok=True)

@@ -1,11 +1,11 @@
 """The OpenAI chat completions API, as OpenCode uses it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from longwatch.testing.model.script import Ask, Fail, Message, Native, Say, Shell
-from longwatch.testing.model.wire import Json, new_id, pieces, text_of
+from longwatch.testing.model.script import Ask, Fail, Message, Native, Say, Shell, Tokens
+from longwatch.testing.model.wire import Frame, Json, new_id, pieces, text_of
 
 _ERROR_CODES = {
     "usage_limit": "insufficient_quota",
@@ -19,6 +19,10 @@ def messages(body: Json) -> Iterator[Message]:
         yield Message(message["role"], text_of(message.get("content")))
 
 
+def tools(body: Json) -> Iterator[str]:
+    return (tool["function"]["name"] for tool in body.get("tools", ()))
+
+
 def native(step: Shell | Ask) -> Native:
     if isinstance(step, Ask):
         options = [{"label": option, "description": option} for option in step.options]
@@ -28,30 +32,32 @@ def native(step: Shell | Ask) -> Native:
     return Native("bash", {"command": command, "description": "The script asks for it."}, step.usage)
 
 
-def stream(step: Say | Native, model: str) -> Iterator[tuple[bytes, bool]]:
+def stream(steps: Sequence[Say | Native], tokens: Tokens, body: Json) -> Iterator[Frame]:
     response = new_id("chatcmpl")
 
     def chunk(delta: Json, reason: str | None = None, **fields: Any) -> bytes:
         choices = [{"index": 0, "delta": delta, "finish_reason": reason}]
-        data = json.dumps({"id": response, "model": model, "choices": choices, **fields})
+        data = json.dumps({"id": response, "model": body["model"], "choices": choices, **fields})
         return f"data: {data}\n\n".encode()
 
-    if isinstance(step, Say):
-        for piece in pieces(step):
-            yield chunk({"role": "assistant", "content": piece}), True
-    else:
-        function = {"name": step.name, "arguments": json.dumps(step.arguments)}
-        call = {"index": 0, "id": new_id("call"), "type": "function", "function": function}
-        yield chunk({"role": "assistant", "tool_calls": [call]}), False
-    tokens = step.usage
+    calls = 0
+    for step in steps:
+        if isinstance(step, Say):
+            for piece in pieces(step):
+                yield chunk({"role": "assistant", "content": piece}), "text"
+        else:
+            function = {"name": step.name, "arguments": json.dumps(step.arguments)}
+            call = {"index": calls, "id": new_id("call"), "type": "function", "function": function}
+            yield chunk({"role": "assistant", "tool_calls": [call]}), None
+            calls += 1
     usage = {
         "prompt_tokens": tokens.input + tokens.cached,
         "prompt_tokens_details": {"cached_tokens": tokens.cached},
         "completion_tokens": tokens.output,
         "total_tokens": tokens.input + tokens.cached + tokens.output,
     }
-    yield chunk({}, "stop" if isinstance(step, Say) else "tool_calls", usage=usage), False
-    yield b"data: [DONE]\n\n", False
+    yield chunk({}, "tool_calls" if calls else "stop", usage=usage), "usage"
+    yield b"data: [DONE]\n\n", None
 
 
 def error(step: Fail) -> tuple[dict[str, str], Json]:

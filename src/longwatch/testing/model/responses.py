@@ -1,20 +1,25 @@
 """The OpenAI Responses API, as Codex uses it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from longwatch.testing.model.script import Ask, Fail, Message, Native, Say, Shell
-from longwatch.testing.model.wire import Json, event, new_id, pieces, text_of
+from longwatch.testing.model import codex_tools
+from longwatch.testing.model.script import Ask, Fail, Message, Native, Say, Shell, Tokens
+from longwatch.testing.model.wire import Frame, Json, event, new_id, pieces, text_of
 
 
 def messages(body: Json) -> Iterator[Message]:
     yield Message("system", body.get("instructions", ""))
     for item in body["input"]:
-        if "role" in item:
+        if "role" in item and "content" in item:
             role = "system" if item["role"] == "developer" else item["role"]
             yield Message(role, text_of(item.get("content")))
         elif "output" in item:
-            yield Message("tool", text_of(item["output"]))
+            yield Message("tool", codex_tools.result(text_of(item["output"])))
+
+
+def tools(body: Json) -> Iterator[str]:
+    return codex_tools.names(body)
 
 
 def native(step: Shell | Ask) -> Native:
@@ -28,32 +33,39 @@ def native(step: Shell | Ask) -> Native:
     return Native("exec_command", arguments, step.usage)
 
 
-def stream(step: Say | Native, model: str) -> Iterator[tuple[bytes, bool]]:
-    response, item_id = new_id("resp"), new_id("item")
-    yield event("response.created", response={"id": response}), False
-    item: Json
-    if isinstance(step, Say):
-        item = {"type": "message", "id": item_id, "role": "assistant", "content": []}
-        yield event("response.output_item.added", item=item), False
-        for piece in pieces(step):
-            yield event("response.output_text.delta", item_id=item_id, delta=piece), True
-        item["content"] = [{"type": "output_text", "text": step.text}]
-    elif isinstance(step.arguments, str):
-        item = {"type": "custom_tool_call", "call_id": item_id, "name": step.name, "input": step.arguments}
-    else:
-        arguments = json.dumps(step.arguments)
-        item = {"type": "function_call", "call_id": item_id, "name": step.name, "arguments": arguments}
-        if step.namespace:
-            item["namespace"] = step.namespace
-    yield event("response.output_item.done", item=item), False
-    tokens = step.usage
+def stream(steps: Sequence[Say | Native], tokens: Tokens, body: Json) -> Iterator[Frame]:
+    response = new_id("resp")
+    yield event("response.created", response={"id": response}), None
+    for step in steps:
+        if isinstance(step, Say):
+            yield from _message(step)
+        else:
+            yield event("response.output_item.done", item=_call(codex_tools.route(step, body))), None
     usage = {
         "input_tokens": tokens.input + tokens.cached,
         "input_tokens_details": {"cached_tokens": tokens.cached},
         "output_tokens": tokens.output,
         "total_tokens": tokens.input + tokens.cached + tokens.output,
     }
-    yield event("response.completed", response={"id": response, "usage": usage}), False
+    yield event("response.completed", response={"id": response, "usage": usage}), "usage"
+
+
+def _message(step: Say) -> Iterator[Frame]:
+    item: Json = {"type": "message", "id": new_id("item"), "role": "assistant", "content": []}
+    yield event("response.output_item.added", item=item), None
+    for piece in pieces(step):
+        yield event("response.output_text.delta", item_id=item["id"], delta=piece), "text"
+    item["content"] = [{"type": "output_text", "text": step.text}]
+    yield event("response.output_item.done", item=item), None
+
+
+def _call(step: Native) -> Json:
+    item = {"call_id": new_id("item"), "name": step.name}
+    if step.namespace:
+        item["namespace"] = step.namespace
+    if isinstance(step.arguments, str):
+        return item | {"type": "custom_tool_call", "input": step.arguments}
+    return item | {"type": "function_call", "arguments": json.dumps(step.arguments)}
 
 
 def error(step: Fail) -> tuple[dict[str, str], Json]:

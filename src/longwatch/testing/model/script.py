@@ -20,7 +20,7 @@ class Request(Struct, frozen=True, kw_only=True):
     headers: dict[str, str]  # by lower-case name
     body: dict[str, Any]
     messages: tuple[Message, ...]
-    tools: tuple[str, ...]  # as the host names them
+    tools: tuple[str, ...]  # as the host names them, whether they are called directly or from code
     images: int
 
     @property
@@ -87,7 +87,7 @@ class Ask(Struct, frozen=True):
 
 
 class Native(Struct, frozen=True):
-    """Call any tool by the host's own name for it."""
+    """Call any tool by the host's own name for it. In Codex's code mode, that may take JavaScript."""
 
     name: str
     arguments: dict[str, Any] | str  # text, for those of Codex's tools that take no JSON
@@ -102,6 +102,14 @@ class Call:
         self.tool = tool
         self.usage = usage or Tokens()
         self.arguments = arguments
+
+
+class Together(Struct, frozen=True):
+    """One response that holds several steps. Their own `usage` is not reported."""
+
+    steps: Sequence[Say | Shell | Ask | Native | Call]
+    usage: Tokens = Tokens()
+    pause: threading.Event | None = None  # the stream stalls before its end and its usage until this is set
 
 
 class Fail(Struct, frozen=True):
@@ -126,5 +134,5 @@ class Hold(Struct, frozen=True):
     then: "Step" = Say("ok")
 
 
-Step = Say | Shell | Ask | Native | Call | Fail | Cut | Hold
+Step = Say | Shell | Ask | Native | Call | Together | Fail | Cut | Hold
 Script = Sequence[Step] | Callable[[Request], Step]

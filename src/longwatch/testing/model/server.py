@@ -21,6 +21,7 @@ from longwatch.testing.model.script import (
     Script,
     Shell,
     Step,
+    Together,
 )
 from longwatch.testing.model.wire import Json, Wire, count_images
 
@@ -120,14 +121,13 @@ class _Handler(BaseHTTPRequestHandler):
             self._send_json(404, {}, {"error": {"message": "not a model API"}})
             return
         body = json.loads(data)
-        tools = (tool.get("function", tool) for tool in body.get("tools", ()))
         request = Request(
             arrived=arrived,
             path=self.path,
             headers={name.lower(): value for name, value in self.headers.items()},
             body=body,
             messages=tuple(wire.messages(body)),
-            tools=tuple(tool.get("name") or tool["type"] for tool in tools),
+            tools=tuple(wire.tools(body)),
             images=count_images(body.get("input") or body.get("messages")),
         )
         self._play(self.server.model._answer(request), request, wire)
@@ -139,31 +139,28 @@ class _Handler(BaseHTTPRequestHandler):
                 self._play(step.then, request, wire)
             case Fail():
                 self._send_json(step.status, *wire.error(step))
-            case Shell(escalate=True) if request.tool("run_outside"):
-                call = Call(
-                    "run_outside", usage=step.usage, command=step.command, reason="The script asks for it."
-                )
-                self._play(call, request, wire)
-            case Shell() | Ask():
-                self._stream(wire.native(step), request, wire)
-            case Call():
-                name = request.tool(step.tool) or f"longwatch_{step.tool}"
-                self._stream(Native(name, step.arguments, step.usage), request, wire)
             case Cut():
-                self._stream(Say(step.text), request, wire, cut=True)
-            case _:
+                self._stream(Together([Say(step.text)]), request, wire, cut=True)
+            case Together():
                 self._stream(step, request, wire)
+            case _:
+                self._stream(Together([step], step.usage), request, wire)
 
-    def _stream(self, step: Say | Native, request: Request, wire: Wire, *, cut: bool = False) -> None:
+    def _stream(self, response: Together, request: Request, wire: Wire, *, cut: bool = False) -> None:
+        steps = [_for_host(step, request, wire) for step in response.steps]
+        pauses = [step.pause for step in steps if isinstance(step, Say) and step.pause]
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
         self.end_headers()
-        for frame, has_text in wire.stream(step, request.model):
+        for frame, carries in wire.stream(steps, response.usage, request.body):
+            if carries == "usage" and response.pause:
+                self.server.model._hold(response.pause)
             self.wfile.write(frame)
-            if has_text and cut:
-                return
-            if has_text and isinstance(step, Say) and step.pause:
-                self.server.model._hold(step.pause)
+            if carries == "text":
+                if cut:
+                    return
+                for pause in pauses:
+                    self.server.model._hold(pause)
 
     def _send_json(self, status: int, headers: dict[str, str], body: Json) -> None:
         data = json.dumps(body).encode()
@@ -173,3 +170,14 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("content-length", str(len(data)))
         self.end_headers()
         self.wfile.write(data)
+
+
+def _for_host(step: Say | Shell | Ask | Native | Call, request: Request, wire: Wire) -> Say | Native:
+    match step:
+        case Shell(escalate=True) if outside := request.tool("run_outside"):
+            return Native(outside, {"command": step.command, "reason": "The script asks for it."})
+        case Shell() | Ask():
+            return wire.native(step)
+        case Call():
+            return Native(request.tool(step.tool) or f"longwatch_{step.tool}", step.arguments)
+    return step

@@ -1,14 +1,15 @@
 """What the server needs from each model API, and the parts that they share."""
 
 import uuid
-from collections.abc import Iterator
-from typing import Any, Protocol
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, Protocol
 
 import msgspec
 
-from longwatch.testing.model.script import Ask, Fail, Message, Native, Say, Shell
+from longwatch.testing.model.script import Ask, Fail, Message, Native, Say, Shell, Tokens
 
 Json = dict[str, Any]
+Frame = tuple[bytes, Literal["text", "usage"] | None]  # with what it carries, where a script can stall
 
 
 class Wire(Protocol):
@@ -16,11 +17,13 @@ class Wire(Protocol):
 
     def messages(self, body: Json) -> Iterator[Message]: ...
 
+    def tools(self, body: Json) -> Iterator[str]: ...
+
     def native(self, step: Shell | Ask) -> Native:
         """The step as a call to the tool of the host that speaks this API."""
 
-    def stream(self, step: Say | Native, model: str) -> Iterator[tuple[bytes, bool]]:
-        """Each frame of the response, and whether it carries a piece of the text."""
+    def stream(self, steps: Sequence[Say | Native], tokens: Tokens, body: Json) -> Iterator[Frame]:
+        """The response to the request in `body`."""
 
     def error(self, step: Fail) -> tuple[dict[str, str], Json]:
         """Headers and body."""

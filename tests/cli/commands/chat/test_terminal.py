@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from longwatch.cli.commands.chat.markdown import Arriving, draw
+from longwatch.testing.hosts import CODEX_MODEL
 from longwatch.testing.model import Ask, Hold, Say, Shell
 from longwatch.text import printable
 from tests.support.chats import obliging
@@ -56,7 +57,7 @@ def test_a_new_user_talks_corrects_stops_approves_and_leaves(terminal, chats, mo
     assert "green" in model.requests[-1].results[-1]
 
     terminal.enter(" /STATUS ")
-    terminal.wait_for("c1: codex scripted-model via scripted")
+    terminal.wait_for(f"c1: codex {CODEX_MODEL} via scripted")
     terminal.enter("/halp")
     terminal.wait_for("There is no command /halp")
     terminal.enter("/new")
