@@ -73,7 +73,7 @@ async def test_history_outlives_failures_a_stop_and_a_change_of_model(rig, model
     for step, failure in [
         (Fail(401, message="Incorrect API key provided"), Failure.LOGIN),
         (Fail(404, "model", message="The model does not exist"), Failure.MODEL),
-        (Fail(400), Failure.UNAVAILABLE),
+        (Fail(400), Failure.REJECTED),
     ]:
         model.script = lambda _, step=step: step
         assert (await failure_of(host.run(Prompt("Fail."), Heard()))).failure is failure

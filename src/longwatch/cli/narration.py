@@ -59,6 +59,7 @@ _LINES: dict[str, Callable[[Data], str | None]] = {
     "turn.prompted": lambda data: None if data["exact_usage"] else "this host under-reports tokens",
     "turn.steered": lambda _: "the correction reached the agent",
     "turn.ended": _ended,
+    "turn.afresh": lambda _: "the provider refused the history, so work starts afresh in a new conversation",
     "check.passed": lambda data: f"check passed: {data['command']} ({format_duration(data['seconds'])})",
     "check.failed": "check FAILED: {command} (see `longwatch goal evidence {evidence}`)".format_map,
     "finish.refused": lambda data: f"the agent said done; refused: {data['reason'].rstrip(':')}",

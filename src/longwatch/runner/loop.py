@@ -44,7 +44,7 @@ _PROGRESS = (
     "attention.",
     "reply.",
 )
-_AFFECTS_ALL = ("runner.", "cap.", "workspace.")
+_AFFECTS_ALL = ("runner.", "cap.", "usage.lifted", "workspace.")
 _PASSING = ("store_unreachable", "store_busy", "runner_retired")
 _SWEEP_SECONDS = 600
 

@@ -332,6 +332,7 @@ class Machine(RuleBasedStateMachine):
         turn = self.turn(which)
         error = "interrupted" if turn.kind == "check" else error
         self.k.end(turn, error)
+        self.turns -= error == "rate_limit" and turn.id not in self.stopped  # an outage costs no turn
         self.stopped |= self.running.keys() if self.goal.pause else set()
         del self.running[turn.id]
         self.learn()

@@ -144,12 +144,15 @@ def test_the_reason_is_the_first_that_applies_and_names_what_would_end_the_wait(
     kernel.as_owner(leases.claim, goal, name="a script")
     kernel.as_owner(todos.drop_todo, dropped)
     kernel.as_owner(gates.open_gate, goal, "which?", [gated])
-    kernel.write(budgets.hit_usage_limit, Agent(), kernel.clock.now + 10)
     kernel.edit_goal(goal, budget=Budget(turns=1))
     kernel.as_owner(goals.pause_goal, goal)
 
+    def resume():
+        kernel.as_owner(goals.resume_goal, goal)  # which would lift an earlier limit
+        kernel.write(budgets.hit_usage_limit, Agent(), kernel.clock.now + 10)
+
     for reason, named, mend in [
-        ("paused", f"goal resume {goal}", lambda: kernel.as_owner(goals.resume_goal, goal)),
+        ("paused", f"goal resume {goal}", resume),
         ("budget", "--max-turns", lambda: kernel.edit_goal(goal, budget=Budget())),
         ("usage_limit", "until", lambda: kernel.clock.advance(10)),
         ("gate", "gate answer", lambda: kernel.as_owner(todos.drop_todo, gated)),

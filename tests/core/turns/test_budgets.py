@@ -2,7 +2,6 @@
 
 import pytest
 
-from longwatch.core.base.actors import OWNER
 from longwatch.core.base.model import UNATTENDED, Agent, Budget, Spent
 from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.goals import control, finishing, goals, leases, planning
@@ -111,26 +110,6 @@ def test_a_usage_limit_parks_every_goal_on_that_account_until_it_resets(kernel):
     kernel.clock.now = resets
     assert [kernel.take(goal).todo for goal, _ in shared] == [todo for _, todo in shared]
     assert (kernel.todo(shared[0][1]).idle_turns, kernel.attention()) == (0, [])
-
-
-def test_an_outage_of_the_model_is_waited_out_for_an_hour_and_is_no_stall(kernel):
-    goal, _ = kernel.add_goal("a")
-    began = kernel.clock.now
-
-    for _ in range(7):
-        turn = kernel.take(goal)
-        assert turn.kind == "work"
-        kernel.end(turn, "model_unavailable")
-        wait = kernel.advance(goal).wait
-        assert (wait.reason, kernel.attention()) == ("usage_limit", [])
-        kernel.clock.now = wait.until
-    kernel.end(kernel.take(goal), "rate_limit")
-
-    assert 3600 <= kernel.clock.now - began < 3700
-    assert kernel.attention() == [f"paused:{goal}"]
-    kernel.write(goals.resume_goal, OWNER, goal)
-    kernel.end(kernel.take(goal), "rate_limit")
-    assert kernel.advance(goal).wait.until == kernel.clock.now + 5
 
 
 def test_the_daily_cap_holds_unattended_goals_until_midnight(kernel):

@@ -48,6 +48,11 @@ class Spent(Struct, frozen=True):
     tokens: int = 0
     seconds: float = 0
 
+    @property
+    def anything(self) -> bool:
+        """Whether an agent has been at work. `turns` leaves out those that the provider cut short."""
+        return bool(self.turns or self.tokens or self.seconds)
+
 
 class Route(Struct, frozen=True):
     """Where a reply goes. Only the channel knows what `place` and `request` mean."""

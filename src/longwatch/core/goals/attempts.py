@@ -6,16 +6,20 @@ from msgspec.structs import replace
 from longwatch.core.base.actors import SERVICE
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Files, Goal, GoalState, Start, Todo, TodoState, Turn, TurnKind
-from longwatch.core.goals import evidence, finishing, gates, goals, outages, readiness, returns, spans, stalls
+from longwatch.core.goals import (
+    evidence,
+    finishing,
+    gates,
+    readiness,
+    returns,
+    setbacks,
+    spans,
+    stalls,
+)
 from longwatch.core.turns import turns
 from longwatch.core.turns.turns import Ending
 from longwatch.errors import Conflict
 from longwatch.store.transaction import Transaction
-
-# Not the agent's doing: they count as neither progress nor a stall.
-_EXCUSED = ("interrupted", "usage_limit", "budget", "store_unreachable", "store_busy", *outages.CODES)
-# Another turn may do better. Any other error needs the owner, and pauses the goal.
-_PASSING = (*_EXCUSED, "context_full", "host_crashed", "host_closed", "timeout")
 
 
 class Started(Struct, frozen=True):
@@ -69,13 +73,14 @@ def end_goal_turn(tx: Transaction, id: str, ending: Ending, attempt: Attempt | N
     turn = turns.end_turn(tx, id, ending)
     if turn is None or turn.goal is None:
         return
+    setbacks.refund(tx, turn)
     goal = get(tx, Goal, turn.goal)
     if isinstance(attempt, _Seen) and attempt.files is not None:
         goal = tx.update(goal, files=attempt.files)
     if goal.state is GoalState.ACTIVE and not turn.stop:
         _apply(tx, goal, turn, attempt or (Unfinished() if turn.todo else Checked()))
-        if turn.error and _needs_owner(tx, goal, turn.error.code):
-            goals.halt_goal(tx, get(tx, Goal, goal.id), turn.error)
+        if turn.error:
+            setbacks.recover(tx, turn)
     elif todo := _held_todo(tx, turn):
         readiness.move(tx, todo, TodoState.OPEN, "released")
     if goal.state is not GoalState.ACTIVE and not turns.running_turns(tx, goal.id):
@@ -117,17 +122,13 @@ def watch_branch(tx: Transaction, goal_id: str, branch: str) -> None:
     tx.update(goal, start=replace(goal.start, branch=branch))
 
 
-def _needs_owner(tx: Transaction, goal: Goal, error: str) -> bool:
-    return outages.outlasted(tx, goal) if error in outages.CODES else error not in _PASSING
-
-
 def _held_todo(tx: Transaction, turn: Turn) -> Todo | None:
     """The turn's todo, unless it has none or that was dropped meanwhile."""
     return tx.first(Todo, "id = ? AND state = 'claimed'", turn.todo) if turn.todo else None
 
 
 def _end_work(tx: Transaction, goal: Goal, turn: Turn, todo: Todo, attempt: Unfinished | Finished) -> None:
-    snapshot, error = attempt.snapshot, turn.error.code if turn.error else None
+    snapshot = attempt.snapshot
     changed = attempt.planned or (snapshot is not None and spans.is_new(tx, goal, turn.id, snapshot))
     passed = not todo.waits and evidence.all_passed(tx, goal.id, snapshot, finishing.own_checks(todo))
     if isinstance(attempt, Finished) and passed:
@@ -139,7 +140,7 @@ def _end_work(tx: Transaction, goal: Goal, turn: Turn, todo: Todo, attempt: Unfi
     todo = readiness.move(tx, todo, TodoState.OPEN, "released")
     if todo.waits == "gate":
         todo = stalls.forgive(tx, todo)  # the answer will be something new to go on
-    if error in _EXCUSED or (error and error not in _PASSING) or todo.waits == "gate":
+    if setbacks.is_excused(turn.error) or todo.waits == "gate":
         tx.update(todo, failure=refusal or todo.failure)
         return
     failure = refusal or (turn.error.message if turn.error and not changed else None)
@@ -163,7 +164,7 @@ def _take_verdict(tx: Transaction, goal: Goal, turn: Turn, review: Reviewed) -> 
 
 def _count_missing_verdict(tx: Transaction, goal: Goal, turn: Turn) -> None:
     """A review that gave no verdict is tried again. After a few in a row, the owner is asked."""
-    if turn.error and turn.error.code in _EXCUSED:
+    if setbacks.is_excused(turn.error):
         return
     failed = goal.closing.failed_reviews + 1
     tx.update(goal, closing=replace(goal.closing, failed_reviews=failed % stalls.PATIENCE))

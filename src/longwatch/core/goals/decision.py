@@ -20,6 +20,7 @@ class Reason(StrEnum):
     PAUSED = "paused"
     BUDGET = "budget"
     USAGE_LIMIT = "usage_limit"
+    OUTAGE = "outage"
     GATE = "gate"
     CLAIMED = "claimed"
     MONITOR = "monitor"
@@ -84,8 +85,8 @@ def hold(tx: Transaction, goal: Goal, spending: bool = True) -> Decision | None:
             detail = f"{agent.host} is at its usage limit until {_clock(resets)}, and then work goes on"
             return Decision(None, Reason.USAGE_LIMIT, detail, resets)
         if retry := outages.retry_at(tx, goal):
-            detail = f"the model's server is down or overloaded; the next try is at {_clock(retry)}"
-            return Decision(None, Reason.USAGE_LIMIT, detail, retry)
+            detail = f"there is an outage of the provider or the network; the next try is at {_clock(retry)}"
+            return Decision(None, Reason.OUTAGE, detail, retry)
     if gate := tx.first(Gate, "goal = ? AND state = 'open' AND whole_goal = ?", goal.id, True):
         return Decision(None, Reason.GATE, f"the goal {_waits_for_answer(gate)}")
     return None

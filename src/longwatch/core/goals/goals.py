@@ -22,7 +22,7 @@ from longwatch.core.base.model import (
     Start,
     Workspace,
 )
-from longwatch.core.goals import gates, leases, readiness, returns, todos
+from longwatch.core.goals import gates, leases, outages, readiness, returns, todos
 from longwatch.core.turns import budgets, stops, turns
 from longwatch.errors import Conflict, Invalid
 from longwatch.store.transaction import Transaction
@@ -113,7 +113,7 @@ def edit_goal(tx: Transaction, actor: Actor, id: str, edit: GoalEdit) -> Goal:
     if "checks" in changes and goal.start and not goal.manual:
         # Nobody saw the new checks fail, so a pass proves nothing by itself. Before any work, just run them.
         unseen = replace(goal.start, checks_passed=True, failure=None)
-        edited = tx.update(edited, start=unseen if goal.spent.turns else None)
+        edited = tx.update(edited, start=unseen if goal.spent.anything else None)
     if changes.keys() & {"objective", "access", "protect"}:
         _interrupt(tx, actor, goal)
     elif "checks" in changes:
@@ -163,7 +163,9 @@ def halt_goal(tx: Transaction, goal: Goal, problem: Problem) -> None:
 def resume_goal(tx: Transaction, actor: Actor, id: str) -> Goal:
     actor.require("resume a goal")
     goal = readiness.unfinished_goal(tx, id)
-    if goal.state is GoalState.ACTIVE:
+    for agent in () if goal.manual else filter(None, [goal.agent, goal.reviewer]):
+        budgets.lift_usage_limit(tx, agent)
+    if goal.state is GoalState.ACTIVE and not outages.retry_at(tx, goal):
         return goal
     if goal.start and goal.pause and goal.pause.code == "branch_changed":
         goal = tx.update(goal, start=replace(goal.start, branch=None))  # the owner accepts the new one

@@ -1,36 +1,48 @@
-"""A model's server that is down or overloaded. That is no stall: the goal waits, longer each time."""
+"""A model's server that is out of reach, down or overloaded. The goal waits, longer each time."""
 
 from itertools import takewhile
 
-from longwatch.core.base.model import Goal
+from longwatch.core.base.model import Goal, Turn
+from longwatch.core.turns import turns
+from longwatch.core.turns.failures import Failure
 from longwatch.store.transaction import Transaction
 
-CODES = ("rate_limit", "model_unavailable")
+_CODES = (Failure.RATE_LIMIT, Failure.UNAVAILABLE)
 _GAPS = (5, 15, 45, 135, 405, 1200, 1800)  # about an hour in all
+_SPELL = 600  # seconds of work after which a failure is a new outage, and not the last one going on
+
+
+def met_one(turn: Turn) -> bool:
+    return turn.error is not None and turn.error.code in _CODES
 
 
 def retry_at(tx: Transaction, goal: Goal) -> float | None:
     """When the goal may try the model again, if that is not yet."""
-    ends = _failures(tx, goal) if goal.spent.turns else []
-    if streak := len(ends) % _patience(goal):
-        moment = ends[0] + _GAPS[min((streak - 1) // goal.workers, len(_GAPS) - 1)]
+    if failed := _failures(tx, goal):
+        moment = (failed[0].ended or 0) + _GAPS[min((len(failed) - 1) // goal.workers, len(_GAPS) - 1)]
         return moment if moment > tx.now else None
     return None
 
 
 def outlasted(tx: Transaction, goal: Goal) -> bool:
-    """Whether the failure just stored is one too many. A resumed goal gets the same patience again."""
-    failures = len(_failures(tx, goal))
-    return failures > 0 and failures % _patience(goal) == 0
+    """Whether the failure just stored is one too many."""
+    failed = _failures(tx, goal)
+    # A person at a terminal whose model has never answered has more likely set it up wrongly. A turn with
+    # no model failed before that could matter, on the way to the account.
+    doubtful = goal.runner and not goal.spent.tokens and all(turn.model for turn in failed)
+    return len(failed) >= goal.workers * (3 if doubtful else len(_GAPS) + 1)
 
 
-def _patience(goal: Goal) -> int:
-    # A person at a terminal whose model has never answered has more likely set it up wrongly.
-    return goal.workers * (3 if goal.runner and not goal.spent.tokens else len(_GAPS) + 1)
-
-
-def _failures(tx: Transaction, goal: Goal) -> list[float]:
-    """When each of the latest unbroken run of such turns ended, the newest first."""
-    sql = "SELECT error, ended FROM turns WHERE goal = ? AND ended IS NOT NULL ORDER BY number DESC LIMIT ?"
-    recent = sorted(tx.rows(sql, goal.id, 48 * goal.workers), key=lambda row: -row[1])
-    return [ended for _, ended in takewhile(lambda row: row[0] and row[0]["code"] in CODES, recent)]
+def _failures(tx: Transaction, goal: Goal) -> list[Turn]:
+    """The turns that the present outage has ended, the newest first. A resumed goal starts anew."""
+    sql = "SELECT ended, error FROM turns WHERE goal = ? AND ended IS NOT NULL ORDER BY number DESC LIMIT ?"
+    recent = tx.rows(sql, goal.id, 48 * goal.workers)
+    _, error = max(recent, key=lambda row: row[0], default=(0, None))
+    if not error or error["code"] not in _CODES:  # as nearly always, so the events are spared
+        return []
+    failed = []
+    for turn in takewhile(met_one, turns.ended_since_resume(tx, goal.id, 48 * goal.workers)):
+        failed.append(turn)
+        if turn.tokens and turn.seconds > _SPELL:
+            break
+    return failed

@@ -105,7 +105,7 @@ def render_return(ret: Return, language: str = "en") -> str:
     files = ret.files
     if files.total:
         facts.append(say("Files changed ({:,}): {}", files.total, _paths(files.changed, files.total)))
-    elif ret.spent.turns:  # nobody watches the files of a goal that outside agents work
+    elif ret.spent.anything:  # nobody watches the files of a goal that outside agents work
         facts.append(say("No file changed"))
     if files.tests:
         facts.append(
@@ -113,7 +113,7 @@ def render_return(ret: Return, language: str = "en") -> str:
         )
     if ret.branch:
         facts.append(say("Branch: {}", code(ret.branch)))
-    if ret.spent.turns:
+    if ret.spent.anything:
         time = format_duration(ret.spent.seconds)
         facts.append(
             say(

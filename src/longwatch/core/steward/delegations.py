@@ -145,7 +145,7 @@ def progress(tx: Transaction, goal: Goal) -> Progress:
         return Progress("finished", returns.standing(goal), delivery)
     if last and returns.still_stands(tx, last):
         return Progress("finished", last.result, delivery)
-    return Progress("waiting" if goal.spent.turns or goal.pause else "queued")
+    return Progress("waiting" if goal.spent.anything or goal.pause else "queued")
 
 
 def refusal(tx: Transaction, settings: Settings, reply: Reply) -> str | None:

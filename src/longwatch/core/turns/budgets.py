@@ -81,6 +81,17 @@ def hit_usage_limit(tx: Transaction, agent: Agent, resets: float | None) -> None
     tx.emit("usage.limited", host=agent.host, until=until)
 
 
+def any_usage_limit(tx: Transaction) -> bool:
+    return bool(tx.value("SELECT 1 FROM usage_limits WHERE resets > ? LIMIT 1", tx.now))
+
+
+def lift_usage_limit(tx: Transaction, agent: Agent) -> None:
+    """The account has answered, or its owner wants another try. A limit may end early, or be bought off."""
+    if usage_limited_until(tx, agent):
+        tx.run("DELETE FROM usage_limits WHERE account = ?", _account(agent))
+        tx.emit("usage.lifted", host=agent.host)
+
+
 def usage_limited_until(tx: Transaction, agent: Agent) -> float | None:
     sql = "SELECT resets FROM usage_limits WHERE account = ? AND resets > ?"
     resets: float | None = tx.value(sql, _account(agent), tx.now)

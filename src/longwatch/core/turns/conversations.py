@@ -12,6 +12,7 @@ from longwatch.core.base.model import (
     Agent,
     Conversation,
     ConversationSpec,
+    HostSession,
     Page,
     Route,
     Turn,
@@ -73,6 +74,10 @@ def configure(
         raise Conflict("other_access", f"{old.id} can't have that access; start a new conversation")
     tx.emit("conversation.changed", conversation=old.id)
     return tx.update(old, agent=agent, access=access)
+
+
+def set_session(tx: Transaction, id: str, session: HostSession) -> None:
+    tx.update(get(tx, Conversation, id), session=session)
 
 
 def set_branch(tx: Transaction, id: str, branch: str) -> None:

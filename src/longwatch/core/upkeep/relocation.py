@@ -108,7 +108,7 @@ def restart_goal(
         files=Files(),
         closing=Closing(dropped=goal.closing.dropped),
         # Nobody can now tell what the earlier turns did to tests or protected files.
-        review=goal.review or (keep_done and goal.spent.turns > 0),
+        review=goal.review or (keep_done and goal.spent.anything),
     )
     absence.review_all(tx)
     return readiness.unfinished_goal(tx, goal.id)

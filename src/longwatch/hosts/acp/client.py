@@ -62,7 +62,7 @@ class AcpClient:
                 raise reader.looping.result()
             reader.read_reply(reply.result())
         except RequestError as error:
-            raise classify(self._launch.host, error) from None
+            raise classify(self._launch.host, error, reader.silence) from None
         finally:
             self._reader = None
             reply.cancel()

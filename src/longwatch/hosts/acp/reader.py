@@ -1,19 +1,19 @@
 """Turns what an ACP agent sends into text, activity, usage, questions and failures."""
 
 import asyncio
-import re
+import time
 from typing import Literal
 
 from acp import RequestError
 
+from longwatch.hosts import failures
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.pipe import Json
 from longwatch.hosts.piped import Turn
 from longwatch.hosts.protocol import Activity, Launch, Usage
-from longwatch.text import one_line
 
 LOOP_LIMIT = 25  # messages in a row, with no step between them
-_AUTH_REQUIRED = -32000
+_RETRYING = 30  # seconds
 _KINDS: dict[str, Literal["command", "edit", "read"]] = {
     "execute": "command",
     "edit": "edit",
@@ -22,28 +22,19 @@ _KINDS: dict[str, Literal["command", "edit", "read"]] = {
     "read": "read",
     "search": "read",
 }
-_LOG_IN = (Failure.LOGIN, "log in with the agent's own program, or name its key in `pass_env`")
-# The protocol has no codes for a model's errors, so their words are all there is to go on.
-_FAILURES = {
-    r"context.?(length|limit|window|overflow)|prompt is too long": (
-        Failure.CONTEXT,
-        "start a new conversation",
-    ),
-    r"quota|usage.?limit|credit balance|billing": (Failure.USAGE_LIMIT, "wait, or raise the account's limit"),
-    r"rate.?limit|too many requests|\b429\b": (Failure.RATE_LIMIT, "try again shortly"),
-    r"api.?key|unauthori[sz]ed|authenticat|\b401\b": _LOG_IN,
-    r"model.*(not.?found|not exist)|unknown model": (Failure.MODEL, "choose another with --model"),
-}
+_LOG_IN = "log in with the agent's own program, or name its key in `pass_env`"
 
 
-def classify(name: str, error: RequestError) -> HostError:
-    words = f"{error} {error.data or ''}"[:2000]
-    matches = (found for pattern, found in _FAILURES.items() if re.search(pattern, words, re.IGNORECASE))
-    failure, advice = (
-        _LOG_IN if error.code == _AUTH_REQUIRED else next(matches, (Failure.UNAVAILABLE, "try again"))
-    )
-    said = one_line(str(error).removeprefix("Internal error: "), 300)
-    return HostError(failure, f"{name} failed ({said}); {advice}")
+def classify(name: str, error: RequestError, silence: float = 0) -> HostError:
+    """The protocol carries no HTTP status, so most errors are known only by their words.
+
+    Where those say nothing, the seconds of `silence` before the error do: a rejection comes at once, and an
+    outage only after the agent's own retries, which take OpenCode over a minute.
+    """
+    failure = failures.classify(f"{error} {error.data or ''}", error.code)
+    if failure is Failure.REJECTED and silence > _RETRYING:
+        failure = Failure.UNAVAILABLE
+    return failures.model_error(name, failure, str(error).removeprefix("Internal error: "), _LOG_IN)
 
 
 class Reader:
@@ -56,8 +47,14 @@ class Reader:
         self._listener = turn.listener
         self._unannounced: dict[str, Json] = {}
         self._messages: set[str] = set()  # since the last step
+        self._heard = time.monotonic()
+
+    @property
+    def silence(self) -> float:
+        return time.monotonic() - self._heard
 
     def read_update(self, update: Json) -> None:
+        self._heard = time.monotonic()
         match update:
             case {"sessionUpdate": "agent_message_chunk", "content": {"text": str(text)}}:
                 self._read_text(text, update.get("messageId"))
@@ -71,8 +68,8 @@ class Reader:
             output = used.get("outputTokens", 0) + used.get("thoughtTokens", 0)
             self._listener.usage(Usage(uncached, used.get("cachedReadTokens", 0), output))
         if (reason := reply.get("stopReason")) in ("refusal", "cancelled"):
-            message = f"{self._launch.host} gave up the turn ({reason}); reword the message, or try again"
-            raise HostError(Failure.UNAVAILABLE, message)
+            said = f"the agent gave up the turn ({reason})"
+            raise failures.model_error(self._launch.host, failures.classify(said, reason), said, _LOG_IN)
 
     async def permit(self, request: Json) -> Json:
         """Whatever the answer, the agent stays in the sandbox. So where nobody can be asked, it is yes."""

@@ -4,19 +4,12 @@ import claude_agent_sdk as sdk
 from msgspec.structs import astuple
 
 from longwatch.hosts.claude.access import TOOL_PREFIX
-from longwatch.hosts.failures import Failure, HostError
+from longwatch.hosts.failures import Failure, HostError, classify, model_error
 from longwatch.hosts.pipe import Json
 from longwatch.hosts.piped import Turn
 from longwatch.hosts.protocol import Activity, Listener, Usage
-from longwatch.text import one_line
 
-_FAILURES = {
-    "authentication_failed": (Failure.LOGIN, "run `longwatch login --host claude`, or set ANTHROPIC_API_KEY"),
-    "billing_error": (Failure.USAGE_LIMIT, "add credit to the account"),
-    "rate_limit": (Failure.RATE_LIMIT, "try again shortly"),
-    "model_not_found": (Failure.MODEL, "choose another with --model"),
-    "prompt_too_long": (Failure.CONTEXT, "start a new conversation"),
-}
+_LOG_IN = "run `longwatch login --host claude`, or set ANTHROPIC_API_KEY"
 
 
 class Meter:
@@ -114,13 +107,11 @@ class Reader:
         return True
 
     def _failure(self, result: sdk.ResultMessage) -> HostError:
-        said = one_line(result.result or "; ".join(result.errors or ()) or result.subtype, 300)
+        said = result.result or "; ".join(result.errors or ()) or result.subtype
+        name = result.terminal_reason if result.terminal_reason == "prompt_too_long" else self._error
         if self._limit:
-            message = f"Claude Code reached its usage limit ({said}); wait until it resets"
-            return HostError(Failure.USAGE_LIMIT, message, self._limit.resets_at)
-        known = _FAILURES.get(result.terminal_reason or "") or _FAILURES.get(self._error or "")
-        failure, advice = known or (Failure.UNAVAILABLE, "try again")
-        return HostError(failure, f"Claude Code failed ({said}); {advice}")
+            return model_error("Claude Code", Failure.USAGE_LIMIT, said, _LOG_IN, self._limit.resets_at)
+        return model_error("Claude Code", classify(said, name, result.api_error_status), said, _LOG_IN)
 
 
 def _activity(call: sdk.ToolUseBlock) -> Activity:

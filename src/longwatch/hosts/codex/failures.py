@@ -1,49 +1,39 @@
-"""Codex's errors, as a kind of failure and a next step."""
+"""Reads Codex's errors, for the table in `hosts/failures.py`."""
+
+import re
+from contextlib import suppress
+
+import msgspec
 
 from longwatch.hosts.codex.messages import Problem
-from longwatch.hosts.failures import Failure, HostError
+from longwatch.hosts.failures import Failure, HostError, classify, model_error
 from longwatch.text import one_line
 
-_BY_CAUSE: dict[str | int | None, Failure] = {
-    401: Failure.LOGIN,
-    "unauthorized": Failure.LOGIN,
-    429: Failure.RATE_LIMIT,
-    "rateLimitExceeded": Failure.RATE_LIMIT,
-    "usageLimitExceeded": Failure.USAGE_LIMIT,
-    "apiKeySpendLimitExceeded": Failure.USAGE_LIMIT,
-    "projectSpendLimitExceeded": Failure.USAGE_LIMIT,
-    "organizationSpendLimitExceeded": Failure.USAGE_LIMIT,
-    "contextWindowExceeded": Failure.CONTEXT,
-    "modelNotFound": Failure.MODEL,
-    "badRequest": Failure.MODEL,
-    "sandboxError": Failure.SANDBOX,
-}
-_NEXT_STEP = {
-    Failure.RATE_LIMIT: "try again in a minute",
-    Failure.USAGE_LIMIT: "wait for the limit to reset, or raise it with the provider",
-    Failure.CONTEXT: "try again, and Codex will shorten the history first",
-    Failure.MODEL: "choose another model with --model",
-    Failure.SANDBOX: "run `longwatch doctor`",
-    Failure.UNAVAILABLE: "check the provider and the network, then try again",
-}
+_LOG_IN = "run `longwatch login --host codex`, or correct the provider's key"
+_NO_CREDIT = "Quota exceeded."  # Codex names this as it does a plan's limit, but it never resets
+_OFFLINE = r"workspace routing discovery (failed|timed out|cancelled)|cloud config: (request|internal)"
+_LOGGED_OUT = (
+    r"sign in again|discovery unauthorized|selected workspace missing|requires a ChatGPT account id"
+    r"|cloud config: authentication failed"
+)
 
 
 def turn_failure(problem: Problem, resets: float | None) -> HostError:
-    said = one_line(problem.message, 300).rstrip(".")
+    said, (name, status) = problem.message, _cause(problem)
     if said.startswith("Missing environment variable"):
-        return HostError(Failure.LOGIN, f"Codex: {said}; set it where longwatch is started")
-    failure = _BY_CAUSE.get(_cause(problem), Failure.UNAVAILABLE)
-    if failure is Failure.LOGIN:
-        return HostError(
-            failure, f"Codex: {said}; correct the provider's key, or run `longwatch login --host codex`"
-        )
-    return HostError(
-        failure, f"Codex: {said}; {_NEXT_STEP[failure]}", resets if failure is Failure.USAGE_LIMIT else None
-    )
+        return model_error("Codex", Failure.LOGIN, said, "set it where longwatch is started")
+    with suppress(msgspec.DecodeError, KeyError, TypeError):  # of a 400, Codex passes on only the body
+        body = msgspec.json.decode(said)
+        status = status or 400
+        said = str(body["detail"] if "detail" in body else body["error"]["message"])
+    failure = Failure.REFUSED if said.startswith(_NO_CREDIT) else _account_failure(said)
+    return model_error("Codex", failure or classify(said, name, status), said, _LOG_IN, resets)
 
 
-def start_failure(refusal: str) -> HostError:
-    said = one_line(refusal.removeprefix("failed to load configuration: "), 300).rstrip(".")
+def start_failure(words: str) -> HostError:
+    if failure := _account_failure(words):
+        return model_error("Codex", failure, words, _LOG_IN)
+    said = one_line(words.removeprefix("failed to load configuration: "), 300).rstrip(".")
     if "provider" in said.lower():
         return HostError(
             Failure.PROVIDER, f"Codex: {said}; define it in Codex's config.toml, or choose another"
@@ -51,9 +41,18 @@ def start_failure(refusal: str) -> HostError:
     return HostError(Failure.CRASHED, f"Codex refused to start: {said}; run `longwatch doctor`")
 
 
-def _cause(problem: Problem) -> str | int | None:
-    """Codex's name for the error, or the HTTP status behind it."""
+def _account_failure(words: str) -> Failure | None:
+    """With a ChatGPT login, Codex goes online before it starts a thread and after each token refresh."""
+    if re.search(_OFFLINE, words):
+        return Failure.UNAVAILABLE
+    if re.search(_LOGGED_OUT, words):
+        return Failure.LOGIN
+    return None
+
+
+def _cause(problem: Problem) -> tuple[str | None, int | None]:
+    """Codex's name for the error, and the HTTP status behind it."""
     if not isinstance(problem.codex_error_info, dict):
-        return problem.codex_error_info
-    details = next(iter(problem.codex_error_info.values()), None)
-    return details.get("httpStatusCode") if isinstance(details, dict) else None
+        return problem.codex_error_info, None
+    name, details = next(iter(problem.codex_error_info.items()), (None, None))
+    return name, details.get("httpStatusCode") if isinstance(details, dict) else None

@@ -5,9 +5,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Budget, Conversation, Problem, Turn
 from longwatch.core.dispatch import runners
 from longwatch.core.turns import conversations
+from longwatch.core.turns.failures import REMEDIES, Remedy, after_rejection
 from longwatch.hosts.protocol import Host, Launch, Prompt
 from longwatch.hosts.registry import create_host
 from longwatch.runner.chat.folder import ChatFolder
@@ -21,6 +23,15 @@ from longwatch.runner.turn.job import Job
 from longwatch.tasks import together
 from longwatch.text import one_line
 from longwatch.workspace.attachments import is_image
+
+_AGAIN = "[From longwatch: the provider refused a request, so here is the message again. Go on with it.]"
+_FRESH = (
+    "[From longwatch: the provider refused this conversation's history, so you start without it. "
+    "Some of what the message asks may be done already: look before you repeat anything.]"
+)
+_AFRESH = Problem(
+    "history_lost", "the provider refused this conversation's history, so it started afresh without it"
+)
 
 
 class ChatJob(Job):
@@ -41,11 +52,11 @@ class ChatJob(Job):
             return
         (warm, duties), message = await together(self._start_host(), self._admit())
         self.remark(*message.remarks)
-        exchange = Exchange(self, warm.host, duties.offers, Budget().turn_seconds)
         prompt = _prompt(await duties.preface(), message)
         self._prompted = True
-        await exchange.run(warm.session, prompt)
-        self._reusable = not exchange.closed
+        await self._converse(warm, duties, prompt)
+        if self._was_rejected():
+            await self._recover(warm, duties, prompt)
 
     async def wind_up(self) -> None:
         if self._host and not self._reusable:
@@ -62,6 +73,38 @@ class ChatJob(Job):
     async def tidy(self) -> None:
         if not self._reusable and self._conversation.id not in self._hosts:
             await self.context.persist(runners.release_conversation, self.context.id, self._conversation.id)
+
+    async def _converse(self, warm: Warm, duties: ChatDuties, prompt: Prompt) -> None:
+        exchange = Exchange(self, warm.host, duties.offers, Budget().turn_seconds)
+        await exchange.run(warm.session, prompt)
+        self._reusable = not exchange.closed
+
+    def _was_rejected(self) -> bool:
+        return self.ending.error is not None and REMEDIES.get(self.ending.error.code) is Remedy.AFRESH
+
+    async def _recover(self, first: Warm, duties: ChatDuties, prompt: Prompt) -> None:
+        """Try the message again, with the conversation's history and then without it."""
+        old = known((await self.store.aread(get, Conversation, self._conversation.id)).session)
+        answered = (await self.store.aread(get, Turn, self.turn.id)).tokens or not old.exact_usage
+        had_history, count = bool(self._conversation.session or answered), 1
+        while (remedy := after_rejection(count, had_history)) is not Remedy.OWNER:
+            if remedy is Remedy.AFRESH:
+                self.remark(_AFRESH)
+            resume, why = (None, _FRESH) if remedy is Remedy.AFRESH else (old.id, _AGAIN)
+            await self._try_again(replace(first.launch, resume=resume), duties, why, prompt)
+            if not self._was_rejected():
+                return
+            count += 1
+        # Going without the history was no cure, so the conversation keeps it.
+        await self.context.persist(conversations.set_session, self._conversation.id, old)
+        self.ending = replace(self.ending, remarks=tuple(r for r in self.ending.remarks if r != _AFRESH))
+
+    async def _try_again(self, launch: Launch, duties: ChatDuties, why: str, prompt: Prompt) -> None:
+        rejection, self.ending = known(self.ending.error), replace(self.ending, error=None)
+        step = {"step": "retry", "detail": one_line(rejection.message, 300)}
+        self.context.transcript.add(self.turn, "turn.activity", step)
+        warm = await self._open(launch)
+        await self._converse(warm, duties, replace(prompt, text=f"{why}\n\n{prompt.text}"))
 
     async def _admit(self) -> Message:
         if self.turn.route is None:
@@ -89,11 +132,15 @@ class ChatJob(Job):
             interactive=conversation.kind == "chat" and not conversation.access.guest,
         )
         if self._warm is None or not self._warm.serves(launch):
-            if self._host:
-                await self._host.close()
-            self._host = create_host(launch, self.context.settings)
-            self._warm = Warm(self._host, launch, await self._host.start())
+            return await self._open(launch), duties
         return self._warm, duties
+
+    async def _open(self, launch: Launch) -> Warm:
+        if self._host:
+            await self._host.close()
+        self._host = create_host(launch, self.context.settings)
+        self._warm = Warm(self._host, launch, await self._host.start())
+        return self._warm
 
 
 def _prompt(preface: str, message: Message) -> Prompt:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _COLOURS = {
     "green": ("check.passed", "todo.done", "goal.done", "review.accepted"),
     "red": ("check.failed", "finish.refused", "review.refused", "turn.ended"),
-    "yellow": ("gate.opened", "review.due"),
+    "yellow": ("gate.opened", "review.due", "turn.afresh"),
     "dim": ("turn.activity", "turn.text"),
     "bold": ("goal.added", "todo.claimed"),
 }
