@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from longwatch.errors import Conflict, NotFound
-from longwatch.workspace.index import EMPTY_TREE
+from longwatch.workspace.objects import EMPTY_TREE
 from longwatch.workspace.snapshots import Snapshots
 from tests.support.repositories import booby_trap, git, read, repository, write
 from tests.support.waiting import wait_until

@@ -9,7 +9,8 @@ from longwatch.core.goals import spans
 from longwatch.errors import Conflict, NotFound
 from longwatch.home import Home
 from longwatch.store.database import Store
-from longwatch.workspace.snapshots import FileChange, Snapshots, Span
+from longwatch.workspace.snapshots import FileChange, Snapshots
+from longwatch.workspace.trees import Span
 
 
 def changed_files(home: Home, store: Store, id: str) -> list[FileChange]:

@@ -152,7 +152,8 @@ class GoalFolder:
                 self.in_span = False
             return after, breach
         if written and self._goal.worktree:  # its branch must hold exactly what was checked
-            _, after = await asyncio.to_thread(self.snapshots.revert, [(before, after)])
+            await asyncio.to_thread(self.snapshots.revert, [(before, after)])
+            after = await self.snapshot()
         await self.discard_span()
         return after, None
 

@@ -29,8 +29,10 @@ def undo_goal(home: Home, store: Store, actor: Actor, id: str, redo: bool | None
         raise Conflict(
             "nothing_to_undo", f"no turn of goal {goal.id} changed a file; there is nothing to undo"
         )
-    first, last = snapshots.revert(closed_spans(snapshots, found))
+    key = f"undo {goal.id} {found[-1].id} {found[-1].last}"
+    first, last = snapshots.revert(closed_spans(snapshots, found), key)
     store.write(spans.record_undo, goal, first, last)
+    snapshots.landings.forget(key)
     doubtful = [span for span in store.read(spans.list_spans, goal.id, goal.folder) if span.doubtful]
     return Undone(
         **asdict(store.read(get, Goal, id)),

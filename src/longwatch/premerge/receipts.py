@@ -10,7 +10,8 @@ from longwatch.home import Home
 from longwatch.premerge.base import Base, find_base, merge_base, personal_settings
 from longwatch.premerge.report import Verdict
 from longwatch.workspace.git import locked, write_whole
-from longwatch.workspace.index import Index, Store
+from longwatch.workspace.index import Index, sweep_indexes
+from longwatch.workspace.objects import Store
 from longwatch.workspace.project import Project, Scan, read_project
 from longwatch.workspace.repository import Repository
 
@@ -49,7 +50,7 @@ class Receipts:
     def sweep(self) -> None:
         """Each worktree would otherwise leave its index behind."""
         with locked(self._store.lock):
-            self._store.sweep()
+            sweep_indexes(self._store)
 
     def read(self) -> Receipt | None:
         try:

@@ -12,18 +12,13 @@ from msgspec import Struct
 
 from longwatch.errors import Unavailable
 from longwatch.workspace.git import Git, locked, write_whole
+from longwatch.workspace.objects import EMPTY_TREE, Store
 from longwatch.workspace.repository import Repository
 from longwatch.workspace.staging import SKIP_JUNK, Survey, update
 
-EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 # A .gitignore that lists itself could otherwise hide new files and leave no trace.
 _IGNORE = ("--exclude-per-directory=.gitignore", *SKIP_JUNK, "--exclude=!.gitignore")
 _MANY = 500  # more files than this go into one pack, which is four times as quick as a file for each
-_LAYOUT = {
-    "info/attributes": b"* -text !eol !filter !ident !working-tree-encoding !diff !merge\n",
-    "config": b"[core]\nrepositoryformatversion = 0\nprotectNTFS = false\ncompression = 1\n",
-    "HEAD": b"ref: refs/heads/none\n",  # last: it marks the store as complete
-}
 
 
 class Memo(Struct):
@@ -39,33 +34,18 @@ class Memo(Struct):
     watched: dict[bytes, int] = {}  # change times to the nanosecond, where git compares whole seconds
 
 
-class Store:
-    """A private git directory: objects for any number of folders, and an index for each."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.indexes = path / "indexes"
-        self.lock = path / "lock"  # shared to add objects, exclusive to remove any
-        self.git = Git(path, GIT_DIR=path)
-        if not (path / "HEAD").exists():
-            with locked(self.lock):
-                for name in ("objects", "refs", "info", "indexes"):
-                    (path / name).mkdir(exist_ok=True)
-                for name, content in _LAYOUT.items():
-                    write_whole(path / name, content, durable=name != "HEAD")
-
-    def sweep(self) -> list[str]:
-        """Drop the indexes of folders that are gone, and return the trees that the others hold."""
-        trees = []
-        for file in self.indexes.glob("*.memo"):
-            with locked(file.with_suffix(".guard")):
-                memo = _read(file)
-                if memo and os.path.isdir(memo.folder):
-                    trees.append(memo.tree)
-                else:
-                    for suffix in ("", ".memo", ".guard"):
-                        file.with_suffix(suffix).unlink(missing_ok=True)
-        return trees
+def sweep_indexes(store: Store) -> list[str]:
+    """Drop the indexes of folders that are gone, and return the trees that the others hold."""
+    trees = []
+    for file in store.indexes.glob("*.memo"):
+        with locked(file.with_suffix(".guard")):
+            memo = _read(file)
+            if memo and os.path.isdir(memo.folder):
+                trees.append(memo.tree)
+            else:
+                for suffix in ("", ".memo", ".guard"):
+                    file.with_suffix(suffix).unlink(missing_ok=True)
+    return trees
 
 
 class Index:

@@ -12,7 +12,7 @@ ABSENT = b"000000"
 JUNK = (
     *("__pycache__/", "*.pyc", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", ".tox/"),
     *(".nox/", ".venv/", "*.egg-info/", ".coverage", "htmlcov/", "node_modules/", ".gradle/", ".DS_Store"),
-    *("/coverage.xml", ".nyc_output/", ".eslintcache", "*.tsbuildinfo"),
+    *("/coverage.xml", ".nyc_output/", ".eslintcache", ".longwatch-landing-*/", "*.tsbuildinfo"),
 )
 SKIP_JUNK = tuple(f"--exclude={pattern}" for pattern in JUNK)
 # One record of git's raw diff format: both modes, both objects, the path.

@@ -1,0 +1,170 @@
+"""The snapshot store's contents: saving files, and comparing and merging what was saved.
+
+A git tree knows no empty folder, no owner and only one bit of a mode. Where those matter, a snapshot is a
+commit of its tree whose message lists them. Git takes either wherever it wants a tree.
+"""
+
+import io
+import stat
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from longwatch.errors import NotFound
+from longwatch.workspace.folders import Entry, Folder, ancestors, is_writable_path
+from longwatch.workspace.git import Git, join, locked
+from longwatch.workspace.objects import Store
+from longwatch.workspace.staging import ABSENT, RAW_CHANGE
+
+Span = tuple[str, str]  # the snapshots before and after one change
+LINK, PLAIN, EXECUTABLE = b"120000", b"100644", b"100755"
+_COMMIT = b"tree %s\nauthor longwatch <> 0 +0000\ncommitter longwatch <> 0 +0000\n\n%s\n"
+
+
+class File(NamedTuple):
+    """A file or link as git knows it."""
+
+    mode: bytes
+    blob: bytes
+
+    @classmethod
+    def of(cls, entry: Entry | None) -> "File":
+        if entry is None or not entry.blob:
+            return NONE
+        return cls(
+            LINK if stat.S_ISLNK(entry.mode) else EXECUTABLE if entry.mode & 0o100 else PLAIN, entry.blob
+        )
+
+
+NONE = File(ABSENT, b"0" * 40)
+Edit = tuple[File, File]
+
+
+class Change(Struct, frozen=True):
+    """What a run of spans did."""
+
+    edits: dict[bytes, list[Edit]]
+    # The first and last modes and owners of files and folders, where the snapshots have them.
+    details: dict[bytes, tuple[Entry | None, Entry | None]]
+
+
+class Trees:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._git = store.git
+
+    def save(self, root: Path, paths: Iterable[bytes]) -> str:
+        """A snapshot of just these files, links and folders below `root`, and of the folders above them.
+
+        It has their permissions but no owners. Absent paths, devices and the like are left out.
+        """
+        entries = {}
+        with locked(self.store.lock, shared=True), Folder(root) as folder:
+            wanted = {path for path in paths if is_writable_path(path)}
+            above = {parent for path in wanted for parent in ancestors(path)}
+            for path in wanted | above:
+                found = folder.status(path)
+                if found and stat.S_ISDIR(found.st_mode):
+                    entries[path] = Entry(found.st_mode)
+                elif path in wanted and (entry := folder.read(path, self.store.add)) and entry.blob:
+                    entries[path] = Entry(entry.mode & ~0o7000, blob=entry.blob)
+            return self.describe(entries)
+
+    def describe(self, entries: Mapping[bytes, Entry]) -> str:
+        """A snapshot of entries whose content is stored already."""
+        tree = self.write({path: File.of(entry) for path, entry in entries.items()})
+        if not entries:
+            return tree
+        details = {path.decode("latin-1"): replace(entries[path], blob=b"") for path in sorted(entries)}
+        commit = _COMMIT % (tree.encode(), msgspec.json.encode(details))
+        return self.store.add(io.BytesIO(commit), b"commit").decode()
+
+    def write(self, files: Mapping[bytes, File]) -> str:
+        with self.staged(files) as git:
+            return git.text("write-tree", "--missing-ok")
+
+    @contextmanager
+    def staged(self, files: Mapping[bytes, File]) -> Iterator[Git]:
+        """Git with an index that holds just these files."""
+        with self.store.scratch() as scratch:
+            git = self._git.using(GIT_INDEX_FILE=scratch / "index")
+            entries = (b"%s %s\t%s" % (*file, path) for path, file in files.items() if file != NONE)
+            git.run("update-index", "-z", "--index-info", input=join(entries))
+            yield git
+
+    def compare(self, before: str, after: str) -> Iterator[tuple[bytes, File, File]]:
+        result = self._git.attempt("diff-tree", "-r", "-z", "--end-of-options", before, after)
+        if result.returncode:
+            raise NotFound("no_snapshot", "that snapshot is not kept here; use the machine that took it")
+        for old_mode, new_mode, old, new, path in RAW_CHANGE.findall(result.stdout):
+            yield path, File(old_mode, old), File(new_mode, new)
+
+    def edits(self, spans: Sequence[Span]) -> dict[bytes, list[Edit]]:
+        """Each file's edits in order. Those with nobody else's in between count as one."""
+        joined: list[Span] = []
+        for before, after in spans:
+            joined.append((joined.pop()[0] if joined and joined[-1][1] == before else before, after))
+        edits: dict[bytes, list[Edit]] = {}
+        for before, after in joined:
+            for path, old, new in self.compare(before, after) if before != after else ():
+                own = edits.setdefault(path, [])
+                own.append((own.pop()[0] if own and own[-1][1] == old else old, new))
+        return edits
+
+    def change(self, spans: Sequence[Span]) -> Change:
+        change, known = Change(self.edits(spans), {}), self.details({name for span in spans for name in span})
+        for before, after in spans:
+            old, new = known.get(before, {}), known.get(after, {})
+            for path in old.keys() | new.keys():
+                first = change.details[path][0] if path in change.details else old.get(path)
+                change.details[path] = first, new.get(path)
+        return change
+
+    def details(self, snapshots: Iterable[str]) -> dict[str, dict[bytes, Entry]]:
+        """The modes and owners in those of the snapshots that have any."""
+        names = "".join(f"{name}\n" for name in snapshots).encode()
+        kinds = self._git.run("cat-file", "--batch-check=%(objecttype) %(objectname)", input=names)
+        found = {}
+        with self.store.reader() as copy:
+            for kind, _, name in (line.partition(b" ") for line in kinds.splitlines()):
+                if kind == b"commit":
+                    copy(name, commit := io.BytesIO())
+                    listed = msgspec.json.decode(commit.getvalue().splitlines()[-1], type=dict[str, Entry])
+                    found[name.decode()] = {path.encode("latin-1"): entry for path, entry in listed.items()}
+        return found
+
+    def replay(self, file: File, edits: Sequence[Edit]) -> File | None:
+        """`file` with these edits, or None if they conflict with how it differs from their base."""
+        if file == edits[-1][1]:
+            return file
+        for old, new in edits:
+            if (merged := self.merge(old, file, new)) is None:
+                return None
+            file = merged
+        return file
+
+    def merge(self, base: File, ours: File, theirs: File) -> File | None:
+        """`ours` with the change from `base` to `theirs`, or None if they conflict."""
+        if ours in (base, theirs):
+            return theirs
+        if base == theirs:
+            return ours
+        if not all(file.mode in (PLAIN, EXECUTABLE) for file in (base, ours, theirs)):
+            return None
+        mode = theirs.mode if ours.mode == base.mode else ours.mode
+        if ours.blob in (base.blob, theirs.blob):
+            return File(mode, theirs.blob)
+        if theirs.blob == base.blob:
+            return File(mode, ours.blob)
+        with self.store.scratch() as scratch, self.store.reader() as copy:
+            names = [scratch / name for name in ("ours", "base", "theirs")]
+            for name, file in zip(names, (ours, base, theirs), strict=True):
+                with name.open("wb") as target:
+                    copy(file.blob, target)
+            merged = self._git.attempt("merge-file", "--stdout", *names)
+            return None if merged.returncode else File(mode, self.store.add(io.BytesIO(merged.stdout)))
