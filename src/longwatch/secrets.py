@@ -5,7 +5,7 @@ import os
 
 import msgspec
 
-from longwatch.errors import Invalid
+from longwatch.errors import Code, Invalid
 from longwatch.home import Home
 
 
@@ -15,7 +15,8 @@ def read_secrets(home: Home) -> dict[str, str]:
     except FileNotFoundError:
         return {}
     except msgspec.DecodeError as error:
-        raise Invalid("bad_secrets", f"{home.secrets} is damaged ({error}); repair or remove it") from None
+        message = "{} is damaged ({}); repair or remove it"
+        raise Invalid(Code.BAD_SECRETS, message, home.secrets, error) from None
 
 
 def write_secret(home: Home, name: str, value: str | None) -> None:

@@ -7,8 +7,9 @@ from typing import Annotated, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from longwatch.errors import Invalid
+from longwatch.errors import Code, Invalid
 from longwatch.home import Home
+from longwatch.texts import Phrase
 
 T = TypeVar("T")
 Positive = Annotated[int, Meta(gt=0, lt=10**15)]
@@ -58,12 +59,14 @@ def read_toml(path: Path, kind: type[T]) -> T:
     try:
         return msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), kind)
     except UnicodeDecodeError:
-        raise Invalid("bad_config", f"{path} is not UTF-8 text; save it as UTF-8") from None
+        raise Invalid(Code.BAD_CONFIG, "{} is not UTF-8 text; save it as UTF-8", path) from None
     except tomllib.TOMLDecodeError as error:
-        advice = "put text in straight quotes, write numbers without commas, and true or false in lower case"
-        raise Invalid("bad_config", f"{path} is not TOML: {error}; {advice}") from None
+        advice = Phrase(
+            "put text in straight quotes, write numbers without commas, and true or false in lower case"
+        )
+        raise Invalid(Code.BAD_CONFIG, "{} is not TOML: {}; {}", path, error, advice) from None
     except msgspec.ValidationError as error:
-        raise Invalid("bad_config", f"{path}: {error}; correct the file and try again") from None
+        raise Invalid(Code.BAD_CONFIG, "{}: {}; correct the file and try again", path, error) from None
 
 
 def _host(typed: str) -> str:

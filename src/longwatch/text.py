@@ -2,7 +2,7 @@
 
 import re
 
-from longwatch.errors import Invalid
+from longwatch.errors import Code, Invalid
 
 TEXT_LIMIT = 2**20
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
@@ -21,7 +21,7 @@ def parse_duration(text: str) -> float:
         seconds = sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_AMOUNT, typed))
         if 0 < seconds <= 36500 * _UNITS["d"]:
             return seconds
-    raise Invalid("bad_duration", f"{text!r} is not a duration; write it like 90s, 30m, 2h or 1d")
+    raise Invalid(Code.BAD_DURATION, "{!r} is not a duration; write it like 90s, 30m, 2h or 1d", text)
 
 
 def format_duration(seconds: float) -> str:
@@ -37,15 +37,16 @@ def format_duration(seconds: float) -> str:
 def require_text(what: str, text: str) -> str:
     """Refuse text that is blank, too long, or that a database or a command line can't carry."""
     if not text.strip():
-        raise Invalid("empty_text", f"the {what} is empty; write some text")
+        raise Invalid(Code.EMPTY_TEXT, "the {} is empty; write some text", what)
     try:
         size = len(text.encode())
     except UnicodeEncodeError:
-        raise Invalid("bad_text", f"the {what} is not valid UTF-8; convert it and try again") from None
+        raise Invalid(Code.BAD_TEXT, "the {} is not valid UTF-8; convert it and try again", what) from None
     if size > TEXT_LIMIT:
-        raise Invalid("too_large", f"the {what} is over the limit of 1 MB; put it in a file and name that")
+        message = "the {} is over the limit of 1 MB; put it in a file and name that"
+        raise Invalid(Code.TOO_LARGE, message, what)
     if "\0" in text:
-        raise Invalid("bad_text", f"the {what} holds a NUL character; remove it and try again")
+        raise Invalid(Code.BAD_TEXT, "the {} holds a NUL character; remove it and try again", what)
     return text
 
 

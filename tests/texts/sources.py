@@ -28,7 +28,8 @@ def template_arguments():
             for call in (node for node in ast.walk(module) if isinstance(node, ast.Call)):
                 at = TEMPLATE_AT.get(name_of(call.func))
                 if at is not None and len(call.args) > at:
-                    yield from ((path, call, each) for each in _alternatives(call.args[at]))
+                    for each in _alternatives(_resolved(call.args[at], call, path)):
+                        yield path, call, each
 
 
 @cache
@@ -45,6 +46,18 @@ def templates():
 
 def name_of(node):
     return getattr(node, "id", None) or getattr(node, "attr", None)
+
+
+def _resolved(node, call, path):
+    """A name that is assigned in the statement before the call stands for what it was given."""
+    before = _assignments(path).get((call.lineno - 1, name_of(node)))
+    return before if before and isinstance(node, ast.Name) else node
+
+
+@cache
+def _assignments(path):
+    assignments = (node for node in ast.walk(modules()[path]) if isinstance(node, ast.Assign))
+    return {(node.end_lineno, name_of(node.targets[0])): node.value for node in assignments}
 
 
 def _alternatives(node):

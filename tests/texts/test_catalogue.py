@@ -10,7 +10,7 @@ from string import Formatter
 import pytest
 
 from longwatch.texts import catalogue
-from tests.texts.sources import ERRORS, PACKAGE, name_of, template_arguments, templates
+from tests.texts.sources import ERRORS, PACKAGE, TEMPLATE_AT, name_of, template_arguments, templates
 
 
 def refuse(advice, lines):
@@ -30,13 +30,18 @@ def gaps(template):
 
 
 def test_every_template_has_its_chinese():
-    not_yet = {
-        node.value
-        for _, call, node in template_arguments()
-        if name_of(call.func) in ERRORS and isinstance(node, ast.Constant)
-    }
-    missing = {each: where for each, where in templates().items() if each not in {*catalogue("zh"), *not_yet}}
+    missing = {each: where for each, where in templates().items() if each not in catalogue("zh")}
     refuse("Add to texts/zh/:", [f'{key(each)} = ""  # {where}' for each, where in missing.items()])
+
+
+def test_a_call_gives_as_many_values_as_its_template_has_gaps():
+    wrong = []
+    for path, call, template in template_arguments():
+        given = len(call.args) - TEMPLATE_AT[name_of(call.func)] - 1
+        if isinstance(template, ast.Constant) and (given or name_of(call.func) in ERRORS):
+            numbered = {name for name, *_ in gaps(template.value) if name.isdigit()}
+            wrong += [f"{path}:{call.lineno}"] * (len(numbered) != given)
+    refuse("Values and gaps differ at:", wrong)
 
 
 def test_no_translation_outlives_its_english():

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from longwatch.core.base.lookup import PAGE
-from longwatch.errors import Invalid
+from longwatch.errors import Code, Invalid
 from longwatch.text import TEXT_LIMIT, parse_duration
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -35,7 +35,7 @@ def typed(text: str) -> str:
         return text
     data = sys.stdin.buffer.read(TEXT_LIMIT + 1)
     if len(data) > TEXT_LIMIT:
-        raise Invalid("too_large", "the text is over the limit of 1 MB; put it in a file and name that")
+        raise Invalid(Code.TOO_LARGE, "the text is over the limit of 1 MB; put it in a file and name that")
     return data.decode(errors="surrogateescape")  # as for an argument: the core refuses what is not UTF-8
 
 

@@ -9,7 +9,7 @@ import click
 from longwatch import __version__
 from longwatch.cli.output import Group, fail
 from longwatch.cli.session import Session
-from longwatch.errors import LongwatchError
+from longwatch.errors import Code, LongwatchError
 
 # Each command is the attribute `command` of the module with that name.
 _SECTIONS = {
@@ -77,23 +77,28 @@ def run(arguments: list[str]) -> int:
         return fail(session, error.code, error.message, 1)
     except click.exceptions.NoArgsIsHelpError as error:
         if session.json:
-            return fail(session, "usage", "a subcommand is missing; see --help", 2)
+            return fail(session, Code.USAGE, "a subcommand is missing; see --help", 2)
         error.show()
         return 2
     except click.UsageError as error:
         path = error.ctx.command_path if error.ctx else "longwatch"
-        return fail(session, "usage", f"{error.format_message().rstrip('.?')}; see `{path} --help`", 2)
+        return fail(session, Code.USAGE, f"{error.format_message().rstrip('.?')}; see `{path} --help`", 2)
     except click.ClickException as error:
-        return fail(session, "failed", error.format_message(), 1)
+        return fail(session, Code.FAILED, error.format_message(), 1)
     except (click.Abort, KeyboardInterrupt):
-        return fail(session, "interrupted", "interrupted", 130)
+        return fail(session, Code.INTERRUPTED, "interrupted", 130)
     except BrokenPipeError:
         return 1
     except OSError as error:
-        return fail(session, "system", f"{error}; check the path, its permissions and the free disk space", 1)
+        return fail(
+            session, Code.SYSTEM, f"{error}; check the path, its permissions and the free disk space", 1
+        )
     except Exception as error:
         if os.environ.get("LONGWATCH_DEBUG"):
             raise
         return fail(
-            session, "internal", f"longwatch itself failed ({error!r}); set LONGWATCH_DEBUG=1 for details", 1
+            session,
+            Code.INTERNAL,
+            f"longwatch itself failed ({error!r}); set LONGWATCH_DEBUG=1 for details",
+            1,
         )

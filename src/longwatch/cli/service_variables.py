@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from longwatch.errors import Invalid
+from longwatch.errors import Code, Invalid
 from longwatch.home import Home
 from longwatch.sandbox.environment import login_environment
 from longwatch.secrets import read_secrets, write_secret
@@ -20,7 +20,7 @@ _OF_THE_SESSION = ("HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "LONGWATCH_HOME
 def collect(settings: Settings, names: Sequence[str]) -> dict[str, str]:
     for name in names:
         if name not in os.environ:
-            raise Invalid("unset", f"{one_line(name)} is not set in this shell; export it and try again")
+            raise Invalid(Code.UNSET, f"{one_line(name)} is not set in this shell; export it and try again")
     for_hosts = [name for name in os.environ if name.startswith(_PREFIXES)]
     for_acp = [name for agent in settings.acp.values() for name in agent.pass_env]
     found = login_environment([*for_hosts, *for_acp, *names])

@@ -8,7 +8,7 @@ from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, GoalState
 from longwatch.core.turns import turns
-from longwatch.errors import Conflict
+from longwatch.errors import Code, Conflict
 from longwatch.home import Home
 from longwatch.operations.changes import require_here
 from longwatch.store.database import Store
@@ -24,15 +24,12 @@ def apply_goal(home: Home, store: Store, actor: Actor, id: str, unfinished: bool
     actor.require("apply a goal")
     goal = store.read(get, Goal, id)
     if goal.branch is None or goal.dir is None:
-        raise Conflict(
-            "no_branch", f"goal {goal.id} has no branch; its changes, if any, are in its folder already"
-        )
+        message = "goal {} has no branch; its changes, if any, are in its folder already"
+        raise Conflict(Code.NO_BRANCH, message, goal.id)
     if goal.state is not GoalState.DONE and not unfinished:
-        raise Conflict(
-            "not_done",
-            f"goal {goal.id} is {goal.state}, so its branch is unverified; add --unfinished to take it",
-        )
+        message = "goal {} is {}, so its branch is unverified; add --unfinished to take it"
+        raise Conflict(Code.NOT_DONE, message, goal.id, goal.state)
     require_here(home, goal)
     if writer := store.read(turns.writer_of, home.machine, goal.dir):
-        raise Conflict("running", f"turn {writer} is writing in {goal.dir}; stop it or wait for it")
+        raise Conflict(Code.RUNNING, "turn {} is writing in {}; stop it or wait for it", writer, goal.dir)
     return Applied(**asdict(goal), applied=apply_branch(Path(goal.dir), goal.branch))

@@ -9,7 +9,7 @@ from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, Todo
 from longwatch.core.goals import evidence, finishing, leases
 from longwatch.core.goals.finishing import Unchecked
-from longwatch.errors import Conflict
+from longwatch.errors import Code, Conflict
 from longwatch.home import Home
 from longwatch.operations.goal_folder import GoalFolder, Verdict
 from longwatch.store.database import Store
@@ -56,9 +56,8 @@ async def finish_goal(home: Home, store: Store, actor: Actor, id: str) -> Goal:
 
 async def _verify(home: Home, store: Store, goal: Goal, checks: Sequence[str], todo: str | None) -> Verdict:
     if goal.machine != home.machine or goal.folder is None:
-        raise Conflict(
-            "other_machine", f"goal {goal.id}'s files are not on this machine; finish it where they are"
-        )
+        message = "goal {}'s files are not on this machine; finish it where they are"
+        raise Conflict(Code.OTHER_MACHINE, message, goal.id)
     folder = GoalFolder(home, store, goal, Path(goal.folder))
     snapshot = await folder.snapshot()
     if goal.protect and goal.start:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from longwatch.core.base import workspaces
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Access, Agent, ConversationSpec, GoalSpec, Start, Workspace
-from longwatch.errors import Invalid, NotFound
+from longwatch.errors import Code, Invalid, NotFound
 from longwatch.home import Home
 from longwatch.operations.agent_options import with_defaults
 from longwatch.settings import Settings
@@ -32,7 +32,7 @@ def find_place(
 ) -> Place:
     """Resolve a folder or a workspace. With `anywhere`, a workspace is left to any machine that has it."""
     if (workspace is None) == (dir is None):
-        raise Invalid("no_folder", "name either a folder or a workspace to work in")
+        raise Invalid(Code.NO_FOLDER, "name either a folder or a workspace to work in")
     if dir is not None:
         dir = existing_folder(dir)
         stored = workspaces.workspace_at(tx, home.machine, dir)
@@ -54,7 +54,7 @@ def current_path() -> str:
 def existing_folder(typed: str) -> str:
     folder = Path(os.path.expanduser(require_text("folder", typed))).resolve()
     if not os.path.isdir(folder):
-        raise NotFound("no_folder", f"there is no folder {one_line(str(folder), 200)}; check the path")
+        raise NotFound(Code.NO_FOLDER, "there is no folder {}; check the path", one_line(str(folder), 200))
     return str(folder)
 
 
@@ -67,7 +67,7 @@ def local_folder(tx: Transaction, home: Home, spec: GoalSpec | ConversationSpec 
 def require_project(dir: str | None) -> None:
     """Refuse a folder that holds the home, where an agent could write ~/.bashrc and a snapshot copy keys."""
     if dir and Path.home().resolve().is_relative_to(dir):
-        raise Invalid("not_a_project", f"{dir} holds your whole home; name a project's folder with --dir")
+        raise Invalid(Code.NOT_A_PROJECT, "{} holds your whole home; name a project's folder with --dir", dir)
 
 
 def require_repository(folder: Path | None) -> None:
@@ -77,11 +77,11 @@ def require_repository(folder: Path | None) -> None:
     if folder:
         repository = Repository.find(Path(existing_folder(str(folder))))
         if repository is None:
-            raise Invalid(
-                "no_repository",
-                f"{folder} is not in a git repository, so the work can't have a branch of its own; "
-                "run `git init` and commit, or turn that off (`worktree`) to edit the folder itself",
+            message = (
+                "{} is not in a git repository, so the work can't have a branch of its own; "
+                "run `git init` and commit, or turn that off (`worktree`) to edit the folder itself"
             )
+            raise Invalid(Code.NO_REPOSITORY, message, folder)
         repository.tip()
 
 

@@ -8,7 +8,7 @@ from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal
 from longwatch.core.upkeep import relocation
 from longwatch.core.upkeep.relocation import Adopted
-from longwatch.errors import NotFound
+from longwatch.errors import Code, NotFound
 from longwatch.home import Home
 from longwatch.operations.prepare_folder import current_path, existing_folder, manual_start
 from longwatch.store.database import Store
@@ -46,7 +46,7 @@ def _usual_folder(tx: Transaction, home: Home, goal: Goal, keep_done: bool) -> s
     if not (goal.manual or keep_done) and tx.value(elsewhere, goal.workspace, goal.machine):
         return None
     if goal.dir and not os.path.isdir(goal.dir):
-        raise NotFound("no_folder", f"this machine has no folder {goal.dir}; name another with --dir")
+        raise NotFound(Code.NO_FOLDER, "this machine has no folder {}; name another with --dir", goal.dir)
     return goal.dir
 
 

@@ -6,7 +6,7 @@ from longwatch.core.base.actors import OWNER, Actor
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Agent, Conversation, ConversationSpec
 from longwatch.core.turns import conversations
-from longwatch.errors import Conflict
+from longwatch.errors import Code, Conflict
 from longwatch.home import Home
 from longwatch.operations import prepare_folder
 from longwatch.operations.agent_options import (
@@ -87,5 +87,5 @@ def continue_conversation(
         or (request.workspace and request.workspace.lower() != found.workspace)
         or (request.steward and found.kind != "steward")
     ):
-        raise Conflict("other_place", f"{found.id} can't move to another place; start a new conversation")
+        raise Conflict(Code.OTHER_PLACE, "{} can't move to another place; start a new conversation", found.id)
     return edit_conversation(tx, OWNER, settings, found.id, request, request.write)

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from longwatch.core.turns import stops
-from longwatch.errors import Unavailable
+from longwatch.errors import Code, Unavailable
 from longwatch.home import Home
 from longwatch.operations.recover import recover_dead, retire_silent
 from longwatch.store.database import Store
@@ -27,6 +27,5 @@ async def until_stopped(home: Home, store: Store, target: str) -> None:
                     while await store.aread(stops.pending, target):
                         seen = (await anext(feed.follow(seen)))[-1].id
                     return
-    raise Unavailable(
-        "stop_pending", f"the stop is stored, but {target}'s runner has not answered; check its machine"
-    )
+    message = "the stop is stored, but {}'s runner has not answered; check its machine"
+    raise Unavailable(Code.STOP_PENDING, message, target)

@@ -6,7 +6,7 @@ from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal
 from longwatch.core.goals import spans
-from longwatch.errors import Conflict
+from longwatch.errors import Code, Conflict
 from longwatch.home import Home
 from longwatch.operations.changes import close_abandoned, closed_spans, goal_snapshots
 from longwatch.store.database import Store
@@ -26,9 +26,8 @@ def undo_goal(home: Home, store: Store, actor: Actor, id: str, redo: bool | None
         close_abandoned(store, snapshots, *abandoned)
     goal, found = store.read(spans.to_undo, actor, id, redo)
     if not found:
-        raise Conflict(
-            "nothing_to_undo", f"no turn of goal {goal.id} changed a file; there is nothing to undo"
-        )
+        message = "no turn of goal {} changed a file; there is nothing to undo"
+        raise Conflict(Code.NOTHING_TO_UNDO, message, goal.id)
     key = f"undo {goal.id} {found[-1].id} {found[-1].last}"
     first, last = snapshots.revert(closed_spans(snapshots, found), key)
     store.write(spans.record_undo, goal, first, last)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from longwatch.errors import NotFound
+from longwatch.errors import Code, NotFound
+from longwatch.texts import Phrase
 from longwatch.workspace.repository import Repository
 
 _REMOTE_DEFAULT = "refs/remotes/origin/HEAD"
@@ -36,15 +37,18 @@ def find_base(repository: Repository, name: str | None) -> Base:
     elif commit := repository.resolve(name):
         return Base(name, commit)
     repository.tip()  # having no commits at all is the better explanation
-    cause = "there is no main branch" if name is None else f"the base {name!r} is unknown"
-    raise NotFound("unknown_base", f"{cause}; {_remedy(repository, 'name a branch or commit with --base')}")
+    cause = Phrase("there is no main branch") if name is None else Phrase("the base {!r} is unknown", name)
+    message = "{}; {}"
+    raise NotFound(
+        Code.UNKNOWN_BASE, message, cause, _remedy(repository, "name a branch or commit with --base")
+    )
 
 
 def merge_base(repository: Repository, base: Base, head: str) -> str:
     if commit := repository.reader.attempt("merge-base", base.commit, head, ok=(0, 1)).stdout:
         return commit.decode().strip()
     remedy = _remedy(repository, "name another with --base")
-    raise NotFound("no_merge_base", f"HEAD shares no history with the base {base.name}; {remedy}")
+    raise NotFound(Code.NO_MERGE_BASE, "HEAD shares no history with the base {}; {}", base.name, remedy)
 
 
 def personal_settings(repository: Repository) -> dict[str, str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from longwatch.errors import Conflict
+from longwatch.errors import Code, Conflict
 from longwatch.workspace.project import PROJECT_FILE, Check
 from longwatch.workspace.repository import Repository
 
@@ -45,7 +45,8 @@ def write_proposal(folder: Path) -> Path:
         with (root / PROJECT_FILE).open("x") as file:
             file.write(text if checks else text + _BLANK)
     except FileExistsError:
-        raise Conflict("already_exists", f"{root / PROJECT_FILE} exists; edit it, or move it away") from None
+        message = "{} exists; edit it, or move it away"
+        raise Conflict(Code.ALREADY_EXISTS, message, root / PROJECT_FILE) from None
     return root / PROJECT_FILE
 
 

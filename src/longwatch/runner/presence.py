@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from longwatch.core.base.model import UNATTENDED, Runner
 from longwatch.core.dispatch import runners
 from longwatch.core.turns import budgets
-from longwatch.errors import Conflict, Invalid, Unavailable
+from longwatch.errors import Code, Conflict, Invalid, Unavailable
 from longwatch.hosts.registry import available_hosts
 from longwatch.operations.recover import born, recover_dead, retire_silent
 from longwatch.runner.context import Context
@@ -130,6 +130,6 @@ def _outlasting_outages() -> Iterator[None]:
     try:
         yield
     except Unavailable as error:
-        if error.code in ("store_moved", "newer_store"):
+        if error.code in (Code.STORE_MOVED, Code.NEWER_STORE):
             raise
         log.warning("%s", error)

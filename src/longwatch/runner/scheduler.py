@@ -11,14 +11,15 @@ from longwatch.core.base import workspaces
 from longwatch.core.goals.monitors import PROBE_SECONDS
 from longwatch.core.schedules import firings
 from longwatch.core.schedules.firings import Probe
-from longwatch.errors import Conflict, LongwatchError, NotFound, Unavailable
+from longwatch.errors import Code, Conflict, LongwatchError, NotFound, Unavailable
 from longwatch.operations.goal_folder import confine, describe
 from longwatch.runner.context import Context
 from longwatch.runner.loop import Runner
 from longwatch.sandbox.commands import run_command
+from longwatch.store.kinds import EventKind
 from longwatch.tasks import background, retrying, wait_at_most
 
-_MATTERS = ("schedule.added", "workspace.", "runner.ended")
+_MATTERS = (EventKind.SCHEDULE_ADDED, "workspace.", EventKind.RUNNER_ENDED)
 _NAP = 30  # the loop's clock stands still while the machine sleeps, so a long wait looks at the wall clock
 
 
@@ -76,7 +77,7 @@ class _Scheduler:
         if dir is None:
             folder = await self._context.store.aread(workspaces.folder_on, goal.workspace, home.machine)
             if folder is None:
-                raise NotFound("no_workspace", f"workspace {goal.workspace} was removed; add it again")
+                raise NotFound(Code.NO_WORKSPACE, "workspace {} was removed; add it again", goal.workspace)
             dir, path = folder.dir, folder.path
         confinement = confine(home, probe.schedule.id, Path(dir), path, goal.access, write=True)
         confinement = replace(confinement, write=not goal.worktree)

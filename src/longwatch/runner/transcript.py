@@ -7,6 +7,7 @@ from longwatch.core.base.model import Turn
 from longwatch.core.turns import turns
 from longwatch.core.turns.turns import Said
 from longwatch.store.database import Store
+from longwatch.store.kinds import EventKind
 from longwatch.tasks import log
 from longwatch.text import TEXT_LIMIT, storable
 
@@ -25,7 +26,7 @@ class Transcript:
     def text(self, turn: Turn, delta: str) -> None:
         data = self._open_text.get(turn.id)
         if data is None:
-            self.add(turn, "turn.text", data := {"text": ""})
+            self.add(turn, EventKind.TURN_TEXT, data := {"text": ""})
             self._open_text[turn.id] = data
         data["text"] += storable(delta[: TEXT_LIMIT - len(data["text"])])
 

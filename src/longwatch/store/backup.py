@@ -13,12 +13,13 @@ from typing import BinaryIO, Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from longwatch.errors import Conflict, Invalid, NotFound, Unavailable
+from longwatch.errors import Code, Conflict, Invalid, NotFound, Unavailable
 from longwatch.home import Home
 from longwatch.store import schema
 from longwatch.store.database import Store
 from longwatch.store.tables import Meter, Progress, Table, Values, clear, count_rows, rows_of, tables_of
 from longwatch.store.transaction import Connection, Transaction
+from longwatch.texts import Phrase
 
 T = TypeVar("T")
 _encode = msgspec.json.Encoder().encode
@@ -98,7 +99,7 @@ def restore(
         with store.connection() as connection:
             version, fence, now = connection.begin(write=True)
             if fence:
-                raise Unavailable("store_moved", fence)
+                raise Unavailable(Code.STORE_MOVED, fence)
             clear(
                 store.backend, connection, version, "restore into a new LONGWATCH_HOME or an empty database"
             )
@@ -115,11 +116,14 @@ def restore(
 @contextmanager
 def _new_file(file: Path) -> Iterator[BinaryIO]:
     """It has mode 0600, and is named only once it is whole: by a link, which replaces nothing."""
-    taken = Conflict("exists", f"{file} exists already, and a backup never overwrites; choose another name")
+    taken = Conflict(
+        Code.EXISTS, "{} exists already, and a backup never overwrites; choose another name", file
+    )
     if os.path.lexists(file):
         raise taken
     if file.name.endswith(("-wal", "-shm", "-journal")):
-        raise Invalid("bad_name", f"SQLite would take {file.name} for a file of its own; choose another name")
+        message = "SQLite would take {} for a file of its own; choose another name"
+        raise Invalid(Code.BAD_NAME, message, file.name)
     try:
         with tempfile.NamedTemporaryFile(dir=file.parent, prefix=".longwatch-", suffix=".partial") as draft:
             yield draft.file  # type: ignore[misc]
@@ -134,13 +138,13 @@ def _new_file(file: Path) -> Iterator[BinaryIO]:
     except FileExistsError:
         raise taken from None
     except OSError as error:
-        cause = f"can't write {file} ({error.strerror})"
-        raise Unavailable("not_written", f"{cause}; check its folder and the free disk space") from None
+        cause = Phrase("can't write {} ({})", file, error.strerror)
+        raise Unavailable(Code.NOT_WRITTEN, "{}; check its folder and the free disk space", cause) from None
 
 
 def _open(file: Path) -> BinaryIO:
     if not file.is_file():
-        raise NotFound("not_found", f"there is no file {file}; check the path")
+        raise NotFound(Code.NOT_FOUND, "there is no file {}; check the path", file)
     return file.open("rb")
 
 
@@ -152,8 +156,8 @@ def _verify(file: Path, source: BinaryIO, progress: Progress | None) -> Backup:
     try:
         header = msgspec.json.decode(source.readline(1000), type=Header)
     except (msgspec.DecodeError, UnicodeError):
-        cause = f"{file} is not a longwatch backup, or its start is damaged"
-        raise Invalid("bad_backup", f"{cause}; unpack it if it is compressed, or use another") from None
+        cause = Phrase("{} is not a longwatch backup, or its start is damaged", file)
+        raise Invalid(Code.BAD_BACKUP, "{}; unpack it if it is compressed, or use another", cause) from None
     size, checksum = os.fstat(source.fileno()).st_size, hashlib.sha256()
     covered = size - len(_last_line(checksum.hexdigest()))
     source.seek(0)
@@ -162,9 +166,10 @@ def _verify(file: Path, source: BinaryIO, progress: Progress | None) -> Backup:
         if progress:
             progress("Verifying", source.tell(), covered)
     if source.read() != _last_line(checksum.hexdigest()):
-        raise Invalid("bad_backup", f"{file} is damaged or cut short (its checksum is wrong); use another")
+        message = "{} is damaged or cut short (its checksum is wrong); use another"
+        raise Invalid(Code.BAD_BACKUP, message, file)
     if header.format > schema.VERSION:
-        raise Unavailable("newer_backup", f"{file} was written by a newer longwatch; upgrade this one")
+        raise Unavailable(Code.NEWER_BACKUP, "{} was written by a newer longwatch; upgrade this one", file)
     return Backup(str(file), header.format, header.created, header.rows, size, checksum.hexdigest())
 
 
@@ -181,6 +186,6 @@ def _sections(
         except msgspec.DecodeError:
             section = None
         if section is None or (section.table, section.columns) != (table.name, table.columns):
-            cause = f"{file} does not hold the table {table.name} as its format has it"
-            raise Invalid("bad_backup", f"{cause}; restore it with the longwatch that wrote it")
+            cause = Phrase("{} does not hold the table {} as its format has it", file, table.name)
+            raise Invalid(Code.BAD_BACKUP, "{}; restore it with the longwatch that wrote it", cause)
         yield section, map(decode, islice(source, section.rows))

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
-from longwatch.errors import Invalid, Unavailable
+from longwatch.errors import Code, Invalid, Unavailable
 from longwatch.home import Home
 from longwatch.secrets import read_secrets
 from longwatch.store import schema
@@ -80,11 +80,10 @@ class Store:
                 self._upgrade(connection)
                 version, fence, now = connection.begin(write, aside)
             if version > schema.VERSION:
-                raise Unavailable(
-                    "newer_store", f"{self.backend.name} was written by a newer longwatch; upgrade this one"
-                )
+                message = "{} was written by a newer longwatch; upgrade this one"
+                raise Unavailable(Code.NEWER_STORE, message, self.backend.name)
             if fence and not fenced:
-                raise Unavailable("store_moved", fence)
+                raise Unavailable(Code.STORE_MOVED, fence)
             tx = Transaction(connection, self._clock() if self._clock else now)
             yield tx
             connection.commit(wake=tx.emitted)
@@ -111,7 +110,7 @@ class Store:
         try:
             yield
         except UnicodeEncodeError:
-            raise Invalid("bad_text", "some text is not valid UTF-8; convert it and try again") from None
+            raise Invalid(Code.BAD_TEXT, "some text is not valid UTF-8; convert it and try again") from None
         except Exception as error:
             if explained := self.backend.explain(error):
                 raise explained from error
@@ -145,13 +144,13 @@ def backend_at(url: str) -> Backend:
     if url.startswith("sqlite:///"):
         return Sqlite(Path(url.removeprefix("sqlite://")))
     if not url.startswith(("postgresql://", "postgres://")):
-        raise Invalid("bad_url", "the database URL must start with postgresql:// or sqlite:///; correct it")
+        message = "the database URL must start with postgresql:// or sqlite:///; correct it"
+        raise Invalid(Code.BAD_URL, message)
     try:
         from longwatch.store.postgres import Postgres
     except ImportError:
-        raise Unavailable(
-            "no_driver", "PostgreSQL needs the `postgres` extra; install longwatch with it"
-        ) from None
+        message = "PostgreSQL needs the `postgres` extra; install longwatch with it"
+        raise Unavailable(Code.NO_DRIVER, message) from None
     return Postgres(url)
 
 

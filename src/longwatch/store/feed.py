@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
-from longwatch.errors import Unavailable
+from longwatch.errors import Code, Unavailable
 from longwatch.store.database import Store
 from longwatch.store.transaction import Event, Transaction, last_event
 from longwatch.tasks import background, retrying, wait_at_most
@@ -43,7 +43,7 @@ class Feed:
 
     async def _read(self, after: int) -> list[Event]:
         def is_outage(error: Exception) -> bool:
-            return isinstance(error, Unavailable) and error.code == "store_unreachable"
+            return isinstance(error, Unavailable) and error.code == Code.STORE_UNREACHABLE
 
         return await retrying(
             "reading events", lambda: self._store.aread(_events_after, after), is_outage, 0.5

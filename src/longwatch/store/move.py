@@ -17,7 +17,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longwatch.errors import Conflict, LongwatchError, Unavailable
+from longwatch.errors import Code, Conflict, LongwatchError, Unavailable
 from longwatch.home import Home
 from longwatch.secrets import write_secret
 from longwatch.store import schema
@@ -25,6 +25,7 @@ from longwatch.store.backup import automatic_name, write_backup
 from longwatch.store.database import URL_SECRET, Store, backend_at
 from longwatch.store.tables import Meter, Progress, Values, clear, count_rows, digests, rows_of, tables_of
 from longwatch.store.transaction import Connection, Transaction
+from longwatch.texts import Phrase
 
 _REMEDY = "move to an empty database or a new file, or share that store with `longwatch db join URL`"
 
@@ -69,8 +70,8 @@ def join(home: Home, url: str) -> str:
             version, _, _ = connection.begin(write=False)
             connection.rollback()
         if not version:
-            cause = f"{target.backend.name} holds no longwatch store"
-            raise Conflict("no_store", f"{cause}; check the URL, or fill it with `longwatch db move URL`")
+            cause = Phrase("{} holds no longwatch store", target.backend.name)
+            raise Conflict(Code.NO_STORE, "{}; check the URL, or fill it with `longwatch db move URL`", cause)
         target.read(lambda _: None)
         write_secret(home, URL_SECRET, url)
         return target.backend.name
@@ -86,7 +87,7 @@ class _Move:
         with self._source.transaction(write=False, fenced=True) as tx:
             mark = _mark(tx.connection)
             if mark.stage == "arriving":
-                raise Unavailable("store_moved", tx.value("SELECT fence FROM format"))
+                raise Unavailable(Code.STORE_MOVED, tx.value("SELECT fence FROM format"))
             require_idle(tx)
         mark = Mark("leaving", mark.store, os.urandom(8).hex())
         try:
@@ -117,9 +118,8 @@ class _Move:
         found = _mark(connection) if version else None
         remains = found is not None and (found.stage, found.store) == ("arriving", mark.store)
         if fence and not remains:
-            raise Conflict(
-                "not_empty", f"{self._to} was part of another move; use an empty one or a new file"
-            )
+            message = "{} was part of another move; use an empty one or a new file"
+            raise Conflict(Code.NOT_EMPTY, message, self._to)
         clear(self._target.backend, connection, version, _REMEDY, discard=remains)
         schema.migrate(self._target.backend, connection, 0, schema.VERSION)
 
@@ -150,8 +150,10 @@ class _Move:
                 raise _overtaken()
             for table, digest in digests(tx.connection, self._tables, meter).items():
                 if arrived[table] != digest:
-                    cause = f"the table {table} differs in {self._to} after the copy, so nothing was switched"
-                    raise Unavailable("copy_differs", f"{cause}; check that database, and try again")
+                    cause = Phrase(
+                        "the table {} differs in {} after the copy, so nothing was switched", table, self._to
+                    )
+                    raise Unavailable(Code.COPY_DIFFERS, "{}; check that database, and try again", cause)
             remedy = "start again; if this stays, run `longwatch db move` with that URL on this machine"
             _set(tx, replace(mark, stage="left"), f"the store has moved to {self._to}; {remedy}")
 
@@ -188,4 +190,4 @@ def _set(tx: Transaction, mark: Mark, fence: str | None) -> None:
 
 
 def _overtaken() -> Conflict:
-    return Conflict("other_move", "another `longwatch db move` has taken over; let that one finish")
+    return Conflict(Code.OTHER_MOVE, "another `longwatch db move` has taken over; let that one finish")

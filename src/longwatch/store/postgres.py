@@ -11,7 +11,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.types.json import set_json_loads
 
-from longwatch.errors import Invalid, LongwatchError, Unavailable
+from longwatch.errors import Code, Invalid, LongwatchError, Unavailable
 from longwatch.store.postgres_link import Link, listen
 from longwatch.store.postgres_pipeline import Answer, Pipeline
 from longwatch.store.transaction import Connection
@@ -123,7 +123,7 @@ class Postgres:
         # With an @ or a / in the password, part of it is read as one of these, which messages do show.
         if given is None or any("@" in str(given.get(part)) for part in ("host", "port", "dbname")):
             raise Invalid(
-                "bad_url",
+                Code.BAD_URL,
                 "the database URL is malformed; write it as USER:PASSWORD@HOST/DATABASE after the scheme, "
                 "with any @, / or % in the password as %40, %2F or %25",
             )
@@ -145,21 +145,23 @@ class Postgres:
             return None
         cause = error.diag.message_primary or " ".join(str(error).split())
         if isinstance(error, psycopg.errors.DiskFull):
-            return Unavailable("disk_full", f"{self.name} is out of disk space; free some and retry")
+            return Unavailable(Code.DISK_FULL, "{} is out of disk space; free some and retry", self.name)
         if isinstance(error, psycopg.errors.InsufficientPrivilege):
-            return Unavailable("store_forbidden", f"{self.name}: {cause}; grant the role that privilege")
+            message = "{}: {}; grant the role that privilege"
+            return Unavailable(Code.STORE_FORBIDDEN, message, self.name, cause)
         if isinstance(error, psycopg.errors.InvalidSchemaName):
-            return Unavailable("store_forbidden", f"{self.name}: {cause}; give the role a schema of its own")
+            message = "{}: {}; give the role a schema of its own"
+            return Unavailable(Code.STORE_FORBIDDEN, message, self.name, cause)
         if isinstance(error, psycopg.errors.DuplicateTable):
-            return Unavailable("not_empty", f"{self.name} holds other data ({cause}); use an empty database")
+            message = "{} holds other data ({}); use an empty database"
+            return Unavailable(Code.NOT_EMPTY, message, self.name, cause)
         if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
-            return Unavailable("store_unreachable", f"{self.name} is read-only; use the primary server")
+            return Unavailable(Code.STORE_UNREACHABLE, "{} is read-only; use the primary server", self.name)
         if isinstance(error, psycopg.DataError):
-            return Invalid("bad_value", f"a value can't be stored ({cause}); correct it and retry")
+            return Invalid(Code.BAD_VALUE, "a value can't be stored ({}); correct it and retry", cause)
         if isinstance(error, psycopg.OperationalError | psycopg.errors.IdleInTransactionSessionTimeout):
-            return Unavailable(
-                "store_unreachable", f"can't reach {self.name}: {cause}; check the URL and the server"
-            )
+            message = "can't reach {}: {}; check the URL and the server"
+            return Unavailable(Code.STORE_UNREACHABLE, message, self.name, cause)
         return None
 
     async def wake_ups(self) -> AsyncGenerator[None, None]:

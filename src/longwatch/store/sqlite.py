@@ -13,8 +13,9 @@ from typing import Any
 
 import msgspec
 
-from longwatch.errors import Invalid, LongwatchError, Unavailable
+from longwatch.errors import Code, Invalid, LongwatchError, Unavailable
 from longwatch.store.transaction import Connection, insert_sql
+from longwatch.texts import Phrase
 
 sqlite3.register_converter("JSON", msgspec.json.decode)
 sqlite3.register_converter("BOOLEAN", lambda stored: stored != b"0")
@@ -124,23 +125,22 @@ class Sqlite:
 
     def explain(self, error: Exception) -> LongwatchError | None:
         if isinstance(error, OverflowError):
-            return Invalid("too_large", "a number is too large to store; use a smaller one")
+            return Invalid(Code.TOO_LARGE, "a number is too large to store; use a smaller one")
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-            return Unavailable(
-                "disk_full", f"can't write {self.name} ({error}); free some disk space and retry"
-            )
+            message = "can't write {} ({}); free some disk space and retry"
+            return Unavailable(Code.DISK_FULL, message, self.name, error)
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            remedy = "stop longwatch, move it and its -wal file aside, and run `longwatch db restore FILE`"
-            return Unavailable("store_damaged", f"{self.name} is damaged ({error}); {remedy}")
+            remedy = Phrase(
+                "stop longwatch, move it and its -wal file aside, and run `longwatch db restore FILE`"
+            )
+            return Unavailable(Code.STORE_DAMAGED, "{} is damaged ({}); {}", self.name, error, remedy)
         if code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM):
-            return Unavailable(
-                "store_unreachable", f"can't use {self.name} ({error}); check its folder and permissions"
-            )
+            message = "can't use {} ({}); check its folder and permissions"
+            return Unavailable(Code.STORE_UNREACHABLE, message, self.name, error)
         if code == sqlite3.SQLITE_BUSY:
-            return Unavailable(
-                "store_busy", f"another process has held {self.name} for minutes; end it and retry"
-            )
+            message = "another process has held {} for minutes; end it and retry"
+            return Unavailable(Code.STORE_BUSY, message, self.name)
         return None
 
     async def wake_ups(self) -> AsyncGenerator[None, None]:

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from longwatch.errors import Conflict, Unavailable
+from longwatch.errors import Code, Conflict, Unavailable
 from longwatch.store import schema
 from longwatch.store.backend import Backend
 from longwatch.store.sqlite import Sqlite
@@ -98,13 +98,13 @@ def digests(connection: Connection, tables: Iterable[Table], meter: Meter) -> di
 def clear(backend: Backend, connection: Connection, version: int, remedy: str, discard: bool = False) -> None:
     """Leave no table, in a store that has no rows or whose rows one may `discard`. Refuse any other."""
     if version > schema.VERSION:
-        raise Unavailable("newer_store", f"{backend.name} was written by a newer longwatch; {remedy}")
+        raise Unavailable(Code.NEWER_STORE, "{} was written by a newer longwatch; {}", backend.name, remedy)
     ours = tables_of(version) if version else ()
     names = ["format", *(table.name for table in ours)] if version else []
     if connection.table_names() != set(names) or (
         not discard
         and any(connection.execute(f"SELECT 1 FROM {table.name} LIMIT 1", ()).fetchall() for table in ours)
     ):
-        raise Conflict("not_empty", f"{backend.name} holds other data, or is in use; {remedy}")
+        raise Conflict(Code.NOT_EMPTY, "{} holds other data, or is in use; {}", backend.name, remedy)
     for name in reversed(names):
         connection.execute(f"DROP TABLE {name}", ())

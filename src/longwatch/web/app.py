@@ -8,11 +8,12 @@ from litestar.di import Provide
 from litestar.exceptions import HTTPException, SerializationException
 
 from longwatch.core.base.model import Problem
-from longwatch.errors import LongwatchError
+from longwatch.errors import Code, LongwatchError
 from longwatch.operations.finish import CheckFailed
 from longwatch.runner.context import Context
 from longwatch.tasks import log
 from longwatch.text import one_line, storable
+from longwatch.texts import Phrase
 from longwatch.web import api, pages
 from longwatch.web.api.openapi import OPENAPI
 from longwatch.web.caller import AnyRequest, provide_caller
@@ -68,19 +69,25 @@ def _refused(request: AnyRequest, error: LongwatchError) -> Response[Any]:
 
 
 def _not_json(request: AnyRequest, error: Exception) -> Response[Any]:
-    return _failure(request, 400, "bad_request", f"the body is not JSON in UTF-8 ({error}); correct it")
+    return _failure(
+        request, 400, Code.BAD_REQUEST, Phrase("the body is not JSON in UTF-8 ({}); correct it", error)
+    )
 
 
 def _malformed(request: AnyRequest, error: HTTPException) -> Response[Any]:
     if error.detail == "client disconnected prematurely":  # Litestar calls this a fault of ours
-        return _failure(request, 400, "bad_request", "the body was cut short; send it again")
+        return _failure(request, 400, Code.BAD_REQUEST, Phrase("the body was cut short; send it again"))
     if error.status_code >= 500:
         return _failed(request, error)
     if error.status_code == 413:
-        return _failure(request, 413, "too_large", "the request's body is over the limit of 8 MB; send less")
+        return _failure(
+            request, 413, Code.TOO_LARGE, Phrase("the request's body is over the limit of 8 MB; send less")
+        )
     code = {404: "not_found", 405: "bad_method"}.get(error.status_code, "bad_request")
-    advice = "check the address" if is_page(request.scope["path"]) else "see /api/openapi.json"
-    response = _failure(request, error.status_code, code, f"{_cause(request, error)}; {advice}")
+    advice = (
+        Phrase("check the address") if is_page(request.scope["path"]) else Phrase("see /api/openapi.json")
+    )
+    response = _failure(request, error.status_code, code, Phrase("{}; {}", _cause(request, error), advice))
     response.headers.update(error.headers or {})
     return response
 
@@ -105,4 +112,6 @@ def _sent_as(request: AnyRequest, argument: str) -> str:
 
 def _failed(request: AnyRequest, error: Exception) -> Response[Any]:
     log.error("%s %s failed", request.method, one_line(request.scope["path"]), exc_info=error)
-    return _failure(request, 500, "internal", "longwatch itself failed; the log of `serve` has the details")
+    return _failure(
+        request, 500, Code.INTERNAL, Phrase("longwatch itself failed; the log of `serve` has the details")
+    )

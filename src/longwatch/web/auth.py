@@ -7,12 +7,13 @@ from urllib.parse import urlsplit
 
 from longwatch.core.base import tokens
 from longwatch.core.base.tokens import Token
-from longwatch.errors import Forbidden
+from longwatch.errors import Code, Forbidden
 from longwatch.store.database import Store
+from longwatch.texts import Phrase
 from longwatch.web.errors import Unauthorized
 
 Headers = Mapping[str, str]  # by lower-case name
-LOCKED = "open a login link from `longwatch token link`, or send `Authorization: Bearer TOKEN`"
+LOCKED = Phrase("open a login link from `longwatch token link`, or send `Authorization: Bearer TOKEN`")
 
 
 class Hosts:
@@ -31,10 +32,8 @@ class Hosts:
         except ValueError:
             known = False
         if not known:
-            raise Forbidden(
-                "bad_host",
-                "longwatch does not answer to that host name; add it with `serve --allow-host NAME`",
-            )
+            message = "longwatch does not answer to that host name; add it with `serve --allow-host NAME`"
+            raise Forbidden(Code.BAD_HOST, message)
 
 
 def require_origin(method: str, headers: Headers) -> None:
@@ -49,9 +48,8 @@ def require_origin(method: str, headers: Headers) -> None:
         )
         ours = method in ("GET", "HEAD") and not embedded
     if not ours:
-        raise Forbidden(
-            "bad_origin", "that request did not come from longwatch's own page; use a bearer token"
-        )
+        message = "that request did not come from longwatch's own page; use a bearer token"
+        raise Forbidden(Code.BAD_ORIGIN, message)
 
 
 async def authenticate(store: Store, headers: Headers, cookie: str) -> Token:
@@ -64,5 +62,5 @@ async def authenticate(store: Store, headers: Headers, cookie: str) -> Token:
         secret = next((value for name, _, value in pairs if name == cookie), "")
         token = await store.aread(tokens.find, secret, "cookie") if secret else None
     if token is None:
-        raise Unauthorized("unauthorized", f"there is no token, or it has been revoked; {LOCKED}")
+        raise Unauthorized(Code.UNAUTHORIZED, "there is no token, or it has been revoked; {}", LOCKED)
     return token

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from longwatch.core.base.model import Problem
-from longwatch.errors import Conflict, Forbidden, LongwatchError, NotFound, Unavailable
+from longwatch.errors import Code, Conflict, Forbidden, LongwatchError, NotFound, Unavailable
 
 
 class Unauthorized(LongwatchError):
@@ -24,6 +24,6 @@ def is_page(path: str) -> bool:
 
 
 def status_of(error: LongwatchError) -> int:
-    if error.code == "too_large":
+    if error.code == Code.TOO_LARGE:
         return 413
     return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)

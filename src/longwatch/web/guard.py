@@ -11,8 +11,9 @@ import msgspec
 from longwatch.core.base import tokens
 from longwatch.core.base.model import Problem
 from longwatch.core.base.tokens import Token
-from longwatch.errors import LongwatchError, Unavailable
+from longwatch.errors import Code, LongwatchError, Unavailable
 from longwatch.runner.context import Context
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.texts import english
 from longwatch.web.auth import LOCKED, Headers, Hosts, authenticate, require_origin
@@ -110,8 +111,8 @@ class Guard:
         except LongwatchError as error:
             await response.refuse(error, scope)
         except TimeoutError:
-            closing = Unavailable("shutting_down", "longwatch is shutting down; try again once it is back")
-            revoked = Unauthorized("unauthorized", f"the token has been revoked; {LOCKED}")
+            closing = Unavailable(Code.SHUTTING_DOWN, "longwatch is shutting down; try again once it is back")
+            revoked = Unauthorized(Code.UNAUTHORIZED, "the token has been revoked; {}", LOCKED)
             await response.refuse(closing if self._closing else revoked, scope)
 
     async def watch(self) -> None:
@@ -121,7 +122,7 @@ class Guard:
             return {token for token in held if not tokens.standing(tx, token.id)}
 
         async for events in self._context.feed.follow(self._context.feed.last):
-            if any(event.kind == "token.revoked" for event in events):
+            if any(event.kind == EventKind.TOKEN_REVOKED for event in events):
                 self._revocations += 1
                 held = {token for token in self._open.values() if token}
                 with suppress(Unavailable):  # what can't be confirmed does not stand

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from longwatch.core.base import tokens
 from longwatch.core.base.actors import OWNER
-from longwatch.errors import Unavailable
+from longwatch.errors import Code, Unavailable
 from longwatch.runner.loop import Runner
 from longwatch.tasks import background, to_the_end
 from longwatch.web import login
@@ -96,14 +96,10 @@ def _listen(address: str, port: int) -> socket.socket:
         listener = socket.create_server((address or "127.0.0.1", port), family=family)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
-            message = (
-                f"port {port} is in use, perhaps by another `longwatch serve`; stop that, or add --port N"
-            )
-            raise Unavailable("port_in_use", message) from None
-        raise Unavailable(
-            "cannot_listen",
-            f"can't listen on {address} port {port} ({error.strerror}); correct --listen or --port",
-        ) from None
+            message = "port {} is in use, perhaps by another `longwatch serve`; stop that, or add --port N"
+            raise Unavailable(Code.PORT_IN_USE, message, port) from None
+        message = "can't listen on {} port {} ({}); correct --listen or --port"
+        raise Unavailable(Code.CANNOT_LISTEN, message, address, port, error.strerror) from None
     # Connections inherit it. Without it each small answer waits 40 ms for the acknowledgement of its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from longwatch.errors import Invalid
+from longwatch.errors import Code, Invalid
 from longwatch.home import Home
 from longwatch.text import one_line, printable, storable
 
@@ -28,7 +28,7 @@ class Incoming:
 
 def require_size(name: str, size: int) -> None:
     if size > ATTACHMENT_LIMIT:
-        raise Invalid("too_large", f"{one_line(name)} is over the limit of 100 MB; send a smaller file")
+        raise Invalid(Code.TOO_LARGE, "{} is over the limit of 100 MB; send a smaller file", one_line(name))
 
 
 @contextmanager

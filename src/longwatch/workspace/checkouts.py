@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from longwatch.errors import Invalid, NotFound
+from longwatch.errors import Code, Invalid, NotFound
 from longwatch.home import Home
 from longwatch.workspace.git import locked, write_whole
 from longwatch.workspace.repository import Repository
@@ -30,7 +30,7 @@ class Checkout:
 
     def __init__(self, home: Home, workspace: Path, name: str) -> None:
         if not re.fullmatch(r"\w[\w-]*", name):
-            raise Invalid("bad_name", f"{name!r} can't name a checkout; use letters, digits and -")
+            raise Invalid(Code.BAD_NAME, "{!r} can't name a checkout; use letters, digits and -", name)
         self.root = home.worktrees() / name
         self._owner = Repository.require(workspace)
         self._subfolder = workspace.resolve().relative_to(self._owner.root)
@@ -48,7 +48,8 @@ class Checkout:
         try:
             return msgspec.json.decode(self._file.read_bytes(), type=Record)
         except FileNotFoundError:
-            raise NotFound("no_checkout", f"the checkout {self.root} is gone; start the work again") from None
+            message = "the checkout {} is gone; start the work again"
+            raise NotFound(Code.NO_CHECKOUT, message, self.root) from None
 
     def _save(self, record: Record) -> Record:
         write_whole(self._file, msgspec.json.encode(record))

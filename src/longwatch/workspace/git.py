@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from longwatch.errors import NotFound, Unavailable
+from longwatch.errors import Code, NotFound, Unavailable
 from longwatch.text import one_line
 
 # These come first because the user's PATH may start with a virtual environment inside the workspace.
@@ -91,7 +91,7 @@ class Git:
         for number, (key, value) in enumerate(settings.items()):
             environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         if not self.folder.is_dir():
-            raise NotFound("no_folder", f"the folder {self.folder} is gone; restore it or choose another")
+            raise NotFound(Code.NO_FOLDER, "the folder {} is gone; restore it or choose another", self.folder)
         try:
             return subprocess.Popen(
                 ["git", *args],
@@ -104,7 +104,7 @@ class Git:
                 start_new_session=True,  # so that Ctrl-C leaves no checkout half written
             )
         except OSError as error:
-            raise Unavailable("no_git", f"git can't start ({error}); install git 2.38 or later") from None
+            raise Unavailable(Code.NO_GIT, "git can't start ({}); install git 2.38 or later", error) from None
 
     def finish(
         self, process: subprocess.Popen[bytes], input: bytes = b"", ok: Iterable[int] = (0,)
@@ -116,7 +116,8 @@ class Git:
             output, errors = b"", b"it did not end in time"
         if process.wait() not in ok:
             cause = one_line(errors.decode(errors="replace"), 300)
-            raise Unavailable("git_failed", f"git failed in {self.folder}: {cause}; fix that and try again")
+            message = "git failed in {}: {}; fix that and try again"
+            raise Unavailable(Code.GIT_FAILED, message, self.folder, cause)
         return subprocess.CompletedProcess(process.args, process.returncode, output, errors)
 
 
@@ -156,7 +157,8 @@ def locked(path: Path, *, shared: bool = False) -> Iterator[None]:
             finally:
                 _held.reset(token)
     except OSError as error:
-        raise Unavailable("file_error", f"a file can't be used ({error}); fix that and try again") from None
+        message = "a file can't be used ({}); fix that and try again"
+        raise Unavailable(Code.FILE_ERROR, message, error) from None
 
 
 def write_whole(path: Path, data: bytes, *, durable: bool = True) -> None:

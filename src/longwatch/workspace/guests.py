@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
-from longwatch.errors import Invalid
+from longwatch.errors import Code, Invalid
 from longwatch.home import Home
 from longwatch.workspace.checkouts import Checkout, Record, delete
 from longwatch.workspace.git import Git
@@ -100,7 +100,8 @@ class GuestCheckout(Checkout):
         path = "/".join(self._subfolder.parts)
         if tree := self._owner.reader.attempt("rev-parse", "--verify", "-q", f"{commit}:{path}").stdout:
             return tree.decode().strip()
-        raise Invalid("nothing_committed", f"no file in {self._owner.root / path} is committed; commit them")
+        message = "no file in {} is committed; commit them"
+        raise Invalid(Code.NOTHING_COMMITTED, message, self._owner.root / path)
 
     def _whole(self, commit: str, part: str) -> str:
         """The commit's tree with the workspace's part replaced."""

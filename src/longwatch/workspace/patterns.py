@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from longwatch.errors import Invalid
+from longwatch.errors import Code, Invalid
 from longwatch.text import one_line
 from longwatch.workspace.snapshots import FileChange
 
@@ -54,7 +54,7 @@ def matching(globs: Iterable[str], paths: Iterable[str]) -> list[str]:
     try:
         spec = PathSpec.from_lines("gitignore", [f"\\{line}" if line[:1] == "#" else line for line in lines])
     except ValueError as error:
-        raise Invalid("bad_glob", f"{error}; write a glob like src/** or *.py") from None
+        raise Invalid(Code.BAD_GLOB, "{}; write a glob like src/** or *.py", error) from None
     # The library's wildcards stop at a line break, which would let such a name slip past.
     return [path for path in paths if spec.match_file(path.replace("\n", "\r"))]
 
@@ -64,7 +64,8 @@ def _alternatives(glob: str) -> Iterator[str]:
     if not (braces := re.search(r"\{([^{}]*,[^{}]*)\}", glob)):
         yield glob
     elif glob.count(",") > _MOST_COMMAS:
-        raise Invalid("bad_glob", f"{one_line(glob)} has too many alternatives; split it into several globs")
+        message = "{} has too many alternatives; split it into several globs"
+        raise Invalid(Code.BAD_GLOB, message, one_line(glob))
     else:
         for choice in braces[1].split(","):
             yield from _alternatives(glob[: braces.start()] + choice + glob[braces.end() :])

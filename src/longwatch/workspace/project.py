@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from longwatch.errors import Invalid
+from longwatch.errors import Code, Invalid
 from longwatch.settings import Section, read_toml
 from longwatch.text import parse_duration
 from longwatch.workspace.repository import Repository
@@ -61,8 +61,8 @@ def read_project(folder: Path) -> Project:
     if file.is_file():
         return read_toml(file, Project)
     if file.is_symlink() or file.exists():
-        raise Invalid("bad_config", f"{file} is not a file; replace it with one")
+        raise Invalid(Code.BAD_CONFIG, "{} is not a file; replace it with one", file)
     for other in file.parent.glob("*.[Tt][Oo][Mm][Ll]*"):
         if other.name.lower().lstrip(".").removesuffix(".txt") == PROJECT_FILE:
-            raise Invalid("bad_config", f"{other} would not be read; rename it to {PROJECT_FILE}")
+            raise Invalid(Code.BAD_CONFIG, "{} would not be read; rename it to {}", other, PROJECT_FILE)
     return Project()

@@ -6,7 +6,7 @@ from collections.abc import Container
 from functools import cached_property
 from pathlib import Path
 
-from longwatch.errors import Conflict, Invalid, NotFound
+from longwatch.errors import Code, Conflict, Invalid, NotFound
 from longwatch.workspace.git import Git, split
 
 # What stands in for each program that a repository's settings can attach to a file.
@@ -40,7 +40,7 @@ class Repository:
     def require(cls, folder: Path) -> "Repository":
         if repository := cls.find(folder):
             return repository
-        raise Invalid("no_repository", f"{folder} is not in a git repository; run `git init` and commit")
+        raise Invalid(Code.NO_REPOSITORY, "{} is not in a git repository; run `git init` and commit", folder)
 
     @property
     def reader(self) -> Git:
@@ -62,9 +62,8 @@ class Repository:
 
     def require_at_rest(self) -> None:
         if any((self.git_dir / name).exists() for name in _UNFINISHED):
-            raise Conflict(
-                "merge_in_progress", f"a merge or rebase is in progress in {self.root}; finish or abort it"
-            )
+            message = "a merge or rebase is in progress in {}; finish or abort it"
+            raise Conflict(Code.MERGE_IN_PROGRESS, message, self.root)
 
     def resolve(self, name: str) -> str | None:
         found = self.reader.attempt("rev-parse", "--verify", "-q", "--end-of-options", name + "^{commit}")
@@ -75,8 +74,8 @@ class Repository:
         if commit := self.resolve(f"refs/heads/{branch}" if branch else "HEAD"):
             return commit
         if branch:
-            raise NotFound("no_branch", f"{self.root} has no branch {branch!r}; see `git branch`")
-        raise Invalid("no_commits", f"{self.root} has no commits; make a first commit and try again")
+            raise NotFound(Code.NO_BRANCH, "{} has no branch {!r}; see `git branch`", self.root, branch)
+        raise Invalid(Code.NO_COMMITS, "{} has no commits; make a first commit and try again", self.root)
 
     def tree(self, commit: str) -> str:
         return self.reader.text("rev-parse", commit + "^{tree}")
@@ -89,7 +88,7 @@ class Repository:
             wanted.startswith("-")
             or self.reader.attempt("check-ref-format", f"refs/heads/{wanted}").returncode
         ):
-            raise Invalid("bad_branch", f"{wanted!r} can't name a branch; use letters, digits, - and /")
+            raise Invalid(Code.BAD_BRANCH, "{!r} can't name a branch; use letters, digits, - and /", wanted)
         taken = self.reader.text("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").split("\n")
         if any(wanted.startswith(name + "/") for name in taken):  # git can't have both `a` and `a/b`
             wanted = wanted.replace("/", "-")

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from longwatch.errors import Conflict
+from longwatch.errors import Code, Conflict
 from longwatch.home import Home
+from longwatch.texts import Phrase
 from longwatch.workspace.checkouts import Checkout, Record, delete
 from longwatch.workspace.git import Git, join, listed, readable, split
 from longwatch.workspace.repository import Repository
@@ -46,7 +47,8 @@ class Worktree(Checkout):
                 self._save_on_new_branch(branch, Record(None, tip, pending=tip))
             elif not (self._record().pending or (self.root.is_dir() and self._admin.is_dir())):
                 if self.root.is_dir():
-                    raise Conflict("worktree_lost", f"git no longer knows {self.root}; move that folder away")
+                    message = "git no longer knows {}; move that folder away"
+                    raise Conflict(Code.WORKTREE_LOST, message, self.root)
                 tip = self._owner.resolve(f"refs/heads/{self.branch}") or self._owner.tip(start)
                 self._save(Record(self.branch, tip, pending=tip))
             self._settle()
@@ -150,7 +152,9 @@ class Worktree(Checkout):
         if marked := [
             path for path, file in files.items() if file.is_file() and _MARKER.search(file.read_bytes())
         ]:
-            raise Conflict("conflict_markers", f"conflict markers are left in {listed(marked)}; resolve them")
+            raise Conflict(
+                Code.CONFLICT_MARKERS, "conflict markers are left in {}; resolve them", listed(marked)
+            )
         tree, parents = stage_all(self._git()), [self._owner.tip(record.branch)]
         if record.merging and not self._owner.contains(parents[0], record.merging):
             parents.append(record.merging)
@@ -177,12 +181,11 @@ def apply_branch(folder: Path, branch: str) -> list[str]:
     owner = Repository.require(folder)
     owner.require_at_rest()
     git, head = owner.git, owner.tip()
-    by_hand = f"run `git merge {branch}` yourself"
+    by_hand = Phrase("run `git merge {}` yourself", branch)
     result, conflicts = owner.merge(head, owner.tip(branch), f"Merge {branch}")
     if conflicts:
-        raise Conflict(
-            "merge_conflict", f"{branch} conflicts with your commits in {listed(conflicts)}; {by_hand}"
-        )
+        message = "{} conflicts with your commits in {}; {}"
+        raise Conflict(Code.MERGE_CONFLICT, message, branch, listed(conflicts), by_hand)
     if result == head:
         return []
     records = RAW_CHANGE.findall(git.run("diff-tree", "-r", "-z", head, result))
@@ -191,22 +194,21 @@ def apply_branch(folder: Path, branch: str) -> list[str]:
     if replaced := [
         p for old, new, *_, p in records if old == SUBMODULE != new and _has_files(owner.root, p)
     ]:
-        raise Conflict(
-            "submodule_removed",
-            f"{branch} removes the submodule {listed(replaced)}; save your work in it, "
-            "empty it with `git submodule deinit` and try again",
+        message = (
+            "{} removes the submodule {}; "
+            "save your work in it, empty it with `git submodule deinit` and try again"
         )
+        raise Conflict(Code.SUBMODULE_REMOVED, message, branch, listed(replaced))
     filters = split(git.run("check-attr", "-z", "--stdin", "filter", input=join(paths)))
     if filtered := [
         path for path, name in zip(filters[::3], filters[2::3], strict=True) if name != b"unspecified"
     ]:
-        raise Conflict("filtered_files", f"{listed(filtered)} need a git filter, such as LFS; {by_hand}")
+        message = "{} need a git filter, such as LFS; {}"
+        raise Conflict(Code.FILTERED_FILES, message, listed(filtered), by_hand)
     git.attempt("update-index", "-q", "--ignore-submodules", "--refresh")
     if blocked := _uncommitted(git, head, result, paths):
-        raise Conflict(
-            "uncommitted_work",
-            f"{branch} would overwrite uncommitted work in {listed(blocked)}; commit or move it first",
-        )
+        message = "{} would overwrite uncommitted work in {}; commit or move it first"
+        raise Conflict(Code.UNCOMMITTED_WORK, message, branch, listed(blocked))
     git.run("read-tree", "-m", "-u", head, result)
     git.run("update-ref", "-m", f"longwatch: apply {branch}", "HEAD", result, head)
     return [readable(path) for path in paths]

@@ -24,10 +24,10 @@ from longwatch.core.channels.deliveries import Part
 from longwatch.core.channels.requests import Granted
 from longwatch.core.goals.results import Return
 from longwatch.core.steward import delegations
-from longwatch.errors import Conflict, Forbidden, Invalid
+from longwatch.errors import Code, Conflict, Forbidden, Invalid
 from longwatch.settings import load_settings
 from longwatch.store.transaction import Transaction
-from longwatch.texts import Voice
+from longwatch.texts import Phrase, Voice
 
 _SKEW = 300  # seconds that Lark's clock may be from ours
 _PRIORITIES = {"receipt": Priority.RECEIPT, "approval": Priority.RECEIPT, "progress": Priority.PROGRESS}
@@ -108,7 +108,7 @@ class LarkCourier:
             else:
                 dm = await self._store.aread(grants.binding_of, client.app_id, reply.place)
                 if not (dm and dm.dm):
-                    raise Refused("the owner's DM is not known yet")
+                    raise Refused(Phrase("the owner's DM is not known yet"))
                 container = dm.dm
             since = int(((part.attempted or 0) - _SKEW) * 1000)
             history = await client.history(container, since_ms=since)
@@ -118,7 +118,7 @@ class LarkCourier:
         )
         # Only a text can be told by its content. Anything else might be another attempt's.
         if found and not (expected and expected.type == "text") and (len(found) > 1 or unknown > 1):
-            raise Refused("several messages might be this one")
+            raise Refused(Phrase("several messages might be this one"))
         return found[-1] if found else None
 
     async def confirm(self, reply: Reply, part: Part) -> None:
@@ -126,7 +126,7 @@ class LarkCourier:
         with _translated(reply):
             message = await self._link.client.get(part.message or "")
         if not self._fits(message, granted, await self._outgoing(part)):
-            raise Refused("it did not read back as it was sent; look in the chat")
+            raise Refused(Phrase("it did not read back as it was sent; look in the chat"))
         if granted is None:
             await self._store.awrite(grants.learn_dm, self._link.app_id, reply.place, message.chat)
         elif message.thread and not (granted.request.source.thread or granted.place.thread):
@@ -134,9 +134,9 @@ class LarkCourier:
 
     def _check_return(self, tx: Transaction, reply: Reply, granted: Granted) -> None:
         if not granted.private:
-            raise Refused("the original is not the owner's")
+            raise Refused(Phrase("the original is not the owner's"))
         if granted.request.turn != msgspec.convert(reply.content, Return).turn:
-            raise Refused("the stored request and the return name different turns")
+            raise Refused(Phrase("the stored request and the return name different turns"))
         try:
             settings = load_settings(self._context.home)  # the runner's copy may be seconds old
         except Invalid as error:
@@ -190,7 +190,7 @@ def _translated(reply: Reply, sending: bool = False) -> Iterator[None]:
     except Forbidden as error:
         raise unwanted(error.message) from None
     except Conflict as error:
-        if error.code != "unverified":
+        if error.code != Code.UNVERIFIED:
             raise
         raise refused(error.message) from None
     except LarkError as error:

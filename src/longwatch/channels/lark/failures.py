@@ -7,6 +7,7 @@ guest gets only a fixed sentence about its kind, and the words go to the owner.
 from longwatch.core.base import attention
 from longwatch.core.base.model import Problem, Turn, TurnState
 from longwatch.core.channels.grants import Binding
+from longwatch.errors import Code
 from longwatch.store.transaction import Transaction
 from longwatch.texts import Phrase, Voice
 
@@ -44,7 +45,7 @@ _KINDS = {
 
 def explain(say: Voice, problem: Problem, private: bool) -> str:
     """`private` if only the owner will read it."""
-    if problem.code == "attachment":  # worded for its reader already
+    if problem.code == Code.ATTACHMENT:  # worded for its reader already
         return say.translate(problem.message)
     kind = _KINDS.get(problem.code)
     if not private:
@@ -64,5 +65,7 @@ def report(tx: Transaction, binding: Binding, turn: Turn) -> None:
     if turn.state is TurnState.COMPLETED:
         attention.clear(tx, "channel", binding.pool)
     elif error and is_news(error):
-        text = f"a request in {binding.chat} ({binding.workspace}) failed as {turn.id}: {error.message}"
+        text = Phrase(
+            "a request in {} ({}) failed as {}: {}", binding.chat, binding.workspace, turn.id, error.message
+        )
         attention.raise_item(tx, "channel", binding.pool, text)

@@ -15,7 +15,7 @@ from longwatch.core.base.model import Problem, Turn
 from longwatch.core.channels import deliveries, grants, requests
 from longwatch.core.channels.requests import Arrival, Granted, Source
 from longwatch.core.turns import conversations
-from longwatch.errors import Forbidden, LongwatchError
+from longwatch.errors import Code, Forbidden, LongwatchError
 from longwatch.runner.context import Context
 from longwatch.store.transaction import Transaction
 from longwatch.tasks import log
@@ -84,7 +84,7 @@ def _act(
 
 
 def _refusal(commands: Commands, granted: Granted, error: LongwatchError) -> str:
-    if error.code == "queue_full":
+    if error.code == Code.QUEUE_FULL:
         return commands.say(
             "Not accepted: {limit} messages are waiting already. Send it later, or /stop.",
             limit=conversations.QUEUE_LIMIT,

@@ -19,7 +19,7 @@ from longwatch.core.base.model import Conversation, Problem, Turn, TurnState
 from longwatch.core.channels import grants, requests
 from longwatch.core.channels.deliveries import Uploaded
 from longwatch.core.channels.requests import Granted, Source
-from longwatch.errors import Conflict, Forbidden, Invalid, LongwatchError
+from longwatch.errors import Code, Conflict, Forbidden, Invalid, LongwatchError
 from longwatch.runner import context as runner
 from longwatch.store.transaction import Transaction
 from longwatch.tasks import log
@@ -143,10 +143,10 @@ class Link:
                 except LarkError as error:
                     missing.append(f"{attachment.name}: {_why_missing(say, error)}")
         if missing and not (paths or forwarded or holders[0][1].text):
-            raise Invalid("attachment", "; ".join(missing))
+            raise Invalid(Code.ATTACHMENT, "; ".join(missing))
         pieces += (f"[Not available: {each}]" for each in missing)
         text = require_text("message", storable("\n\n".join(pieces)))
-        return runner.Message(text, tuple(paths), tuple(Problem("attachment", each) for each in missing))
+        return runner.Message(text, tuple(paths), tuple(Problem(Code.ATTACHMENT, each) for each in missing))
 
     async def _quoted(self, source: Source) -> tuple[Message, Content]:
         quoted, inside = await _persistently(lambda: self.client.get_with_forwarded(source.parent or ""), 3)

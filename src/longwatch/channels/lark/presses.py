@@ -12,7 +12,7 @@ from longwatch.core.channels import bindings, deliveries, grants, requests
 from longwatch.core.channels.grants import App
 from longwatch.core.goals import control, goals
 from longwatch.core.turns import approvals, conversations
-from longwatch.errors import Forbidden, LongwatchError, NotFound
+from longwatch.errors import Code, Forbidden, LongwatchError, NotFound
 from longwatch.settings import Settings
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
@@ -67,7 +67,7 @@ def _presser(tx: Transaction, app: App, card: Reply, pressed: Press) -> Actor:
         here = pressed.chat == granted.request.source.chat
         allowed = here and granted.binding.serves(app, pressed.sender or "", tx.now)
     if not (pressed.sender and allowed):
-        raise Forbidden("forbidden", "that person may not use this chat; ask the owner")
+        raise Forbidden(Code.FORBIDDEN, "that person may not use this chat; ask the owner")
     return app.actor(pressed.sender)
 
 
@@ -91,7 +91,7 @@ def _decide(tx: Transaction, say: Voice, actor: Actor, card: Reply, value: dict[
     elif (item := item_in(card)) and stands(tx, item):
         kind, subject, goal, options = item.kind, item.subject, item.goal, item.options
     else:
-        raise NotFound("stale", say(_STALE))
+        raise NotFound(Code.STALE, say(_STALE))
     chosen = {str(n): option for n, option in enumerate(options)}.get(value.get("option", ""))
     match kind, (action := value.get("do", "")):
         case ("approval" | "gate" | "stall", "answer") if chosen:
@@ -110,5 +110,5 @@ def _decide(tx: Transaction, say: Voice, actor: Actor, card: Reply, value: dict[
         case "undelivered", "retry":
             deliveries.retry(tx, actor, subject)
         case _:
-            raise NotFound("stale", say(_STALE))
+            raise NotFound(Code.STALE, say(_STALE))
     return say(_DONE[action])

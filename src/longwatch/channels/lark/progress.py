@@ -15,6 +15,7 @@ from longwatch.core.base.model import Turn
 from longwatch.core.base.outbox import Reply
 from longwatch.core.channels import grants, progress, requests
 from longwatch.errors import Conflict, Forbidden, Unavailable
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 
 
@@ -59,9 +60,9 @@ async def show_progress(link: Link, pace: Pace) -> NoReturn:
         await pick_up()
         async for events in feed.follow(after):
             for event in events:
-                if event.kind == "turn.ended" and (ending := endings.get(event.turn or "")):
+                if event.kind == EventKind.TURN_ENDED and (ending := endings.get(event.turn or "")):
                     ending.set()
-            if any(event.kind == "turn.started" and not event.goal for event in events):
+            if any(event.kind == EventKind.TURN_STARTED and not event.goal for event in events):
                 with suppress(Unavailable):
                     await pick_up()
     raise AssertionError("unreachable")

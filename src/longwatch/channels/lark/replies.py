@@ -20,6 +20,7 @@ from longwatch.core.goals.results import Return, render_return
 from longwatch.core.turns import conversations
 from longwatch.core.turns.approvals import Approval
 from longwatch.core.turns.stops import Stop
+from longwatch.errors import Code
 from longwatch.runner.chat.steward_commands import parse_command
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, format_duration, printable
@@ -200,7 +201,7 @@ class Rendering:
         return parts + [self._file(Upload(Path(path).name, path)) for path in turn.files]
 
     def _failure(self, error: Problem) -> str:
-        if error.code == "interrupted":
+        if error.code == Code.INTERRUPTED:
             return self._say(
                 "This was interrupted when longwatch stopped, and was not run again. Send it again to go on."
             )

@@ -7,7 +7,7 @@ from longwatch.channels.lark.api.errors import Cause, LarkError
 from longwatch.channels.lark.api.messages import Message
 from longwatch.channels.lark.content import mentions_bot
 from longwatch.core.channels.requests import Granted, Source, recalled
-from longwatch.errors import Conflict, Forbidden
+from longwatch.errors import Code, Conflict, Forbidden
 
 
 async def verify(client: Client, granted: Granted) -> tuple[Message, list[Message]]:
@@ -89,10 +89,11 @@ def _check_root(granted: Granted, root: Message) -> None:
     }
     for fault, present in faults.items():
         if present and request.command and not granted.place.admitted:
-            raise Forbidden("not_ours", "the command was in someone else's Topic; leave it be")
+            raise Forbidden(Code.NOT_OURS, "the command was in someone else's Topic; leave it be")
         if present:
             raise _mismatch(f"the Topic's root {fault}")
 
 
 def _mismatch(how: str) -> Conflict:
-    return Conflict("unverified", f"the request could not be verified ({how}); ask again in a new message")
+    message = "the request could not be verified ({}); ask again in a new message"
+    return Conflict(Code.UNVERIFIED, message, how)

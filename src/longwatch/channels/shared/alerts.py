@@ -21,6 +21,7 @@ from longwatch.sandbox.commands import run_unconfined
 from longwatch.store.transaction import Transaction
 from longwatch.tasks import background
 from longwatch.text import one_line
+from longwatch.texts import Phrase
 
 CHANNEL = "on_attention"
 _SECONDS = 60
@@ -45,17 +46,21 @@ class Command:
     async def send(self, reply: Reply, part: Part, commit: Callable[[], Awaitable[None]]) -> str:
         command = self._context.settings.on_attention
         if not command:
-            raise Later("on_attention is no longer set")
+            raise Later(Phrase("on_attention is no longer set"))
         item = msgspec.json.encode(part.body | {"possible_repeat": part.again}) + b"\n"
         await commit()
         result = await run_unconfined(command, Path.home(), timeout=_SECONDS, stdin=item)
         if not result.passed:
-            how = "ran out of time" if result.timed_out else f"failed ({one_line(result.output[-200:], 200)})"
-            raise Refused(f"the command {how}; correct on_attention in config.toml")
+            how = (
+                Phrase("ran out of time")
+                if result.timed_out
+                else Phrase("failed ({})", one_line(result.output[-200:], 200))
+            )
+            raise Refused(Phrase("the command {}; correct on_attention in config.toml", how))
         return part.key
 
     async def find(self, reply: Reply, part: Part) -> str | None:
-        raise Refused("a command leaves no trace to look for")
+        raise Refused(Phrase("a command leaves no trace to look for"))
 
     async def confirm(self, reply: Reply, part: Part) -> None:
         """Its exit status was the confirmation."""

@@ -11,8 +11,10 @@ from longwatch.core.channels import deliveries
 from longwatch.core.channels.deliveries import Form, Part
 from longwatch.errors import Conflict, Unavailable
 from longwatch.runner.context import Context
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.tasks import log
+from longwatch.texts import Phrase
 
 _LOOKS = 5  # failed attempts to settle an unknown effect, before a repeat is risked
 
@@ -71,7 +73,7 @@ async def deliver(context: Context, courier: Courier) -> NoReturn:
 
     async def listen(after: int) -> None:
         async for events in context.feed.follow(after):
-            if any(event.kind in ("reply.owed", "reply.sent") for event in events):
+            if any(event.kind in (EventKind.REPLY_OWED, EventKind.REPLY_SENT) for event in events):
                 changed.set()
 
     async def attempt(id: str) -> None:
@@ -161,7 +163,7 @@ class _Attempt:
             if isinstance(trouble, Later) and reply.attempts < _LOOKS:
                 raise
             if part.again:
-                raise Refused("nobody can tell whether it arrived; look in the chat") from None
+                raise Refused(Phrase("nobody can tell whether it arrived; look in the chat")) from None
             return await self._write(deliveries.mark_as_repeat, part)
         if message:
             return await self._write(deliveries.record_message, part, message)

@@ -11,6 +11,7 @@ from longwatch.cli.session import Session
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Conversation, ConversationSpec, Turn, TurnState
 from longwatch.core.turns import conversations, turns
+from longwatch.errors import Code
 
 
 @click.group("conversation", cls=output.Group)
@@ -37,7 +38,7 @@ def describe(conversation: ConversationSpec) -> str:
 def asides(turn: Turn) -> list[str]:
     """What goes beside a turn's answer."""
     remarks = [
-        f"The changes are on branch {each.message}." if each.code == "branch" else f"Note: {each.message}"
+        f"The changes are on branch {each.message}." if each.code == Code.BRANCH else f"Note: {each.message}"
         for each in turn.remarks
     ]
     return [*remarks, *(f"File: {path}" for path in turn.files)]

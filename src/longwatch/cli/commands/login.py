@@ -6,7 +6,7 @@ import click
 
 from longwatch.cli.output import Command, answer
 from longwatch.cli.session import Session
-from longwatch.errors import Unavailable
+from longwatch.errors import Code, Unavailable
 
 
 @click.command("login", cls=Command, context_settings={"ignore_unknown_options": True})
@@ -29,5 +29,7 @@ def command(session: Session, host: str | None, words: tuple[str, ...]) -> None:
     host = host or session.settings.host
     login = [*login_command(host, session.settings), *words]
     if status := subprocess.run(login, stdout=sys.stderr if session.json else None).returncode:
-        raise Unavailable("login", f"{host}'s login ended with status {status}; mend the cause shown above")
+        raise Unavailable(
+            Code.LOGIN, f"{host}'s login ended with status {status}; mend the cause shown above"
+        )
     answer(session, {"host": host}, "`longwatch doctor --live` tries it on a tiny goal.")

@@ -7,6 +7,7 @@ import click
 
 from longwatch.cli.output import Command, answer, fail, say
 from longwatch.cli.session import Session
+from longwatch.errors import Code
 from longwatch.text import require_text
 
 # Git sets these for a hook. They would turn the git commands of a check's tests on the user's repository.
@@ -81,7 +82,7 @@ def _verify(session: Session, folder: Path, base: str | None, committed: bool) -
     }
     if committed and verdict.uncommitted:
         message = "the receipt is for files that HEAD lacks; commit or ignore all that `git status` shows"
-        return fail(session, "uncommitted_work", message, 1, document)
+        return fail(session, Code.UNCOMMITTED_WORK, message, 1, document)
     if valid:
         rest = " Not all of it is committed." if verdict.uncommitted else ""
         answer(session, document, f"The receipt is valid: {verdict.summary}.{rest}")
@@ -89,7 +90,7 @@ def _verify(session: Session, folder: Path, base: str | None, committed: bool) -
     if verdict.findings and not session.json:
         say(findings_as_text(verdict.findings))
     message = f"receipt {verdict.state}: {verdict.summary}; run `longwatch premerge`"
-    return fail(session, f"receipt_{verdict.state}", message, 1, document)
+    return fail(session, Code(f"receipt_{verdict.state}"), message, 1, document)
 
 
 def _run(session: Session, folder: Path, base: str | None, proves: str | None, markdown: bool) -> int:
@@ -113,4 +114,6 @@ def _run(session: Session, folder: Path, base: str | None, proves: str | None, m
     if report.passed:
         answer(session, report, "" if markdown else f"Passed: {report.summary}.")
         return 0
-    return fail(session, "premerge_failed", f"{report.summary}; fix that and run premerge again", 1, report)
+    return fail(
+        session, Code.PREMERGE_FAILED, f"{report.summary}; fix that and run premerge again", 1, report
+    )

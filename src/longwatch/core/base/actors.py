@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from longwatch.errors import Forbidden
+from longwatch.errors import Code, Forbidden
 
 Role = Literal["owner", "steward", "worker", "agent", "member", "service"]
 
@@ -18,7 +18,7 @@ class Actor(Struct, frozen=True):
     def require(self, action: str, *others: Role) -> None:
         """Refuse everyone but the owner and those roles."""
         if self.role != "owner" and self.role not in others:
-            raise Forbidden("forbidden", f"a {self.role} can't {action}; ask the owner")
+            raise Forbidden(Code.FORBIDDEN, "a {} can't {}; ask the owner", self.role, action)
 
 
 OWNER = Actor("owner", "owner")

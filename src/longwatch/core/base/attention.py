@@ -6,7 +6,8 @@ from longwatch.core.base import outbox
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, page
 from longwatch.core.base.model import Page, Route
-from longwatch.errors import Conflict, NotFound
+from longwatch.errors import Code, Conflict, NotFound
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction
 from longwatch.text import clip
 
@@ -71,7 +72,7 @@ def raise_item(
         expires=expires,
     )
     tx.insert(item)
-    tx.emit("attention.raised", goal=goal, item=id, text=text)
+    tx.emit(EventKind.ATTENTION_RAISED, goal=goal, item=id, text=text)
     tell_owner(tx, item, told)
     return item
 
@@ -83,7 +84,7 @@ def tell_owner(tx: Transaction, item: Attention, told: str | None = None) -> Non
 
 def clear(tx: Transaction, kind: Kind, subject: str) -> None:
     for goal in tx.column("DELETE FROM attention WHERE id = ? RETURNING goal", f"{kind}:{subject}"):
-        tx.emit("attention.cleared", goal=goal, item=f"{kind}:{subject}")
+        tx.emit(EventKind.ATTENTION_CLEARED, goal=goal, item=f"{kind}:{subject}")
 
 
 def dismiss(tx: Transaction, actor: Actor, id: str) -> Attention:
@@ -91,9 +92,9 @@ def dismiss(tx: Transaction, actor: Actor, id: str) -> Attention:
     actor.require("dismiss an item")
     item = tx.first(Attention, "id = ?", id)
     if item is None:
-        raise NotFound("not_found", "there is no such item; see `longwatch status`")
+        raise NotFound(Code.NOT_FOUND, "there is no such item; see `longwatch status`")
     if item.kind not in ("undelivered", "channel", "schedule"):
-        raise Conflict("still_needed", f"work waits on {item.subject}; answer it, or cancel that work")
+        raise Conflict(Code.STILL_NEEDED, "work waits on {}; answer it, or cancel that work", item.subject)
     clear(tx, item.kind, item.subject)
     return item
 

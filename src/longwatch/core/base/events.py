@@ -2,7 +2,7 @@
 
 from longwatch.core.base.lookup import PAGE, get, window
 from longwatch.core.base.model import Conversation, Goal, Todo, Turn
-from longwatch.errors import NotFound
+from longwatch.errors import Code, NotFound
 from longwatch.store.transaction import Event, Transaction, last_event
 from longwatch.text import one_line
 
@@ -14,8 +14,8 @@ def find(tx: Transaction, id: str) -> Subject:
     """The goal, todo, conversation or turn with this id."""
     kind = _KINDS.get(id.strip().lower()[:1])
     if kind is None:
-        message = f"'{one_line(id, 40)}' is no goal, todo, conversation or turn; see `longwatch status`"
-        raise NotFound("not_found", message)
+        message = "'{}' is no goal, todo, conversation or turn; see `longwatch status`"
+        raise NotFound(Code.NOT_FOUND, message, one_line(id, 40))
     return get(tx, kind, id)
 
 

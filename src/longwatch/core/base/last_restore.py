@@ -1,5 +1,6 @@
 """When the store was last restored. Of what came shortly before that, it may know nothing."""
 
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 
 
@@ -10,4 +11,4 @@ def last_restore(tx: Transaction) -> float:
 
 def record_restore(tx: Transaction) -> None:
     tx.run("INSERT INTO restores (at) VALUES (?)", tx.now)
-    tx.emit("store.restored")
+    tx.emit(EventKind.STORE_RESTORED)

@@ -3,7 +3,7 @@
 from typing import Any, TypeVar
 
 from longwatch.core.base.model import Page
-from longwatch.errors import Invalid, NotFound
+from longwatch.errors import Code, Invalid, NotFound
 from longwatch.store.transaction import Row, Transaction
 from longwatch.text import one_line
 
@@ -24,7 +24,7 @@ def get(tx: Transaction, kind: type[R], id: str) -> R:
     if found := tx.first(kind, "id = ?", id.strip().lower()):
         return found
     noun, command = kind.__name__.lower(), _WHERE_TO_LOOK.get(kind.__name__, "status")
-    raise NotFound("not_found", f"there is no {noun} '{one_line(id, 40)}'; see `longwatch {command}`")
+    raise NotFound(Code.NOT_FOUND, "there is no {} '{}'; see `longwatch {}`", noun, one_line(id, 40), command)
 
 
 def known(value: T | None) -> T:
@@ -36,7 +36,7 @@ def known(value: T | None) -> T:
 def window(limit: int | None, offset: int = 0) -> str:
     """The LIMIT clause; None asks for everything."""
     if not (0 <= offset < 2**62 and 0 <= (limit or 0) < 2**62):
-        raise Invalid("bad_page", "the limit and offset must be whole numbers from 0 up; correct them")
+        raise Invalid(Code.BAD_PAGE, "the limit and offset must be whole numbers from 0 up; correct them")
     return f"LIMIT {2**62 if limit is None else limit:d} OFFSET {offset:d}"
 
 

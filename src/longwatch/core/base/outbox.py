@@ -6,6 +6,7 @@ import msgspec
 
 from longwatch.core.base.lookup import PAGE, page
 from longwatch.core.base.model import Page, Route
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction
 from longwatch.texts import english
 
@@ -51,7 +52,7 @@ def owe(tx: Transaction, route: Route | None, kind: str, key: str, content: obje
         **msgspec.structs.asdict(route),
     )
     tx.insert(reply)
-    tx.emit("reply.owed", reply=reply.id, channel=route.channel)
+    tx.emit(EventKind.REPLY_OWED, reply=reply.id, channel=route.channel)
 
 
 def list_undelivered(tx: Transaction, limit: int | None = PAGE, offset: int = 0) -> Page[Reply]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar, get_args, get_type_hints
 import msgspec
 
 from longwatch.core.base.actors import Actor
-from longwatch.errors import Conflict
+from longwatch.errors import Code, Conflict
 from longwatch.store.database import Operation
 from longwatch.store.transaction import Transaction
 from longwatch.text import require_text
@@ -73,9 +73,8 @@ def once(
     digest = _digest(*_HASHED_AS.get(request.name, [request.name]), _hashed(args), _hashed(named))
     for first_digest, first in tx.rows("SELECT digest, result FROM replays WHERE id = ?", key):
         if first_digest != digest:
-            raise Conflict(
-                "request_reused", "that request id was used for a different request; use a new one"
-            )
+            message = "that request id was used for a different request; use a new one"
+            raise Conflict(Code.REQUEST_REUSED, message)
         result: T = decode_result(first, get_type_hints(operation)["return"])
         return result
     result = operation(tx, *args, **kwargs)

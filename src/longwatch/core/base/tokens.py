@@ -10,7 +10,8 @@ from msgspec import Struct
 from longwatch.core.base.actors import OWNER, Actor
 from longwatch.core.base.lookup import PAGE, page
 from longwatch.core.base.model import Page
-from longwatch.errors import Conflict, Invalid, NotFound
+from longwatch.errors import Code, Conflict, Invalid, NotFound
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction
 from longwatch.text import one_line
 
@@ -65,7 +66,7 @@ def revoke_owner(tx: Transaction, actor: Actor) -> None:
     """End the owner's tokens, links and logins, on every machine. Workers keep theirs."""
     actor.require("rotate the owner's token")
     tx.run("DELETE FROM tokens WHERE kind <> 'worker'")
-    tx.emit("token.revoked", name=OWNER.name)
+    tx.emit(EventKind.TOKEN_REVOKED, name=OWNER.name)
 
 
 def add_link(tx: Transaction, actor: Actor) -> str:
@@ -85,19 +86,18 @@ def log_in(tx: Transaction, code: str) -> str | None:
 
 def log_out(tx: Transaction, token: Token) -> None:
     if tx.run("DELETE FROM tokens WHERE id = ? AND kind = 'cookie'", token.id):
-        tx.emit("token.revoked", name=token.name)
+        tx.emit(EventKind.TOKEN_REVOKED, name=token.name)
 
 
 def add_worker(tx: Transaction, actor: Actor, name: str) -> Issued:
     actor.require("add a worker's token")
     name = name.strip().lower()
     if not re.fullmatch(r"\w[\w.-]{0,63}", name) or name == OWNER.name:
-        raise Invalid(
-            "bad_name", "a worker's name is up to 64 letters, digits, '.', '-' or '_', not 'owner'; change it"
-        )
+        message = "a worker's name is up to 64 letters, digits, '.', '-' or '_', not 'owner'; change it"
+        raise Invalid(Code.BAD_NAME, message)
     if tx.first(Token, "kind = 'worker' AND name = ?", name):
-        raise Conflict("exists", f"worker {name} has a token already; revoke it, or choose another name")
-    tx.emit("token.added", name=name)
+        raise Conflict(Code.EXISTS, "worker {} has a token already; revoke it, or choose another name", name)
+    tx.emit(EventKind.TOKEN_ADDED, name=name)
     return Issued(name, _issue(tx, "worker", name))
 
 
@@ -105,9 +105,10 @@ def revoke_worker(tx: Transaction, actor: Actor, name: str) -> Worker:
     actor.require("revoke a worker's token")
     token = tx.first(Token, "kind = 'worker' AND name = ?", name.strip().lower())
     if token is None:
-        raise NotFound("not_found", f"there is no worker '{one_line(name, 40)}'; see `longwatch token list`")
+        message = "there is no worker '{}'; see `longwatch token list`"
+        raise NotFound(Code.NOT_FOUND, message, one_line(name, 40))
     tx.run("DELETE FROM tokens WHERE id = ?", token.id)
-    tx.emit("token.revoked", name=token.name)
+    tx.emit(EventKind.TOKEN_REVOKED, name=token.name)
     return Worker(token.name, token.created)
 
 

@@ -7,9 +7,11 @@ from msgspec import Struct
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, get, page
 from longwatch.core.base.model import Access, Agent, Folder, Page, Problem, Workspace
-from longwatch.errors import Conflict, Invalid
+from longwatch.errors import Code, Conflict, Invalid
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line, require_text
+from longwatch.texts import Phrase
 
 # Added to a workspace's name in the rows that outlive it. No workspace can be given such a name.
 REMOVED = " (removed)"
@@ -25,16 +27,17 @@ class Listed(Struct, frozen=True):
 
 def require_agent(agent: Agent) -> None:
     if not re.fullmatch(r"codex|claude|acp:[\w.-]+", agent.host):
-        raise Invalid("bad_host", f"'{one_line(agent.host, 40)}' is no host; use codex, claude or acp:NAME")
+        message = "'{}' is no host; use codex, claude or acp:NAME"
+        raise Invalid(Code.BAD_HOST, message, one_line(agent.host, 40))
 
 
 def require_access(access: Access) -> None:
     for name in access.env:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-            raise Invalid("bad_env", "a variable is passed on by its name alone, as in --env NPM_TOKEN")
+            raise Invalid(Code.BAD_ENV, "a variable is passed on by its name alone, as in --env NPM_TOKEN")
     for path in access.allow_write:
         if not require_text("writable path", path).startswith("/"):
-            raise Invalid("bad_path", f"'{one_line(path)}' is not an absolute path; give the whole path")
+            raise Invalid(Code.BAD_PATH, "'{}' is not an absolute path; give the whole path", one_line(path))
 
 
 def add_workspace(tx: Transaction, actor: Actor, workspace: Workspace, folder: Folder) -> Listed:
@@ -42,11 +45,11 @@ def add_workspace(tx: Transaction, actor: Actor, workspace: Workspace, folder: F
     actor.require("add a workspace")
     name = workspace.id.lower()
     if not re.fullmatch(r"\w[\w.-]{0,63}", name):
-        raise Invalid(
-            "bad_name", "a workspace's name is up to 64 letters, digits, '.', '-' or '_'; change it"
-        )
+        message = "a workspace's name is up to 64 letters, digits, '.', '-' or '_'; change it"
+        raise Invalid(Code.BAD_NAME, message)
     if folder_on(tx, name, folder.machine):
-        raise Conflict("exists", f"workspace {name} exists already; change it with `longwatch workspace set`")
+        message = "workspace {} exists already; change it with `longwatch workspace set`"
+        raise Conflict(Code.EXISTS, message, name)
     known = tx.first(Workspace, "id = ?", name) or tx.insert(Workspace(id=name))
     if tx.value("SELECT 1 FROM folders WHERE workspace = ?", name):
         workspace = known
@@ -73,11 +76,11 @@ def set_workspace(
     if folder:
         here, chats = folder_on(tx, new.id, folder.machine), bound_chats(tx, new.id)
         if chats and here and here.dir != folder.dir and not keep_bindings:
-            cause = f"the chats bound to {new.id} ({', '.join(chats)}) would see the new folder"
-            raise Conflict("bound", f"{cause}; unbind them first, or keep the bindings (--keep-bindings)")
+            cause = Phrase("the chats bound to {} ({}) would see the new folder", new.id, ", ".join(chats))
+            raise Conflict(Code.BOUND, "{}; unbind them first, or keep the bindings (--keep-bindings)", cause)
         tx.run("DELETE FROM folders WHERE workspace = ? AND machine = ?", new.id, folder.machine)
         tx.insert(Folder(workspace=new.id, machine=folder.machine, dir=folder.dir, path=folder.path))
-    tx.emit("workspace.changed", workspace=new.id)
+    tx.emit(EventKind.WORKSPACE_CHANGED, workspace=new.id)
     return _listed(tx, new)
 
 
@@ -85,8 +88,10 @@ def removal(name: str | None, work: str) -> Problem | None:
     """Why `work` (a noun) that names this workspace can't go on, or None if the workspace was not removed."""
     if not (name and name.endswith(REMOVED)):
         return None
-    cause = f"workspace {name.removesuffix(REMOVED)} was removed"
-    return Problem("no_workspace", f"{cause}, so this {work} can't run again; start a new one in its place")
+    cause = Phrase("workspace {} was removed", name.removesuffix(REMOVED))
+    return Problem(
+        Code.NO_WORKSPACE, Phrase("{}, so this {} can't run again; start a new one in its place", cause, work)
+    )
 
 
 def bound_chats(tx: Transaction, name: str) -> list[str]:

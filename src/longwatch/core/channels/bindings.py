@@ -13,7 +13,8 @@ from longwatch.core.base.model import Page, Workspace
 from longwatch.core.channels import deliveries, grants, holders, requests
 from longwatch.core.channels.grants import EVERYONE, App, Binding
 from longwatch.core.turns import budgets
-from longwatch.errors import Invalid, NotFound
+from longwatch.errors import Code, Invalid, NotFound
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
 
@@ -29,7 +30,8 @@ class ListedApp(Struct, frozen=True):
 def require_id(what: str, id: str, *prefixes: str) -> str:
     if not re.fullmatch(rf"({'|'.join(prefixes)})_[\w-]+", id.strip(), re.ASCII):
         starts = " or ".join(f"{prefix}_" for prefix in prefixes)
-        raise Invalid("bad_id", f"'{one_line(id, 40)}' is not {what}; give the id that starts with {starts}")
+        message = "'{}' is not {}; give the id that starts with {}"
+        raise Invalid(Code.BAD_ID, message, one_line(id, 40), what, starts)
     return id.strip()
 
 
@@ -53,7 +55,7 @@ def add_app(tx: Transaction, actor: Actor, app: App) -> App:
     if not grants.binding_of(tx, app.id, app.owner):
         bind(tx, actor, app.id, app.owner, None)
     attention.set_owner_route(tx, app.channel, app.owner)
-    tx.emit("app.changed", app=app.id)
+    tx.emit(EventKind.APP_CHANGED, app=app.id)
     return app
 
 
@@ -64,7 +66,7 @@ def remove_app(tx: Transaction, actor: Actor, id: str) -> App:
         _remove(tx, binding)
     deliveries.close_channel(tx, app.channel, "the App was removed")
     tx.run("DELETE FROM apps WHERE id = ?", app.id)
-    tx.emit("app.removed", app=app.id)
+    tx.emit(EventKind.APP_REMOVED, app=app.id)
     return app
 
 
@@ -74,10 +76,10 @@ def choose_app(tx: Transaction, id: str | None) -> App:
         return grants.get_app(tx, id)
     apps = grants.list_apps(tx)
     if not apps:
-        raise NotFound("no_app", "there is no Lark App yet; run `longwatch lark setup`")
+        raise NotFound(Code.NO_APP, "there is no Lark App yet; run `longwatch lark setup`")
     if len(apps) > 1:
         names = ", ".join(app.id for app in apps)
-        raise Invalid("which_app", f"there are several Apps ({names}); choose one with --app-id")
+        raise Invalid(Code.WHICH_APP, "there are several Apps ({}); choose one with --app-id", names)
     return apps[0]
 
 
@@ -97,7 +99,7 @@ def bind(
     old = grants.binding_of(tx, app.id, chat)
     chat = old.chat if old else chat
     if workspace is None and (chat != app.owner or write or allow):
-        raise Invalid("no_workspace", "only the owner's DM can go to the steward; give --workspace NAME")
+        raise Invalid(Code.NO_WORKSPACE, "only the owner's DM can go to the steward; give --workspace NAME")
     people = [*map(_grantee, allow), *([chat] if chat.startswith("ou_") else [])]
     wanted = Binding(
         id="",
@@ -125,9 +127,10 @@ def unbind(tx: Transaction, actor: Actor, app_id: str | None, chat: str) -> Bind
     apps = grants.list_apps(tx) if app_id is None else [grants.get_app(tx, app_id)]
     found = [(app, binding) for app in apps if (binding := grants.binding_of(tx, app.id, chat.strip()))]
     if not found:
-        raise NotFound("not_found", f"chat '{one_line(chat, 40)}' is not bound; see `longwatch lark list`")
+        message = "chat '{}' is not bound; see `longwatch lark list`"
+        raise NotFound(Code.NOT_FOUND, message, one_line(chat, 40))
     if len(found) > 1:
-        raise Invalid("which_app", "that chat is bound under several Apps; choose one with --app-id")
+        raise Invalid(Code.WHICH_APP, "that chat is bound under several Apps; choose one with --app-id")
     [(app, binding)] = found
     _remove(tx, binding)
     if binding.chat == app.owner and binding.workspace:
@@ -143,7 +146,7 @@ def double_cap(tx: Transaction, actor: Actor, pool: str) -> Binding:
     actor.require("raise a daily cap")
     binding = binding_with_pool(tx, pool)
     if binding is None:
-        raise NotFound("not_found", "that chat is no longer bound; see `longwatch lark list`")
+        raise NotFound(Code.NOT_FOUND, "that chat is no longer bound; see `longwatch lark list`")
     return _announce(tx, tx.update(binding, daily_tokens=2 * binding.daily_tokens))
 
 
@@ -171,7 +174,7 @@ def _insert(tx: Transaction, binding: Binding) -> Binding:
 
 def _announce(tx: Transaction, binding: Binding) -> Binding:
     budgets.set_daily_cap(tx, binding.pool, binding.daily_tokens)
-    tx.emit("binding.changed", binding=binding.id, app=binding.app, chat=binding.chat)
+    tx.emit(EventKind.BINDING_CHANGED, binding=binding.id, app=binding.app, chat=binding.chat)
     return binding
 
 
@@ -180,4 +183,4 @@ def _remove(tx: Transaction, binding: Binding) -> None:
     attention.clear(tx, "daily_cap", binding.pool)
     attention.clear(tx, "channel", binding.pool)
     requests.revoke(tx)
-    tx.emit("binding.removed", binding=binding.id, app=binding.app, chat=binding.chat)
+    tx.emit(EventKind.BINDING_REMOVED, binding=binding.id, app=binding.app, chat=binding.chat)

@@ -11,8 +11,10 @@ from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get
 from longwatch.core.base.outbox import Reply
 from longwatch.core.channels import holders
-from longwatch.errors import Conflict
+from longwatch.errors import Code, Conflict
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction, marks
+from longwatch.texts import Phrase
 
 _OVERTAKING = ("receipt", "progress")  # they neither wait for a place's other replies nor hold them up
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 300
@@ -125,7 +127,7 @@ def record_absent(tx: Transaction, part: Part) -> Part:
 
 
 def record_message(tx: Transaction, part: Part, message: str) -> Part:
-    tx.emit("reply.sent", reply=part.reply)
+    tx.emit(EventKind.REPLY_SENT, reply=part.reply)
     return tx.update(part, message=message)
 
 
@@ -156,11 +158,11 @@ def settle(
     if reply.state in ("delivered", "withdrawn"):
         return
     tx.update(reply, state=state, problem=problem, ended=tx.now)
-    tx.emit(f"reply.{state}", reply=id, channel=reply.channel)
+    tx.emit(EventKind(f"reply.{state}"), reply=id, channel=reply.channel)
     # A notice about a notice would never end, so all of a channel's notices share one item.
     subject = reply.channel if reply.kind == "notice" else id
     if state == "refused":
-        text = f"{reply.kind} {id} was not delivered through {reply.channel}: {problem}"
+        text = Phrase("{} {} was not delivered through {}: {}", reply.kind, id, reply.channel, problem)
         # What bars a notice or a return bars the owner's own place, so the news of it goes elsewhere.
         told = reply.channel if reply.kind in ("notice", "return") else None
         attention.raise_item(tx, "undelivered", subject, text, told=told)
@@ -177,9 +179,9 @@ def retry(tx: Transaction, actor: Actor, id: str) -> Reply:
     actor.require("send a reply again", "service")
     reply = get(tx, Reply, id)
     if reply.state not in ("owed", "refused"):
-        raise Conflict("settled", f"{reply.id} was {reply.state} already; there is nothing to send")
+        raise Conflict(Code.SETTLED, "{} was {} already; there is nothing to send", reply.id, reply.state)
     attention.clear(tx, "undelivered", reply.id)
-    tx.emit("reply.owed", reply=reply.id, channel=reply.channel)
+    tx.emit(EventKind.REPLY_OWED, reply=reply.id, channel=reply.channel)
     return tx.update(reply, state="owed", due=tx.now, attempts=0, ended=None)
 
 
@@ -188,7 +190,7 @@ def hasten(tx: Transaction, channel: str) -> None:
     if tx.run(
         "UPDATE outbox SET due = ? WHERE state = 'owed' AND channel = ? AND due > ?", tx.now, channel, tx.now
     ):
-        tx.emit("reply.owed", channel=channel)
+        tx.emit(EventKind.REPLY_OWED, channel=channel)
 
 
 def close_channel(tx: Transaction, channel: str, why: str) -> None:

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from longwatch.core.base.actors import OWNER, Actor
-from longwatch.errors import NotFound
+from longwatch.errors import Code, NotFound
 from longwatch.settings import Settings
 from longwatch.store.transaction import Row, Transaction
 from longwatch.text import one_line
@@ -84,7 +84,7 @@ def list_apps(tx: Transaction) -> list[App]:
 def get_app(tx: Transaction, id: str) -> App:
     if app := tx.first(App, "id = ?", id.strip()):
         return app
-    raise NotFound("not_found", f"there is no App '{one_line(id, 40)}'; see `longwatch lark list`")
+    raise NotFound(Code.NOT_FOUND, "there is no App '{}'; see `longwatch lark list`", one_line(id, 40))
 
 
 def bindings_of(tx: Transaction, app: str) -> list[Binding]:

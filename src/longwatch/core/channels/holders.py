@@ -1,8 +1,9 @@
 """Which runner listens and sends for a channel, and whether the channel works."""
 
 from longwatch.core.base import attention
-from longwatch.errors import Conflict
+from longwatch.errors import Code, Conflict
 from longwatch.store.transaction import Transaction
+from longwatch.texts import Phrase
 
 
 def is_free(tx: Transaction, channel: str, runner: str) -> bool:
@@ -44,7 +45,7 @@ def holder(tx: Transaction, channel: str) -> str | None:
 def require_holder(tx: Transaction, channel: str, runner: str) -> None:
     """Fences out a runner that has not yet noticed that it was replaced."""
     if tx.value("SELECT runner FROM channel_leases WHERE channel = ?", channel) != runner:
-        raise Conflict("channel_lost", f"another runner has taken over {channel}; leave it to that one")
+        raise Conflict(Code.CHANNEL_LOST, "another runner has taken over {}; leave it to that one", channel)
 
 
 def report(tx: Transaction, channel: str, trouble: str | None, aspect: str = "") -> None:
@@ -55,7 +56,7 @@ def report(tx: Transaction, channel: str, trouble: str | None, aspect: str = "")
     else:
         # A channel that is down as a whole could bring the news only once it is stale.
         attention.raise_item(
-            tx, "channel", subject, f"{channel}: {trouble}", told=None if aspect else channel
+            tx, "channel", subject, Phrase("{}: {}", channel, trouble), told=None if aspect else channel
         )
 
 

@@ -8,6 +8,7 @@ from longwatch.core.base.model import Turn
 from longwatch.core.base.outbox import Reply
 from longwatch.core.channels import deliveries
 from longwatch.core.turns import turns
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 
 _TAIL = 600  # characters of the agent's words
@@ -25,9 +26,9 @@ class Progress(Struct, frozen=True):
 def progress_of(tx: Transaction, turn: Turn) -> Progress:
     step, text = None, ""
     for event in events.list_events(tx, turn.id, limit=200):
-        if event.kind == "turn.activity":
+        if event.kind == EventKind.TURN_ACTIVITY:
             step, text = event.data["step"], text.rstrip() + "\n"
-        elif event.kind == "turn.text":
+        elif event.kind == EventKind.TURN_TEXT:
             step, text = None, text + event.data["text"]
     steps = tx.value("SELECT COUNT(*) FROM events WHERE turn = ? AND kind = 'turn.activity'", turn.id)
     text = text.strip()

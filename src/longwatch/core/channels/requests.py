@@ -10,7 +10,8 @@ from longwatch.core.channels.grants import App, Binding
 from longwatch.core.goals import control
 from longwatch.core.turns import stops
 from longwatch.core.turns.stops import Stop
-from longwatch.errors import Conflict, Forbidden
+from longwatch.errors import Code, Conflict, Forbidden
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction
 
 _SKEW = 3600  # seconds that the chat service's clock may be ahead of ours
@@ -133,7 +134,7 @@ def admit(tx: Transaction, app: App, arrival: Arrival) -> Granted | None:
         command=arrival.command,
         created=tx.now,
     )
-    tx.emit("request.accepted", request=request.id, command=request.command)
+    tx.emit(EventKind.REQUEST_ACCEPTED, request=request.id, command=request.command)
     return Granted(app, binding, place, tx.insert(request))
 
 
@@ -142,25 +143,26 @@ def authorise(tx: Transaction, route: Route, turn: str | None = None) -> Granted
     request = find(tx, route.request)
     place = tx.first(Place, "id = ?", route.place)
     if request is None or place is None:
-        raise Conflict("unverified", "the original's admission record is missing; ask again")
+        raise Conflict(Code.UNVERIFIED, "the original's admission record is missing; ask again")
     app, binding = tx.first(App, "id = ?", request.app), tx.first(Binding, "id = ?", request.binding)
     if request.recalled:
         raise recalled()
     if app is None or binding is None:
-        raise Forbidden("revoked", "the chat's binding was removed; bind it and ask again")
+        raise Forbidden(Code.REVOKED, "the chat's binding was removed; bind it and ask again")
     if not binding.serves(app, request.source.sender, request.source.written):
-        raise Forbidden("revoked", "the sender's grant was revoked; grant it and ask again")
+        raise Forbidden(Code.REVOKED, "the sender's grant was revoked; grant it and ask again")
     if request.route != route or binding.app != app.id or request.bot != app.bot:
-        raise Conflict("unverified", "the App or place is not the one that accepted the request; ask again")
+        message = "the App or place is not the one that accepted the request; ask again"
+        raise Conflict(Code.UNVERIFIED, message)
     if turn is not None and request.turn != turn:
-        raise Conflict("unverified", "the stored request names another turn; ask again")
+        raise Conflict(Code.UNVERIFIED, "the stored request names another turn; ask again")
     if request.mismatch:
-        raise Conflict("unverified", request.mismatch)
+        raise Conflict(Code.UNVERIFIED, request.mismatch)
     return Granted(app, binding, place, request)
 
 
 def recalled() -> Forbidden:
-    return Forbidden("recalled", "the original was recalled; ask again")
+    return Forbidden(Code.RECALLED, "the original was recalled; ask again")
 
 
 def proves_stop(tx: Transaction, request: Request) -> bool:
@@ -266,7 +268,8 @@ def _replay(tx: Transaction, known: Request, source: Source) -> None:
     stored = known.source
     thread = source.thread if source.thread and stored.thread else stored.thread
     if replace(source, thread=thread, written=stored.written) != stored:
-        raise Conflict("conflict", f"message {source.id} came again with other particulars; it was ignored")
+        message = "message {} came again with other particulars; it was ignored"
+        raise Conflict(Code.CONFLICT, message, source.id)
     tx.update(known, mismatch=None)
     undelivered = "SELECT id FROM outbox WHERE state IN ('owed', 'refused') AND channel = ? AND request = ?"
     for reply in tx.column(undelivered, known.route.channel, known.id):

@@ -2,6 +2,7 @@
 
 from longwatch.core.base import attention
 from longwatch.store.transaction import Transaction
+from longwatch.texts import Phrase
 
 # Work is a machine's once it has begun there. Before that it waits for any that has its workspace.
 _WAITS_FOR_IT = """(machine = ? OR machine IS NULL
@@ -19,14 +20,12 @@ def review(tx: Transaction, machine: str) -> None:
     if not waiting:
         attention.clear(tx, "machine", machine)
         return
-    attention.raise_item(
-        tx,
-        "machine",
-        machine,
-        f"No runner is up on {machine}, which holds the files of {', '.join(waiting)}. "
-        "Start `longwatch serve` there. If it is gone, move one goal with `longwatch goal restart GOAL`, "
-        f"or all its work with `longwatch db adopt {machine}`.",
+    text = (
+        "No runner is up on {}, which holds the files of {}. Start `longwatch serve` there. "
+        "If it is gone, move one goal with `longwatch goal restart GOAL`, "
+        "or all its work with `longwatch db adopt {}`."
     )
+    attention.raise_item(tx, "machine", machine, Phrase(text, machine, ", ".join(waiting), machine))
 
 
 def review_all(tx: Transaction) -> None:

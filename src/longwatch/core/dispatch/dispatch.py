@@ -24,7 +24,9 @@ from longwatch.core.goals import decision, goals, leases, monitors, returns, sta
 from longwatch.core.goals.decision import Decision, Reason
 from longwatch.core.goals.monitors import Monitor
 from longwatch.core.turns import budgets, conversations, turns
+from longwatch.errors import Code
 from longwatch.store.transaction import Transaction
+from longwatch.texts import Phrase
 
 
 class Advance(Struct, frozen=True):
@@ -135,7 +137,7 @@ def _next_step(tx: Transaction, goal: Goal, runner: Runner, busy: bool) -> Advan
         kind = TurnKind.CHECK if unprepared else kind
     if wait:
         if wait.reason is Reason.BUDGET and not busy and not budgets.flag_daily_cap(tx, goal.pool):
-            returns.halt(tx, goal, "budget", goal.id, f"{goal.id}: {wait.detail}")
+            returns.halt(tx, goal, "budget", goal.id, Phrase("{}: {}", goal.id, wait.detail))
         return Advance(wait=wait)
     working = kind in (TurnKind.WORK, TurnKind.REPLAN)
     if busy and not working:
@@ -143,7 +145,8 @@ def _next_step(tx: Transaction, goal: Goal, runner: Runner, busy: bool) -> Advan
     folder = None if goal.worktree else goal.dir
     if folder and (writer := turns.writer_of(tx, runner.machine, folder)):
         return Advance(
-            wait=Decision(None, Reason.CLAIMED, f"turn {writer} is writing in {folder}"), crowded=True
+            wait=Decision(None, Reason.CLAIMED, Phrase("turn {} is writing in {}", writer, folder)),
+            crowded=True,
         )
     if working and todo:
         turn = _work_turn(tx, goal, todo, kind, runner)
@@ -199,4 +202,4 @@ def _refusal(tx: Transaction, conversation: Conversation) -> Problem | None:
     if removal and (conversation.dir is None or conversation.access.guest):
         return removal
     shortage = budgets.flag_daily_cap(tx, conversation.pool)
-    return Problem("budget", shortage.detail) if shortage else None
+    return Problem(Code.BUDGET, shortage.detail) if shortage else None

@@ -6,7 +6,8 @@ from longwatch.core.base import attention, workspaces
 from longwatch.core.base.model import Goal, Runner, Turn
 from longwatch.core.goals import attempts, readiness
 from longwatch.core.turns import turns
-from longwatch.errors import Conflict
+from longwatch.errors import Code, Conflict
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 
 
@@ -14,7 +15,7 @@ def register(
     tx: Transaction, machine: str, pid: int, born: float, serving: bool, hosts: Sequence[str], lease: float
 ) -> Runner:
     id = f"r{tx.number('r')}"
-    tx.emit("runner.started", runner=id, machine=machine)
+    tx.emit(EventKind.RUNNER_STARTED, runner=id, machine=machine)
     if serving:
         attention.clear(tx, "machine", machine)
     return tx.insert(
@@ -47,7 +48,7 @@ def renew(tx: Transaction, id: str, lease: float) -> None:
 def offer(tx: Transaction, id: str, hosts: Sequence[str], channels: Sequence[str]) -> None:
     """Say what this runner can run now."""
     tx.update(present(tx, id), hosts=tuple(hosts), channels=tuple(channels))
-    tx.emit("runner.changed", runner=id)
+    tx.emit(EventKind.RUNNER_CHANGED, runner=id)
 
 
 def drop_unheard(tx: Transaction, id: str, known: Set[str]) -> None:
@@ -68,26 +69,26 @@ def retire(tx: Transaction, id: str, only_if_expired: bool = False, crashed: boo
         attempts.end_goal_turn(tx, turn.id, ending, None)
     tx.run("UPDATE conversations SET runner = NULL WHERE runner = ?", id)
     tx.run("UPDATE goals SET runner = NULL WHERE state IN ('active', 'paused') AND runner = ?", id)
-    tx.emit("runner.ended", runner=id, machine=machine, crashed=crashed)
+    tx.emit(EventKind.RUNNER_ENDED, runner=id, machine=machine, crashed=crashed)
 
 
 def hold_goal(tx: Transaction, runner_id: str, goal_id: str) -> Goal:
     """Keep a goal's next turns for this runner, whose terminal and environment the owner chose."""
     goal, runner = readiness.unfinished_goal(tx, goal_id), present(tx, runner_id)
     if goal.manual:
-        raise Conflict("manual", f"goal {goal.id} is manual; work it with `longwatch todo claim {goal.id}`")
+        message = "goal {} is manual; work it with `longwatch todo claim {}`"
+        raise Conflict(Code.MANUAL, message, goal.id, goal.id)
     if goal.machine not in (None, runner.machine):
-        raise Conflict(
-            "other_machine",
-            f"goal {goal.id}'s files are on {goal.machine}; run it there, "
-            f"or if that machine is gone, `longwatch goal restart {goal.id}`",
+        message = (
+            "goal {}'s files are on {}; run it there, or if that machine is gone, `longwatch goal restart {}`"
         )
+        raise Conflict(Code.OTHER_MACHINE, message, goal.id, goal.machine, goal.id)
     if goal.dir is None and not workspaces.folder_on(tx, goal.workspace, runner.machine):
-        raise Conflict("other_machine", f"this machine lacks workspace {goal.workspace}; add it here first")
+        message = "this machine lacks workspace {}; add it here first"
+        raise Conflict(Code.OTHER_MACHINE, message, goal.workspace)
     if goal.runner not in (None, runner.id):
-        raise Conflict(
-            "running", f"another `run` has goal {goal.id}; watch it with `longwatch log {goal.id} --follow`"
-        )
+        message = "another `run` has goal {}; watch it with `longwatch log {} --follow`"
+        raise Conflict(Code.RUNNING, message, goal.id, goal.id)
     return tx.update(goal, runner=runner.id)
 
 
@@ -104,7 +105,7 @@ def release_conversation(tx: Transaction, runner: str, conversation: str) -> Non
     if tx.run(
         f"UPDATE conversations SET runner = NULL WHERE id = ? AND runner = ? AND {idle}", conversation, runner
     ):
-        tx.emit("conversation.released", conversation=conversation)
+        tx.emit(EventKind.CONVERSATION_RELEASED, conversation=conversation)
 
 
 def list_runners(tx: Transaction) -> list[Runner]:
@@ -112,6 +113,5 @@ def list_runners(tx: Transaction) -> list[Runner]:
 
 
 def _retired() -> Conflict:
-    return Conflict(
-        "runner_retired", "another runner took over this one's work while it was out of reach; start again"
-    )
+    message = "another runner took over this one's work while it was out of reach; start again"
+    return Conflict(Code.RUNNER_RETIRED, message)

@@ -8,7 +8,8 @@ from longwatch.core.goals import goals, notes
 from longwatch.core.goals.notes import Note
 from longwatch.core.turns import conversations, stops, turns
 from longwatch.core.turns.stops import Stop
-from longwatch.errors import Forbidden, Invalid
+from longwatch.errors import Code, Forbidden, Invalid
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 
 
@@ -21,7 +22,8 @@ def stop(
     """
     target = events.find(tx, id)
     if isinstance(target, Todo):
-        raise Invalid("todo", f"{target.id} is a todo; stop its goal with `longwatch stop {target.goal}`")
+        message = "{} is a todo; stop its goal with `longwatch stop {}`"
+        raise Invalid(Code.TODO, message, target.id, target.goal)
     if isinstance(target, Goal):
         return goals.stop_goal(tx, actor, target, route)
     actor.require("stop a turn", "member", "service")
@@ -38,7 +40,7 @@ def stop(
         waiting = [turn for turn in waiting if turn.sent <= sent]
     first = current or next(iter(waiting), None)
     if first and not conversations.may_direct(actor, first):
-        raise Forbidden("forbidden", "only the turn's requester or the owner can stop it; ask one of them")
+        raise Forbidden(Code.FORBIDDEN, "only the turn's requester or the owner can stop it; ask one of them")
     running, queued = [current.id] if current else [], [turn.id for turn in waiting]
     stored = stops.freeze(tx, actor, target.id, running, queued, route, finished=isinstance(target, Turn))
     for id in queued:
@@ -61,5 +63,5 @@ def steer_goal(tx: Transaction, actor: Actor, goal: str, text: str) -> Note:
     note = notes.add_note(tx, actor, goal, text)
     for turn in turns.running_turns(tx, note.goal):
         if turn.todo:
-            turns.emit(tx, "turn.steering", turn, note=note.id)
+            turns.emit(tx, EventKind.TURN_STEERING, turn, note=note.id)
     return note

@@ -6,7 +6,7 @@ from typing import TypeVar
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Todo, TodoState
 from longwatch.core.goals import readiness
-from longwatch.errors import Conflict, Invalid
+from longwatch.errors import Code, Conflict, Invalid
 from longwatch.store.transaction import Transaction, marks
 
 T = TypeVar("T")
@@ -29,9 +29,8 @@ def set_needs(tx: Transaction, todo: Todo, after: Sequence[str]) -> bool:
     added = [other for id, other in needed.items() if id not in before]
     for other in added:
         if other.goal != todo.goal:
-            raise Invalid(
-                "other_goal", f"{other.id} belongs to goal {other.goal}; name a todo of {todo.goal}"
-            )
+            message = "{} belongs to goal {}; name a todo of {}"
+            raise Invalid(Code.OTHER_GOAL, message, other.id, other.goal, todo.goal)
     if added:
         _refuse_cycle(tx, todo.id, {other.id for other in added})
     dropped = readiness.dropped_needs(tx, todo.id)
@@ -52,9 +51,8 @@ def link(tx: Transaction, links: Iterable[tuple[str, str, bool]]) -> None:
 def cycle_error(cycle: Sequence[T], name: Callable[[T], str] = str) -> Conflict:
     long = len(cycle) > 20
     shown = [*map(name, cycle[:10]), "…", *map(name, cycle[-9:])] if long else map(name, cycle)
-    return Conflict(
-        "cycle", f"that makes a cycle: {' → '.join(shown)} (each waits for the next); remove a link"
-    )
+    message = "that makes a cycle: {} (each waits for the next); remove a link"
+    return Conflict(Code.CYCLE, message, " → ".join(shown))
 
 
 def _refuse_cycle(tx: Transaction, todo: str, needed: set[str]) -> None:

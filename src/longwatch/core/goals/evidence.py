@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 
 from longwatch.core.base.lookup import PAGE, get, page
 from longwatch.core.base.model import Evidence, Goal, Page
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, one_line
 
@@ -41,7 +42,7 @@ def record(
         **asdict(result),
     )
     tx.emit(
-        "check.passed" if result.passed else "check.failed",
+        EventKind.CHECK_PASSED if result.passed else EventKind.CHECK_FAILED,
         goal=goal,
         todo=todo,
         turn=turn,
@@ -81,4 +82,4 @@ def list_evidence(tx: Transaction, goal: str, limit: int | None = PAGE, offset: 
 
 
 def announce(tx: Transaction, goal: str, todo: str | None, turn: str | None, command: str) -> None:
-    tx.emit("check.started", goal=goal, todo=todo, turn=turn, command=one_line(command, 200))
+    tx.emit(EventKind.CHECK_STARTED, goal=goal, todo=todo, turn=turn, command=one_line(command, 200))

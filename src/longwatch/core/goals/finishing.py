@@ -8,7 +8,8 @@ from longwatch.core.base.actors import SERVICE, Actor
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, GoalState, Todo, TodoState
 from longwatch.core.goals import decision, evidence, gates, goals, leases, readiness, stalls, todos
-from longwatch.errors import Conflict
+from longwatch.errors import Code, Conflict
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line, require_text
 
@@ -35,9 +36,8 @@ def claimed(tx: Transaction, actor: Actor, id: str, token: str) -> tuple[Goal, T
     todo = leases.held(tx, actor, id, token)
     goal = _open_to_finishing(tx, todo.goal)
     if todo.waits:
-        raise Conflict(
-            "todo_waits", f"{todo.id} now waits for a {todo.waits}; release it, and claim it later"
-        )
+        message = "{} now waits for a {}; release it, and claim it later"
+        raise Conflict(Code.TODO_WAITS, message, todo.id, todo.waits)
     return goal, todo
 
 
@@ -77,11 +77,10 @@ def finish_goal(tx: Transaction, actor: Actor, id: str, snapshot: str | None = N
     actor.require("finish a goal", "worker")
     goal = _open_to_finishing(tx, id)
     if goal.todos.unfinished:
-        raise Conflict(
-            "todos_open", f"goal {goal.id} is not done: {name_unfinished(tx, goal)}; finish those first"
-        )
+        message = "goal {} is not done: {}; finish those first"
+        raise Conflict(Code.TODOS_OPEN, message, goal.id, name_unfinished(tx, goal))
     if not goal.manual:
-        raise Conflict("not_manual", f"a runner verifies this goal; use `longwatch run --goal {goal.id}`")
+        raise Conflict(Code.NOT_MANUAL, "a runner verifies this goal; use `longwatch run --goal {}`", goal.id)
     _require_evidence(tx, goal, snapshot, evidence.goal_checks(goal), closes=True)
     return conclude(tx, goal.id, snapshot)
 
@@ -113,7 +112,7 @@ def conclude(tx: Transaction, goal_id: str, snapshot: str | None, accepted: bool
         return goal
     checked = bool(goal.checks) or _owner_checked(tx, goal, snapshot)
     if not goal.manual and not accepted and (doubts := _doubts(goal, checked)):
-        tx.emit("review.due", goal=goal.id, doubts=doubts)
+        tx.emit(EventKind.REVIEW_DUE, goal=goal.id, doubts=doubts)
         return tx.update(goal, closing=replace(goal.closing, doubts=doubts))
     goal = tx.update(goal, closing=replace(goal.closing, snapshot=snapshot))
     return goals.end_goal(
@@ -135,7 +134,8 @@ def send_back(tx: Transaction, goal: Goal, failure: str) -> Goal:
 def _open_to_finishing(tx: Transaction, id: str) -> Goal:
     goal = readiness.unfinished_goal(tx, id)
     if held := decision.hold(tx, goal, spending=False):
-        raise Conflict(f"goal_{held.reason}", f"nothing in {goal.id} can be finished now: {held.detail}")
+        message = "nothing in {} can be finished now: {}"
+        raise Conflict(Code(f"goal_{held.reason}"), message, goal.id, held.detail)
     return goal
 
 

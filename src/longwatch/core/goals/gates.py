@@ -8,7 +8,8 @@ from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, get, page
 from longwatch.core.base.model import Gate, Goal, Page
 from longwatch.core.goals import readiness, returns
-from longwatch.errors import Conflict, Invalid
+from longwatch.errors import Code, Conflict, Invalid
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, require_text
 
@@ -27,9 +28,9 @@ def open_gate(
     goal = readiness.unfinished_goal(tx, goal_id)
     blocked = {todo.id: todo for todo in (readiness.unfinished_todo(tx, id) for id in todos)}
     if any(todo.goal != goal.id for todo in blocked.values()):
-        raise Invalid("other_goal", f"a gate blocks todos of its own goal only; name todos of {goal.id}")
+        raise Invalid(Code.OTHER_GOAL, "a gate blocks todos of its own goal only; name todos of {}", goal.id)
     if len(options) > 10 or any(len(require_text("option", option)) > 200 for option in options):
-        raise Invalid("too_large", "a gate offers at most 10 options of 200 characters; shorten them")
+        raise Invalid(Code.TOO_LARGE, "a gate offers at most 10 options of 200 characters; shorten them")
     number = tx.number("q")
     gate = Gate(
         id=f"q{number}",
@@ -44,7 +45,7 @@ def open_gate(
     tx.run_many("INSERT INTO gated_todos (todo, gate) VALUES (?, ?)", ((id, gate.id) for id in blocked))
     readiness.refresh(tx, *blocked)
     tx.emit(
-        "gate.opened",
+        EventKind.GATE_OPENED,
         goal=goal.id,
         todo=next(iter(blocked), None),
         gate=gate.id,
@@ -62,9 +63,8 @@ def answer_gate(tx: Transaction, actor: Actor, id: str, answer: str) -> Gate:
     actor.require("answer a gate")
     gate = get(tx, Gate, id)
     if gate.state != "open":
-        raise Conflict(
-            f"gate_{gate.state}", f"gate {gate.id} was {gate.state} already; add a note to the goal instead"
-        )
+        message = "gate {} was {} already; add a note to the goal instead"
+        raise Conflict(Code(f"gate_{gate.state}"), message, gate.id, gate.state)
     numbered = {str(number): option for number, option in enumerate(gate.options, 1)}
     if answer.strip() not in gate.options:
         answer = numbered.get(answer.strip(), answer)
@@ -104,5 +104,5 @@ def _close(
     readiness.refresh(tx, *tx.column("SELECT todo FROM gated_todos WHERE gate = ?", gate.id))
     attention.clear(tx, "gate", gate.id)
     attention.clear(tx, "stall", gate.id)
-    tx.emit(f"gate.{state}", goal=gate.goal, gate=gate.id, answer=answer and clip(answer, 2000))
+    tx.emit(EventKind(f"gate.{state}"), goal=gate.goal, gate=gate.id, answer=answer and clip(answer, 2000))
     return gate

@@ -9,7 +9,8 @@ from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, Todo, TodoState
 from longwatch.core.goals import decision, readiness
 from longwatch.core.goals.decision import Reason
-from longwatch.errors import Conflict, Invalid
+from longwatch.errors import Code, Conflict, Invalid
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line, require_text
 
@@ -38,8 +39,8 @@ def claim(
     if decided.todo is None:
         return Claim(None, decided.reason, decided.detail)
     if goal.protect and goal.start is None:
-        message = f"no runner has recorded {goal.id}'s protected files yet; start one, or use a manual goal"
-        raise Conflict("no_start", message)
+        message = "no runner has recorded {}'s protected files yet; start one, or use a manual goal"
+        raise Conflict(Code.NO_START, message, goal.id)
     token = os.urandom(12).hex()
     todo = grant(tx, decided.todo, holder, token, seconds)
     return Claim(todo, Reason.READY, f"{todo.id} is yours", token, tx.now + seconds)
@@ -52,7 +53,7 @@ def renew(tx: Transaction, actor: Actor, id: str, token: str, seconds: float | N
         seconds = float(tx.value("SELECT seconds FROM leases WHERE todo = ?", todo.id))
     _require_length(seconds)
     tx.run("UPDATE leases SET seconds = ?, expires = ? WHERE todo = ?", seconds, tx.now + seconds, todo.id)
-    tx.emit("todo.renewed", goal=todo.goal, todo=todo.id, expires=tx.now + seconds)
+    tx.emit(EventKind.TODO_RENEWED, goal=todo.goal, todo=todo.id, expires=tx.now + seconds)
     return Claim(todo, Reason.READY, f"{todo.id} is still yours", token, tx.now + seconds)
 
 
@@ -68,9 +69,10 @@ def held(tx: Transaction, actor: Actor, id: str, token: str) -> Todo:
         return todo
     todo = get(tx, Todo, id)
     if todo.ended is not None:
-        raise Conflict("lease_lost", f"todo {todo.id} is {todo.state} already; claim the next one")
+        raise Conflict(Code.LEASE_LOST, "todo {} is {} already; claim the next one", todo.id, todo.state)
     readiness.unfinished_goal(tx, todo.goal)
-    raise Conflict("lease_lost", f"that lease on {todo.id} has expired or was replaced; claim the todo again")
+    message = "that lease on {} has expired or was replaced; claim the todo again"
+    raise Conflict(Code.LEASE_LOST, message, todo.id)
 
 
 def grant(tx: Transaction, todo: Todo, holder: str, token: str, seconds: float | None = None) -> Todo:
@@ -96,4 +98,4 @@ def revoke_outside(tx: Transaction, goal: Goal) -> None:
 
 def _require_length(seconds: float) -> None:
     if not 0 < seconds <= _LONGEST:
-        raise Invalid("bad_lease", "a lease lasts at most 24 hours; ask for less, and renew it")
+        raise Invalid(Code.BAD_LEASE, "a lease lasts at most 24 hours; ask for less, and renew it")

@@ -4,6 +4,7 @@ from longwatch.core.base.actors import SERVICE
 from longwatch.core.base.lookup import known
 from longwatch.core.base.model import Todo
 from longwatch.core.goals import gates, notes, readiness
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction
 from longwatch.text import clip, one_line
 
@@ -30,7 +31,13 @@ def park(tx: Transaction, todo: Todo, until: float | None = None, command: str |
     tx.run("DELETE FROM monitors WHERE id = ?", todo.id)
     tx.insert(Monitor(id=todo.id, goal=todo.goal, command=command, due=due, deadline=deadline))
     readiness.refresh(tx, todo.id)
-    tx.emit("todo.parked", goal=todo.goal, todo=todo.id, until=until, command=command and one_line(command))
+    tx.emit(
+        EventKind.TODO_PARKED,
+        goal=todo.goal,
+        todo=todo.id,
+        until=until,
+        command=command and one_line(command),
+    )
 
 
 def take_due(tx: Transaction, goal: str) -> list[Monitor]:
@@ -66,4 +73,4 @@ def report(tx: Transaction, probe: Monitor, passed: bool, output: str) -> None:
 def _wake(tx: Transaction, monitor: Monitor) -> None:
     tx.run("DELETE FROM monitors WHERE id = ?", monitor.id)
     readiness.refresh(tx, monitor.id)
-    tx.emit("todo.woken", goal=monitor.goal, todo=monitor.id)
+    tx.emit(EventKind.TODO_WOKEN, goal=monitor.goal, todo=monitor.id)

@@ -4,6 +4,7 @@ from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, get, page
 from longwatch.core.base.model import Goal, Page, Todo
 from longwatch.core.goals import readiness
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction
 from longwatch.text import one_line, require_text
 
@@ -34,7 +35,7 @@ def add_note(tx: Transaction, actor: Actor, subject: str, text: str) -> Note:
         text=require_text("note", text),
         created=tx.now,
     )
-    tx.emit("note.added", goal=goal.id, todo=note.todo, by=actor.name, text=one_line(text, 300))
+    tx.emit(EventKind.NOTE_ADDED, goal=goal.id, todo=note.todo, by=actor.name, text=one_line(text, 300))
     return tx.insert(note)
 
 

@@ -9,7 +9,7 @@ from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Gate, Todo, TodoState
 from longwatch.core.goals import dependencies, gates, monitors, notes, readiness, todos
 from longwatch.core.turns import turns
-from longwatch.errors import Forbidden, Invalid, NotFound
+from longwatch.errors import Code, Forbidden, Invalid, NotFound
 from longwatch.store.transaction import Transaction, last_event
 from longwatch.text import one_line, require_text
 
@@ -32,7 +32,7 @@ def plan(tx: Transaction, turn: str, steps: Sequence[Step]) -> tuple[list[Todo],
     """Apply the whole plan or none of it. Gives its todos, and whether anything changed."""
     mine = _todo_of(tx, turn)
     if not 0 < len(steps) <= _LONGEST_PLAN:
-        raise Invalid("bad_plan", f"a plan holds from 1 to {_LONGEST_PLAN} todos; send it in parts")
+        raise Invalid(Code.BAD_PLAN, "a plan holds from 1 to {} todos; send it in parts", _LONGEST_PLAN)
     before = last_event(tx)
     planned = [_find_or_add(tx, mine, step) for step in steps]
     by_title = {todo.title: todo.id for todo in planned}
@@ -56,9 +56,9 @@ def ask_owner(tx: Transaction, turn: str, question: str, options: Sequence[str] 
 
 def wait(tx: Transaction, turn: str, until: float | None, command: str | None) -> None:
     if until is None and not command:
-        raise Invalid("bad_wait", "say what to wait for: give `until` or `command`")
+        raise Invalid(Code.BAD_WAIT, "say what to wait for: give `until` or `command`")
     if until is not None and until > tx.now + _LONGEST_WAIT:
-        raise Invalid("bad_wait", "a wait lasts at most 30 days; ask the owner instead")
+        raise Invalid(Code.BAD_WAIT, "a wait lasts at most 30 days; ask the owner instead")
     todo = readiness.unfinished_todo(tx, _todo_of(tx, turn).id)
     monitors.park(tx, todo, until, todos.require_checks([command])[0] if command else None)
 
@@ -74,7 +74,8 @@ def _todo_of(tx: Transaction, turn: str) -> Todo:
 def _find_or_add(tx: Transaction, mine: Todo, step: Step) -> Todo:
     todo = _titled(tx, mine.goal, step) if step.id is None else get(tx, Todo, step.id)
     if todo.goal != mine.goal or (todo.state is TodoState.CLAIMED and todo.id != mine.id):
-        raise Forbidden("forbidden", f"{todo.id} is another goal's or another worker's; leave it as it is")
+        message = "{} is another goal's or another worker's; leave it as it is"
+        raise Forbidden(Code.FORBIDDEN, message, todo.id)
     return todo
 
 
@@ -86,5 +87,5 @@ def _titled(tx: Transaction, goal: str, step: Step) -> Todo:
     if todo := tx.first(Todo, same, goal, title[:100], title):
         return todo
     if step.drop:
-        raise NotFound("not_found", f'no unfinished todo is titled "{one_line(title)}"; give its id')
+        raise NotFound(Code.NOT_FOUND, 'no unfinished todo is titled "{}"; give its id', one_line(title))
     return todos.add_todo(tx, AGENT, goal, title)

@@ -10,9 +10,11 @@ from msgspec.structs import replace
 from longwatch.core.base import attention
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, GoalState, Todo, TodoCounts, TodoState
-from longwatch.errors import Conflict
+from longwatch.errors import Code, Conflict
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
+from longwatch.texts import Phrase
 
 _WAITS = """CASE
     WHEN todos.ended IS NOT NULL THEN NULL
@@ -26,9 +28,8 @@ END"""
 def unfinished_goal(tx: Transaction, id: str) -> Goal:
     goal = get(tx, Goal, id)
     if goal.state in (GoalState.DONE, GoalState.CANCELLED):
-        raise Conflict(
-            f"goal_{goal.state}", f"goal {goal.id} is {goal.state} and takes no work; add a new goal"
-        )
+        message = "goal {} is {} and takes no work; add a new goal"
+        raise Conflict(Code(f"goal_{goal.state}"), message, goal.id, goal.state)
     return goal
 
 
@@ -36,7 +37,8 @@ def unfinished_todo(tx: Transaction, id: str) -> Todo:
     todo = get(tx, Todo, id)
     unfinished_goal(tx, todo.goal)
     if todo.ended is not None:
-        raise Conflict(f"todo_{todo.state}", f"todo {todo.id} is {todo.state} already; add a new todo")
+        message = "todo {} is {} already; add a new todo"
+        raise Conflict(Code(f"todo_{todo.state}"), message, todo.id, todo.state)
     return todo
 
 
@@ -72,7 +74,13 @@ def move(tx: Transaction, todo: Todo, state: TodoState, event: str, **changes: A
         changes["holder"] = None
     moved = tx.update(todo, state=state, ended=ended, **changes)
     count(tx, todo.goal, **{todo.state: -1, state: 1})
-    tx.emit(f"todo.{event}", goal=todo.goal, todo=todo.id, title=one_line(todo.title), holder=moved.holder)
+    tx.emit(
+        EventKind(f"todo.{event}"),
+        goal=todo.goal,
+        todo=todo.id,
+        title=one_line(todo.title),
+        holder=moved.holder,
+    )
     if TodoState.DONE in (state, todo.state):
         done = state is TodoState.DONE
         refresh(
@@ -102,9 +110,9 @@ def flag_if_stranding(tx: Transaction, id: str) -> None:
     )
     if stranded:
         names = ", ".join(sorted(stranded, key=lambda name: (len(name), name)))
-        remedy = f"reopen it with `longwatch todo reopen {id}`, or drop or edit what waits for it"
+        remedy = Phrase("reopen it with `longwatch todo reopen {}`, or drop or edit what waits for it", id)
         attention.raise_item(
-            tx, "dropped", id, f"{names} can't start: {id} was dropped; {remedy}", goal=todo.goal
+            tx, "dropped", id, Phrase("{} can't start: {} was dropped; {}", names, id, remedy), goal=todo.goal
         )
     else:
         attention.clear(tx, "dropped", id)

@@ -13,11 +13,16 @@ from longwatch.core.base.model import Conversation, Goal, GoalState, Route, Turn
 from longwatch.core.goals import results
 from longwatch.core.goals.results import Result, Return
 from longwatch.core.turns import turns
+from longwatch.errors import Code
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction, last_event
 from longwatch.text import clip
 
 _HALTS: dict[str, Result] = {"stall": "stalled", "budget": "budget", "paused": "failed"}
-_SETS_GOING = {"stalled": "gate.answered", "budget": "goal.edited"}  # as a resume does, after any result
+_SETS_GOING = {
+    "stalled": EventKind.GATE_ANSWERED,
+    "budget": EventKind.GOAL_EDITED,
+}  # as a resume does, after any result
 
 
 class Finished(Attention, frozen=True, kw_only=True):
@@ -69,7 +74,7 @@ def halt(tx: Transaction, goal: Goal, kind: attention.Kind, subject: str, text: 
 
 def standing(goal: Goal) -> Result:
     if goal.state is GoalState.PAUSED:
-        return "failed" if goal.pause and goal.pause.code != "paused" else "stopped"
+        return "failed" if goal.pause and goal.pause.code != Code.PAUSED else "stopped"
     return "unfinished" if goal.ended is None else "done" if goal.state is GoalState.DONE else "cancelled"
 
 
@@ -110,7 +115,7 @@ def _give(tx: Transaction, goal: Goal, ret: Return) -> None:
     turn = turns.queue_turn(tx, TurnKind.RETURN, conversation=conversation.id, requester=SERVICE.name)
     turns.end_turn(tx, turn.id, turns.Ending(text=results.render_return(ret)))
     tx.update(conversation, updated=tx.now)
-    tx.emit("goal.returned", goal=goal.id, result=ret.result, to=conversation.id)
+    tx.emit(EventKind.GOAL_RETURNED, goal=goal.id, result=ret.result, to=conversation.id)
     tx.insert(
         Returned(
             id=turn.id, goal=goal.id, conversation=conversation.id, result=ret.result, event=last_event(tx)

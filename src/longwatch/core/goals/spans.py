@@ -9,7 +9,8 @@ from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Goal, GoalState, Turn
 from longwatch.core.turns import turns
-from longwatch.errors import Conflict
+from longwatch.errors import Code, Conflict
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction
 
 # Two machines may each have a folder at the same path.
@@ -96,22 +97,22 @@ def to_undo(tx: Transaction, actor: Actor, goal_id: str, redo: bool | None = Non
     actor.require("undo a goal")
     goal = get(tx, Goal, goal_id)
     if goal.worktree:
-        raise Conflict(
-            "on_branch", f"goal {goal.id} never touched your folder; delete its branch to discard it"
-        )
+        message = "goal {} never touched your folder; delete its branch to discard it"
+        raise Conflict(Code.ON_BRANCH, message, goal.id)
     if goal.state is GoalState.ACTIVE and not goal.manual and turns.running_turns(tx, goal.id):
-        raise Conflict("running", f"goal {goal.id} is at work; stop it first with `longwatch stop {goal.id}`")
+        message = "goal {} is at work; stop it first with `longwatch stop {}`"
+        raise Conflict(Code.RUNNING, message, goal.id, goal.id)
     if goal.machine and goal.dir and (writer := turns.writer_of(tx, goal.machine, goal.dir)):
-        raise Conflict("running", f"turn {writer} is writing in {goal.dir}; stop it or wait for it")
+        raise Conflict(Code.RUNNING, "turn {} is writing in {}; stop it or wait for it", writer, goal.dir)
     spans = list_spans(tx, goal.id, goal.folder)
     if redo is False and is_undone(spans):
-        raise Conflict("undone", f"goal {goal.id} is undone already; to take that back, redo it")
+        raise Conflict(Code.UNDONE, "goal {} is undone already; to take that back, redo it", goal.id)
     if redo and not is_undone(spans):
-        raise Conflict("not_undone", f"goal {goal.id} is not undone; there is nothing to redo")
+        raise Conflict(Code.NOT_UNDONE, "goal {} is not undone; there is nothing to redo", goal.id)
     certain = [span for span in spans if not span.doubtful]
     return goal, spans[-1:] if spans and spans[-1].turn is None else certain
 
 
 def record_undo(tx: Transaction, goal: Goal, first: str, last: str) -> None:
     record_span(tx, goal.id, None, known(goal.folder), first, last)
-    tx.emit("goal.undone", goal=goal.id)
+    tx.emit(EventKind.GOAL_UNDONE, goal=goal.id)

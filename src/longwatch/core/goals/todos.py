@@ -10,7 +10,8 @@ from longwatch.core.base.lookup import PAGE, get, window
 from longwatch.core.base.model import Goal, Page, Todo, TodoState
 from longwatch.core.goals import decision, dependencies, gates, readiness
 from longwatch.core.turns import stops
-from longwatch.errors import Conflict, Forbidden, Invalid
+from longwatch.errors import Code, Conflict, Forbidden, Invalid
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line, require_text
 
@@ -29,21 +30,20 @@ class TodoDetail(Struct, frozen=True):
 def require_checks(checks: Sequence[str]) -> tuple[str, ...]:
     for check in checks:
         if len(require_text("check", check).encode()) > _COMMAND_LIMIT:
-            raise Invalid(
-                "too_large", "a check is over the limit of 100 KB; put it in a script and name that"
-            )
+            message = "a check is over the limit of 100 KB; put it in a script and name that"
+            raise Invalid(Code.TOO_LARGE, message)
     return tuple(dict.fromkeys(checks))
 
 
 def require_priority(priority: int) -> int:
     if abs(priority) > 10**9:
-        raise Invalid("bad_priority", "a priority must be within a billion of 0; use a smaller number")
+        raise Invalid(Code.BAD_PRIORITY, "a priority must be within a billion of 0; use a smaller number")
     return priority
 
 
 def require_room(goal: Goal, more: int) -> None:
     if goal.todos.total + more > TODO_LIMIT:
-        raise Invalid("too_many", f"a goal holds at most {TODO_LIMIT:,} todos; start another goal")
+        raise Invalid(Code.TOO_MANY, "a goal holds at most {:,} todos; start another goal", TODO_LIMIT)
 
 
 def add_todo(
@@ -72,7 +72,7 @@ def add_todo(
     )
     tx.insert(todo)
     readiness.count(tx, goal.id, open=1)
-    tx.emit("todo.added", goal=goal.id, todo=todo.id, title=one_line(title), by=actor.name)
+    tx.emit(EventKind.TODO_ADDED, goal=goal.id, todo=todo.id, title=one_line(title), by=actor.name)
     if after:
         dependencies.set_needs(tx, todo, after)
         return get(tx, Todo, todo.id)
@@ -93,7 +93,8 @@ def edit_todo(
     old = todo = readiness.unfinished_todo(tx, id)
     if title is not None and title != todo.title:
         if actor.role != "owner" and todo.author != "agent":
-            raise Forbidden("forbidden", f"only the owner can reword {todo.id}; add a todo or a note instead")
+            message = "only the owner can reword {}; add a todo or a note instead"
+            raise Forbidden(Code.FORBIDDEN, message, todo.id)
         todo = tx.update(todo, title=require_text("todo", title))
     if checks is not None:
         todo = tx.update(
@@ -103,7 +104,9 @@ def edit_todo(
         todo = tx.update(todo, priority=require_priority(priority))
     relinked = after is not None and dependencies.set_needs(tx, todo, after)
     if relinked or todo != old:
-        tx.emit("todo.edited", goal=todo.goal, todo=todo.id, by=actor.name, was=one_line(old.title, 400))
+        tx.emit(
+            EventKind.TODO_EDITED, goal=todo.goal, todo=todo.id, by=actor.name, was=one_line(old.title, 400)
+        )
     return get(tx, Todo, todo.id)
 
 
@@ -113,9 +116,8 @@ def drop_todo(tx: Transaction, actor: Actor, id: str) -> Todo:
     if actor.role == "owner":
         stops.interrupt(tx, actor, todo.id, _running(tx, todo))
     elif todo.checks or todo.waits == "gate":
-        raise Forbidden(
-            "forbidden", f"{todo.id} has a check or question for the owner, who alone can drop it"
-        )
+        message = "{} has a check or question for the owner, who alone can drop it"
+        raise Forbidden(Code.FORBIDDEN, message, todo.id)
     elif todo.author not in ("agent", "service"):
         goal = get(tx, Goal, todo.goal)
         tx.update(goal, closing=replace(goal.closing, dropped=True))
@@ -131,13 +133,13 @@ def reopen_todo(tx: Transaction, actor: Actor, id: str) -> Todo:
     todo = get(tx, Todo, id)
     readiness.unfinished_goal(tx, todo.goal)
     if todo.state is TodoState.OPEN:
-        raise Conflict("todo_open", f"todo {todo.id} is open already; there is nothing to do")
+        raise Conflict(Code.TODO_OPEN, "todo {} is open already; there is nothing to do", todo.id)
     if running := _running(tx, todo):
         # It opens when that turn has ended, so that the next worker never overlaps this one.
         stops.interrupt(tx, actor, todo.id, running)
         if todo.state is TodoState.CLAIMED:
             return todo
-        raise Conflict("still_running", f"a turn on {todo.id} is still ending; try again in a moment")
+        raise Conflict(Code.STILL_RUNNING, "a turn on {} is still ending; try again in a moment", todo.id)
     return readiness.move(tx, todo, TodoState.OPEN, "reopened", idle_turns=0, same_failures=0)
 
 

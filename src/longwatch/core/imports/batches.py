@@ -12,9 +12,11 @@ from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Todo, TodoState
 from longwatch.core.goals import dependencies, readiness, todos
 from longwatch.core.imports.todo_files import Draft, at_line
-from longwatch.errors import Invalid
+from longwatch.errors import Code, Invalid
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line, require_text, storable
+from longwatch.texts import Phrase
 
 Links = dict[int, tuple[int, ...]]  # what each new todo waits for, by number
 _AMBIGUOUS = 0
@@ -52,14 +54,16 @@ def import_todos(tx: Transaction, actor: Actor, goal_id: str, drafts: Sequence[D
     for dropped in {needed for needs in links.values() for needed in needs if state(needed) == "dropped"}:
         readiness.flag_if_stranding(tx, f"t{dropped}")
     imported = Imported(goal.id, len(drafts), f"t{first}", f"t{first + len(drafts) - 1}")
-    tx.emit("todo.imported", goal=goal.id, total=imported.total, first=imported.first, last=imported.last)
+    tx.emit(
+        EventKind.TODO_IMPORTED, goal=goal.id, total=imported.total, first=imported.first, last=imported.last
+    )
     return imported
 
 
 def _todo(tx: Transaction, goal: str, draft: Draft, number: int, waits: bool) -> Todo:
     try:
         if draft.checks and draft.state == "done":
-            raise Invalid("unchecked", "a todo with a check is done only by passing it; remove `done`")
+            raise Invalid(Code.UNCHECKED, "a todo with a check is done only by passing it; remove `done`")
         return Todo(
             id=f"t{number}",
             number=number,
@@ -92,8 +96,10 @@ def _links(tx: Transaction, goal: str, drafts: Sequence[Draft], first: int) -> L
             stored = "SELECT number FROM todos WHERE id = ? AND goal = ?"
             known[name] = tx.value(stored, storable(name).lower(), goal)
         if known[name] in (None, _AMBIGUOUS):
-            fits = "no todo" if known[name] is None else "several todos; give each its own `id`"
-            raise at_line(line, f"`after` names '{one_line(name, 60)}', which fits {fits}")
+            fits = (
+                Phrase("no todo") if known[name] is None else Phrase("several todos; give each its own `id`")
+            )
+            raise at_line(line, Phrase("`after` names '{}', which fits {}", one_line(name, 60), fits))
         return known[name]
 
     return {

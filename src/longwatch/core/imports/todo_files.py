@@ -10,8 +10,9 @@ import msgspec
 from msgspec import Struct
 
 from longwatch.core.goals.todos import DEFAULT_PRIORITY, TODO_LIMIT
-from longwatch.errors import Invalid
+from longwatch.errors import Code, Invalid
 from longwatch.text import TEXT_LIMIT, one_line
+from longwatch.texts import Phrase
 
 FILE_LIMIT = 100 * 2**20
 _BULLET = r"(?:[-*+•–—]|\d++[.)、])"
@@ -61,24 +62,24 @@ class _Item(Struct, gc=False):
 
 def read_todos(data: bytes) -> list[Draft]:
     if len(data) > FILE_LIMIT:
-        raise Invalid("too_large", "the file is over the limit of 100 MB; split it")
+        raise Invalid(Code.TOO_LARGE, "the file is over the limit of 100 MB; split it")
     if b"\0" in data:
-        raise Invalid("bad_text", "the file holds NUL bytes, as UTF-16 does; save it as UTF-8")
+        raise Invalid(Code.BAD_TEXT, "the file holds NUL bytes, as UTF-16 does; save it as UTF-8")
     try:
         drafts = list(islice(_drafts(data), TODO_LIMIT + 1))
     except UnicodeDecodeError:
-        raise Invalid("bad_text", "the file is not UTF-8 text; save it as UTF-8") from None
+        raise Invalid(Code.BAD_TEXT, "the file is not UTF-8 text; save it as UTF-8") from None
     if len(drafts) > TODO_LIMIT:
-        raise Invalid("too_many", f"the file holds over {TODO_LIMIT:,} todos; split it between goals")
+        raise Invalid(Code.TOO_MANY, "the file holds over {:,} todos; split it between goals", TODO_LIMIT)
     if not drafts:
-        where = " outside code blocks" if b"```" in data else ""
+        where = Phrase(" outside code blocks") if b"```" in data else ""
         example = '`- [ ] title` or {"title": "…"}'
-        raise Invalid("no_todos", f"the file holds no todo{where}; write one a line, as {example}")
+        raise Invalid(Code.NO_TODOS, "the file holds no todo{}; write one a line, as {}", where, example)
     return drafts
 
 
 def at_line(number: int, problem: str) -> Invalid:
-    return Invalid("bad_line", f"line {number}: {problem}; nothing was imported")
+    return Invalid(Code.BAD_LINE, "line {}: {}; nothing was imported", number, problem)
 
 
 def _drafts(data: bytes) -> Iterator[Draft]:
@@ -102,7 +103,7 @@ def _json_lines(lines: Iterable[_Line]) -> Iterator[Draft]:
             fields = {key.strip().lower(): value for key, value in given.items() if value not in (None, "")}
             record = msgspec.convert(fields, _Record, strict=False)
         except (msgspec.DecodeError, RecursionError) as error:
-            problem = f'{one_line(str(error))}; write one object a line, like {{"title": "…"}}'
+            problem = Phrase('{}; write one object a line, like {{"title": "…"}}', one_line(str(error)))
             raise at_line(line.number, problem) from None
         name = None if record.id is None else str(record.id)
         checks, state = _several(record.check) + _several(record.checks), "done" if record.done else "open"
@@ -140,13 +141,15 @@ def _checklist(lines: Iterable[_Line], boxes: bool) -> Iterator[Draft]:
             items[-1].more.append(line)
             items[-1].size += len(line.text) + 1
             if items[-1].size > TEXT_LIMIT:
-                raise at_line(items[-1].line.number, "the todo is over the limit of 1 MB; shorten it")
+                raise at_line(items[-1].line.number, Phrase("the todo is over the limit of 1 MB; shorten it"))
         elif not line.code and _PLAIN.match(line.text):
             label = line
         elif not line.code and _STRAY_BOX.search(line.text):
-            raise at_line(line.number, "something stands before this item; start the line with `- [ ]`")
+            raise at_line(
+                line.number, Phrase("something stands before this item; start the line with `- [ ]`")
+            )
     if label:
-        problem = "this list item has no [ ] box, though others do; add one, or remove the line"
+        problem = Phrase("this list item has no [ ] box, though others do; add one, or remove the line")
         raise at_line(label.number, problem)
     for item in items:
         _close(item)
@@ -179,4 +182,4 @@ def _shown(data: bytes) -> Iterator[_Line]:
                 closer, opened_at, code = None if closer else fence[1], number, True
             yield _Line(number, len(raw[: raw.index(text[0])].expandtabs(4)), text, code)
     if closer:
-        raise at_line(opened_at, f"what begins here is never closed; end it with {closer}")
+        raise at_line(opened_at, Phrase("what begins here is never closed; end it with {}", closer))

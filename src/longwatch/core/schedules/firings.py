@@ -14,8 +14,10 @@ from longwatch.core.goals import goals, notes
 from longwatch.core.schedules import schedules
 from longwatch.core.schedules.schedules import Firing, Result, Schedule
 from longwatch.core.turns import turns
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, one_line
+from longwatch.texts import Phrase
 
 GRACE = 60  # a run that starts later than this was missed
 _BATCH, _LISTED_MISSES, _KEPT = 20, 100, 1000
@@ -109,7 +111,7 @@ def _settle(
         )
         if result in ("started", "caught_up"):
             goal = goals.add_goal(tx, SERVICE, schedule.spec.goal).id
-            tx.emit("schedule.fired", goal=goal, schedule=schedule.id)
+            tx.emit(EventKind.SCHEDULE_FIRED, goal=goal, schedule=schedule.id)
         _record(tx, schedule, reckoning.on_time or now, result, detail, goal)
         _flag(tx, schedule, result, detail)
     following = next(schedules.times(schedule.spec, schedule.created, now))
@@ -130,7 +132,7 @@ def _obstacle(tx: Transaction, schedule: Schedule) -> tuple[Result, str] | None:
 
 def _flag(tx: Transaction, schedule: Schedule, result: Result, detail: str) -> None:
     """A schedule that will never run again by itself must not just fall silent."""
-    text = f"schedule {schedule.id} can't run: {detail}"
+    text = Phrase("schedule {} can't run: {}", schedule.id, detail)
     if result == "failed":
         attention.raise_item(tx, "schedule", schedule.id, text)
         return

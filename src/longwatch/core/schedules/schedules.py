@@ -12,7 +12,8 @@ from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, get, page
 from longwatch.core.base.model import UNATTENDED, GoalSpec, Page, Workspace
 from longwatch.core.goals import goals
-from longwatch.errors import Invalid
+from longwatch.errors import Code, Invalid
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction
 from longwatch.text import require_text
 
@@ -77,11 +78,11 @@ def add_schedule(tx: Transaction, actor: Actor, spec: ScheduleSpec) -> Listed:
     actor.require("add a schedule")
     goals.require_spec(spec.goal)
     if (spec.cron is None) == (spec.every is None):
-        raise Invalid("no_times", "a schedule needs either a cron line or an interval, like --every 30m")
+        raise Invalid(Code.NO_TIMES, "a schedule needs either a cron line or an interval, like --every 30m")
     if spec.every is not None and not _SHORTEST <= spec.every < 10**10:
-        raise Invalid("bad_duration", "that interval is out of range; write it like 90s, 30m, 2h or 1d")
+        raise Invalid(Code.BAD_DURATION, "that interval is out of range; write it like 90s, 30m, 2h or 1d")
     if spec.goal.manual:
-        raise Invalid("manual", "a schedule starts an agent, so its goals can't be manual; leave that out")
+        raise Invalid(Code.MANUAL, "a schedule starts an agent, so its goals can't be manual; leave that out")
     if spec.when is not None:
         require_text("--when command", spec.when)
     workspace = spec.goal.workspace and get(tx, Workspace, spec.goal.workspace).id
@@ -102,7 +103,7 @@ def add_schedule(tx: Transaction, actor: Actor, spec: ScheduleSpec) -> Listed:
         workspace=workspace,
         created=tx.now,
     )
-    tx.emit("schedule.added", schedule=schedule.id)
+    tx.emit(EventKind.SCHEDULE_ADDED, schedule=schedule.id)
     return _listed(tx, tx.insert(schedule))
 
 
@@ -113,7 +114,7 @@ def remove_schedule(tx: Transaction, actor: Actor, id: str) -> Listed:
     tx.run("DELETE FROM firings WHERE schedule = ?", removed.id)
     tx.run("DELETE FROM schedules WHERE id = ?", removed.id)
     attention.clear(tx, "schedule", removed.id)
-    tx.emit("schedule.removed", schedule=removed.id)
+    tx.emit(EventKind.SCHEDULE_REMOVED, schedule=removed.id)
     return removed
 
 

@@ -7,8 +7,9 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 
-from longwatch.errors import Invalid
+from longwatch.errors import Code, Invalid
 from longwatch.text import one_line
+from longwatch.texts import Phrase
 
 _SHORTHANDS = {
     "@hourly": "0 * * * *",
@@ -28,10 +29,12 @@ def parse_cron(typed: str) -> str:
             raise CronSimError("it needs five fields")
         next(CronSim(line, datetime(2000, 1, 1)))
     except (CronSimError, StopIteration) as error:
+        message = (
+            "'{}' is not a cron line ({}); "
+            "write minute, hour, day, month and weekday, like '30 6 * * mon-fri'"
+        )
         raise Invalid(
-            "bad_cron",
-            f"'{one_line(typed, 60)}' is not a cron line ({str(error).lower() or 'it is never due'}); "
-            "write minute, hour, day, month and weekday, like '30 6 * * mon-fri'",
+            Code.BAD_CRON, message, one_line(typed, 60), str(error).lower() or Phrase("it is never due")
         ) from None
     return line
 
@@ -44,10 +47,8 @@ def parse_zone(typed: str) -> str:
     except (KeyError, ValueError, OSError):
         if known := next((zone for zone in available_timezones() if zone.lower() == name.lower()), None):
             return known
-    raise Invalid(
-        "bad_zone",
-        f"'{one_line(typed, 60)}' is not a time zone; name one like Europe/Warsaw, Asia/Shanghai or UTC",
-    )
+    message = "'{}' is not a time zone; name one like Europe/Warsaw, Asia/Shanghai or UTC"
+    raise Invalid(Code.BAD_ZONE, message, one_line(typed, 60))
 
 
 def cron_times(line: str, zone: str, after: float) -> Iterator[float]:

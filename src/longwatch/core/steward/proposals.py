@@ -4,7 +4,7 @@ from longwatch.core.base.lookup import get
 from longwatch.core.base.model import GoalSpec, Turn
 from longwatch.core.steward import delegations
 from longwatch.core.steward.delegations import Delegated
-from longwatch.errors import Conflict
+from longwatch.errors import Code, Conflict
 from longwatch.settings import Settings
 from longwatch.store.transaction import Row, Transaction
 
@@ -38,10 +38,10 @@ def confirm(tx: Transaction, settings: Settings, turn: str) -> Delegated:
     """Start exactly what was shown. Its return answers the message that proposed it."""
     proposal = pending(tx, turn)
     if proposal is None:
-        raise Conflict("nothing_proposed", "nothing waits to be confirmed; start with /delegate OBJECTIVE")
+        raise Conflict(Code.NOTHING_PROPOSED, "nothing waits to be confirmed; start with /delegate OBJECTIVE")
     if get(tx, Turn, turn).sent < get(tx, Turn, proposal.turn).sent:  # a channel may deliver out of order
-        raise Conflict("confirmed_early", "that /confirm is older than the preview; send it again")
+        raise Conflict(Code.CONFIRMED_EARLY, "that /confirm is older than the preview; send it again")
     withdraw(tx, turn)
     if tx.now >= proposal.expires:
-        raise Conflict("proposal_expired", "that preview is over 15 minutes old; send /delegate again")
+        raise Conflict(Code.PROPOSAL_EXPIRED, "that preview is over 15 minutes old; send /delegate again")
     return delegations.delegate(tx, settings, turn, proposal.spec, asked=proposal.turn)

@@ -6,9 +6,11 @@ from longwatch.core.base import attention, outbox
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Turn
-from longwatch.errors import Conflict, Invalid
+from longwatch.errors import Code, Conflict, Invalid
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction
 from longwatch.text import require_text
+from longwatch.texts import Phrase
 
 PATIENCE = 600.0
 
@@ -46,12 +48,17 @@ def request(
         expires=tx.now + PATIENCE,
     )
     tx.insert(approval)
-    tx.emit("approval.requested", conversation=turn.conversation, turn=turn.id, approval=approval.id)
+    tx.emit(EventKind.APPROVAL_REQUESTED, conversation=turn.conversation, turn=turn.id, approval=approval.id)
     outbox.owe(tx, turn.route, "approval", f"approval:{approval.id}", approval)
-    asks = "asks to run outside the sandbox" if kind == "command" else "asks"
+    asks = Phrase("asks to run outside the sandbox") if kind == "command" else "asks"
     told = turn.route.channel if turn.route else None
     attention.raise_item(
-        tx, "approval", approval.id, f"{turn.conversation} {asks}: {text}", options=options, told=told
+        tx,
+        "approval",
+        approval.id,
+        Phrase("{} {}: {}", turn.conversation, asks, text),
+        options=options,
+        told=told,
     )
     return approval
 
@@ -60,7 +67,7 @@ def decide(tx: Transaction, actor: Actor, id: str, allow: bool) -> Approval:
     actor.require("approve a command")
     approval = _pending(tx, id)
     if allow and approval.kind != "command":
-        raise Invalid("question", f"{approval.id} is a question; answer it in words")
+        raise Invalid(Code.QUESTION, "{} is a question; answer it in words", approval.id)
     return _settle(tx, approval, "allowed" if allow else "denied")
 
 
@@ -69,7 +76,7 @@ def answer(tx: Transaction, actor: Actor, id: str, text: str) -> Approval:
     if actor.role != "member" or actor.name != get(tx, Turn, approval.turn).requester:
         actor.require("answer a question that was put to someone else")
     if approval.kind != "question":
-        raise Invalid("command", f"{approval.id} asks to run a command; allow it or deny it")
+        raise Invalid(Code.COMMAND, "{} asks to run a command; allow it or deny it", approval.id)
     return _settle(tx, approval, "answered", require_text("answer", text))
 
 
@@ -89,7 +96,7 @@ def _pending(tx: Transaction, id: str) -> Approval:
     approval = get(tx, Approval, id)
     if approval.state != "pending" or approval.expires <= tx.now:
         settled = "denied" if approval.state == "pending" else approval.state
-        raise Conflict("settled", f"{approval.id} was {settled} already; the agent must ask again")
+        raise Conflict(Code.SETTLED, "{} was {} already; the agent must ask again", approval.id, settled)
     return approval
 
 
@@ -101,7 +108,7 @@ def _settle(
 ) -> Approval:
     attention.clear(tx, "approval", approval.id)
     tx.emit(
-        "approval.settled",
+        EventKind.APPROVAL_SETTLED,
         conversation=approval.conversation,
         turn=approval.turn,
         approval=approval.id,

@@ -7,6 +7,7 @@ from msgspec import Struct
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Conversation, Goal, Spent, Turn, TurnKind, TurnState
 from longwatch.core.turns import budgets
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 
 
@@ -57,7 +58,12 @@ def charge(
     if tokens:
         spent = goal.spent if goal else None
         tx.emit(
-            "turn.usage", goal=turn.goal, conversation=turn.conversation, turn=id, tokens=tokens, spent=spent
+            EventKind.TURN_USAGE,
+            goal=turn.goal,
+            conversation=turn.conversation,
+            turn=id,
+            tokens=tokens,
+            spent=spent,
         )
     return Allowance(left, shortage.detail if shortage else None, affordable)
 

@@ -6,6 +6,7 @@ from typing import Literal
 from longwatch.core.base import outbox
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.model import Route
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction, marks
 
 
@@ -46,7 +47,14 @@ def freeze(
     for turn in (*running, *queued):
         sql = "UPDATE turns SET stop = COALESCE(stop, ?) WHERE id = ? RETURNING goal, conversation"
         goal, conversation = tx.rows(sql, stop.id, turn)[0]
-        tx.emit("turn.stopping", goal=goal, conversation=conversation, turn=turn, stop=stop.id, by=actor.name)
+        tx.emit(
+            EventKind.TURN_STOPPING,
+            goal=goal,
+            conversation=conversation,
+            turn=turn,
+            stop=stop.id,
+            by=actor.name,
+        )
     return stop if running else _complete(tx, stop)
 
 
@@ -66,7 +74,9 @@ def complete_after(tx: Transaction, turn: str) -> None:
 
 def _complete(tx: Transaction, stop: Stop) -> Stop:
     stop = tx.update(stop, ended=tx.now)
-    tx.emit("stop.completed", stop=stop.id, target=stop.target, result=stop.result, cleared=stop.cleared)
+    tx.emit(
+        EventKind.STOP_COMPLETED, stop=stop.id, target=stop.target, result=stop.result, cleared=stop.cleared
+    )
     outbox.owe(tx, stop.route, "receipt", f"receipt:{stop.id}", stop)
     return stop
 

@@ -2,6 +2,7 @@
 
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.model import Conversation, Goal, Todo
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction, last_event
 
 BATCH = 20_000  # event ids to a transaction, so that other writers get their turns
@@ -21,7 +22,7 @@ def begin(tx: Transaction, actor: Actor, age: float, dry_run: bool) -> tuple[flo
     actor.require("prune the store")
     last = last_event(tx)
     if not dry_run:
-        tx.emit("store.pruned", before=tx.now - age)
+        tx.emit(EventKind.STORE_PRUNED, before=tx.now - age)
     return tx.now - age, last
 
 

@@ -11,6 +11,7 @@ from longwatch.core.channels.grants import Binding
 from longwatch.core.dispatch import dispatch
 from longwatch.core.schedules import firings
 from longwatch.core.turns import conversations, turns
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 
 
@@ -59,5 +60,5 @@ def remove_workspace(tx: Transaction, actor: Actor, name: str) -> Removed:
     for conversation in tx.column("SELECT id FROM conversations WHERE workspace = ? AND dir IS NULL", former):
         for turn in conversations.queued(tx, conversation):
             turns.end_turn(tx, turn, turns.Ending(error=workspaces.removal(former, "conversation")))
-    tx.emit("workspace.removed", workspace=name)
+    tx.emit(EventKind.WORKSPACE_REMOVED, workspace=name)
     return Removed(**asdict(listed), dependents=affected)

@@ -9,10 +9,13 @@ from longwatch.core.dispatch import absence, runners
 from longwatch.core.goals import readiness
 from longwatch.core.turns import turns
 from longwatch.core.upkeep import relocation
+from longwatch.errors import Code
 from longwatch.store.transaction import Transaction
+from longwatch.texts import Phrase
 
 _RESTORED = Problem(
-    "interrupted", "this was interrupted when longwatch was restored from a backup; send it again if need be"
+    Code.INTERRUPTED,
+    Phrase("this was interrupted when longwatch was restored from a backup; send it again if need be"),
 )
 
 

@@ -23,6 +23,7 @@ from longwatch.core.goals.decision import Decision, Reason
 from longwatch.core.turns import turns
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
+from longwatch.texts import Phrase
 
 
 class Running(Struct, frozen=True):
@@ -83,7 +84,7 @@ def why_waiting(tx: Transaction, goal: Goal, present: list[Runner] | None = None
     if decided.reason not in (Reason.READY, Reason.EMPTY) or turns.running_turns(tx, goal.id):
         return decided
     if goal.manual:
-        hint = f"{decided.detail}; take it with `longwatch todo claim {goal.id}`"
+        hint = Phrase("{}; take it with `longwatch todo claim {}`", decided.detail, goal.id)
         return Decision(decided.todo, decided.reason, hint) if decided.todo else decided
     present = runners.list_runners(tx) if present is None else present
     return Decision(decided.todo, Reason.READY, _missing_runner(tx, goal, present))

@@ -4,6 +4,7 @@ from itertools import groupby
 
 from msgspec import Struct
 
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 
 
@@ -29,11 +30,11 @@ def read_transcript(tx: Transaction, turn: str, limit: int, before: int | None =
     """Made of the turn's last `limit` events."""
     sql = "SELECT id, kind, data FROM events WHERE turn = ? AND id < ? ORDER BY id DESC LIMIT ?"
     rows = tx.rows(sql, turn, before or 2**62, limit)[::-1]
-    said = (row for row in rows if row[1] in ("turn.text", "turn.activity"))
+    said = (row for row in rows if row[1] in (EventKind.TURN_TEXT, EventKind.TURN_ACTIVITY))
     passages = []
     for kind, run in groupby(said, key=lambda row: row[1]):
         ids, _, pieces = zip(*run, strict=True)
-        if kind == "turn.text":
+        if kind == EventKind.TURN_TEXT:
             passages.append(Passage(ids[0], text="".join(piece["text"] for piece in pieces)))
         else:
             passages.append(Passage(ids[0], steps=tuple(Step(p["step"], p["detail"]) for p in pieces)))
@@ -44,8 +45,8 @@ def last_step(tx: Transaction, turn: str) -> Step | None:
     """The step or check that a running turn began last, if that was not long ago."""
     sql = "SELECT kind, data FROM events WHERE turn = ? ORDER BY id DESC LIMIT 50"
     for kind, data in tx.rows(sql, turn):
-        if kind == "turn.activity":
+        if kind == EventKind.TURN_ACTIVITY:
             return Step(data["step"], data["detail"])
-        if kind == "check.started":
+        if kind == EventKind.CHECK_STARTED:
             return Step("check", data["command"])
     return None

@@ -9,7 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longwatch.errors import Invalid
+from longwatch.errors import Code, Invalid
 from longwatch.runner.turn.job import Job
 from longwatch.runner.turn.toolbox import Offer
 from longwatch.sandbox.commands import run_command
@@ -53,14 +53,15 @@ class ChatDuties:
     async def _send_file(self, send: SendFile) -> str:
         job = self._job
         if len(job.ending.files) >= _MOST_FILES:
-            raise Invalid("too_many", f"an answer carries at most {_MOST_FILES} files; pack them into one")
+            message = "an answer carries at most {} files; pack them into one"
+            raise Invalid(Code.TOO_MANY, message, _MOST_FILES)
         # The sandbox does the reading, so the agent can send only what it could have read itself.
         copy = self._confinement.scratch / f"outgoing-{os.urandom(8).hex()}"
         command = f"head -c {ATTACHMENT_LIMIT + 1} < {shlex.quote(send.path)} > {shlex.quote(str(copy))}"
         try:
             result = await run_command(command, self._confinement, timeout=60)
             if not result.passed:
-                raise Invalid("no_file", f"that file can't be read ({one_line(result.output)})")
+                raise Invalid(Code.NO_FILE, "that file can't be read ({})", one_line(result.output))
             with open(os.open(copy, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as source:
                 name, conversation = Path(send.path).name, job.turn.conversation or ""
                 path = await asyncio.to_thread(attach, job.context.home, conversation, name, source)

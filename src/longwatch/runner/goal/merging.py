@@ -6,7 +6,7 @@ from weakref import WeakValueDictionary
 
 from longwatch.core.goals import spans
 from longwatch.core.turns import turns
-from longwatch.errors import Conflict
+from longwatch.errors import Code, Conflict
 from longwatch.operations.goal_folder import GoalFolder, Verdict
 from longwatch.runner.goal.job import GoalJob
 from longwatch.tasks import to_the_end
@@ -30,7 +30,7 @@ class Merger:
             await self._job.commit(self._todo, title)
             conflicts = await asyncio.to_thread(self._mine.merge, self._goals.branch)
         except Conflict as error:
-            if error.code != "conflict_markers":
+            if error.code != Code.CONFLICT_MARKERS:
                 raise
             return error.message
         if conflicts:

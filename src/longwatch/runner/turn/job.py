@@ -11,7 +11,7 @@ from longwatch.core.goals import attempts
 from longwatch.core.goals.attempts import Attempt
 from longwatch.core.turns import turns
 from longwatch.core.turns.turns import INTERRUPTED, Ending
-from longwatch.errors import LongwatchError, Unavailable
+from longwatch.errors import Code, LongwatchError, Unavailable
 from longwatch.hosts.failures import HostError
 from longwatch.runner.context import Context
 from longwatch.tasks import log
@@ -23,9 +23,9 @@ def problem_of(error: Exception, subject: str) -> Problem:
     if isinstance(error, LongwatchError):
         return Problem(error.code, storable(error.message))
     if isinstance(error, OSError):
-        return Problem("system", storable(f"{error}; check the folder and the free disk space"))
+        return Problem(Code.SYSTEM, storable(f"{error}; check the folder and the free disk space"))
     log.error("%s failed", subject, exc_info=error)
-    return Problem("internal", storable(f"longwatch itself failed ({error!r}); please report this"))
+    return Problem(Code.INTERNAL, storable(f"longwatch itself failed ({error!r}); please report this"))
 
 
 class Job(ABC):

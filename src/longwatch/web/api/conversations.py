@@ -18,11 +18,12 @@ from longwatch.core.base.model import Conversation, Page, Turn
 from longwatch.core.turns import approvals, conversations, turns
 from longwatch.core.turns.approvals import Approval
 from longwatch.core.views import visibility
-from longwatch.errors import NotFound
+from longwatch.errors import Code, NotFound
 from longwatch.home import Home
 from longwatch.operations import start_conversation as starting
 from longwatch.operations.agent_options import AgentOptions
 from longwatch.operations.start_conversation import ConversationRequest
+from longwatch.store.kinds import EventKind
 from longwatch.text import one_line
 from longwatch.web.api.folders import require_absolute
 from longwatch.web.api.openapi import RawBody
@@ -115,7 +116,7 @@ async def show_turn(
     with suppress(TimeoutError):
         async with asyncio.timeout(wait), aclosing(feed.follow(after)) as batches:
             async for batch in batches:
-                if any(event.kind == "turn.ended" and event.turn == turn.id for event in batch):
+                if any(event.kind == EventKind.TURN_ENDED and event.turn == turn.id for event in batch):
                     break
     return await caller.read(lookup.get, Turn, turn.id)
 
@@ -165,14 +166,13 @@ def _uploaded(home: Home, conversation: Conversation, id: str) -> str:
     if re.fullmatch(r"[a-z0-9_]{1,32}", id):
         for path in (home.attachments(conversation.id) / id).glob("*"):
             return str(path)
-    raise NotFound(
-        "not_found", f"{conversation.id} has no upload '{one_line(id, 40)}'; upload the file first"
-    )
+    message = "{} has no upload '{}'; upload the file first"
+    raise NotFound(Code.NOT_FOUND, message, conversation.id, one_line(id, 40))
 
 
 def _download(paths: tuple[str, ...], index: int) -> File:
     if not 0 <= index < len(paths) or not Path(paths[index]).is_file():
-        raise NotFound("not_found", "that turn has no such file on this machine; see the turn's own lists")
+        raise NotFound(Code.NOT_FOUND, "that turn has no such file on this machine; see the turn's own lists")
     # Anything but a plain image is saved, never shown: a page or a script would run with the owner's login.
     path, image = Path(paths[index]), attachments.is_image(paths[index])
     return File(

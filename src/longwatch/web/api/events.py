@@ -15,6 +15,7 @@ from longwatch.core.base import events, tokens
 from longwatch.core.base.lookup import PAGE
 from longwatch.core.views import visibility
 from longwatch.errors import Unavailable
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Event, Transaction, last_event
 from longwatch.web.api.routes import Limit, get
 from longwatch.web.caller import Caller, Calling
@@ -78,7 +79,7 @@ async def _frames(caller: Caller, subject: str | None, after: int, text: bool) -
     def wanted(event: Event) -> bool:
         return (
             visibility.sees(caller.actor, event)
-            and (text or event.kind != "turn.text")
+            and (text or event.kind != EventKind.TURN_TEXT)
             and (subject is None or events.concerns(event, subject))
         )
 
@@ -88,7 +89,7 @@ async def _frames(caller: Caller, subject: str | None, after: int, text: bool) -
         try:
             async with asyncio.timeout_at(due):
                 batch, after = await _next_batch(caller, subject, after)
-            revoked = any(event.kind == "token.revoked" for event in batch)
+            revoked = any(event.kind == EventKind.TOKEN_REVOKED for event in batch)
             if revoked and not await caller.read(tokens.standing, caller.token.id):
                 return  # the guard is about to end it; this keeps back what followed the revocation
         except TimeoutError:

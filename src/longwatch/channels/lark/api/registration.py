@@ -14,10 +14,11 @@ from longwatch.channels.lark.api.brands import Brand
 from longwatch.channels.lark.api.errors import Cause, LarkError, decode
 from longwatch.channels.lark.api.permissions import CALLBACKS, EVENTS, INSPECT_SCOPE, SCOPES
 from longwatch.channels.lark.api.transport import network_errors, open_session
-from longwatch.errors import Forbidden, Unavailable
+from longwatch.errors import Code, Forbidden, Unavailable
 from longwatch.text import one_line
+from longwatch.texts import Phrase
 
-_BY_HAND = "create an App in the developer console and use `longwatch lark add`"
+_BY_HAND = Phrase("create an App in the developer console and use `longwatch lark add`")
 # Presets and addons are documented only for links that carry these.
 _AS_THE_SDK_ASKS = {"from": "sdk", "tp": "sdk", "source": "longwatch"}
 
@@ -56,7 +57,8 @@ async def register(show: Callable[[str], None], feishu: Brand, lark: Brand) -> R
     """
     async with open_session(feishu.accounts_url, timeout=10) as session:
         if "client_secret" not in ((await _ask(session, feishu, action="init")).supported_auth_methods or ()):
-            raise Unavailable("lark_registration", f"Lark offers no registration with a secret; {_BY_HAND}")
+            message = "Lark offers no registration with a secret; {}"
+            raise Unavailable(Code.LARK_REGISTRATION, message, _BY_HAND)
         begun = await _ask(
             session,
             feishu,
@@ -117,10 +119,10 @@ def _addons() -> str:
 
 
 def _refused(answer: _Answer) -> Forbidden | Unavailable:
-    again = "run `longwatch lark setup` again"
+    again = Phrase("run `longwatch lark setup` again")
     if answer.error == "access_denied":
-        return Forbidden("lark_registration_denied", f"the new App was declined in Lark; {again}")
+        return Forbidden(Code.LARK_REGISTRATION_DENIED, "the new App was declined in Lark; {}", again)
     if answer.error == "expired_token":
-        return Unavailable("lark_registration_expired", f"the QR code expired; {again}")
+        return Unavailable(Code.LARK_REGISTRATION_EXPIRED, "the QR code expired; {}", again)
     reason = one_line(answer.error or "no reason given")
-    return Unavailable("lark_registration", f"Lark refused the registration ({reason}); {_BY_HAND}")
+    return Unavailable(Code.LARK_REGISTRATION, "Lark refused the registration ({}); {}", reason, _BY_HAND)

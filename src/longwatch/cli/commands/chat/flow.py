@@ -14,7 +14,7 @@ from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Conversation, Turn, TurnState
 from longwatch.core.turns import approvals
 from longwatch.core.turns.approvals import Approval
-from longwatch.errors import Conflict
+from longwatch.errors import Code, Conflict
 from longwatch.runner.loop import Runner, open_runner
 from longwatch.tasks import background, first_of
 from longwatch.text import printable
@@ -111,7 +111,7 @@ def _close(session: Session, id: str, interrupted: bool, on_screen: bool) -> int
         return fail(session, turn.error.code, turn.error.message, 1, document)
     if turn.state is TurnState.STOPPED:
         return fail(
-            session, "stopped", f"{turn.id} was stopped; {again}", 130 if interrupted else 1, document
+            session, Code.STOPPED, f"{turn.id} was stopped; {again}", 130 if interrupted else 1, document
         )
     answer(session, document, f"You can {again}." if on_screen else "")
     return 0

@@ -15,7 +15,7 @@ from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Conversation
 from longwatch.core.turns import approvals, conversations, turns
 from longwatch.core.turns.approvals import Approval
-from longwatch.errors import Invalid, LongwatchError
+from longwatch.errors import Code, Invalid, LongwatchError
 from longwatch.tasks import background, first_of
 from longwatch.text import one_line
 
@@ -85,11 +85,13 @@ class Terminal:
         if command := self._commands.get(word):
             await command(rest)
         elif word[:1] == "/" and word[1:].isalpha() and not rest and word not in self._names:
-            raise Invalid("no_command", f"there is no command {word}; see /help")
+            raise Invalid(Code.NO_COMMAND, f"there is no command {word}; see /help")
         elif word and asked:
             await self._reply(asked, text.strip())
         elif word and self._one_shot:  # most likely typed ahead, for the shell
-            raise Invalid("one_shot", "that was not sent: this chat has one message. /steer TEXT corrects it")
+            raise Invalid(
+                Code.ONE_SHOT, "that was not sent: this chat has one message. /steer TEXT corrects it"
+            )
         elif word or self._files:
             await self._send(text if word else "")
 
@@ -105,7 +107,7 @@ class Terminal:
         elif text.lower() in _VERDICTS:
             await store.awrite(approvals.decide, OWNER, approval.id, _VERDICTS[text.lower()])
         else:
-            raise Invalid("verdict", "that was not sent: type y or n first, and Up brings your line back")
+            raise Invalid(Code.VERDICT, "that was not sent: type y or n first, and Up brings your line back")
 
     async def _stop(self, _: str) -> None:
         if self._talk.id is None:
@@ -120,11 +122,11 @@ class Terminal:
         elif talk.waiting:
             await talk.store.awrite(conversations.steer_with, OWNER, talk.waiting.pop())
         else:
-            raise Invalid("empty_text", "no message is waiting; type /steer and then the correction")
+            raise Invalid(Code.EMPTY_TEXT, "no message is waiting; type /steer and then the correction")
 
     async def _attach(self, name: str) -> None:
         if not name:
-            raise Invalid("no_file", "name the file, as in /attach screenshot.png")
+            raise Invalid(Code.NO_FILE, "name the file, as in /attach screenshot.png")
         # A file that is dropped on a terminal arrives quoted, or with its spaces escaped.
         dropped = name.strip("'\"").replace("\\ ", " ")
         self._files.append(attachable(name if Path(name).exists() else dropped))
@@ -144,7 +146,7 @@ class Terminal:
 
     async def _new(self, _: str) -> None:
         if self._talk.own:
-            raise Invalid("busy", "a turn is still running; wait for it, or /stop it first")
+            raise Invalid(Code.BUSY, "a turn is still running; wait for it, or /stop it first")
         await self._talk.start_afresh()
         self.screen.asked.clear()
         self.screen.end_words()

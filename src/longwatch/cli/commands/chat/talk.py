@@ -16,7 +16,7 @@ from longwatch.core.goals import control
 from longwatch.core.turns import conversations
 from longwatch.core.turns.approvals import Approval
 from longwatch.core.turns.stops import Stop
-from longwatch.errors import Invalid, NotFound
+from longwatch.errors import Code, Invalid, NotFound
 from longwatch.operations.start_conversation import (
     ConversationRequest,
     continue_conversation,
@@ -24,6 +24,7 @@ from longwatch.operations.start_conversation import (
 )
 from longwatch.operations.stopping import until_stopped
 from longwatch.runner.loop import Runner
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Event, Transaction, last_event
 from longwatch.text import one_line, require_text
 from longwatch.workspace.attachments import attach, require_size
@@ -55,7 +56,7 @@ class View(Protocol):
 def attachable(typed: str) -> Path:
     path = Path(require_text("file name", typed)).expanduser()
     if not path.is_file():
-        raise NotFound("no_file", f"there is no file {one_line(str(path), 200)}; check the path")
+        raise NotFound(Code.NO_FILE, f"there is no file {one_line(str(path), 200)}; check the path")
     require_size(path.name, path.stat().st_size)
     return path
 
@@ -126,7 +127,9 @@ class Talk:
             with path.open("rb") as source:
                 return attach(self.home, conversation, path.name, source)
         except OSError as error:
-            raise Invalid("no_file", f"{path} can't be attached ({error.strerror}); check the file") from None
+            raise Invalid(
+                Code.NO_FILE, f"{path} can't be attached ({error.strerror}); check the file"
+            ) from None
 
     async def stop(self, target: str) -> Stop:
         """Returns once its processes are gone."""
@@ -162,37 +165,37 @@ class Talk:
     async def _hear(self, event: Event, view: View) -> None:
         id, data = event.turn or "", event.data
         match event.kind:
-            case "turn.queued" if id not in self.own:
+            case EventKind.TURN_QUEUED if id not in self.own:
                 view.line(f"{data['by']}: {data['text']}", "message")
-            case "turn.waiting" if id not in self.waiting:
+            case EventKind.TURN_WAITING if id not in self.waiting:
                 self.waiting.append(id)
                 hint = " /steer passes it into the running turn." if self.running else ""
                 view.line(f"{id} is waiting its turn.{hint}", "notice")
-            case "turn.started":
+            case EventKind.TURN_STARTED:
                 self.running, self._said = id, []
                 if id in self.waiting:
                     self.waiting.remove(id)
                     view.line(
                         f"Now {id}: {one_line((await self.store.aread(get, Turn, id)).input)}", "notice"
                     )
-            case "turn.prompted" if not data["exact_usage"] and "usage" not in self._reported:
+            case EventKind.TURN_PROMPTED if not data["exact_usage"] and "usage" not in self._reported:
                 self._reported.add("usage")
                 view.line("Note: this host under-reports tokens, so its counts are too low.", "notice")
-            case "turn.text":
+            case EventKind.TURN_TEXT:
                 self._said.append(data["text"])
                 view.say(data["text"])
-            case "turn.activity":
+            case EventKind.TURN_ACTIVITY:
                 view.line(f"  {'$' if data['step'] == 'command' else data['step']} {data['detail']}", "step")
-            case "turn.steered":
+            case EventKind.TURN_STEERED:
                 view.end_words()
                 view.line("The correction reached the agent.", "notice")
-            case "approval.requested" | "approval.settled":
+            case EventKind.APPROVAL_REQUESTED | EventKind.APPROVAL_SETTLED:
                 approval = await self.store.aread(get, Approval, data["approval"])
-                if event.kind == "approval.settled":
+                if event.kind == EventKind.APPROVAL_SETTLED:
                     view.settled(approval)
                 elif approval.state == "pending":
                     await view.ask(approval)
-            case "turn.ended":
+            case EventKind.TURN_ENDED:
                 await self._end(await self.store.aread(get, Turn, id), view)
 
     async def _end(self, turn: Turn, view: View) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from longwatch.cli.session import Session
 from longwatch.core.turns import turns
 from longwatch.core.upkeep import restoring
-from longwatch.errors import Conflict, Invalid, Unavailable
+from longwatch.errors import Code, Conflict, Invalid, Unavailable
 from longwatch.operations.recover import recover_dead, retire_silent
 from longwatch.store import backup
 from longwatch.store import move as moving
@@ -68,7 +68,7 @@ def join(session: Session, url: str) -> str:
                     f"this machine has goals or chats of its own in {own.name}, which it would lose sight of"
                 )
                 raise Conflict(
-                    "not_empty", f"{cause}; join from a new LONGWATCH_HOME, or move that file aside"
+                    Code.NOT_EMPTY, f"{cause}; join from a new LONGWATCH_HOME, or move that file aside"
                 )
     return moving.join(session.home, url)
 
@@ -87,7 +87,7 @@ def require_tls_choice(url: str) -> None:
     chosen = "sslmode" in given or given.get("sslrootcert") == "system" or "PGSSLMODE" in os.environ
     if backend_at(url).shared and not chosen and not all(map(_LOCAL.fullmatch, hosts)):
         raise Invalid(
-            "no_sslmode",
+            Code.NO_SSLMODE,
             "the URL would trust any server that answers; add ?sslmode=verify-full, "
             "or sslmode=disable on a network that you trust",
         )
@@ -111,7 +111,7 @@ def _unless_moved() -> Iterator[None]:
     try:
         yield
     except Unavailable as error:
-        if error.code != "store_moved":
+        if error.code != Code.STORE_MOVED:
             raise
 
 
@@ -119,5 +119,5 @@ def _require_idle(tx: Transaction) -> None:
     for turn in turns.running_turns(tx):
         subject = turn.goal or turn.id
         raise Conflict(
-            "running", f"turn {turn.id} is running; wait for it, or run `longwatch stop {subject}`"
+            Code.RUNNING, f"turn {turn.id} is running; wait for it, or run `longwatch stop {subject}`"
         )

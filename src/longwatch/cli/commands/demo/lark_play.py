@@ -17,7 +17,7 @@ from longwatch.core.base import workspaces
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.model import Folder, Workspace
 from longwatch.core.channels import bindings, grants
-from longwatch.errors import Unavailable
+from longwatch.errors import Code, Unavailable
 from longwatch.secrets import write_secret
 from longwatch.testing.lark import Lark, Message
 from longwatch.testing.model import Hold, Request, Say, Shell
@@ -52,7 +52,7 @@ def play(session: Session) -> None:
         try:
             scene.play()
         except TimeoutError as error:
-            raise Unavailable("demo", f"the demo stalled ({error}); run `longwatch doctor`") from None
+            raise Unavailable(Code.DEMO, f"the demo stalled ({error}); run `longwatch doctor`") from None
     answer(session, {"messages": scene.lines}, "\nNow with your own team:  longwatch lark setup")
 
 

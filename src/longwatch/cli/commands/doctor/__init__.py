@@ -4,6 +4,7 @@ import click
 
 from longwatch.cli.output import Command, answer, fail, say
 from longwatch.cli.session import Session
+from longwatch.errors import Code
 
 _MARKS = {"ok": "ok     ", "note": "note   ", "problem": "PROBLEM"}
 _UNTRIED = "No model was called. `longwatch doctor --live` tries your account on a tiny goal."
@@ -29,6 +30,6 @@ def command(session: Session, host: str | None, live: bool) -> int:
     problems = [found for found in findings if found.level == "problem"]
     document = {"ok": not problems, "checks": findings}
     if problems:
-        return fail(session, "not_ready", f"{problems[0].name}: {problems[0].detail}", 1, document)
+        return fail(session, Code.NOT_READY, f"{problems[0].name}: {problems[0].detail}", 1, document)
     answer(session, document, "" if live else _UNTRIED)
     return 0

@@ -15,7 +15,7 @@ from longwatch.cli.session import Session
 from longwatch.core.base.model import Access, Agent
 from longwatch.core.channels import grants
 from longwatch.core.dispatch import runners
-from longwatch.errors import LongwatchError, Unavailable
+from longwatch.errors import Code, LongwatchError, Unavailable
 from longwatch.hosts.protocol import Launch
 from longwatch.hosts.registry import create_host, problem
 from longwatch.operations.agent_options import with_defaults
@@ -94,7 +94,7 @@ def _git() -> str:
     )
     if tuple(map(int, re.findall(r"\d+", said)[:2])) < _GIT:
         raise Unavailable(
-            "git", f"{said.strip() or 'git is missing'}; install git {_GIT[0]}.{_GIT[1]} or later"
+            Code.GIT, f"{said.strip() or 'git is missing'}; install git {_GIT[0]}.{_GIT[1]} or later"
         )
     return said.strip()
 
@@ -102,7 +102,9 @@ def _git() -> str:
 def _disk(session: Session) -> str:
     free = shutil.disk_usage(session.home.state).free
     if free < _LOW_DISK:
-        raise Unavailable("disk_full", f"only {free // 2**20} MB is free for {session.home.state}; free some")
+        raise Unavailable(
+            Code.DISK_FULL, f"only {free // 2**20} MB is free for {session.home.state}; free some"
+        )
     return f"{free / 2**30:.0f} GB free for {session.home.state}"
 
 
@@ -129,7 +131,7 @@ async def _sandbox(session: Session, host: str) -> str:
     )
     if not result.passed:
         raise Unavailable(
-            "sandbox",
+            Code.SANDBOX,
             result.hint or f"it does not work ({one_line(result.output, 300)}); see docs/security.md",
         )
     return "commands run, and can't read longwatch's state"

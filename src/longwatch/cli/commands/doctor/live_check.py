@@ -19,7 +19,7 @@ from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, Turn, TurnState
 from longwatch.core.channels.grants import App
 from longwatch.core.goals import decision, goals
-from longwatch.errors import Conflict, Unavailable
+from longwatch.errors import Code, Conflict, Unavailable
 from longwatch.operations.add_goal import GoalRequest, add_goal, prepare_goal
 from longwatch.runner.loop import Runner, open_runner
 from longwatch.text import format_duration, one_line
@@ -54,7 +54,7 @@ async def try_goal(session: Session, host: str, network: bool) -> str:
                 session.store.write(goals.cancel_goal, OWNER, id)
     if goal.outcome != "verified":
         cause = goal.pause.message if goal.pause else f"{id} did not finish ({wait.reason.value})"
-        raise Unavailable("live_check", f"{cause}; see `longwatch log {id}`")
+        raise Unavailable(Code.LIVE_CHECK, f"{cause}; see `longwatch log {id}`")
     return f"{id} is verified, after {format_duration(goal.spent.seconds)} and {goal.spent.tokens:,} tokens"
 
 
@@ -73,15 +73,15 @@ async def try_stop(session: Session, host: str, network: bool) -> str:
                     if turn.error
                     else f"the agent did not run the command, and said {one_line(turn.text)!r}"
                 )
-                raise Unavailable("live_check", f"{cause}; {see}")
+                raise Unavailable(Code.LIVE_CHECK, f"{cause}; {see}")
             await asyncio.sleep(0.1)
         began = time.monotonic()
         await talk.stop(turn.id)
         took = format_duration(time.monotonic() - began)
         if left := [str(process.pid) for process in sleepers if process.is_running()]:
-            raise Unavailable("live_check", f"the stop left process {', '.join(left)} running; {see}")
+            raise Unavailable(Code.LIVE_CHECK, f"the stop left process {', '.join(left)} running; {see}")
     if session.store.read(get, Turn, turn.id).state is not TurnState.STOPPED:
-        raise Unavailable("live_check", f"{turn.id} ended before it could be stopped; {see}")
+        raise Unavailable(Code.LIVE_CHECK, f"{turn.id} ended before it could be stopped; {see}")
     return f"{turn.id} was stopped in {took}, with a process that had detached and ignored signals"
 
 
@@ -90,7 +90,9 @@ async def try_lark(app: App, secret: str) -> str:
     async with Client(app.id, secret, app.base_url) as client:
         message = await client.get(await client.send(app.owner, outgoing, key=os.urandom(16).hex()))
     if not content.shows(message, outgoing):
-        raise Unavailable("live_check", f"Lark App {app.id} read back other text than it sent; check your DM")
+        raise Unavailable(
+            Code.LIVE_CHECK, f"Lark App {app.id} read back other text than it sent; check your DM"
+        )
     return f"Lark App {app.id} sent you a DM, and read it back"
 
 

@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from longwatch.core.imports.loopx import Item, Source
 from longwatch.core.imports.todo_files import FILE_LIMIT
-from longwatch.errors import Invalid, NotFound
+from longwatch.errors import Code, Invalid, NotFound
 
 Record = dict[str, Any]
 _BOX = re.compile(r"\s*[-*] \[([ xX-])\] +(.+)")
@@ -55,7 +55,9 @@ def read_project(path: Path) -> list[Source]:
     choices = (path / ".loopx/registry.json", path / "registry.json", path)
     file = next((choice for choice in choices if choice.is_file()), None)
     if file is None:
-        raise NotFound("no_project", f"{path} has no .loopx/registry.json; name the LoopX project's folder")
+        raise NotFound(
+            Code.NO_PROJECT, f"{path} has no .loopx/registry.json; name the LoopX project's folder"
+        )
     with _reading(file):
         registry = msgspec.json.decode(_text(file), type=_Registry)
     runtime = Path(registry.common_runtime_root or "~/.loopx").expanduser()
@@ -71,7 +73,9 @@ def _read_goal(goal: _Goal, project: Path, runtime: Path) -> Source:
     digest = hashlib.sha256(goal.id.encode()).hexdigest()
     database = runtime / "authority/sqlite-v0" / f"authority-{digest}.sqlite"
     if not (page.is_file() or database.is_file()):
-        raise NotFound("no_state", f"goal {goal.id} has neither {page} nor a database; restore one of them")
+        raise NotFound(
+            Code.NO_STATE, f"goal {goal.id} has neither {page} nor a database; restore one of them"
+        )
     with _reading(page):
         sections = _sections(_text(page) if page.is_file() else "")
     shown = {record["todo_id"]: record for record in _page_records(sections)}
@@ -150,7 +154,7 @@ def _database_records(database: Path) -> list[Record]:
 
 def _text(file: Path) -> str:
     if file.stat().st_size > FILE_LIMIT:
-        raise Invalid("too_large", f"{file} is over the limit of 100 MB; archive its finished todos")
+        raise Invalid(Code.TOO_LARGE, f"{file} is over the limit of 100 MB; archive its finished todos")
     return file.read_text(encoding="utf-8-sig")
 
 
@@ -160,4 +164,4 @@ def _reading(file: Path) -> Iterator[None]:
         yield
     except (ValueError, msgspec.DecodeError, sqlite3.Error) as error:
         message = f"{file} is not as LoopX 2 writes it ({error}); stop LoopX, repair it and try again"
-        raise Invalid("bad_project", message) from None
+        raise Invalid(Code.BAD_PROJECT, message) from None

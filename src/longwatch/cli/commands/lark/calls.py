@@ -19,7 +19,7 @@ from longwatch.core.base.actors import OWNER
 from longwatch.core.base.model import Page
 from longwatch.core.channels import bindings, grants
 from longwatch.core.channels.grants import App
-from longwatch.errors import Invalid, NotFound
+from longwatch.errors import Code, Invalid, NotFound
 from longwatch.secrets import read_secrets, write_secret
 
 _SECRET = "LONGWATCH_LARK_APP_SECRET"
@@ -63,7 +63,7 @@ def chats(session: Session, app_id: str | None, limit: int | None) -> None:
     app = session.store.read(bindings.choose_app, app_id)
     secret = read_secrets(session.home).get(app.secret_name)
     if secret is None:
-        raise NotFound("no_secret", f"this machine lacks {app.id}'s secret; run `longwatch lark add` here")
+        raise NotFound(Code.NO_SECRET, f"this machine lacks {app.id}'s secret; run `longwatch lark add` here")
     bound = {binding.chat: binding.workspace for binding in session.store.read(grants.bindings_of, app.id)}
     groups = [
         Group(id, name, bound.get(id))
@@ -82,7 +82,7 @@ def _add(session: Session, app_id: str, owner: str, secret: str, base_url: str |
     app_id = bindings.require_id("an App's id", app_id, "cli")
     owner, secret = bindings.require_id("a person's open_id", owner, "ou"), secret.strip()
     if not secret:
-        raise Invalid("no_secret", f"the App's secret is missing; type it at the prompt, or set {_SECRET}")
+        raise Invalid(Code.NO_SECRET, f"the App's secret is missing; type it at the prompt, or set {_SECRET}")
     known = [app.base_url for app in session.store.read(grants.list_apps) if app.id == app_id]
     hosts = [_checked(base_url)] if base_url else known or [FEISHU.base_url, LARK.base_url]
     base_url, bot = asyncio.run(inspection.identify(app_id, secret, hosts))
@@ -119,4 +119,4 @@ def _checked(url: str) -> str:
             return url
     except ValueError:
         pass
-    raise Invalid("bad_url", f"that is no https:// address; write it like {FEISHU.base_url}")
+    raise Invalid(Code.BAD_URL, f"that is no https:// address; write it like {FEISHU.base_url}")

@@ -20,12 +20,13 @@ from longwatch.core.base.model import Gate, Goal, GoalState, Turn
 from longwatch.core.goals import decision, gates, goals
 from longwatch.core.goals.decision import Decision, Reason
 from longwatch.core.turns import turns
-from longwatch.errors import Conflict
+from longwatch.errors import Code, Conflict
 from longwatch.operations import changes
 from longwatch.operations.add_goal import GoalRequest, add_goal, prepare_goal
 from longwatch.operations.edit_goal import GoalChange, edit_goal
 from longwatch.operations.goal_folder import report_files
 from longwatch.runner.loop import Runner, open_runner
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.tasks import background, first_of
 
@@ -104,7 +105,7 @@ async def _ask(runner: Runner, question: Gate, progress: Progress) -> None:
         """By an answer through another door, or by other work that can go on."""
         async for events in runner.context.feed.follow(seen):
             if any(
-                e.goal == question.goal and e.kind.startswith(("gate.", "goal.", "turn.ended"))
+                e.goal == question.goal and e.kind.startswith(("gate.", "goal.", EventKind.TURN_ENDED))
                 for e in events
             ):
                 return
@@ -139,7 +140,7 @@ def _close(session: Session, id: str, ending: Decision | None) -> int:
         say("\n" + session.store.read(goal_report, goal, left=True))
     again = f"go on with `longwatch run --goal {id}`"
     if ending is None:
-        return fail(session, "interrupted", f"interrupted, and {id} is paused; {again}", 130, goal)
+        return fail(session, Code.INTERRUPTED, f"interrupted, and {id} is paused; {again}", 130, goal)
     if goal.pause:
         return fail(session, goal.pause.code, f"{goal.pause.message}; then {again}", 1, goal)
     message = ending.detail if goal.ended else f"{ending.detail}; then {again}"
