@@ -27,7 +27,12 @@ from longwatch.text import format_duration, one_line
 _SECONDS = 300
 _SLEEP = ["sleep", "601"]
 # One process that a stop would miss if it only signalled the agent's group, and one that keeps the turn busy.
-_WAIT = """setsid sh -c 'trap "" TERM HUP; exec sleep 601' &\nsleep 601\n"""
+# macOS has no `setsid` command, and there job control gives the first a group of its own.
+_WAIT = """\
+command -v setsid >/dev/null || set -m
+$(command -v setsid) sh -c 'trap "" TERM HUP; exec sleep 601' &
+sleep 601
+"""
 
 
 async def try_goal(session: Session, host: str, network: bool) -> str:
