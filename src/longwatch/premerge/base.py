@@ -1,12 +1,10 @@
 """What a change is measured against."""
 
-import os
-from pathlib import Path
-
 from msgspec import Struct
 
 from longwatch.errors import Code, NotFound
 from longwatch.texts import Phrase
+from longwatch.workspace.ignoring import global_ignore_file
 from longwatch.workspace.repository import Repository
 
 _REMOTE_DEFAULT = "refs/remotes/origin/HEAD"
@@ -53,14 +51,9 @@ def merge_base(repository: Repository, base: Base, head: str) -> str:
 
 def personal_settings(repository: Repository) -> dict[str, str]:
     """The few of the user's git settings that decide what they would commit. None names a program."""
-    names = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL")
-    git = repository.reader.using(None, None, **{name: os.environ.get(name, "") for name in names})
-    found = git.attempt("config", "-z", "--get-regexp", r"^core\.(excludesfile|autocrlf|whitespace)$").stdout
-    pairs = (entry.partition("\n") for entry in os.fsdecode(found).split("\0") if entry)
-    settings = {key: value for key, _, value in pairs}
-    default = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git/ignore")
-    excludes = repository.root / os.path.expanduser(settings.get("core.excludesfile") or default)
-    return settings | {"core.excludesfile": str(excludes)}
+    found = repository.settings
+    settings = {key: found[key] for key in ("core.autocrlf", "core.whitespace") if key in found}
+    return settings | {"core.excludesfile": str(global_ignore_file(found, repository.root))}
 
 
 def _remedy(repository: Repository, usual: str) -> str:

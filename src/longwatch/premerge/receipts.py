@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from longwatch.home import Home
-from longwatch.premerge.base import Base, find_base, merge_base, personal_settings
+from longwatch.premerge.base import Base, find_base, merge_base
 from longwatch.premerge.report import Verdict
 from longwatch.workspace.git import locked, write_whole
 from longwatch.workspace.index import Index, sweep_indexes
@@ -34,11 +34,7 @@ class Receipts:
     def __init__(self, home: Home, repository: Repository) -> None:
         self._store = Store(home.state / "premerge")
         self._file = self._store.path / f"{sha256(bytes(repository.root)).hexdigest()[:24]}.json"
-        excludes = [
-            Path(personal_settings(repository)["core.excludesfile"]),
-            repository.common / "info/exclude",
-        ]
-        self._index = Index(self._store, repository.root, excludes, keep_files=False)
+        self._index = Index(self._store, repository.root, keep_files=False)
 
     def content(self) -> str:
         """A name for the checkout's exact bytes and modes."""

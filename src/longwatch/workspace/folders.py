@@ -19,7 +19,7 @@ from typing import BinaryIO
 
 from msgspec import Struct
 
-from longwatch.errors import NotFound
+from longwatch.errors import Code, NotFound
 
 GONE = (FileNotFoundError, NotADirectoryError)
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -80,7 +80,9 @@ class Folder:
         try:
             self._root = os.open(path, _FOLDER)
         except GONE:
-            raise NotFound("no_folder", f"the folder {path} is gone; restore it or choose another") from None
+            raise NotFound(
+                Code.NO_FOLDER, "the folder {} is gone; restore it or choose another", path
+            ) from None
 
     def __enter__(self) -> "Folder":
         return self

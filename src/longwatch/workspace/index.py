@@ -3,7 +3,7 @@
 import os
 import stat
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from hashlib import sha256
 from pathlib import Path
 
@@ -12,12 +12,18 @@ from msgspec import Struct
 
 from longwatch.errors import Unavailable
 from longwatch.workspace.git import Git, locked, write_whole
-from longwatch.workspace.objects import EMPTY_TREE, Store
+from longwatch.workspace.ignoring import (
+    EVERYTHING,
+    FOLLOW_IGNORE_FILES,
+    nested_rules,
+    outer_rules,
+    tracked_files,
+)
+from longwatch.workspace.objects import Store
 from longwatch.workspace.repository import Repository
-from longwatch.workspace.staging import SKIP_JUNK, Survey, update
+from longwatch.workspace.staging import Survey, update
 
-# A .gitignore that lists itself could otherwise hide new files and leave no trace.
-_IGNORE = ("--exclude-per-directory=.gitignore", *SKIP_JUNK, "--exclude=!.gitignore")
+_FORMAT = 2
 _MANY = 500  # more files than this go into one pack, which is four times as quick as a file for each
 
 
@@ -25,10 +31,10 @@ class Memo(Struct):
     """What the last look at a folder found. It is only a cache: without it the index is built again."""
 
     folder: bytes
-    root: bytes = b""  # where ignore rules start: the folder, or the repository around it
+    format: int  # of this record and its index
     tree: str = ""
     index: int = 0  # the index file's change time
-    rules: list[int] = []  # change times of the files outside the snapshot that decide what is in it
+    rules: bytes = b""  # a digest of all outside the snapshot that decides what is in it
     nested: set[bytes] = set()
     forced: set[bytes] = set()  # tracked by the user, but out of git's sight here: ignored or absent
     watched: dict[bytes, int] = {}  # change times to the nanosecond, where git compares whole seconds
@@ -43,22 +49,23 @@ def sweep_indexes(store: Store) -> list[str]:
             if memo and os.path.isdir(memo.folder):
                 trees.append(memo.tree)
             else:
-                for suffix in ("", ".memo", ".guard"):
+                for suffix in ("", ".memo", ".rules", ".guard"):
                     file.with_suffix(suffix).unlink(missing_ok=True)
     return trees
 
 
 class Index:
-    """`excludes` are further ignore files. Without `keep_files` the tree names content but stores none."""
+    """Without `rules` it follows the ignore files as they are. Without `keep_files` it stores no content."""
 
     def __init__(
-        self, store: Store, folder: Path, excludes: Sequence[Path] = (), *, keep_files: bool = True
+        self, store: Store, folder: Path, rules: bytes | None = None, *, keep_files: bool = True
     ) -> None:
         self._store = store
         self._folder = folder.resolve()
         self._name = os.fsencode(self._folder)
         self._file = store.indexes / sha256(self._name).hexdigest()[:24]
-        self._excludes = excludes
+        self._rules = rules
+        self._git = store.git.using(self._folder, GIT_WORK_TREE=self._folder, GIT_INDEX_FILE=self._file)
         self._keep_files = keep_files
 
     def tree(self) -> str:
@@ -74,35 +81,39 @@ class Index:
             write_whole(memo_file, msgspec.msgpack.encode(memo), durable=False)
             return memo.tree
 
+    def left_out(self) -> list[bytes]:
+        """The outermost files and folders that the last tree has nothing of. A folder ends in a slash."""
+        with locked(self._file.with_suffix(".guard")):
+            return self._git.paths("ls-files", "--others", "--directory")
+
     def _follow(self, memo: Memo | None) -> Memo:
-        repository = Repository.find(self._folder)
         if memo is None:
             self._file.unlink(missing_ok=True)
-            memo = Memo(self._name, self._root(repository))
-        rules = self._rules(repository, memo)
-        if memo.tree and rules != memo.rules and memo.root != self._root(repository):
-            return self._follow(None)
-        git = self._store.git.using(
-            self._folder, GIT_WORK_TREE=os.fsdecode(memo.root), GIT_INDEX_FILE=self._file
-        )
-        ignore = [*_IGNORE, *(f"--exclude-from={file}" for file in self._excludes if file.is_file())]
-
+            memo = Memo(self._name, _FORMAT)
+        git, rules_file = self._git, self._file.with_suffix(".rules")
+        outer = outer_rules(self._store, self._folder) if self._rules is None else b""
+        follow = FOLLOW_IGNORE_FILES if self._rules is None and outer != EVERYTHING else ()
+        ignore = [f"--exclude-from={rules_file}", *follow]
         settled = time.time_ns() - 2 * 10**9
-        survey = Survey(git, ignore)
+        while True:  # a repository that is found inside brings rules of its own
+            text = outer + nested_rules(self._folder, memo.nested) if self._rules is None else self._rules
+            rules_file.write_bytes(text)
+            rules = sha256(repr((ignore, text, self._tracking(memo))).encode()).digest()
+            survey = Survey(git, ignore)
+            if survey.nested <= memo.nested:
+                break
+            memo.nested |= survey.nested
         seen = survey.changed | survey.gone
         hidden = {path for path, at in memo.watched.items() if path not in seen and self._stamp(path) != at}
         memo.watched = {path: at for path, at in memo.watched.items() if at > settled or path in memo.forced}
         self._stage(git, memo, survey.changed | self._inside(hidden), survey.gone | hidden)
 
         touched = seen | hidden
-        if survey.nested - memo.nested:
-            memo.nested |= survey.nested
-            rules = self._rules(repository, memo)
         if rules != memo.rules or any(path.endswith(b".gitignore") for path in touched):
             memo.rules = rules
-            touched |= self._apply_rules(git, ignore, repository, memo)
+            touched |= self._apply_rules(git, ignore, memo)
         if touched or not memo.tree:
-            memo.tree = self._write_tree(git, memo)
+            memo.tree = git.text("write-tree", "--missing-ok")  # looking for every object costs the most
         return memo
 
     def _stage(self, git: Git, memo: Memo, changed: set[bytes], gone: set[bytes]) -> None:
@@ -113,14 +124,9 @@ class Index:
             git = git.using(settings={"core.bigFileThreshold": "1"})
         update(git, files, gone | (changed - files), *(() if self._keep_files else ("--info-only",)))
 
-    def _apply_rules(
-        self, git: Git, ignore: list[str], repository: Repository | None, memo: Memo
-    ) -> set[bytes]:
+    def _apply_rules(self, git: Git, ignore: list[str], memo: Memo) -> set[bytes]:
         """Drop what has become ignored and add what the user tracks. Returns the paths that this touched."""
-        tracked = _tracked(repository, self._folder)
-        for path in memo.nested:
-            root = self._folder / os.fsdecode(path)
-            tracked.update(path + name for name in _tracked(Repository.at(root), root))
+        tracked = tracked_files(self._folder, memo.nested)
         ignored = set(git.paths("ls-files", "--cached", "--ignored", *ignore))
         missing = tracked.difference(git.paths("ls-files")) if tracked else set()
         memo.forced = missing | (ignored & tracked)
@@ -128,26 +134,12 @@ class Index:
         self._stage(git, memo, self._inside(missing), ignored - tracked)
         return missing | (ignored - tracked)
 
-    def _write_tree(self, git: Git, memo: Memo) -> str:
-        flags: list[str | bytes] = ["--missing-ok"]  # looking for every object costs more than the rest
-        if memo.root != self._name:
-            if not git.run("ls-files"):
-                return EMPTY_TREE
-            flags.append(b"--prefix=" + os.path.relpath(self._name, memo.root))
-        return git.text("write-tree", *flags)
-
-    def _root(self, repository: Repository | None) -> bytes:
-        # A repository that tracks nothing here, such as one for dotfiles, may well ignore all of it.
-        if repository and repository.root != self._folder and _tracked(repository, self._folder):
-            return os.fsencode(repository.root)
-        return self._name
-
-    def _rules(self, repository: Repository | None, memo: Memo) -> list[int]:
+    def _tracking(self, memo: Memo) -> list[int]:
+        """Changes whenever the set of tracked files may have."""
         nested = (Repository.at(self._folder / os.fsdecode(path)) for path in sorted(memo.nested))
-        files = [each.git_dir / "index" for each in (repository, *nested) if each]
-        if repository:
-            files += [up / ".gitignore" for up in self._folder.parents if up.is_relative_to(repository.root)]
-        return [_changed_at(file) for file in (*files, *self._excludes)]
+        return [
+            _changed_at(each.git_dir / "index") for each in (Repository.find(self._folder), *nested) if each
+        ]
 
     def _stamp(self, path: bytes) -> int:
         """The change time, which no program can set; 0 for anything that git can't store."""
@@ -161,14 +153,6 @@ class Index:
         """Those that no symbolic link leads to."""
         parents = {path: os.path.dirname(os.path.join(self._name, path)) for path in paths}
         return {path for path, parent in parents.items() if os.path.realpath(parent) == parent}
-
-
-def _tracked(repository: Repository | None, folder: Path) -> set[bytes]:
-    if repository is None:
-        return set()
-    # A broken repository tracks nothing, and must not stop its files from being saved.
-    listing = repository.reader.using(folder).attempt("ls-files", "-z", "-t").stdout
-    return {entry[2:] for entry in listing.split(b"\0") if entry[:1] in (b"H", b"M")}  # not the sparse ones
 
 
 def _changed_at(file: Path) -> int:

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import BinaryIO
 
-from longwatch.errors import NotFound, Unavailable
+from longwatch.errors import Code, NotFound, Unavailable
 from longwatch.workspace.git import Git, locked, write_whole
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
@@ -77,12 +77,14 @@ class Store:
                     os.write(requests.fileno(), name + b"\n")
                 if len(header := answers.readline().split()) != 3:
                     raise NotFound(
-                        "no_snapshot", "that snapshot is not kept here; use the machine that took it"
+                        Code.NO_SNAPSHOT, "that snapshot is not kept here; use the machine that took it"
                     )
                 left = int(header[2])
                 while left and (block := answers.read(min(left, _BLOCK))):
                     left -= target.write(block)
                 if answers.read(1) != b"\n":
-                    raise Unavailable("git_failed", f"git failed in {self.path}: a snapshot is damaged")
+                    raise Unavailable(
+                        Code.GIT_FAILED, "a snapshot in {} is damaged; restore it from a backup", self.path
+                    )
 
             yield copy

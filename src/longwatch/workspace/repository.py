@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from longwatch.errors import Code, Conflict, Invalid, NotFound
-from longwatch.workspace.git import Git, split
+from longwatch.workspace.git import Git, owner_settings, split
 
 # What stands in for each program that a repository's settings can attach to a file.
 _HARMLESS = {
@@ -46,6 +46,10 @@ class Repository:
     def reader(self) -> Git:
         """For commands that read no file's content, and so start no filter."""
         return Git(self.root, GIT_DIR=self.git_dir, GIT_COMMON_DIR=self.common, GIT_WORK_TREE=self.root)
+
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        return owner_settings(self.reader)
 
     @cached_property
     def git(self) -> Git:

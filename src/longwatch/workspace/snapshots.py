@@ -1,5 +1,6 @@
 """Snapshots of a folder, what agents changed between them, and undoing that."""
 
+import io
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -9,12 +10,14 @@ from msgspec import Struct
 
 from longwatch.errors import Conflict
 from longwatch.home import Home
-from longwatch.workspace.git import join, listed, locked, readable, split, write_whole
+from longwatch.workspace.folders import Folder
+from longwatch.workspace.git import listed, locked, readable, write_whole
+from longwatch.workspace.ignoring import Ignoring, outer_rules, read_rules
 from longwatch.workspace.index import Index, sweep_indexes
 from longwatch.workspace.journal import Landed
 from longwatch.workspace.landing import Landings, sweep_landings
 from longwatch.workspace.objects import EMPTY_TREE, Store
-from longwatch.workspace.trees import NONE, Change, Edit, Span, Trees
+from longwatch.workspace.trees import EXECUTABLE, NONE, PLAIN, Change, Edit, File, Span, Trees
 
 
 class FileChange(Struct, frozen=True):
@@ -23,10 +26,14 @@ class FileChange(Struct, frozen=True):
 
 
 class Snapshots:
-    """All folders of a home share one store, so spans from any of them can be read together."""
+    """All folders of a home share one store, so spans from any of them can be read together.
 
-    def __init__(self, home: Home, folder: Path) -> None:
+    With `rules`, from `owners_rules`, what they leave out no longer depends on the folder's ignore files.
+    """
+
+    def __init__(self, home: Home, folder: Path, rules: bytes | None = None) -> None:
         self.folder = folder.resolve()
+        self._rules = rules
         self._store = Store(home.snapshots)
         self._git = self._store.git
         self.trees = Trees(self._store)
@@ -34,7 +41,32 @@ class Snapshots:
 
     def take(self) -> str:
         self.landings.settle()
-        return Index(self._store, self.folder).tree()
+        return Index(self._store, self.folder, self._rules).tree()
+
+    def owners_rules(self, spans: Sequence[Span] = ()) -> bytes:
+        """What is ignored here, had the agents' spans never touched an ignore file."""
+        undo = self.trees.edits([(after, before) for before, after in reversed(spans)])
+        instead = {}
+        with (
+            locked(self._store.lock, shared=True),
+            Folder(self.folder) as folder,
+            self._store.reader() as copy,
+        ):
+            for path in filter(_is_ignore_file, undo):
+                file = self.trees.replay(File.of(folder.read(path, self._store.add)), undo[path])
+                file, content = file or undo[path][-1][1], io.BytesIO()
+                if file.mode in (PLAIN, EXECUTABLE):
+                    copy(file.blob, content)
+                instead[path] = content.getvalue()
+        return read_rules(self._store, self.folder, instead)
+
+    def ignoring(self, rules: bytes | None = None) -> Ignoring:
+        """By these rules, or else by those of the snapshots."""
+        return Ignoring(self._store, self.folder, rules or self._rules or self.owners_rules())
+
+    def ignored_roots(self) -> list[bytes]:
+        """The outermost ignored files and folders. Call it after `take`, whose index makes it quick."""
+        return self.ignoring().roots(Index(self._store, self.folder, self._rules).left_out())
 
     def as_of(self, span: Span, moment: float) -> str:
         """The span's end, which is the folder as it is now, less what was written after `moment`."""
@@ -67,7 +99,7 @@ class Snapshots:
     def revert(self, spans: Sequence[Span], key: str | None = None) -> Span:
         """Take the spans' changes out of the folder and keep all others. Revert the result to redo them."""
         change = self.trees.change([(after, before) for before, after in reversed(spans)])
-        for path in self._only_unignored(change):
+        for path in self._only_unignored(spans, change):
             del change.edits[path]
         landed = self.landings.land(change, whole=True, key=key)
         if landed.conflicts:
@@ -78,20 +110,13 @@ class Snapshots:
             )
         return landed.before, landed.after
 
-    def _only_unignored(self, undo: Change) -> list[bytes]:
+    def _only_unignored(self, spans: Sequence[Span], undo: Change) -> set[bytes]:
         """The owner's files that looked new, between two whole snapshots, because an ignore rule had gone."""
-        rules = {
-            path: own[-1][1] for path, own in undo.edits.items() if os.path.basename(path) == b".gitignore"
-        }
-        doomed = {path for path, own in undo.edits.items() if own[-1][1] == NONE}
-        if not rules or not (doomed := doomed - rules.keys() - undo.details.keys()):
-            return []
-        with self._store.scratch() as scratch, self.trees.staged(rules) as git:
-            git = git.using(scratch, GIT_WORK_TREE=scratch)
-            git.run("checkout-index", "--all")
-            asked = join(b"./" + path for path in doomed)
-            ignored = git.attempt("check-ignore", "--no-index", "-z", "--stdin", input=asked, ok=(0, 1))
-        return [path[2:] for path in split(ignored.stdout)]
+        rules = set(filter(_is_ignore_file, undo.edits))
+        doomed = (
+            {path for path, own in undo.edits.items() if own[-1][1] == NONE} - rules - undo.details.keys()
+        )
+        return self.ignoring(self.owners_rules(spans)).ignored(doomed) if rules and doomed else set()
 
     def prune(self, keep: Iterable[str], *, grace: int = 86400) -> None:
         """Free the space of snapshots older than `grace` seconds. `keep` speaks for the whole home."""
@@ -112,4 +137,18 @@ class Snapshots:
                 last = self.trees.merge(old, last, new) or new
             if first != last:
                 net[path] = first, last
+        # An earlier snapshot may hold a file that git is told to ignore from outside the folder.
+        left = [
+            p
+            for p, (_, last) in net.items()
+            if last == NONE and os.path.lexists(self.folder / os.fsdecode(p))
+        ]
+        for path in (
+            self.ignoring(outer_rules(self._store, self.folder) + b"\n").ignored(left) if left else ()
+        ):
+            del net[path]
         return net
+
+
+def _is_ignore_file(path: bytes) -> bool:
+    return os.path.basename(path) == b".gitignore"

@@ -5,16 +5,10 @@ import re
 from collections.abc import Collection
 
 from longwatch.workspace.git import Git, join, split
+from longwatch.workspace.ignoring import SKIP_TOOLS
 
 SUBMODULE = b"160000"
 ABSENT = b"000000"
-# Left by tools, and often missing from .gitignore. A file that the user's repository tracks is never junk.
-JUNK = (
-    *("__pycache__/", "*.pyc", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", ".tox/"),
-    *(".nox/", ".venv/", "*.egg-info/", ".coverage", "htmlcov/", "node_modules/", ".gradle/", ".DS_Store"),
-    *("/coverage.xml", ".nyc_output/", ".eslintcache", ".longwatch-landing-*/", "*.tsbuildinfo"),
-)
-SKIP_JUNK = tuple(f"--exclude={pattern}" for pattern in JUNK)
 # One record of git's raw diff format: both modes, both objects, the path.
 RAW_CHANGE = re.compile(rb":(\d+) (\d+) (\w+) (\w+) \w\0([^\0]*)\0")
 
@@ -34,7 +28,7 @@ class Survey:
         """Returns whether it opened the way to files that it could not see yet."""
         git, again = self._git, False
         with git.start("ls-files", "-z", "--others", *ignore) as listing:
-            differences = git.run("diff-files", "-z", "--relative", "--ignore-submodules=dirty")
+            differences = git.run("diff-files", "-z", "--ignore-submodules=dirty")
             untracked = split(git.finish(listing).stdout)
         for old_mode, new_mode, _, _, path in RAW_CHANGE.findall(differences):
             if new_mode == ABSENT or new_mode == SUBMODULE != old_mode:
@@ -49,8 +43,7 @@ class Survey:
             # Git walks into a repository like any folder once the index has an entry below it. The next
             # look finds that entry gone.
             blob = git.text("hash-object", "--stdin").encode()
-            prefix = git.run("rev-parse", "--show-prefix").removesuffix(b"\n")
-            entries = (b"100644 %s\t%s%s.longwatch-entry" % (blob, prefix, path) for path in nested)
+            entries = (b"100644 %s\t%s.longwatch-entry" % (blob, path) for path in nested)
             git.run("update-index", "-z", "--index-info", input=join(entries))
             self.nested |= nested
             again = True
@@ -67,6 +60,6 @@ def update(git: Git, add: Collection[bytes] = (), remove: Collection[bytes] = ()
 
 def stage_all(git: Git) -> str:
     """Stage what a person would commit, and return its tree."""
-    survey = Survey(git, ("--exclude-standard", *SKIP_JUNK))
+    survey = Survey(git, ("--exclude-standard", *SKIP_TOOLS))
     update(git, survey.changed, survey.gone)
     return git.text("write-tree")

@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longwatch.errors import NotFound
+from longwatch.errors import Code, NotFound
 from longwatch.workspace.folders import Entry, Folder, ancestors, is_writable_path
 from longwatch.workspace.git import Git, join, locked
 from longwatch.workspace.objects import Store
@@ -100,7 +100,7 @@ class Trees:
     def compare(self, before: str, after: str) -> Iterator[tuple[bytes, File, File]]:
         result = self._git.attempt("diff-tree", "-r", "-z", "--end-of-options", before, after)
         if result.returncode:
-            raise NotFound("no_snapshot", "that snapshot is not kept here; use the machine that took it")
+            raise NotFound(Code.NO_SNAPSHOT, "that snapshot is not kept here; use the machine that took it")
         for old_mode, new_mode, old, new, path in RAW_CHANGE.findall(result.stdout):
             yield path, File(old_mode, old), File(new_mode, new)
 
