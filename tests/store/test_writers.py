@@ -13,7 +13,7 @@ from longwatch.core.goals import goals, notes
 from longwatch.errors import Unavailable
 from longwatch.runner.loop import open_runner
 from longwatch.settings import Settings
-from longwatch.store import postgres_link
+from longwatch.store import postgres_watchdog
 from longwatch.store.database import Store, backend_at
 from longwatch.store.feed import open_feed
 from tests.store.sample import fill
@@ -23,7 +23,7 @@ from tests.support.waiting import eventually
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(postgres_link, "_SILENCE_SECONDS", 0.2)
+    monkeypatch.setattr(postgres_watchdog, "_SILENCE_SECONDS", 0.2)
 
 
 async def test_writers_that_create_a_store_together_lose_nothing_and_a_follower_skips_nothing(

@@ -119,7 +119,7 @@ class Store:
     def _upgrade(self, connection: Connection) -> None:
         version, _, _ = connection.begin(write=True)
         if 0 < version < schema.VERSION:
-            from longwatch.store.backup import automatic_name, write_backup
+            from longwatch.store.backup_writer import automatic_name, write_backup
 
             file = automatic_name(self._home or Home.open(), f"format-{version}")
             write_backup(connection, version, file)

@@ -21,7 +21,7 @@ from longwatch.errors import Code, Conflict, LongwatchError, Unavailable
 from longwatch.home import Home
 from longwatch.secrets import write_secret
 from longwatch.store import schema
-from longwatch.store.backup import automatic_name, write_backup
+from longwatch.store.backup_writer import automatic_name, write_backup
 from longwatch.store.database import URL_SECRET, Store, backend_at
 from longwatch.store.tables import Meter, Progress, Values, clear, count_rows, digests, rows_of, tables_of
 from longwatch.store.transaction import Connection, Transaction

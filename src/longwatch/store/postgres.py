@@ -12,8 +12,8 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.types.json import set_json_loads
 
 from longwatch.errors import Code, Invalid, LongwatchError, Unavailable
-from longwatch.store.postgres_link import Link, listen
 from longwatch.store.postgres_pipeline import Answer, Pipeline
+from longwatch.store.postgres_watchdog import WatchedConnection, listen
 from longwatch.store.transaction import Connection
 
 # A peer that vanishes is noticed within about ten seconds, well inside a runner's lease.
@@ -45,7 +45,7 @@ class PostgresConnection:
         self._connect()
 
     def _connect(self) -> None:
-        self._db = Link.connect(autocommit=True, prepare_threshold=None, **self._parameters)
+        self._db = WatchedConnection.connect(autocommit=True, prepare_threshold=None, **self._parameters)
         self._db.parameters = self._parameters
         set_json_loads(msgspec.json.decode, self._db)
         self._db.execute(_SETTINGS)

@@ -1,7 +1,8 @@
 """Statements that travel together. Every round trip of a write is time under the writers' lock.
 
 A statement is only queued until someone asks for a result. Its error, if any, comes out then, or at the
-commit, which it prevents. psycopg's own pipeline does the same at several times the cost in Python.
+commit, which it prevents. With psycopg's own pipeline, a claim and its finish take half as long again and
+twice the CPU.
 """
 
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from psycopg.pq import ConnStatus, ExecStatus
 from psycopg.pq.abc import PGresult
 from psycopg.waiting import Wait
 
-from longwatch.store.postgres_link import Link
+from longwatch.store.postgres_watchdog import WatchedConnection
 
 _MOST_QUEUED = 500
 _MOST_PREPARED = 1000
@@ -43,7 +44,7 @@ class Answer:
 class Pipeline:
     """Any failure closes the connection, so there is no half-known state to recover from."""
 
-    def __init__(self, db: Link) -> None:
+    def __init__(self, db: WatchedConnection) -> None:
         self.values = Transformer(db)
         self._db, self._wire = db, db.pgconn
         self._prepared: dict[object, bytes] = {}
@@ -71,7 +72,7 @@ class Pipeline:
         self._queued.append(Answer(self))
         return self._queued[-1]
 
-    def flush(self) -> Link:
+    def flush(self) -> WatchedConnection:
         """Wait for every answer. Gives the connection, which psycopg's own methods can then use."""
         queued, self._queued = self._queued, []
         if queued:

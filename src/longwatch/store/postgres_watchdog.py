@@ -19,7 +19,7 @@ _AT_WORK = (
 )
 
 
-class Link(psycopg.Connection[Any]):
+class WatchedConnection(psycopg.Connection[Any]):
     """A statement may take any time, as long as a second connection can see the server working on it."""
 
     parameters: dict[str, Any] | None = None  # for that second connection, which has none itself
@@ -47,7 +47,7 @@ class Link(psycopg.Connection[Any]):
         if self.parameters is None:
             return False
         try:
-            with Link.connect(autocommit=True, **self.parameters) as second:
+            with WatchedConnection.connect(autocommit=True, **self.parameters) as second:
                 return bool(second.execute(_AT_WORK, [self.info.backend_pid]).fetchall())
         except psycopg.OperationalError:
             return False

@@ -1,5 +1,8 @@
-"""`longwatch db`. The work is in `work`, which `--help` need not load."""
+"""`longwatch db`."""
 
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -29,10 +32,10 @@ def backup(session: Session, file: Path | None) -> None:
 
     With no FILE it goes into longwatch's home, where no agent can read it. The service may go on running.
     """
-    from longwatch.cli.commands.db.work import progress_bar
-    from longwatch.store.backup import automatic_name, back_up
+    from longwatch.store.backup import back_up
+    from longwatch.store.backup_writer import automatic_name
 
-    with progress_bar(session) as progress:
+    with _progress_bar(session) as progress:
         made = back_up(session.store, file or automatic_name(session.home, "asked"), progress)
     answer(session, made, f"Backed up {made.rows:,} rows to {made.file} ({_size(made.bytes)}).")
 
@@ -42,10 +45,9 @@ def backup(session: Session, file: Path | None) -> None:
 @click.pass_obj
 def verify(session: Session, file: Path) -> None:
     """Check that a backup is whole."""
-    from longwatch.cli.commands.db.work import progress_bar
     from longwatch.store import backup
 
-    with progress_bar(session) as progress:
+    with _progress_bar(session) as progress:
         found = backup.verify(file, progress)
     answer(session, found, f"{found.file} is whole: {found.rows:,} rows in format {found.format}.")
 
@@ -55,9 +57,10 @@ def verify(session: Session, file: Path) -> None:
 @click.pass_obj
 def restore(session: Session, file: Path) -> None:
     """Fill an empty store from a backup."""
-    from longwatch.cli.commands.db import work
+    from longwatch.operations import move_store
 
-    found, machines = work.restore(session, file)
+    with _progress_bar(session) as progress:
+        found, machines = move_store.restore(session.home, session.store, file, progress)
     lines = [f"Restored {found.rows:,} rows into {session.store.backend.name}."] + [
         f"Some work is tied to the machine {name}, and waits for a runner there. "
         f"If that machine is gone, take its work over here: longwatch db adopt {name}"
@@ -75,10 +78,11 @@ def move(session: Session, url: str) -> None:
     URL is postgresql://USER:PASSWORD@HOST/DATABASE, or sqlite:///ABSOLUTE/PATH for a new file. A URL of - is
     read from standard input. If a move is cut short, run it again.
     """
-    from longwatch.cli.commands.db import work
+    from longwatch.operations import move_store
 
     url = typed(url).strip()
-    moved, notes = work.move(session, url), work.notes_on(url)
+    with _progress_bar(session) as progress:
+        moved, notes = move_store.move(session.home, session.store, url, progress), move_store.notes_on(url)
     lines = [f"The store is now {moved.target}, with {moved.rows:,} rows. Start `longwatch serve` again."]
     lines += [f"A backup from just before is {moved.backup}."] if moved.backup else []
     answer(session, fields(moved, notes=notes), "\n".join(lines + notes))
@@ -89,10 +93,10 @@ def move(session: Session, url: str) -> None:
 @click.pass_obj
 def join(session: Session, url: str) -> None:
     """Use a store that another machine has moved to URL. A URL of - is read from standard input."""
-    from longwatch.cli.commands.db import work
+    from longwatch.operations import move_store
 
     url = typed(url).strip()
-    name, notes = work.join(session, url), work.notes_on(url)
+    name, notes = move_store.join(session.home, url), move_store.notes_on(url)
     text = "\n".join([f"This machine, {session.home.machine}, now uses {name}.", *notes])
     answer(session, {"store": name, "machine": session.home.machine, "notes": notes}, text)
 
@@ -125,10 +129,9 @@ def prune(session: Session, age: float, dry_run: bool) -> None:
 
     Goals, answers, evidence and replies that are owed all stay. Files are pruned on this machine only.
     """
-    from longwatch.cli.commands.db.work import progress_bar
     from longwatch.operations import prune
 
-    with progress_bar(session) as progress:
+    with _progress_bar(session) as progress:
         gone = prune.prune(session.home, session.store, OWNER, age, dry_run, progress)
     text = (
         f"{'Would drop' if dry_run else 'Dropped'} {gone.events:,} transcript events, "
@@ -136,6 +139,19 @@ def prune(session: Session, age: float, dry_run: bool) -> None:
         f"{'old' if dry_run else _size(gone.snapshot_bytes) + ' of'} snapshots."
     )
     answer(session, gone, "\n".join([text, *(f"Kept {path}: it holds work." for path in gone.kept)]))
+
+
+@contextmanager
+def _progress_bar(session: Session) -> Iterator[Callable[[str, int, int], None] | None]:
+    if session.json or not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bars:
+        bar = bars.add_task("Connecting", total=None)
+        yield lambda step, done, total: bars.update(bar, description=step, completed=done, total=total)
 
 
 def _size(count: int) -> str:

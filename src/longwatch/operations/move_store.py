@@ -3,18 +3,18 @@
 import asyncio
 import os
 import re
-import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from longwatch.cli.session import Session
 from longwatch.core.turns import turns
 from longwatch.core.upkeep import restoring
 from longwatch.errors import Code, Conflict, Invalid, Unavailable
+from longwatch.home import Home
 from longwatch.operations.recover import recover_dead, retire_silent
 from longwatch.store import backup
 from longwatch.store import move as moving
+from longwatch.store.backup_writer import Backup
 from longwatch.store.database import URL_VARIABLE, Store, backend_at, home_url
 from longwatch.store.sqlite import Sqlite
 from longwatch.store.tables import Progress
@@ -24,44 +24,27 @@ from longwatch.workspace.git import locked
 _LOCAL = re.compile(r"|[/@].*|localhost|127[.\d]+|::1")  # a Unix socket, or loopback
 
 
-@contextmanager
-def progress_bar(session: Session) -> Iterator[Progress | None]:
-    if session.json or not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import Progress as Bars
-
-    with Bars(console=Console(stderr=True), transient=True) as bars:
-        bar = bars.add_task("Connecting", total=None)
-        yield lambda step, done, total: bars.update(bar, description=step, completed=done, total=total)
-
-
-def restore(session: Session, file: Path) -> tuple[backup.Backup, list[str]]:
-    home = session.home
+def restore(home: Home, store: Store, file: Path, progress: Progress | None) -> tuple[Backup, list[str]]:
+    """Fill an empty store from a backup. Also gives the other machines that its work is tied to."""
     names = [path.name for path in (*home.work.glob("*/*"), *home.state.glob("checkouts/*"))]
-    with progress_bar(session) as progress:
-        return backup.restore(
-            session.store, file, lambda tx: restoring.settle(tx, home.machine, names), progress
-        )
+    return backup.restore(store, file, lambda tx: restoring.settle(tx, home.machine, names), progress)
 
 
-def move(session: Session, url: str) -> moving.Moved:
+def move(home: Home, source: Store, url: str, progress: Progress | None) -> moving.Moved:
     require_tls_choice(url)
-    home, source = session.home, session.store
-    if source.backend.name == backend_at(url).name and _has_own_store(session):
+    if source.backend.name == backend_at(url).name and _has_own_store(home):
         # The variable was set ahead of the move. What is to be moved is the store that it now hides.
         source = Store(backend_at(home_url(home)), home=home)
-    with closing(source), locked(home.state / "move.lock"), progress_bar(session) as progress:
+    with closing(source), locked(home.state / "move.lock"):
         if source.backend.name != backend_at(url).name:
-            asyncio.run(_recover(session, source))
+            asyncio.run(_recover(home, source))
         return moving.move(home, source, url, _require_idle, progress)
 
 
-def join(session: Session, url: str) -> str:
+def join(home: Home, url: str) -> str:
     require_tls_choice(url)
-    if _has_own_store(session) and not (own := backend_at(home_url(session.home))).shared:
-        with closing(Store(own, home=session.home)) as store, _unless_moved():
+    if _has_own_store(home) and not (own := backend_at(home_url(home))).shared:
+        with closing(Store(own, home=home)) as store, _unless_moved():
             work = "SELECT id FROM goals UNION ALL SELECT id FROM conversations LIMIT 1"
             if own.name != backend_at(url).name and store.read(lambda tx: tx.value(work)):
                 cause = (
@@ -70,7 +53,7 @@ def join(session: Session, url: str) -> str:
                 raise Conflict(
                     Code.NOT_EMPTY, f"{cause}; join from a new LONGWATCH_HOME, or move that file aside"
                 )
-    return moving.join(session.home, url)
+    return moving.join(home, url)
 
 
 def notes_on(url: str) -> list[str]:
@@ -93,17 +76,17 @@ def require_tls_choice(url: str) -> None:
         )
 
 
-def _has_own_store(session: Session) -> bool:
-    own = backend_at(home_url(session.home))
+def _has_own_store(home: Home) -> bool:
+    own = backend_at(home_url(home))
     return not isinstance(own, Sqlite) or own.path.exists()
 
 
-async def _recover(session: Session, store: Store) -> None:
+async def _recover(home: Home, store: Store) -> None:
     """A turn whose runner has died must not stand in the way."""
     with _unless_moved():
-        for runner in await recover_dead(session.home, store):
-            if runner.machine != session.home.machine:
-                await retire_silent(session.home, store, runner)
+        for runner in await recover_dead(home, store):
+            if runner.machine != home.machine:
+                await retire_silent(home, store, runner)
 
 
 @contextmanager

@@ -1,0 +1,107 @@
+"""Writing a backup from a connection, as an upgrade must. docs/backups.md gives the JSON Lines format."""
+
+import hashlib
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+import msgspec
+from msgspec import Struct
+
+from longwatch.errors import Code, Conflict, Invalid, Unavailable
+from longwatch.home import Home
+from longwatch.store.tables import Meter, Progress, count_rows, rows_of, tables_of
+from longwatch.store.transaction import Connection
+from longwatch.texts import Phrase
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Header(Struct, frozen=True):
+    longwatch: Literal["backup"]
+    format: int
+    created: float
+    rows: int
+
+
+class Section(Struct, frozen=True):
+    table: str
+    columns: tuple[str, ...]
+    rows: int
+
+
+class Backup(Struct, frozen=True):
+    file: str
+    format: int
+    created: float
+    rows: int
+    bytes: int
+    sha256: str
+
+
+def automatic_name(home: Home, occasion: str) -> Path:
+    folder = home.state / "backups"
+    folder.mkdir(exist_ok=True)
+    return folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{occasion}-{os.urandom(2).hex()}.jsonl"
+
+
+def write_backup(
+    connection: Connection, version: int, file: Path, progress: Progress | None = None
+) -> Backup:
+    tables, checksum = tables_of(version), hashlib.sha256()
+    counts = [count_rows(connection, [table]) for table in tables]
+    header = Header("backup", version, time.time(), sum(counts))
+    meter = Meter(progress, "Backing up", header.rows)
+    with _new_file(file) as out:
+
+        def write(line: object) -> None:
+            data = _encode(line) + b"\n"
+            checksum.update(data)
+            out.write(data)
+
+        write(header)
+        for table, count in zip(tables, counts, strict=True):
+            write(Section(table.name, table.columns, count))
+            with rows_of(connection, table) as rows:
+                for row in meter.over(rows):
+                    write(row)
+        out.write(last_line(checksum.hexdigest()))
+        size = out.tell()
+    return Backup(str(file), version, header.created, header.rows, size, checksum.hexdigest())
+
+
+@contextmanager
+def _new_file(file: Path) -> Iterator[BinaryIO]:
+    """It has mode 0600, and is named only once it is whole: by a link, which replaces nothing."""
+    taken = Conflict(
+        Code.EXISTS, "{} exists already, and a backup never overwrites; choose another name", file
+    )
+    if os.path.lexists(file):
+        raise taken
+    if file.name.endswith(("-wal", "-shm", "-journal")):
+        message = "SQLite would take {} for a file of its own; choose another name"
+        raise Invalid(Code.BAD_NAME, message, file.name)
+    try:
+        with tempfile.NamedTemporaryFile(dir=file.parent, prefix=".longwatch-", suffix=".partial") as draft:
+            yield draft.file  # type: ignore[misc]
+            draft.flush()
+            os.fsync(draft.fileno())
+            os.link(draft.name, file)
+        folder = os.open(file.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+    except FileExistsError:
+        raise taken from None
+    except OSError as error:
+        cause = Phrase("can't write {} ({})", file, error.strerror)
+        raise Unavailable(Code.NOT_WRITTEN, "{}; check its folder and the free disk space", cause) from None
+
+
+def last_line(checksum: str) -> bytes:
+    return _encode({"sha256": checksum}) + b"\n"
