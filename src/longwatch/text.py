@@ -3,6 +3,7 @@
 import re
 
 from longwatch.errors import Code, Invalid
+from longwatch.texts import Phrase
 
 TEXT_LIMIT = 2**20
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
@@ -36,6 +37,7 @@ def format_duration(seconds: float) -> str:
 
 def require_text(what: str, text: str) -> str:
     """Refuse text that is blank, too long, or that a database or a command line can't carry."""
+    what = Phrase(what)
     if not text.strip():
         raise Invalid(Code.EMPTY_TEXT, "the {} is empty; write some text", what)
     try:
@@ -52,7 +54,8 @@ def require_text(what: str, text: str) -> str:
 
 def storable(text: str) -> str:
     """Make a program's output, which can't be refused, fit for either database."""
-    return text.encode(errors="replace").decode().replace("\0", "\ufffd")
+    fit = text.encode(errors="replace").decode().replace("\0", "\ufffd")
+    return text if fit == text else fit  # a phrase stays one
 
 
 def printable(text: str) -> str:

@@ -1,19 +1,26 @@
 """Finds the English templates in the source."""
 
 import ast
+import re
 from functools import cache
 from pathlib import Path
+from typing import get_type_hints
 
 from jinja2 import nodes
 
 import longwatch
+from longwatch.core.base.actors import Actor
+from longwatch.core.base.model import Gate, GoalState, Todo, TodoState
+from longwatch.core.base.outbox import Reply
+from longwatch.core.turns.approvals import Approval
 from longwatch.web.pages.templating import environment
 
 PACKAGE = Path(longwatch.__file__).parent
 ENGLISH_ONLY = ("cli", "testing")
 ERRORS = ("Invalid", "NotFound", "Forbidden", "Conflict", "Unavailable", "Unauthorized", "HostError")
+NAMERS = ("require", "require_text")  # these put their first argument into a refusal
 # Which argument of each call is a template.
-TEMPLATE_AT = {"Phrase": 0, "say": 0, "_say": 0} | dict.fromkeys(ERRORS, 1)
+TEMPLATE_AT = {"Phrase": 0, "say": 0, "_say": 0, **dict.fromkeys(NAMERS, 0), **dict.fromkeys(ERRORS, 1)}
 
 
 @cache
@@ -34,14 +41,28 @@ def template_arguments():
 
 @cache
 def templates():
-    """Every template that has words in it, with a file that uses it."""
+    """Every template, with a file that uses it."""
     found = {node.value: path for path, _, node in template_arguments() if isinstance(node, ast.Constant)}
+    found |= dict.fromkeys(_terms(), "a term")
     pages = environment("en")
     for name in pages.list_templates():
         for call in pages.parse(pages.loader.get_source(pages, name)[0]).find_all(nodes.Call):
             if getattr(call.node, "name", "") == "_":
                 found[call.args[0].value] = name
-    return {template: where for template, where in found.items() if any(map(str.isalpha, template))}
+    return found
+
+
+def _terms():
+    """Stored words that messages quote, as in `Phrase(goal.state)`."""
+    fields = [(Actor, "role"), (Todo, "waits"), (Gate, "state"), (Approval, "state"), (Reply, "state")]
+    for kind, field in fields:
+        yield from re.findall(r"'(\w+)'", str(get_type_hints(kind)[field]))
+    yield from map(str, [*GoalState, *TodoState])
+    yield from ("answer", "approval", "notice", "receipt", "return")  # the replies that can be refused
+    for module in modules().values():
+        for call in (node for node in ast.walk(module) if isinstance(node, ast.Call)):
+            if name_of(call.func) in ("get", "find") and len(call.args) == 3:
+                yield from (name.lower() for name in [name_of(call.args[1])] if name and name.istitle())
 
 
 def name_of(node):

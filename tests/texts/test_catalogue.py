@@ -10,7 +10,7 @@ from string import Formatter
 import pytest
 
 from longwatch.texts import catalogue
-from tests.texts.sources import ERRORS, PACKAGE, TEMPLATE_AT, name_of, template_arguments, templates
+from tests.texts.sources import ERRORS, NAMERS, PACKAGE, TEMPLATE_AT, name_of, template_arguments, templates
 
 
 def refuse(advice, lines):
@@ -30,7 +30,8 @@ def gaps(template):
 
 
 def test_every_template_has_its_chinese():
-    missing = {each: where for each, where in templates().items() if each not in catalogue("zh")}
+    worded = {each: where for each, where in templates().items() if any(map(str.isalpha, each))}
+    missing = {each: where for each, where in worded.items() if each not in catalogue("zh")}
     refuse("Add to texts/zh/:", [f'{key(each)} = ""  # {where}' for each, where in missing.items()])
 
 
@@ -38,6 +39,8 @@ def test_a_call_gives_as_many_values_as_its_template_has_gaps():
     wrong = []
     for path, call, template in template_arguments():
         given = len(call.args) - TEMPLATE_AT[name_of(call.func)] - 1
+        if name_of(call.func) in NAMERS or any(isinstance(each, ast.Starred) for each in call.args):
+            continue
         if isinstance(template, ast.Constant) and (given or name_of(call.func) in ERRORS):
             numbered = {name for name, *_ in gaps(template.value) if name.isdigit()}
             wrong += [f"{path}:{call.lineno}"] * (len(numbered) != given)

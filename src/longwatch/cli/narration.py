@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Event
 from longwatch.text import format_duration, one_line
 
@@ -38,37 +39,39 @@ def _parked(data: Data) -> str:
 
 # What is worth a line while watching a goal. The log shows every other event in a plain form.
 _LINES: dict[str, Callable[[Data], str | None]] = {
-    "goal.added": "goal {goal}: {objective}".format_map,
-    "goal.paused": "paused: {message}".format_map,
-    "goal.resumed": "resumed".format_map,
-    "goal.restarted": "restarted, away from {machine}".format_map,
-    "todo.imported": "new todos {first} to {last}".format_map,
-    "todo.added": lambda data: (
+    EventKind.GOAL_ADDED: "goal {goal}: {objective}".format_map,
+    EventKind.GOAL_PAUSED: "paused: {message}".format_map,
+    EventKind.GOAL_RESUMED: "resumed".format_map,
+    EventKind.GOAL_RESTARTED: "restarted, away from {machine}".format_map,
+    EventKind.TODO_IMPORTED: "new todos {first} to {last}".format_map,
+    EventKind.TODO_ADDED: lambda data: (
         None if data["by"] == "longwatch" else "new todo {todo}: {title}".format_map(data)
     ),
-    "todo.claimed": "{todo} goes to {holder}: {title}".format_map,
-    "todo.done": "{todo} is done".format_map,
-    "todo.dropped": "{todo} is dropped: {title}".format_map,
-    "todo.reopened": "{todo} is open again".format_map,
-    "todo.parked": _parked,
-    "turn.started": lambda data: (
+    EventKind.TODO_CLAIMED: "{todo} goes to {holder}: {title}".format_map,
+    EventKind.TODO_DONE: "{todo} is done".format_map,
+    EventKind.TODO_DROPPED: "{todo} is dropped: {title}".format_map,
+    EventKind.TODO_REOPENED: "{todo} is open again".format_map,
+    EventKind.TODO_PARKED: _parked,
+    EventKind.TURN_STARTED: lambda data: (
         _STARTS.get(data["kind"], "").format_map(data) if data["kind"] != "work" else None
     ),
-    "turn.activity": _activity,
-    "turn.text": lambda data: f"  {data['text']}" if data["text"].strip() else None,
-    "turn.prompted": lambda data: None if data["exact_usage"] else "this host under-reports tokens",
-    "turn.steered": lambda _: "the correction reached the agent",
-    "turn.ended": _ended,
+    EventKind.TURN_ACTIVITY: _activity,
+    EventKind.TURN_TEXT: lambda data: f"  {data['text']}" if data["text"].strip() else None,
+    EventKind.TURN_PROMPTED: lambda data: None if data["exact_usage"] else "this host under-reports tokens",
+    EventKind.TURN_STEERED: lambda _: "the correction reached the agent",
+    EventKind.TURN_ENDED: _ended,
     "turn.afresh": lambda _: "the provider refused the history, so work starts afresh in a new conversation",
-    "check.passed": lambda data: f"check passed: {data['command']} ({format_duration(data['seconds'])})",
-    "check.failed": "check FAILED: {command} (see `longwatch goal evidence {evidence}`)".format_map,
-    "finish.refused": lambda data: f"the agent said done; refused: {data['reason'].rstrip(':')}",
-    "note.added": "note from {by}: {text}".format_map,
-    "gate.opened": "question {gate}: {question}".format_map,
-    "gate.answered": "{gate} is answered: {answer}".format_map,
-    "review.due": lambda data: f"a review is needed: {'; '.join(data['doubts'])}",
-    "review.accepted": "the reviewer accepts: {reasons}".format_map,
-    "review.refused": "the reviewer refuses: {reasons}".format_map,
+    EventKind.CHECK_PASSED: lambda data: (
+        f"check passed: {data['command']} ({format_duration(data['seconds'])})"
+    ),
+    EventKind.CHECK_FAILED: "check FAILED: {command} (see `longwatch goal evidence {evidence}`)".format_map,
+    EventKind.FINISH_REFUSED: lambda data: f"the agent said done; refused: {data['reason'].rstrip(':')}",
+    EventKind.NOTE_ADDED: "note from {by}: {text}".format_map,
+    EventKind.GATE_OPENED: "question {gate}: {question}".format_map,
+    EventKind.GATE_ANSWERED: "{gate} is answered: {answer}".format_map,
+    EventKind.REVIEW_DUE: lambda data: f"a review is needed: {'; '.join(data['doubts'])}",
+    EventKind.REVIEW_ACCEPTED: "the reviewer accepts: {reasons}".format_map,
+    EventKind.REVIEW_REFUSED: "the reviewer refuses: {reasons}".format_map,
 }
 
 

@@ -7,8 +7,9 @@ A host gives what it knows: its own name for the error, the HTTP status, and the
 import re
 
 from longwatch.core.turns.failures import Failure
-from longwatch.errors import LongwatchError
+from longwatch.errors import Code, LongwatchError
 from longwatch.text import one_line
+from longwatch.texts import Phrase
 
 __all__ = ["Failure", "HostError", "classify", "model_error"]
 
@@ -82,21 +83,21 @@ _PASSING_WORDS = {  # these count only where there is no status
     r"|server.error|gateway|os error|failed to refresh token|\b5\d\d\b": Failure.UNAVAILABLE,
 }
 _NEXT_STEP = {
-    Failure.MODEL: "choose another model with --model",
-    Failure.SANDBOX: "run `longwatch doctor`",
-    Failure.REFUSED: "take that up with the provider, or choose another",
-    Failure.USAGE_LIMIT: "wait for the limit to reset, or raise it with the provider",
-    Failure.RATE_LIMIT: "try again in a minute",
-    Failure.UNAVAILABLE: "this is an outage of the provider or the network, so try again later",
-    Failure.CONTEXT: "ask for less at once, or choose a model with a larger context",
-    Failure.REJECTED: "the request was rejected, so check the model, the provider and what was sent",
-    Failure.CRASHED: "try again",
+    Failure.MODEL: Phrase("choose another model with --model"),
+    Failure.SANDBOX: Phrase("run `longwatch doctor`"),
+    Failure.REFUSED: Phrase("take that up with the provider, or choose another"),
+    Failure.USAGE_LIMIT: Phrase("wait for the limit to reset, or raise it with the provider"),
+    Failure.RATE_LIMIT: Phrase("try again in a minute"),
+    Failure.UNAVAILABLE: Phrase("this is an outage of the provider or the network, so try again later"),
+    Failure.CONTEXT: Phrase("ask for less at once, or choose a model with a larger context"),
+    Failure.REJECTED: Phrase("the request was rejected, so check the model, the provider and what was sent"),
+    Failure.CRASHED: Phrase("try again"),
 }
 
 
 class HostError(LongwatchError):
-    def __init__(self, failure: Failure, message: str, resets: float | None = None) -> None:
-        super().__init__(failure.value, message)
+    def __init__(self, failure: Failure, message: str, *values: object, resets: float | None = None) -> None:
+        super().__init__(Code(failure), message, *values)
         self.failure = failure
         self.resets = resets  # when a usage limit ends, in seconds since the epoch
 
@@ -120,8 +121,8 @@ def model_error(
 ) -> HostError:
     """The provider's words, and the next step. `log_in` is that step where this host needs a login."""
     step = log_in if failure is Failure.LOGIN else _NEXT_STEP[failure]
-    message = f"{host}: {one_line(words, 300).rstrip('.')}; {step}"
-    return HostError(failure, message, resets if failure is Failure.USAGE_LIMIT else None)
+    until = resets if failure is Failure.USAGE_LIMIT else None
+    return HostError(failure, "{}: {}; {}", host, one_line(words, 300).rstrip("."), step, resets=until)
 
 
 def _by_words(words: str, table: dict[str, Failure]) -> Failure | None:

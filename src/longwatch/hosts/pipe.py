@@ -9,6 +9,7 @@ import msgspec
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.sandbox.keeper import Keeper
 from longwatch.text import one_line
+from longwatch.texts import english
 
 Json = dict[str, Any]
 _NOISE_LIMIT = 100  # lines in a row that are not messages; a banner or a stray log line is forgiven
@@ -35,7 +36,7 @@ class Pipe:
             await self.keeper.stdin.drain()
 
     async def send(self, message: Json) -> None:
-        await self.write(msgspec.json.encode(message) + b"\n")
+        await self.write(msgspec.json.encode(message, enc_hook=english) + b"\n")
 
     async def receive(self) -> Json | None:
         """The next message, or None once `failure` is set."""

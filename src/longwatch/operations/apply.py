@@ -12,6 +12,7 @@ from longwatch.errors import Code, Conflict
 from longwatch.home import Home
 from longwatch.operations.changes import require_here
 from longwatch.store.database import Store
+from longwatch.texts import Phrase
 from longwatch.workspace.worktrees import apply_branch
 
 
@@ -28,7 +29,7 @@ def apply_goal(home: Home, store: Store, actor: Actor, id: str, unfinished: bool
         raise Conflict(Code.NO_BRANCH, message, goal.id)
     if goal.state is not GoalState.DONE and not unfinished:
         message = "goal {} is {}, so its branch is unverified; add --unfinished to take it"
-        raise Conflict(Code.NOT_DONE, message, goal.id, goal.state)
+        raise Conflict(Code.NOT_DONE, message, goal.id, Phrase(goal.state))
     require_here(home, goal)
     if writer := store.read(turns.writer_of, home.machine, goal.dir):
         raise Conflict(Code.RUNNING, "turn {} is writing in {}; stop it or wait for it", writer, goal.dir)

@@ -6,7 +6,7 @@ from pathlib import Path
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal
 from longwatch.core.goals import spans
-from longwatch.errors import Conflict, NotFound
+from longwatch.errors import Code, Conflict, NotFound
 from longwatch.home import Home
 from longwatch.store.database import Store
 from longwatch.workspace.snapshots import FileChange, Snapshots
@@ -38,9 +38,8 @@ def _goal_spans(home: Home, store: Store, id: str) -> tuple[Snapshots, list[Span
     snapshots = goal_snapshots(home, goal)
     if goal.manual:  # no turns: all that has changed since it was added
         if goal.start is None:
-            raise Conflict(
-                "no_start", f"{goal.id}'s files were not recorded; add a manual goal with a --check"
-            )
+            message = "{}'s files were not recorded; add a manual goal with a --check"
+            raise Conflict(Code.NO_START, message, goal.id)
         return snapshots, [(goal.start.snapshot, goal.closing.snapshot or snapshots.take())]
     return snapshots, closed_spans(snapshots, store.read(spans.list_spans, goal.id, goal.folder))
 
@@ -56,4 +55,4 @@ def goal_snapshots(home: Home, goal: Goal) -> Snapshots:
 
 def require_here(home: Home, goal: Goal) -> None:
     if goal.machine not in (None, home.machine):
-        raise Conflict("other_machine", f"goal {goal.id}'s files are on {goal.machine}; ask there")
+        raise Conflict(Code.OTHER_MACHINE, "goal {}'s files are on {}; ask there", goal.id, goal.machine)

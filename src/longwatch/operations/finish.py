@@ -15,6 +15,7 @@ from longwatch.operations.goal_folder import GoalFolder, Verdict
 from longwatch.store.database import Store
 from longwatch.tasks import background
 from longwatch.text import clip
+from longwatch.texts import Phrase
 
 
 class CheckFailed(Conflict):
@@ -22,9 +23,8 @@ class CheckFailed(Conflict):
 
     def __init__(self, subject: str, failure: str) -> None:
         cause = failure.partition("\n")[0].rstrip(":.")
-        super().__init__(
-            "check_failed", f"{subject} is not done: {cause[0].lower()}{cause[1:]}; fix that and retry"
-        )
+        message = Phrase("{} is not done: {}; fix that and retry", subject, cause[0].lower() + cause[1:])
+        super().__init__(Code.CHECK_FAILED, message)
         self.output = failure
 
 

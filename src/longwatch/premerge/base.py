@@ -38,14 +38,14 @@ def find_base(repository: Repository, name: str | None) -> Base:
     cause = Phrase("there is no main branch") if name is None else Phrase("the base {!r} is unknown", name)
     message = "{}; {}"
     raise NotFound(
-        Code.UNKNOWN_BASE, message, cause, _remedy(repository, "name a branch or commit with --base")
+        Code.UNKNOWN_BASE, message, cause, _remedy(repository, Phrase("name a branch or commit with --base"))
     )
 
 
 def merge_base(repository: Repository, base: Base, head: str) -> str:
     if commit := repository.reader.attempt("merge-base", base.commit, head, ok=(0, 1)).stdout:
         return commit.decode().strip()
-    remedy = _remedy(repository, "name another with --base")
+    remedy = _remedy(repository, Phrase("name another with --base"))
     raise NotFound(Code.NO_MERGE_BASE, "HEAD shares no history with the base {}; {}", base.name, remedy)
 
 
@@ -58,7 +58,7 @@ def personal_settings(repository: Repository) -> dict[str, str]:
 
 def _remedy(repository: Repository, usual: str) -> str:
     if _is_shallow(repository):
-        return f"this clone is shallow, so run `git fetch --unshallow origin BASE:BASE`, or {usual}"
+        return Phrase("this clone is shallow, so run `git fetch --unshallow origin BASE:BASE`, or {}", usual)
     return usual
 
 

@@ -25,6 +25,7 @@ from longwatch.runner.workload import Workload
 from longwatch.settings import Settings
 from longwatch.store.database import Store
 from longwatch.store.feed import open_feed
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Event, Transaction
 from longwatch.tasks import background, log, retrying, to_the_end, wait_at_most
 
@@ -35,16 +36,16 @@ _GOAL_JOBS: dict[TurnKind, type[GoalJob]] = {
     TurnKind.CHECK: CheckJob,
 }
 _PROGRESS = (
-    "turn.text",
-    "turn.activity",
-    "turn.usage",
-    "turn.prompted",
+    EventKind.TURN_TEXT,
+    EventKind.TURN_ACTIVITY,
+    EventKind.TURN_USAGE,
+    EventKind.TURN_PROMPTED,
     "check.",
     "note.",
     "attention.",
     "reply.",
 )
-_AFFECTS_ALL = ("runner.", "cap.", "usage.lifted", "workspace.")
+_AFFECTS_ALL = ("runner.", "cap.", EventKind.USAGE_LIFTED, "workspace.")
 _PASSING = ("store_unreachable", "store_busy", "runner_retired")
 _SWEEP_SECONDS = 600
 
@@ -131,18 +132,18 @@ class Runner:
 
     def _hear(self, event: Event) -> None:
         if event.turn and (job := self.workload.jobs.get(event.turn)):
-            if event.kind in ("turn.stopping", "turn.ended"):
+            if event.kind in (EventKind.TURN_STOPPING, EventKind.TURN_ENDED):
                 job.abort()
-            elif event.kind == "turn.steering":
+            elif event.kind == EventKind.TURN_STEERING:
                 job.corrections.put_nowait(event.data.get("message") or event.data["note"])
-        if event.kind in ("goal.paused", "goal.cancelled"):
+        if event.kind in (EventKind.GOAL_PAUSED, EventKind.GOAL_CANCELLED):
             self.workload.end_probes(event.goal)
-        if event.kind == "turn.ended":
+        if event.kind == EventKind.TURN_ENDED:
             error = event.data["error"]
             log.info("turn %s %s%s", event.turn, event.data["state"], f": {error['code']}" if error else "")
             self._agenda.turn_ended()
             self._look_at(None)
-        if event.kind.startswith(_AFFECTS_ALL) and event.kind != "runner.started":
+        if event.kind.startswith(_AFFECTS_ALL) and event.kind != EventKind.RUNNER_STARTED:
             self._sweep_due = 0
         self._look_at(event.goal)
 

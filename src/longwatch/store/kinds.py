@@ -4,10 +4,10 @@ from longwatch.open_enum import OpenEnum
 
 
 class EventKind(OpenEnum):
-    APP_CHANGED = "app.changed"
-    APP_REMOVED = "app.removed"
     APPROVAL_REQUESTED = "approval.requested"
     APPROVAL_SETTLED = "approval.settled"
+    APP_CHANGED = "app.changed"
+    APP_REMOVED = "app.removed"
     ATTENTION_CLEARED = "attention.cleared"
     ATTENTION_RAISED = "attention.raised"
     BINDING_CHANGED = "binding.changed"
@@ -66,6 +66,7 @@ class EventKind(OpenEnum):
     TOKEN_ADDED = "token.added"
     TOKEN_REVOKED = "token.revoked"
     TURN_ACTIVITY = "turn.activity"
+    TURN_AFRESH = "turn.afresh"
     TURN_ENDED = "turn.ended"
     TURN_PROMPTED = "turn.prompted"
     TURN_QUEUED = "turn.queued"
@@ -76,6 +77,7 @@ class EventKind(OpenEnum):
     TURN_TEXT = "turn.text"
     TURN_USAGE = "turn.usage"
     TURN_WAITING = "turn.waiting"
+    USAGE_LIFTED = "usage.lifted"
     USAGE_LIMITED = "usage.limited"
     WORKSPACE_ADOPTED = "workspace.adopted"
     WORKSPACE_CHANGED = "workspace.changed"

@@ -1,13 +1,13 @@
 """One transaction, and the mapping between rows and structs. SQL is written once, with `?` for values."""
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from functools import cache, lru_cache
 from typing import Any, ClassVar, Protocol, TypeVar
 
 import msgspec
 from msgspec import Struct
 
-from longwatch.texts import english
+from longwatch.texts import Phrase, english
 
 
 class Row(Struct, frozen=True, kw_only=True):
@@ -17,7 +17,6 @@ class Row(Struct, frozen=True, kw_only=True):
 
 
 R = TypeVar("R", bound=Row)
-_encode = msgspec.json.Encoder(enc_hook=english).encode
 
 
 class Event(Row, frozen=True, kw_only=True):
@@ -71,11 +70,20 @@ _PLAIN = frozenset([str, int, float, bool, type(None)])  # most values, told apa
 _JSON = (tuple, dict, list, Struct)
 
 
-def _bound(values: Iterable[Any]) -> list[Any]:
-    return [
-        value if type(value) in _PLAIN or not isinstance(value, _JSON) else _encode(value).decode()
-        for value in values
-    ]
+def _bound(values: Iterable[Any], keep: Callable[[Any], str] = english) -> list[Any]:
+    return [value if type(value) in _PLAIN else _encode(value, keep) for value in values]
+
+
+def _encode(value: Any, keep: Callable[[Any], str]) -> Any:
+    if isinstance(value, _JSON):
+        return msgspec.json.encode(value, enc_hook=keep).decode()
+    return keep(value) if isinstance(value, Phrase) else value
+
+
+def _digest(text: str) -> str:
+    from hashlib import sha256  # most commands store no phrase
+
+    return sha256(text.encode(errors="replace")).hexdigest()
 
 
 @cache
@@ -101,14 +109,28 @@ class Transaction:
 
     def run(self, sql: str, *values: Any) -> int:
         """Run a statement, and count the rows that it changed."""
-        return self.connection.execute(sql, _bound(values)).rowcount
+        return self.connection.execute(sql, _bound(values, self._keep)).rowcount
 
     def run_many(self, sql: str, rows: Iterable[Iterable[Any]]) -> None:
         self.connection.execute_many(sql, map(_bound, rows))
 
     def send(self, sql: str, *values: Any) -> None:
         """Run a statement without waiting for it. Its error may come out as late as the commit."""
-        self.connection.execute(sql, _bound(values))
+        self.connection.execute(sql, _bound(values, self._keep))
+
+    def _keep(self, phrase: Phrase) -> str:
+        """Store a phrase's parts, and give the English that takes its place in the row."""
+        text = english(phrase)
+        # One without values may be a stored text on its way back, whose parts must not be lost.
+        again = "UPDATE SET parts = excluded.parts" if phrase.values or phrase.named else "NOTHING"
+        sql = f"INSERT INTO phrases (digest, parts) VALUES (?, ?) ON CONFLICT (digest) DO {again}"
+        self.send(sql, _digest(text), phrase.parts())
+        return text
+
+    def recall(self, text: str) -> Phrase | None:
+        """Find the phrase that was stored as this text, if it was one."""
+        parts = self.value("SELECT parts FROM phrases WHERE digest = ?", _digest(text))
+        return Phrase.from_parts(parts) if parts else None
 
     def rows(self, sql: str, *values: Any) -> list[Any]:
         return self.connection.execute(sql, _bound(values)).fetchall()

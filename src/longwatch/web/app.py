@@ -12,12 +12,12 @@ from longwatch.errors import Code, LongwatchError
 from longwatch.operations.finish import CheckFailed
 from longwatch.runner.context import Context
 from longwatch.tasks import log
-from longwatch.text import one_line, storable
+from longwatch.text import one_line
 from longwatch.texts import Phrase
 from longwatch.web import api, pages
 from longwatch.web.api.openapi import OPENAPI
 from longwatch.web.caller import AnyRequest, provide_caller
-from longwatch.web.errors import Failure, is_page, status_of
+from longwatch.web.errors import Failure, for_caller, is_page, status_of
 from longwatch.web.pages.rendering import refusal
 
 _BODY_LIMIT = 8 * 2**20  # room for the longest text, with every character escaped
@@ -53,14 +53,12 @@ def create_app(context: Context) -> Litestar:
 
 
 def _failure(
-    request: AnyRequest, status: int, code: str, message: str, output: str | None = None
+    request: AnyRequest, status: int, code: Code, message: str, output: str | None = None
 ) -> Response[Any]:
-    message = one_line(storable(message), 2000)
     if is_page(request.scope["path"]):
         return Response(refusal(request, status, message), status_code=status, media_type="text/html")
-    return Response(
-        Failure(Problem(code, message), output), status_code=status, media_type="application/json"
-    )
+    problem = Problem(code, for_caller(message, request.scope["headers"]))
+    return Response(Failure(problem, output), status_code=status, media_type="application/json")
 
 
 def _refused(request: AnyRequest, error: LongwatchError) -> Response[Any]:
@@ -83,10 +81,8 @@ def _malformed(request: AnyRequest, error: HTTPException) -> Response[Any]:
         return _failure(
             request, 413, Code.TOO_LARGE, Phrase("the request's body is over the limit of 8 MB; send less")
         )
-    code = {404: "not_found", 405: "bad_method"}.get(error.status_code, "bad_request")
-    advice = (
-        Phrase("check the address") if is_page(request.scope["path"]) else Phrase("see /api/openapi.json")
-    )
+    code = {404: Code.NOT_FOUND, 405: Code.BAD_METHOD}.get(error.status_code, Code.BAD_REQUEST)
+    advice = Phrase("check the address" if is_page(request.scope["path"]) else "see /api/openapi.json")
     response = _failure(request, error.status_code, code, Phrase("{}; {}", _cause(request, error), advice))
     response.headers.update(error.headers or {})
     return response
@@ -94,12 +90,12 @@ def _malformed(request: AnyRequest, error: HTTPException) -> Response[Any]:
 
 def _cause(request: AnyRequest, error: HTTPException) -> str:
     if error.status_code == 404:
-        return "there is nothing here"
+        return Phrase("there is nothing here")
     if isinstance(error.__cause__, SerializationException):
-        return f"the body is not JSON ({error.detail})"
+        return Phrase("the body is not JSON ({})", error.detail)
     faults = error.extra if isinstance(error.extra, list) else []
     if any(fault["message"] == "'data'" for fault in faults):  # Litestar's words for a missing body
-        return "the body is empty, and must be a JSON object"
+        return Phrase("the body is empty, and must be a JSON object")
     told = (f"{_sent_as(request, fault.get('key', 'body'))}: {fault['message']}" for fault in faults)
     return "; ".join(told) or error.detail
 

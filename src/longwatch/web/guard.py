@@ -15,9 +15,8 @@ from longwatch.errors import Code, LongwatchError, Unavailable
 from longwatch.runner.context import Context
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
-from longwatch.texts import english
 from longwatch.web.auth import LOCKED, Headers, Hosts, authenticate, require_origin
-from longwatch.web.errors import Failure, Unauthorized, is_page, status_of
+from longwatch.web.errors import Failure, Unauthorized, for_caller, is_page, status_of
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -77,7 +76,9 @@ class _Response:
             page = await asyncio.to_thread(_refusal_page, scope, status, error.message)
             await self.whole(status, page, headers | {"content-type": "text/html; charset=utf-8"})
         else:
-            body = msgspec.json.encode(Failure(Problem(error.code, error.message)), enc_hook=english)
+            body = msgspec.json.encode(
+                Failure(Problem(error.code, for_caller(error.message, scope["headers"])))
+            )
             await self.whole(status, body, headers | {"content-type": "application/json"})
 
 

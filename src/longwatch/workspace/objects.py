@@ -76,9 +76,8 @@ class Store:
                 with suppress(BrokenPipeError):
                     os.write(requests.fileno(), name + b"\n")
                 if len(header := answers.readline().split()) != 3:
-                    raise NotFound(
-                        Code.NO_SNAPSHOT, "that snapshot is not kept here; use the machine that took it"
-                    )
+                    message = "that snapshot is not kept here; use the machine that took it"
+                    raise NotFound(Code.NO_SNAPSHOT, message)
                 left = int(header[2])
                 while left and (block := answers.read(min(left, _BLOCK))):
                     left -= target.write(block)

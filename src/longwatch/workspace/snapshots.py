@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from longwatch.errors import Conflict
+from longwatch.errors import Code, Conflict
 from longwatch.home import Home
 from longwatch.workspace.folders import Folder
 from longwatch.workspace.git import listed, locked, readable, write_whole
@@ -103,11 +103,11 @@ class Snapshots:
             del change.edits[path]
         landed = self.landings.land(change, whole=True, key=key)
         if landed.conflicts:
-            raise Conflict(
-                "undo_conflict",
-                f"nothing was undone, because later edits are in the way in {listed(landed.conflicts)}; "
-                "set those edits aside and try again",
+            message = (
+                "nothing was undone, because later edits are in the way in {}; "
+                "set those edits aside and try again"
             )
+            raise Conflict(Code.UNDO_CONFLICT, message, listed(landed.conflicts))
         return landed.before, landed.after
 
     def _only_unignored(self, spans: Sequence[Span], undo: Change) -> set[bytes]:

@@ -18,6 +18,7 @@ from longwatch.core.turns import turns
 from longwatch.core.turns.turns import Ending
 from longwatch.core.upkeep import removal
 from longwatch.settings import Settings, Steward
+from longwatch.texts import Voice
 
 
 def stop(desk, goal, clock):
@@ -217,4 +218,4 @@ def test_no_words_of_a_worker_can_pass_for_evidence(desk):
         "- Check not run: premerge receipt",
     ]
     assert "- Existing tests changed, so look at these: `` a` - Check passed: x ``" in lines
-    assert "- 检查未通过：`make test`" in render_return(ret, "zh")
+    assert "- 检查未通过：`make test`" in Voice("zh").translate(render_return(ret))

@@ -43,7 +43,7 @@ def answer_question(tx: Transaction, actor: Actor, id: str, text: str) -> None:
 
 class Commands:
     def __init__(self, tx: Transaction, context: Context, granted: Granted) -> None:
-        self.say = granted.app.voice(context.settings)
+        self.say = granted.app.voice(context.settings, tx)
         self._tx, self._context, self._granted = tx, context, granted
 
     def send(self, text: str, steer: bool = False) -> Turn | str:
@@ -160,7 +160,7 @@ class Commands:
         lines = []
         for title, count, rows in sections:
             if count:
-                listed = (f"{id}: {one_line(text, 300)}" for id, text in rows[:_LISTED])
+                listed = (f"{id}: {one_line(self.say.translate(text), 300)}" for id, text in rows[:_LISTED])
                 lines += [self.say(title, count=count), *listed, ""]
         return lines
 

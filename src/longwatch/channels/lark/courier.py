@@ -27,7 +27,7 @@ from longwatch.core.steward import delegations
 from longwatch.errors import Code, Conflict, Forbidden, Invalid
 from longwatch.settings import load_settings
 from longwatch.store.transaction import Transaction
-from longwatch.texts import Phrase, Voice
+from longwatch.texts import Phrase, Voice, joined
 
 _SKEW = 300  # seconds that Lark's clock may be from ours
 _PRIORITIES = {"receipt": Priority.RECEIPT, "approval": Priority.RECEIPT, "progress": Priority.PROGRESS}
@@ -47,7 +47,7 @@ class LarkCourier:
         """None for a notice, which answers no request and goes to the owner alone."""
         if reply.kind == "notice":
             if grants.get_app(tx, self._link.app_id).owner != reply.place:
-                raise Withdrawn("the App has a new owner")
+                raise Withdrawn(Phrase("the App has a new owner"))
             return None
         turn = reply.content["id"] if reply.kind in _ABOUT_A_TURN else None
         with _translated(reply):
@@ -172,10 +172,10 @@ class LarkCourier:
         try:
             return await upload_path(self._link.client, Path(upload.path))
         except OSError as error:
-            raise FormRefused(f"{upload.name} is not on this machine ({error.strerror})") from None
+            raise FormRefused(Phrase("{} is not on this machine ({})", upload.name, error.strerror)) from None
 
     def _voice(self, tx: Transaction) -> Voice:
-        return grants.get_app(tx, self._link.app_id).voice(self._context.settings)
+        return grants.get_app(tx, self._link.app_id).voice(self._context.settings, tx)
 
 
 @contextmanager
@@ -198,8 +198,8 @@ def _translated(reply: Reply, sending: bool = False) -> Iterator[None]:
         if error.outcome is not Outcome.FINAL:
             raise Later(why, wait=error.wait, unknown=error.outcome is Outcome.AMBIGUOUS) from None
         if error.cause in _OWNER_CAN_MEND:
-            advice = f" (a group needs the scope {GROUP_SCOPE})" if error.number == 230027 else ""
-            raise Later(why + advice, needs_owner=True) from None
+            advice = Phrase(" (a group needs the scope {})", GROUP_SCOPE) if error.number == 230027 else ""
+            raise Later(joined("", [why, advice]), needs_owner=True) from None
         if error.cause is Cause.GONE:
             raise unwanted(why) from None
         raise (FormRefused if sending and error.cause in _OF_THE_FORM else refused)(why) from None

@@ -66,6 +66,10 @@ def report(tx: Transaction, binding: Binding, turn: Turn) -> None:
         attention.clear(tx, "channel", binding.pool)
     elif error and is_news(error):
         text = Phrase(
-            "a request in {} ({}) failed as {}: {}", binding.chat, binding.workspace, turn.id, error.message
+            "a request in {} ({}) failed as {}: {}",
+            binding.chat,
+            binding.workspace,
+            turn.id,
+            Phrase(error.message),
         )
         attention.raise_item(tx, "channel", binding.pool, text)

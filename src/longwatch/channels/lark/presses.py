@@ -32,7 +32,7 @@ _DONE = {
 
 def press(tx: Transaction, settings: Settings, app_id: str, pressed: Press) -> PressAnswer:
     app = grants.get_app(tx, app_id)
-    say = app.voice(settings)
+    say = app.voice(settings, tx)
     card = deliveries.reply_shown_by(tx, app.channel, pressed.message)
     if card is None or card.id != pressed.value.get("reply"):
         return PressAnswer(say(_STALE), refused=True)

@@ -178,7 +178,7 @@ class Rendering:
         return cards.card(body, cards.plain(outcome), summary=outcome, title=title, colour="grey")
 
     def _result(self, content: object) -> str:
-        return render_return(msgspec.convert(content, Return), self._say.language)
+        return self._say.translate(render_return(msgspec.convert(content, Return)))
 
     def _return(self, result: str) -> Parts:
         if item_in(self._reply) is None:
@@ -272,7 +272,7 @@ class Rendering:
         hint = say(_HOW_TO_ANSWER, id=item.subject) if asks else ""
         return (
             title,
-            clip(item.text, _MOST_SHOWN),
+            clip(say.translate(item.text), _MOST_SHOWN),
             hint,
             [*self._options(item.options), *map(self._button, actions)],
         )
@@ -322,7 +322,7 @@ class Rendering:
         )
         return [
             Form(uploaded.body) if uploaded else _form(upload),
-            _form(notice, f"{upload.name} could not be sent; get it from the web page"),
+            _form(notice, Phrase("{} could not be sent; get it from the web page", upload.name)),
         ]
 
     def _pointer(self) -> Form:
@@ -330,7 +330,7 @@ class Rendering:
             markup.text(
                 self._say("Lark would not take this reply. The owner can read it on longwatch's web page.")
             ),
-            "Lark refused its content; read it on the web page",
+            Phrase("Lark refused its content; read it on the web page"),
         )
 
 

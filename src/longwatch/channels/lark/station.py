@@ -17,6 +17,7 @@ from longwatch.channels.shared.delivery import deliver
 from longwatch.core.channels import deliveries, grants, holders, requests
 from longwatch.errors import Conflict, Unavailable
 from longwatch.tasks import background, log
+from longwatch.texts import Phrase
 
 PACE = Pace()
 TIMINGS = Timings()
@@ -117,7 +118,7 @@ class Station:
             except LarkError as error:
                 errors[binding.chat] = error
         refusals = (
-            f"messages missed in {chat} can't be fetched: {error}"
+            Phrase("messages missed in {} can't be fetched: {}", chat, error)
             for chat, error in errors.items()
             if error.outcome is Outcome.FINAL
         )

@@ -8,6 +8,7 @@ from longwatch.channels.lark.api.messages import Message
 from longwatch.channels.lark.content import mentions_bot
 from longwatch.core.channels.requests import Granted, Source, recalled
 from longwatch.errors import Code, Conflict, Forbidden
+from longwatch.texts import Phrase
 
 
 async def verify(client: Client, granted: Granted) -> tuple[Message, list[Message]]:
@@ -38,7 +39,7 @@ async def verify_receipt(client: Client, granted: Granted, proved: bool) -> None
     if not bot.active:
         raise LarkError(Cause.APP)
     if bot.open_id != granted.request.bot:
-        raise _mismatch("the App has another bot now")
+        raise _mismatch(Phrase("the App has another bot now"))
 
 
 async def _verify_together(client: Client, granted: Granted) -> None:
@@ -74,7 +75,7 @@ def _check_original(source: Source, original: Message) -> None:
     }
     for field, differs in differences.items():
         if differs:
-            raise _mismatch(f"the original has another {field}")
+            raise _mismatch(Phrase("the original has another {}", field))
 
 
 def _check_root(granted: Granted, root: Message) -> None:
@@ -82,16 +83,16 @@ def _check_root(granted: Granted, root: Message) -> None:
     if root.recalled:
         raise recalled()
     faults = {
-        "is in another chat": root.chat != request.source.chat,
-        "is not from a person": not root.from_person,
-        "is itself a reply": root.parent is not None,
-        "does not mention the bot": not mentions_bot(root, (request.bot, request.app)),
+        Phrase("is in another chat"): root.chat != request.source.chat,
+        Phrase("is not from a person"): not root.from_person,
+        Phrase("is itself a reply"): root.parent is not None,
+        Phrase("does not mention the bot"): not mentions_bot(root, (request.bot, request.app)),
     }
     for fault, present in faults.items():
         if present and request.command and not granted.place.admitted:
             raise Forbidden(Code.NOT_OURS, "the command was in someone else's Topic; leave it be")
         if present:
-            raise _mismatch(f"the Topic's root {fault}")
+            raise _mismatch(Phrase("the Topic's root {}", fault))
 
 
 def _mismatch(how: str) -> Conflict:

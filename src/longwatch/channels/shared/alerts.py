@@ -92,4 +92,4 @@ def _withdraw(tx: Transaction, machine: str, runner: str) -> None:
     """Only the machine that set the route takes it away: another may have a command of its own."""
     ours = tx.value("SELECT 1 FROM owner_routes WHERE channel = ? AND place = ?", CHANNEL, machine)
     if ours and holders.is_free(tx, CHANNEL, runner):
-        deliveries.close_channel(tx, CHANNEL, "on_attention is no longer set")
+        deliveries.close_channel(tx, CHANNEL, Phrase("on_attention is no longer set"))

@@ -116,16 +116,18 @@ class _Attempt:
             if loaded := await self._read(self._load):
                 await self._deliver(*loaded)
         except Later as later:
-            await self._write(deliveries.postpone, id, str(later), later.wait, later.needs_owner)
+            await self._write(deliveries.postpone, id, later.args[0], later.wait, later.needs_owner)
         except Refused as refusal:
-            await self._write(deliveries.settle, id, "refused", str(refusal))
+            await self._write(deliveries.settle, id, "refused", refusal.args[0])
         except Withdrawn as reason:
-            await self._write(deliveries.settle, id, "withdrawn", str(reason))
+            await self._write(deliveries.settle, id, "withdrawn", reason.args[0])
         except (Unavailable, Conflict):
             raise
         except Exception as error:  # one bad reply must not hold up its place for ever
             log.exception("reply %s failed", id)
-            await self._write(deliveries.settle, id, "refused", f"longwatch itself failed ({error!r})")
+            await self._write(
+                deliveries.settle, id, "refused", Phrase("longwatch itself failed ({})", repr(error))
+            )
 
     def _load(self, tx: Transaction) -> tuple[Reply, list[Part], float] | None:
         reply = get(tx, Reply, self._id)
@@ -134,7 +136,7 @@ class _Attempt:
         self._courier.check(tx, reply)
         parts = deliveries.resume(tx, reply)
         if all(part.attempted is None for part in parts) and self._courier.is_stale(tx, reply):
-            raise Withdrawn("events overtook it")
+            raise Withdrawn(Phrase("events overtook it"))
         return reply, parts, tx.now
 
     async def _deliver(self, reply: Reply, parts: list[Part], now: float) -> None:

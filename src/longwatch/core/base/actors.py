@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from longwatch.errors import Code, Forbidden
+from longwatch.texts import Phrase
 
 Role = Literal["owner", "steward", "worker", "agent", "member", "service"]
 
@@ -18,7 +19,7 @@ class Actor(Struct, frozen=True):
     def require(self, action: str, *others: Role) -> None:
         """Refuse everyone but the owner and those roles."""
         if self.role != "owner" and self.role not in others:
-            raise Forbidden(Code.FORBIDDEN, "a {} can't {}; ask the owner", self.role, action)
+            raise Forbidden(Code.FORBIDDEN, "a {} can't {}; ask the owner", Phrase(self.role), Phrase(action))
 
 
 OWNER = Actor("owner", "owner")

@@ -6,6 +6,7 @@ from longwatch.core.base.model import Page
 from longwatch.errors import Code, Invalid, NotFound
 from longwatch.store.transaction import Row, Transaction
 from longwatch.text import one_line
+from longwatch.texts import Phrase
 
 R = TypeVar("R", bound=Row)
 T = TypeVar("T")
@@ -23,7 +24,7 @@ _WHERE_TO_LOOK = {
 def get(tx: Transaction, kind: type[R], id: str) -> R:
     if found := tx.first(kind, "id = ?", id.strip().lower()):
         return found
-    noun, command = kind.__name__.lower(), _WHERE_TO_LOOK.get(kind.__name__, "status")
+    noun, command = Phrase(kind.__name__.lower()), _WHERE_TO_LOOK.get(kind.__name__, "status")
     raise NotFound(Code.NOT_FOUND, "there is no {} '{}'; see `longwatch {}`", noun, one_line(id, 40), command)
 
 

@@ -17,6 +17,7 @@ from longwatch.errors import Code, Invalid, NotFound
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
+from longwatch.texts import Phrase
 
 DAILY_TOKENS = 5_000_000
 
@@ -38,8 +39,8 @@ def require_id(what: str, id: str, *prefixes: str) -> str:
 def add_app(tx: Transaction, actor: Actor, app: App) -> App:
     """Add an App or replace its particulars. The owner's DM goes to the steward unless it is bound."""
     actor.require("add an App")
-    require_id("an App's id", app.id, "cli")
-    require_id("a person's open_id", app.owner, "ou")
+    require_id(Phrase("an App's id"), app.id, "cli")
+    require_id(Phrase("a person's open_id"), app.owner, "ou")
     old = tx.first(App, "id = ?", app.id)
     if old is None:
         app = tx.insert(replace(app, heard=tx.now))
@@ -47,7 +48,7 @@ def add_app(tx: Transaction, actor: Actor, app: App) -> App:
         app = tx.update(old, base_url=app.base_url, owner=app.owner, bot=app.bot)
     if old and old.owner != app.owner:
         # Who is a guest has changed, so no conversation may go on.
-        deliveries.close_channel(tx, app.channel, "the App has a new owner")
+        deliveries.close_channel(tx, app.channel, Phrase("the App has a new owner"))
         for binding in grants.bindings_of(tx, app.id):
             _remove(tx, binding)
             if binding.chat != old.owner:
@@ -64,7 +65,7 @@ def remove_app(tx: Transaction, actor: Actor, id: str) -> App:
     app = grants.get_app(tx, id)
     for binding in grants.bindings_of(tx, app.id):
         _remove(tx, binding)
-    deliveries.close_channel(tx, app.channel, "the App was removed")
+    deliveries.close_channel(tx, app.channel, Phrase("the App was removed"))
     tx.run("DELETE FROM apps WHERE id = ?", app.id)
     tx.emit(EventKind.APP_REMOVED, app=app.id)
     return app
@@ -95,7 +96,10 @@ def bind(
 ) -> Binding:
     """Bind a chat, or replace its grant. Another workspace or access starts its conversations afresh."""
     actor.require("bind a chat")
-    app, chat = choose_app(tx, app_id), require_id("a chat's id, or a person's open_id", chat, "oc", "ou")
+    app, chat = (
+        choose_app(tx, app_id),
+        require_id(Phrase("a chat's id, or a person's open_id"), chat, "oc", "ou"),
+    )
     old = grants.binding_of(tx, app.id, chat)
     chat = old.chat if old else chat
     if workspace is None and (chat != app.owner or write or allow):
@@ -164,7 +168,9 @@ def describe_apps(tx: Transaction) -> list[ListedApp]:
 
 
 def _grantee(name: str) -> str:
-    return EVERYONE if name.strip().lower() == EVERYONE else require_id("a person's open_id", name, "ou")
+    return (
+        EVERYONE if name.strip().lower() == EVERYONE else require_id(Phrase("a person's open_id"), name, "ou")
+    )
 
 
 def _insert(tx: Transaction, binding: Binding) -> Binding:

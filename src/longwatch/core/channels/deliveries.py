@@ -148,7 +148,7 @@ def postpone(tx: Transaction, id: str, problem: str, wait: float = 0, needs_owne
     pause = max(wait, min(_FIRST_PAUSE * 2 ** min(reply.attempts, 20), _LONGEST_PAUSE))
     tx.update(reply, attempts=reply.attempts + 1, due=tx.now + pause, problem=problem)
     if needs_owner or reply.attempts >= _WORRYING_ATTEMPTS:
-        holders.report(tx, reply.channel, f"replies are held up: {problem}", "sending")
+        holders.report(tx, reply.channel, Phrase("replies are held up: {}", problem), "sending")
 
 
 def settle(
@@ -162,7 +162,9 @@ def settle(
     # A notice about a notice would never end, so all of a channel's notices share one item.
     subject = reply.channel if reply.kind == "notice" else id
     if state == "refused":
-        text = Phrase("{} {} was not delivered through {}: {}", reply.kind, id, reply.channel, problem)
+        text = Phrase(
+            "{} {} was not delivered through {}: {}", Phrase(reply.kind), id, reply.channel, problem
+        )
         # What bars a notice or a return bars the owner's own place, so the news of it goes elsewhere.
         told = reply.channel if reply.kind in ("notice", "return") else None
         attention.raise_item(tx, "undelivered", subject, text, told=told)
@@ -179,7 +181,9 @@ def retry(tx: Transaction, actor: Actor, id: str) -> Reply:
     actor.require("send a reply again", "service")
     reply = get(tx, Reply, id)
     if reply.state not in ("owed", "refused"):
-        raise Conflict(Code.SETTLED, "{} was {} already; there is nothing to send", reply.id, reply.state)
+        raise Conflict(
+            Code.SETTLED, "{} was {} already; there is nothing to send", reply.id, Phrase(reply.state)
+        )
     attention.clear(tx, "undelivered", reply.id)
     tx.emit(EventKind.REPLY_OWED, reply=reply.id, channel=reply.channel)
     return tx.update(reply, state="owed", due=tx.now, attempts=0, ended=None)

@@ -35,8 +35,9 @@ class App(Row, frozen=True, kw_only=True):
         """Of its fixed texts, unless a setting chooses."""
         return "zh" if self.base_url.endswith(".feishu.cn") else "en"
 
-    def voice(self, settings: Settings) -> Voice:
-        return Voice(settings.language or self.language)
+    def voice(self, settings: Settings, tx: Transaction | None = None) -> Voice:
+        """With a transaction, it can translate stored texts too."""
+        return Voice(settings.language or self.language, tx.recall if tx else None)
 
     def actor(self, person: str) -> Actor:
         return OWNER if person == self.owner else Actor("member", person)

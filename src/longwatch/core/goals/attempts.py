@@ -18,8 +18,10 @@ from longwatch.core.goals import (
 )
 from longwatch.core.turns import turns
 from longwatch.core.turns.turns import Ending
-from longwatch.errors import Conflict
+from longwatch.errors import Code, Conflict
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
+from longwatch.texts import Phrase
 
 
 class Started(Struct, frozen=True):
@@ -117,8 +119,9 @@ def watch_branch(tx: Transaction, goal_id: str, branch: str) -> None:
     if goal.start is None or goal.worktree or goal.start.branch == branch:
         return
     if goal.start.branch is not None:
-        was, now = goal.start.branch or "no branch", branch or "no branch"
-        raise Conflict("branch_changed", f"{goal.dir} went from {was} to {now}; switch back, or accept that")
+        was, now = goal.start.branch or Phrase("no branch"), branch or Phrase("no branch")
+        message = "{} went from {} to {}; switch back, or accept that"
+        raise Conflict(Code.BRANCH_CHANGED, message, goal.dir, was, now)
     tx.update(goal, start=replace(goal.start, branch=branch))
 
 
@@ -155,11 +158,12 @@ def _end_work(tx: Transaction, goal: Goal, turn: Turn, todo: Todo, attempt: Unfi
 
 def _take_verdict(tx: Transaction, goal: Goal, turn: Turn, review: Reviewed) -> None:
     goal = tx.update(goal, closing=replace(goal.closing, failed_reviews=0))
-    turns.emit(tx, "review.accepted" if review.accepted else "review.refused", turn, reasons=review.reasons)
+    verdict = EventKind.REVIEW_ACCEPTED if review.accepted else EventKind.REVIEW_REFUSED
+    turns.emit(tx, verdict, turn, reasons=review.reasons)
     if review.accepted:
         finishing.conclude(tx, goal.id, review.snapshot, accepted=True)
     else:
-        finishing.send_back(tx, goal, f"A reviewer refused the result:\n{review.reasons}")
+        finishing.send_back(tx, goal, Phrase("A reviewer refused the result:\n{}", review.reasons))
 
 
 def _count_missing_verdict(tx: Transaction, goal: Goal, turn: Turn) -> None:
@@ -169,6 +173,8 @@ def _count_missing_verdict(tx: Transaction, goal: Goal, turn: Turn) -> None:
     failed = goal.closing.failed_reviews + 1
     tx.update(goal, closing=replace(goal.closing, failed_reviews=failed % stalls.PATIENCE))
     if failed == stalls.PATIENCE:
-        cause = f" ({turn.error.message})" if turn.error else ""
-        question = f"{failed} reviews in a row gave no verdict{cause}. Answer to have it reviewed again."
+        cause = Phrase(" ({})", Phrase(turn.error.message)) if turn.error else ""
+        question = Phrase(
+            "{} reviews in a row gave no verdict{}. Answer to have it reviewed again.", failed, cause
+        )
         gates.open_gate(tx, SERVICE, goal.id, question, stall=True)

@@ -11,6 +11,7 @@ from longwatch.core.goals import outages, readiness
 from longwatch.core.turns import budgets
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
+from longwatch.texts import Phrase, joined
 
 
 class Reason(StrEnum):
@@ -44,7 +45,7 @@ def decide(tx: Transaction, goal: Goal, expired: bool = False) -> Decision:
     if held := hold(tx, goal):
         return held
     if todo := _first_ready(tx, goal, expired):
-        return Decision(todo, Reason.READY, f"{todo.id} is ready")
+        return Decision(todo, Reason.READY, Phrase("{} is ready", todo.id))
     timers = (
         # One that is overdue waits for its turn to end, and a timer in the past would ring without pause.
         tx.value("SELECT MIN(due) FROM monitors WHERE goal = ? AND due > ?", goal.id, tx.now),
@@ -61,20 +62,21 @@ def decide(tx: Transaction, goal: Goal, expired: bool = False) -> Decision:
             stranded = reason is Reason.DEPENDENCY and tx.value(
                 "SELECT text FROM attention WHERE goal = ? AND kind = 'dropped' ORDER BY id LIMIT 1", goal.id
             )
-            return Decision(None, reason, stranded or f"{todo.id} {explain_wait(tx, todo)}", until)
-    close = f", or end the goal with `longwatch goal finish {goal.id}`" if goal.manual else ""
-    return Decision(
-        None, Reason.EMPTY, f"no todo is left; add one with `longwatch todo add {goal.id} TITLE`{close}"
-    )
+            return Decision(None, reason, stranded or Phrase("{} {}", todo.id, explain_wait(tx, todo)), until)
+    close = Phrase(", or end the goal with `longwatch goal finish {}`", goal.id) if goal.manual else ""
+    detail = Phrase("no todo is left; add one with `longwatch todo add {} TITLE`{}", goal.id, close)
+    return Decision(None, Reason.EMPTY, detail)
 
 
 def hold(tx: Transaction, goal: Goal, spending: bool = True) -> Decision | None:
     """What holds up the whole goal, ready todos included. Work with no model asks without `spending`."""
     if goal.state is GoalState.PAUSED:
-        cause = goal.pause.message if goal.pause else "it is paused"
-        return Decision(None, Reason.PAUSED, f"{cause}; go on with `longwatch goal resume {goal.id}`")
+        cause = Phrase(goal.pause.message if goal.pause else "it is paused")
+        detail = Phrase("{}; go on with `longwatch goal resume {}`", cause, goal.id)
+        return Decision(None, Reason.PAUSED, detail)
     if goal.state is not GoalState.ACTIVE:
-        return Decision(None, Reason(goal.state), f"the goal is {goal.state}; add a new one for more work")
+        detail = Phrase("the goal is {}; add a new one for more work", Phrase(goal.state))
+        return Decision(None, Reason(goal.state), detail)
     only_checks_left = goal.todos.total and not goal.todos.unfinished and not goal.closing.doubts
     if spending and not goal.manual and not only_checks_left:
         if shortage := budgets.overspent(goal) or budgets.over_daily_cap(tx, goal.pool):
@@ -82,13 +84,17 @@ def hold(tx: Transaction, goal: Goal, spending: bool = True) -> Decision | None:
         reviewing = goal.closing.doubts and not goal.todos.unfinished
         agent = goal.reviewer if reviewing and goal.reviewer else goal.agent
         if resets := budgets.usage_limited_until(tx, agent):
-            detail = f"{agent.host} is at its usage limit until {_clock(resets)}, and then work goes on"
+            detail = Phrase(
+                "{} is at its usage limit until {}, and then work goes on", agent.host, _clock(resets)
+            )
             return Decision(None, Reason.USAGE_LIMIT, detail, resets)
         if retry := outages.retry_at(tx, goal):
-            detail = f"there is an outage of the provider or the network; the next try is at {_clock(retry)}"
+            detail = Phrase(
+                "there is an outage of the provider or the network; the next try is at {}", _clock(retry)
+            )
             return Decision(None, Reason.OUTAGE, detail, retry)
     if gate := tx.first(Gate, "goal = ? AND state = 'open' AND whole_goal = ?", goal.id, True):
-        return Decision(None, Reason.GATE, f"the goal {_waits_for_answer(gate)}")
+        return Decision(None, Reason.GATE, Phrase("the goal {}", _waits_for_answer(gate)))
     return None
 
 
@@ -96,7 +102,9 @@ def explain_wait(tx: Transaction, todo: Todo) -> str | None:
     """What keeps this todo from being ready, to follow its id in a sentence."""
     if todo.state is TodoState.CLAIMED:
         expires = tx.value("SELECT expires FROM leases WHERE todo = ?", todo.id)
-        return f"is taken by {todo.holder} until {_clock(expires) if expires else 'its turn ends'}"
+        return Phrase(
+            "is taken by {} until {}", todo.holder, _clock(expires) if expires else Phrase("its turn ends")
+        )
     if todo.state is not TodoState.OPEN or todo.waits is None:
         return None
     if todo.waits == "gate":
@@ -104,17 +112,18 @@ def explain_wait(tx: Transaction, todo: Todo) -> str | None:
         return _waits_for_answer(tx.all(Gate, unanswered, todo.id)[0])
     if todo.waits == "monitor":
         command, due = tx.rows("SELECT command, due FROM monitors WHERE id = ?", todo.id)[0]
-        return f"waits for `{one_line(command)}` to succeed" if command else f"waits until {_clock(due)}"
+        return (
+            Phrase("waits for `{}` to succeed", one_line(command))
+            if command
+            else Phrase("waits until {}", _clock(due))
+        )
     needed = tx.rows(
         "SELECT needs, (SELECT state FROM todos WHERE id = needs) FROM dependencies "
         "WHERE todo = ? AND NOT met LIMIT 11",
         todo.id,
     )
-    return (
-        "waits for "
-        + ", ".join(f"{id} ({state})" for id, state in sorted(needed[:10]))
-        + ", …" * (len(needed) > 10)
-    )
+    names = [Phrase("{} ({})", id, Phrase(state)) for id, state in sorted(needed[:10])]
+    return Phrase("waits for {}", joined(", ", [*names, "…" * (len(needed) > 10)]))
 
 
 def _first_ready(tx: Transaction, goal: Goal, expired: bool) -> Todo | None:
@@ -127,7 +136,9 @@ def _first_ready(tx: Transaction, goal: Goal, expired: bool) -> Todo | None:
 
 
 def _waits_for_answer(gate: Gate) -> str:
-    return f'waits for the owner: "{one_line(gate.question)}"; use `longwatch gate answer {gate.id} TEXT`'
+    return Phrase(
+        'waits for the owner: "{}"; use `longwatch gate answer {} TEXT`', one_line(gate.question), gate.id
+    )
 
 
 def _clock(moment: float) -> str:

@@ -10,6 +10,7 @@ from longwatch.core.base.model import Evidence, Goal, Page
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, one_line
+from longwatch.texts import Phrase, joined
 
 PREMERGE = "[premerge]"  # stands among a goal's checks for a valid `premerge` receipt
 
@@ -68,10 +69,10 @@ def all_passed(tx: Transaction, goal: str, snapshot: str | None, checks: Sequenc
 
 
 def describe_failure(evidence: Evidence) -> str:
-    ending = (
-        "did not finish" if evidence.exit_code is None else f"failed with exit status {evidence.exit_code}"
-    )
-    return f"The check `{clip(evidence.command, 500)}` {ending}:\n{clip(evidence.output, 4000)}".rstrip()
+    status = evidence.exit_code
+    ending = Phrase("did not finish") if status is None else Phrase("failed with exit status {}", status)
+    cause = Phrase("The check `{}` {}:", clip(evidence.command, 500), ending)
+    return joined("\n", [cause, clip(evidence.output, 4000).rstrip()])
 
 
 def list_evidence(tx: Transaction, goal: str, limit: int | None = PAGE, offset: int = 0) -> Page[Evidence]:

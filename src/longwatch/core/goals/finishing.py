@@ -12,13 +12,16 @@ from longwatch.errors import Code, Conflict
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line, require_text
+from longwatch.texts import Phrase, joined
 
 
 class Unchecked(Conflict):
     """Refuses a finish whose checks have not run yet. `operations.finish` runs them."""
 
     def __init__(self) -> None:
-        super().__init__("unchecked", "the checks have not passed on these files; finish again to run them")
+        super().__init__(
+            Code.UNCHECKED, Phrase("the checks have not passed on these files; finish again to run them")
+        )
 
 
 def own_checks(todo: Todo) -> tuple[str, ...]:
@@ -37,7 +40,7 @@ def claimed(tx: Transaction, actor: Actor, id: str, token: str) -> tuple[Goal, T
     goal = _open_to_finishing(tx, todo.goal)
     if todo.waits:
         message = "{} now waits for a {}; release it, and claim it later"
-        raise Conflict(Code.TODO_WAITS, message, todo.id, todo.waits)
+        raise Conflict(Code.TODO_WAITS, message, todo.id, Phrase(todo.waits))
     return goal, todo
 
 
@@ -94,7 +97,7 @@ def name_unfinished(tx: Transaction, goal: Goal, but: str = "", most: int = 8) -
     ][:most]
     more = goal.todos.unfinished - len(found) - bool(but)
     names = [f'{todo.id} "{one_line(todo.title, 80)}"' for todo in found]
-    return ", ".join(names + ([f"and {more:,} more"] if more > 0 else []))
+    return joined(", ", [*names, Phrase("and {:,} more", more) if more > 0 else None])
 
 
 def conclude(tx: Transaction, goal_id: str, snapshot: str | None, accepted: bool = False) -> Goal:
@@ -162,10 +165,10 @@ def _owner_checked(tx: Transaction, goal: Goal, snapshot: str | None) -> bool:
 def _doubts(goal: Goal, checked: bool) -> tuple[str, ...]:
     """List the reasons why passing checks may be hollow, each of which calls for a review."""
     doubts = {
-        "the owner asked for a review": goal.review,
-        "no check of the owner's ran on the final files": not checked,
-        "the checks were never seen to fail": bool(goal.checks and goal.start and goal.start.checks_passed),
-        "existing tests or their configuration were changed": bool(goal.files.tests),
-        "the agent dropped a todo that it did not write": goal.closing.dropped,
+        Phrase("the owner asked for a review"): goal.review,
+        Phrase("no check of the owner's ran on the final files"): not checked,
+        Phrase("the checks were never seen to fail"): goal.checks and goal.start and goal.start.checks_passed,
+        Phrase("existing tests or their configuration were changed"): bool(goal.files.tests),
+        Phrase("the agent dropped a todo that it did not write"): goal.closing.dropped,
     }
     return tuple(doubt for doubt, holds in doubts.items() if holds)

@@ -12,6 +12,7 @@ from longwatch.errors import Code, Conflict, Invalid
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, require_text
+from longwatch.texts import Phrase
 
 
 def open_gate(
@@ -64,7 +65,7 @@ def answer_gate(tx: Transaction, actor: Actor, id: str, answer: str) -> Gate:
     gate = get(tx, Gate, id)
     if gate.state != "open":
         message = "gate {} was {} already; add a note to the goal instead"
-        raise Conflict(Code(f"gate_{gate.state}"), message, gate.id, gate.state)
+        raise Conflict(Code(f"gate_{gate.state}"), message, gate.id, Phrase(gate.state))
     numbered = {str(number): option for number, option in enumerate(gate.options, 1)}
     if answer.strip() not in gate.options:
         answer = numbered.get(answer.strip(), answer)

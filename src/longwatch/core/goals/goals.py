@@ -24,9 +24,11 @@ from longwatch.core.base.model import (
 )
 from longwatch.core.goals import gates, leases, outages, readiness, returns, todos
 from longwatch.core.turns import budgets, stops, turns
-from longwatch.errors import Conflict, Invalid
+from longwatch.errors import Code, Conflict, Invalid
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line, require_text
+from longwatch.texts import Phrase
 
 _MOST_WORKERS = 64
 
@@ -52,15 +54,13 @@ def require_spec(spec: GoalSpec) -> None:
     workspaces.require_agent(spec.reviewer or spec.agent)
     workspaces.require_access(spec.access)
     if not 1 <= spec.workers <= _MOST_WORKERS:
-        raise Invalid(
-            "bad_workers", f"a goal has from 1 to {_MOST_WORKERS} workers; choose a number in that range"
-        )
+        message = "a goal has from 1 to {} workers; choose a number in that range"
+        raise Invalid(Code.BAD_WORKERS, message, _MOST_WORKERS)
     if spec.manual and (spec.review or spec.worktree or spec.workers > 1 or spec.dir is None):
-        raise Invalid(
-            "manual", "a manual goal is worked in its own folder with no model; leave out review and workers"
-        )
+        message = "a manual goal is worked in its own folder with no model; leave out review and workers"
+        raise Invalid(Code.MANUAL, message)
     if spec.workspace is None and (spec.dir is None or spec.machine is None):
-        raise Invalid("no_folder", "a goal needs somewhere to work; give a folder or a workspace")
+        raise Invalid(Code.NO_FOLDER, "a goal needs somewhere to work; give a folder or a workspace")
 
 
 def add_goal(
@@ -86,7 +86,7 @@ def add_goal(
         start=start,
         created=tx.now,
     )
-    tx.emit("goal.added", goal=goal.id, objective=one_line(goal.objective), by=actor.name)
+    tx.emit(EventKind.GOAL_ADDED, goal=goal.id, objective=one_line(goal.objective), by=actor.name)
     return tx.insert(goal)
 
 
@@ -102,8 +102,8 @@ def edit_goal(tx: Transaction, actor: Actor, id: str, edit: GoalEdit) -> Goal:
         return goal
     require_spec(replace(goal, **changes))
     if changes.get("protect") and goal.manual and goal.start is None:
-        message = f"the files were not recorded when {goal.id} began; add a new goal with --protect"
-        raise Conflict("no_start", message)
+        message = "the files were not recorded when {} began; add a new goal with --protect"
+        raise Conflict(Code.NO_START, message, goal.id)
     edited = tx.update(goal, **changes, closing=replace(goal.closing, doubts=()))
     if "objective" in changes:
         retitle = (
@@ -122,7 +122,7 @@ def edit_goal(tx: Transaction, actor: Actor, id: str, edit: GoalEdit) -> Goal:
         stops.interrupt(tx, actor, goal.id, judging)
     if not budgets.overspent(edited):
         attention.clear(tx, "budget", goal.id)
-    tx.emit("goal.edited", goal=goal.id, changed=sorted(changes))
+    tx.emit(EventKind.GOAL_EDITED, goal=goal.id, changed=sorted(changes))
     return edited
 
 
@@ -145,7 +145,7 @@ def pause_goal(tx: Transaction, actor: Actor, id: str) -> Goal:
 def stop_goal(tx: Transaction, actor: Actor, goal: Goal, route: Route | None = None) -> stops.Stop:
     actor.require("stop a goal", "steward")
     if goal.state is GoalState.ACTIVE:
-        goal = _set_paused(tx, goal, Problem("paused", f"the {actor.role} stopped it"))
+        goal = _set_paused(tx, goal, Problem(Code.PAUSED, Phrase("the {} stopped it", Phrase(actor.role))))
         if not turns.running_turns(tx, goal.id):
             returns.report_end(tx, goal)
     running = [turn.id for turn in turns.running_turns(tx, goal.id)]
@@ -167,10 +167,10 @@ def resume_goal(tx: Transaction, actor: Actor, id: str) -> Goal:
         budgets.lift_usage_limit(tx, agent)
     if goal.state is GoalState.ACTIVE and not outages.retry_at(tx, goal):
         return goal
-    if goal.start and goal.pause and goal.pause.code == "branch_changed":
+    if goal.start and goal.pause and goal.pause.code == Code.BRANCH_CHANGED:
         goal = tx.update(goal, start=replace(goal.start, branch=None))  # the owner accepts the new one
     attention.clear(tx, "paused", goal.id)
-    tx.emit("goal.resumed", goal=goal.id)
+    tx.emit(EventKind.GOAL_RESUMED, goal=goal.id)
     return tx.update(goal, state=GoalState.ACTIVE, pause=None)
 
 
@@ -189,7 +189,7 @@ def end_goal(
     readiness.refresh(tx, *tx.column("DELETE FROM monitors WHERE goal = ? RETURNING id", goal.id))
     leases.revoke_outside(tx, goal)
     tx.run("DELETE FROM attention WHERE goal = ?", goal.id)
-    tx.emit(f"goal.{state}", goal=goal.id, outcome=outcome)
+    tx.emit(EventKind(f"goal.{state}"), goal=goal.id, outcome=outcome)
     if not turns.running_turns(tx, goal.id):
         returns.report_end(tx, goal)
     return goal
@@ -204,7 +204,7 @@ def list_goals(
 
 
 def _set_paused(tx: Transaction, goal: Goal, problem: Problem) -> Goal:
-    tx.emit("goal.paused", goal=goal.id, code=problem.code, message=problem.message)
+    tx.emit(EventKind.GOAL_PAUSED, goal=goal.id, code=problem.code, message=problem.message)
     return tx.update(goal, state=GoalState.PAUSED, pause=problem)
 
 

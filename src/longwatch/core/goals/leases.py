@@ -13,6 +13,7 @@ from longwatch.errors import Code, Conflict, Invalid
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line, require_text
+from longwatch.texts import Phrase
 
 DEFAULT_SECONDS = 1800.0
 _LONGEST = 86400
@@ -69,7 +70,8 @@ def held(tx: Transaction, actor: Actor, id: str, token: str) -> Todo:
         return todo
     todo = get(tx, Todo, id)
     if todo.ended is not None:
-        raise Conflict(Code.LEASE_LOST, "todo {} is {} already; claim the next one", todo.id, todo.state)
+        message = "todo {} is {} already; claim the next one"
+        raise Conflict(Code.LEASE_LOST, message, todo.id, Phrase(todo.state))
     readiness.unfinished_goal(tx, todo.goal)
     message = "that lease on {} has expired or was replaced; claim the todo again"
     raise Conflict(Code.LEASE_LOST, message, todo.id)

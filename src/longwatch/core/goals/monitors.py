@@ -7,6 +7,7 @@ from longwatch.core.goals import gates, notes, readiness
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction
 from longwatch.text import clip, one_line
+from longwatch.texts import Phrase, joined
 
 PROBE_SECONDS = 300  # how long one run of the command may take
 _PATIENCE = 86400
@@ -59,10 +60,11 @@ def report(tx: Transaction, probe: Monitor, passed: bool, output: str) -> None:
     command, output = one_line(known(monitor.command), 300), clip(output, 1000)
     if passed:
         _wake(tx, monitor)
-        notes.add_note(tx, SERVICE, monitor.id, f"The wait is over: `{command}` succeeded.\n{output}".strip())
+        over = Phrase("The wait is over: `{}` succeeded.", command)
+        notes.add_note(tx, SERVICE, monitor.id, joined("\n", [over, output.rstrip()]))
     elif tx.now >= monitor.deadline:
-        question = f"{monitor.id} has waited a day for `{command}` to succeed. What should it do?\n{output}"
-        gates.open_gate(tx, SERVICE, monitor.goal, question.strip(), [monitor.id])
+        question = Phrase("{} has waited a day for `{}` to succeed. What should it do?", monitor.id, command)
+        gates.open_gate(tx, SERVICE, monitor.goal, joined("\n", [question, output.rstrip()]), [monitor.id])
         _wake(tx, monitor)
     else:
         # Output that holds a clock changes on every run, so a change only holds the gap, never resets it.

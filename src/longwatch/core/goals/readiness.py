@@ -29,7 +29,7 @@ def unfinished_goal(tx: Transaction, id: str) -> Goal:
     goal = get(tx, Goal, id)
     if goal.state in (GoalState.DONE, GoalState.CANCELLED):
         message = "goal {} is {} and takes no work; add a new goal"
-        raise Conflict(Code(f"goal_{goal.state}"), message, goal.id, goal.state)
+        raise Conflict(Code(f"goal_{goal.state}"), message, goal.id, Phrase(goal.state))
     return goal
 
 
@@ -38,7 +38,7 @@ def unfinished_todo(tx: Transaction, id: str) -> Todo:
     unfinished_goal(tx, todo.goal)
     if todo.ended is not None:
         message = "todo {} is {} already; add a new todo"
-        raise Conflict(Code(f"todo_{todo.state}"), message, todo.id, todo.state)
+        raise Conflict(Code(f"todo_{todo.state}"), message, todo.id, Phrase(todo.state))
     return todo
 
 

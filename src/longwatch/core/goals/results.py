@@ -12,7 +12,7 @@ from longwatch.core.goals import evidence
 from longwatch.core.goals.spans import Span
 from longwatch.store.transaction import Transaction
 from longwatch.text import format_duration, one_line
-from longwatch.texts import Phrase, Voice
+from longwatch.texts import Phrase, joined, quote
 
 Result = Literal["done", "cancelled", "stopped", "stalled", "failed", "budget", "unfinished"]
 _LISTED = 10
@@ -95,53 +95,36 @@ _CHECKS = {
 }
 
 
-def render_return(ret: Return, language: str = "en") -> str:
+def render_return(ret: Return) -> Phrase:
     """Markdown. Others' words are quoted or set as code, so that none can pass for evidence."""
-    say = Voice(language)
-    facts = []
+    facts, files, spent = [], ret.files, ret.spent
     for check in ret.checks:
-        name = say("premerge receipt") if check.command == evidence.PREMERGE else code(check.command)
-        facts.append(say(_CHECKS[check.state], name))
-    files = ret.files
+        command = Phrase("premerge receipt") if check.command == evidence.PREMERGE else code(check.command)
+        facts.append(Phrase(_CHECKS[check.state], command))
     if files.total:
-        facts.append(say("Files changed ({:,}): {}", files.total, _paths(files.changed, files.total)))
-    elif ret.spent.anything:  # nobody watches the files of a goal that outside agents work
-        facts.append(say("No file changed"))
-    if files.tests:
-        facts.append(
-            say("Existing tests changed, so look at these: {}", _paths(files.tests, len(files.tests)))
-        )
+        facts.append(Phrase("Files changed ({:,}): {}", files.total, _paths(files.changed, files.total)))
+    elif spent.anything:  # nobody watches the files of a goal that outside agents work
+        facts.append(Phrase("No file changed"))
+    if tests := files.tests:
+        facts.append(Phrase("Existing tests changed, so look at these: {}", _paths(tests, len(tests))))
     if ret.branch:
-        facts.append(say("Branch: {}", code(ret.branch)))
-    if ret.spent.anything:
-        time = format_duration(ret.spent.seconds)
-        facts.append(
-            say(
-                "Spent: {} of {} turns, {:,} tokens, {}",
-                ret.spent.turns,
-                ret.budget.turns,
-                ret.spent.tokens,
-                time,
-            )
-        )
+        facts.append(Phrase("Branch: {}", code(ret.branch)))
+    if spent.anything:
+        amounts = spent.turns, ret.budget.turns, spent.tokens, format_duration(spent.seconds)
+        facts.append(Phrase("Spent: {} of {} turns, {:,} tokens, {}", *amounts))
     name = f"{ret.goal} ({ret.workspace})" if ret.workspace else ret.goal
     to_apply = ret.result == "done" and ret.branch and files.total
+    to_resume = ret.result in ("stopped", "failed")
     parts = [
-        f"**{say(_HEADLINES[ret.outcome or ret.result], name)}**",
+        Phrase("**{}**", Phrase(_HEADLINES[ret.outcome or ret.result], name)),
         quote(ret.objective),
-        ret.reason and quote(ret.reason),
-        "\n".join(f"- {fact}" for fact in facts),
-        ret.summary and say("The worker's summary:") + f"\n{quote(ret.summary)}",
-        say("Bring it in with `longwatch goal apply {}`", ret.goal) if to_apply else None,
-        say("Go on with `longwatch goal resume {}`", ret.goal)
-        if ret.result in ("stopped", "failed")
-        else None,
+        ret.reason and quote(Phrase(ret.reason)),
+        joined("\n", (Phrase("- {}", fact) for fact in facts)),
+        ret.summary and Phrase("The worker's summary:\n{}", quote(ret.summary)),
+        Phrase("Bring it in with `longwatch goal apply {}`", ret.goal) if to_apply else None,
+        Phrase("Go on with `longwatch goal resume {}`", ret.goal) if to_resume else None,
     ]
-    return "\n\n".join(filter(None, parts))
-
-
-def quote(text: str) -> str:
-    return "\n".join(f"> {line}" for line in text.strip().splitlines())
+    return joined("\n\n", parts)
 
 
 def code(text: str, width: int = 200) -> str:

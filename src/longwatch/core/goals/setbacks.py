@@ -9,6 +9,7 @@ from longwatch.core.base.model import Conversation, Goal, Problem, Todo, TodoSta
 from longwatch.core.goals import goals, outages
 from longwatch.core.turns import failures, turns
 from longwatch.core.turns.failures import REMEDIES, Remedy
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 
 # Beside the hosts' failures. Any other error needs the owner.
@@ -38,7 +39,7 @@ def recover(tx: Transaction, turn: Turn) -> None:
     elif remedy is Remedy.AFRESH:
         if turn.todo:
             tx.update(get(tx, Todo, turn.todo), conversation=None)
-        turns.emit(tx, "turn.afresh", turn, message=error.message)
+        turns.emit(tx, EventKind.TURN_AFRESH, turn, message=error.message)
 
 
 def _remedy(error: Problem | None) -> Remedy | None:

@@ -7,6 +7,7 @@ from longwatch.core.base.model import Todo
 from longwatch.core.goals import gates, monitors
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, one_line
+from longwatch.texts import Phrase, joined
 
 PATIENCE = 3
 # Durations, times of day, addresses and temporary names differ between runs of one and the same failure.
@@ -54,8 +55,8 @@ def _repeats(todo: Todo, failure: str | None) -> dict[str, object]:
 
 
 def _ask(tx: Transaction, todo: Todo) -> None:
-    question = (
-        f'{todo.id} "{one_line(todo.title)}" is stalled, and replanning did not help. How should it go on?'
+    question = Phrase(
+        '{} "{}" is stalled, and replanning did not help. How should it go on?', todo.id, one_line(todo.title)
     )
-    last = f"\n\nThe last failure:\n{clip(todo.failure, 1500)}" if todo.failure else ""
-    gates.open_gate(tx, SERVICE, todo.goal, question + last, [todo.id], stall=True)
+    last = Phrase("\n\nThe last failure:\n{}", Phrase(clip(todo.failure, 1500))) if todo.failure else ""
+    gates.open_gate(tx, SERVICE, todo.goal, joined("", [question, last]), [todo.id], stall=True)

@@ -17,7 +17,7 @@ from longwatch.core.turns import turns
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, one_line
-from longwatch.texts import Phrase
+from longwatch.texts import Phrase, joined
 
 GRACE = 60  # a run that starts later than this was missed
 _BATCH, _LISTED_MISSES, _KEPT = 20, 100, 1000
@@ -68,11 +68,11 @@ def report(tx: Transaction, probe: Probe, verdict: Literal["met", "unmet", "fail
     if verdict == "unmet":
         _settle(tx, schedule, probe.at, ("unmet", one_line(output, 300)))
     elif verdict == "failed":
-        _settle(tx, schedule, probe.at, ("failed", f"`{command}` gave no answer: {one_line(output, 300)}"))
+        why = Phrase("`{}` gave no answer: {}", command, one_line(output, 300))
+        _settle(tx, schedule, probe.at, ("failed", why))
     elif goal := _settle(tx, schedule, probe.at):
-        notes.add_note(
-            tx, SERVICE, goal, f"This goal started because `{command}` succeeded.\n{output}".strip()
-        )
+        why = Phrase("This goal started because `{}` succeeded.", command)
+        notes.add_note(tx, SERVICE, goal, joined("\n", [why, output.rstrip()]))
 
 
 def flag_removed(tx: Transaction, id: str) -> None:
@@ -104,7 +104,9 @@ def _settle(
     """Account for every due time up to `now`. Gives the goal that it started, if any."""
     reckoning, goal = _reckon(schedule, now), None
     for index, due in enumerate(reckoning.missed):
-        _record(tx, schedule, due, "missed", "and every later time" if index == _LISTED_MISSES else "")
+        _record(
+            tx, schedule, due, "missed", Phrase("and every later time") if index == _LISTED_MISSES else ""
+        )
     if reckoning.runs:
         result, detail = (
             obstacle or _obstacle(tx, schedule) or ("started" if reckoning.on_time else "caught_up", "")
@@ -124,9 +126,9 @@ def _obstacle(tx: Transaction, schedule: Schedule) -> tuple[Result, str] | None:
         return "failed", removal.message
     last = get(tx, Goal, schedule.goal) if schedule.goal else None
     if last and last.state is GoalState.PAUSED:
-        return "overlap", f"its last run, {last.id}, is paused; resume or cancel that"
+        return "overlap", Phrase("its last run, {}, is paused; resume or cancel that", last.id)
     if last and (last.ended is None or turns.running_turns(tx, last.id)):
-        return "overlap", f"its last run, {last.id}, has not ended"
+        return "overlap", Phrase("its last run, {}, has not ended", last.id)
     return None
 
 

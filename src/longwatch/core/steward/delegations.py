@@ -16,10 +16,11 @@ from longwatch.core.goals.notes import Note
 from longwatch.core.goals.results import Result, Return
 from longwatch.core.turns import turns
 from longwatch.core.turns.stops import Stop
-from longwatch.errors import Conflict, Forbidden, Invalid, NotFound
+from longwatch.errors import Code, Conflict, Forbidden, Invalid, NotFound
 from longwatch.settings import Settings
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
+from longwatch.texts import Phrase
 
 MOST_PER_TURN = 10
 # A condition on `goals`. One that was started by folder belongs to the workspace with that very folder.
@@ -30,7 +31,7 @@ IN_SCOPE = """(
         WHERE folders.machine = goals.machine AND folders.dir = goals.dir
     )
 )"""
-_WITHDRAWN = "the steward may not delegate; set `delegate = true` under [steward] in config.toml"
+_WITHDRAWN = Phrase("the steward may not delegate; set `delegate = true` under [steward] in config.toml")
 
 
 class Delegated(Struct, frozen=True):
@@ -55,37 +56,37 @@ def workspace_in_scope(tx: Transaction, name: str) -> Workspace:
     if found := tx.first(Workspace, "steward AND id = ?", name.strip().lower()):
         return found
     if names := ", ".join(workspace.id for workspace in scope(tx)[:50]):
-        remedy = f"ask the owner which of these is meant: {names}"
+        remedy = Phrase("ask the owner which of these is meant: {}", names)
     else:
-        remedy = "the owner must add one with `longwatch workspace add NAME PATH`"
-    raise NotFound("no_workspace", f"there is no workspace '{one_line(name, 64)}'; {remedy}")
+        remedy = Phrase("the owner must add one with `longwatch workspace add NAME PATH`")
+    raise NotFound(Code.NO_WORKSPACE, "there is no workspace '{}'; {}", one_line(name, 64), remedy)
 
 
 def goal_in_scope(tx: Transaction, id: str) -> Goal:
     if found := tx.first(Goal, f"id = ? AND {IN_SCOPE}", id.strip().lower()):
         return found
-    raise NotFound("not_found", f"the steward's workspaces have no goal '{one_line(id, 40)}'; see the status")
+    message = "the steward's workspaces have no goal '{}'; see the status"
+    raise NotFound(Code.NOT_FOUND, message, one_line(id, 40))
 
 
 def steward_turn(tx: Transaction, id: str) -> Turn:
     """The turn, if it is the steward's and may still act."""
     turn = turns.live(tx, id)
     if get(tx, Conversation, turn.conversation or "").kind != "steward":
-        raise Forbidden("forbidden", "only the steward delegates; use `longwatch chat --steward`")
+        raise Forbidden(Code.FORBIDDEN, "only the steward delegates; use `longwatch chat --steward`")
     return turn
 
 
 def require_delegable(tx: Transaction, settings: Settings, spec: GoalSpec) -> None:
     """A worker gets what the owner has stored for its workspace now, and no more."""
     if not settings.steward.delegate:
-        raise Forbidden("no_delegation", _WITHDRAWN)
+        raise Forbidden(Code.NO_DELEGATION, _WITHDRAWN)
     stored = workspace_in_scope(tx, spec.workspace or "")
     if (spec.agent.host, spec.access) != (stored.agent.host, stored.access):
-        raise Conflict("workspace_changed", f"the host or access of {stored.id} has changed; ask again")
+        raise Conflict(Code.WORKSPACE_CHANGED, "the host or access of {} has changed; ask again", stored.id)
     if not spec.worktree or spec.dir is not None or spec.pool != UNATTENDED:
-        raise Forbidden(
-            "forbidden", "a delegation works on a branch, under the daily cap; add a goal instead"
-        )
+        message = "a delegation works on a branch, under the daily cap; add a goal instead"
+        raise Forbidden(Code.FORBIDDEN, message)
     goals.require_spec(spec)
 
 
@@ -104,7 +105,8 @@ def delegate(
     if earlier:
         return Delegated(earlier, new=False)
     if tx.value("SELECT COUNT(*) FROM delegations WHERE turn = ?", source.id) >= MOST_PER_TURN:
-        raise Invalid("too_many", f"one message starts at most {MOST_PER_TURN} goals; ask again for the rest")
+        message = "one message starts at most {} goals; ask again for the rest"
+        raise Invalid(Code.TOO_MANY, message, MOST_PER_TURN)
     goal = goals.add_goal(tx, SERVICE, spec, origin=Origin(source.conversation, source.id, source.route))
     tx.run("INSERT INTO delegations (id, turn, digest) VALUES (?, ?, ?)", goal.id, source.id, digest)
     return Delegated(goal, new=True)
@@ -117,14 +119,16 @@ def delay(tx: Transaction, goal: Goal) -> str | None:
     machines = tx.column("SELECT machine FROM folders WHERE workspace = ?", goal.workspace)
     up = [r for r in runners.list_runners(tx) if r.serving and r.machine in machines and r.expires > tx.now]
     if not up:
-        return f"no service is up on a machine that has {goal.workspace}; start `longwatch serve` there"
+        return Phrase(
+            "no service is up on a machine that has {}; start `longwatch serve` there", goal.workspace
+        )
     return None
 
 
 def correct(tx: Transaction, settings: Settings, turn: str, goal: str, text: str) -> Note:
     steward_turn(tx, turn)
     if not settings.steward.delegate:  # a correction can ask for any work at all
-        raise Forbidden("no_delegation", _WITHDRAWN)
+        raise Forbidden(Code.NO_DELEGATION, _WITHDRAWN)
     return control.steer_goal(tx, STEWARD, goal_in_scope(tx, goal).id, text)
 
 
@@ -153,12 +157,12 @@ def refusal(tx: Transaction, settings: Settings, reply: Reply) -> str | None:
     if reply.kind != "return":
         return None
     if not settings.steward.delegate:
-        return "the steward's right to delegate was withdrawn"
+        return Phrase("the steward's right to delegate was withdrawn")
     ret, route = msgspec.convert(reply.content, Return), reply.route
     goal = tx.first(Goal, f"id = ? AND {IN_SCOPE}", ret.goal)
     if goal is None:
-        return f"the workspace of {ret.goal} was removed, or taken out of the steward's scope"
+        return Phrase("the workspace of {} was removed, or taken out of the steward's scope", ret.goal)
     source = tx.first(Turn, "id = ?", ret.turn)
     if goal.origin != Origin(ret.conversation, ret.turn, route) or source is None or source.route != route:
-        return f"it does not answer the message that asked for {ret.goal}"
+        return Phrase("it does not answer the message that asked for {}", ret.goal)
     return None

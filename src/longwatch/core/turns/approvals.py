@@ -50,16 +50,10 @@ def request(
     tx.insert(approval)
     tx.emit(EventKind.APPROVAL_REQUESTED, conversation=turn.conversation, turn=turn.id, approval=approval.id)
     outbox.owe(tx, turn.route, "approval", f"approval:{approval.id}", approval)
-    asks = Phrase("asks to run outside the sandbox") if kind == "command" else "asks"
+    asks = Phrase("{} asks to run outside the sandbox: {}" if kind == "command" else "{} asks: {}")
     told = turn.route.channel if turn.route else None
-    attention.raise_item(
-        tx,
-        "approval",
-        approval.id,
-        Phrase("{} {}: {}", turn.conversation, asks, text),
-        options=options,
-        told=told,
-    )
+    said = Phrase(asks, turn.conversation, text)
+    attention.raise_item(tx, "approval", approval.id, said, options=options, told=told)
     return approval
 
 
@@ -95,7 +89,7 @@ def list_pending(tx: Transaction, turn: str | None = None) -> list[Approval]:
 def _pending(tx: Transaction, id: str) -> Approval:
     approval = get(tx, Approval, id)
     if approval.state != "pending" or approval.expires <= tx.now:
-        settled = "denied" if approval.state == "pending" else approval.state
+        settled = Phrase("denied" if approval.state == "pending" else approval.state)
         raise Conflict(Code.SETTLED, "{} was {} already; the agent must ask again", approval.id, settled)
     return approval
 

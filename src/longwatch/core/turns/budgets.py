@@ -4,9 +4,11 @@ from msgspec import Struct
 
 from longwatch.core.base import attention
 from longwatch.core.base.model import UNATTENDED, Agent, Budget, Goal
-from longwatch.errors import Invalid
+from longwatch.errors import Code, Invalid
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import format_duration
+from longwatch.texts import Phrase
 
 DAY = 86400
 
@@ -19,21 +21,23 @@ class Shortage(Struct, frozen=True):
 def require_budget(budget: Budget) -> None:
     amounts = (budget.turns, budget.tokens, budget.seconds, budget.turn_seconds, budget.check_seconds)
     if not all(0 < amount < 10**15 for amount in amounts):
-        raise Invalid("bad_budget", "every part of a budget must be finite and above 0; correct it")
+        raise Invalid(Code.BAD_BUDGET, "every part of a budget must be finite and above 0; correct it")
 
 
 def overspent(goal: Goal, turns: bool = True) -> Shortage | None:
     """A turn is charged as it starts, so one that is running asks with `turns` false."""
     spent, budget = goal.spent, goal.budget
     if spent.tokens >= budget.tokens:
-        used, flag = f"{spent.tokens:,} of {budget.tokens:,} tokens", "--max-tokens N"
+        used, flag = Phrase("{:,} of {:,} tokens", spent.tokens, budget.tokens), "--max-tokens N"
     elif spent.seconds >= budget.seconds:
-        used, flag = f"{format_duration(budget.seconds)} of agent time", "--max-time TIME"
+        used, flag = Phrase("{} of agent time", format_duration(budget.seconds)), "--max-time TIME"
     elif turns and spent.turns >= budget.turns:
-        used, flag = f"{spent.turns} of {budget.turns} turns", "--max-turns N"
+        used, flag = Phrase("{} of {} turns", spent.turns, budget.turns), "--max-turns N"
     else:
         return None
-    return Shortage(f"the budget is spent ({used}); raise it with `longwatch goal edit {goal.id} {flag}`")
+    return Shortage(
+        Phrase("the budget is spent ({}); raise it with `longwatch goal edit {} {}`", used, goal.id, flag)
+    )
 
 
 def set_daily_cap(tx: Transaction, pool: str, tokens: int) -> None:
@@ -41,7 +45,7 @@ def set_daily_cap(tx: Transaction, pool: str, tokens: int) -> None:
         tx.run("DELETE FROM daily_caps WHERE pool = ?", pool)
         tx.run("INSERT INTO daily_caps (pool, tokens) VALUES (?, ?)", pool, tokens)
         attention.clear(tx, "daily_cap", pool)
-        tx.emit("cap.changed", pool=pool, tokens=tokens)
+        tx.emit(EventKind.CAP_CHANGED, pool=pool, tokens=tokens)
 
 
 def _daily_cap(tx: Transaction, pool: str | None) -> int | None:
@@ -60,16 +64,22 @@ def over_daily_cap(tx: Transaction, pool: str | None) -> Shortage | None:
     if left_today(tx, pool) > 0:
         return None
     cap, day = _daily_cap(tx, pool), int(tx.now // DAY)
-    remedy = "raise daily_tokens in config.toml" if pool == UNATTENDED else "have the owner raise it"
+    remedy = (
+        Phrase("raise daily_tokens in config.toml")
+        if pool == UNATTENDED
+        else Phrase("have the owner raise it")
+    )
     return Shortage(
-        f"today's cap of {cap:,} tokens is spent; wait for 00:00 UTC or {remedy}", (day + 1) * DAY
+        Phrase("today's cap of {:,} tokens is spent; wait for 00:00 UTC or {}", cap, remedy), (day + 1) * DAY
     )
 
 
 def flag_daily_cap(tx: Transaction, pool: str | None) -> Shortage | None:
     shortage = over_daily_cap(tx, pool)
     if pool and shortage:
-        attention.raise_item(tx, "daily_cap", pool, f"{pool}: {shortage.detail}", expires=shortage.until)
+        attention.raise_item(
+            tx, "daily_cap", pool, Phrase("{}: {}", pool, shortage.detail), expires=shortage.until
+        )
     return shortage
 
 
@@ -78,7 +88,7 @@ def hit_usage_limit(tx: Transaction, agent: Agent, resets: float | None) -> None
     until = resets if resets and resets > tx.now else tx.now + (60 if resets else 900)
     tx.run("DELETE FROM usage_limits WHERE account = ?", _account(agent))
     tx.run("INSERT INTO usage_limits (account, resets) VALUES (?, ?)", _account(agent), until)
-    tx.emit("usage.limited", host=agent.host, until=until)
+    tx.emit(EventKind.USAGE_LIMITED, host=agent.host, until=until)
 
 
 def any_usage_limit(tx: Transaction) -> bool:
@@ -89,7 +99,7 @@ def lift_usage_limit(tx: Transaction, agent: Agent) -> None:
     """The account has answered, or its owner wants another try. A limit may end early, or be bought off."""
     if usage_limited_until(tx, agent):
         tx.run("DELETE FROM usage_limits WHERE account = ?", _account(agent))
-        tx.emit("usage.lifted", host=agent.host)
+        tx.emit(EventKind.USAGE_LIFTED, host=agent.host)
 
 
 def usage_limited_until(tx: Transaction, agent: Agent) -> float | None:

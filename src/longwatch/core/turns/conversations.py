@@ -20,7 +20,8 @@ from longwatch.core.base.model import (
     Workspace,
 )
 from longwatch.core.turns import turns
-from longwatch.errors import Conflict, Forbidden, Invalid
+from longwatch.errors import Code, Conflict, Forbidden, Invalid
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line, require_text
 
@@ -33,9 +34,9 @@ def require_spec(actor: Actor, spec: ConversationSpec) -> None:
     workspaces.require_agent(spec.agent)
     workspaces.require_access(spec.access)
     if spec.kind == "chat" and spec.workspace is None and (spec.dir is None or spec.machine is None):
-        raise Invalid("no_folder", "a conversation needs somewhere to work; give a folder or a workspace")
+        raise Invalid(Code.NO_FOLDER, "a conversation needs somewhere to work; give a folder or a workspace")
     if spec.kind == "steward" and spec.access.write:
-        raise Invalid("steward", "the steward never writes files; leave out --write, and let it delegate")
+        raise Invalid(Code.STEWARD, "the steward never writes files; leave out --write, and let it delegate")
 
 
 def start_conversation(
@@ -53,7 +54,7 @@ def start_conversation(
         updated=tx.now,
     )
     if goal is None:
-        tx.emit("conversation.started", conversation=conversation.id, door=spec.door)
+        tx.emit(EventKind.CONVERSATION_STARTED, conversation=conversation.id, door=spec.door)
     return tx.insert(conversation)
 
 
@@ -69,10 +70,11 @@ def configure(
     workspaces.require_agent(agent)
     workspaces.require_access(access)
     if agent.host != old.agent.host and old.session:
-        raise Conflict("other_host", f"{old.id}'s history is with {old.agent.host}; start a new conversation")
+        message = "{}'s history is with {}; start a new conversation"
+        raise Conflict(Code.OTHER_HOST, message, old.id, old.agent.host)
     if access.guest != old.access.guest or (access.write and old.kind == "steward"):
-        raise Conflict("other_access", f"{old.id} can't have that access; start a new conversation")
-    tx.emit("conversation.changed", conversation=old.id)
+        raise Conflict(Code.OTHER_ACCESS, "{} can't have that access; start a new conversation", old.id)
+    tx.emit(EventKind.CONVERSATION_CHANGED, conversation=old.id)
     return tx.update(old, agent=agent, access=access)
 
 
@@ -98,7 +100,8 @@ def send(
     conversation = _chat(tx, actor, id)
     waiting = len(queued(tx, conversation.id))
     if waiting >= QUEUE_LIMIT:
-        raise Conflict("queue_full", f"{QUEUE_LIMIT} messages are waiting already; send it later, or /stop")
+        message = "{} messages are waiting already; send it later, or /stop"
+        raise Conflict(Code.QUEUE_FULL, message, QUEUE_LIMIT)
     turn = turns.queue_turn(
         tx,
         TurnKind.CHAT,
@@ -110,7 +113,7 @@ def send(
         sent=sent or tx.now,
     )
     tx.update(conversation, updated=tx.now, title=conversation.title or one_line(text, 80))
-    turns.emit(tx, "turn.queued", turn, text=one_line(text, 200), by=actor.name)
+    turns.emit(tx, EventKind.TURN_QUEUED, turn, text=one_line(text, 200), by=actor.name)
     current = _at_work(tx, conversation.id)
     if steer and current and may_direct(actor, current) and not attachments:
         return _offer(tx, turn, current)
@@ -122,11 +125,10 @@ def steer_with(tx: Transaction, actor: Actor, id: str) -> Turn:
     turn = get(tx, Turn, id)
     current = _at_work(tx, turn.conversation)
     if turn.started is not None or turn.ended is not None or current is None or turn.attachments:
-        raise Conflict("not_waiting", f"{turn.id} can't join a running turn; it has a turn of its own")
+        raise Conflict(Code.NOT_WAITING, "{} can't join a running turn; it has a turn of its own", turn.id)
     if not (may_direct(actor, current) and may_direct(actor, turn)):
-        raise Forbidden(
-            "forbidden", "only the turn's requester or the owner can steer it; your message waits"
-        )
+        message = "only the turn's requester or the owner can steer it; your message waits"
+        raise Forbidden(Code.FORBIDDEN, message)
     return turn if turn.joins else _offer(tx, turn, current)
 
 
@@ -178,9 +180,8 @@ def _chat(tx: Transaction, actor: Actor, id: str) -> Conversation:
     if not (actor.role == "member" and conversation.access.guest):
         actor.require("use this conversation", "service")
     if conversation.goal:
-        raise Conflict(
-            "goal", f"{conversation.id} belongs to a goal; use `longwatch steer {conversation.goal} TEXT`"
-        )
+        message = "{} belongs to a goal; use `longwatch steer {} TEXT`"
+        raise Conflict(Code.GOAL, message, conversation.id, conversation.goal)
     return conversation
 
 
@@ -191,5 +192,5 @@ def _at_work(tx: Transaction, id: str | None) -> Turn | None:
 
 
 def _offer(tx: Transaction, turn: Turn, current: Turn) -> Turn:
-    turns.emit(tx, "turn.steering", current, message=turn.id)
+    turns.emit(tx, EventKind.TURN_STEERING, current, message=turn.id)
     return tx.update(turn, joins=current.id)

@@ -21,11 +21,13 @@ from longwatch.core.base.model import (
 )
 from longwatch.core.turns import approvals, budgets, spending, stops
 from longwatch.core.turns.failures import Failure
-from longwatch.errors import Conflict
+from longwatch.errors import Code, Conflict
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
+from longwatch.texts import Phrase
 
 INTERRUPTED = Problem(
-    "interrupted", "the turn was interrupted when longwatch stopped; send it again to go on"
+    Code.INTERRUPTED, Phrase("the turn was interrupted when longwatch stopped; send it again to go on")
 )
 
 
@@ -67,7 +69,7 @@ def start_turn(tx: Transaction, turn: Turn, runner: Runner, folder: str | None) 
         folder=folder,
         joins=None,
     )
-    emit(tx, "turn.started", turn, kind=turn.kind, runner=runner.id)
+    emit(tx, EventKind.TURN_STARTED, turn, kind=turn.kind, runner=runner.id)
     return turn
 
 
@@ -75,7 +77,7 @@ def live(tx: Transaction, id: str) -> Turn:
     """The turn, if it may still act. Late output of a stopped or replaced turn is refused here."""
     turn = get(tx, Turn, id)
     if turn.state is not TurnState.RUNNING or turn.stop:
-        raise Conflict("turn_ended", f"turn {turn.id} has been stopped; do nothing more")
+        raise Conflict(Code.TURN_ENDED, "turn {} has been stopped; do nothing more", turn.id)
     return turn
 
 
@@ -86,7 +88,7 @@ def attach_session(tx: Transaction, id: str, session: HostSession) -> None:
     tx.run("UPDATE conversations SET session = ? WHERE id = ?", session, turn.conversation)
     emit(
         tx,
-        "turn.prompted",
+        EventKind.TURN_PROMPTED,
         turn,
         model=session.model,
         provider=session.provider,
@@ -125,7 +127,7 @@ def end_turn(tx: Transaction, id: str, ending: Ending) -> Turn | None:
     elif turn.conversation and turn.tokens and state is TurnState.COMPLETED and budgets.any_usage_limit(tx):
         budgets.lift_usage_limit(tx, get(tx, Conversation, turn.conversation).agent)
     approvals.deny_pending(tx, turn.id)
-    emit(tx, "turn.ended", turn, kind=turn.kind, state=state, error=ending.error, joined=turn.joins)
+    emit(tx, EventKind.TURN_ENDED, turn, kind=turn.kind, state=state, error=ending.error, joined=turn.joins)
     outbox.owe(tx, turn.route, "answer", f"answer:{turn.id}", replace(turn, input=""))
     for correction in tx.all(
         Turn, "conversation = ? AND state = 'queued' AND joins = ?", turn.conversation, id
@@ -139,7 +141,7 @@ def end_turn(tx: Transaction, id: str, ending: Ending) -> Turn | None:
 def leave_queued(tx: Transaction, turn: Turn) -> Turn:
     """Tell the sender that this message waits for a turn of its own."""
     turn = tx.update(turn, joins=None)
-    emit(tx, "turn.waiting", turn)
+    emit(tx, EventKind.TURN_WAITING, turn)
     outbox.owe(tx, turn.route, "queued", f"queued:{turn.id}", replace(turn, input=""))
     return turn
 

@@ -12,9 +12,11 @@ from longwatch.core.dispatch import absence, runners
 from longwatch.core.goals import readiness
 from longwatch.core.schedules.schedules import Schedule
 from longwatch.core.turns import turns
-from longwatch.errors import Conflict, NotFound
+from longwatch.errors import Code, Conflict, NotFound
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
+from longwatch.texts import Phrase
 
 _UNFINISHED = "state IN ('active', 'paused')"
 
@@ -76,21 +78,21 @@ def restart_goal(
     actor.require("restart a goal")
     goal = readiness.unfinished_goal(tx, id)
     if goal.machine in (None, here):
-        cause = f"goal {goal.id} waits for no other machine"
-        raise Conflict("not_elsewhere", f"{cause}; see what it does wait for with `longwatch status`")
+        cause = Phrase("goal {} waits for no other machine", goal.id)
+        raise Conflict(Code.NOT_ELSEWHERE, "{}; see what it does wait for with `longwatch status`", cause)
     _retire_lapsed(tx, goal.machine)
     if turns.running_turns(tx, goal.id) or (
         goal.state is GoalState.ACTIVE and absence.is_up(tx, goal.machine)
     ):
-        raise Conflict(
-            "machine_up",
-            f"{goal.machine} still has a runner for goal {goal.id}; pause the goal first, "
-            "or if that machine has only just died, try again in a minute",
+        message = (
+            "{} still has a runner for goal {}; "
+            "pause the goal first, or if that machine has only just died, try again in a minute"
         )
+        raise Conflict(Code.MACHINE_UP, message, goal.machine, goal.id)
     if keep_done and goal.worktree:
-        cause = f"goal {goal.id} starts again on a new branch, without its earlier work"
-        raise Conflict("on_branch", f"{cause}; leave out --keep-done")
-    tx.emit("goal.restarted", goal=goal.id, machine=goal.machine)
+        cause = Phrase("goal {} starts again on a new branch, without its earlier work", goal.id)
+        raise Conflict(Code.ON_BRANCH, "{}; leave out --keep-done", cause)
+    tx.emit(EventKind.GOAL_RESTARTED, goal=goal.id, machine=goal.machine)
     tx.run("DELETE FROM spans WHERE goal = ?", goal.id)  # their snapshots are on the other machine
     tx.run("UPDATE todos SET conversation = NULL WHERE goal = ? AND conversation IS NOT NULL", goal.id)
     if not keep_done:
@@ -118,15 +120,13 @@ def adopt(tx: Transaction, actor: Actor, machine: str, here: str, present: Set[s
     """Take over all of a machine's work whose folder is `present` here, or whose workspace is."""
     actor.require("take over a machine's work")
     if machine == here or machine not in machines_with_work(tx):
-        others = ", ".join(name for name in machines_with_work(tx) if name != here) or "there is none"
-        raise NotFound(
-            "not_found", f"'{one_line(machine, 80)}' is no other machine with work; name one ({others})"
-        )
+        others = ", ".join(name for name in machines_with_work(tx) if name != here) or Phrase("there is none")
+        message = "'{}' is no other machine with work; name one ({})"
+        raise NotFound(Code.NOT_FOUND, message, one_line(machine, 80), others)
     _retire_lapsed(tx, machine)
     if absence.is_up(tx, machine):
-        raise Conflict(
-            "machine_up", f"{machine} still has a runner; stop that first, or wait a minute if it died"
-        )
+        message = "{} still has a runner; stop that first, or wait a minute if it died"
+        raise Conflict(Code.MACHINE_UP, message, machine)
     held, adopted = holdings(tx, machine), Adopted(machine, [], [], [], [], [])
 
     def new_dir(dir: str | None, workspace: str | None) -> str | None:
@@ -158,7 +158,7 @@ def adopt(tx: Transaction, actor: Actor, machine: str, here: str, present: Set[s
             tx.update(schedule, machine=here, spec=replace(schedule.spec, goal=spec))
             adopted.schedules.append(schedule.id)
     absence.review_all(tx)
-    tx.emit("workspace.adopted", machine=machine, by=here)
+    tx.emit(EventKind.WORKSPACE_ADOPTED, machine=machine, by=here)
     return adopted
 
 

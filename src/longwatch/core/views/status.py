@@ -23,7 +23,7 @@ from longwatch.core.goals.decision import Decision, Reason
 from longwatch.core.turns import turns
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
-from longwatch.texts import Phrase
+from longwatch.texts import Phrase, joined
 
 
 class Running(Struct, frozen=True):
@@ -95,19 +95,22 @@ def _missing_runner(tx: Transaction, goal: Goal, present: list[Runner]) -> str:
     machines = placement.machines_for(tx, goal)
     there = [each for each in up if each.machine in machines]
     if any(goal.machine or placement.has_hosts(each, goal) for each in there):
-        return "it waits for a free host, or for its folder"
+        return Phrase("it waits for a free host, or for its folder")
     if there:
-        return f"no runner with workspace {goal.workspace} has its host; install that, or start one that has"
-    detail = (
-        f"no runner is up on {' or '.join(machines) or 'any machine with its workspace'}; "
-        f"start `longwatch serve` or `longwatch run --goal {goal.id}` there"
+        return Phrase(
+            "no runner with workspace {} has its host; install that, or start one that has", goal.workspace
+        )
+    detail = Phrase(
+        "no runner is up on {}; start `longwatch serve` or `longwatch run --goal {}` there",
+        joined("", [machines[0], *(Phrase(" or {}", each) for each in machines[1:])])
+        if machines
+        else Phrase("any machine with its workspace"),
+        goal.id,
     )
     several = up or tx.value("SELECT 1 FROM attention WHERE kind = 'machine'")
-    return (
-        f"{detail}, or move it with `longwatch goal restart {goal.id}`"
-        if several and goal.machine
-        else detail
-    )
+    if several and goal.machine:
+        return Phrase("{}, or move it with `longwatch goal restart {}`", detail, goal.id)
+    return detail
 
 
 def _waiting(tx: Transaction, goal: Goal, present: list[Runner]) -> Waiting:

@@ -11,6 +11,7 @@ from longwatch.hosts.codex.messages import Envelope
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.pipe import Pipe
 from longwatch.sandbox.keeper import Keeper
+from longwatch.texts import english
 
 T = TypeVar("T")
 REPLY_TIMEOUT = 60.0
@@ -34,7 +35,7 @@ class Connection:
     def send(self, **message: object) -> None:
         """Does not wait for the pipe: a Codex that has stopped reading must not hold up a stop."""
         if not self.keeper.stdin.is_closing():
-            self.keeper.stdin.write(msgspec.json.encode(message) + b"\n")
+            self.keeper.stdin.write(msgspec.json.encode(message, enc_hook=english) + b"\n")
 
     def tell(self, method: str, params: dict[str, Any]) -> None:
         """A request whose reply is of no use."""

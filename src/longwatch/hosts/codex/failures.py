@@ -8,8 +8,9 @@ import msgspec
 from longwatch.hosts.codex.messages import Problem
 from longwatch.hosts.failures import Failure, HostError, classify, model_error
 from longwatch.text import one_line
+from longwatch.texts import Phrase
 
-_LOG_IN = "run `longwatch login --host codex`, or correct the provider's key"
+_LOG_IN = Phrase("run `longwatch login --host codex`, or correct the provider's key")
 _NO_CREDIT = "Quota exceeded."  # Codex names this as it does a plan's limit, but it never resets
 _OFFLINE = r"workspace routing discovery (failed|timed out|cancelled)|cloud config: (request|internal)"
 _LOGGED_OUT = (
@@ -21,7 +22,7 @@ _LOGGED_OUT = (
 def turn_failure(problem: Problem, resets: float | None) -> HostError:
     said, (name, status) = problem.message, _cause(problem)
     if said.startswith("Missing environment variable"):
-        return model_error("Codex", Failure.LOGIN, said, "set it where longwatch is started")
+        return model_error("Codex", Failure.LOGIN, said, Phrase("set it where longwatch is started"))
     with suppress(msgspec.DecodeError, KeyError, TypeError):  # of a 400, Codex passes on only the body
         body = msgspec.json.decode(said)
         status = status or 400
@@ -35,10 +36,9 @@ def start_failure(words: str) -> HostError:
         return model_error("Codex", failure, words, _LOG_IN)
     said = one_line(words.removeprefix("failed to load configuration: "), 300).rstrip(".")
     if "provider" in said.lower():
-        return HostError(
-            Failure.PROVIDER, f"Codex: {said}; define it in Codex's config.toml, or choose another"
-        )
-    return HostError(Failure.CRASHED, f"Codex refused to start: {said}; run `longwatch doctor`")
+        message = "Codex: {}; define it in Codex's config.toml, or choose another"
+        return HostError(Failure.PROVIDER, message, said)
+    return HostError(Failure.CRASHED, "Codex refused to start: {}; run `longwatch doctor`", said)
 
 
 def _account_failure(words: str) -> Failure | None:

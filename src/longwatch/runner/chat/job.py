@@ -10,6 +10,7 @@ from longwatch.core.base.model import Budget, Conversation, Problem, Turn
 from longwatch.core.dispatch import runners
 from longwatch.core.turns import conversations
 from longwatch.core.turns.failures import REMEDIES, Remedy, after_rejection
+from longwatch.errors import Code
 from longwatch.hosts.protocol import Host, Launch, Prompt
 from longwatch.hosts.registry import create_host
 from longwatch.runner.chat.folder import ChatFolder
@@ -20,8 +21,10 @@ from longwatch.runner.chat.warm import Warm, WarmHosts
 from longwatch.runner.context import Context, Message
 from longwatch.runner.turn.exchange import Exchange
 from longwatch.runner.turn.job import Job
+from longwatch.store.kinds import EventKind
 from longwatch.tasks import together
 from longwatch.text import one_line
+from longwatch.texts import Phrase
 from longwatch.workspace.attachments import is_image
 
 _AGAIN = "[From longwatch: the provider refused a request, so here is the message again. Go on with it.]"
@@ -30,7 +33,8 @@ _FRESH = (
     "Some of what the message asks may be done already: look before you repeat anything.]"
 )
 _AFRESH = Problem(
-    "history_lost", "the provider refused this conversation's history, so it started afresh without it"
+    Code.HISTORY_LOST,
+    Phrase("the provider refused this conversation's history, so it started afresh without it"),
 )
 
 
@@ -67,7 +71,7 @@ class ChatJob(Job):
         if self._folder and self._prompted:
             subject = one_line(self.turn.input, 72) or "Save a conversation's changes"
             if branch := await self._folder.publish(subject):
-                self.remark(Problem("branch", branch))
+                self.remark(Problem(Code.BRANCH, branch))
                 await self.context.persist(conversations.set_branch, self._conversation.id, branch)
 
     async def tidy(self) -> None:
@@ -102,17 +106,21 @@ class ChatJob(Job):
     async def _try_again(self, launch: Launch, duties: ChatDuties, why: str, prompt: Prompt) -> None:
         rejection, self.ending = known(self.ending.error), replace(self.ending, error=None)
         step = {"step": "retry", "detail": one_line(rejection.message, 300)}
-        self.context.transcript.add(self.turn, "turn.activity", step)
+        self.context.transcript.add(self.turn, EventKind.TURN_ACTIVITY, step)
         warm = await self._open(launch)
         await self._converse(warm, duties, replace(prompt, text=f"{why}\n\n{prompt.text}"))
 
     async def _admit(self) -> Message:
         if self.turn.route is None:
             here = tuple(filter(os.path.exists, self.turn.attachments))
-            advice = f"is not on {self.context.home.machine}, where this conversation runs; attach it there"
+            advice = Phrase(
+                "is not on {}, where this conversation runs; attach it there", self.context.home.machine
+            )
             lost = (Path(path).name for path in self.turn.attachments if path not in here)
             return Message(
-                self.turn.input, here, tuple(Problem("attachment", f"{name} {advice}") for name in lost)
+                self.turn.input,
+                here,
+                tuple(Problem(Code.ATTACHMENT, Phrase("{} {}", name, advice)) for name in lost),
             )
         return await self.context.channels[self.turn.route.channel].admit(self.turn, self._conversation)
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import GoalSpec, Turn
 from longwatch.core.channels import grants, requests
-from longwatch.core.goals.results import code, quote
+from longwatch.core.goals.results import code
 from longwatch.core.steward import delegations, proposals
 from longwatch.core.turns import turns
 from longwatch.errors import LongwatchError
@@ -19,7 +19,7 @@ from longwatch.runner.chat.steward import delegation_spec
 from longwatch.settings import Settings, load_settings
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, format_duration
-from longwatch.texts import Phrase, Voice
+from longwatch.texts import Phrase, Voice, quote
 
 _COMMAND = re.compile(r"/(?:(confirm|cancel)|(delegate)(?![a-z0-9_/-])(.*))", re.IGNORECASE | re.DOTALL)
 _NAMED = re.compile(r"([\w.-]{1,64}) ?(?::(?!//)|：)(.*)", re.DOTALL)

@@ -11,6 +11,7 @@ from longwatch.operations.goal_folder import GoalFolder, Verdict
 from longwatch.runner.goal.job import GoalJob
 from longwatch.tasks import to_the_end
 from longwatch.text import one_line
+from longwatch.texts import Phrase
 
 _queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -35,8 +36,8 @@ class Merger:
             return error.message
         if conflicts:
             names = ", ".join(one_line(path) for path in conflicts[:20])
-            return (
-                f"Another worker changed the same lines of {names}. Resolve the markers; keep both intents."
+            return Phrase(
+                "Another worker changed the same lines of {}. Resolve the markers; keep both intents.", names
             )
         return None
 

@@ -16,6 +16,7 @@ from longwatch.hosts.failures import HostError
 from longwatch.runner.context import Context
 from longwatch.tasks import log
 from longwatch.text import storable
+from longwatch.texts import Phrase
 
 
 def problem_of(error: Exception, subject: str) -> Problem:
@@ -23,9 +24,11 @@ def problem_of(error: Exception, subject: str) -> Problem:
     if isinstance(error, LongwatchError):
         return Problem(error.code, storable(error.message))
     if isinstance(error, OSError):
-        return Problem(Code.SYSTEM, storable(f"{error}; check the folder and the free disk space"))
+        return Problem(Code.SYSTEM, storable(Phrase("{}; check the folder and the free disk space", error)))
     log.error("%s failed", subject, exc_info=error)
-    return Problem(Code.INTERNAL, storable(f"longwatch itself failed ({error!r}); please report this"))
+    return Problem(
+        Code.INTERNAL, storable(Phrase("longwatch itself failed ({}); please report this", repr(error)))
+    )
 
 
 class Job(ABC):

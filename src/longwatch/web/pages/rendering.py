@@ -12,6 +12,7 @@ from msgspec import Struct
 from longwatch.core.base import attention, outbox
 from longwatch.runner.context import Context
 from longwatch.store.transaction import Transaction, last_event
+from longwatch.texts import Recall, Voice
 from longwatch.web.caller import AnyRequest, Caller
 from longwatch.web.pacing import Waves
 
@@ -73,13 +74,13 @@ def _make(context: Context, reader: Reader, template: str, read: Callable[[Trans
             "undelivered": outbox.list_undelivered(tx, 0).total,
         }
         values = frame | read(tx)
-    return _fill(reader, template, values)
+    return _fill(reader, template, values, lambda text: context.store.read(Transaction.recall, text))
 
 
-def _fill(reader: Reader, template: str, values: Values) -> str:
-    from longwatch.web.pages.templating import environment  # a service that nobody looks at needs no Jinja
+def _fill(reader: Reader, template: str, values: Values, recall: Recall | None = None) -> str:
+    from longwatch.web.pages.templating import render  # a service that nobody looks at needs no Jinja
 
-    return environment(reader.language).get_template(f"{template}.html").render(values, reader=reader)
+    return render(template, Voice(reader.language, recall), values | {"reader": reader})
 
 
 def _reader(request: AnyRequest, setting: str | None = None) -> Reader:

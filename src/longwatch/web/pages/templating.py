@@ -1,6 +1,7 @@
 """The templates, and the words and filters that they use. Everything is escaped unless it is `Markup`."""
 
 import re
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import cache, partial
 from pathlib import PurePath
@@ -8,12 +9,18 @@ from pathlib import PurePath
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from longwatch.text import clip, format_duration, one_line, printable
-from longwatch.texts import catalogue
+from longwatch.text import clip, format_duration, one_line, printable, storable
+from longwatch.texts import Voice, catalogue
 from longwatch.web.pages import assets
 from longwatch.workspace.attachments import is_image
 
 _CHINESE_UNITS = str.maketrans({"d": " 天", "h": " 小时", "m": " 分", "s": " 秒"})
+_voice = ContextVar[Voice]("voice")  # an imported macro sees none of its page's values
+
+
+def render(template: str, voice: Voice, values: dict[str, object]) -> str:
+    _voice.set(voice)
+    return environment(voice.language).get_template(f"{template}.html").render(values)
 
 
 @cache
@@ -37,7 +44,9 @@ def environment(language: str) -> Environment:
         line=one_line,
         markdown=_markdown,
         printable=printable,
+        storable=storable,
         time=_time,
+        translated=lambda text: _voice.get().translate(text),
         visible=_visible,
     )
     templates.tests.update(image=is_image)

@@ -14,6 +14,7 @@ from longwatch.channels.lark.api.errors import Cause, LarkError
 from longwatch.channels.lark.api.messages import Envelope, Id, Message, Outgoing
 from longwatch.channels.lark.api.pacing import Pacer, Priority
 from longwatch.channels.lark.api.transport import Guard, Transport, checked_body
+from longwatch.texts import Phrase
 
 T = TypeVar("T")
 
@@ -222,7 +223,7 @@ class Client:
             if not page.has_more:
                 return
             if not page.page_token or page.page_token == query.get("page_token"):
-                raise LarkError(Cause.MALFORMED, "a list does not lead to its next page")
+                raise LarkError(Cause.MALFORMED, Phrase("a list does not lead to its next page"))
             query["page_token"] = page.page_token
 
     async def _create(
@@ -237,7 +238,7 @@ class Client:
 def _segment(name: str) -> str:
     """Ids come from messages and command lines, and must not be able to name another path."""
     if not re.fullmatch(r"[\w=-]+", name, re.ASCII):
-        raise LarkError(Cause.OTHER, f"{name!r} is not a Lark id")
+        raise LarkError(Cause.OTHER, Phrase("{!r} is not a Lark id", name))
     return name
 
 
@@ -247,13 +248,13 @@ def _message_path(message: str) -> str:
 
 def _exactly(items: list[Message], *wanted: str) -> list[Message]:
     if sorted(item.id for item in items) != sorted(wanted):
-        raise LarkError(Cause.MALFORMED, "it did not hold exactly the messages asked for")
+        raise LarkError(Cause.MALFORMED, Phrase("it did not hold exactly the messages asked for"))
     return sorted(items, key=lambda item: wanted.index(item.id))
 
 
 def _form(data: bytes, limit: int, field: str, **fields: str) -> aiohttp.Payload:
     if not data:
-        raise LarkError(Cause.FILE, "it is empty")
+        raise LarkError(Cause.FILE, Phrase("it is empty"))
     if len(data) > limit:
         raise _too_large(limit)
     form = aiohttp.FormData(fields)
@@ -277,4 +278,4 @@ async def _stream(response: aiohttp.ClientResponse, target: Path, limit: int) ->
 
 
 def _too_large(limit: int) -> LarkError:
-    return LarkError(Cause.TOO_LARGE, f"the limit is {limit / 2**20:g} MB")
+    return LarkError(Cause.TOO_LARGE, Phrase("the limit is {:g} MB", limit / 2**20))

@@ -17,6 +17,7 @@ from longwatch.channels.lark.api.errors import Cause, LarkError, Outcome, decode
 from longwatch.channels.lark.api.messages import Event, Press, PressAnswer, parse_event
 from longwatch.channels.lark.api.transport import network_errors
 from longwatch.errors import Unavailable
+from longwatch.texts import Phrase
 
 Socket = aiohttp.ClientWebSocketResponse[bool]
 log = logging.getLogger(__name__)
@@ -87,7 +88,7 @@ class Listener:
         self._configure(endpoint.config)
         service = parse_qs(endpoint.url.partition("?")[2]).get("service_id", [""])[0]
         if not service.isdecimal() or int(service) >= 2**31:
-            raise LarkError(Cause.MALFORMED, "the long connection's address names no service")
+            raise LarkError(Cause.MALFORMED, Phrase("the long connection's address names no service"))
         with network_errors():
             try:
                 timeout = aiohttp.ClientWSTimeout(ws_close=min(1, self._timings.pong))
@@ -100,7 +101,7 @@ class Listener:
                     await self._receive(socket, watchdog)
                 finally:
                     pinging.cancel()
-        raise LarkError(Cause.OUTAGE, "the long connection closed")
+        raise LarkError(Cause.OUTAGE, Phrase("the long connection closed"))
 
     def _configure(self, config: _Config | None) -> None:
         if config and config.ping_interval > 0:

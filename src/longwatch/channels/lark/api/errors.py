@@ -5,8 +5,9 @@ from typing import TypeVar
 
 import msgspec
 
-from longwatch.errors import LongwatchError
+from longwatch.errors import Code, LongwatchError
 from longwatch.text import one_line
+from longwatch.texts import Phrase
 
 T = TypeVar("T")
 
@@ -40,25 +41,27 @@ class Cause(StrEnum):
 
 
 _ADVICE = {
-    Cause.OUTAGE: "Lark did not answer{}; check the network and the App's base URL",
-    Cause.MALFORMED: "Lark's answer could not be understood{}; check the App's base URL",
-    Cause.RATE_LIMIT: "Lark is limiting calls{}; wait a moment",
-    Cause.IN_PROGRESS: "Lark is still busy with an earlier attempt{}; wait a moment",
-    Cause.TOKEN: "Lark refused its own access token{}; try again",
-    Cause.CREDENTIALS: "Lark refused the App's id or secret{}; check both, and whether it is Feishu or Lark",
-    Cause.SCOPE: "the App lacks a permission{}; `longwatch doctor` says how to grant it",
-    Cause.APP: "the App or its bot is switched off{}; enable it in the developer console and publish",
-    Cause.QUOTA: "the tenant's monthly call quota is spent{}; raise it or wait for the next month",
-    Cause.CONNECTIONS: "the App has too many long connections{}; stop the other programs that use it",
-    Cause.CHAT: "the bot may not use that chat{}; check that it is a member and may speak there",
-    Cause.GONE: "the message or its Topic is gone{}; ask again in a new message",
-    Cause.NO_THREAD: "that message can't have a thread{}; ask again in a Topic or a DM",
-    Cause.EDIT: "that message can no longer be edited{}; send a new one",
-    Cause.TOO_LARGE: "it is too large for Lark{}; send less at a time",
-    Cause.CARD: "Lark refused the card{}; send it as text",
-    Cause.FILTERED: "Lark's content filter refused the message{}; read it on the web page",
-    Cause.FILE: "Lark refused the file{}; pass it on another way",
-    Cause.OTHER: "Lark refused the call{}; look the code up in Lark's documentation",
+    Cause.OUTAGE: Phrase("Lark did not answer{}; check the network and the App's base URL"),
+    Cause.MALFORMED: Phrase("Lark's answer could not be understood{}; check the App's base URL"),
+    Cause.RATE_LIMIT: Phrase("Lark is limiting calls{}; wait a moment"),
+    Cause.IN_PROGRESS: Phrase("Lark is still busy with an earlier attempt{}; wait a moment"),
+    Cause.TOKEN: Phrase("Lark refused its own access token{}; try again"),
+    Cause.CREDENTIALS: Phrase(
+        "Lark refused the App's id or secret{}; check both, and whether it is Feishu or Lark"
+    ),
+    Cause.SCOPE: Phrase("the App lacks a permission{}; `longwatch doctor` says how to grant it"),
+    Cause.APP: Phrase("the App or its bot is switched off{}; enable it in the developer console and publish"),
+    Cause.QUOTA: Phrase("the tenant's monthly call quota is spent{}; raise it or wait for the next month"),
+    Cause.CONNECTIONS: Phrase("the App has too many long connections{}; stop the other programs that use it"),
+    Cause.CHAT: Phrase("the bot may not use that chat{}; check that it is a member and may speak there"),
+    Cause.GONE: Phrase("the message or its Topic is gone{}; ask again in a new message"),
+    Cause.NO_THREAD: Phrase("that message can't have a thread{}; ask again in a Topic or a DM"),
+    Cause.EDIT: Phrase("that message can no longer be edited{}; send a new one"),
+    Cause.TOO_LARGE: Phrase("it is too large for Lark{}; send less at a time"),
+    Cause.CARD: Phrase("Lark refused the card{}; send it as text"),
+    Cause.FILTERED: Phrase("Lark's content filter refused the message{}; read it on the web page"),
+    Cause.FILE: Phrase("Lark refused the file{}; pass it on another way"),
+    Cause.OTHER: Phrase("Lark refused the call{}; look the code up in Lark's documentation"),
 }
 _CODES = {
     Cause.RATE_LIMIT: (99991400, 230020),
@@ -94,8 +97,8 @@ class LarkError(LongwatchError):
     def __init__(
         self, cause: Cause, detail: str = "", *, creates: bool = False, number: int = 0, wait: float = 0
     ) -> None:
-        said = one_line(f"{number or ''} {detail}", 300)
-        super().__init__(f"lark_{cause}", _ADVICE[cause].format(f" ({said})" if said else ""))
+        said = detail if isinstance(detail, Phrase) else one_line(f"{number or ''} {detail}", 300)
+        super().__init__(Code(f"lark_{cause}"), _ADVICE[cause], Phrase(" ({})", said) if said else "")
         self.cause = cause
         self.number = number
         self.wait = wait

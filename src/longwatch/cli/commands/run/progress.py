@@ -16,6 +16,7 @@ from longwatch.core.base import events
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal
 from longwatch.store.feed import Feed
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Event
 from longwatch.tasks import log
 from longwatch.text import one_line
@@ -24,11 +25,11 @@ if TYPE_CHECKING:
     from rich.status import Status
 
 _COLOURS = {
-    "green": ("check.passed", "todo.done", "goal.done", "review.accepted"),
-    "red": ("check.failed", "finish.refused", "review.refused", "turn.ended"),
-    "yellow": ("gate.opened", "review.due", "turn.afresh"),
-    "dim": ("turn.activity", "turn.text"),
-    "bold": ("goal.added", "todo.claimed"),
+    "green": (EventKind.CHECK_PASSED, EventKind.TODO_DONE, EventKind.GOAL_DONE, EventKind.REVIEW_ACCEPTED),
+    "red": (EventKind.CHECK_FAILED, EventKind.FINISH_REFUSED, EventKind.REVIEW_REFUSED, EventKind.TURN_ENDED),
+    "yellow": (EventKind.GATE_OPENED, EventKind.REVIEW_DUE, "turn.afresh"),
+    "dim": (EventKind.TURN_ACTIVITY, EventKind.TURN_TEXT),
+    "bold": (EventKind.GOAL_ADDED, EventKind.TODO_CLAIMED),
 }
 _STYLES = {kind: style for style, kinds in _COLOURS.items() for kind in kinds}
 _WAITED_OUT = ("budget", "usage_limit")  # the wait that follows such a turn says why it ended
@@ -100,7 +101,7 @@ class Progress(logging.Handler):
         async for batch in feed.follow(self._seen):
             mine = [event for event in batch if event.goal == self._goal.id]
             if self._live and any(
-                event.kind.startswith(("todo.", "turn.usage", "turn.ended")) for event in mine
+                event.kind.startswith(("todo.", EventKind.TURN_USAGE, EventKind.TURN_ENDED)) for event in mine
             ):
                 self._goal = await self._store.aread(get, Goal, self._goal.id)
             self._show(mine)
@@ -112,7 +113,7 @@ class Progress(logging.Handler):
         if self._held is not None:
             self._held += batch
             return
-        pauses = [event.data["code"] for event in batch if event.kind == "goal.paused"]
+        pauses = [event.data["code"] for event in batch if event.kind == EventKind.GOAL_PAUSED]
         for event in batch:
             if event.id > self._seen:
                 self._seen = event.id
@@ -121,28 +122,32 @@ class Progress(logging.Handler):
 
     def _take(self, event: Event, said_later: tuple[str, ...]) -> None:
         """A cause is given once, so an error whose code is `said_later` is left to the closing line."""
-        if event.kind in ("goal.paused", "goal.resumed"):
+        if event.kind in (EventKind.GOAL_PAUSED, EventKind.GOAL_RESUMED):
             return
-        if event.kind == "turn.ended" and (error := event.data["error"]) and error["code"] in said_later:
+        if (
+            event.kind == EventKind.TURN_ENDED
+            and (error := event.data["error"])
+            and error["code"] in said_later
+        ):
             event = replace(event, data=event.data | {"error": None})
-        if not self._begun and event.kind in ("check.started", "todo.claimed"):
+        if not self._begun and event.kind in (EventKind.CHECK_STARTED, EventKind.TODO_CLAIMED):
             self._begun = True
-            if event.kind == "check.started":
+            if event.kind == EventKind.CHECK_STARTED:
                 self._print("running the checks once, to see how things stand before any work")
-        if event.kind == "turn.text":
+        if event.kind == EventKind.TURN_TEXT:
             earlier = self._said[event.turn].data["text"] if event.turn in self._said else ""
             self._said[event.turn] = replace(event, data={"text": (earlier + event.data["text"])[:1000]})
             return
-        said = None if event.kind == "turn.usage" else self._said.pop(event.turn, None)
+        said = None if event.kind == EventKind.TURN_USAGE else self._said.pop(event.turn, None)
         for each in [said, event] if said else [event]:
             if line := narrate(each):
                 whose = f"[{each.todo}] " if self._goal.workers > 1 and each.todo else ""
                 self._print(whose + line, _STYLES.get(each.kind, ""))
-        if event.kind == "check.started":
+        if event.kind == EventKind.CHECK_STARTED:
             self._doing = f"checking: {event.data['command']}"
-        elif event.kind in ("turn.prompted", "check.failed", "check.passed"):
+        elif event.kind in (EventKind.TURN_PROMPTED, EventKind.CHECK_FAILED, EventKind.CHECK_PASSED):
             self._doing = f"working on {event.todo}" if event.todo else "working"
-        elif event.kind == "turn.ended" and event.conversation and not self._live:
+        elif event.kind == EventKind.TURN_ENDED and event.conversation and not self._live:
             self._print(f"spent {spending(self._store.read(get, Goal, self._goal.id))}")
 
     def _print(self, line: str, style: str = "") -> None:

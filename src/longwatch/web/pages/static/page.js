@@ -44,7 +44,7 @@ async function call(form, address, body) {
   const attempt = `${address} ${upload ? [body.size, body.lastModified] : JSON.stringify(body)}`;
   if (!keys.has(attempt)) keys.set(attempt, crypto.getRandomValues(new Uint32Array(4)).join("-"));
   unanswered.set(form, keys);
-  const headers = { "Idempotency-Key": keys.get(attempt) };
+  const headers = { "Idempotency-Key": keys.get(attempt), "Longwatch-Language": document.documentElement.lang };
   if (!upload) headers["Content-Type"] = "application/json";
   let response, answer;
   try {
