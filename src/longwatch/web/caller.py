@@ -43,7 +43,7 @@ class Caller:
         self.settings: Settings = context.settings
         self.token: Token = request.scope["state"]["token"]
         self.actor = self.token.actor
-        self._request, self._key = request, key
+        self.request, self._key = request, key
         self._content: object = None
 
     async def read(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -96,7 +96,7 @@ class Caller:
         self, key: str, result: type[T], run: Callable[[Transaction], T]
     ) -> Callable[[Transaction], T]:
         """A repeat is known by what was sent, not by what we made of it, which may differ by now."""
-        request = self._request
+        request = self.request
         content = self._content or (await request.json() if await request.body() else None)
         sent = request.method, request.scope["path"], content
 

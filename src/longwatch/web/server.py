@@ -14,9 +14,9 @@ from msgspec import Struct
 from longwatch.core.base import tokens
 from longwatch.core.base.actors import OWNER
 from longwatch.errors import Code, Unavailable
+from longwatch.operations import login
 from longwatch.runner.loop import Runner
 from longwatch.tasks import background, to_the_end
-from longwatch.web import login
 from longwatch.web.auth import Hosts
 from longwatch.web.guard import App, Guard
 

@@ -3,8 +3,8 @@
 import click
 
 from longwatch.cli import output
+from longwatch.cli.dead_runners import retire_dead_runners
 from longwatch.cli.options import paged, typed
-from longwatch.cli.recovering import notice_deaths
 from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.lookup import get
@@ -41,7 +41,7 @@ def chosen(approval: Approval, text: str) -> str:
 @click.pass_obj
 def list_(session: Session, limit: int | None) -> None:
     """List what is waiting. Each is denied after 10 minutes."""
-    notice_deaths(session)
+    retire_dead_runners(session)
     pending = session.store.read(approvals.list_pending)
     page = Page(pending[:limit], len(pending))
     entries = [f"{each.id} ({each.conversation}): {describe(each)}" for each in page.items]

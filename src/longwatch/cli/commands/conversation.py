@@ -5,8 +5,8 @@ import time
 import click
 
 from longwatch.cli import output
+from longwatch.cli.dead_runners import retire_dead_runners
 from longwatch.cli.options import paged
-from longwatch.cli.recovering import notice_deaths
 from longwatch.cli.session import Session
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Conversation, ConversationSpec, Turn, TurnState
@@ -85,7 +85,7 @@ def list_(session: Session, limit: int | None) -> None:
 @click.pass_obj
 def show(session: Session, id: str, limit: int | None) -> None:
     """Show a conversation and its last turns, oldest first."""
-    notice_deaths(session)
+    retire_dead_runners(session)
     with session.store.transaction(write=False) as tx:
         conversation = get(tx, Conversation, id)
         page = turns.list_turns(tx, conversation.id, limit)

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from longwatch.cli.dead_runners import retire_dead_runners
 from longwatch.cli.options import change_options, given, goal_options, here, paged, repeatable, typed
 from longwatch.cli.output import Group, answer, answer_page, fields, say
-from longwatch.cli.recovering import notice_deaths
 from longwatch.cli.report import goal_report
 from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
@@ -76,7 +76,7 @@ def list_(session: Session, state: GoalState | None, limit: int | None) -> None:
 @click.pass_obj
 def show(session: Session, goal: str) -> None:
     """Show where a goal stands, and the evidence."""
-    notice_deaths(session)
+    retire_dead_runners(session)
     _answer(session, session.store.read(get, Goal, goal))
 
 
@@ -201,7 +201,7 @@ def undo(session: Session, goal: str) -> None:
     """Revert what the goal's turns changed, keeping your own edits. Run it again to redo."""
     from longwatch.operations.undo import undo_goal
 
-    notice_deaths(session)
+    retire_dead_runners(session)
     undone = undo_goal(session.home, session.store, OWNER, goal)
     caveat = "Files that git ignores are not covered."
     lines = [f"{file.status:8} {one_line(file.path, 200)}" for file in undone.reverted]

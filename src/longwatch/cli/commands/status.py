@@ -4,9 +4,9 @@ import time
 
 import click
 
+from longwatch.cli.dead_runners import retire_dead_runners
 from longwatch.cli.options import paged
 from longwatch.cli.output import Command, answer, table
-from longwatch.cli.recovering import notice_deaths
 from longwatch.cli.session import Session
 from longwatch.core.base import attention
 from longwatch.core.base.actors import OWNER
@@ -33,7 +33,7 @@ _NEXT_STEPS = {
 @click.pass_obj
 def command(session: Session, dismiss: str | None, limit: int | None) -> None:
     """What needs you, what is running, and what waits and why."""
-    notice_deaths(session)
+    retire_dead_runners(session)
     if dismiss:
         session.write(attention.dismiss, OWNER, dismiss)
     now = session.store.read(status, limit)

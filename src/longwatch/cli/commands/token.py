@@ -9,7 +9,7 @@ from longwatch.cli.output import Group, answer, answer_page
 from longwatch.cli.session import Session
 from longwatch.core.base import tokens
 from longwatch.core.base.actors import OWNER
-from longwatch.web import login
+from longwatch.operations import login
 
 
 @click.group("token", cls=Group, invoke_without_command=True)

@@ -1,14 +1,11 @@
 """The owner's conversations: messages, their files, and what a running turn asks."""
 
-import asyncio
 import mimetypes
 import re
-from contextlib import aclosing, suppress
 from pathlib import Path
-from typing import Annotated
 
 from litestar import Router
-from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
+from litestar.params import FromPath, FromQuery, JSONBody
 from litestar.response import File
 from msgspec import Struct
 
@@ -17,17 +14,27 @@ from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.model import Conversation, Page, Turn
 from longwatch.core.turns import approvals, conversations, turns
 from longwatch.core.turns.approvals import Approval
-from longwatch.core.views import visibility
 from longwatch.errors import Code, NotFound
 from longwatch.home import Home
 from longwatch.operations import start_conversation as starting
 from longwatch.operations.agent_options import AgentOptions
 from longwatch.operations.start_conversation import ConversationRequest
-from longwatch.store.kinds import EventKind
 from longwatch.text import one_line
 from longwatch.web.api.folders import require_absolute
 from longwatch.web.api.openapi import RawBody
-from longwatch.web.api.routes import Answer, Body, Id, Limit, Offset, add, get, owner_only, patch, post
+from longwatch.web.api.routes import (
+    Answer,
+    Body,
+    Id,
+    Limit,
+    Offset,
+    add,
+    get,
+    handlers_in,
+    owner_only,
+    patch,
+    post,
+)
 from longwatch.web.caller import AnyRequest, Calling
 from longwatch.workspace import attachments
 
@@ -103,24 +110,6 @@ async def upload_attachment(caller: Calling, request: AnyRequest, id: Id, name: 
     return Upload(incoming.path.parent.name, incoming.path.name, incoming.path.stat().st_size)
 
 
-@get("/turns/{id:str}")
-async def show_turn(
-    caller: Calling, id: Id, wait: Annotated[float, QueryParameter(ge=0, le=3600)] = 0
-) -> Turn:
-    """With `wait`, answers when the turn has ended or after that many seconds."""
-    feed = caller.context.feed
-    after = feed.last
-    turn = await caller.read(visibility.show_turn, caller.actor, id)
-    if turn.ended or not wait:
-        return turn
-    with suppress(TimeoutError):
-        async with asyncio.timeout(wait), aclosing(feed.follow(after)) as batches:
-            async for batch in batches:
-                if any(event.kind == EventKind.TURN_ENDED and event.turn == turn.id for event in batch):
-                    break
-    return await caller.read(lookup.get, Turn, turn.id)
-
-
 @post("/turns/{id:str}/steer")
 async def steer_with_message(caller: Calling, id: Id) -> Turn:
     """Make a waiting message a correction of the running turn."""
@@ -184,14 +173,4 @@ def _download(paths: tuple[str, ...], index: int) -> File:
     )
 
 
-_private = Router(
-    "/",
-    guards=[owner_only],
-    route_handlers=[
-        *(list_conversations, start_conversation, show_conversation, configure_conversation),
-        *(list_turns, send_message),
-        *(upload_attachment, steer_with_message, download_attachment, download_file),
-        *(list_approvals, allow_command, deny_command, answer_question),
-    ],
-)
-router = Router("/", tags=["conversations"], route_handlers=[_private, show_turn])
+router = Router("/", tags=["conversations"], guards=[owner_only], route_handlers=handlers_in(globals()))

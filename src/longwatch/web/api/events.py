@@ -1,8 +1,8 @@
-"""The event log: a page of it, or a stream that can be resumed."""
+"""The event log: a page of it, a stream that can be resumed, or a wait for a turn's end."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Annotated, TypeAlias
 
 import msgspec
@@ -11,13 +11,14 @@ from litestar.params import FromQuery, HeaderParameter, QueryParameter
 from litestar.response import Stream
 from msgspec import Struct
 
-from longwatch.core.base import events, tokens
+from longwatch.core.base import events, lookup, tokens
 from longwatch.core.base.lookup import PAGE
+from longwatch.core.base.model import Turn
 from longwatch.core.views import visibility
 from longwatch.errors import Unavailable
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Event, Transaction, last_event
-from longwatch.web.api.routes import Limit, get
+from longwatch.web.api.routes import Id, Limit, get, handlers_in
 from longwatch.web.caller import Caller, Calling
 from longwatch.web.pacing import Waves
 
@@ -73,6 +74,24 @@ async def stream_events(
     return Stream(frames, media_type="text/event-stream", headers={"x-accel-buffering": "no"})
 
 
+@get("/turns/{id:str}")
+async def show_turn(
+    caller: Calling, id: Id, wait: Annotated[float, QueryParameter(ge=0, le=3600)] = 0
+) -> Turn:
+    """With `wait`, answers when the turn has ended or after that many seconds."""
+    feed = caller.context.feed
+    after = feed.last
+    turn = await caller.read(visibility.show_turn, caller.actor, id)
+    if turn.ended or not wait:
+        return turn
+    with suppress(TimeoutError):
+        async with asyncio.timeout(wait), aclosing(feed.follow(after)) as batches:
+            async for batch in batches:
+                if any(event.kind == EventKind.TURN_ENDED and event.turn == turn.id for event in batch):
+                    break
+    return await caller.read(lookup.get, Turn, turn.id)
+
+
 async def _frames(caller: Caller, subject: str | None, after: int, text: bool) -> AsyncIterator[bytes]:
     """Nothing is queued for a reader: one that stalls holds this generator still, and later reads the log."""
 
@@ -124,4 +143,4 @@ def _chunks(batch: Iterator[Event]) -> Iterator[bytes]:
         yield bytes(chunk)
 
 
-router = Router("/", tags=["events"], route_handlers=[list_events, stream_events])
+router = Router("/", tags=["events"], route_handlers=handlers_in(globals()))

@@ -24,7 +24,7 @@ from longwatch.operations.edit_goal import GoalChange
 from longwatch.operations.undo import Undone
 from longwatch.text import storable
 from longwatch.web.api.folders import require_absolute
-from longwatch.web.api.routes import Body, Id, Limit, Offset, Text, add, get, patch, post
+from longwatch.web.api.routes import Body, Id, Limit, Offset, Text, add, get, handlers_in, patch, post
 from longwatch.web.caller import Caller, Calling
 from longwatch.workspace.snapshots import FileChange
 
@@ -181,12 +181,4 @@ async def list_goal_turns(caller: Calling, id: Id, limit: Limit = PAGE, offset: 
     return await caller.read(lambda tx: turns.list_turns(tx, lookup.get(tx, Goal, id).id, limit, offset))
 
 
-router = Router(
-    "/",
-    tags=["goals"],
-    route_handlers=[
-        *(list_goals, add_goal, show_goal, edit_goal, pause_goal, resume_goal, cancel_goal, raise_budget),
-        *(finish_goal, show_diff, undo_goal, redo_goal, apply_goal, restart_goal),
-        *(list_notes, add_goal_note, list_evidence, show_evidence, list_goal_turns),
-    ],
-)
+router = Router("/", tags=["goals"], route_handlers=handlers_in(globals()))

@@ -1,6 +1,6 @@
 """The whole picture, and stopping or steering whatever an id names."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from litestar import Router
 from litestar.params import FromQuery, JSONBody, QueryParameter
@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from longwatch import __version__
 from longwatch.core.base import attention, lookup, outbox
-from longwatch.core.base.actors import Actor
 from longwatch.core.base.attention import Attention
 from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.model import Page, Runner, Turn
@@ -22,8 +21,8 @@ from longwatch.core.turns.spending import Total
 from longwatch.core.turns.stops import Stop
 from longwatch.core.views import visibility
 from longwatch.core.views.status import Status
-from longwatch.store.transaction import Transaction, last_event
-from longwatch.web.api.routes import Id, Limit, Offset, Text, get, owner_only, post
+from longwatch.store.transaction import last_event
+from longwatch.web.api.routes import Id, Limit, Offset, Text, get, handlers_in, owner_only, post
 from longwatch.web.caller import Calling
 
 
@@ -57,12 +56,7 @@ async def stop(caller: Calling, id: Id) -> Stop:
 @post("/steer/{id:str}")
 async def steer(caller: Calling, id: Id, data: JSONBody[Text]) -> Turn | Note:
     """Correct running work: a conversation gets a message, and a goal a note."""
-
-    def send(tx: Transaction, actor: Actor) -> Any:  # a replay can't tell which of the two it holds
-        return control.steer(tx, actor, id, data.text)
-
-    sent: Turn | Note = await caller.write(send)
-    return sent
+    return await caller.write(control.steer, id, data.text)
 
 
 @get("/attention", guards=[owner_only])
@@ -104,11 +98,4 @@ async def retry_reply(caller: Calling, id: Id) -> Reply:
     return await caller.write(deliveries.retry, id)
 
 
-router = Router(
-    "/",
-    tags=["status"],
-    route_handlers=[
-        *(show_health, show_status, stop, steer, list_attention, dismiss_attention),
-        *(list_spending, list_runners, list_undelivered, retry_reply),
-    ],
-)
+router = Router("/", tags=["status"], route_handlers=handlers_in(globals()))

@@ -5,6 +5,7 @@ from typing import Annotated, Any, TypeAlias
 
 import litestar
 from litestar.connection import ASGIConnection
+from litestar.handlers import HTTPRouteHandler
 from litestar.params import FromPath, QueryParameter
 from msgspec import Struct
 
@@ -36,3 +37,8 @@ class Answer(Body, frozen=True):
 async def owner_only(connection: ASGIConnection[Any, Any, Any, Any], _: object) -> None:
     """For routes whose reads take no actor. A write's own operation decides who may make it."""
     connection.scope["state"]["token"].actor.require("use this part of the API")
+
+
+def handlers_in(namespace: dict[str, Any]) -> list[HTTPRouteHandler]:
+    """The handlers that a module defines, given its `globals()`, so that none is left out of its router."""
+    return [each for each in namespace.values() if isinstance(each, HTTPRouteHandler)]

@@ -9,7 +9,7 @@ from longwatch.core.schedules import schedules
 from longwatch.core.schedules.schedules import Firing, Listed
 from longwatch.operations.add_schedule import ScheduleRequest, schedule_spec
 from longwatch.web.api.folders import require_absolute
-from longwatch.web.api.routes import Id, Limit, Offset, add, delete, get, owner_only
+from longwatch.web.api.routes import Id, Limit, Offset, add, delete, get, handlers_in, owner_only
 from longwatch.web.caller import Calling
 
 
@@ -42,9 +42,4 @@ async def remove_schedule(caller: Calling, id: Id) -> Listed:
     return await caller.write(schedules.remove_schedule, id)
 
 
-router = Router(
-    "/",
-    tags=["schedules"],
-    guards=[owner_only],
-    route_handlers=[list_schedules, add_schedule, show_schedule, list_firings, remove_schedule],
-)
+router = Router("/", tags=["schedules"], guards=[owner_only], route_handlers=handlers_in(globals()))

@@ -20,7 +20,7 @@ from longwatch.core.imports import batches, todo_files
 from longwatch.core.imports.batches import Imported
 from longwatch.operations import finish
 from longwatch.web.api.openapi import RawBody
-from longwatch.web.api.routes import Answer, Body, Id, Limit, Offset, Text, add, get, patch, post
+from longwatch.web.api.routes import Answer, Body, Id, Limit, Offset, Text, add, get, handlers_in, patch, post
 from longwatch.web.caller import AnyRequest, Calling
 
 
@@ -182,12 +182,4 @@ async def answer_gate(caller: Calling, id: Id, data: JSONBody[Answer]) -> Gate:
     return await caller.write(gates.answer_gate, id, data.answer)
 
 
-router = Router(
-    "/",
-    tags=["todos"],
-    route_handlers=[
-        *(list_todos, add_todo, import_todos, next_todo, claim_todo, show_todo, edit_todo),
-        *(renew_todo, release_todo, finish_todo, drop_todo, reopen_todo, add_todo_note),
-        *(list_gates, open_gate, show_gate, answer_gate),
-    ],
-)
+router = Router("/", tags=["todos"], route_handlers=handlers_in(globals()))

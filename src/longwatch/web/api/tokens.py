@@ -8,7 +8,7 @@ from longwatch.core.base import tokens
 from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.model import Page
 from longwatch.core.base.tokens import Issued, Worker
-from longwatch.web.api.routes import Body, Id, Limit, Offset, add, delete, get, owner_only, post
+from longwatch.web.api.routes import Body, Id, Limit, Offset, add, delete, get, handlers_in, owner_only, post
 from longwatch.web.caller import Calling
 
 
@@ -43,6 +43,4 @@ async def log_out(caller: Calling) -> Empty:
     return Empty()
 
 
-router = Router(
-    "/", tags=["tokens"], guards=[owner_only], route_handlers=[list_tokens, add_token, revoke_token, log_out]
-)
+router = Router("/", tags=["tokens"], guards=[owner_only], route_handlers=handlers_in(globals()))

@@ -11,7 +11,7 @@ from longwatch.core.upkeep import removal
 from longwatch.operations import edit_workspace
 from longwatch.operations.edit_workspace import NewWorkspace, WorkspaceChange
 from longwatch.web.api.folders import require_absolute
-from longwatch.web.api.routes import Id, Limit, Offset, add, delete, get, owner_only, patch
+from longwatch.web.api.routes import Id, Limit, Offset, add, delete, get, handlers_in, owner_only, patch
 from longwatch.web.caller import Calling
 
 
@@ -43,9 +43,4 @@ async def remove_workspace(caller: Calling, id: Id) -> removal.Removed:
     return await caller.write(removal.remove_workspace, id)
 
 
-router = Router(
-    "/",
-    tags=["workspaces"],
-    guards=[owner_only],
-    route_handlers=[list_workspaces, add_workspace, show_workspace, set_workspace, remove_workspace],
-)
+router = Router("/", tags=["workspaces"], guards=[owner_only], route_handlers=handlers_in(globals()))

@@ -2,17 +2,12 @@
 
 from litestar import Router
 
+from longwatch.web.api.routes import handlers_in
 from longwatch.web.pages import assets, conversations, goals, replies, schedules, service
 
+_MODULES = (assets, service, goals, conversations, schedules, replies)
 router = Router(
     "/",
-    route_handlers=[
-        assets.asset,
-        *(
-            handler
-            for area in (service, goals, conversations, schedules, replies)
-            for handler in area.handlers
-        ),
-    ],
+    route_handlers=[each for module in _MODULES for each in handlers_in(vars(module))],
     include_in_schema=False,
 )

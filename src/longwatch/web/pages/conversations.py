@@ -10,8 +10,8 @@ from longwatch.core.views import overview
 from longwatch.core.views.transcripts import read_transcript
 from longwatch.store.transaction import Transaction
 from longwatch.web.api.routes import Id, Offset
-from longwatch.web.caller import AnyRequest, Calling
-from longwatch.web.pages import places
+from longwatch.web.caller import Calling
+from longwatch.web.pages import forms
 from longwatch.web.pages.rendering import Html, Values, page
 
 _TURNS = 20
@@ -19,16 +19,16 @@ _EVENTS = 3000
 
 
 @get("/conversations")
-async def conversation_list(request: AnyRequest, caller: Calling, offset: Offset = 0) -> Html:
+async def conversation_list(caller: Calling, offset: Offset = 0) -> Html:
     def read(tx: Transaction) -> Values:
         found, busy = conversations.list_conversations(tx, PAGE, offset), overview.busy_conversations(tx)
-        return {"found": found, "busy": busy, "offset": offset, **places.choices(tx, caller.context)}
+        return {"found": found, "busy": busy, "offset": offset, **forms.choices(tx, caller.context)}
 
-    return await page(request, caller, "conversations", read)
+    return await page(caller, "conversations", read)
 
 
 @get("/conversations/{id:str}")
-async def conversation(request: AnyRequest, caller: Calling, id: Id, offset: Offset = 0) -> Html:
+async def conversation(caller: Calling, id: Id, offset: Offset = 0) -> Html:
     def read(tx: Transaction) -> Values:
         chat = find(tx, Conversation, id)
         found, running = turns.list_turns(tx, chat.id, _TURNS, offset), conversations.running(tx, chat.id)
@@ -49,11 +49,11 @@ async def conversation(request: AnyRequest, caller: Calling, id: Id, offset: Off
             "approvals": approvals.list_pending(tx, running.id) if running else [],
         }
 
-    return await page(request, caller, "conversation", read)
+    return await page(caller, "conversation", read)
 
 
 @get("/turns/{id:str}")
-async def turn_page(request: AnyRequest, caller: Calling, id: Id, before: Offset = 0) -> Html:
+async def turn_page(caller: Calling, id: Id, before: Offset = 0) -> Html:
     def read(tx: Transaction) -> Values:
         turn = find(tx, Turn, id)
         return {
@@ -63,12 +63,9 @@ async def turn_page(request: AnyRequest, caller: Calling, id: Id, before: Offset
             "approvals": approvals.list_pending(tx, turn.id),
         }
 
-    return await page(request, caller, "turn", read)
+    return await page(caller, "turn", read)
 
 
 @get("/turns/{id:str}/text")
 async def answer_text(caller: Calling, id: Id) -> Response[str]:
     return Response((await caller.read(find, Turn, id)).text, media_type="text/plain")
-
-
-handlers = [conversation_list, conversation, turn_page, answer_text]

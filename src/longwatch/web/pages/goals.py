@@ -20,8 +20,8 @@ from longwatch.operations import changes
 from longwatch.store.database import Store
 from longwatch.store.transaction import Transaction
 from longwatch.web.api.routes import Id, Offset
-from longwatch.web.caller import AnyRequest, Caller, Calling
-from longwatch.web.pages import places
+from longwatch.web.caller import Caller, Calling
+from longwatch.web.pages import forms
 from longwatch.web.pages.charts import Amount, bar_chart
 from longwatch.web.pages.graph import lay_out
 from longwatch.web.pages.patches import split_patch
@@ -32,7 +32,6 @@ _LONGEST_PATCH = 300_000
 
 @get("/goals")
 async def goal_list(
-    request: AnyRequest,
     caller: Calling,
     only: Annotated[GoalState | None, QueryParameter(name="state")] = None,
     offset: Offset = 0,
@@ -42,18 +41,16 @@ async def goal_list(
         busy = overview.busy_goals(tx, [goal.id for goal in found.items])
         return {"found": found, "busy": busy, "only": only, "offset": offset}
 
-    return await page(request, caller, "goals", read)
+    return await page(caller, "goals", read)
 
 
 @get("/goals/new")
-async def new_goal(request: AnyRequest, caller: Calling) -> Html:
-    return await page(
-        request, caller, "goal/new", lambda tx: places.choices(tx, caller.context) | {"budget": Budget()}
-    )
+async def new_goal(caller: Calling) -> Html:
+    return await page(caller, "goal/new", lambda tx: forms.choices(tx, caller.context) | {"budget": Budget()})
 
 
 @get("/goals/{id:str}")
-async def board(request: AnyRequest, caller: Calling, id: Id) -> Html:
+async def board(caller: Calling, id: Id) -> Html:
     def read(tx: Transaction, goal: Goal) -> Values:
         running = [each for each in status.status(tx, 0).running if each.goal == goal.id]
         needs = overview.needs_of(tx, goal.id, 12)
@@ -69,12 +66,11 @@ async def board(request: AnyRequest, caller: Calling, id: Id) -> Html:
             "notes": notes.list_notes(tx, goal.id, 5),
         }
 
-    return await _tab(request, caller, id, "board", read)
+    return await _tab(caller, id, "board", read)
 
 
 @get("/goals/{id:str}/todos")
 async def todo_list(
-    request: AnyRequest,
     caller: Calling,
     id: Id,
     only: Annotated[TodoState | None, QueryParameter(name="state")] = None,
@@ -84,32 +80,32 @@ async def todo_list(
         found = todos.list_todos(tx, goal.id, only, PAGE, offset)
         return {"found": found, "cards": overview.cards(tx, found.items), "only": only, "offset": offset}
 
-    return await _tab(request, caller, id, "todos", read)
+    return await _tab(caller, id, "todos", read)
 
 
 @get("/goals/{id:str}/timeline")
-async def timeline(request: AnyRequest, caller: Calling, id: Id, before: Offset = 0) -> Html:
+async def timeline(caller: Calling, id: Id, before: Offset = 0) -> Html:
     def read(tx: Transaction, goal: Goal) -> Values:
         events = overview.milestones(tx, goal.id, before, PAGE + 1)
         titles = overview.titles(tx, (event.todo for event in events))
         return {"events": events[:PAGE], "more": len(events) > PAGE, "titles": titles}
 
-    return await _tab(request, caller, id, "timeline", read)
+    return await _tab(caller, id, "timeline", read)
 
 
 @get("/goals/{id:str}/checks")
-async def checks(request: AnyRequest, caller: Calling, id: Id, offset: Offset = 0) -> Html:
+async def checks(caller: Calling, id: Id, offset: Offset = 0) -> Html:
     def read(tx: Transaction, goal: Goal) -> Values:
         return {"found": evidence.list_evidence(tx, goal.id, 20, offset), "offset": offset}
 
-    return await _tab(request, caller, id, "checks", read)
+    return await _tab(caller, id, "checks", read)
 
 
 @get("/goals/{id:str}/diff")
-async def diff(request: AnyRequest, caller: Calling, id: Id) -> Html:
+async def diff(caller: Calling, id: Id) -> Html:
     def compare() -> Values:
         try:
-            patch, problem = _patch(caller.context.home, caller.context.store, id), None
+            patch, problem = _patch(caller.home, caller.store, id), None
         except LongwatchError as error:
             patch, problem = "", error.message
         return {"files": split_patch(patch), "cut": len(patch.encode()) > _LONGEST_PATCH, "problem": problem}
@@ -118,11 +114,11 @@ async def diff(request: AnyRequest, caller: Calling, id: Id) -> Html:
         goal = find(tx, Goal, id)
         return {"goal": goal, "undone": spans.is_undone(spans.list_spans(tx, goal.id, goal.folder))}
 
-    return await page(request, caller, "goal/diff", read, compare)
+    return await page(caller, "goal/diff", read, compare)
 
 
 @get("/goals/{id:str}/spending")
-async def goal_spending(request: AnyRequest, caller: Calling, id: Id) -> Html:
+async def goal_spending(caller: Calling, id: Id) -> Html:
     def read(tx: Transaction, goal: Goal) -> Values:
         charges = overview.charges(tx, goal.id, 60)
         tokens = [charge.tokens for charge in charges]
@@ -131,40 +127,40 @@ async def goal_spending(request: AnyRequest, caller: Calling, id: Id) -> Html:
         titles = overview.titles(tx, (charge.todo for charge in charges))
         return {"charges": charges, "titles": titles, "chart": bar_chart(amounts, goal.budget.tokens)}
 
-    return await _tab(request, caller, id, "spending", read)
+    return await _tab(caller, id, "spending", read)
 
 
 @get("/goals/{id:str}/notes")
-async def note_list(request: AnyRequest, caller: Calling, id: Id, offset: Offset = 0) -> Html:
+async def note_list(caller: Calling, id: Id, offset: Offset = 0) -> Html:
     def read(tx: Transaction, goal: Goal) -> Values:
         return {"found": notes.list_notes(tx, goal.id, PAGE, offset), "offset": offset}
 
-    return await _tab(request, caller, id, "notes", read)
+    return await _tab(caller, id, "notes", read)
 
 
 @get("/goals/{id:str}/edit")
-async def edit(request: AnyRequest, caller: Calling, id: Id) -> Html:
-    return await _tab(request, caller, id, "edit", lambda tx, goal: {})
+async def edit(caller: Calling, id: Id) -> Html:
+    return await _tab(caller, id, "edit", lambda tx, goal: {})
 
 
 @get("/todos/{id:str}")
-async def todo(request: AnyRequest, caller: Calling, id: Id) -> Html:
+async def todo(caller: Calling, id: Id) -> Html:
     def read(tx: Transaction) -> Values:
         detail = todos.show_todo(tx, id)
         titles = overview.titles(tx, detail.after[:PAGE])
         goal, needs = find(tx, Goal, detail.todo.goal), overview.questions_of(tx, detail.todo.id, 12)
         return {"detail": detail, "goal": goal, "titles": titles, "needs": needs}
 
-    return await page(request, caller, "goal/todo", read)
+    return await page(caller, "goal/todo", read)
 
 
 @get("/evidence/{id:str}")
-async def one_check(request: AnyRequest, caller: Calling, id: Id) -> Html:
+async def one_check(caller: Calling, id: Id) -> Html:
     def read(tx: Transaction) -> Values:
         found = find(tx, Evidence, id)
         return {"evidence": found, "goal": find(tx, Goal, found.goal)}
 
-    return await page(request, caller, "goal/evidence", read)
+    return await page(caller, "goal/evidence", read)
 
 
 def _patch(home: Home, store: Store, id: str) -> str:
@@ -180,27 +176,9 @@ def _settled_patch(home: Home, store: Store, id: str, ends: tuple[str, ...]) -> 
     return changes.goal_diff(home, store, id, _LONGEST_PATCH)
 
 
-async def _tab(
-    request: AnyRequest, caller: Caller, id: str, tab: str, read: Callable[[Transaction, Goal], Values]
-) -> Html:
+async def _tab(caller: Caller, id: str, tab: str, read: Callable[[Transaction, Goal], Values]) -> Html:
     def read_goal(tx: Transaction) -> Values:
         goal = find(tx, Goal, id)
         return {"goal": goal, **read(tx, goal)}
 
-    return await page(request, caller, f"goal/{tab}", read_goal)
-
-
-handlers = [
-    goal_list,
-    new_goal,
-    board,
-    todo_list,
-    timeline,
-    checks,
-    diff,
-    goal_spending,
-    note_list,
-    edit,
-    todo,
-    one_check,
-]
+    return await page(caller, f"goal/{tab}", read_goal)

@@ -31,7 +31,6 @@ class Reader(Struct, frozen=True):
 
 
 async def page(
-    request: AnyRequest,
     caller: Caller,
     template: str,
     read: Callable[[Transaction], Values],
@@ -49,9 +48,9 @@ async def page(
             _threads, _make, context, reader, template, lambda tx: read(tx) | more
         )
 
+    request, context = caller.request, caller.context
     if "longwatch-update" in request.headers:  # whoever follows a link never waits
         await _waves.join()
-    context = caller.context
     reader = _reader(request, context.settings.language)
     key = (id(context), context.feed.last, str(request.url), reader)
     if key not in _under_way:

@@ -16,14 +16,14 @@ from longwatch.core.upkeep import removal
 from longwatch.core.views import overview, status, transcripts
 from longwatch.store.transaction import Transaction
 from longwatch.web.api.routes import Offset
-from longwatch.web.caller import AnyRequest, Calling
-from longwatch.web.pages import places
+from longwatch.web.caller import Calling
+from longwatch.web.pages import forms
 from longwatch.web.pages.charts import Amount, bar_chart
 from longwatch.web.pages.rendering import Html, Values, page
 
 
 @get("/")
-async def home(request: AnyRequest, caller: Calling) -> Html:
+async def home(caller: Calling) -> Html:
     def read(tx: Transaction) -> Values:
         now = status.status(tx, 12)
         return {
@@ -37,23 +37,21 @@ async def home(request: AnyRequest, caller: Calling) -> Html:
             "today": _days(tx, 1)[0],
         }
 
-    return await page(request, caller, "home", read)
+    return await page(caller, "home", read)
 
 
 @get("/attention")
-async def attention_page(request: AnyRequest, caller: Calling, offset: Offset = 0) -> Html:
+async def attention_page(caller: Calling, offset: Offset = 0) -> Html:
     def read(tx: Transaction) -> Values:
         found = attention.list_attention(tx, PAGE, offset)
         titles = overview.titles(tx, (item.goal for item in found.items))
         return {"found": found, "needs": overview.needs(tx, found.items), "titles": titles, "offset": offset}
 
-    return await page(request, caller, "attention", read)
+    return await page(caller, "attention", read)
 
 
 @get("/spending")
-async def spending_page(
-    request: AnyRequest, caller: Calling, days: Annotated[int, QueryParameter(ge=1, le=366)] = 30
-) -> Html:
+async def spending_page(caller: Calling, days: Annotated[int, QueryParameter(ge=1, le=366)] = 30) -> Html:
     def read(tx: Transaction) -> Values:
         daily, subjects = _days(tx, days), spending.totals(tx, "subject", days, 20)
         return {
@@ -62,28 +60,28 @@ async def spending_page(
             "subjects": subjects,
             "titles": overview.titles(tx, (total.name for total in subjects)),
             "models": spending.totals(tx, "model", days, 20),
-            "cap": caller.context.settings.daily_tokens,
+            "cap": caller.settings.daily_tokens,
         }
 
-    return await page(request, caller, "spending", read)
+    return await page(caller, "spending", read)
 
 
 @get("/workspaces")
-async def workspaces_page(request: AnyRequest, caller: Calling, offset: Offset = 0) -> Html:
+async def workspaces_page(caller: Calling, offset: Offset = 0) -> Html:
     def read(tx: Transaction) -> Values:
         found = workspaces.list_workspaces(tx, PAGE, offset)
         return {
             "found": found,
             "dependents": {each.name: removal.dependents(tx, each.name) for each in found.items},
-            "machine": caller.context.home.machine,
+            "machine": caller.home.machine,
             "offset": offset,
             "apps": bindings.describe_apps(tx),
             "bindings": bindings.list_bindings(tx, 200).items,
             "runners": runners.list_runners(tx),
-            **places.choices(tx, caller.context),
+            **forms.choices(tx, caller.context),
         }
 
-    return await page(request, caller, "workspaces", read)
+    return await page(caller, "workspaces", read)
 
 
 def _days(tx: Transaction, count: int) -> list[Total]:
@@ -92,6 +90,3 @@ def _days(tx: Transaction, count: int) -> list[Total]:
     spent = {total.name: total for total in spending.totals(tx, "day", count)}
     names = (str(today - timedelta(back)) for back in reversed(range(count)))
     return [spent.get(name, Total(name, 0, 0, 0)) for name in names]
-
-
-handlers = [home, attention_page, spending_page, workspaces_page]

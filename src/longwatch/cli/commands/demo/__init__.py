@@ -1,23 +1,12 @@
 """`longwatch demo`: the real thing, on a scripted model, in a home that is thrown away."""
 
-from importlib import import_module
-
 import click
 
 from longwatch.cli.output import Group
-
-_DEMOS = ("lark", "web")
-
-
-class Demos(Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_DEMOS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in _DEMOS else None
+from longwatch.cli.session import Session
 
 
-@click.group("demo", cls=Demos, invoke_without_command=True)
+@click.group("demo", cls=Group, invoke_without_command=True)
 @click.pass_context
 def command(context: click.Context) -> None:
     """See it work, with no account: real Codex on a scripted model.
@@ -28,3 +17,22 @@ def command(context: click.Context) -> None:
         from longwatch.cli.commands.demo.goal import play
 
         context.exit(play(context.obj))
+
+
+@command.command("lark")
+@click.pass_obj
+def lark_demo(session: Session) -> None:
+    """Two Topics, a stop and a crash, on a simulated Lark."""
+    from longwatch.cli.commands.demo.lark import play
+
+    play(session)
+
+
+@command.command("web")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="The web page's port [any free one].")
+@click.pass_obj
+def web_demo(session: Session, port: int) -> None:
+    """Open the web page on a scripted run."""
+    from longwatch.cli.commands.demo.web import play
+
+    play(session, port)

@@ -7,7 +7,7 @@ from longwatch.core.dispatch import runners
 from longwatch.store.transaction import Transaction
 
 
-def notice_deaths(session: Session) -> None:
+def retire_dead_runners(session: Session) -> None:
     """Runners do this for each other, but the one that died may have been the only one."""
     if session.store.read(_any_in_doubt, session.home.machine):
         import asyncio
