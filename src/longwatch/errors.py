@@ -170,6 +170,7 @@ class Code(OpenEnum):
     UNDONE = auto()
     UNDO_CONFLICT = auto()
     UNKNOWN_BASE = auto()
+    UNKNOWN_HOST = auto()
     UNSET = auto()
     UNVERIFIED = auto()
     USAGE = auto()
@@ -182,8 +183,8 @@ class Code(OpenEnum):
 class LongwatchError(Exception):
     """`message` is one line that names the cause and the next step. It takes values as a `Phrase` does."""
 
-    def __init__(self, code: Code | str, message: str, /, *values: object) -> None:
-        self.code = Code(code)
+    def __init__(self, code: Code, message: str, /, *values: object) -> None:
+        self.code = code
         self.message = Phrase(message, *values)
         super().__init__(code, self.message)
 

@@ -5,7 +5,7 @@ from typing import Self
 
 
 class OpenEnum(StrEnum):
-    """Calling it with an unlisted value gives a member that equals only that value."""
+    """Calling it with an unlisted value gives a member that equals that value, so compare with `==`."""
 
     @classmethod
     def _missing_(cls, value: object) -> Self | None:

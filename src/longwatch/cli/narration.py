@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from longwatch.errors import Code
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Event
 from longwatch.text import format_duration, one_line
@@ -18,7 +19,7 @@ def _clock(moment: float) -> str:
 
 
 def _ended(data: Data) -> str | None:
-    if data["goal"] and data["error"] and data["error"]["code"] == "interrupted":
+    if data["goal"] and data["error"] and data["error"]["code"] == Code.INTERRUPTED:
         return "turn interrupted; its work is taken up again"  # only a chat's message must be sent again
     if data["error"]:
         return f"turn failed: {data['error']['message']}"
@@ -60,7 +61,9 @@ _LINES: dict[str, Callable[[Data], str | None]] = {
     EventKind.TURN_PROMPTED: lambda data: None if data["exact_usage"] else "this host under-reports tokens",
     EventKind.TURN_STEERED: lambda _: "the correction reached the agent",
     EventKind.TURN_ENDED: _ended,
-    "turn.afresh": lambda _: "the provider refused the history, so work starts afresh in a new conversation",
+    EventKind.TURN_AFRESH: lambda _: (
+        "the provider refused the history, so work starts afresh in a new conversation"
+    ),
     EventKind.CHECK_PASSED: lambda data: (
         f"check passed: {data['command']} ({format_duration(data['seconds'])})"
     ),

@@ -11,6 +11,7 @@ import msgspec
 
 from longwatch.cli.session import Session
 from longwatch.core.base.model import Page
+from longwatch.errors import Code
 from longwatch.text import one_line, printable, storable
 from longwatch.texts import english
 
@@ -56,7 +57,7 @@ def answer(session: Session, document: object, text: str | Callable[[], str]) ->
         say(shown)
 
 
-def fail(session: Session, code: str, message: str, status: int, document: object = None) -> int:
+def fail(session: Session, code: Code, message: str, status: int, document: object = None) -> int:
     """Report a failure, adding it to the usual fields if there are any. Gives `status`, to be returned."""
     # A usage error quotes a stray argument, which may be a database URL with its password.
     message = one_line(re.sub(r"(?i)(postgres(?:ql)?://)\S*@", r"\1", storable(message)), 2000)

@@ -63,8 +63,8 @@ class Pipe:
         await asyncio.wait([self._draining])
 
     def _fail(self, what: str) -> None:
-        message = f"{self._name} {what.removesuffix(' ()')}; try again, or run `longwatch doctor`"
-        self.failure = HostError(Failure.CRASHED, message)
+        message = "{} {}; try again, or run `longwatch doctor`"
+        self.failure = HostError(Failure.CRASHED, message, self._name, what.removesuffix(" ()"))
 
     async def _drain(self) -> None:
         while data := await self.keeper.stderr.read(2**16):

@@ -51,7 +51,7 @@ def login_command(host: str, settings: Settings) -> list[str]:
         from longwatch.hosts.claude import program
 
         return [program.binary(settings) or "claude", "auth", "login"]
-    raise HostError(Failure.LOGIN, f"longwatch can't log {host} in; run the agent's own program once")
+    raise HostError(Failure.LOGIN, "longwatch can't log {} in; run the agent's own program once", host)
 
 
 def available_hosts(settings: Settings) -> list[str]:

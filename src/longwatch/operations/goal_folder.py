@@ -10,7 +10,7 @@ from msgspec import Struct
 from longwatch.core.base.model import Access, ChangedFile, Evidence, Files, Goal
 from longwatch.core.goals import evidence, spans
 from longwatch.core.goals.evidence import PREMERGE, CheckResult
-from longwatch.errors import NotFound
+from longwatch.errors import Code, NotFound
 from longwatch.home import Home
 from longwatch.operations.changes import close_abandoned
 from longwatch.sandbox.commands import CommandResult, run_command
@@ -28,7 +28,7 @@ _LISTED = 200
 def confine(home: Home, owner: str, folder: Path, path: str, access: Access, write: bool) -> Confinement:
     """`owner` is the goal or conversation whose scratch folder it gets."""
     if not folder.is_dir():
-        raise NotFound("no_folder", f"the folder {folder} is gone; put it back, or start again elsewhere")
+        raise NotFound(Code.NO_FOLDER, f"the folder {folder} is gone; put it back, or start again elsewhere")
     return Confinement(
         folder=folder,
         scratch=home.scratch(owner),

@@ -19,6 +19,7 @@ from longwatch.store.database import URL_VARIABLE, Store, backend_at, home_url
 from longwatch.store.sqlite import Sqlite
 from longwatch.store.tables import Progress
 from longwatch.store.transaction import Transaction
+from longwatch.texts import Phrase
 from longwatch.workspace.git import locked
 
 _LOCAL = re.compile(r"|[/@].*|localhost|127[.\d]+|::1")  # a Unix socket, or loopback
@@ -47,12 +48,11 @@ def join(home: Home, url: str) -> str:
         with closing(Store(own, home=home)) as store, _unless_moved():
             work = "SELECT id FROM goals UNION ALL SELECT id FROM conversations LIMIT 1"
             if own.name != backend_at(url).name and store.read(lambda tx: tx.value(work)):
-                cause = (
-                    f"this machine has goals or chats of its own in {own.name}, which it would lose sight of"
+                cause = Phrase(
+                    "this machine has goals or chats of its own in {}, which it would lose sight of", own.name
                 )
-                raise Conflict(
-                    Code.NOT_EMPTY, f"{cause}; join from a new LONGWATCH_HOME, or move that file aside"
-                )
+                message = "{}; join from a new LONGWATCH_HOME, or move that file aside"
+                raise Conflict(Code.NOT_EMPTY, message, cause)
     return moving.join(home, url)
 
 
@@ -101,6 +101,5 @@ def _unless_moved() -> Iterator[None]:
 def _require_idle(tx: Transaction) -> None:
     for turn in turns.running_turns(tx):
         subject = turn.goal or turn.id
-        raise Conflict(
-            Code.RUNNING, f"turn {turn.id} is running; wait for it, or run `longwatch stop {subject}`"
-        )
+        message = "turn {} is running; wait for it, or run `longwatch stop {}`"
+        raise Conflict(Code.RUNNING, message, turn.id, subject)

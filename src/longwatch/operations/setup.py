@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from longwatch.errors import Conflict
+from longwatch.errors import Code, Conflict
 from longwatch.home import Home
 from longwatch.operations.goal_folder import describe
 from longwatch.sandbox.commands import run_command
@@ -25,7 +25,7 @@ async def set_up(home: Home, command: str | None, confinement: Confinement, fres
     if not result.passed:
         output = one_line(describe(result, _SECONDS)[-300:], 300)
         raise Conflict(
-            "setup_failed", f"`{one_line(command)}` failed ({output}); fix `setup` in longwatch.toml"
+            Code.SETUP_FAILED, f"`{one_line(command)}` failed ({output}); fix `setup` in longwatch.toml"
         )
     done.parent.mkdir(exist_ok=True)
     done.touch()

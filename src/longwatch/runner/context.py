@@ -6,7 +6,7 @@ from typing import ParamSpec, Protocol, TypeVar
 from msgspec import Struct
 
 from longwatch.core.base.model import Conversation, Problem, Turn
-from longwatch.errors import Unavailable
+from longwatch.errors import Code, Unavailable
 from longwatch.home import Home
 from longwatch.runner.transcript import Transcript
 from longwatch.settings import Settings
@@ -16,7 +16,7 @@ from longwatch.tasks import retrying
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_PASSING = ("store_unreachable", "store_busy", "disk_full")
+_PASSING = (Code.STORE_UNREACHABLE, Code.STORE_BUSY, Code.DISK_FULL)
 
 
 class Message(Struct, frozen=True):

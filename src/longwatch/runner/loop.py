@@ -10,7 +10,7 @@ from longwatch.core.base.model import Goal, Problem, Turn, TurnKind
 from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.dispatch.dispatch import Advance
 from longwatch.core.goals.decision import Decision
-from longwatch.errors import Unavailable
+from longwatch.errors import Code, Unavailable
 from longwatch.home import Home
 from longwatch.runner.agenda import Agenda
 from longwatch.runner.chat.job import ChatJob
@@ -46,7 +46,7 @@ _PROGRESS = (
     "reply.",
 )
 _AFFECTS_ALL = ("runner.", "cap.", EventKind.USAGE_LIFTED, "workspace.")
-_PASSING = ("store_unreachable", "store_busy", "runner_retired")
+_PASSING = (Code.STORE_UNREACHABLE, Code.STORE_BUSY, Code.RUNNER_RETIRED)
 _SWEEP_SECONDS = 600
 
 

@@ -30,7 +30,7 @@ class Transcript:
             self._open_text[turn.id] = data
         data["text"] += storable(delta[: TEXT_LIMIT - len(data["text"])])
 
-    def add(self, turn: Turn, kind: str, data: dict[str, Any]) -> None:
+    def add(self, turn: Turn, kind: EventKind, data: dict[str, Any]) -> None:
         self._open_text.pop(turn.id, None)
         self._pieces.append(Said(turn, kind, data))
         self._waiting.set()

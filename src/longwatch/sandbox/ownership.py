@@ -7,7 +7,7 @@ import shlex
 import stat
 from pathlib import Path
 
-from longwatch.errors import Forbidden
+from longwatch.errors import Code, Forbidden
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,9 @@ def require_writable(folder: Path) -> None:
         return
     if os.getuid() or not _unpacked(folder):
         cure = f"chown -R {os.getuid()} {shlex.quote(str(folder))}"
-        raise Forbidden("sandbox", f"the sandbox can't write in {folder}; run as its owner, or run `{cure}`")
+        raise Forbidden(
+            Code.SANDBOX, f"the sandbox can't write in {folder}; run as its owner, or run `{cure}`"
+        )
     maker = folder.stat()
     log.warning("giving %s to root: its user id %d has no account here", folder, maker.st_uid)
     # From the bottom up, so that the folder itself says whether the work was finished.

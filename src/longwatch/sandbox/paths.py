@@ -7,7 +7,7 @@ from typing import Literal
 
 from codex_cli_bin import bundled_package_dir
 
-from longwatch.errors import Forbidden
+from longwatch.errors import Code, Forbidden
 from longwatch.sandbox.confinement import Confinement
 
 Access = Literal["read", "write", "deny"]
@@ -83,7 +83,7 @@ def file_rules(confinement: Confinement) -> dict[Path, Access]:
     state, work = confinement.state.resolve(), confinement.work.resolve()
     for path in (*readable, *writable):
         if path.is_relative_to(state) or path == work:
-            raise Forbidden("sandbox", f"{path} is one of longwatch's own folders; choose another")
+            raise Forbidden(Code.SANDBOX, f"{path} is one of longwatch's own folders; choose another")
     readable += _toolchains(confinement, writable) if confinement.guest else [Path("/")]
 
     rules: dict[Path, Access] = dict.fromkeys(readable, "read")

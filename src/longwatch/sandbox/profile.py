@@ -12,7 +12,7 @@ from typing import Any
 
 from codex_cli_bin import bundled_codex_path
 
-from longwatch.errors import Forbidden
+from longwatch.errors import Code, Forbidden
 from longwatch.sandbox.bwrap import sandbox_environment
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.environment import trusted_path
@@ -85,7 +85,7 @@ def _entry(path: Path, access: Access, confinement: Confinement) -> tuple[str, o
         return ":root" if path == Path("/") else str(path), access
     if path == confinement.folder.resolve():
         return ":workspace_roots", {".": access}
-    raise Forbidden("sandbox", f"the sandbox can't name {path}; rename it, in UTF-8 and without *?[]")
+    raise Forbidden(Code.SANDBOX, f"the sandbox can't name {path}; rename it, in UTF-8 and without *?[]")
 
 
 def _toml(value: object) -> str:

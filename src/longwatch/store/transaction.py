@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Protocol, TypeVar
 import msgspec
 from msgspec import Struct
 
+from longwatch.store.kinds import EventKind
 from longwatch.texts import Phrase, english
 
 
@@ -25,7 +26,7 @@ class Event(Row, frozen=True, kw_only=True):
     table = "events"
     id: int
     at: float
-    kind: str
+    kind: EventKind
     goal: str | None = None
     todo: str | None = None
     conversation: str | None = None
@@ -179,7 +180,7 @@ class Transaction:
 
     def emit(
         self,
-        kind: str,
+        kind: EventKind,
         /,
         *,
         goal: str | None = None,

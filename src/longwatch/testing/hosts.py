@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from longwatch.errors import Invalid
+from longwatch.errors import Code, Invalid
 from longwatch.testing.model import write_codex_home
 
 HOSTS = ("codex", "claude", "acp:opencode")
@@ -35,7 +35,7 @@ class HostSetup(Struct, frozen=True, kw_only=True):
 def scripted_host(host: str, url: str, folder: Path) -> HostSetup:
     """`host` is one of `HOSTS`. It keeps its settings and history in `folder`, outside any workspace."""
     if host not in HOSTS:
-        raise Invalid("unknown_host", f"{host!r} can't be scripted; choose one of {', '.join(HOSTS)}")
+        raise Invalid(Code.UNKNOWN_HOST, f"{host!r} can't be scripted; choose one of {', '.join(HOSTS)}")
     folder.mkdir(parents=True, exist_ok=True)
     return {"codex": _codex, "claude": _claude, "acp:opencode": _opencode}[host](url, folder.resolve())
 

@@ -15,7 +15,7 @@ from longwatch.tasks import log
 from longwatch.text import one_line
 from longwatch.texts import Phrase
 from longwatch.web import api, pages
-from longwatch.web.api.openapi import OPENAPI
+from longwatch.web.api.openapi import OPENAPI, OpenEnums
 from longwatch.web.caller import AnyRequest, provide_caller
 from longwatch.web.errors import Failure, for_caller, is_page, status_of
 from longwatch.web.pages.rendering import refusal
@@ -48,6 +48,7 @@ def create_app(context: Context) -> Litestar:
         },
         request_max_body_size=_BODY_LIMIT,
         openapi_config=OPENAPI,
+        plugins=[OpenEnums()],
         logging_config=None,
     )
 

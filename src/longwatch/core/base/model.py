@@ -5,6 +5,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
+from longwatch.errors import Code
 from longwatch.store.transaction import Row
 
 T = TypeVar("T")
@@ -17,7 +18,7 @@ class Page(Struct, Generic[T], frozen=True):
 
 
 class Problem(Struct, frozen=True):
-    code: str
+    code: Code
     message: str
 
 

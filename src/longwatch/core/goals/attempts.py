@@ -84,7 +84,7 @@ def end_goal_turn(tx: Transaction, id: str, ending: Ending, attempt: Attempt | N
         if turn.error:
             setbacks.recover(tx, turn)
     elif todo := _held_todo(tx, turn):
-        readiness.move(tx, todo, TodoState.OPEN, "released")
+        readiness.move(tx, todo, TodoState.OPEN, EventKind.TODO_RELEASED)
     if goal.state is not GoalState.ACTIVE and not turns.running_turns(tx, goal.id):
         returns.report_end(tx, goal)
 
@@ -140,7 +140,7 @@ def _end_work(tx: Transaction, goal: Goal, turn: Turn, todo: Todo, attempt: Unfi
             finishing.conclude(tx, goal.id, snapshot)
         return
     refusal = attempt.failure if isinstance(attempt, Unfinished) else None
-    todo = readiness.move(tx, todo, TodoState.OPEN, "released")
+    todo = readiness.move(tx, todo, TodoState.OPEN, EventKind.TODO_RELEASED)
     if todo.waits == "gate":
         todo = stalls.forgive(tx, todo)  # the answer will be something new to go on
     if setbacks.is_excused(turn.error) or todo.waits == "gate":

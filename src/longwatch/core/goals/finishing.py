@@ -70,7 +70,7 @@ def refuse_todo(tx: Transaction, actor: Actor, id: str, token: str, failure: str
 def complete(tx: Transaction, goal: Goal, todo: Todo, summary: str | None) -> Todo:
     if summary:
         tx.update(goal, summary=summary)
-    done = readiness.move(tx, todo, TodoState.DONE, "done", summary=summary)
+    done = readiness.move(tx, todo, TodoState.DONE, EventKind.TODO_DONE, summary=summary)
     gates.withdraw_idle(tx, todo.id)
     return done
 
@@ -127,7 +127,7 @@ def send_back(tx: Transaction, goal: Goal, failure: str) -> Goal:
     """Reopen the last todo with this failure, because the todos are finished and the goal is not."""
     tx.update(goal, closing=replace(goal.closing, doubts=()))
     if last := tx.first(Todo, "goal = ? AND state = 'done' ORDER BY ended DESC, number DESC", goal.id):
-        last = readiness.move(tx, last, TodoState.OPEN, "reopened")
+        last = readiness.move(tx, last, TodoState.OPEN, EventKind.TODO_REOPENED)
     else:
         last = todos.add_todo(tx, SERVICE, goal.id, goal.objective)
     stalls.send_back(tx, last, failure)

@@ -59,7 +59,7 @@ def renew(tx: Transaction, actor: Actor, id: str, token: str, seconds: float | N
 
 
 def release(tx: Transaction, actor: Actor, id: str, token: str) -> Todo:
-    return readiness.move(tx, held(tx, actor, id, token), TodoState.OPEN, "released")
+    return readiness.move(tx, held(tx, actor, id, token), TodoState.OPEN, EventKind.TODO_RELEASED)
 
 
 def held(tx: Transaction, actor: Actor, id: str, token: str) -> Todo:
@@ -83,19 +83,19 @@ def grant(tx: Transaction, todo: Todo, holder: str, token: str, seconds: float |
         "INSERT INTO leases (todo, goal, token, seconds, expires) VALUES (?, ?, ?, ?, ?)",
         *(todo.id, todo.goal, token, seconds, seconds and tx.now + seconds),
     )
-    return readiness.move(tx, todo, TodoState.CLAIMED, "claimed", holder=holder)
+    return readiness.move(tx, todo, TodoState.CLAIMED, EventKind.TODO_CLAIMED, holder=holder)
 
 
 def expire(tx: Transaction, goal: Goal) -> None:
     for todo in readiness.lapsed(tx, goal):
-        readiness.move(tx, get(tx, Todo, todo.id), TodoState.OPEN, "expired")
+        readiness.move(tx, get(tx, Todo, todo.id), TodoState.OPEN, EventKind.TODO_EXPIRED)
 
 
 def revoke_outside(tx: Transaction, goal: Goal) -> None:
     """Take todos back from outside workers, who may never give them back as a turn does."""
     outside = "id IN (SELECT todo FROM leases WHERE goal = ? AND expires IS NOT NULL)"
     for todo in tx.all(Todo, outside, goal.id):
-        readiness.move(tx, todo, TodoState.OPEN, "released")
+        readiness.move(tx, todo, TodoState.OPEN, EventKind.TODO_RELEASED)
 
 
 def _require_length(seconds: float) -> None:

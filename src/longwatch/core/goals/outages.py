@@ -5,9 +5,10 @@ from itertools import takewhile
 from longwatch.core.base.model import Goal, Turn
 from longwatch.core.turns import turns
 from longwatch.core.turns.failures import Failure
+from longwatch.errors import Code
 from longwatch.store.transaction import Transaction
 
-_CODES = (Failure.RATE_LIMIT, Failure.UNAVAILABLE)
+_CODES = (Code(Failure.RATE_LIMIT), Code(Failure.UNAVAILABLE))
 _GAPS = (5, 15, 45, 135, 405, 1200, 1800)  # about an hour in all
 _SPELL = 600  # seconds of work after which a failure is a new outage, and not the last one going on
 

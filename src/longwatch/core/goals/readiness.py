@@ -66,7 +66,7 @@ def count(tx: Transaction, goal: str, **deltas: int) -> None:
     tx.send("UPDATE goals SET todos = ? WHERE id = ?", counts, goal)
 
 
-def move(tx: Transaction, todo: Todo, state: TodoState, event: str, **changes: Any) -> Todo:
+def move(tx: Transaction, todo: Todo, state: TodoState, event: EventKind, **changes: Any) -> Todo:
     if todo.state is TodoState.CLAIMED:
         tx.send("DELETE FROM leases WHERE todo = ?", todo.id)
     ended = tx.now if state in (TodoState.DONE, TodoState.DROPPED) else None
@@ -74,13 +74,7 @@ def move(tx: Transaction, todo: Todo, state: TodoState, event: str, **changes: A
         changes["holder"] = None
     moved = tx.update(todo, state=state, ended=ended, **changes)
     count(tx, todo.goal, **{todo.state: -1, state: 1})
-    tx.emit(
-        EventKind(f"todo.{event}"),
-        goal=todo.goal,
-        todo=todo.id,
-        title=one_line(todo.title),
-        holder=moved.holder,
-    )
+    tx.emit(event, goal=todo.goal, todo=todo.id, title=one_line(todo.title), holder=moved.holder)
     if TodoState.DONE in (state, todo.state):
         done = state is TodoState.DONE
         refresh(

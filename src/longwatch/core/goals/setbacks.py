@@ -9,12 +9,13 @@ from longwatch.core.base.model import Conversation, Goal, Problem, Todo, TodoSta
 from longwatch.core.goals import goals, outages
 from longwatch.core.turns import failures, turns
 from longwatch.core.turns.failures import REMEDIES, Remedy
+from longwatch.errors import Code
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 
 # Beside the hosts' failures. Any other error needs the owner.
-_UNHURT = ("interrupted", "budget", "store_unreachable", "store_busy")
-_OWN_REMEDIES = dict.fromkeys((*_UNHURT, "timeout"), Remedy.RETRY)
+_UNHURT = (Code.INTERRUPTED, Code.BUDGET, Code.STORE_UNREACHABLE, Code.STORE_BUSY)
+_OWN_REMEDIES = dict.fromkeys((*_UNHURT, Code.TIMEOUT), Remedy.RETRY)
 
 
 def is_excused(error: Problem | None) -> bool:

@@ -122,7 +122,7 @@ def drop_todo(tx: Transaction, actor: Actor, id: str) -> Todo:
         goal = get(tx, Goal, todo.goal)
         tx.update(goal, closing=replace(goal.closing, dropped=True))
     tx.run("DELETE FROM monitors WHERE id = ?", todo.id)
-    dropped = readiness.move(tx, todo, TodoState.DROPPED, "dropped")
+    dropped = readiness.move(tx, todo, TodoState.DROPPED, EventKind.TODO_DROPPED)
     gates.withdraw_idle(tx, todo.id)
     return dropped
 
@@ -140,7 +140,7 @@ def reopen_todo(tx: Transaction, actor: Actor, id: str) -> Todo:
         if todo.state is TodoState.CLAIMED:
             return todo
         raise Conflict(Code.STILL_RUNNING, "a turn on {} is still ending; try again in a moment", todo.id)
-    return readiness.move(tx, todo, TodoState.OPEN, "reopened", idle_turns=0, same_failures=0)
+    return readiness.move(tx, todo, TodoState.OPEN, EventKind.TODO_REOPENED, idle_turns=0, same_failures=0)
 
 
 def list_todos(

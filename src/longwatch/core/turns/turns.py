@@ -44,11 +44,11 @@ class Said(Struct, frozen=True):
     """A piece of a running turn's transcript."""
 
     turn: Turn
-    kind: str
+    kind: EventKind
     data: dict[str, Any]
 
 
-def emit(tx: Transaction, kind: str, turn: Turn, /, **data: Any) -> None:
+def emit(tx: Transaction, kind: EventKind, turn: Turn, /, **data: Any) -> None:
     tx.emit(kind, goal=turn.goal, todo=turn.todo, conversation=turn.conversation, turn=turn.id, **data)
 
 
@@ -122,7 +122,7 @@ def end_turn(tx: Transaction, id: str, ending: Ending) -> Turn | None:
         remarks=ending.remarks,
         ended=tx.now,
     )
-    if turn.conversation and ending.error and ending.error.code == Failure.USAGE_LIMIT:
+    if turn.conversation and ending.error and ending.error.code == Code(Failure.USAGE_LIMIT):
         budgets.hit_usage_limit(tx, get(tx, Conversation, turn.conversation).agent, ending.resets)
     elif turn.conversation and turn.tokens and state is TurnState.COMPLETED and budgets.any_usage_limit(tx):
         budgets.lift_usage_limit(tx, get(tx, Conversation, turn.conversation).agent)

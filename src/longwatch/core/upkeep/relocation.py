@@ -97,7 +97,7 @@ def restart_goal(
     tx.run("UPDATE todos SET conversation = NULL WHERE goal = ? AND conversation IS NOT NULL", goal.id)
     if not keep_done:
         for todo in tx.all(Todo, "goal = ? AND state = 'done' ORDER BY number", goal.id):
-            readiness.move(tx, todo, TodoState.OPEN, "reopened", summary=None)
+            readiness.move(tx, todo, TodoState.OPEN, EventKind.TODO_REOPENED, summary=None)
     tx.update(
         goal,
         machine=dir and here,

@@ -10,6 +10,7 @@ from longwatch.core.goals import readiness
 from longwatch.core.turns import turns
 from longwatch.core.upkeep import relocation
 from longwatch.errors import Code
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.texts import Phrase
 
@@ -27,7 +28,7 @@ def settle(tx: Transaction, here: str, names_on_disk: Iterable[str]) -> list[str
     for turn in tx.all(Turn, "state = 'queued' ORDER BY number"):  # it may have run, and had effects
         turns.end_turn(tx, turn.id, turns.Ending(error=_RESTORED))
     for todo in tx.all(Todo, "id IN (SELECT todo FROM leases) ORDER BY number"):
-        readiness.move(tx, todo, TodoState.OPEN, "released")
+        readiness.move(tx, todo, TodoState.OPEN, EventKind.TODO_RELEASED)
     _skip_ids(tx, names_on_disk)
     others = [machine for machine in relocation.machines_with_work(tx) if machine != here]
     for machine in others:

@@ -95,8 +95,8 @@ def confirm_provider(chosen: str | None, reported: str | None) -> str | None:
     """The provider in effect, by the name that a person would choose it by."""
     provider = "anthropic" if reported == "firstParty" else reported
     if chosen and provider != chosen:
-        message = f"Claude Code reports the provider {provider or 'none'}, not {chosen}; check its settings"
-        raise HostError(Failure.PROVIDER, message)
+        message = "Claude Code reports the provider {}, not {}; check its settings"
+        raise HostError(Failure.PROVIDER, message, provider or "none", chosen)
     return provider
 
 
@@ -104,8 +104,8 @@ def _provider_switches(provider: str | None) -> dict[str, str]:
     if provider is None:
         return {}
     if provider not in _PROVIDERS:
-        message = f"Claude Code has no provider {provider!r}; choose one of {', '.join(_PROVIDERS)}"
-        raise HostError(Failure.PROVIDER, message)
+        message = "Claude Code has no provider {!r}; choose one of {}"
+        raise HostError(Failure.PROVIDER, message, provider, ", ".join(_PROVIDERS))
     return {switch: str(int(name == provider)) for name, switch in _SWITCHES.items()}
 
 

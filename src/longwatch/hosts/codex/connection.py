@@ -69,7 +69,7 @@ class Connection:
         return self.ended.result()
 
     def crash(self, what: str) -> HostError:
-        return self.end(HostError(Failure.CRASHED, f"Codex {what}; try again, or run `longwatch doctor`"))
+        return self.end(HostError(Failure.CRASHED, "Codex {}; try again, or run `longwatch doctor`", what))
 
     async def close(self) -> None:
         await self._pipe.close()

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import ValidationError, convert
 
-from longwatch.errors import Forbidden
+from longwatch.errors import Code, Forbidden
 from longwatch.hosts.codex import config, messages
 from longwatch.hosts.codex.connection import Connection, Refused
 from longwatch.hosts.codex.failures import start_failure, turn_failure
@@ -132,7 +132,9 @@ class CodexHost:
     async def _spawn(self) -> Connection:
         confinement = self._launch.confinement
         if not confinement.folder.is_dir():
-            raise Forbidden("sandbox", f"the folder {confinement.folder} is gone; restore it and try again")
+            raise Forbidden(
+                Code.SANDBOX, f"the folder {confinement.folder} is gone; restore it and try again"
+            )
         async with self._spawning:
             if self._closing:
                 raise _closed()

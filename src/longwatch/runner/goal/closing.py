@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from longwatch.core.base.model import Start
 from longwatch.core.goals import brief, evidence
 from longwatch.core.goals.attempts import Attempt, Breached, Checked, Reviewed, Started
-from longwatch.errors import Conflict, Unavailable
+from longwatch.errors import Code, Conflict, Unavailable
 from longwatch.hosts.failures import Failure
 from longwatch.hosts.protocol import Prompt
 from longwatch.hosts.registry import problem
@@ -51,7 +51,7 @@ class CheckJob(GoalJob):
             return
         for agent in filter(None, [goal.agent, goal.reviewer]):
             if missing := problem(agent.host, self.context.settings):
-                raise Unavailable(Failure.MISSING, missing)
+                raise Unavailable(Code(Failure.MISSING), missing)
         self._seen = Started(await self._start(await self.goal_folder()))
 
     async def verify(self, folder: GoalFolder) -> Verdict:
@@ -72,7 +72,7 @@ class CheckJob(GoalJob):
         verdict = await folder.check(goal.checks, start.snapshot, None, self.turn.id, every=True)
         if check := verdict.unstartable:
             raise Conflict(
-                "check_cannot_start",
+                Code.CHECK_CANNOT_START,
                 f"the check `{one_line(check.command)}` can't start ({one_line(check.output, 300)}); "
                 f"install what it needs, or change it with `longwatch goal edit {goal.id} --check CMD`",
             )

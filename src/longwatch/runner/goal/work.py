@@ -17,6 +17,7 @@ from longwatch.runner.goal.merging import Merger
 from longwatch.runner.goal.work_tools import INSTRUCTIONS, AskOwner, Finish, Plan, Remember, Wait
 from longwatch.runner.turn.exchange import Exchange
 from longwatch.runner.turn.toolbox import Offer
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.tasks import together
 from longwatch.text import clip, one_line, storable
@@ -164,7 +165,7 @@ class WorkJob(GoalJob):
         self._refusals += 1
         self._failure = failure
         await self.store.awrite(
-            turns.emit, "finish.refused", self.turn, reason=one_line(failure.partition("\n")[0], 200)
+            turns.emit, EventKind.FINISH_REFUSED, self.turn, reason=one_line(failure.partition("\n")[0], 200)
         )
         if self._refusals >= _REFUSALS:
             self._exchange.cut()

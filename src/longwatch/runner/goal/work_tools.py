@@ -6,7 +6,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from longwatch.core.goals.planning import Step
-from longwatch.errors import Invalid
+from longwatch.errors import Code, Invalid
 from longwatch.text import parse_duration
 
 INSTRUCTIONS = """\
@@ -58,7 +58,7 @@ class Wait(Struct, frozen=True):
             try:
                 return time.time() + parse_duration(self.until)
             except Invalid:
-                raise Invalid("bad_time", "`until` must be like 2030-01-31T09:00Z or 20m") from None
+                raise Invalid(Code.BAD_TIME, "`until` must be like 2030-01-31T09:00Z or 20m") from None
 
 
 class Remember(Struct, frozen=True):

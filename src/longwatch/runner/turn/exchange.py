@@ -12,17 +12,18 @@ from longwatch.core.base.model import Conversation, HostSession, Problem, Turn
 from longwatch.core.goals.notes import Note
 from longwatch.core.turns import approvals, conversations, spending, turns
 from longwatch.core.turns.approvals import Approval
-from longwatch.errors import LongwatchError
+from longwatch.errors import Code, LongwatchError
 from longwatch.hosts.protocol import Activity, Host, Prompt, Session, ToolResult, Usage
 from longwatch.runner.turn.job import Job
 from longwatch.runner.turn.toolbox import Offer
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.tasks import background, to_the_end, wait_at_most
 from longwatch.text import clip, format_duration, one_line, storable
 
 T = TypeVar("T")
 _HISTORY_LOST = Problem(
-    "history_lost", "the host no longer had this conversation, so its earlier history is gone"
+    Code.HISTORY_LOST, "the host no longer had this conversation, so its earlier history is gone"
 )
 _LONGEST_ANSWER = 32 * 2**20
 _SLOW_STORE = 0.5  # seconds that a charge may take before the agent is held to what it last had left
@@ -104,7 +105,7 @@ class Exchange:
     def activity(self, activity: Activity) -> None:
         self.writes += activity.kind in ("command", "edit")
         step = {"step": activity.kind, "detail": one_line(storable(activity.detail[:2000]), 300)}
-        self._job.context.transcript.add(self._turn, "turn.activity", step)
+        self._job.context.transcript.add(self._turn, EventKind.TURN_ACTIVITY, step)
 
     def usage(self, usage: Usage) -> None:
         owed = self._unpaid
@@ -114,7 +115,7 @@ class Exchange:
     def steered(self, key: str) -> None:
         if key.startswith("u"):
             self._arrived.put_nowait(key)
-        self._job.context.transcript.add(self._turn, "turn.steered", {"by": key})
+        self._job.context.transcript.add(self._turn, EventKind.TURN_STEERED, {"by": key})
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
         if tool not in self._offers:
@@ -157,7 +158,9 @@ class Exchange:
             with suppress(TimeoutError):
                 async with asyncio.timeout(approvals.PATIENCE), aclosing(follow):
                     async for events in follow:
-                        if any(e.kind == "approval.settled" and e.data["approval"] == id for e in events):
+                        if any(
+                            e.kind == EventKind.APPROVAL_SETTLED and e.data["approval"] == id for e in events
+                        ):
                             break
         finally:
             await self._store.awrite(approvals.deny_pending, self._turn.id, id)
@@ -169,12 +172,12 @@ class Exchange:
         deadline = loop.time() + self._seconds
         while True:
             if allowance.shortage:
-                return self.cut(LongwatchError("budget", allowance.shortage))
+                return self.cut(LongwatchError(Code.BUDGET, allowance.shortage))
             if loop.time() >= deadline:
                 limit = format_duration(self._seconds)
                 return self.cut(
                     LongwatchError(
-                        "timeout", f"the turn reached its time limit of {limit}; ask for less at once"
+                        Code.TIMEOUT, f"the turn reached its time limit of {limit}; ask for less at once"
                     )
                 )
             ends = min(deadline, loop.time() + allowance.seconds)
@@ -184,7 +187,7 @@ class Exchange:
             while not (await asyncio.wait([paying], timeout=_SLOW_STORE))[0]:
                 if _tokens(self._unpaid) >= left or loop.time() >= ends:
                     why = "the turn reached a limit of its budget while the store could not be written"
-                    return self.cut(LongwatchError("budget", f"{why}; see `longwatch status`"))
+                    return self.cut(LongwatchError(Code.BUDGET, f"{why}; see `longwatch status`"))
             allowance = paying.result()
 
     def _pay(self) -> "asyncio.Task[spending.Allowance]":

@@ -1,6 +1,7 @@
 """What the OpenAPI document says beyond the handlers' own types."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from litestar import MediaType
 from litestar.openapi import OpenAPIConfig, ResponseSpec
@@ -14,8 +15,10 @@ from litestar.openapi.spec import (
     Schema,
     SecurityScheme,
 )
+from litestar.plugins import OpenAPISchemaPlugin
 
 from longwatch import __version__
+from longwatch.open_enum import OpenEnum
 from longwatch.web.errors import Failure
 
 REFUSALS = {
@@ -41,6 +44,17 @@ OPENAPI = OpenAPIConfig(
     use_handler_docstrings=True,
     operation_id_creator=lambda handler, method, path: handler.handler_name,
 )
+
+
+class OpenEnums(OpenAPISchemaPlugin):
+    """Describes error codes and event kinds as strings, since a client must expect ones that are new."""
+
+    @staticmethod
+    def is_plugin_supported_type(value: Any) -> bool:
+        return isinstance(value, type) and issubclass(value, OpenEnum)
+
+    def to_openapi_schema(self, field_definition: Any, schema_creator: Any) -> Schema:
+        return Schema(type=OpenAPIType.STRING)
 
 
 @dataclass

@@ -144,4 +144,4 @@ def _close(session: Session, id: str, ending: Decision | None) -> int:
     if goal.pause:
         return fail(session, goal.pause.code, f"{goal.pause.message}; then {again}", 1, goal)
     message = ending.detail if goal.ended else f"{ending.detail}; then {again}"
-    return fail(session, ending.reason.value, message, _STATUSES.get(ending.reason, 1), goal)
+    return fail(session, Code(ending.reason), message, _STATUSES.get(ending.reason, 1), goal)

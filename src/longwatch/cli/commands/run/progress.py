@@ -15,6 +15,8 @@ from longwatch.cli.session import Session
 from longwatch.core.base import events
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal
+from longwatch.core.turns.failures import Failure
+from longwatch.errors import Code
 from longwatch.store.feed import Feed
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Event
@@ -27,12 +29,12 @@ if TYPE_CHECKING:
 _COLOURS = {
     "green": (EventKind.CHECK_PASSED, EventKind.TODO_DONE, EventKind.GOAL_DONE, EventKind.REVIEW_ACCEPTED),
     "red": (EventKind.CHECK_FAILED, EventKind.FINISH_REFUSED, EventKind.REVIEW_REFUSED, EventKind.TURN_ENDED),
-    "yellow": (EventKind.GATE_OPENED, EventKind.REVIEW_DUE, "turn.afresh"),
+    "yellow": (EventKind.GATE_OPENED, EventKind.REVIEW_DUE, EventKind.TURN_AFRESH),
     "dim": (EventKind.TURN_ACTIVITY, EventKind.TURN_TEXT),
     "bold": (EventKind.GOAL_ADDED, EventKind.TODO_CLAIMED),
 }
 _STYLES = {kind: style for style, kinds in _COLOURS.items() for kind in kinds}
-_WAITED_OUT = ("budget", "usage_limit")  # the wait that follows such a turn says why it ended
+_WAITED_OUT = (Code.BUDGET, Failure.USAGE_LIMIT)  # the wait that follows such a turn says why it ended
 
 
 class Progress(logging.Handler):
