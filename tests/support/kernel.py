@@ -49,7 +49,7 @@ class Kernel:
         return self.as_owner(todos.add_todo, goal, title, **options).id
 
     def edit_goal(self, id, **changes):
-        return self.as_owner(goals.edit_goal, id, goals.GoalEdit(**changes))
+        return self.as_owner(goals.edit_goal, id, **changes)
 
     def goal(self, id):
         return self.read(get, Goal, id)

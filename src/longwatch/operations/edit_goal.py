@@ -30,7 +30,7 @@ class GoalChange(AgentOptions, frozen=True, kw_only=True):
 
 
 def edit_goal(tx: Transaction, actor: Actor, settings: Settings, id: str, change: GoalChange) -> Goal:
-    return goals.edit_goal(tx, actor, id, goals.GoalEdit(**spec_fields(settings, get(tx, Goal, id), change)))
+    return goals.edit_goal(tx, actor, id, **spec_fields(settings, get(tx, Goal, id), change))
 
 
 def spec_fields(settings: Settings, base: GoalSpec, options: GoalChange) -> dict[str, Any]:

@@ -70,19 +70,22 @@ def require_project(dir: str | None) -> None:
         raise Invalid(Code.NOT_A_PROJECT, "{} holds your whole home; name a project's folder with --dir", dir)
 
 
-def require_repository(folder: Path | None) -> None:
-    """Refuse a folder with no commit to branch from. None is another machine's, whose runner will look."""
+def require_repository(folder: Path | None, optional: bool = True) -> None:
+    """Refuse a folder with no commit to branch from. None is another machine's, whose runner will look.
+
+    If the branch is `optional`, the refusal says how to do without one.
+    """
     from longwatch.workspace.repository import Repository  # git is slow to load, and most commands need none
 
     if folder:
-        repository = Repository.find(Path(existing_folder(str(folder))))
-        if repository is None:
+        existing_folder(str(folder))
+        if optional and Repository.find(folder) is None:
             message = (
                 "{} is not in a git repository, so the work can't have a branch of its own; "
                 "run `git init` and commit, or turn that off (`worktree`) to edit the folder itself"
             )
             raise Invalid(Code.NO_REPOSITORY, message, folder)
-        repository.tip()
+        Repository.require(folder).tip()
 
 
 def manual_start(home: Home, spec: GoalSpec) -> Start | None:

@@ -23,10 +23,7 @@ def test_only_the_owner_changes_a_goal(kernel):
             assert refusal(kernel.write, operation, actor, goal).code == "forbidden"
     for actor in (AGENT, WORKER, STEWARD):
         for edit in edits:
-            assert (
-                refusal(kernel.write, goals.edit_goal, actor, goal, goals.GoalEdit(**edit)).code
-                == "forbidden"
-            )
+            assert refusal(kernel.write, goals.edit_goal, actor, goal, **edit).code == "forbidden"
 
     assert kernel.goal(goal) == before
 

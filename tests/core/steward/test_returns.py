@@ -10,7 +10,6 @@ from longwatch.core.dispatch import runners
 from longwatch.core.goals import evidence, gates, goals, spans
 from longwatch.core.goals.attempts import Unfinished
 from longwatch.core.goals.evidence import PREMERGE, CheckResult
-from longwatch.core.goals.goals import GoalEdit
 from longwatch.core.goals.results import Checked, render_return
 from longwatch.core.steward import delegations, reports
 from longwatch.core.steward.delegations import Progress
@@ -42,7 +41,7 @@ def stall(desk, goal, clock):
 
 
 def overspend(desk, goal, clock):
-    desk.store.write(goals.edit_goal, OWNER, goal, GoalEdit(budget=Budget(turns=1)))
+    desk.store.write(goals.edit_goal, OWNER, goal, budget=Budget(turns=1))
     desk.end(desk.advance(goal), Unfinished(snapshot="before"))
     clock.advance(60)
     assert desk.advance(goal) is desk.advance(goal) is None

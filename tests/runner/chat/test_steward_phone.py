@@ -6,7 +6,6 @@ from longwatch.core.base import outbox
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.model import Budget
 from longwatch.core.goals import goals
-from longwatch.core.goals.goals import GoalEdit
 from longwatch.testing.model import Call, Hold, Say, Shell
 from tests.support.goals import FIX, steps
 from tests.support.repositories import git
@@ -87,7 +86,7 @@ def test_each_halt_of_a_delegation_is_one_card_whose_button_works(team, model):
     original = team.say(team.dm, "olive", f"/delegate fix the prices\ncheck: {CHECK}")
     team.lark.wait_for_message(original, "Delegate this to shop?")
     team.lark.wait_for_message(team.say(team.dm, "olive", "/confirm"), "g1 is queued")
-    team.store.write(goals.edit_goal, OWNER, "g1", GoalEdit(budget=Budget(turns=1)))
+    team.store.write(goals.edit_goal, OWNER, "g1", budget=Budget(turns=1))
     cast.go.set()
 
     budget = team.card_with("Raise the budget")

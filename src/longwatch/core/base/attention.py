@@ -107,5 +107,10 @@ def set_owner_route(tx: Transaction, channel: str, place: str | None) -> None:
 
 
 def list_attention(tx: Transaction, limit: int | None = PAGE, offset: int = 0) -> Page[Attention]:
-    current = "(expires IS NULL OR expires > ?)"
-    return page(tx, Attention, current, tx.now, order="created, id", limit=limit, offset=offset)
+    return current(tx, "TRUE", limit=limit, offset=offset)
+
+
+def current(tx: Transaction, where: str, *values: str, limit: int | None, offset: int = 0) -> Page[Attention]:
+    """The items that meet the condition and have not expired, oldest first."""
+    where += " AND (expires IS NULL OR expires > ?)"
+    return page(tx, Attention, where, *values, tx.now, order="created, id", limit=limit, offset=offset)

@@ -22,10 +22,15 @@ _WHERE_TO_LOOK = {
 
 
 def get(tx: Transaction, kind: type[R], id: str) -> R:
-    if found := tx.first(kind, "id = ?", id.strip().lower()):
+    if found := get_if(tx, kind, id, "TRUE"):
         return found
     noun, command = Phrase(kind.__name__.lower()), _WHERE_TO_LOOK.get(kind.__name__, "status")
     raise NotFound(Code.NOT_FOUND, "there is no {} '{}'; see `longwatch {}`", noun, one_line(id, 40), command)
+
+
+def get_if(tx: Transaction, kind: type[R], id: str, where: str, *values: Any) -> R | None:
+    """The row with this id, however it was typed, if it also meets the condition."""
+    return tx.first(kind, f"id = ? AND {where}", id.strip().lower(), *values)
 
 
 def known(value: T | None) -> T:

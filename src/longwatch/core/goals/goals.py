@@ -2,16 +2,12 @@
 
 from typing import Any, Literal
 
-from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict, replace
 
 from longwatch.core.base import attention, workspaces
 from longwatch.core.base.actors import SERVICE, Actor
 from longwatch.core.base.lookup import PAGE, get, page
 from longwatch.core.base.model import (
-    Access,
-    Agent,
-    Budget,
     Goal,
     GoalSpec,
     GoalState,
@@ -31,17 +27,6 @@ from longwatch.text import one_line, require_text
 from longwatch.texts import Phrase
 
 _MOST_WORKERS = 64
-
-
-class GoalEdit(Struct, frozen=True, forbid_unknown_fields=True):
-    objective: str | UnsetType = UNSET
-    checks: tuple[str, ...] | UnsetType = UNSET
-    protect: tuple[str, ...] | UnsetType = UNSET
-    agent: Agent | UnsetType = UNSET
-    reviewer: Agent | UnsetType | None = UNSET
-    access: Access | UnsetType = UNSET
-    budget: Budget | UnsetType = UNSET
-    review: bool | UnsetType = UNSET
 
 
 def require_spec(spec: GoalSpec) -> None:
@@ -90,14 +75,11 @@ def add_goal(
     return tx.insert(goal)
 
 
-def edit_goal(tx: Transaction, actor: Actor, id: str, edit: GoalEdit) -> Goal:
+def edit_goal(tx: Transaction, actor: Actor, id: str, **fields: Any) -> Goal:
+    """Change these fields of a goal's spec, and interrupt the turns that they outdate."""
     actor.require("change a goal")
     goal = readiness.unfinished_goal(tx, id)
-    changes: dict[str, Any] = {
-        name: value
-        for name, value in asdict(edit).items()
-        if value is not UNSET and value != getattr(goal, name)
-    }
+    changes = {name: value for name, value in fields.items() if value != getattr(goal, name)}
     if not changes:
         return goal
     require_spec(replace(goal, **changes))
@@ -134,7 +116,7 @@ def raise_budget(tx: Transaction, actor: Actor, id: str) -> Goal:
         for part, used in asdict(goal.spent).items()
         if used > (limit := getattr(goal.budget, part)) / 2
     }
-    return edit_goal(tx, actor, id, GoalEdit(budget=replace(goal.budget, **more)))
+    return edit_goal(tx, actor, id, budget=replace(goal.budget, **more))
 
 
 def pause_goal(tx: Transaction, actor: Actor, id: str) -> Goal:

@@ -5,7 +5,7 @@ import os
 from msgspec import Struct
 
 from longwatch.core.base.actors import Actor
-from longwatch.core.base.lookup import get
+from longwatch.core.base.lookup import get, get_if
 from longwatch.core.base.model import Goal, Todo, TodoState
 from longwatch.core.goals import decision, readiness
 from longwatch.core.goals.decision import Reason
@@ -65,8 +65,8 @@ def release(tx: Transaction, actor: Actor, id: str, token: str) -> Todo:
 def held(tx: Transaction, actor: Actor, id: str, token: str) -> Todo:
     """Give the todo, or refuse if this token is not its live lease."""
     actor.require("work on a todo", "worker")
-    live = "id = (SELECT todo FROM leases WHERE todo = ? AND token = ? AND expires > ?)"
-    if todo := tx.first(Todo, live, id.strip().lower(), token, tx.now):
+    live = "EXISTS (SELECT 1 FROM leases WHERE todo = todos.id AND token = ? AND expires > ?)"
+    if todo := get_if(tx, Todo, id, live, token, tx.now):
         return todo
     todo = get(tx, Todo, id)
     if todo.ended is not None:

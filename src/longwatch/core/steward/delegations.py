@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from longwatch.core.base.actors import SERVICE, STEWARD
-from longwatch.core.base.lookup import get
+from longwatch.core.base.lookup import get, get_if
 from longwatch.core.base.model import UNATTENDED, Conversation, Goal, GoalSpec, Origin, Turn, Workspace
 from longwatch.core.base.outbox import Reply
 from longwatch.core.dispatch import runners
@@ -53,7 +53,7 @@ def scope(tx: Transaction) -> list[Workspace]:
 
 def workspace_in_scope(tx: Transaction, name: str) -> Workspace:
     """One that is kept from the steward reads as one that does not exist."""
-    if found := tx.first(Workspace, "steward AND id = ?", name.strip().lower()):
+    if found := get_if(tx, Workspace, name, "steward"):
         return found
     if names := ", ".join(workspace.id for workspace in scope(tx)[:50]):
         remedy = Phrase("ask the owner which of these is meant: {}", names)
@@ -63,7 +63,7 @@ def workspace_in_scope(tx: Transaction, name: str) -> Workspace:
 
 
 def goal_in_scope(tx: Transaction, id: str) -> Goal:
-    if found := tx.first(Goal, f"id = ? AND {IN_SCOPE}", id.strip().lower()):
+    if found := get_if(tx, Goal, id, IN_SCOPE):
         return found
     message = "the steward's workspaces have no goal '{}'; see the status"
     raise NotFound(Code.NOT_FOUND, message, one_line(id, 40))
@@ -159,7 +159,7 @@ def refusal(tx: Transaction, settings: Settings, reply: Reply) -> str | None:
     if not settings.steward.delegate:
         return Phrase("the steward's right to delegate was withdrawn")
     ret, route = msgspec.convert(reply.content, Return), reply.route
-    goal = tx.first(Goal, f"id = ? AND {IN_SCOPE}", ret.goal)
+    goal = get_if(tx, Goal, ret.goal, IN_SCOPE)
     if goal is None:
         return Phrase("the workspace of {} was removed, or taken out of the steward's scope", ret.goal)
     source = tx.first(Turn, "id = ?", ret.turn)

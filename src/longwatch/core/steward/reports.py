@@ -1,5 +1,6 @@
 """What the steward reads: the stored state within its scope, in as few words as will do."""
 
+from longwatch.core.base import attention
 from longwatch.core.base.attention import Attention
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import UNATTENDED, Goal, GoalState, Turn, Workspace
@@ -29,8 +30,7 @@ def overview(tx: Transaction) -> str:
     if shortage := budgets.over_daily_cap(tx, UNATTENDED):
         needs.insert(0, f"All unattended work waits: {shortage.detail}")
     # These may speak of workspaces outside the scope, so they are only counted.
-    goalless = "goal IS NULL AND subject <> ? AND (expires IS NULL OR expires > ?)"
-    if others := tx.value(f"SELECT COUNT(*) FROM attention WHERE {goalless}", UNATTENDED, tx.now):
+    if others := attention.current(tx, "goal IS NULL AND subject <> ?", UNATTENDED, limit=0).total:
         needs.insert(0, f"Matters that belong to no goal: {others}. `longwatch status` shows them.")
     at_work = "id IN (SELECT goal FROM turns WHERE state = 'running' AND goal IS NOT NULL)"
     ended = [

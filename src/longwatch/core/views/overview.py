@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from longwatch.core.base import attention
 from longwatch.core.base.attention import Attention
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import (
@@ -83,8 +84,7 @@ def needs(tx: Transaction, items: Sequence[Attention]) -> list[Need]:
 
 
 def needs_of(tx: Transaction, goal: str, limit: int) -> list[Need]:
-    where = "goal = ? AND (expires IS NULL OR expires > ?) ORDER BY created, id LIMIT ?"
-    return needs(tx, tx.all(Attention, where, goal, tx.now, limit))
+    return needs(tx, attention.current(tx, "goal = ?", goal, limit=limit).items)
 
 
 def questions_of(tx: Transaction, todo: str, limit: int) -> list[Need]:

@@ -2,11 +2,10 @@
 
 from msgspec.structs import replace
 
-from longwatch.core.base import events
+from longwatch.core.base import attention, events
 from longwatch.core.base.actors import Actor
-from longwatch.core.base.attention import Attention
 from longwatch.core.base.events import Subject
-from longwatch.core.base.lookup import PAGE, get, page
+from longwatch.core.base.lookup import PAGE, get
 from longwatch.core.base.model import Goal, Turn
 from longwatch.core.views import status
 from longwatch.core.views.status import Status
@@ -52,9 +51,8 @@ def show_status(tx: Transaction, actor: Actor, limit: int | None = PAGE) -> Stat
     whole = status.status(tx, limit)
     if actor.role == "owner":
         return whole
-    of_goals = "goal IS NOT NULL AND (expires IS NULL OR expires > ?)"
     return replace(
         whole,
-        attention=page(tx, Attention, of_goals, tx.now, order="created, id", limit=limit, offset=0),
+        attention=attention.current(tx, "goal IS NOT NULL", limit=limit),
         running=[turn for turn in whole.running if turn.goal],
     )

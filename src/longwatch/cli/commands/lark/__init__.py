@@ -13,6 +13,7 @@ from longwatch.core.base.actors import OWNER
 from longwatch.core.channels import bindings, deliveries, grants
 from longwatch.core.channels.grants import Binding
 from longwatch.errors import LongwatchError
+from longwatch.operations.prepare_folder import require_repository
 from longwatch.secrets import write_secret
 
 _which_app = click.option("--app-id", metavar="ID", help="Which App, if there are several.")
@@ -142,14 +143,12 @@ def retry(session: Session, reply: str) -> None:
 
 
 def _checkout_problems(session: Session, binding: Binding) -> list[str]:
-    """Only the owner's read-only DM works without a commit to check out."""
-    from longwatch.workspace.repository import Repository
-
+    """Warn of a folder with no commit to check out, which only the owner's read-only DM can do without."""
     app = session.store.read(grants.get_app, binding.app)
     folder = session.store.read(workspaces.folder_on, binding.workspace, session.home.machine)
     try:
         if folder and (binding.write or binding.chat != app.owner):
-            Repository.require(Path(folder.dir)).tip()
+            require_repository(Path(folder.dir), optional=False)
     except LongwatchError as error:
         return [f"every request will fail while {error}"]
     return []
