@@ -1,4 +1,4 @@
-"""Making sure that a command never shows a dead process's turn as running."""
+"""Retiring dead runners before a command reads, so that it never shows their turns as running."""
 
 import os
 
@@ -8,7 +8,7 @@ from longwatch.store.transaction import Transaction
 
 
 def retire_dead_runners(session: Session) -> None:
-    """Runners do this for each other, but the one that died may have been the only one."""
+    """Retire this machine's dead runners, since no other runner may be left to do it."""
     if session.store.read(_any_in_doubt, session.home.machine):
         import asyncio
 

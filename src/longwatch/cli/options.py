@@ -15,7 +15,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def between(low: int, high: int) -> Callable[[str], int]:
-    """A range that is only there to fit the store, and that `--help` therefore leaves out."""
+    """An integer option's type, with a range that only fits the store and so stays out of `--help`."""
     return lambda given: click.IntRange(low, high).convert(int(given), None, None)
 
 
@@ -30,7 +30,7 @@ def _seconds(given: str | float) -> float:
 
 
 def typed(text: str) -> str:
-    """An argument, or standard input for `-`: the system limits an argument to far less than 1 MB."""
+    """Give the argument, or standard input for `-`, since arguments are limited to far under 1 MB."""
     if text != "-":
         return text
     data = sys.stdin.buffer.read(TEXT_LIMIT + 1)
@@ -48,7 +48,7 @@ def _all_of(*options: Callable[[Any], Any]) -> Callable[[F], F]:
 
 
 def paged(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Gives the command `limit`, which is None for everything."""
+    """Add `--limit` and `--all`. The command gets `limit`, which is None for everything."""
 
     @click.option("--limit", type=between(0, 10**15), default=PAGE, metavar="N", help="Show this many [50].")
     @click.option("--all", "everything", is_flag=True, help="Show them all.")
@@ -60,7 +60,7 @@ def paged(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def repeatable(command: F) -> F:
-    """For a command that changes the store through `Session.write`."""
+    """Add `--request-id`, to a command that changes the store through `Session.write`."""
 
     def remember(context: click.Context, _: click.Parameter, id: str | None) -> None:
         if id is not None:

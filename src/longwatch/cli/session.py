@@ -31,7 +31,7 @@ class Session:
         return open_store(self.home)
 
     def write(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """The command's own change. With `--request-id`, repeating the command repeats only its answer."""
+        """Make the command's change, only once for each `--request-id`."""
         if self.request is None:
             return self.store.write(operation, *args, **kwargs)
         from longwatch.core.base.replays import RequestId, once

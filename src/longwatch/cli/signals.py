@@ -5,7 +5,7 @@ import signal
 
 
 def signalled() -> asyncio.Event:
-    """From now on those signals only set this event."""
+    """Catch the signals that ask us to end, and give an event that they set."""
     event = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number is signal.SIGINT or signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup

@@ -61,7 +61,7 @@ async def serve_mcp(home: Home, store: Store, name: str) -> None:
 
 
 async def _report_progress(request: Request) -> None:
-    """Checks can outlast a client's patience with a silent tool."""
+    """Send a heartbeat, since checks can outlast a client's patience with a silent tool."""
     for beat in itertools.count(1):
         await asyncio.sleep(_HEARTBEAT_SECONDS)
         await request.session.report_progress(beat)

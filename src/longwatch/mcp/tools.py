@@ -27,7 +27,7 @@ _PAGE = 20  # a model pays for every line that it is given
 
 
 class Arguments(Struct, frozen=True, forbid_unknown_fields=True):
-    """A misspelt `checks` must not add a todo that has none."""
+    """A tool's arguments. Unknown ones are refused, or a misspelt `checks` would add a todo with none."""
 
 
 class Status(Arguments, frozen=True):
@@ -126,7 +126,7 @@ class AddNote(Arguments, frozen=True):
 
 
 def offers(home: Home, store: Store, actor: Actor) -> list[Offer[Any]]:
-    """Answers have the fields of the command line's `--json`; lists keep only those that an agent needs."""
+    """The tools. Answers have the fields of `--json`; lists keep only those that an agent needs."""
     read, write = store.aread, store.awrite
     return [
         _offer("status", Status, lambda _: read(visibility.show_status, actor, _PAGE)),

@@ -1,4 +1,4 @@
-"""`todo done` for an outside agent or script: the same checks, run here and now."""
+"""Finishing a todo or a manual goal for an outside worker, by running its checks here and now."""
 
 import asyncio
 from collections.abc import Sequence
@@ -68,7 +68,7 @@ async def _verify(home: Home, store: Store, goal: Goal, checks: Sequence[str], t
 
 
 async def _keep_lease(store: Store, actor: Actor, todo: str, token: str) -> None:
-    """The worker is waiting for us, so it can't renew."""
+    """Keep renewing the lease while the checks run, since the worker is waiting for us."""
     while True:
         claim = await store.awrite(leases.renew, actor, todo, token)
         await asyncio.sleep(await store.aread(lambda tx, expires: (expires - tx.now) / 2, claim.expires or 0))

@@ -10,7 +10,7 @@ _DEFAULT_URL = "http://127.0.0.1:7766"
 
 
 def owner_token(tx: Transaction, actor: Actor, home: Home) -> str:
-    """Run as a write, so that racing first starts agree. One that the store has forgotten is replaced."""
+    """Give the owner's token, issuing one if need be. Run as a write, so that racing starts agree."""
     actor.require("see the owner's token")
     kept = read_secrets(home).get("web_token")
     if kept and tokens.find(tx, kept, "owner"):

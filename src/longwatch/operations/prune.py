@@ -66,7 +66,7 @@ def prune(
 
 
 def _has_new_upload(scratch: Path, before: float) -> bool:
-    """A file is stored before the message that it belongs to."""
+    """Whether a file was uploaded lately. Its message may not be in the store yet."""
     attachments = scratch / "attachments"
     return attachments.is_dir() and attachments.stat().st_mtime >= before
 

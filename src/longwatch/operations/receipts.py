@@ -17,7 +17,7 @@ from longwatch.workspace.project import Project
 async def premerge_check(
     home: Home, confinement: Confinement, base: str | None, project: Project
 ) -> CheckResult:
-    """`base` and `project` are those of the goal's start, whatever the agent has done to them since."""
+    """Run premerge as a goal's check, with the `base` and `project` of the goal's start."""
     began = time.monotonic()
     run = partial(run_command, confinement=confinement, timeout=time_limit(project))
     try:

@@ -31,7 +31,7 @@ async def recover_dead(home: Home, store: Store) -> list[Runner]:
 
 
 async def retire_silent(home: Home, store: Store, runner: Runner) -> None:
-    """A runner on another machine has ended its own agents by now; a frozen one here can't."""
+    """Retire a runner whose lease has lapsed. If it is frozen on this machine, end its agents first."""
     if runner.machine == home.machine and runner.pid != os.getpid():
         await end_leftovers(home.state, runner.pid, runner.born)
     await store.awrite(runners.retire, runner.id, only_if_expired=True)

@@ -39,7 +39,7 @@ def adopt_machine(home: Home, store: Store, actor: Actor, machine: str) -> Adopt
 
 
 def _usual_folder(tx: Transaction, home: Home, goal: Goal, keep_done: bool) -> str | None:
-    """None leaves the choice to whichever runner has the workspace."""
+    """The folder to restart in, or None to leave that to whichever runner has the workspace."""
     if goal.workspace and (folder := workspaces.folder_on(tx, goal.workspace, home.machine)):
         return None if goal.worktree else existing_folder(folder.dir)
     elsewhere = "SELECT 1 FROM folders WHERE workspace = ? AND machine <> ?"
@@ -51,5 +51,5 @@ def _usual_folder(tx: Transaction, home: Home, goal: Goal, keep_done: bool) -> s
 
 
 def _observed(tx: Transaction, home: Home, goal: Goal) -> Goal:
-    """In the same transaction, or a manual goal's protected files would be unwatched for a moment."""
+    """Record a manual goal's files in this transaction, so that protection never lapses."""
     return tx.update(goal, start=manual_start(home, goal))

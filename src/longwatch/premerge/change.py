@@ -12,7 +12,7 @@ from longwatch.workspace.staging import ABSENT, RAW_CHANGE, stage_all
 
 
 class Change:
-    """Its index and new objects are in `scratch`, so the repository is only read."""
+    """Stages a checkout's change. Its index and objects go in `scratch`, so the repository is only read."""
 
     def __init__(self, repository: Repository, base: Base, scratch: Path) -> None:
         self.repository, self.base, self._scratch = repository, base, scratch

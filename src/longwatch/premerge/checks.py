@@ -30,7 +30,7 @@ def inside(folder: Path, run: Run) -> Run:
 
 
 def with_base(project: Project, base: Project) -> Project:
-    """A change can't drop what the base demands of it."""
+    """Add the base's checks and scan rules to the project's, so that a change can't drop them."""
     commands, names = {check.run for check in project.checks}, {check.name for check in project.checks}
     dropped = tuple(
         replace(check, name=f"{check.name} (base)") if check.name in names else check

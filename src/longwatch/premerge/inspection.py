@@ -30,7 +30,7 @@ Lines = list[tuple[int, str]]
 
 
 class Inspection:
-    """Collects `findings`, those that are allowed in place included.
+    """Scans one change, and collects `findings`, those that are allowed in place included.
 
     Without `new_allowances`, a line can allow only text that the base's copy of its file has already.
     """
@@ -112,7 +112,7 @@ class Inspection:
             self.findings += (self._finding(path, line, "conflict-marker", None, line[1]) for line in markers)
 
     def _in_base(self, path: str, text: str) -> bool:
-        """A merge from the base, or a revert, adds text that is published already."""
+        """Whether the base has this text already, as after a merge from it or a revert."""
         return text.encode() in self._git.attempt("cat-file", "blob", f"{self._base}:{path}").stdout
 
     def _finding(self, path: str, line: tuple[int, str], rule: str, commit: str | None, text: str) -> Finding:
@@ -122,7 +122,7 @@ class Inspection:
         return Finding(path, line[0], rule, commit)
 
     def _whitespace(self, base: str, tree: str, added: set[bytes]) -> None:
-        """By git's own rules, which a `whitespace` attribute adjusts."""
+        """Find whitespace errors by git's own rules, which a `whitespace` attribute adjusts."""
         output = self._git.attempt(
             "diff-tree", "-r", "--find-renames", "--check", base, tree, ok=(0, 2)
         ).stdout
@@ -136,7 +136,7 @@ class Inspection:
 
 
 def inspect_commits(home: Home, repository: Repository, scan: Scan, head: str, base: str) -> list[Finding]:
-    """For commits of content that has passed. That content goes first, for the lines that it allows."""
+    """Scan commits of content that has passed. The content goes first, for the lines it allows."""
     scanner = Scanner(home, scan)
     inspection = Inspection(repository.git, scanner, scan, base)
     inspection.files(repository.reader.text("merge-base", base, head), head)

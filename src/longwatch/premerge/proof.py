@@ -63,7 +63,7 @@ def _tests(change: Change, command: str) -> set[str]:
 
 
 def _check_out(change: Change, files: set[str], scratch: Path) -> Path:
-    """The merge base, with these files as the change has them."""
+    """Check out the merge base, with these files as the change has them."""
     folder = scratch / change.repository.root.name
     folder.mkdir()
     git = change.git.using(folder, GIT_WORK_TREE=folder, GIT_INDEX_FILE=scratch / "index")

@@ -29,7 +29,7 @@ class Receipt(Struct, frozen=True, kw_only=True):
 
 
 class Receipts:
-    """Each checkout has one: that of its last run."""
+    """Stores the one receipt that a checkout has: that of its last run."""
 
     def __init__(self, home: Home, repository: Repository) -> None:
         self._store = Store(home.state / "premerge")
@@ -44,7 +44,7 @@ class Receipts:
         return self._store.git.paths("diff-tree", "-r", "--name-only", before, after)
 
     def sweep(self) -> None:
-        """Each worktree would otherwise leave its index behind."""
+        """Delete what is kept for checkouts that are gone, or each worktree would leave an index behind."""
         with locked(self._store.lock):
             sweep_indexes(self._store)
 
@@ -90,7 +90,7 @@ def verify(home: Home, folder: Path, base: str | None = None) -> Verdict:
 
 
 def _same_base(repository: Repository, then: Base, now: Base) -> bool:
-    """Work on the base branch itself moves that branch with each commit, and is no new base."""
+    """Whether the base is unchanged. Commits on the base branch itself don't make it a new one."""
     if then.commit == now.commit:
         return True
     follows_head = then.name == now.name and now.name in ("HEAD", repository.branch())

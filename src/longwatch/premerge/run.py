@@ -61,7 +61,7 @@ async def premerge(
 
 
 def time_limit(project: Project) -> float:
-    """What `run` should allow any command. Each check's own limit is kept here."""
+    """The time that `run` should allow any command. Each check's own limit is applied here."""
     return max(map(parse_duration, [CHECK_TIME, *(check.timeout for check in project.checks)]))
 
 
@@ -95,7 +95,7 @@ class _Attempt:
         self._scan = project.scan
 
     def scan(self) -> tuple[Scanner, list[Finding]]:
-        """It reads the change from git's objects, which no check's writes alter."""
+        """Scan the change, reading it from git's objects, which no check's writes alter."""
         change, scanner = self.change, Scanner(self._home, self._scan)
         inspection = Inspection(
             change.git, scanner, self._scan, change.base.commit, new_allowances=not self._in_goal

@@ -48,7 +48,7 @@ class _Rule(NamedTuple):
 
 
 def _is_random(text: str) -> bool:
-    """Unlike a word, a name or a placeholder."""
+    """Whether text looks random, and not like a word, a name or a placeholder."""
     bits = -sum(count / len(text) * math.log2(count / len(text)) for count in Counter(text).values())
     switches = len(re.findall(r"\d(?=[A-Za-z])|[A-Za-z](?=\d)", text))
     return bits >= 3.2 and switches >= max(3, len(text) // 10) and not _PLACEHOLDER.search(text)
@@ -94,7 +94,7 @@ _RULES = (
 
 
 class Scanner:
-    """Offline: the library asks a provider about a credential only through its `Validator`."""
+    """Finds secrets and private details offline: it never asks a provider about a credential."""
 
     def __init__(self, home: Home, scan: Scan) -> None:
         # Compiled rules are cached where no agent can replace them.
@@ -113,7 +113,7 @@ class Scanner:
         ]
 
     def hits(self, text: str) -> list[Hit]:
-        """In order of position. Where two start together, the library's more exact name comes first."""
+        """The matches in order of position. Where two start together, the library's exact name is first."""
         hits = list(self._credentials(text))
         for name, pattern, confirm in self._rules:
             matches = re.finditer(pattern, text, re.MULTILINE)

@@ -22,7 +22,7 @@ _CHUNK = 2**20
 
 
 def back_up(store: Store, file: Path, progress: Progress | None = None) -> Backup:
-    """A copy of one moment. Writers carry on meanwhile."""
+    """Write a copy of the store at one moment. Writers carry on meanwhile."""
     with store.transaction(write=False) as tx:
         return write_backup(tx.connection, schema.VERSION, file, progress)
 
@@ -85,7 +85,7 @@ def _verify(file: Path, source: BinaryIO, progress: Progress | None) -> Backup:
 def _sections(
     file: Path, source: BinaryIO, tables: Sequence[Table]
 ) -> Iterator[tuple[Section, Iterator[Values]]]:
-    """Names go into SQL, so only those of the backup's format pass."""
+    """Read each table's rows. Names go into SQL, so only those of the backup's format pass."""
     source.seek(0)
     source.readline()
     decode = msgspec.json.Decoder().decode

@@ -76,7 +76,7 @@ def write_backup(
 
 @contextmanager
 def _new_file(file: Path) -> Iterator[BinaryIO]:
-    """It has mode 0600, and is named only once it is whole: by a link, which replaces nothing."""
+    """Create a file of mode 0600 that gets its name only once it is whole, and replaces nothing."""
     taken = Conflict(
         Code.EXISTS, "{} exists already, and a backup never overwrites; choose another name", file
     )

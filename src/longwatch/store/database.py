@@ -26,7 +26,7 @@ URL_VARIABLE, URL_SECRET = "LONGWATCH_DATABASE_URL", "database_url"
 
 
 class Store:
-    """Safe to share between threads. `clock` replaces the database's own time."""
+    """Runs operations in transactions, from any thread. `clock` replaces the database's own time."""
 
     def __init__(
         self, backend: Backend, clock: Callable[[], float] | None = None, home: Home | None = None
@@ -48,11 +48,11 @@ class Store:
         return await _run_in(self._threads[0], partial(self.read, operation, *args, **kwargs))
 
     async def awrite(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """Writes run in the order of their calls, and one that has begun outlives a cancellation."""
+        """Write in a thread, in the order of the calls. A write that has begun outlives a cancellation."""
         return await _run_in(self._threads[1], partial(self.write, operation, *args, **kwargs))
 
     async def awrite_aside(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """For renewing a lease: on PostgreSQL it overtakes every other writer, however long that takes.
+        """Write without waiting for PostgreSQL's other writers, so that a lease is renewed in time.
 
         So the operation must be one statement, which is right whatever they do, and must add no event.
         """
@@ -72,7 +72,7 @@ class Store:
 
     @contextmanager
     def transaction(self, write: bool, aside: bool = False, fenced: bool = False) -> Iterator[Transaction]:
-        """Only a move may ask for a store that is `fenced`."""
+        """Open a transaction, upgrading the store if need be. Only a move may pass a fence."""
         with self.connection() as connection:
             version, fence, now = connection.begin(write, aside)
             if version < schema.VERSION and (fenced or not fence):
@@ -106,7 +106,7 @@ class Store:
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
-        """The driver's errors come out in a person's words, where there are some."""
+        """Turn the driver's errors into ones that a person can act on, where possible."""
         try:
             yield
         except UnicodeEncodeError:

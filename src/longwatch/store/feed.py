@@ -19,7 +19,7 @@ def _events_after(tx: Transaction, after: int) -> list[Event]:
 
 
 class Feed:
-    """One read serves every follower. One that falls behind reads from the store, and holds nobody up."""
+    """Reads new events once for all followers. One that falls behind reads alone, and holds nobody up."""
 
     def __init__(self, store: Store, last: int) -> None:
         self.last = last
@@ -30,7 +30,7 @@ class Feed:
         self._stale = asyncio.Event()
 
     async def follow(self, after: int) -> AsyncGenerator[list[Event], None]:
-        """Each event after that id, once and in order, in batches, for ever."""
+        """Yield each event after that id, once and in order, in batches, for ever."""
         while True:
             while self.last <= after:
                 await self._arrived.wait()

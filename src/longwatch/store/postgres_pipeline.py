@@ -42,7 +42,7 @@ class Answer:
 
 
 class Pipeline:
-    """Any failure closes the connection, so there is no half-known state to recover from."""
+    """Queues prepared statements. Any failure closes the connection, so no state is half known."""
 
     def __init__(self, db: WatchedConnection) -> None:
         self.values = Transformer(db)

@@ -20,7 +20,7 @@ _AT_WORK = (
 
 
 class WatchedConnection(psycopg.Connection[Any]):
-    """A statement may take any time, as long as a second connection can see the server working on it."""
+    """Gives up on a silent server, unless a second connection sees it working on the statement."""
 
     parameters: dict[str, Any] | None = None  # for that second connection, which has none itself
 

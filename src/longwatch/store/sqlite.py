@@ -88,7 +88,7 @@ class SqliteConnection:
 
 
 def _knock(pipe: str) -> None:
-    """The commit has happened, so nothing here may fail it. A full pipe has a wake-up waiting already."""
+    """Wake the process behind this pipe. This never fails, since the commit has already happened."""
     try:
         with open(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), "wb", buffering=0) as listener:
             listener.write(b"!")

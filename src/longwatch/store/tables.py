@@ -50,7 +50,7 @@ class Meter:
 
 @cache
 def tables_of(version: int) -> Sequence[Table]:
-    """Each after those that it refers to. They are read from a new store in memory."""
+    """A format's tables, each after those that it refers to, read from a new store in memory."""
     backend = Sqlite(Path(":memory:"))
     with closing(backend.connect()) as blank:
         schema.migrate(backend, blank, 0, version)
@@ -75,7 +75,7 @@ def count_rows(connection: Connection, tables: Iterable[Table]) -> int:
 
 
 def rows_of(connection: Connection, table: Table) -> "closing[Generator[Values, None, None]]":
-    """A JSON column comes as its text, byte for byte."""
+    """Stream a table's rows. A JSON column comes as its text, byte for byte."""
     columns = [
         f"CAST({name} AS TEXT)" if kind == "JSON" else name
         for name, kind in zip(table.columns, table.types, strict=True)
@@ -96,7 +96,7 @@ def digests(connection: Connection, tables: Iterable[Table], meter: Meter) -> di
 
 
 def clear(backend: Backend, connection: Connection, version: int, remedy: str, discard: bool = False) -> None:
-    """Leave no table, in a store that has no rows or whose rows one may `discard`. Refuse any other."""
+    """Drop every table of a store that has no rows, or whose rows one may `discard`. Refuse any other."""
     if version > schema.VERSION:
         raise Unavailable(Code.NEWER_STORE, "{} was written by a newer longwatch; {}", backend.name, remedy)
     ours = tables_of(version) if version else ()

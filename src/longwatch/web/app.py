@@ -26,7 +26,7 @@ _BODY_LIMIT = 8 * 2**20  # room for the longest text, with every character escap
 class _App(Litestar):
     @staticmethod
     def _get_default_plugins(plugins: list[Any]) -> list[Any]:
-        """The defaults import pydantic and attrs, at a cost of 10 MB, and no public setting turns them off.
+        """Leave out the default plugins, which import 10 MB and have no public switch.
 
         If Litestar renames this hook only that memory is lost, and a test says so.
         """
@@ -102,7 +102,7 @@ def _cause(request: AnyRequest, error: HTTPException) -> str:
 
 
 def _sent_as(request: AnyRequest, argument: str) -> str:
-    """Litestar names the handler's argument, which is not always what the client calls it."""
+    """The name by which the client knows a handler's argument, for Litestar's error to use."""
     field = request.route_handler.parsed_fn_signature.parameters.get(argument)
     return getattr(field and field.kwarg_definition, "name", None) or argument
 

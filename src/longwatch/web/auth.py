@@ -37,7 +37,7 @@ class Hosts:
 
 
 def require_origin(method: str, headers: Headers) -> None:
-    """A browser adds our cookie to what any page on this host sends, whatever that page's port."""
+    """Refuse another page's request. A browser adds our cookie for any port on this host."""
     if "origin" in headers:
         ours = headers["origin"].lower().partition("://")[2] == headers["host"].lower()
     elif "authorization" in headers or "cookie" not in headers:

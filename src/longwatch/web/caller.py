@@ -17,7 +17,7 @@ from longwatch.core.base.actors import Actor
 from longwatch.core.base.tokens import Token
 from longwatch.core.turns import stops
 from longwatch.home import Home
-from longwatch.operations.stopping import until_stopped
+from longwatch.operations.await_stop import until_stopped
 from longwatch.runner.context import Context
 from longwatch.settings import Settings
 from longwatch.store.database import Operation, Store
@@ -85,7 +85,7 @@ class Caller:
         return await self.perform(result, work)
 
     def identify_by(self, digest: str) -> None:
-        """A handler that streams its body says here what a repeat must match."""
+        """Name what a repeat of this request must match, for a handler that streams its body."""
         self._content = digest
 
     async def wait_for_stops(self, target: str) -> None:
@@ -95,7 +95,7 @@ class Caller:
     async def _once(
         self, key: str, result: type[T], run: Callable[[Transaction], T]
     ) -> Callable[[Transaction], T]:
-        """A repeat is known by what was sent, not by what we made of it, which may differ by now."""
+        """Wrap `run` to run once for the key. A repeat is matched on the request as it was sent."""
         request = self.request
         content = self._content or (await request.json() if await request.body() else None)
         sent = request.method, request.scope["path"], content

@@ -11,7 +11,7 @@ from longwatch.texts import Voice
 
 
 class Unauthorized(LongwatchError):
-    """The request has no token that stands."""
+    """The request has no valid token."""
 
 
 class Failure(Struct, frozen=True, omit_defaults=True):
@@ -23,7 +23,7 @@ _STATUSES = {Unauthorized: 401, Forbidden: 403, NotFound: 404, Conflict: 409, Un
 
 
 def is_page(path: str) -> bool:
-    """Whether a person reads the answer, who is owed a page and not JSON."""
+    """Whether the path is a page's, so that an error is shown as HTML and not JSON."""
     return path.split("/")[1:2] != ["api"]
 
 

@@ -159,7 +159,7 @@ class Guard:
         return await self._app(scope, receive, response.send)
 
     async def _authenticate(self, headers: Headers) -> Token:
-        """`watch` can't see a token that is still being looked up, so a revocation meanwhile repeats that."""
+        """Look up the request's token, again if one was revoked meanwhile, which `watch` would miss."""
         while True:
             seen = self._revocations
             token = await authenticate(self._context.store, headers, self._cookie)

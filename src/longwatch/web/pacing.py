@@ -5,7 +5,7 @@ import time
 
 
 class Waves:
-    """Updates go together, so that they can share their work. The larger a wave, the later the next."""
+    """Groups updates so that they can share their work. The larger a wave, the later the next."""
 
     def __init__(self, rest: float) -> None:
         self._rest = rest  # seconds, earned by each update

@@ -20,7 +20,7 @@ def command() -> None:
 
 
 def describe(conversation: ConversationSpec) -> str:
-    """Where it works, with what access, and on the model and provider that its host last reported."""
+    """One line with the agent, place and access. The model is the one that its host last reported."""
     stored = conversation if isinstance(conversation, Conversation) else None
     agent, access, session = conversation.agent, conversation.access, stored.session if stored else None
     model = agent.model or (session.model if session else None)
@@ -36,7 +36,7 @@ def describe(conversation: ConversationSpec) -> str:
 
 
 def asides(turn: Turn) -> list[str]:
-    """What goes beside a turn's answer."""
+    """The remarks and files to show beside a turn's answer."""
     remarks = [
         f"The changes are on branch {each.message}." if each.code == Code.BRANCH else f"Note: {each.message}"
         for each in turn.remarks

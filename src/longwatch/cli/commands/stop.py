@@ -43,6 +43,6 @@ def wait_for_stops(session: Session, target: str) -> None:
     if session.store.read(stops.pending, target):
         import asyncio
 
-        from longwatch.operations.stopping import until_stopped
+        from longwatch.operations.await_stop import until_stopped
 
         asyncio.run(until_stopped(session.home, session.store, target))

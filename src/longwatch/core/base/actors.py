@@ -11,7 +11,7 @@ Role = Literal["owner", "steward", "worker", "agent", "member", "service"]
 
 
 class Actor(Struct, frozen=True):
-    """A worker is an outside agent or script; an agent runs in a turn; a member is someone in a chat."""
+    """Who asks. A worker is an outside agent or script; an agent runs in a turn; a member is in a chat."""
 
     role: Role
     name: str

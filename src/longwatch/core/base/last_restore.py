@@ -5,7 +5,7 @@ from longwatch.store.transaction import Transaction
 
 
 def last_restore(tx: Transaction) -> float:
-    """A reply owed by then may have been sent, and a message written by then answered. 0 for never."""
+    """When the store was last restored, or 0. What was owed by then may have been sent already."""
     return float(tx.value("SELECT MAX(at) FROM restores") or 0)
 
 

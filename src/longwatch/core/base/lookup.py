@@ -34,7 +34,7 @@ def get_if(tx: Transaction, kind: type[R], id: str, where: str, *values: Any) ->
 
 
 def known(value: T | None) -> T:
-    """A field that this kind of row always has, such as a work turn's todo. No default can stand in."""
+    """Assert that an optional field is set, as a work turn's todo always is."""
     assert value is not None
     return value
 

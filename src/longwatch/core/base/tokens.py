@@ -21,7 +21,7 @@ COOKIE_SECONDS = 30 * 86400
 
 
 class Token(Row, frozen=True, kw_only=True):
-    """A link is good for nothing but one login, which trades it for a cookie."""
+    """A credential. A link is good for nothing but one login, which trades it for a cookie."""
 
     table = "tokens"
     id: str  # the secret's digest
@@ -41,7 +41,7 @@ class Worker(Struct, frozen=True):
 
 
 class Issued(Struct, frozen=True):
-    """The only time that the secret is seen."""
+    """A new token with its secret, which is never shown again."""
 
     name: str
     token: str
@@ -57,7 +57,7 @@ def standing(tx: Transaction, id: str) -> Token | None:
 
 
 def add_owner(tx: Transaction, actor: Actor) -> str:
-    """Each machine that shares the store has an owner's token of its own."""
+    """Issue an owner's token. Each machine that shares the store has its own."""
     actor.require("have the owner's token")
     return _issue(tx, "owner", OWNER.name)
 
@@ -125,5 +125,5 @@ def _issue(tx: Transaction, kind: Kind, name: str, seconds: float | None = None)
 
 
 def _digest(secret: str) -> str:
-    """A secret has 192 random bits, so a plain hash is enough, and a look-up's timing tells nothing."""
+    """Hash a secret. It has 192 random bits, so a plain hash is enough and timing tells nothing."""
     return hashlib.sha256(secret.encode()).hexdigest()

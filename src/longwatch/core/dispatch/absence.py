@@ -14,8 +14,8 @@ def is_up(tx: Transaction, machine: str) -> bool:
     return bool(tx.value("SELECT 1 FROM runners WHERE machine = ? LIMIT 1", machine))
 
 
-def review(tx: Transaction, machine: str) -> None:
-    """Raise the machine's item, or clear it."""
+def update_item(tx: Transaction, machine: str) -> None:
+    """Raise the attention item of a machine that work waits for, or clear it."""
     waiting = [] if is_up(tx, machine) else _waiting(tx, machine)
     if not waiting:
         attention.clear(tx, "machine", machine)
@@ -28,10 +28,10 @@ def review(tx: Transaction, machine: str) -> None:
     attention.raise_item(tx, "machine", machine, Phrase(text, machine, ", ".join(waiting), machine))
 
 
-def review_all(tx: Transaction) -> None:
-    """Look again at the machines that have an item."""
+def update_items(tx: Transaction) -> None:
+    """Update the item of every machine that has one."""
     for machine in tx.column("SELECT subject FROM attention WHERE kind = 'machine'"):
-        review(tx, machine)
+        update_item(tx, machine)
 
 
 def _waiting(tx: Transaction, machine: str) -> list[str]:

@@ -86,7 +86,7 @@ def advance_goal(tx: Transaction, runner_id: str, id: str) -> Advance:
         goal = get(tx, Goal, id)
     if goal.state is not GoalState.ACTIVE:
         if goal.machine != runner.machine:
-            absence.review_all(tx)
+            absence.update_items(tx)
         return Advance(wait=decision.hold(tx, goal), idle=not running)
     if goal.manual:
         return Advance()
@@ -113,13 +113,13 @@ def halt_if_removed(tx: Transaction, goal: Goal) -> bool:
 
 
 def fail_next_message(tx: Transaction, conversation: str, problem: Problem) -> None:
-    """For a conversation whose turn could not be started."""
+    """End a conversation's next message with this problem, when its turn could not be started."""
     for id in conversations.queued(tx, conversation)[:1]:
         turns.end_turn(tx, id, turns.Ending(error=problem))
 
 
 def halt_goal(tx: Transaction, id: str, problem: Problem) -> None:
-    """The same for a goal."""
+    """Pause a goal with this problem, when its turn could not be started."""
     goals.halt_goal(tx, get(tx, Goal, id), problem)
 
 
@@ -166,7 +166,7 @@ def _next_step(tx: Transaction, goal: Goal, runner: Runner, busy: bool) -> Advan
 
 
 def _work_turn(tx: Transaction, goal: Goal, todo: Todo, kind: TurnKind, runner: Runner) -> Turn:
-    """A todo's retries continue its conversation, as long as its history is within this host's reach."""
+    """Queue a turn on a todo. It continues the todo's conversation if that is on this host and machine."""
     earlier = get(tx, Conversation, todo.conversation) if todo.conversation else None
     if earlier and (earlier.agent.host, earlier.machine) == (goal.agent.host, goal.machine):
         tx.update(earlier, agent=goal.agent, access=goal.access)

@@ -11,7 +11,7 @@ Placed = TypeVar("Placed", Goal, Conversation)
 
 
 def place(tx: Transaction, runner: Runner, work: Placed) -> Placed | None:
-    """The work, tied to this runner's machine; None if it belongs elsewhere."""
+    """Tie the work to this runner's machine. None if it belongs elsewhere."""
     if work.runner not in (None, runner.id) or work.machine not in (None, runner.machine):
         return None
     # Where no machine has the host, taking the work is how the owner learns what to install.
@@ -24,7 +24,7 @@ def place(tx: Transaction, runner: Runner, work: Placed) -> Placed | None:
     folder = workspaces.folder_on(tx, work.workspace, runner.machine)
     if folder is None:
         return None
-    absence.review_all(tx)  # it waits no longer for the workspace's other machines
+    absence.update_items(tx)  # it waits no longer for the workspace's other machines
     in_place = {"folder": folder.dir} if isinstance(work, Goal) and not work.worktree else {}
     return tx.update(work, machine=runner.machine, dir=folder.dir, path=folder.path, **in_place)
 
@@ -35,7 +35,7 @@ def has_hosts(runner: Runner, work: Goal | Conversation) -> bool:
 
 
 def machines_for(tx: Transaction, work: Goal | Conversation) -> list[str]:
-    """Those that have the work's files. A steward's first turn needs none, so any that is up will do."""
+    """The machines that have the work's files. For a steward's first turn, any that is up."""
     if work.machine:
         return [work.machine]
     if work.workspace is None:
@@ -44,7 +44,7 @@ def machines_for(tx: Transaction, work: Goal | Conversation) -> list[str]:
 
 
 def _may_run_elsewhere(tx: Transaction, runner: Runner, work: Goal | Conversation) -> bool:
-    """A machine that is down may well have the host."""
+    """Whether another machine has the work's hosts, or is down and so might."""
     serving = [other for other in runners.list_runners(tx) if other.serving]
     down = set(machines_for(tx, work)) - {runner.machine, *(other.machine for other in serving)}
     able = {other.machine for other in serving if has_hosts(other, work)}
@@ -57,5 +57,5 @@ def awaits_machine(tx: Transaction, work: Goal | Conversation) -> bool:
     if any(absence.is_up(tx, machine) for machine in machines):
         return False
     for machine in machines:
-        absence.review(tx, machine)
+        absence.update_item(tx, machine)
     return True

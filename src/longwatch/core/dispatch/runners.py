@@ -33,14 +33,14 @@ def register(
 
 
 def present(tx: Transaction, id: str) -> Runner:
-    """Until someone retires it a runner may go on, however late: so a machine that slept carries on."""
+    """Give the runner, unless it was retired. A lapsed lease is no bar, so a machine that slept goes on."""
     if runner := tx.first(Runner, "id = ?", id):
         return runner
     raise _retired()
 
 
 def renew(tx: Transaction, id: str, lease: float) -> None:
-    """Fit to be written aside: this and `retire` each decide in one statement on the same row."""
+    """Extend the lease. This and `retire` are each one statement on one row, so it may be written aside."""
     if not tx.run("UPDATE runners SET seen = ?, expires = ? WHERE id = ?", tx.now, tx.now + lease, id):
         raise _retired()
 
@@ -59,7 +59,7 @@ def drop_unheard(tx: Transaction, id: str, known: Set[str]) -> None:
 
 
 def retire(tx: Transaction, id: str, only_if_expired: bool = False, crashed: bool = True) -> None:
-    """Call this only once the runner's agents are gone. Its chat turns are reported, never run again."""
+    """Remove a runner whose agents are gone, and end its turns. Chat turns are reported, never rerun."""
     sql = "DELETE FROM runners WHERE id = ? AND (? OR expires <= ?) RETURNING machine, seen"
     if not (gone := tx.rows(sql, id, not only_if_expired, tx.now)):
         return
@@ -93,7 +93,7 @@ def hold_goal(tx: Transaction, runner_id: str, goal_id: str) -> Goal:
 
 
 def hold_conversation(tx: Transaction, runner: str, conversation: str) -> None:
-    """The same for a chat, unless another runner has its host alive, or its history is elsewhere."""
+    """Keep a chat's turns for this runner, unless another runner or machine has it."""
     free = "id = ? AND runner IS NULL AND (machine IS NULL OR machine = ?)"
     tx.run(
         f"UPDATE conversations SET runner = ? WHERE {free}", runner, conversation, present(tx, runner).machine

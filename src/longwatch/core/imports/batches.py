@@ -81,7 +81,7 @@ def _todo(tx: Transaction, goal: str, draft: Draft, number: int, waits: bool) ->
 
 
 def _links(tx: Transaction, goal: str, drafts: Sequence[Draft], first: int) -> Links:
-    """`after` holds ids or titles from the file, or ids from the goal."""
+    """Resolve each draft's `after`, which holds ids or titles from the file, or ids from the goal."""
     wanted = {name for draft in drafts for name in draft.after}
     known: dict[str, int] = {}
     for field in ("title", "name"):  # an id beats a title
@@ -118,7 +118,7 @@ def _refuse_cycle(drafts: Sequence[Draft], links: Links, first: int) -> None:
 
 
 def _find_cycle(links: Links, first: int, count: int) -> list[int] | None:
-    """Depth first, at a few bytes a todo: `graphlib` takes hundreds, and a file may hold a million."""
+    """Search depth first for a cycle. `graphlib` takes too much memory for a million todos."""
     on_path, followed = bytearray(count), array("L", [0]) * count  # how many of each one's links
     for start in links:
         path = [start]

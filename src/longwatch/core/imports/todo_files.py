@@ -83,7 +83,7 @@ def at_line(number: int, problem: str) -> Invalid:
 
 
 def _drafts(data: bytes) -> Iterator[Draft]:
-    """The first box or object says which kind of file it is. With neither, it may be a plain list."""
+    """Parse a file as the kind that its first box or object shows, or else as a plain list."""
     for line in islice(_shown(data), TODO_LIMIT + 1):
         if not line.code and _TASK.match(line.text):
             return _checklist(_shown(data), boxes=True)
@@ -115,7 +115,7 @@ def _several(given: str | int | tuple[str | int, ...]) -> tuple[str, ...]:
 
 
 def _checklist(lines: Iterable[_Line], boxes: bool) -> Iterator[Draft]:
-    """An item waits for those nested under it. Other indented lines are more of its text.
+    """Parse a checklist. An item waits for those nested in it; other indented lines are its text.
 
     A draft is given out as its item begins, and is whole once the file has been read.
     """

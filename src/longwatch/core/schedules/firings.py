@@ -30,7 +30,7 @@ _FREE = """(runner IS NULL OR runner NOT IN (SELECT id FROM runners)) AND (
 
 
 class Probe(Struct, frozen=True):
-    """A schedule whose `when` this runner must try, and then `report`."""
+    """A schedule whose `when` this runner must try, and then `report` on."""
 
     schedule: Schedule
     at: float
@@ -59,7 +59,7 @@ def take_due(tx: Transaction, runner_id: str) -> list[Probe]:
 
 
 def report(tx: Transaction, probe: Probe, verdict: Literal["met", "unmet", "failed"], output: str) -> None:
-    """`failed` is for a command that could not give an answer."""
+    """Settle a due time by its `when` command's result. `failed` means that it gave no answer."""
     asked = probe.schedule
     schedule = tx.first(Schedule, "id = ? AND runner = ? AND due = ?", asked.id, asked.runner, asked.due)
     if schedule is None:
@@ -86,7 +86,7 @@ def _free(tx: Transaction, runner: Runner, which: str, most: int, *values: float
 
 
 def _reckon(schedule: Schedule, now: float) -> _Reckoning:
-    """Its cost has a bound, however long the service was down."""
+    """Work out which due times were missed, at a bounded cost however long the service was down."""
     spec, created = schedule.spec, schedule.created
     since = now - min(GRACE, 2 * (spec.every or GRACE))
     recent = takewhile(lambda due: due <= now, schedules.times(spec, created, since))
@@ -133,7 +133,7 @@ def _obstacle(tx: Transaction, schedule: Schedule) -> tuple[Result, str] | None:
 
 
 def _flag(tx: Transaction, schedule: Schedule, result: Result, detail: str) -> None:
-    """A schedule that will never run again by itself must not just fall silent."""
+    """Tell the owner if the schedule will never run again by itself, or clear that item."""
     text = Phrase("schedule {} can't run: {}", schedule.id, detail)
     if result == "failed":
         attention.raise_item(tx, "schedule", schedule.id, text)

@@ -108,7 +108,7 @@ def add_schedule(tx: Transaction, actor: Actor, spec: ScheduleSpec) -> Listed:
 
 
 def remove_schedule(tx: Transaction, actor: Actor, id: str) -> Listed:
-    """Goals that it has started go on."""
+    """Remove a schedule and its history. Goals that it has started go on."""
     actor.require("remove a schedule")
     removed = show_schedule(tx, id)
     tx.run("DELETE FROM firings WHERE schedule = ?", removed.id)
@@ -128,7 +128,7 @@ def list_schedules(tx: Transaction, limit: int | None = PAGE, offset: int = 0) -
 
 
 def history(tx: Transaction, id: str, limit: int | None = PAGE, offset: int = 0) -> Page[Firing]:
-    """Newest first."""
+    """What came of each due time, newest first."""
     id = get(tx, Schedule, id).id
     return page(tx, Firing, "schedule = ?", id, order="number DESC", limit=limit, offset=offset)
 

@@ -52,13 +52,13 @@ def parse_zone(typed: str) -> str:
 
 
 def cron_times(line: str, zone: str, after: float) -> Iterator[float]:
-    """As in Debian's cron, a fixed time that the clocks skip is due right after, and a repeated one once."""
+    """Yield due times. As in Debian's cron, a skipped time is due right after, a repeated one once."""
     times = (due.timestamp() for due in CronSim(line, datetime.fromtimestamp(after, ZoneInfo(zone))))
     return (due for due in times if due > after)  # from inside a repeated hour, the library looks back
 
 
 def interval_times(start: float, every: float, after: float) -> Iterator[float]:
-    """Counted from the start, so that late runs never add up to a drift."""
+    """Yield due times, counted from the start so that late runs never add up to a drift."""
     times = (start + every * step for step in count(max(int((after - start) // every), 1)))
     return (due for due in times if due > after)
 

@@ -52,7 +52,7 @@ def scope(tx: Transaction) -> list[Workspace]:
 
 
 def workspace_in_scope(tx: Transaction, name: str) -> Workspace:
-    """One that is kept from the steward reads as one that does not exist."""
+    """Give the workspace. One that is kept from the steward reads as one that does not exist."""
     if found := get_if(tx, Workspace, name, "steward"):
         return found
     if names := ", ".join(workspace.id for workspace in scope(tx)[:50]):
@@ -78,7 +78,7 @@ def steward_turn(tx: Transaction, id: str) -> Turn:
 
 
 def require_delegable(tx: Transaction, settings: Settings, spec: GoalSpec) -> None:
-    """A worker gets what the owner has stored for its workspace now, and no more."""
+    """Refuse a goal that asks for more than the owner has stored for its workspace now."""
     if not settings.steward.delegate:
         raise Forbidden(Code.NO_DELEGATION, _WITHDRAWN)
     stored = workspace_in_scope(tx, spec.workspace or "")
@@ -93,7 +93,7 @@ def require_delegable(tx: Transaction, settings: Settings, spec: GoalSpec) -> No
 def delegate(
     tx: Transaction, settings: Settings, turn: str, spec: GoalSpec, asked: str | None = None
 ) -> Delegated:
-    """Store the goal with its return route: that of the turn that `asked`, if this one only confirms."""
+    """Store a goal whose return goes to this turn, or to the one that `asked` if this one confirms."""
     steward_turn(tx, turn)
     require_delegable(tx, settings, spec)
     source = get(tx, Turn, asked or turn)
@@ -138,7 +138,7 @@ def stop(tx: Transaction, turn: str, goal: str) -> Stop:
 
 
 def progress(tx: Transaction, goal: Goal) -> Progress:
-    """`delivery` is None until there is a return, and for one that goes only to its conversation."""
+    """Where a delegation stands. `delivery` is None unless a return is owed to a channel."""
     last = returns.last_return(tx, goal.id)
     delivery = (
         tx.value("SELECT state FROM outbox WHERE key = ?", returns.reply_key(last.id)) if last else None

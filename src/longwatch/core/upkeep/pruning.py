@@ -15,7 +15,7 @@ _OLD_TRANSCRIPT = """id > ? AND id <= ? AND kind IN ('turn.text', 'turn.activity
 
 
 def begin(tx: Transaction, actor: Actor, age: float, dry_run: bool) -> tuple[float, int]:
-    """The moment before which things are old, and the last event that may go.
+    """Start a prune. Gives the moment before which things are old, and the last event that may go.
 
     An event's id follows the highest that is left, so the one that is added here keeps any from being reused.
     """
@@ -44,7 +44,7 @@ def finished_owner(tx: Transaction, name: str, before: float) -> Goal | Conversa
 
 
 def needed_snapshots(tx: Transaction, before: float) -> set[str]:
-    """Those that a diff or an undo needs, of any goal that is unfinished or was active lately."""
+    """The snapshots that a diff or undo needs, of any goal that is unfinished or was active lately."""
     kept = "(ended IS NULL OR ended >= ? OR EXISTS (SELECT 1 FROM events WHERE goal = goals.id AND at >= ?))"
     found = set[str | None]()
     for start, closing in tx.rows(f"SELECT start, closing FROM goals WHERE {kept}", before, before):
@@ -56,7 +56,7 @@ def needed_snapshots(tx: Transaction, before: float) -> set[str]:
 
 
 def _in_use(tx: Transaction, column: str, id: str) -> bool:
-    """Files that go with an answer lie in the scratch folder until they are delivered."""
+    """Whether a turn is unfinished, or its answer undelivered, since its files lie in the scratch folder."""
     owed = "'answer:' || turns.id IN (SELECT key FROM outbox WHERE state IN ('owed', 'refused'))"
     return bool(tx.value(f"SELECT 1 FROM turns WHERE {column} = ? AND (ended IS NULL OR {owed}) LIMIT 1", id))
 

@@ -112,7 +112,7 @@ def restart_goal(
         # Nobody can now tell what the earlier turns did to tests or protected files.
         review=goal.review or (keep_done and goal.spent.anything),
     )
-    absence.review_all(tx)
+    absence.update_items(tx)
     return readiness.unfinished_goal(tx, goal.id)
 
 
@@ -157,7 +157,7 @@ def adopt(tx: Transaction, actor: Actor, machine: str, here: str, present: Set[s
             spec = replace(schedule.spec.goal, machine=here, dir=dir, path=path)
             tx.update(schedule, machine=here, spec=replace(schedule.spec, goal=spec))
             adopted.schedules.append(schedule.id)
-    absence.review_all(tx)
+    absence.update_items(tx)
     tx.emit(EventKind.WORKSPACE_ADOPTED, machine=machine, by=here)
     return adopted
 

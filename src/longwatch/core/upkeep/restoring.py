@@ -21,7 +21,7 @@ _RESTORED = Problem(
 
 
 def settle(tx: Transaction, here: str, names_on_disk: Iterable[str]) -> list[str]:
-    """Gives the other machines that work is tied to."""
+    """End the work that was under way at the backup. Gives the other machines that work is tied to."""
     last_restore.record_restore(tx)
     for runner in runners.list_runners(tx):
         runners.retire(tx, runner.id)
@@ -32,12 +32,12 @@ def settle(tx: Transaction, here: str, names_on_disk: Iterable[str]) -> list[str
     _skip_ids(tx, names_on_disk)
     others = [machine for machine in relocation.machines_with_work(tx) if machine != here]
     for machine in others:
-        absence.review(tx, machine)
+        absence.update_item(tx, machine)
     return others
 
 
 def _skip_ids(tx: Transaction, names: Iterable[str]) -> None:
-    """Or a new goal or chat would inherit the checkout and attachments of one that the backup lacks."""
+    """Skip the ids of folders on disk, or new work would inherit those of work that the backup lacks."""
     for name in names:
         if id := re.match(r"([a-z])(\d{1,15})\b", name):
             tx.number(id[1], max(0, int(id[2]) - (tx.number(id[1], 0) - 1)))

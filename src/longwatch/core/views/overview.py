@@ -143,7 +143,7 @@ def cards(tx: Transaction, some: Sequence[Todo]) -> list[Card]:
 
 
 def plan(tx: Transaction, goal: Goal, limit: int) -> Plan:
-    """Every todo if they fit, else the next ones and what those need."""
+    """The todos for the graph: all if they fit, else the next ones and what those need."""
     if goal.todos.total <= limit or not goal.todos.unfinished:
         shown = todos.list_todos(tx, goal.id, limit=limit).items
     else:

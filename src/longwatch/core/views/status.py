@@ -79,7 +79,7 @@ def status(tx: Transaction, limit: int | None = PAGE) -> Status:
 
 
 def why_waiting(tx: Transaction, goal: Goal, present: list[Runner] | None = None) -> Decision:
-    """The decision, with what else must happen before work that is due can start."""
+    """Why a goal is not running, including what must happen before work that is due can start."""
     decided = decision.decide(tx, goal)
     if decided.reason not in (Reason.READY, Reason.EMPTY) or turns.running_turns(tx, goal.id):
         return decided

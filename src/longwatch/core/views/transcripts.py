@@ -27,7 +27,7 @@ class Transcript(Struct, frozen=True):
 
 
 def read_transcript(tx: Transaction, turn: str, limit: int, before: int | None = None) -> Transcript:
-    """Made of the turn's last `limit` events."""
+    """Rebuild a turn's transcript from its last `limit` events."""
     sql = "SELECT id, kind, data FROM events WHERE turn = ? AND id < ? ORDER BY id DESC LIMIT ?"
     rows = tx.rows(sql, turn, before or 2**62, limit)[::-1]
     said = (row for row in rows if row[1] in (EventKind.TURN_TEXT, EventKind.TURN_ACTIVITY))

@@ -151,7 +151,7 @@ async def answer_question(caller: Calling, id: Id, data: JSONBody[Answer]) -> Ap
 
 
 def _uploaded(home: Home, conversation: Conversation, id: str) -> str:
-    """An id is the name of the folder that holds the one file, and so can't name any other path."""
+    """The path of an upload. Its id is the name of its folder, and so can't name any other path."""
     if re.fullmatch(r"[a-z0-9_]{1,32}", id):
         for path in (home.attachments(conversation.id) / id).glob("*"):
             return str(path)

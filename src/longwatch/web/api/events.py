@@ -93,7 +93,7 @@ async def show_turn(
 
 
 async def _frames(caller: Caller, subject: str | None, after: int, text: bool) -> AsyncIterator[bytes]:
-    """Nothing is queued for a reader: one that stalls holds this generator still, and later reads the log."""
+    """Yield the stream's frames. Nothing is queued: a reader that stalls catches up from the log."""
 
     def wanted(event: Event) -> bool:
         return (

@@ -59,7 +59,7 @@ class OpenEnums(OpenAPISchemaPlugin):
 
 @dataclass
 class RawBody(Operation):
-    """For a handler that streams its body, which no type of its own then describes."""
+    """Documents the raw body of a handler that streams it, which no type describes."""
 
     def __post_init__(self) -> None:
         content = {"application/octet-stream": OpenAPIMediaType(schema=Schema(type=OpenAPIType.STRING))}

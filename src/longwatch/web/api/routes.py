@@ -23,7 +23,7 @@ Offset: TypeAlias = Annotated[int, QueryParameter(ge=0, le=2**53, description="H
 
 
 class Body(Struct, frozen=True, forbid_unknown_fields=True):
-    """A misspelt field is an error, not a silent default."""
+    """A request's JSON body, in which a misspelt field is an error and not a silent default."""
 
 
 class Text(Body, frozen=True):
@@ -35,7 +35,7 @@ class Answer(Body, frozen=True):
 
 
 async def owner_only(connection: ASGIConnection[Any, Any, Any, Any], _: object) -> None:
-    """For routes whose reads take no actor. A write's own operation decides who may make it."""
+    """Refuse all but the owner. Reads need this guard; a write's operation checks its actor itself."""
     connection.scope["state"]["token"].actor.require("use this part of the API")
 
 

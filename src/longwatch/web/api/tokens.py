@@ -17,7 +17,7 @@ class NewWorker(Body, frozen=True):
 
 
 class Empty(Struct, frozen=True):
-    """Every answer is JSON, so that no client needs a second way to read one."""
+    """An answer with no content. It is still JSON, so that clients read every answer one way."""
 
 
 @get("/tokens")

@@ -59,6 +59,6 @@ def bar_chart(amounts: Sequence[Amount], limit: int | None = None) -> Chart:
 
 
 def _round_up(value: float) -> int:
-    """To 1, 2 or 5 times a power of ten."""
+    """Round up to 1, 2 or 5 times a power of ten."""
     power: int = 10 ** math.floor(math.log10(value))
     return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= value)

@@ -32,7 +32,7 @@ class Graph(Struct, frozen=True):
 
 
 def lay_out(plan: Plan) -> Graph | None:
-    """None if no todo waits for another. Todos with no link are left to the board."""
+    """Place the todos that have dependencies; the rest are left to the board. None if there are none."""
     if not plan.links:
         return None
     linked = {id for link in plan.links for id in link}
@@ -81,7 +81,7 @@ def _left(column: int) -> int:
 
 
 def _direct_needs(order: list[str], links: list[tuple[str, str]]) -> dict[str, list[str]]:
-    """Without the links that a longer path implies."""
+    """What each todo needs, without the links that a longer path implies."""
     needs: dict[str, list[str]] = {id: [] for id in order}
     for todo, needed in links:
         needs[todo].append(needed)

@@ -55,7 +55,7 @@ def _file(rows: list[str]) -> File:
 
 
 def _unquoted(name: str) -> str:
-    """git writes an unusual name as a C string."""
+    """Decode a file name, which git writes as a C string if it is unusual."""
     if not (name.startswith('"') and name.endswith('"')):
         return name
     return codecs.decode(name[1:-1].encode(), "unicode_escape").encode("latin-1").decode(errors="replace")

@@ -44,7 +44,7 @@ def _inert(tokens: list[Token]) -> Iterator[Token]:
 
 
 def _link(address: str) -> Token:
-    """Agents also link to files by path, which would here be an address of this service."""
+    """Open a link, with no target if it is a file path, which would be an address of this service."""
     if not address.lower().startswith(("https://", "http://", "mailto:")):
         return Token("link_open", "a", 1, attrs={"title": address[:200]})
     return Token(

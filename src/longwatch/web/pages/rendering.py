@@ -36,7 +36,7 @@ async def page(
     read: Callable[[Transaction], Values],
     slow: Callable[[], Values] | None = None,
 ) -> Html:
-    """An event sends every open copy of a page here at the same moment, and they share one rendering.
+    """Render a page. Copies that one event sends here at the same moment share one rendering.
 
     `slow` gives values that take git, and so must hold neither a transaction nor another page's thread.
     """
@@ -83,7 +83,7 @@ def _fill(reader: Reader, template: str, values: Values, recall: Recall | None =
 
 
 def _reader(request: AnyRequest, setting: str | None = None) -> Reader:
-    """The switch on the page beats the setting, which beats the browser's own preference."""
+    """Choose the theme and language. The page's switch beats the setting, which beats the browser."""
     preferred = re.findall(r"(?:^|,) *([a-z]+)", request.headers.get("accept-language", "").lower())
     wishes = [request.cookies.get("longwatch_language"), setting, *preferred]
     language = next((wish for wish in wishes if wish in ("en", "zh")), "en")

@@ -54,7 +54,7 @@ def environment(language: str) -> Environment:
 
 
 def amount(count: int) -> str:
-    """Three figures at most: 950, 12.4k, 5M."""
+    """Write a number in three figures at most: 950, 12.4k, 5M."""
     rounded = float(f"{count:.3g}")
     size, unit = next(
         pair for pair in ((1e9, "B"), (1e6, "M"), (1e3, "k"), (1, "")) if max(rounded, 1) >= pair[0]
@@ -68,12 +68,12 @@ def _say(known: dict[str, str], phrase: str, **values: object) -> str:
 
 
 def _coded(text: str) -> Markup:
-    """The service's own messages put commands between backticks."""
+    """Mark up as code what the service's own messages put between backticks."""
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _visible(command: str) -> str:
-    """What the owner approves must read as it will run, so characters that hide or reorder are spelt out."""
+    """Spell out characters that hide or reorder text, so that a command reads as it will run."""
     if command.isprintable():
         return command
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in command)
@@ -85,7 +85,7 @@ def _duration(language: str, seconds: float) -> str:
 
 
 def _time(moment: float, kind: str = "ago") -> Markup:
-    """The script rewrites it for the reader's zone: as `ago`, `clock` or `elapsed`."""
+    """A time that the page's script rewrites for the reader's zone: as `ago`, `clock` or `elapsed`."""
     utc = datetime.fromtimestamp(min(moment, 2**37), UTC)
     stamp = utc.isoformat(timespec="milliseconds")
     return Markup('<time class="{}" datetime="{}">{:%Y-%m-%d %H:%M} UTC</time>').format(kind, stamp, utc)

@@ -27,13 +27,13 @@ class _Markdown(Markdown):
 
 
 class Arriving:
-    """A block is finished once the next has begun. Only the last one is ever drawn again."""
+    """Splits streamed Markdown into blocks, so that only the last, unfinished one is redrawn."""
 
     def __init__(self) -> None:
         self.open = ""
 
     def add(self, words: str) -> str:
-        """Gives the blocks that these words have finished."""
+        """Take more words, and give the blocks that they finish."""
         self.open += printable(words)
         if "\n" not in words or len(self.open) > _LONGEST_DRAWN:
             return ""
@@ -53,7 +53,7 @@ class Arriving:
 
 
 def draw(source: str, width: int) -> str:
-    """As text with colour codes."""
+    """Render Markdown as text with colour codes."""
     if not source.strip() or len(source) > _LONGEST_DRAWN:
         return source.strip()
     markdown = _Markdown("", code_theme="ansi_dark", hyperlinks=False)

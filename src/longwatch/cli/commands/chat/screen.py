@@ -71,7 +71,7 @@ class Screen:
         self.draft.accept_handler = self._enter
 
     async def run(self) -> None:
-        """Until Ctrl-D."""
+        """Show the screen until Ctrl-D."""
         try:
             await self._prompt.app.run_async(handle_sigint=False, set_exception_handler=False)
         except EOFError:

@@ -17,12 +17,12 @@ from longwatch.core.turns import conversations
 from longwatch.core.turns.approvals import Approval
 from longwatch.core.turns.stops import Stop
 from longwatch.errors import Code, Invalid, NotFound
+from longwatch.operations.await_stop import until_stopped
 from longwatch.operations.start_conversation import (
     ConversationRequest,
     continue_conversation,
     conversation_spec,
 )
-from longwatch.operations.stopping import until_stopped
 from longwatch.runner.loop import Runner
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Event, Transaction, last_event

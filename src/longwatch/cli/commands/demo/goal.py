@@ -1,4 +1,4 @@
-"""A false "done" is refused, and then the fix is verified."""
+"""The goal demo: a false "done" is refused, and then the fix is verified."""
 
 import asyncio
 

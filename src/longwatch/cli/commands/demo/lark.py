@@ -1,4 +1,4 @@
-"""A team's chat on the Lark simulator, served by a real `longwatch serve`."""
+"""The Lark demo: a team's chat on the simulator, served by a real `longwatch serve`."""
 
 import os
 import subprocess

@@ -48,7 +48,7 @@ class Stage:
 
 @contextmanager
 def stage(script: Script, json: bool = False) -> Iterator[Stage]:
-    """Meanwhile the environment, which child processes inherit, knows nothing of the user's own set-up."""
+    """Set a demo up, in an environment that hides the user's own set-up from child processes."""
     own = dict(os.environ)
     with TemporaryDirectory(prefix="longwatch-demo-") as scratch, ScriptedModel(script) as model:
         root, session = Path(scratch).resolve(), Session(json)

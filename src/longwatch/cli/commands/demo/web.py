@@ -1,4 +1,4 @@
-"""A day at a small shop: one goal that is verified, one that asks, one at work, one that waits, two chats."""
+"""The web demo: a small shop with four goals in different states, a schedule and two chats."""
 
 import asyncio
 import re

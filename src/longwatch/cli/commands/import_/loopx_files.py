@@ -50,7 +50,7 @@ class _Declaration(Struct, frozen=True):
 
 
 def read_project(path: Path) -> list[Source]:
-    """`path` is the project's folder, its `.loopx`, or the registry in that."""
+    """Read the goals at `path`: a project's folder, its `.loopx`, or the registry in that."""
     path = path.expanduser().resolve()
     choices = (path / ".loopx/registry.json", path / "registry.json", path)
     file = next((choice for choice in choices if choice.is_file()), None)
@@ -105,14 +105,14 @@ def _item(record: Record, shown: Record, declarations: Path) -> Item:
 
 
 def _command(record: Record) -> str | None:
-    """LoopX runs a check with no shell, so each word is quoted to mean the same in one."""
+    """Turn a LoopX check into a shell command. LoopX uses no shell, so each word is quoted."""
     words = record.get("validation_command_argv") or shlex.split(record.get("validation_command") or "")
     words = msgspec.json.decode(words) if isinstance(words, str) else words
     return shlex.join(msgspec.convert(words, list[str])) or None
 
 
 def _sections(page: str) -> dict[str, list[str]]:
-    """Lines by their heading, in lower case and cut at any slash."""
+    """Group lines by their heading, in lower case and cut at any slash."""
     sections: dict[str, list[str]] = {}
     lines: list[str] = []
     for line in page.split("\n"):
@@ -142,7 +142,7 @@ def _page_records(sections: dict[str, list[str]]) -> list[Record]:
 
 
 def _database_records(database: Path) -> list[Record]:
-    """From a copy: even a read-only connection leaves files beside a database that has a write-ahead log."""
+    """Read a copy of the database, since even a reader leaves files beside a write-ahead log."""
     with _reading(database), tempfile.TemporaryDirectory() as folder:
         for part in (database, database.with_name(f"{database.name}-wal")):
             if part.exists():

@@ -102,7 +102,7 @@ async def _ask(runner: Runner, question: Gate, progress: Progress) -> None:
     store, seen = runner.context.store, runner.context.feed.last
 
     async def overtaken() -> None:
-        """By an answer through another door, or by other work that can go on."""
+        """Return once another door has answered, or other work can go on."""
         async for events in runner.context.feed.follow(seen):
             if any(
                 e.goal == question.goal and e.kind.startswith(("gate.", "goal.", EventKind.TURN_ENDED))
@@ -130,7 +130,7 @@ async def _ask(runner: Runner, question: Gate, progress: Progress) -> None:
 
 
 def _close(session: Session, id: str, ending: Decision | None) -> int:
-    """The closing report, and the exit status. `ending` is None after an interruption."""
+    """Print the closing report, and give the exit status. `ending` is None after an interruption."""
     goal = session.store.read(get, Goal, id)
     if goal.state is GoalState.DONE:
         answer(session, goal, lambda: "\n" + session.store.read(goal_report, goal))

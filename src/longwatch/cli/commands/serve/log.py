@@ -24,7 +24,7 @@ _CREDENTIAL = re.compile(
 
 
 class Discreet(logging.Formatter):
-    """No message is written to hold a secret, but an error from a library or a host may quote one."""
+    """Blots out secrets, which an error from a library or a host may quote."""
 
     def __init__(self, home: Home) -> None:
         super().__init__("%(asctime)s %(levelname)s %(message)s")
@@ -43,7 +43,7 @@ class Discreet(logging.Formatter):
 
 class _File(RotatingFileHandler):
     def handleError(self, record: logging.LogRecord) -> None:
-        """On a full disk the line is lost. The default would print a traceback for each one."""
+        """Drop the line if the disk is full. The default would print a traceback for each one."""
         if not isinstance(sys.exception(), OSError):
             super().handleError(record)
 

@@ -30,7 +30,7 @@ WantedBy=default.target
 
 
 class Manager(ABC):
-    """`start` and `remove` give the manager's refusal, if there was one."""
+    """A service manager. `start` and `remove` give its refusal, if there was one."""
 
     file: Path
     start_command: str
@@ -118,7 +118,7 @@ def of_this_system() -> Manager:
 
 
 def _quoted(word: str) -> str:
-    """One word of a unit file, where `%` starts a specifier and a backslash an escape."""
+    """Quote one word of a unit file, where `%` starts a specifier and a backslash an escape."""
     return '"' + word.translate(str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n", "%": "%%"})) + '"'
 
 

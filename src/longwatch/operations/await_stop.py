@@ -15,7 +15,7 @@ _GRACE = 2  # after a sleep every lease has lapsed, and a healthy runner needs a
 
 
 async def until_stopped(home: Home, store: Store, target: str) -> None:
-    """If the turn's runner has died or frozen, nobody else may be there to finish the stop: this does."""
+    """Wait until the target's turns have ended, finishing the stop if their runner died or froze."""
     async with open_feed(store) as feed:
         for waited in range(_PATIENCE):
             seen = feed.last
