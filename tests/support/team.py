@@ -4,7 +4,7 @@ import asyncio
 import os
 import threading
 
-from longwatch.channels.lark.service import serve_lark
+from longwatch.channels.registry import serve_channels
 from longwatch.channels.shared.alerts import run_alerts
 from longwatch.core.base import attention, workspaces
 from longwatch.core.base.actors import OWNER
@@ -59,7 +59,7 @@ class Team:
             try:
                 async with (
                     open_runner(self.home, load_settings(self.home), store, serving=True) as runner,
-                    background(serve_lark(runner), run_alerts(runner)),
+                    background(serve_channels(runner), run_alerts(runner)),
                 ):
                     await stopping.wait()
             finally:

@@ -2,8 +2,8 @@
 
 import threading
 
-from longwatch.channels.lark import station
-from longwatch.channels.lark.progress import Pace
+from longwatch.channels.shared import progress
+from longwatch.channels.shared.progress import Pace
 from longwatch.core.base.actors import OWNER, SERVICE
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Budget, Gate, Goal, GoalSpec, Problem, Spent
@@ -87,7 +87,7 @@ def test_a_correction_joins_a_turn_only_once_it_is_verified_and_only_whole(team,
 
 def test_progress_is_one_card_that_hides_commands_stops_its_own_turn_and_folds(idle_team, model, monkeypatch):
     team = idle_team
-    monkeypatch.setattr(station, "PACE", Pace(quiet=0, brisk=0.25))
+    monkeypatch.setattr(progress, "PACE", Pace(quiet=0, brisk=0.25))
     team.start()
     model.script = [Shell("echo s3cret"), Say("half and the rest", chunks=2, pause=threading.Event()), Hold()]
     root = team.topic("work")
@@ -107,7 +107,7 @@ def test_progress_is_one_card_that_hides_commands_stops_its_own_turn_and_folds(i
 
 
 def test_progress_goes_on_in_a_new_card_at_the_edit_limit(idle_team, model, monkeypatch):
-    monkeypatch.setattr(station, "PACE", Pace(quiet=0, brisk=0.25, slow=0.25))
+    monkeypatch.setattr(progress, "PACE", Pace(quiet=0, brisk=0.25, slow=0.25))
     idle_team.start()
     idle_team.lark.fail("patch", 230072)
     model.script = [Hold()]

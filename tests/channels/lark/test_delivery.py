@@ -5,9 +5,8 @@ import sys
 
 import pytest
 
-from longwatch.channels.lark import station
+from longwatch.channels.lark import channel
 from longwatch.channels.lark.api.connection import Timings
-from longwatch.channels.lark.courier import LarkCourier
 from longwatch.channels.shared import delivery
 from longwatch.core.base import attention, last_restore, outbox
 from longwatch.core.base.model import Turn
@@ -18,7 +17,7 @@ from tests.support.waiting import wait_for_text, wait_until
 @pytest.fixture(autouse=True)
 def _brisk(monkeypatch):
     monkeypatch.setattr(deliveries, "_FIRST_PAUSE", 0.01)
-    monkeypatch.setattr(station, "TIMINGS", Timings(pong=1, first_retry=0.02))
+    monkeypatch.setattr(channel, "TIMINGS", Timings(pong=1, first_retry=0.02))
 
 
 def asked(team):
@@ -58,7 +57,7 @@ FAULTS = {
 @pytest.mark.parametrize("dedupes", [True, False])
 def test_a_text_or_card_arrives_once_through_each_fault(team, monkeypatch, dedupes):
     if not dedupes:
-        monkeypatch.setattr(LarkCourier, "dedupe_seconds", 0)
+        monkeypatch.setattr(channel.LarkChannel, "dedupe_seconds", 0)
         team.lark.behaviour.dedupe_window = 0
     team.lark.behaviour.rate_limits = False
     for case, break_it in FAULTS.items():
@@ -80,7 +79,7 @@ def test_an_earlier_answer_with_the_same_words_is_not_taken_for_a_lost_one(team)
 
 
 def test_an_effect_that_cannot_be_settled_is_sent_once_more_and_marked(team, monkeypatch):
-    monkeypatch.setattr(LarkCourier, "dedupe_seconds", 0)
+    monkeypatch.setattr(channel.LarkChannel, "dedupe_seconds", 0)
     monkeypatch.setattr(delivery, "_LOOKS", 2)
     root = asked(team)
     team.lark.drop("reply", done=True)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from longwatch.channels.lark import inbox
+from longwatch.channels.shared import inbox
 from longwatch.errors import Unavailable
 
 HELP = "/help: this list"

@@ -3,7 +3,7 @@
 import logging
 import shutil
 
-from longwatch.channels.lark.failures import explain
+from longwatch.channels.shared.failures import explain
 from longwatch.core.base.model import Problem
 from longwatch.core.channels import grants
 from longwatch.hosts.failures import Failure

@@ -8,8 +8,9 @@ from types import SimpleNamespace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from longwatch.channels.lark import inbox
 from longwatch.channels.lark.api.messages import Mention, Message
+from longwatch.channels.lark.content import as_incoming
+from longwatch.channels.shared import inbox
 from longwatch.core.base.model import Turn
 from longwatch.core.base.outbox import Reply
 from longwatch.core.turns.stops import Stop
@@ -45,7 +46,7 @@ def test_each_allowed_message_has_one_outcome_and_no_stop_reaches_a_later_one(id
     messages = [message(number, *each) for number, each in enumerate([("ann", "hello"), *said])]
     with team.store.transaction(write=True) as tx:
         for each in data.draw(st.permutations(messages * 2)):
-            inbox.receive(tx, context, app.id, each)
+            inbox.receive(tx, context, app.id, as_incoming(each, [app.bot_id]))
         turns = [turn for turn in tx.all(Turn, "TRUE") if turn.route.place.endswith(f"/{root}")]
         replies = tx.all(Reply, "kind IN ('text', 'receipt') AND place LIKE ?", f"%/{root}")
         outcomes = [*(turn.route.request for turn in turns), *(reply.request for reply in replies)]

@@ -4,7 +4,7 @@ import re
 import subprocess
 import sys
 
-from longwatch.channels.lark.health import diagnose
+from longwatch.cli.commands.doctor.lark import diagnose
 from longwatch.secrets import read_secrets
 from longwatch.store.database import open_store
 from tests.support.repositories import repository
@@ -85,7 +85,7 @@ def test_a_workspace_keeps_its_flags_until_they_are_changed(cli, tmp_path):
 
 def test_larks_client_is_not_loaded_until_there_is_an_app():
     code = (
-        "import sys, longwatch.channels.lark.service, longwatch.channels.lark.health, "
+        "import sys, longwatch.channels.registry, longwatch.cli.commands.doctor.lark, "
         "longwatch.cli.commands.lark; print(*sys.modules)"
     )
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout

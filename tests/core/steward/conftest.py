@@ -20,6 +20,7 @@ from longwatch.core.base.model import (
     Workspace,
 )
 from longwatch.core.base.outbox import Reply
+from longwatch.core.base.slash import parse_command
 from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.goals import attempts, evidence
 from longwatch.core.goals.attempts import Finished, Started
@@ -28,7 +29,7 @@ from longwatch.core.steward import delegations
 from longwatch.core.turns import conversations, turns
 from longwatch.core.turns.turns import Ending
 from longwatch.runner.chat.steward import delegation_spec
-from longwatch.runner.chat.steward_commands import obey, parse_command
+from longwatch.runner.chat.steward_commands import obey
 from longwatch.settings import Settings
 from tests.support.repositories import repository
 

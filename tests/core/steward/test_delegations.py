@@ -6,12 +6,12 @@ from msgspec.structs import replace
 from longwatch.core.base import attention, workspaces
 from longwatch.core.base.actors import OWNER, STEWARD
 from longwatch.core.base.model import UNATTENDED, Access, Agent, Budget, ConversationSpec, GoalSpec, Origin
+from longwatch.core.base.slash import STEWARD_COMMANDS, parse_command
 from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.goals import control, gates, goals
 from longwatch.core.steward import delegations, reports
 from longwatch.core.turns import conversations
 from longwatch.errors import Conflict, Forbidden, Invalid, LongwatchError, NotFound
-from longwatch.runner.chat.steward_commands import parse_command
 from longwatch.settings import Program, Settings, Steward
 
 
@@ -215,4 +215,4 @@ def test_an_unknown_or_ambiguous_workspace_is_asked_about(desk):
     "text", ["/delegated it", "/confirm that it works", "please /cancel", "/delegate/x.py"]
 )
 def test_a_message_that_only_resembles_a_command_is_none(text):
-    assert parse_command(text) is None
+    assert parse_command(text, STEWARD_COMMANDS) is None

@@ -47,7 +47,7 @@ def arrive(tx, chat="oc_team", sender="ou_ann"):
         written=tx.now,
         digest="",
     )
-    return requests.admit(tx, APP, requests.Arrival(source, True, True, False, None))
+    return requests.admit(tx, APP, requests.Arrival(source, True, True, False))
 
 
 def furnish(tx):

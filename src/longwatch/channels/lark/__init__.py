@@ -1,1 +1,1 @@
-"""The Lark and Feishu door."""
+"""Lark and Feishu: the calls, events and markup behind the `Channel` protocol."""

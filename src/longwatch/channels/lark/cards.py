@@ -1,16 +1,22 @@
 """Pieces of a card, in Lark's card schema 2.0. Each escapes the text that it is given."""
 
-from typing import Literal
-
 from longwatch.channels.lark.api.messages import Outgoing
 from longwatch.channels.lark.escaping import escape
+from longwatch.channels.shared.protocol import Button, Card
 from longwatch.text import one_line
 
 Element = dict[str, object]
-Colour = Literal["blue", "green", "orange", "red", "grey"]
 
 
-def card(*elements: Element, summary: str, title: str | None = None, colour: Colour = "blue") -> Outgoing:
+def draw(shown: Card) -> Outgoing:
+    elements = [markdown(shown.text) if shown.markdown else plain(shown.text), *map(plain, shown.notes)]
+    elements += [row(*shown.buttons)] if shown.buttons else []
+    return card(
+        *elements, summary=shown.summary, title=shown.title, colour="grey" if shown.settled else "orange"
+    )
+
+
+def card(*elements: Element, summary: str, title: str | None = None, colour: str = "orange") -> Outgoing:
     """`summary` is what the chat list and a notification show."""
     content: Element = {
         "schema": "2.0",
@@ -33,17 +39,15 @@ def plain(text: str) -> Element:
     return {"tag": "div", "text": _plain_text(text)}
 
 
-def button(
-    label: str, value: dict[str, str], style: Literal["default", "primary", "danger"] = "default"
-) -> Element:
-    """A press comes back as a `Press` with this `value`."""
-    behaviors = [{"type": "callback", "value": value}]
-    return {"tag": "button", "type": style, "text": _plain_text(label), "behaviors": behaviors}
+def _button(button: Button) -> Element:
+    behaviors = [{"type": "callback", "value": button.value}]
+    style = "danger" if button.danger else "default"
+    return {"tag": "button", "type": style, "text": _plain_text(button.label), "behaviors": behaviors}
 
 
-def row(*elements: Element) -> Element:
-    """Side by side, wrapping on a narrow screen."""
-    columns = [{"tag": "column", "width": "auto", "elements": [element]} for element in elements]
+def row(*buttons: Button) -> Element:
+    """Put buttons side by side, wrapping on a narrow screen."""
+    columns = [{"tag": "column", "width": "auto", "elements": [_button(button)]} for button in buttons]
     return {"tag": "column_set", "flex_mode": "flow", "columns": columns}
 
 

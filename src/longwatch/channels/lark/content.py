@@ -1,30 +1,20 @@
 """What a Lark message says, as text and attachments that an agent can take."""
 
+import hashlib
 import re
 from collections.abc import Collection, Iterable
 from pathlib import PurePosixPath
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from longwatch.channels.lark.api.errors import LarkError, decode
 from longwatch.channels.lark.api.messages import Message, Outgoing
-from longwatch.text import printable
+from longwatch.channels.shared.protocol import Attachment, Content, Incoming, Source
+from longwatch.text import printable, storable
 
 _MENTION_KEY = r"@_(?:user_\d+|all)"
 _NAME_BYTES = 200  # file systems take 255; the rest is room for a number and a suffix
-
-
-class Attachment(Struct, frozen=True):
-    key: str
-    name: str  # safe as a file's name, and unique in its message
-    image: bool
-
-
-class Content(Struct, frozen=True):
-    text: str = ""
-    attachments: tuple[Attachment, ...] = ()
-    unavailable: tuple[str, ...] = ()  # names of what Lark lets no bot fetch: folders, forwarded files
-    supported: bool = True
 
 
 class _Node(Struct):
@@ -53,6 +43,32 @@ class _Post(Struct):
     ja_jp: "_Post | None" = None
 
 
+def as_incoming(message: Message, bot: Collection[str], content: Content | None = None) -> Incoming:
+    content = content or read_content(message, bot)
+    said = "\0".join([content.text, *(attachment.key for attachment in content.attachments)])
+    source = Source(
+        **{
+            name: getattr(message, name)
+            for name in ("id", "chat", "sender", "type", "root", "parent", "thread")
+        },
+        direct=bool(message.direct),
+        written=message.created_ms / 1000,
+        digest=hashlib.sha256(storable(said).encode()).hexdigest(),
+    )
+    return Incoming(
+        source, message.from_person, mentions_bot(message, bot), mentions_only_others(message, bot), content
+    )
+
+
+def read_original(message: Message, inside: list[Message]) -> Content:
+    """Give the content of a message that was read back, with the messages that are forwarded `inside` it."""
+    if message.type == "interactive":  # a card reads back as a stub
+        return Content("[a card, perhaps an earlier answer]")
+    if inside:
+        return replace(read_forwarded(inside), forwarded=True)
+    return read_content(message, [mention.id for mention in message.mentions])
+
+
 def mentions_bot(message: Message, bot: Collection[str]) -> bool:
     """`bot` is its open_id and its App's id. A typed name is no mention, and nor is everyone's."""
     return any(mention.id in bot for mention in message.mentions)
@@ -69,7 +85,7 @@ def read_content(message: Message, bot: Collection[str] = ()) -> Content:
     A `merge_forward` has no content of its own: pass the messages inside it to `read_forwarded`.
     """
     if message.type == "merge_forward":
-        return Content()
+        return Content(forwarded=True)
     try:
         if message.type == "post":
             text, nodes = _read_post(message)
@@ -81,7 +97,7 @@ def read_content(message: Message, bot: Collection[str] = ()) -> Content:
     except LarkError:
         return Content(supported=False)
     folders = tuple(safe_name(node.file_name or "") for node in nodes if node.is_folder)
-    return Content(_name_mentions(text, message, bot), _attachments(nodes), folders)
+    return Content(storable(_name_mentions(text, message, bot)), _attachments(nodes), folders)
 
 
 def read_forwarded(messages: Iterable[Message]) -> Content:

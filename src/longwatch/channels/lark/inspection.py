@@ -3,48 +3,39 @@
 from longwatch.channels.lark.api.client import Bot, Client
 from longwatch.channels.lark.api.errors import Cause, LarkError
 from longwatch.channels.lark.api.permissions import find_lacking
-from longwatch.core.channels import grants
-from longwatch.core.channels.grants import App
-from longwatch.store.database import Store
 
 
 async def identify(app_id: str, secret: str, base_urls: list[str]) -> tuple[str, Bot]:
     """The first base URL that accepts the App, and its bot."""
     try:
         async with Client(app_id, secret, base_urls[0]) as client:
-            bot = await client.bot()
+            return base_urls[0], (await client.bot()).require_active()
     except LarkError as error:
         if error.cause is not Cause.CREDENTIALS or len(base_urls) == 1:
             raise
         return await identify(app_id, secret, base_urls[1:])
-    if not bot.active:
-        raise LarkError(Cause.APP)
-    return base_urls[0], bot
 
 
-async def list_groups(app: App, secret: str) -> dict[str, str]:
-    async with Client(app.id, secret, app.base_url) as client:
+async def list_groups(app_id: str, secret: str, base_url: str) -> dict[str, str]:
+    async with Client(app_id, secret, base_url) as client:
         return await client.groups()
 
 
-async def inspect_app(store: Store, app: App, secret: str) -> list[tuple[bool, str]]:
-    """Whether each thing is in order, and if not what to do."""
+async def inspect_app(
+    app_id: str, secret: str, base_url: str, bot_id: str, groups: list[str]
+) -> list[tuple[bool, str]]:
+    """Check the App's bot, its permissions and its bound `groups`, and say how to mend what fails."""
     findings = []
-    bound = [
-        each for each in store.read(grants.bindings_of, app.id) if each.chat.startswith("oc_") and not each.dm
-    ]
-    async with Client(app.id, secret, app.base_url) as client:
+    async with Client(app_id, secret, base_url) as client:
         try:
-            bot = await client.bot()
-            if not bot.active:
-                raise LarkError(Cause.APP)
-            if bot.open_id == app.bot:
+            bot = (await client.bot()).require_active()
+            if bot.open_id == bot_id:
                 findings.append((True, f"Lark accepts it, and its bot is {bot.name}"))
             else:
                 findings.append((False, "it has another bot now; run `longwatch lark add` again"))
             findings += await _lacking(client)
-            for binding in bound:
-                findings += await _reach(client, binding.chat)
+            for group in groups:
+                findings += await _reach(client, group)
         except LarkError as error:
             findings.append((False, error.message))
     return findings

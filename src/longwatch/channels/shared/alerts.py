@@ -1,7 +1,6 @@
 """The smallest channel: the owner's `on_attention` command, which gets each notice on standard input."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
@@ -10,6 +9,7 @@ import msgspec
 
 from longwatch.channels.shared.delivery import Later, Refused, deliver
 from longwatch.channels.shared.lease import hold_channel
+from longwatch.channels.shared.protocol import Commit
 from longwatch.core.base import attention
 from longwatch.core.base.outbox import Reply
 from longwatch.core.channels import deliveries, holders
@@ -43,7 +43,7 @@ class Command:
     async def render(self, reply: Reply) -> list[list[Form]]:
         return [[Form(reply.content)]]
 
-    async def send(self, reply: Reply, part: Part, commit: Callable[[], Awaitable[None]]) -> str:
+    async def send(self, reply: Reply, part: Part, commit: Commit) -> str:
         command = self._context.settings.on_attention
         if not command:
             raise Later(Phrase("on_attention is no longer set"))

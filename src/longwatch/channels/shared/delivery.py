@@ -1,10 +1,11 @@
 """Sends a channel's owed replies: in order for each place, once each, and never giving up in silence."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
+from functools import partial
 from typing import NoReturn, Protocol
 
+from longwatch.channels.shared.protocol import Commit
 from longwatch.core.base.lookup import get
 from longwatch.core.base.outbox import Reply
 from longwatch.core.channels import deliveries
@@ -13,7 +14,7 @@ from longwatch.errors import Conflict, Unavailable
 from longwatch.runner.context import Context
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
-from longwatch.tasks import log
+from longwatch.tasks import log, retrying, wait_at_most
 from longwatch.texts import Phrase
 
 _LOOKS = 5  # failed attempts to settle an unknown effect, before a repeat is risked
@@ -45,7 +46,10 @@ class Courier(Protocol):
     """A chat service's side of delivery. Each method may raise `Later`, `Refused` or `Withdrawn`."""
 
     channel: str
-    dedupe_seconds: float  # for how long attempts that share a part's key make one message
+
+    @property
+    def dedupe_seconds(self) -> float:
+        """For how long attempts that share a part's key make one message."""
 
     def check(self, tx: Transaction, reply: Reply) -> object:
         """Read afresh whether the reply may go."""
@@ -56,7 +60,7 @@ class Courier(Protocol):
     async def render(self, reply: Reply) -> Sequence[Sequence[Form]]:
         """Its parts in order, each with its forms."""
 
-    async def send(self, reply: Reply, part: Part, commit: Callable[[], Awaitable[None]]) -> str:
+    async def send(self, reply: Reply, part: Part, commit: Commit) -> str:
         """Await `commit` just before the call that has the effect. Gives the message's id."""
 
     async def find(self, reply: Reply, part: Part) -> str | None:
@@ -70,6 +74,7 @@ async def deliver(context: Context, courier: Courier) -> NoReturn:
     """Call this only while holding the courier's channel."""
     changed = asyncio.Event()
     under_way: set[str] = set()
+    next_up = partial(context.store.aread, deliveries.next_up, courier.channel)
 
     async def listen(after: int) -> None:
         async for events in context.feed.follow(after):
@@ -89,17 +94,11 @@ async def deliver(context: Context, courier: Courier) -> NoReturn:
         tasks.create_task(listen(context.feed.last))
         while True:
             changed.clear()
-            try:
-                waits = await context.store.aread(deliveries.next_up, courier.channel)
-            except Unavailable:
-                await asyncio.sleep(1)
-                continue
+            waits = await retrying(courier.channel, next_up, lambda error: isinstance(error, Unavailable))
             for id in [id for id, wait in waits.items() if wait <= 0 and id not in under_way]:
                 under_way.add(id)
                 tasks.create_task(attempt(id))
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min((wait for wait in waits.values() if wait > 0), default=None)):
-                    await changed.wait()
+            await wait_at_most(min((wait for wait in waits.values() if wait > 0), default=None), changed)
     raise AssertionError("unreachable")
 
 

@@ -1,6 +1,6 @@
 """Lark Apps, their bindings, and whom each binding serves."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from longwatch.core.base.actors import OWNER, Actor
 from longwatch.errors import Code, NotFound
@@ -10,12 +10,14 @@ from longwatch.text import one_line
 from longwatch.texts import Voice
 
 EVERYONE = "all"
+KINDS = ("lark",)  # of chat service; each names a door, and starts its own error codes
 
 
 class App(Row, frozen=True, kw_only=True):
     """People and the bot are known by their ids under this App. Its secret is not in the store."""
 
     table = "apps"
+    kind: ClassVar[str] = "lark"
     id: str
     base_url: str
     owner: str
@@ -90,6 +92,10 @@ def get_app(tx: Transaction, id: str) -> App:
 
 def bindings_of(tx: Transaction, app: str) -> list[Binding]:
     return tx.all(Binding, "app = ? ORDER BY created, id", app)
+
+
+def groups_of(tx: Transaction, app: str) -> list[str]:
+    return [each.chat for each in bindings_of(tx, app) if each.chat.startswith("oc_") and not each.dm]
 
 
 def binding_of(tx: Transaction, app: str, chat: str) -> Binding | None:

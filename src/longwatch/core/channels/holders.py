@@ -8,11 +8,7 @@ from longwatch.texts import Phrase
 
 def is_free(tx: Transaction, channel: str, runner: str) -> bool:
     """Whether this runner may take the channel. A retired runner's lease ends with it."""
-    held = (
-        "SELECT 1 FROM channel_leases JOIN runners ON runners.id = runner "
-        "WHERE channel = ? AND runner <> ? AND channel_leases.expires > ?"
-    )
-    return not tx.value(held, channel, runner, tx.now)
+    return holder(tx, channel) in (None, runner)
 
 
 def claim(tx: Transaction, channel: str, runner: str, seconds: float) -> bool:

@@ -36,13 +36,21 @@ class Source(Struct, frozen=True, kw_only=True):
         """The id of its Topic's root. A DM has no Topics."""
         return None if self.direct else self.root or self.id
 
+    @property
+    def quoted(self) -> str | None:
+        """The message that it quotes. In a thread, the root as its parent is no quotation."""
+        return None if self.thread and self.parent == self.root else self.parent
+
+    @property
+    def is_words(self) -> bool:
+        return self.type in ("text", "post") and self.parent == self.root
+
 
 class Arrival(Struct, frozen=True):
     source: Source
     from_person: bool
     to_bot: bool  # it mentions the bot
     to_others: bool  # it mentions others, and not the bot
-    command: str | None
 
 
 class Place(Row, frozen=True, kw_only=True):
@@ -97,6 +105,9 @@ class Granted(Struct, frozen=True):
         """Whether this is the owner's DM. Everywhere else even the owner is a guest."""
         return self.request.source.direct and self.actor.role == "owner"
 
+    def may_use(self, command: str) -> bool:
+        return self.private or command not in ("answer", "resume")
+
 
 def request_id(app: str, message: str) -> str:
     return f"{app}/{message}"
@@ -106,7 +117,7 @@ def find(tx: Transaction, id: str | None) -> Request | None:
     return tx.first(Request, "id = ?", id)
 
 
-def admit(tx: Transaction, app: App, arrival: Arrival) -> Granted | None:
+def admit(tx: Transaction, app: App, arrival: Arrival, command: str | None = None) -> Granted | None:
     """Store a new request. None for a repeat, and for a message that starts nothing and leaves no trace."""
     source = arrival.source
     if known := find(tx, request_id(app.id, source.id)):
@@ -121,7 +132,7 @@ def admit(tx: Transaction, app: App, arrival: Arrival) -> Granted | None:
         return None
     if binding.workspace is None and not (source.direct and source.sender == app.owner):
         return None
-    place = _enter(tx, binding, arrival)
+    place = _enter(tx, binding, arrival, command)
     if place is None:
         return None
     request = Request(
@@ -131,7 +142,7 @@ def admit(tx: Transaction, app: App, arrival: Arrival) -> Granted | None:
         binding=binding.id,
         place=place.id,
         source=source,
-        command=arrival.command,
+        command=command,
         created=tx.now,
     )
     tx.emit(EventKind.REQUEST_ACCEPTED, request=request.id, command=request.command)
@@ -276,7 +287,7 @@ def _replay(tx: Transaction, known: Request, source: Source) -> None:
         deliveries.retry(tx, SERVICE, reply)
 
 
-def _enter(tx: Transaction, binding: Binding, arrival: Arrival) -> Place | None:
+def _enter(tx: Transaction, binding: Binding, arrival: Arrival, command: str | None) -> Place | None:
     source = arrival.source
     if source.direct:
         admitted = True
@@ -289,7 +300,7 @@ def _enter(tx: Transaction, binding: Binding, arrival: Arrival) -> Place | None:
             tx.value("SELECT 1 FROM places WHERE app = ? AND root = ? AND admitted", binding.app, source.root)
         )
         # Where the root was never seen, only what is plainly meant for the bot is worth reading it for.
-        meant = admitted or arrival.to_bot or arrival.command
+        meant = admitted or arrival.to_bot or command
         if source.thread is None or arrival.to_others or not meant:
             return None
     id = _place_id(binding.id, source)

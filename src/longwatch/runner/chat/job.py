@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Budget, Conversation, Problem, Turn
+from longwatch.core.base.slash import STEWARD_COMMANDS, parse_command
 from longwatch.core.dispatch import runners
 from longwatch.core.turns import conversations
 from longwatch.core.turns.failures import REMEDIES, Remedy, after_rejection
@@ -16,7 +17,7 @@ from longwatch.hosts.registry import create_host
 from longwatch.runner.chat.folder import ChatFolder
 from longwatch.runner.chat.role import ChatDuties
 from longwatch.runner.chat.steward import StewardDuties
-from longwatch.runner.chat.steward_commands import obey, parse_command
+from longwatch.runner.chat.steward_commands import obey
 from longwatch.runner.chat.warm import Warm, WarmHosts
 from longwatch.runner.context import Context, Message
 from longwatch.runner.turn.exchange import Exchange
@@ -42,7 +43,9 @@ class ChatJob(Job):
     def __init__(self, context: Context, turn: Turn, conversation: Conversation, hosts: WarmHosts) -> None:
         super().__init__(context, turn)
         self._conversation, self._hosts = conversation, hosts
-        self._command = parse_command(turn.input) if conversation.kind == "steward" else None
+        self._command = (
+            parse_command(turn.input, STEWARD_COMMANDS) if conversation.kind == "steward" else None
+        )
         self._warm = None if self._command else hosts.take(conversation.id)
         self._host: Host | None = self._warm.host if self._warm else None
         self._folder: ChatFolder | None = None

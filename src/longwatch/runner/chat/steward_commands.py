@@ -5,10 +5,9 @@ They take their turn like any message, so each is verified by its channel first,
 
 import re
 
-from msgspec import Struct
-
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import GoalSpec, Turn
+from longwatch.core.base.slash import Command
 from longwatch.core.channels import grants, requests
 from longwatch.core.goals.results import code
 from longwatch.core.steward import delegations, proposals
@@ -21,21 +20,10 @@ from longwatch.store.transaction import Transaction
 from longwatch.text import clip, format_duration
 from longwatch.texts import Phrase, Voice, quote
 
-_COMMAND = re.compile(r"/(?:(confirm|cancel)|(delegate)(?![a-z0-9_/-])(.*))", re.IGNORECASE | re.DOTALL)
 _NAMED = re.compile(r"([\w.-]{1,64}) ?(?::(?!//)|：)(.*)", re.DOTALL)
 _CHECK = re.compile(r"(?:check|检查) ?[:：](.*)", re.IGNORECASE)
 _CHINESE = re.compile("[\u4e00-\u9fff]")
 _WHICH = Phrase("Which workspace is this for: {}? Send `/delegate WORKSPACE: OBJECTIVE`.")
-
-
-class Command(Struct, frozen=True):
-    name: str
-    text: str
-
-
-def parse_command(message: str) -> Command | None:
-    match = _COMMAND.fullmatch(message.strip())
-    return Command((match[1] or match[2]).lower(), (match[3] or "").strip()) if match else None
 
 
 def obey(tx: Transaction, home: Home, turn: str, command: Command) -> None:
@@ -47,7 +35,7 @@ class _Reply:
     def __init__(self, tx: Transaction, home: Home, settings: Settings, turn: str, command: Command) -> None:
         self._tx, self._home, self._settings, self._turn, self._command = tx, home, settings, turn, command
         pending = proposals.pending(tx, turn)
-        written = command.text or (pending.spec.objective if pending else "")
+        written = command.words or (pending.spec.objective if pending else "")
         self._say = Voice(settings.language or _likely_language(tx, turn, written))
         self._pending = pending is not None
 
@@ -68,7 +56,7 @@ class _Reply:
 
     def _propose(self) -> str:
         proposals.withdraw(self._tx, self._turn)  # or a /confirm meant for this one would start the last
-        lines = [(line, _CHECK.fullmatch(line.strip())) for line in self._command.text.splitlines()]
+        lines = [(line, _CHECK.fullmatch(line.strip())) for line in self._command.words.splitlines()]
         checks = tuple(match[1].strip() for _, match in lines[1:] if match)
         objective = "\n".join(line for index, (line, match) in enumerate(lines) if not (index and match))
         names = [workspace.id for workspace in delegations.scope(self._tx)]

@@ -5,10 +5,11 @@ import pytest
 
 from longwatch.channels.lark import cards, markup
 from longwatch.channels.lark.api.client import DEDUPE_WINDOW, IMAGE_LIMIT, Bot, Client
-from longwatch.channels.lark.api.errors import Cause, LarkError, Outcome
+from longwatch.channels.lark.api.errors import Cause, LarkError
 from longwatch.channels.lark.api.pacing import Pacer, Priority
 from longwatch.channels.lark.api.permissions import GROUP_SCOPE, INSPECT_SCOPE, find_lacking
 from longwatch.channels.lark.content import mentions_bot, read_forwarded, shows
+from longwatch.channels.shared.protocol import Button, Outcome
 from longwatch.errors import Forbidden
 
 RETRY, AMBIGUOUS, FINAL = Outcome
@@ -215,9 +216,7 @@ async def test_forwarded_messages_become_a_quotation(lark, client, group):
 async def test_a_card_is_patched_until_lark_allows_no_more(lark, client, root):
     lark.behaviour.patch_limit = 1
     sent = await answer(client, root, cards.card(cards.markdown("one"), summary="one"))
-    second = cards.card(
-        cards.plain("two"), cards.row(cards.button("Stop", {"a": "b"})), summary="", title="T"
-    )
+    second = cards.card(cards.plain("two"), cards.row(Button("Stop", {"a": "b"})), summary="", title="T")
     await client.patch(sent, second)
     [card] = lark.bot_messages(root)
     assert (card.text, card.buttons) == ("T\ntwo\nStop", {"Stop": {"a": "b"}})

@@ -6,8 +6,9 @@ from msgspec.structs import replace
 from longwatch.channels.lark import cards
 from longwatch.channels.lark.api.connection import Listener, Timings
 from longwatch.channels.lark.api.errors import Cause
-from longwatch.channels.lark.api.messages import Press, PressAnswer, Recall
+from longwatch.channels.lark.api.messages import PressAnswer, Recall
 from longwatch.channels.lark.content import read_content
+from longwatch.channels.shared.protocol import Button, Press
 
 
 class Listening:
@@ -98,7 +99,9 @@ async def test_an_event_that_could_not_be_stored_comes_again(lark, group, listen
 
 async def test_a_press_is_answered_with_a_toast_and_a_card(lark, lark_app, client, group, listen):
     listening = await listen()
-    await client.send(group.id, cards.card(cards.button("Approve", {"gate": "g1"}), summary="?"), key="key")
+    await client.send(
+        group.id, cards.card(cards.row(Button("Approve", {"gate": "g1"})), summary="?"), key="key"
+    )
     [card] = lark.bot_messages(group)
     assert (await acked(lark, lark.press(card, None, "Approve"))).answer == {}
     assert await listening.events.get() == Press(None, card.id, group.id, {"gate": "g1"})

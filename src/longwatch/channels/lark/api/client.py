@@ -31,6 +31,11 @@ class Bot(Struct, frozen=True):
     name: str
     active: bool
 
+    def require_active(self) -> Self:
+        if not self.active:
+            raise LarkError(Cause.APP)
+        return self
+
 
 class Data(Struct, Generic[T]):
     """The wrapper around most answers."""

@@ -13,9 +13,10 @@ from msgspec import Struct, field
 
 from longwatch.channels.lark.api import frames
 from longwatch.channels.lark.api.client import Client, Data
-from longwatch.channels.lark.api.errors import Cause, LarkError, Outcome, decode
-from longwatch.channels.lark.api.messages import Event, Press, PressAnswer, parse_event
+from longwatch.channels.lark.api.errors import Cause, LarkError, decode
+from longwatch.channels.lark.api.messages import Event, PressAnswer, parse_event
 from longwatch.channels.lark.api.transport import network_errors
+from longwatch.channels.shared.protocol import Outcome, Press
 from longwatch.errors import Unavailable
 from longwatch.texts import Phrase
 

@@ -5,17 +5,13 @@ from typing import TypeVar
 
 import msgspec
 
-from longwatch.errors import Code, LongwatchError
+from longwatch.channels.shared.protocol import About, ChannelError, Outcome
+from longwatch.errors import Code
 from longwatch.text import one_line
 from longwatch.texts import Phrase
 
 T = TypeVar("T")
-
-
-class Outcome(StrEnum):
-    RETRY = "retry"  # nothing was done, or doing it twice is harmless
-    AMBIGUOUS = "ambiguous"  # it may have been done
-    FINAL = "final"  # nothing was done, and the same call would be refused again
+GROUP_SCOPE = "im:message.group_msg"
 
 
 class Cause(StrEnum):
@@ -84,22 +80,29 @@ _CODES = {
 }
 _CAUSES = {code: cause for cause, codes in _CODES.items() for code in codes}
 _EDIT_REFUSALS = (230071, 230072, 230075)  # Lark gives these a second meaning on an edit
+_ABOUT: dict[About, set[Cause]] = {
+    "setup": {Cause.CREDENTIALS, Cause.SCOPE, Cause.APP, Cause.QUOTA},
+    "content": {Cause.CARD, Cause.FILTERED, Cause.FILE, Cause.OTHER},
+    "size": {Cause.TOO_LARGE},
+    "gone": {Cause.GONE},
+    "edit": {Cause.EDIT},
+}
 _UNCERTAIN = {Cause.OUTAGE, Cause.MALFORMED, Cause.IN_PROGRESS}
 _PASSING = {Cause.RATE_LIMIT, Cause.TOKEN, *_UNCERTAIN}
 
 
-class LarkError(LongwatchError):
-    """`outcome` says whether to try again and `cause` why not. `wait` is the pause Lark asked for, if any.
-
-    `creates` tells that the failed request may have reached Lark, and would add something if repeated.
-    """
+class LarkError(ChannelError):
+    """`creates` says that the request may have reached Lark, and would add something if repeated."""
 
     def __init__(
         self, cause: Cause, detail: str = "", *, creates: bool = False, number: int = 0, wait: float = 0
     ) -> None:
         said = detail if isinstance(detail, Phrase) else one_line(f"{number or ''} {detail}", 300)
+        if number == 230027:
+            said = Phrase("{}; a group needs the scope {}", said, GROUP_SCOPE)
         super().__init__(Code(f"lark_{cause}"), _ADVICE[cause], Phrase(" ({})", said) if said else "")
         self.cause = cause
+        self.about = next((about for about, causes in _ABOUT.items() if cause in causes), None)
         self.number = number
         self.wait = wait
         if creates and cause in _UNCERTAIN:

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from longwatch.channels.lark.api.errors import decode
+from longwatch.channels.shared.protocol import Press
 
 T = TypeVar("T")
 Id = Annotated[str, Meta(min_length=1)]
@@ -41,15 +42,6 @@ class Message(Struct, frozen=True, kw_only=True):
 class Recall(Struct, frozen=True):
     message: str
     chat: str
-
-
-class Press(Struct, frozen=True):
-    """A press on a card's button. Anyone who sees the card can make one."""
-
-    sender: str | None
-    message: str
-    chat: str
-    value: dict[str, str]
 
 
 Event = Message | Recall | Press

@@ -3,10 +3,9 @@
 from msgspec import Struct
 
 from longwatch.channels.lark.api.client import Client, Data, Page
-from longwatch.channels.lark.api.errors import Cause, LarkError
+from longwatch.channels.lark.api.errors import GROUP_SCOPE, Cause, LarkError
 from longwatch.channels.lark.api.messages import MESSAGE_EVENT, PRESS_EVENT, RECALL_EVENT
 
-GROUP_SCOPE = "im:message.group_msg"
 INSPECT_SCOPE = "application:application:self_manage"
 
 

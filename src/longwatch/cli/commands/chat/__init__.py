@@ -11,15 +11,16 @@ import click
 from longwatch.cli.options import agent_options, folder_options, typed
 from longwatch.cli.output import Command, say
 from longwatch.cli.session import Session
+from longwatch.core.base.slash import parse_command
 from longwatch.text import require_text
 
 _PIPE_SECONDS = 3
 _INSTEAD = {
-    "/stop": "`longwatch stop ID`",
-    "/steer": "`longwatch steer ID TEXT`",
-    "/status": "`longwatch status`",
-    "/attach": "--attach FILE",
-    "/new": "--new",
+    "stop": "`longwatch stop ID`",
+    "steer": "`longwatch steer ID TEXT`",
+    "status": "`longwatch status`",
+    "attach": "--attach FILE",
+    "new": "--new",
 }
 
 
@@ -63,8 +64,8 @@ def command(session: Session, /, text: str | None, files: tuple[str, ...], **opt
         text = "-"
     if text is not None:
         text = typed(text) if text == "-" else "\n\n".join(filter(None, [text, _piped()]))
-        if instead := _INSTEAD.get(text.strip().partition(" ")[0].lower()):
-            raise click.UsageError(f"That command is for an interactive chat; use {instead}")
+        if meant := parse_command(text, _INSTEAD, lenient=True):
+            raise click.UsageError(f"That command is for an interactive chat; use {_INSTEAD[meant.name]}")
         text = require_text("message", text) if text or not files else ""
     return asyncio.run(chat(session, request, text, files, on_screen))
 

@@ -13,6 +13,7 @@ from longwatch.cli.output import table
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Conversation
+from longwatch.core.base.slash import parse_command
 from longwatch.core.turns import approvals, conversations, turns
 from longwatch.core.turns.approvals import Approval
 from longwatch.errors import Code, Invalid, LongwatchError
@@ -43,12 +44,12 @@ class Terminal:
         self._help = _HELP + _STEWARD_HELP * (talk.spec.kind == "steward")
         self._names = [usage.partition(" ")[0] for usage, _ in self._help]
         self._commands: dict[str, Callable[[str], Awaitable[None]]] = {
-            "/stop": self._stop,
-            "/steer": self._steer,
-            "/attach": self._attach,
-            "/status": self._status,
-            "/new": self._new,
-            "/help": self._list_commands,
+            "stop": self._stop,
+            "steer": self._steer,
+            "attach": self._attach,
+            "status": self._status,
+            "new": self._new,
+            "help": self._list_commands,
         }
         self._may_leave = False
         self.screen = Screen(talk.home.state / "chat-history", self._names, self._status_line, self._ctrl_c)
@@ -71,7 +72,7 @@ class Terminal:
         """Until it is told to leave."""
         while True:
             entry = await self.screen.entered.get()
-            if entry.text.strip().lower() in ("/quit", "/exit"):
+            if parse_command(entry.text, ("quit", "exit")):
                 return
             try:
                 await self._take(entry.text, entry.asked)
@@ -80,20 +81,19 @@ class Terminal:
             self.screen.refresh()
 
     async def _take(self, text: str, asked: Approval | None) -> None:
-        word, rest, *_ = [*text.strip().split(maxsplit=1), "", ""]
-        word, self._may_leave = word.lower(), False
-        if command := self._commands.get(word):
-            await command(rest)
-        elif word[:1] == "/" and word[1:].isalpha() and not rest and word not in self._names:
-            raise Invalid(Code.NO_COMMAND, f"there is no command {word}; see /help")
-        elif word and asked:
+        command, self._may_leave = parse_command(text, lenient=True), False
+        if command and command.name in self._commands:
+            await self._commands[command.name](command.words)
+        elif command and not command.words and f"/{command.name}" not in self._names:
+            raise Invalid(Code.NO_COMMAND, f"there is no command /{command.name}; see /help")
+        elif text.strip() and asked:
             await self._reply(asked, text.strip())
-        elif word and self._one_shot:  # most likely typed ahead, for the shell
+        elif text.strip() and self._one_shot:  # most likely typed ahead, for the shell
             raise Invalid(
                 Code.ONE_SHOT, "that was not sent: this chat has one message. /steer TEXT corrects it"
             )
-        elif word or self._files:
-            await self._send(text if word else "")
+        elif text.strip() or self._files:
+            await self._send(text if text.strip() else "")
 
     async def _send(self, text: str, steer: bool = False) -> None:
         files, self._files = ([], self._files) if steer else (self._files, [])

@@ -10,7 +10,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from longwatch.channels.lark.health import diagnose as diagnose_lark
+from longwatch.cli.commands.doctor.lark import diagnose as diagnose_lark
 from longwatch.cli.session import Session
 from longwatch.core.base.model import Access, Agent
 from longwatch.core.channels import grants

@@ -67,7 +67,7 @@ def chats(session: Session, app_id: str | None, limit: int | None) -> None:
     bound = {binding.chat: binding.workspace for binding in session.store.read(grants.bindings_of, app.id)}
     groups = [
         Group(id, name, bound.get(id))
-        for id, name in asyncio.run(inspection.list_groups(app, secret)).items()
+        for id, name in asyncio.run(inspection.list_groups(app.id, secret, app.base_url)).items()
     ]
     answer_page(
         session,
@@ -89,9 +89,9 @@ def _add(session: Session, app_id: str, owner: str, secret: str, base_url: str |
     app = App(id=app_id, base_url=base_url, owner=owner, bot=bot.open_id)
     write_secret(session.home, app.secret_name, secret)  # first, since the commit wakes the service
     app = session.store.write(bindings.add_app, OWNER, app)
-    problems = [
-        text for passed, text in asyncio.run(inspection.inspect_app(session.store, app, secret)) if not passed
-    ]
+    groups = session.store.read(grants.groups_of, app.id)
+    findings = asyncio.run(inspection.inspect_app(app.id, secret, base_url, app.bot, groups))
+    problems = [text for passed, text in findings if not passed]
     lines = [
         f"Added App {app.id}, whose bot is {bot.name}.",
         *(f"! {problem}" for problem in problems),

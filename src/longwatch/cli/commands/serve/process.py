@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import NoReturn
 
 from longwatch import __version__
-from longwatch.channels.lark.service import serve_lark
+from longwatch.channels.registry import serve_channels
 from longwatch.channels.shared.alerts import run_alerts
 from longwatch.cli import service_variables
 from longwatch.cli.commands.serve.log import start_logging
@@ -32,7 +32,7 @@ async def serve(
     async with (
         open_runner(session.home, session.settings, session.store, serving=True, held=True) as runner,
         open_web(runner, listen, port, allowed) as ready,
-        background(*(keep_doing(duty, runner) for duty in (serve_lark, run_alerts, keep_schedules))),
+        background(*(keep_doing(duty, runner) for duty in (serve_channels, run_alerts, keep_schedules))),
     ):
         runner.begin()  # only now: a `serve` that can't have its port must not take a turn and drop it
         log.info("longwatch %s is serving at %s as runner %s", __version__, ready.url, runner.context.id)

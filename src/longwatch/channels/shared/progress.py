@@ -6,26 +6,29 @@ from typing import NoReturn
 
 from msgspec import Struct
 
-from longwatch.channels.lark.api.errors import Cause, LarkError, Outcome
-from longwatch.channels.lark.api.messages import Outgoing
-from longwatch.channels.lark.link import Link
-from longwatch.channels.lark.replies import Rendering
+from longwatch.channels.shared.protocol import Card, ChannelError, Outcome
+from longwatch.channels.shared.replies import Rendering
+from longwatch.channels.shared.served import ServedApp
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Turn
 from longwatch.core.base.outbox import Reply
-from longwatch.core.channels import grants, progress, requests
+from longwatch.core.channels import progress, requests
 from longwatch.errors import Conflict, Forbidden, Unavailable
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
+from longwatch.tasks import wait_at_most
 
 
 class Pace(Struct, frozen=True):
-    """In seconds. Each edit counts against the tenant's monthly quota."""
+    """How often a card is edited, in seconds. A service may count each edit against a quota."""
 
     quiet: float = 4  # a turn that ends within this shows no progress
     brisk: float = 2
     brisk_for: float = 60
     slow: float = 28
+
+
+PACE = Pace()
 
 
 class _View(Struct, frozen=True):
@@ -34,24 +37,22 @@ class _View(Struct, frozen=True):
     news: object  # differs whenever something besides the time has changed
     reply: Reply | None
     message: str | None
-    card: Outgoing | None  # None while there is nothing to edit, or no grant to show it under
+    card: Card | None  # None while there is nothing to edit, or no grant to show it under
 
 
-async def show_progress(link: Link, pace: Pace) -> NoReturn:
-    store, feed = link.context.store, link.context.feed
+async def show_progress(app: ServedApp) -> NoReturn:
+    store, feed = app.context.store, app.context.feed
     endings: dict[str, asyncio.Event] = {}
 
     async def follow(turn: str) -> None:
-        card = _Card(link, turn, pace)
-        while (pause := await card.refresh()) is not None:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(pause):
-                    await endings[turn].wait()
+        follower = _Follower(app, turn)
+        while (pause := await follower.refresh()) is not None:
+            await wait_at_most(pause, endings[turn])
             endings[turn].clear()
         del endings[turn]
 
     async def pick_up() -> None:
-        for turn in await store.aread(progress.to_follow, link.channel) - endings.keys():
+        for turn in await store.aread(progress.to_follow, app.name) - endings.keys():
             endings[turn] = asyncio.Event()
             tasks.create_task(follow(turn))
 
@@ -68,24 +69,24 @@ async def show_progress(link: Link, pace: Pace) -> NoReturn:
     raise AssertionError("unreachable")
 
 
-class _Card:
-    def __init__(self, link: Link, turn: str, pace: Pace) -> None:
-        self._link, self._turn, self._pace, self._store = link, turn, pace, link.context.store
+class _Follower:
+    def __init__(self, app: ServedApp, turn: str) -> None:
+        self._app, self._turn, self._store = app, turn, app.context.store
         self._clock = asyncio.get_running_loop().time
         self._news: object = None
         self._edited = self._clock()
         self._failures = 0
 
     async def refresh(self) -> float | None:
-        """The seconds until the next look, or None once there is nothing more to do."""
+        """Bring the card up to date. Gives the seconds until the next time, or None once it is folded."""
         try:
             return await self._refresh(await self._store.aread(self._view))
-        except (LarkError, Unavailable) as error:
+        except (ChannelError, Unavailable) as error:
             self._failures += 1
-            return max(min(self._pace.brisk * 2.0 ** min(self._failures, 10), 300), getattr(error, "wait", 0))
+            return max(min(PACE.brisk * 2.0 ** min(self._failures, 10), 300), getattr(error, "wait", 0))
 
     async def _refresh(self, view: _View) -> float | None:
-        pace, ended = self._pace, view.turn.ended is not None
+        pace, ended = PACE, view.turn.ended is not None
         if view.reply is None and not ended:
             if view.age < pace.quiet:
                 return pace.quiet - view.age
@@ -103,13 +104,13 @@ class _Card:
             return pace.brisk
         return max(self._edited + pace.slow - self._clock(), pace.brisk) if view.card else pace.slow
 
-    async def _edit(self, view: _View, message: str, card: Outgoing) -> None:
+    async def _edit(self, view: _View, message: str, card: Card) -> None:
         try:
-            await self._link.client.patch(message, card)
-        except LarkError as error:
+            await self._app.channel.edit(message, card)
+        except ChannelError as error:
             if error.outcome is not Outcome.FINAL:
                 raise
-            if error.cause is Cause.EDIT and view.turn.ended is None:
+            if error.about == "edit" and view.turn.ended is None:
                 await self._store.awrite(progress.show, view.turn)
         self._news, self._edited, self._failures = view.news, self._clock(), 0
 
@@ -120,6 +121,5 @@ class _Card:
             if turn.route and turn.ended is None:  # the closing line tells nothing, so it needs no grant
                 requests.authorise(tx, turn.route, turn.id)
             if reply and message:
-                say = grants.get_app(tx, self._link.app_id).voice(self._link.context.settings)
-                card = Rendering(tx, say, reply).progress(turn)
+                card = Rendering(tx, self._app, reply).progress(turn)
         return _View(turn, now.seconds, (now.steps, now.step, now.text), reply, message, card)

@@ -1,6 +1,6 @@
 """What `doctor` says of each App. It opens no long connection, which would take events from the service."""
 
-from longwatch.core.channels import bindings
+from longwatch.core.channels import bindings, grants
 from longwatch.home import Home
 from longwatch.secrets import read_secrets
 from longwatch.store.database import Store
@@ -21,7 +21,8 @@ def diagnose(home: Home, store: Store) -> list[Finding]:
             command = f"longwatch lark add --app-id {app.id} --owner {app.owner}"
             found = [(listed.runner is not None, f"this machine lacks its secret; run `{command}`")]
         else:
-            found = asyncio.run(inspect_app(store, app, secret))
+            groups = store.read(grants.groups_of, app.id)
+            found = asyncio.run(inspect_app(app.id, secret, app.base_url, app.bot, groups))
         listening = f"runner {listed.runner} listens" if listed.runner else "`longwatch serve` will listen"
         findings += [(passed, f"Lark App {app.id}: {text}") for passed, text in [*found, (True, listening)]]
         findings += [(False, trouble) for trouble in listed.troubles]

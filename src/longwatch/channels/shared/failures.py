@@ -6,14 +6,15 @@ guest gets only a fixed sentence about its kind, and the words go to the owner.
 
 from longwatch.core.base import attention
 from longwatch.core.base.model import Problem, Turn, TurnState
-from longwatch.core.channels.grants import Binding
+from longwatch.core.channels.grants import KINDS, Binding
 from longwatch.errors import Code
 from longwatch.store.transaction import Transaction
 from longwatch.texts import Phrase, Voice
 
+NOT_YOURS = Phrase("Only the turn's requester or the owner can do that.")
 # The sender can deal with these, or the owner hears of them in another way.
 _NO_NEWS = ("interrupted", "too_large", "timeout", "context_full", "rate_limit", "attachment", "budget")
-_KINDS = {
+_SENTENCES = {
     "budget": Phrase(
         "Today's token cap is spent. It starts again at 00:00 UTC, or when the owner raises it."
     ),
@@ -44,10 +45,10 @@ _KINDS = {
 
 
 def explain(say: Voice, problem: Problem, private: bool) -> str:
-    """`private` if only the owner will read it."""
+    """Word a failure for its reader, who is the owner alone if `private`."""
     if problem.code == Code.ATTACHMENT:  # worded for its reader already
         return say.translate(problem.message)
-    kind = _KINDS.get(problem.code)
+    kind = _SENTENCES.get(problem.code)
     if not private:
         return say(kind or "Something went wrong on longwatch's side.")
     words = say.translate(problem.message)
@@ -56,7 +57,7 @@ def explain(say: Voice, problem: Problem, private: bool) -> str:
 
 def is_news(problem: Problem) -> bool:
     """Whether the owner should hear that a guest met this."""
-    return problem.code not in _NO_NEWS and not problem.code.startswith("lark_")
+    return problem.code not in _NO_NEWS and problem.code.partition("_")[0] not in KINDS
 
 
 def report(tx: Transaction, binding: Binding, turn: Turn) -> None:

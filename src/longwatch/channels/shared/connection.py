@@ -1,0 +1,130 @@
+"""What the one runner that holds an App does: listens, catches up, delivers and shows progress."""
+
+import asyncio
+from collections.abc import Container
+from contextlib import aclosing, suppress
+from typing import NoReturn
+
+from longwatch.channels.shared import inbox
+from longwatch.channels.shared.admission import Admission
+from longwatch.channels.shared.backfill import take_missed
+from longwatch.channels.shared.courier import ChatCourier
+from longwatch.channels.shared.delivery import deliver
+from longwatch.channels.shared.lease import hold_channel
+from longwatch.channels.shared.presses import answer_press
+from longwatch.channels.shared.progress import show_progress
+from longwatch.channels.shared.protocol import ChannelError, Incoming, Outcome, Press, Toast
+from longwatch.channels.shared.served import ServedApp
+from longwatch.core.channels import deliveries, grants, holders, requests
+from longwatch.errors import Conflict, Unavailable
+from longwatch.tasks import background, log, retrying
+
+_MARK_SECONDS = 300  # between notes of how far the App's events have been heard
+
+
+async def serve_app(app: ServedApp, admission: Admission, earlier: asyncio.Task[None] | None) -> None:
+    """Serve the App in place of the `earlier` task, and connect whenever this runner has its lease."""
+    async with aclosing(app.channel):
+        if earlier:
+            earlier.cancel()
+            await asyncio.wait([earlier])
+        async with background(hold_channel(app.context, app.name, lambda: Connection(app, admission).run())):
+            with suppress(ChannelError):  # so that the first request need not wait for a token
+                await app.channel.identify()
+            await admission.send_acknowledgements()
+
+
+class Connection:
+    """The channel's `Inbox`. It also reports a lasting loss, and fetches what was missed after each."""
+
+    def __init__(self, app: ServedApp, admission: Admission) -> None:
+        self._app, self._admission, self._store = app, admission, app.context.store
+        self._losses: list[ChannelError] = []  # the latest two since the connection was up
+        self._changed = asyncio.Event()
+        self._behind = asyncio.Event()  # a message arrived that could not be stored
+
+    async def run(self) -> NoReturn:
+        app = self._app
+        async with background(
+            app.channel.listen(self), deliver(app.context, ChatCourier(app)), show_progress(app)
+        ):
+            while True:
+                await self._changed.wait()
+                self._changed.clear()
+                async with background(
+                    retrying(app.name, self._react, lambda error: isinstance(error, Unavailable))
+                ):
+                    await self._changed.wait()
+
+    async def receive(self, message: Incoming) -> None:
+        try:
+            await self._store_message(message)
+        except Unavailable:
+            # The service's next try may be hours away, and comes after the messages that follow this one.
+            self._behind.set()
+            raise
+
+    async def recall(self, message: str) -> None:
+        await self._store.awrite(requests.recall, self._app.id, message)
+
+    async def press(self, press: Press) -> Toast:
+        return await self._store.awrite(answer_press, self._app, press)
+
+    def up(self) -> None:
+        self._losses = []
+        self._changed.set()
+
+    def down(self, error: ChannelError) -> None:
+        log.info("%s is not connected: %s", self._app.name, error)
+        self._losses = [*self._losses[-1:], error]
+        self._changed.set()
+
+    async def _store_message(self, message: Incoming) -> None:
+        try:
+            if turn := await self._store.awrite(inbox.receive, self._app.context, self._app.id, message):
+                self._admission.acknowledge_if_waiting(turn)
+        except Conflict as conflict:
+            log.warning("%s", conflict)
+
+    async def _react(self) -> None:
+        """Report a connection that stays down, or stay current on one that is up."""
+        name = self._app.name
+        if self._losses:
+            if len(self._losses) > 1 or self._losses[-1].outcome is Outcome.FINAL:  # one loss is routine
+                await self._store.awrite(holders.report, name, f"down: {self._losses[-1]}")
+            return
+        await self._store.awrite(holders.report, name, None)
+        await self._store.awrite(deliveries.hasten, name)
+        while True:
+            self._behind.clear()
+            async with background(self._stay_current()):
+                await self._behind.wait()
+                await asyncio.sleep(1)  # for the store to come back
+
+    async def _stay_current(self) -> NoReturn:
+        heard = (await self._store.aread(grants.get_app, self._app.id)).heard
+        errors, pause = await self._catch_up(heard, None), 1.0
+        while True:
+            # A refusal lasts until the owner mends it, and the other chats should not wait for that.
+            if all(error.outcome is Outcome.FINAL for error in errors.values()):
+                await self._store.awrite(grants.mark_heard, self._app.id)
+            await asyncio.sleep(pause if errors else _MARK_SECONDS)
+            if errors:
+                errors, pause = await self._catch_up(heard, errors), min(2 * pause, 3600)
+
+    async def _catch_up(self, heard: float, only: Container[str] | None) -> dict[str, ChannelError]:
+        """Take in what was missed. Gives the chats that could not be read."""
+        errors = {}
+        for binding in await self._store.aread(grants.bindings_of, self._app.id):
+            try:
+                if only is None or binding.chat in only:
+                    await take_missed(self._app.channel, self._store, binding, heard, self._store_message)
+            except ChannelError as error:
+                errors[binding.chat] = error
+        refusals = (
+            f"messages missed in {chat} can't be fetched: {error}"
+            for chat, error in errors.items()
+            if error.outcome is Outcome.FINAL
+        )
+        await self._store.awrite(holders.report, self._app.name, next(refusals, None), "backfill")
+        return errors

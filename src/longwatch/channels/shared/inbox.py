@@ -1,0 +1,71 @@
+"""Stores a message as a request and acts on it, in one transaction, before it is acknowledged."""
+
+from longwatch.channels.shared import commands
+from longwatch.channels.shared.failures import NOT_YOURS, explain
+from longwatch.channels.shared.protocol import Content, Incoming
+from longwatch.core.base import outbox
+from longwatch.core.base.model import Problem, Turn
+from longwatch.core.base.slash import Command, parse_command
+from longwatch.core.channels import deliveries, grants, presses, requests
+from longwatch.core.channels.requests import Granted
+from longwatch.core.turns import conversations
+from longwatch.errors import Code, Forbidden, LongwatchError
+from longwatch.runner.context import Context
+from longwatch.store.transaction import Transaction
+from longwatch.tasks import log
+from longwatch.texts import Phrase, Voice
+
+
+def receive(tx: Transaction, context: Context, app_id: str, message: Incoming) -> Turn | None:
+    """Admit the message, then run its command or queue its turn. Gives that turn, if any."""
+    app, source, content = grants.get_app(tx, app_id), message.source, message.content
+    command = None if content.attachments else parse_command(content.text, commands.NAMES)
+    granted = requests.admit(tx, app, message, command.name if command else None)
+    if granted is None:
+        meant = message.from_person and (source.direct or message.to_bot)
+        if meant and not requests.find(tx, requests.request_id(app.id, source.id)):
+            # The only place where an owner can see a mistyped id, or find one to allow.
+            log.info("%s started nothing for %s in %s", app.channel, source.sender, source.chat)
+        return None
+    say = app.voice(context.settings)
+    tx.run("SAVEPOINT admitted")  # a refusal undoes what was half done, but keeps the request
+    try:
+        result = _act(tx, context, granted, content, command)
+    except LongwatchError as error:
+        tx.run("ROLLBACK TO SAVEPOINT admitted")
+        result = _refusal(say, granted, error)
+    if isinstance(result, str):
+        outbox.owe(tx, granted.request.route, "text", f"text:{granted.request.id}", {"text": say(result)})
+        return None
+    return result
+
+
+def _act(
+    tx: Transaction, context: Context, granted: Granted, content: Content, command: Command | None
+) -> Turn | str | None:
+    actions = commands.Commands(tx, context, granted)
+    if command:
+        return actions.run(command)
+    if not content.supported:
+        return Phrase("I can't read this kind of message. Send text, an image or a file.")
+    if granted.private and content.text and not content.attachments:
+        card = deliveries.reply_shown_by(tx, granted.app.channel, granted.request.source.parent)
+        if card and (question := presses.question_in(tx, card)) and question.takes_answer:
+            return presses.answer(tx, granted.actor, question.subject, content.text)
+    # What a message holds besides its text is fetched when its turn starts.
+    names = [*(attachment.name for attachment in content.attachments), *content.unavailable]
+    text = content.text or " ".join(
+        f"[{name}]" for name in (["forwarded messages"] if content.forwarded else names)
+    )
+    return actions.send(text) if text else actions.help("")
+
+
+def _refusal(say: Voice, granted: Granted, error: LongwatchError) -> str:
+    if error.code == Code.QUEUE_FULL:
+        limit = conversations.QUEUE_LIMIT
+        return say(
+            "Not accepted: {limit} messages are waiting already. Send it later, or /stop.", limit=limit
+        )
+    if isinstance(error, Forbidden) and granted.request.command == "stop":
+        return NOT_YOURS
+    return say("Not accepted: {why}", why=explain(say, Problem(error.code, error.message), granted.private))

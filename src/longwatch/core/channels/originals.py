@@ -1,0 +1,32 @@
+"""Compares a request with its messages as the channel shows them now, since an event alone proves little."""
+
+from longwatch.core.channels.requests import Arrival, Granted, Source
+from longwatch.errors import Code, Conflict, Forbidden
+
+
+def check_original(stored: Source, original: Arrival) -> None:
+    seen, opened_later = original.source, stored.thread is None and stored.root is None
+    for field in ("sender", "chat", "type", "root", "parent", *(() if opened_later else ["thread"])):
+        if getattr(seen, field) != getattr(stored, field) or not original.from_person:
+            raise mismatch(f"the original has another {field}")
+
+
+def check_root(granted: Granted, root: Arrival) -> None:
+    """Refuse a request in a Topic that no person opened by mentioning the bot."""
+    faults = {
+        "is in another chat": root.source.chat != granted.request.source.chat,
+        "is not from a person": not root.from_person,
+        "is itself a reply": root.source.parent is not None,
+        "does not mention the bot": not root.to_bot,
+    }
+    for fault, present in faults.items():
+        if present and granted.request.command and not granted.place.admitted:
+            raise Forbidden(Code.NOT_OURS, "the command was in someone else's Topic; leave it be")
+        if present:
+            raise mismatch(f"the Topic's root {fault}")
+
+
+def mismatch(how: str) -> Conflict:
+    return Conflict(
+        Code.UNVERIFIED, "the request could not be verified ({}); ask again in a new message", how
+    )
