@@ -26,12 +26,12 @@ def test_messages_queue_in_order_and_each_topic_keeps_its_own_history(team, mode
     root = team.topic("one")
     model.wait()
     waiting = [team.say(root, "bob", "two"), team.say(root, "ann", "three")]
-    team.lark.wait_for_message(team.topic("elsewhere", "bob"), "did elsewhere")
+    team.lark.wait_for_message(team.topic("bananas", "bob"), "did bananas")
     team.lark.wait_for(lambda: sum("Queued" in text for text in team.said(root)) == 2)
     go.set()
     team.settle()
     assert [text for text in team.said(root) if text.startswith("did")] == ["did one", "did two", "did three"]
-    assert "did one" in model.requests[-1].text and "elsewhere" not in model.requests[-1].text
+    assert "did one" in model.requests[-1].text and "bananas" not in model.requests[-1].text
     team.lark.wait_for(lambda: all(len(message.reactions) == 1 for message in (root, *waiting)))
     team.say(root, "ann", "/new")
     team.say(root, "ann", "four")
@@ -81,7 +81,9 @@ def test_a_correction_joins_a_turn_only_once_it_is_verified_and_only_whole(team,
         ("paint it", 0),
         ("like this", 1),
     ]
-    assert not any("make it" in request.text for request in model.requests)
+    assert not any(
+        f"make it {colour}" in each.text for each in model.requests for colour in ("green", "blue")
+    )
     assert [item.text.split()[0] for item in team.attention()] == ["answer", "answer"]
 
 
@@ -199,6 +201,7 @@ def test_a_command_that_a_card_cannot_show_exactly_cannot_be_approved_from_it(te
     for _ in range(2):
         card = team.card_with("Deny")
         assert list(card.buttons) == ["Deny"] and "\u202e" not in card.text
+        assert "no longer in use" in team.press(card, "olive", card.buttons["Deny"] | {"do": "allow"})
         assert team.press(card, "olive", "Deny") == "Denied."
 
 

@@ -41,11 +41,13 @@ def test_no_failures_own_words_reach_a_guest_and_a_chinese_chat_gets_chinese():
 
 def test_a_delegation_in_a_folder_without_commits_says_so_and_resumes_from_its_card(team, model):
     tip = git(team.shop, "rev-parse", "HEAD")
+    team.lark.wait_for_message(team.say(team.dm, "olive", "/delegate tidy up"), "Delegate this")
+    team.settle()
     git(team.shop, "update-ref", "-d", "HEAD")
     slow = team.lark.hold("get", times=1)
-    team.say(team.dm, "olive", "/delegate tidy up")
+    team.say(team.dm, "olive", "/confirm")
     team.lark.wait_for(lambda: slow.calls)
-    queued = team.lark.wait_for_message(team.say(team.dm, "olive", "/confirm"), "Queued")
+    queued = team.lark.wait_for_message(team.say(team.dm, "olive", "/cancel"), "Queued")
     assert not queued.buttons  # a command is no correction
     slow.release()
     card = team.card_with("Resume")

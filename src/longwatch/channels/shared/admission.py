@@ -110,9 +110,10 @@ class Admission:
             except ChannelError as error:
                 missing.append(say("the quoted message: {}", self._why_missing(error)))
             else:
-                if quoted.source.chat == source.chat:
-                    contents[parent], lines = quoted.content, quoted.content.text.splitlines()
-                    pieces.insert(0, "\n".join(["In reply to:", *(f"> {line}" for line in lines)]))
+                here = quoted.source.chat == source.chat  # the grant covers no other chat's words
+                contents[parent] = quoted.content if here else Content("[a message in another chat]")
+                lines = (f"> {line}" for line in contents[parent].text.splitlines())
+                pieces.insert(0, "\n".join(["In reply to:", *lines]))
         for message, held in contents.items():
             missing += (
                 say("{}: {} lets no bot fetch it", name, self.app.channel.name) for name in held.unavailable

@@ -67,7 +67,11 @@ class ChatCourier:
             try:
                 return await self._wire.send(parcel, commit)
             except OSError as error:
-                raise FormRefused(f"its file is not on this machine ({error.strerror})") from None
+                if not isinstance(parcel.content, File):
+                    raise
+                raise FormRefused(
+                    f"{parcel.content.name} is not on this machine ({error.strerror})"
+                ) from None
 
     async def find(self, reply: Reply, part: Part) -> str | None:
         _, parcel = await self._store.aread(self._parcel, reply, part)
