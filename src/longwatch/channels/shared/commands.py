@@ -120,7 +120,7 @@ class Commands:
         return joined("\n\n", [*self._overview(), here])
 
     def _overview(self) -> Iterator[str]:
-        now = status.status(self._tx, _LISTED)
+        now, say = status.status(self._tx, _LISTED), self._granted.app.voice(self._context.settings, self._tx)
         needs = [(item.subject, item.text) for item in now.attention.items]
         runs = [(run.goal or run.turn, run.title) for run in now.running]
         waits = [(wait.goal, wait.detail) for wait in now.waiting.items]
@@ -131,7 +131,7 @@ class Commands:
             (Phrase("Replies not yet delivered: {count}"), now.undelivered, []),
         ):
             if count:
-                listed = (f"{id}: {one_line(text, 300)}" for id, text in rows[:_LISTED])
+                listed = (f"{id}: {one_line(say.translate(text), 300)}" for id, text in rows[:_LISTED])
                 yield joined("\n", [Phrase(title, count=count), *listed])
 
     def _owners_spec(self) -> ConversationSpec:

@@ -18,6 +18,7 @@ from longwatch.channels.shared.served import ServedApp
 from longwatch.core.channels import deliveries, grants, holders, requests
 from longwatch.errors import Conflict, Unavailable
 from longwatch.tasks import background, log, retrying
+from longwatch.texts import Phrase
 
 _MARK_SECONDS = 300  # between notes of how far the App's events have been heard
 
@@ -122,7 +123,7 @@ class Connection:
             except ChannelError as error:
                 errors[binding.chat] = error
         refusals = (
-            f"messages missed in {chat} can't be fetched: {error}"
+            Phrase("messages missed in {} can't be fetched: {}", chat, error)
             for chat, error in errors.items()
             if error.outcome is Outcome.FINAL
         )

@@ -69,9 +69,8 @@ class ChatCourier:
             except OSError as error:
                 if not isinstance(parcel.content, File):
                     raise
-                raise FormRefused(
-                    f"{parcel.content.name} is not on this machine ({error.strerror})"
-                ) from None
+                why = Phrase("{} is not on this machine ({})", parcel.content.name, error.strerror)
+                raise FormRefused(why) from None
 
     async def find(self, reply: Reply, part: Part) -> str | None:
         _, parcel = await self._store.aread(self._parcel, reply, part)

@@ -27,7 +27,7 @@ def receive(tx: Transaction, context: Context, app_id: str, message: Incoming) -
             # The only place where an owner can see a mistyped id, or find one to allow.
             log.info("%s started nothing for %s in %s", app.channel, source.sender, source.chat)
         return None
-    say = app.voice(context.settings)
+    say = app.voice(context.settings, tx)
     tx.run("SAVEPOINT admitted")  # a refusal undoes what was half done, but keeps the request
     try:
         result = _act(tx, context, granted, content, command)

@@ -114,7 +114,8 @@ class Rendering:
             f" ({asked.goal})" if asked.goal else ""
         )
         result = self._result(self._reply.content) if self._reply.kind == "return" else None
-        text = result if result and fit(result) == result else asked.text
+        words = asked.text if asked.kind in ("command", "question") else fit(say.translate(asked.text))
+        text = result if result and fit(result) == result else words
         if outcome:
             return Card(text, outcome, title, (outcome,), markdown=text == result, settled=True)
         hints = []
@@ -128,7 +129,7 @@ class Rendering:
         value = {"reply": self._reply.id, "do": "answer"}
         options = (Button(option[:100], value | {"option": str(n)}) for n, option in enumerate(asked.options))
         buttons = (*options, *map(self._button, asked.actions))
-        return Card(text, f"{title}: {asked.text}", title, tuple(hints), buttons, markdown=text == result)
+        return Card(text, f"{title}: {words}", title, tuple(hints), buttons, markdown=text == result)
 
     def _asking(self, card: Card) -> Parts:
         """Send the card, after the delegation's result if that was too long to be on it."""
@@ -140,7 +141,7 @@ class Rendering:
         ]
 
     def _result(self, content: object) -> str:
-        return render_return(msgspec.convert(content, Return), self._say.language)
+        return self._say.translate(render_return(msgspec.convert(content, Return)))
 
     def _answer(self, turn: Turn) -> Parts:
         say, notes = self._say, [self._remark(remark) for remark in turn.remarks]
@@ -218,7 +219,9 @@ class Rendering:
         )
         return [
             Form(uploaded.body if uploaded else msgspec.to_builtins(file)),
-            Form(self._channel.render(notice), f"{name} could not be sent; get it from the web page"),
+            Form(
+                self._channel.render(notice), Phrase("{} could not be sent; get it from the web page", name)
+            ),
         ]
 
     def _pointer(self) -> Form:
@@ -227,4 +230,5 @@ class Rendering:
         notice = self._say(
             "{} would not take this reply. The owner can read it on longwatch's web page.", name
         )
-        return Form(self._channel.render(notice), f"{name} refused its content; read it on the web page")
+        loss = Phrase("{} refused its content; read it on the web page", name)
+        return Form(self._channel.render(notice), loss)

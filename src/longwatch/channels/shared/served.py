@@ -17,4 +17,4 @@ class ServedApp:
     channel: Channel
 
     def voice(self, tx: Transaction) -> Voice:
-        return grants.get_app(tx, self.id).voice(self.context.settings)
+        return grants.get_app(tx, self.id).voice(self.context.settings, tx)

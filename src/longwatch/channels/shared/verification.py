@@ -8,6 +8,7 @@ import asyncio
 from longwatch.channels.shared.protocol import Channel, ChannelError, Incoming
 from longwatch.core.channels import originals, requests
 from longwatch.core.channels.requests import Granted
+from longwatch.texts import Phrase
 
 
 async def verify(channel: Channel, granted: Granted, at_once: bool = False) -> Incoming:
@@ -35,4 +36,4 @@ async def verify_receipt(channel: Channel, granted: Granted, proved: bool) -> No
     if failures := [result for result in (bot, read) if isinstance(result, BaseException)]:
         raise min(failures, key=lambda failure: isinstance(failure, ChannelError))
     if bot != granted.request.bot:
-        raise originals.mismatch("the App has another bot now")
+        raise originals.mismatch(Phrase("the App has another bot now"))

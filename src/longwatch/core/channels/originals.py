@@ -2,28 +2,29 @@
 
 from longwatch.core.channels.requests import Arrival, Granted, Source
 from longwatch.errors import Code, Conflict, Forbidden
+from longwatch.texts import Phrase
 
 
 def check_original(stored: Source, original: Arrival) -> None:
     seen, opened_later = original.source, stored.thread is None and stored.root is None
     for field in ("sender", "chat", "type", "root", "parent", *(() if opened_later else ["thread"])):
         if getattr(seen, field) != getattr(stored, field) or not original.from_person:
-            raise mismatch(f"the original has another {field}")
+            raise mismatch(Phrase("the original has another {}", field))
 
 
 def check_root(granted: Granted, root: Arrival) -> None:
     """Refuse a request in a Topic that no person opened by mentioning the bot."""
     faults = {
-        "is in another chat": root.source.chat != granted.request.source.chat,
-        "is not from a person": not root.from_person,
-        "is itself a reply": root.source.parent is not None,
-        "does not mention the bot": not root.to_bot,
+        Phrase("is in another chat"): root.source.chat != granted.request.source.chat,
+        Phrase("is not from a person"): not root.from_person,
+        Phrase("is itself a reply"): root.source.parent is not None,
+        Phrase("does not mention the bot"): not root.to_bot,
     }
     for fault, present in faults.items():
         if present and granted.request.command and not granted.place.admitted:
             raise Forbidden(Code.NOT_OURS, "the command was in someone else's Topic; leave it be")
         if present:
-            raise mismatch(f"the Topic's root {fault}")
+            raise mismatch(Phrase("the Topic's root {}", fault))
 
 
 def mismatch(how: str) -> Conflict:

@@ -44,7 +44,7 @@ class Press(Struct, frozen=True):
 
 
 class Question(Struct, frozen=True):
-    """What a reply puts to the owner. `kind` is an approval's or an attention item's."""
+    """What a reply puts to the owner. `kind` is an approval's, whose `text` is as shown, or an item's."""
 
     kind: str
     subject: str
@@ -74,7 +74,7 @@ def question_in(tx: Transaction, reply: Reply, fit: Fit = str) -> Question | Non
         offered = ("double",)
     elif item.kind == "undelivered" and tx.first(Reply, "id = ?", item.subject):
         offered = ("retry",)
-    return Question(item.kind, item.subject, fit(item.text), item.options, offered, item.goal)
+    return Question(item.kind, item.subject, item.text, item.options, offered, item.goal)
 
 
 def answer(tx: Transaction, actor: Actor, id: str, text: str) -> str:
