@@ -9,7 +9,7 @@ import msgspec
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.sandbox.keeper import Keeper
 from longwatch.text import one_line
-from longwatch.texts import english
+from longwatch.texts import Phrase, english
 
 Json = dict[str, Any]
 _NOISE_LIMIT = 100  # lines in a row that are not messages; a banner or a stray log line is forgiven
@@ -44,18 +44,18 @@ class Pipe:
             try:
                 line = await self.keeper.stdout.readline()
             except ValueError:
-                self._fail("sent a message too large to read")
+                self._fail(Phrase("sent a message too large to read"))
                 return None
             if not line:
                 status = await self.keeper.wait()
                 await asyncio.wait([self._draining])
-                self._fail(f"ended with status {status} ({one_line(self.last_words[-300:], 300)})")
+                self._fail(Phrase("ended with status {} ({})", status, one_line(self.last_words[-300:], 300)))
                 return None
             with suppress(msgspec.DecodeError, UnicodeDecodeError):
                 message = msgspec.json.decode(line, type=Json)
                 self.heard = asyncio.get_running_loop().time()
                 return message
-        self._fail(f"sent nonsense ({one_line(line[:200].decode(errors='replace'))})")
+        self._fail(Phrase("sent nonsense ({})", one_line(line[:200].decode(errors="replace"))))
         return None
 
     async def close(self) -> None:

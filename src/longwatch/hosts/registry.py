@@ -3,6 +3,7 @@
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.protocol import Host, Launch
 from longwatch.settings import Settings
+from longwatch.texts import Phrase
 
 
 def create_host(launch: Launch, settings: Settings) -> Host:
@@ -36,7 +37,7 @@ def problem(host: str, settings: Settings) -> str | None:
         from longwatch.hosts import acp
 
         return acp.problem(host, settings)
-    return f"{host!r} is not a host; choose codex, claude or acp:NAME"
+    return Phrase("{!r} is not a host; choose codex, claude or acp:NAME", host)
 
 
 def login_command(host: str, settings: Settings) -> list[str]:

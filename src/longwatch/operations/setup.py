@@ -24,8 +24,7 @@ async def set_up(home: Home, command: str | None, confinement: Confinement, fres
     result = await run_command(command, replace(confinement, write=True, network=True), timeout=_SECONDS)
     if not result.passed:
         output = one_line(describe(result, _SECONDS)[-300:], 300)
-        raise Conflict(
-            Code.SETUP_FAILED, f"`{one_line(command)}` failed ({output}); fix `setup` in longwatch.toml"
-        )
+        message = "`{}` failed ({}); fix `setup` in longwatch.toml"
+        raise Conflict(Code.SETUP_FAILED, message, one_line(command), output)
     done.parent.mkdir(exist_ok=True)
     done.touch()

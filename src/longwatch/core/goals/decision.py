@@ -112,11 +112,9 @@ def explain_wait(tx: Transaction, todo: Todo) -> str | None:
         return _waits_for_answer(tx.all(Gate, unanswered, todo.id)[0])
     if todo.waits == "monitor":
         command, due = tx.rows("SELECT command, due FROM monitors WHERE id = ?", todo.id)[0]
-        return (
-            Phrase("waits for `{}` to succeed", one_line(command))
-            if command
-            else Phrase("waits until {}", _clock(due))
-        )
+        if command:
+            return Phrase("waits for `{}` to succeed", one_line(command))
+        return Phrase("waits until {}", _clock(due))
     needed = tx.rows(
         "SELECT needs, (SELECT state FROM todos WHERE id = needs) FROM dependencies "
         "WHERE todo = ? AND NOT met LIMIT 11",

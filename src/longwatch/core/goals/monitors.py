@@ -32,13 +32,8 @@ def park(tx: Transaction, todo: Todo, until: float | None = None, command: str |
     tx.run("DELETE FROM monitors WHERE id = ?", todo.id)
     tx.insert(Monitor(id=todo.id, goal=todo.goal, command=command, due=due, deadline=deadline))
     readiness.refresh(tx, todo.id)
-    tx.emit(
-        EventKind.TODO_PARKED,
-        goal=todo.goal,
-        todo=todo.id,
-        until=until,
-        command=command and one_line(command),
-    )
+    shown = command and one_line(command)
+    tx.emit(EventKind.TODO_PARKED, goal=todo.goal, todo=todo.id, until=until, command=shown)
 
 
 def take_due(tx: Transaction, goal: str) -> list[Monitor]:

@@ -64,14 +64,9 @@ def over_daily_cap(tx: Transaction, pool: str | None) -> Shortage | None:
     if left_today(tx, pool) > 0:
         return None
     cap, day = _daily_cap(tx, pool), int(tx.now // DAY)
-    remedy = (
-        Phrase("raise daily_tokens in config.toml")
-        if pool == UNATTENDED
-        else Phrase("have the owner raise it")
-    )
-    return Shortage(
-        Phrase("today's cap of {:,} tokens is spent; wait for 00:00 UTC or {}", cap, remedy), (day + 1) * DAY
-    )
+    remedy = Phrase("raise daily_tokens in config.toml" if pool == UNATTENDED else "have the owner raise it")
+    detail = Phrase("today's cap of {:,} tokens is spent; wait for 00:00 UTC or {}", cap, remedy)
+    return Shortage(detail, (day + 1) * DAY)
 
 
 def flag_daily_cap(tx: Transaction, pool: str | None) -> Shortage | None:

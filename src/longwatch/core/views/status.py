@@ -100,13 +100,10 @@ def _missing_runner(tx: Transaction, goal: Goal, present: list[Runner]) -> str:
         return Phrase(
             "no runner with workspace {} has its host; install that, or start one that has", goal.workspace
         )
-    detail = Phrase(
-        "no runner is up on {}; start `longwatch serve` or `longwatch run --goal {}` there",
-        joined("", [machines[0], *(Phrase(" or {}", each) for each in machines[1:])])
-        if machines
-        else Phrase("any machine with its workspace"),
-        goal.id,
-    )
+    names = (Phrase(" or {}", name) if index else name for index, name in enumerate(machines))
+    where = joined("", names) or Phrase("any machine with its workspace")
+    message = "no runner is up on {}; start `longwatch serve` or `longwatch run --goal {}` there"
+    detail = Phrase(message, where, goal.id)
     several = up or tx.value("SELECT 1 FROM attention WHERE kind = 'machine'")
     if several and goal.machine:
         return Phrase("{}, or move it with `longwatch goal restart {}`", detail, goal.id)

@@ -13,6 +13,7 @@ from longwatch.hosts.protocol import Launch
 from longwatch.sandbox.environment import login_environment, trusted_path
 from longwatch.sandbox.instructions import project_instructions
 from longwatch.settings import Settings
+from longwatch.texts import Phrase
 
 _SWITCHES = {
     "bedrock": "CLAUDE_CODE_USE_BEDROCK",
@@ -44,10 +45,12 @@ _FIXED = {
 def problem(name: str, settings: Settings) -> str | None:
     """What to install or configure before Claude Code can run."""
     if find_spec("claude_agent_sdk") is None:
-        return "Claude Code is not installed; install longwatch with its `claude` extra"
+        return Phrase("Claude Code is not installed; install longwatch with its `claude` extra")
     if binary(settings) is None:
         named = settings.claude.binary or "claude"
-        return f"{named} is not a program; install Claude Code, or correct `claude.binary` in config.toml"
+        return Phrase(
+            "{} is not a program; install Claude Code, or correct `claude.binary` in config.toml", named
+        )
     return None
 
 

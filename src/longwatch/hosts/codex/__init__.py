@@ -6,6 +6,7 @@ import shutil
 from codex_cli_bin import bundled_codex_path
 
 from longwatch.settings import Settings
+from longwatch.texts import Phrase
 
 
 def binary(settings: Settings) -> str:
@@ -15,8 +16,9 @@ def binary(settings: Settings) -> str:
 
 def problem(settings: Settings) -> str | None:
     if settings.codex.binary and not shutil.which(os.path.expanduser(settings.codex.binary)):
-        return (
-            f"there is no program {settings.codex.binary}; install Codex there, or remove codex.binary "
-            "from config.toml to use the one that comes with longwatch"
+        return Phrase(
+            "there is no program {}; install Codex there, or remove codex.binary from config.toml to use "
+            "the one that comes with longwatch",
+            settings.codex.binary,
         )
     return None

@@ -11,7 +11,7 @@ from longwatch.hosts.codex.messages import Envelope
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.pipe import Pipe
 from longwatch.sandbox.keeper import Keeper
-from longwatch.texts import english
+from longwatch.texts import Phrase, english
 
 T = TypeVar("T")
 REPLY_TIMEOUT = 60.0
@@ -50,13 +50,13 @@ class Connection:
         finally:
             del self._replies[number]
         if not reply.done():
-            raise self.crash(f"did not answer {method} within {REPLY_TIMEOUT:g} seconds")
+            raise self.crash(Phrase("did not answer {} within {:g} seconds", method, REPLY_TIMEOUT))
         if error := reply.result().error:
             raise Refused(error.message)
         try:
             return msgspec.convert(reply.result().result, kind)
         except msgspec.ValidationError as error:
-            raise self.crash(f"sent nonsense ({error})") from None
+            raise self.crash(Phrase("sent nonsense ({})", error)) from None
 
     async def wait(self, *futures: asyncio.Future[Any], timeout: float | None = None) -> None:
         """Until one of them is done, or the connection ends."""
@@ -84,6 +84,6 @@ class Connection:
                 elif (reply := self._replies.get(message.id)) and not reply.done():
                     reply.set_result(message)
         except msgspec.ValidationError as error:
-            self.crash(f"sent nonsense ({error})")
+            self.crash(Phrase("sent nonsense ({})", error))
         finally:
-            self.end(self._pipe.failure or self.crash("could not be read"))
+            self.end(self._pipe.failure or self.crash(Phrase("could not be read")))
