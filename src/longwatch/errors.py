@@ -183,6 +183,8 @@ class Code(OpenEnum):
 class LongwatchError(Exception):
     """`message` is one line that names the cause and the next step. It takes values as a `Phrase` does."""
 
+    output: str | None = None  # of a check that failed, for a worker who needs more than one line
+
     def __init__(self, code: Code, message: str, /, *values: object) -> None:
         self.code = code
         self.message = Phrase(message, *values)

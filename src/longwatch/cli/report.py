@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from longwatch.core.base.model import ChangedFile, Goal, GoalState
 from longwatch.core.goals import evidence
-from longwatch.core.steward import delegations
 from longwatch.core.views import status
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, format_duration, one_line
@@ -47,7 +46,7 @@ def goal_report(tx: Transaction, goal: Goal, left: bool = False) -> str:
         "Tests": [f"{line}  <- look at this" for line in file_lines(goal.files.tests, 0)],
         "Folder": [goal.dir or goal.workspace],
         "Branch": [goal.branch and f"{goal.branch} (bring it in with `longwatch goal apply {goal.id}`)"],
-        "Return": [delegations.progress(tx, goal).delivery if goal.origin else None],
+        "Return": [_delivery(tx, goal) if goal.origin else None],
         "Agent": [] if goal.manual else [" ".join(filter(None, [agent.host, agent.model, agent.provider]))],
         "Spent": [] if goal.manual else [spending(goal)],
     }
@@ -57,6 +56,12 @@ def goal_report(tx: Transaction, goal: Goal, left: bool = False) -> str:
         if any(values):
             lines += [f"  {'' if index else label:10} {value}" for index, value in enumerate(values)]
     return "\n".join(lines)
+
+
+def _delivery(tx: Transaction, goal: Goal) -> str | None:
+    from longwatch.core.steward import delegations  # slow to load, and most goals were not delegated
+
+    return delegations.progress(tx, goal).delivery
 
 
 def _checks(tx: Transaction, goal: Goal) -> list[str]:

@@ -7,7 +7,7 @@ from importlib import import_module
 import click
 
 from longwatch import __version__
-from longwatch.cli.output import Group, fail
+from longwatch.cli.output import Group, fail, say
 from longwatch.cli.session import Session
 from longwatch.errors import Code, LongwatchError
 
@@ -74,7 +74,9 @@ def run(arguments: list[str]) -> int:
             session.close()
         return status if isinstance(status, int) else 0
     except LongwatchError as error:
-        return fail(session, error.code, error.message, 1)
+        if error.output and not session.json:
+            say(error.output)
+        return fail(session, error.code, error.message, 1, error.output and {"output": error.output})
     except click.exceptions.NoArgsIsHelpError as error:
         if session.json:
             return fail(session, Code.USAGE, "a subcommand is missing; see --help", 2)

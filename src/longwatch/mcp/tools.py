@@ -162,7 +162,7 @@ def _offer(name: str, arguments: type[A], use: Callable[[A], Awaitable[object]])
         try:
             return ToolResult(msgspec.json.encode(await use(given), enc_hook=english).decode())
         except LongwatchError as error:
-            output = {"output": clip(error.output, 8000)} if isinstance(error, finish.CheckFailed) else {}
+            output = {"output": clip(error.output, 8000)} if error.output else {}
             failure = {"error": Problem(error.code, error.message), **output}
             return ToolResult(msgspec.json.encode(failure, enc_hook=english).decode(), ok=False)
 

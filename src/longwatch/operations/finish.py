@@ -19,7 +19,7 @@ from longwatch.texts import Phrase
 
 
 class CheckFailed(Conflict):
-    """`output` is for the worker, who needs more than one line."""
+    """A refused finish, with the failing check's `output`."""
 
     def __init__(self, subject: str, failure: str) -> None:
         cause = failure.partition("\n")[0].rstrip(":.")

@@ -9,7 +9,6 @@ from litestar.exceptions import HTTPException, SerializationException
 
 from longwatch.core.base.model import Problem
 from longwatch.errors import Code, LongwatchError
-from longwatch.operations.finish import CheckFailed
 from longwatch.runner.context import Context
 from longwatch.tasks import log
 from longwatch.text import one_line
@@ -63,8 +62,7 @@ def _failure(
 
 
 def _refused(request: AnyRequest, error: LongwatchError) -> Response[Any]:
-    output = error.output if isinstance(error, CheckFailed) else None
-    return _failure(request, status_of(error), error.code, error.message, output)
+    return _failure(request, status_of(error), error.code, error.message, error.output)
 
 
 def _not_json(request: AnyRequest, error: Exception) -> Response[Any]:

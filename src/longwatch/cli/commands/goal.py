@@ -165,12 +165,13 @@ def _once_stopped(session: Session, goal: Goal) -> Goal:
 @command.command()
 @_goal
 @click.pass_obj
-def finish(session: Session, goal: str) -> int:
+def finish(session: Session, goal: str) -> None:
     """Close a manual goal that has no todo left, if its checks pass."""
-    from longwatch.cli.checking import after_checks
+    import asyncio
+
     from longwatch.operations import finish
 
-    return after_checks(session, finish.finish_goal(session.home, session.store, OWNER, goal), _answer)
+    _answer(session, asyncio.run(finish.finish_goal(session.home, session.store, OWNER, goal)))
 
 
 @command.command()

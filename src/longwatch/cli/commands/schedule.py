@@ -10,7 +10,6 @@ from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
 from longwatch.core.schedules import schedules
 from longwatch.core.schedules.schedules import Listed
-from longwatch.operations.add_schedule import ScheduleRequest, schedule_spec
 from longwatch.text import format_duration
 
 _schedule = click.argument("schedule")
@@ -54,6 +53,8 @@ def _describe(schedule: Listed) -> str:
 @click.pass_obj
 def add(session: Session, /, objective: str, **options: Any) -> None:
     """Add a schedule. Each due time makes one goal."""
+    from longwatch.operations.add_schedule import ScheduleRequest, schedule_spec
+
     if (options["cron"] is None) == (options["every"] is None):
         raise click.UsageError("give either --cron or --every, like --cron '30 6 * * *' or --every 30m")
     request = ScheduleRequest(objective=typed(objective), **here(given(options)))

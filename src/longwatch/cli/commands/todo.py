@@ -169,19 +169,19 @@ def claim(session: Session, goal: str, name: str | None, seconds: float) -> None
 @_lease
 @click.option("--summary", metavar="TEXT", help="What changed, and why.")
 @click.pass_obj
-def done(session: Session, todo: str, token: str, summary: str | None) -> int:
+def done(session: Session, todo: str, token: str, summary: str | None) -> None:
     """Run a claimed todo's checks, and finish it if they pass."""
     from longwatch.core.goals.finishing import Unchecked, finish_todo
 
-    try:
-        _answer(session, session.write(finish_todo, OWNER, todo, token, summary))
+    try:  # with no check to run, the modules that run checks need not load
+        finished = session.write(finish_todo, OWNER, todo, token, summary)
     except Unchecked:
-        from longwatch.cli.checking import after_checks
+        import asyncio
+
         from longwatch.operations import finish
 
-        finishing = finish.finish_todo(session.home, session.store, OWNER, todo, token, summary)
-        return after_checks(session, finishing, _answer)
-    return 0
+        finished = asyncio.run(finish.finish_todo(session.home, session.store, OWNER, todo, token, summary))
+    _answer(session, finished)
 
 
 @command.command()

@@ -4,7 +4,7 @@ from collections.abc import Sequence, Set
 
 from longwatch.core.base import attention, workspaces
 from longwatch.core.base.model import Goal, Runner, Turn
-from longwatch.core.goals import attempts, readiness
+from longwatch.core.goals import readiness
 from longwatch.core.turns import turns
 from longwatch.errors import Code, Conflict
 from longwatch.store.kinds import EventKind
@@ -55,7 +55,7 @@ def drop_unheard(tx: Transaction, id: str, known: Set[str]) -> None:
     """End the turns that the store gave this runner in a commit whose answer was lost on the way."""
     for turn in tx.column("SELECT id FROM turns WHERE state = 'running' AND runner = ?", id):
         if turn not in known:
-            attempts.end_goal_turn(tx, turn, turns.Ending(error=turns.INTERRUPTED), None)
+            _interrupt(tx, turn)
 
 
 def retire(tx: Transaction, id: str, only_if_expired: bool = False, crashed: bool = True) -> None:
@@ -64,9 +64,8 @@ def retire(tx: Transaction, id: str, only_if_expired: bool = False, crashed: boo
     if not (gone := tx.rows(sql, id, not only_if_expired, tx.now)):
         return
     machine, seen = gone[0]
-    ending = turns.Ending(error=turns.INTERRUPTED, at=seen if crashed else None)
     for turn in tx.all(Turn, "state = 'running' AND runner = ?", id):
-        attempts.end_goal_turn(tx, turn.id, ending, None)
+        _interrupt(tx, turn.id, at=seen if crashed else None)
     tx.run("UPDATE conversations SET runner = NULL WHERE runner = ?", id)
     tx.run("UPDATE goals SET runner = NULL WHERE state IN ('active', 'paused') AND runner = ?", id)
     tx.emit(EventKind.RUNNER_ENDED, runner=id, machine=machine, crashed=crashed)
@@ -110,6 +109,12 @@ def release_conversation(tx: Transaction, runner: str, conversation: str) -> Non
 
 def list_runners(tx: Transaction) -> list[Runner]:
     return tx.all(Runner, "TRUE ORDER BY machine, born")
+
+
+def _interrupt(tx: Transaction, turn: str, at: float | None = None) -> None:
+    from longwatch.core.goals import attempts  # a dozen modules that `status` never needs
+
+    attempts.end_goal_turn(tx, turn, turns.Ending(error=turns.INTERRUPTED, at=at), None)
 
 
 def _retired() -> Conflict:

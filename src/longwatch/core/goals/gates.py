@@ -7,7 +7,7 @@ from longwatch.core.base import attention
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, get, page
 from longwatch.core.base.model import Gate, Goal, Page
-from longwatch.core.goals import readiness, returns
+from longwatch.core.goals import readiness
 from longwatch.errors import Code, Conflict, Invalid
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
@@ -53,6 +53,8 @@ def open_gate(
         question=clip(question, 2000),
     )
     if stall:
+        from longwatch.core.goals import returns  # it loads all of `turns`, which most commands never need
+
         returns.halt(tx, goal, "stall", gate.id, question)
     else:
         attention.raise_item(tx, "gate", gate.id, question, goal=goal.id, options=gate.options)

@@ -13,7 +13,6 @@ from longwatch.core.base.actors import OWNER
 from longwatch.core.channels import bindings, deliveries, grants
 from longwatch.core.channels.grants import Binding
 from longwatch.errors import LongwatchError
-from longwatch.operations.prepare_folder import require_repository
 from longwatch.secrets import write_secret
 
 _which_app = click.option("--app-id", metavar="ID", help="Which App, if there are several.")
@@ -144,6 +143,8 @@ def retry(session: Session, reply: str) -> None:
 
 def _checkout_problems(session: Session, binding: Binding) -> list[str]:
     """Warn of a folder with no commit to check out, which only the owner's read-only DM can do without."""
+    from longwatch.operations.prepare_folder import require_repository
+
     app = session.store.read(grants.get_app, binding.app)
     folder = session.store.read(workspaces.folder_on, binding.workspace, session.home.machine)
     try:

@@ -8,8 +8,6 @@ from click.core import ParameterSource
 from longwatch.cli.options import clearing_options, given, goal_options, here, typed
 from longwatch.cli.output import Command
 from longwatch.cli.session import Session
-from longwatch.operations.add_goal import GoalRequest
-from longwatch.operations.edit_goal import GoalChange
 
 
 @click.command("run", cls=Command)
@@ -33,6 +31,8 @@ def command(context: click.Context, /, objective: str | None, goal: str | None, 
     import asyncio
 
     from longwatch.cli.commands.run.driver import run_goal
+    from longwatch.operations.add_goal import GoalRequest
+    from longwatch.operations.edit_goal import GoalChange
 
     if (objective is None) == (goal is None):
         raise click.UsageError("Give either an OBJECTIVE or --goal GOAL")
