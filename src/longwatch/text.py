@@ -52,6 +52,13 @@ def require_text(what: str, text: str) -> str:
     return text
 
 
+def spelt_out(answer: str, options: tuple[str, ...]) -> str:
+    """Check an answer, and replace an option's number by its text, since the agent never sees the list."""
+    typed = require_text("answer", answer).strip()
+    numbered = {str(number): option for number, option in enumerate(options, 1)}
+    return answer if typed in options else numbered.get(typed, answer)
+
+
 def storable(text: str) -> str:
     """Make a program's output, which can't be refused, fit for either database."""
     fit = text.encode(errors="replace").decode().replace("\0", "\ufffd")

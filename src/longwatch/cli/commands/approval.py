@@ -7,7 +7,6 @@ from longwatch.cli.dead_runners import retire_dead_runners
 from longwatch.cli.options import paged, typed
 from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
-from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Page
 from longwatch.core.turns import approvals
 from longwatch.core.turns.approvals import Approval
@@ -28,12 +27,6 @@ def describe(approval: Approval) -> str:
     shown = "".join(f"\n  $ {line}" for line in spelt.split("\n"))
     reason = f" ({one_line(approval.reason, 300)})" if approval.reason else ""
     return f"The agent asks to run this outside the sandbox, once{reason}:{shown}"
-
-
-def chosen(approval: Approval, text: str) -> str:
-    """An answer may be the number of an option."""
-    numbered = {str(number): option for number, option in enumerate(approval.options, 1)}
-    return text if text in approval.options else numbered.get(text.strip(), text)
 
 
 @command.command("list")
@@ -73,6 +66,5 @@ def deny(session: Session, id: str) -> None:
 @click.pass_obj
 def answer(session: Session, id: str, text: str) -> None:
     """Answer a question, in words or with an option's number."""
-    reply = chosen(session.store.read(get, Approval, id), typed(text))
-    answered = session.write(approvals.answer, OWNER, id, reply)
+    answered = session.write(approvals.answer, OWNER, id, typed(text))
     output.answer(session, answered, f"{answered.id} is answered.")

@@ -11,7 +11,7 @@ from longwatch.core.goals import readiness
 from longwatch.errors import Code, Conflict, Invalid
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
-from longwatch.text import clip, require_text
+from longwatch.text import clip, require_text, spelt_out
 from longwatch.texts import Phrase
 
 
@@ -62,16 +62,13 @@ def open_gate(
 
 
 def answer_gate(tx: Transaction, actor: Actor, id: str, answer: str) -> Gate:
-    """Store the answer. A number is replaced by its option, since the agent is not shown the list."""
+    """Store the answer, which may be an option's number, and wake the work that it blocked."""
     actor.require("answer a gate")
     gate = get(tx, Gate, id)
     if gate.state != "open":
         message = "gate {} was {} already; add a note to the goal instead"
         raise Conflict(Code(f"gate_{gate.state}"), message, gate.id, Phrase(gate.state))
-    numbered = {str(number): option for number, option in enumerate(gate.options, 1)}
-    if answer.strip() not in gate.options:
-        answer = numbered.get(answer.strip(), answer)
-    return _close(tx, gate, "answered", require_text("answer", answer))
+    return _close(tx, gate, "answered", spelt_out(answer, gate.options))
 
 
 def withdraw_idle(tx: Transaction, todo: str) -> None:

@@ -9,7 +9,7 @@ from longwatch.core.base.model import Turn
 from longwatch.errors import Code, Conflict, Invalid
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction
-from longwatch.text import require_text
+from longwatch.text import spelt_out
 from longwatch.texts import Phrase
 
 PATIENCE = 600.0
@@ -71,7 +71,7 @@ def answer(tx: Transaction, actor: Actor, id: str, text: str) -> Approval:
         actor.require("answer a question that was put to someone else")
     if approval.kind != "question":
         raise Invalid(Code.COMMAND, "{} asks to run a command; allow it or deny it", approval.id)
-    return _settle(tx, approval, "answered", require_text("answer", text))
+    return _settle(tx, approval, "answered", spelt_out(text, approval.options))
 
 
 def deny_pending(tx: Transaction, turn: str, id: str | None = None) -> None:

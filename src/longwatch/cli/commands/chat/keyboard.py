@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from longwatch.cli.commands import approval as approval_command
 from longwatch.cli.commands.chat.screen import Entry, Screen
 from longwatch.cli.commands.chat.talk import Talk, attachable
 from longwatch.cli.commands.conversation import describe
@@ -103,7 +102,7 @@ class Terminal:
     async def _reply(self, approval: Approval, text: str) -> None:
         store = self._talk.store
         if approval.kind == "question":
-            await store.awrite(approvals.answer, OWNER, approval.id, approval_command.chosen(approval, text))
+            await store.awrite(approvals.answer, OWNER, approval.id, text)
         elif text.lower() in _VERDICTS:
             await store.awrite(approvals.decide, OWNER, approval.id, _VERDICTS[text.lower()])
         else:
