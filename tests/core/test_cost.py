@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from longwatch.cli.report import goal_report
+from longwatch.cli.goal_report import goal_report
 from longwatch.core.base import events
 from longwatch.core.base.actors import AGENT
 from longwatch.core.base.model import TodoState

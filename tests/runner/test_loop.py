@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from longwatch.cli.commands.serve.log import Discreet
-from longwatch.cli.commands.serve.process import keep_doing
+from longwatch.cli.commands.serve.process import keep_running
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Conversation, Goal, GoalSpec
@@ -106,7 +106,7 @@ async def test_a_duty_that_fails_starts_again():
         starts.append(runner)
         raise KeyError("planted")
 
-    kept = asyncio.create_task(keep_doing(duty, "runner"))
+    kept = asyncio.create_task(keep_running(duty, "runner"))
     await eventually(lambda: len(starts) == 2, "a second start")
 
     assert kept.cancel()

@@ -15,7 +15,7 @@ from longwatch.core.base.model import GoalSpec, Turn
 from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.goals import finishing, goals, notes
 from longwatch.core.turns import conversations
-from longwatch.core.upkeep import restoring
+from longwatch.core.upkeep import after_restore
 from longwatch.errors import Conflict, Invalid, LongwatchError, Unavailable
 from longwatch.secrets import write_secret
 from longwatch.store.backup import back_up, restore, verify
@@ -109,7 +109,7 @@ def test_a_restore_voids_leases_reruns_no_message_and_reuses_no_folder(store, st
     back_up(old, tmp_path / "backup")
 
     _, others = restore(
-        store, tmp_path / "backup", lambda tx: restoring.settle(tx, "new", ["g7.json", "doctor"])
+        store, tmp_path / "backup", lambda tx: after_restore.settle(tx, "new", ["g7.json", "doctor"])
     )
 
     assert MACHINE in others

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 class Command(click.Command):
-    """Takes `--json`. `main` has read it already, so that even a usage error is answered in JSON."""
+    """A command with `--json`. `root.run` reads that first, so even a usage error is in JSON."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -46,7 +46,7 @@ def print_json(document: object) -> None:
 
 
 def fields(document: object, **more: object) -> dict[str, object]:
-    """A struct's own fields, and some more beside them."""
+    """A struct's fields as a dict, with `more` added."""
     return {**msgspec.to_builtins(document or {}, enc_hook=english), **more}
 
 
@@ -70,7 +70,7 @@ def fail(session: Session, code: Code, message: str, status: int, document: obje
 
 
 def table(rows: Iterable[Sequence[object]], indent: str = "") -> str:
-    """Aligned columns. The last one is free text, so put anything long there."""
+    """Align rows in columns. The last one is free text, so put anything long there."""
     cells = [[one_line("" if cell is None else str(cell), 200) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

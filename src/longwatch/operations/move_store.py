@@ -1,4 +1,4 @@
-"""What `longwatch db` does around the store's own backup and move."""
+"""Restoring, moving and joining a store, with the rules that keep work and secrets safe meanwhile."""
 
 import asyncio
 import os
@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from longwatch.core.turns import turns
-from longwatch.core.upkeep import restoring
+from longwatch.core.upkeep import after_restore
 from longwatch.errors import Code, Conflict, Invalid, Unavailable
 from longwatch.home import Home
 from longwatch.operations.recover import recover_dead, retire_silent
@@ -28,7 +28,7 @@ _LOCAL = re.compile(r"|[/@].*|localhost|127[.\d]+|::1")  # a Unix socket, or loo
 def restore(home: Home, store: Store, file: Path, progress: Progress | None) -> tuple[Backup, list[str]]:
     """Fill an empty store from a backup. Also gives the other machines that its work is tied to."""
     names = [path.name for path in (*home.work.glob("*/*"), *home.state.glob("checkouts/*"))]
-    return backup.restore(store, file, lambda tx: restoring.settle(tx, home.machine, names), progress)
+    return backup.restore(store, file, lambda tx: after_restore.settle(tx, home.machine, names), progress)
 
 
 def move(home: Home, source: Store, url: str, progress: Progress | None) -> moving.Moved:
@@ -64,7 +64,7 @@ def notes_on(url: str) -> list[str]:
 
 
 def require_tls_choice(url: str) -> None:
-    """By default libpq trusts whatever answers, and whoever poses as the store can run commands here."""
+    """Refuse a remote URL with no `sslmode`: whoever poses as the store can run commands here."""
     given = {"host": os.getenv("PGHOST", "")} | getattr(backend_at(url), "parameters", {})
     hosts = (given.get("hostaddr") or given["host"]).split(",")
     chosen = "sslmode" in given or given.get("sslrootcert") == "system" or "PGSSLMODE" in os.environ
@@ -82,7 +82,7 @@ def _has_own_store(home: Home) -> bool:
 
 
 async def _recover(home: Home, store: Store) -> None:
-    """A turn whose runner has died must not stand in the way."""
+    """Retire dead runners, so that their turns don't stand in the way of the move."""
     with _unless_moved():
         for runner in await recover_dead(home, store):
             if runner.machine != home.machine:

@@ -12,7 +12,7 @@ from longwatch.texts import Phrase, english
 
 
 class Row(Struct, frozen=True, kw_only=True):
-    """Each field is a column of `table`. Structs, tuples and dicts are kept in JSON columns."""
+    """A struct with a field for each column of `table`. Structs, tuples and dicts are kept as JSON."""
 
     table: ClassVar[str]
 

@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from longwatch.cli.dead_runners import retire_dead_runners
+from longwatch.cli.goal_report import goal_report
 from longwatch.cli.options import change_options, given, goal_options, here, paged, repeatable, typed
 from longwatch.cli.output import Group, answer, answer_page, fields, say
-from longwatch.cli.report import goal_report
 from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.lookup import get

@@ -2,7 +2,7 @@
 
 import click
 
-from longwatch.cli.narration import log_line
+from longwatch.cli.event_lines import log_line
 from longwatch.cli.options import between, paged
 from longwatch.cli.output import Command, answer, print_json, say
 from longwatch.cli.session import Session

@@ -49,8 +49,8 @@ def command(session: Session, /, text: str | None, files: tuple[str, ...], **opt
     """
     import asyncio
 
-    from longwatch.cli.commands.chat.flow import chat
-    from longwatch.cli.commands.chat.talk import ChatRequest
+    from longwatch.cli.commands.chat.client import ChatRequest
+    from longwatch.cli.commands.chat.driver import chat
 
     request = ChatRequest(**options)
     if request.conversation is not None and request.last is not None:
@@ -71,7 +71,7 @@ def command(session: Session, /, text: str | None, files: tuple[str, ...], **opt
 
 
 def _piped() -> str:
-    """What a pipe or a file adds. A pipe that was merely inherited may stay open and silent for ever."""
+    """Read what a pipe or file adds. The wait is short, since an inherited pipe may never speak."""
     mode = os.fstat(0).st_mode if sys.stdin else 0
     if not (stat.S_ISFIFO(mode) or stat.S_ISREG(mode)):
         return ""
@@ -82,7 +82,7 @@ def _piped() -> str:
 
 
 def _has_terminal() -> bool:
-    """A job in the background has none: the shell would suspend it for reading."""
+    """Whether this is a terminal's foreground job. The shell suspends any other that reads."""
     try:
         return sys.stdout.isatty() and os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
     except OSError:

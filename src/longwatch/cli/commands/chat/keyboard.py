@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+from longwatch.cli.commands.chat.client import ChatClient, attachable
 from longwatch.cli.commands.chat.screen import Entry, Screen
-from longwatch.cli.commands.chat.talk import Talk, attachable
 from longwatch.cli.commands.conversation import describe
 from longwatch.cli.commands.stop import receipt
 from longwatch.cli.output import table
@@ -38,9 +38,11 @@ _VERDICTS = {"y": True, "yes": True, "n": False, "no": False}
 
 
 class Terminal:
-    def __init__(self, talk: Talk, files: list[Path], interrupted: asyncio.Event, one_shot: bool) -> None:
-        self._talk, self._files, self._interrupted, self._one_shot = talk, files, interrupted, one_shot
-        self._help = _HELP + _STEWARD_HELP * (talk.spec.kind == "steward")
+    def __init__(
+        self, client: ChatClient, files: list[Path], interrupted: asyncio.Event, one_shot: bool
+    ) -> None:
+        self._client, self._files, self._interrupted, self._one_shot = client, files, interrupted, one_shot
+        self._help = _HELP + _STEWARD_HELP * (client.spec.kind == "steward")
         self._names = [usage.partition(" ")[0] for usage, _ in self._help]
         self._commands: dict[str, Callable[[str], Awaitable[None]]] = {
             "stop": self._stop,
@@ -51,15 +53,15 @@ class Terminal:
             "help": self._list_commands,
         }
         self._may_leave = False
-        self.screen = Screen(talk.home.state / "chat-history", self._names, self._status_line, self._ctrl_c)
+        self.screen = Screen(client.home.state / "chat-history", self._names, self._status_line, self._ctrl_c)
 
     async def greet(self) -> None:
-        talk, screen = self._talk, self.screen
+        client, screen = self._client, self.screen
         screen.line(await self._heading(), "step")
-        read_only = talk.spec.kind == "chat" and not talk.spec.access.write
+        read_only = client.spec.kind == "chat" and not client.spec.access.write
         hint = " To let the agent change files, start with --write." if read_only else ""
         screen.line(f"/help lists the commands, and Ctrl-D leaves.{hint}", "step")
-        earlier = (await talk.store.aread(turns.list_turns, talk.id, _RECAP)).items if talk.id else []
+        earlier = (await client.store.aread(turns.list_turns, client.id, _RECAP)).items if client.id else []
         for turn in reversed(earlier):
             if turn.ended is not None:
                 if turn.input:
@@ -68,7 +70,7 @@ class Terminal:
                 screen.end_words()
 
     async def obey(self) -> None:
-        """Until it is told to leave."""
+        """Handle what is typed, until the user leaves."""
         while True:
             entry = await self.screen.entered.get()
             if parse_command(entry.text, ("quit", "exit")):
@@ -97,10 +99,10 @@ class Terminal:
     async def _send(self, text: str, steer: bool = False) -> None:
         files, self._files = ([], self._files) if steer else (self._files, [])
         self.screen.line("\n".join([f"> {text}", *(f"  + {file.name}" for file in files)]), "message")
-        await self._talk.send(text, files, steer)
+        await self._client.send(text, files, steer)
 
     async def _reply(self, approval: Approval, text: str) -> None:
-        store = self._talk.store
+        store = self._client.store
         if approval.kind == "question":
             await store.awrite(approvals.answer, OWNER, approval.id, text)
         elif text.lower() in _VERDICTS:
@@ -109,17 +111,17 @@ class Terminal:
             raise Invalid(Code.VERDICT, "that was not sent: type y or n first, and Up brings your line back")
 
     async def _stop(self, _: str) -> None:
-        if self._talk.id is None:
+        if self._client.id is None:
             self.screen.line("Nothing was running.", "notice")
-        elif (stop := await self._talk.stop(self._talk.id)).result != "stopped":
+        elif (stop := await self._client.stop(self._client.id)).result != "stopped":
             self.screen.line(receipt(stop), "notice")  # any other comes with the turn's end
 
     async def _steer(self, text: str) -> None:
-        talk = self._talk
+        client = self._client
         if text:
             await self._send(text, steer=True)
-        elif talk.waiting:
-            await talk.store.awrite(conversations.steer_with, OWNER, talk.waiting.pop())
+        elif client.waiting:
+            await client.store.awrite(conversations.steer_with, OWNER, client.waiting.pop())
         else:
             raise Invalid(Code.EMPTY_TEXT, "no message is waiting; type /steer and then the correction")
 
@@ -132,21 +134,21 @@ class Terminal:
         self.screen.line(f"{self._files[-1].name} goes with your next message.", "notice")
 
     async def _status(self, _: str) -> None:
-        talk = self._talk
+        client = self._client
         lines = [
             await self._heading(),
-            f"{talk.running} is running." if talk.running else "Nothing is running.",
+            f"{client.running} is running." if client.running else "Nothing is running.",
         ]
-        if talk.waiting:
-            lines.append(f"Waiting: {', '.join(talk.waiting)}.")
-        if talk.id:
-            lines.append(f"{await talk.store.aread(conversations.tokens_used, talk.id):,} tokens so far.")
+        if client.waiting:
+            lines.append(f"Waiting: {', '.join(client.waiting)}.")
+        if client.id:
+            lines.append(f"{await client.store.aread(conversations.tokens_used, client.id):,} tokens so far.")
         self.screen.line("\n".join(lines), "notice")
 
     async def _new(self, _: str) -> None:
-        if self._talk.own:
+        if self._client.own:
             raise Invalid(Code.BUSY, "a turn is still running; wait for it, or /stop it first")
-        await self._talk.start_afresh()
+        await self._client.start_afresh()
         self.screen.asked.clear()
         self.screen.end_words()
         self.screen.line("This is a fresh conversation.", "notice")
@@ -156,21 +158,21 @@ class Terminal:
         self.screen.line(f"{table(self._help)}\n{keys}", "notice")
 
     async def _heading(self) -> str:
-        talk = self._talk
-        if talk.id is None:
-            return describe(talk.spec)
-        return f"{talk.id}: {describe(await talk.store.aread(get, Conversation, talk.id))}"
+        client = self._client
+        if client.id is None:
+            return describe(client.spec)
+        return f"{client.id}: {describe(await client.store.aread(get, Conversation, client.id))}"
 
     def _status_line(self) -> str:
-        talk = self._talk
-        waiting = f", {len(talk.waiting)} waiting" if talk.waiting else ""
-        return f"working{waiting} · Ctrl-C stops" if talk.running or talk.own else ""
+        client = self._client
+        waiting = f", {len(client.waiting)} waiting" if client.waiting else ""
+        return f"working{waiting} · Ctrl-C stops" if client.running or client.own else ""
 
     def _ctrl_c(self) -> None:
-        talk, screen = self._talk, self.screen
+        client, screen = self._client, self.screen
         if self._one_shot:
             self._interrupted.set()
-        elif talk.running or talk.own:
+        elif client.running or client.own:
             screen.entered.put_nowait(Entry("/stop"))
         elif screen.draft.text:
             screen.draft.reset()
@@ -181,15 +183,15 @@ class Terminal:
             screen.line("Press Ctrl-C again, or Ctrl-D, to leave.", "step")
 
 
-async def converse(talk: Talk, files: list[Path], interrupted: asyncio.Event, one_shot: bool) -> None:
-    """A one-shot chat is the same, but leaves once it has its answer. Leaving stops what was sent."""
-    terminal = Terminal(talk, files, interrupted, one_shot)
+async def converse(client: ChatClient, files: list[Path], interrupted: asyncio.Event, one_shot: bool) -> None:
+    """Run the chat on the screen. A `one_shot` leaves with its answer; leaving stops what was sent."""
+    terminal = Terminal(client, files, interrupted, one_shot)
     screen = terminal.screen
     if not one_shot:
         await terminal.greet()
-    over = first_of(talk.answered.wait(), interrupted.wait()) if one_shot else interrupted.wait()
-    async with background(talk.follow(screen)):
+    over = first_of(client.answered.wait(), interrupted.wait()) if one_shot else interrupted.wait()
+    async with background(client.follow(screen)):
         await first_of(first_of(screen.run(), terminal.obey()), over)
-        await talk.stop_own()
-    if talk.id and not one_shot:
-        screen.line(f"You can go on with `longwatch chat --conversation {talk.id}`.", "step")
+        await client.stop_own()
+    if client.id and not one_shot:
+        screen.line(f"You can go on with `longwatch chat --conversation {client.id}`.", "step")

@@ -18,8 +18,8 @@ from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.output.vt100 import Vt100_Output
 
 from longwatch.cli.commands import approval as approval_command
+from longwatch.cli.commands.chat.client import Tone
 from longwatch.cli.commands.chat.markdown import Arriving, draw
-from longwatch.cli.commands.chat.talk import Tone
 from longwatch.core.turns.approvals import Approval
 from longwatch.text import printable, storable
 

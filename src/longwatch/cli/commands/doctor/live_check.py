@@ -12,7 +12,7 @@ import psutil
 
 from longwatch.channels.lark import content, markup
 from longwatch.channels.lark.api.client import Client
-from longwatch.cli.commands.chat.talk import ChatRequest, Talk
+from longwatch.cli.commands.chat.client import ChatClient, ChatRequest
 from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.lookup import get
@@ -66,9 +66,9 @@ async def try_goal(session: Session, host: str, network: bool) -> str:
 async def try_stop(session: Session, host: str, network: bool) -> str:
     async with _scratch_runner(session) as (runner, folder):
         (folder / "wait.sh").write_text(_WAIT)
-        talk = Talk(runner, ChatRequest(dir=str(folder), host=host, network=network), only_own=True)
-        await talk.open()
-        turn = await talk.send("This is longwatch's live check. Run `sh wait.sh`, and wait until it ends.")
+        client = ChatClient(runner, ChatRequest(dir=str(folder), host=host, network=network), only_own=True)
+        await client.open()
+        turn = await client.send("This is longwatch's live check. Run `sh wait.sh`, and wait until it ends.")
         see, deadline = f"see `longwatch log {turn.id}`", time.monotonic() + _SECONDS
         while len(sleepers := _sleepers()) < 2:  # no event tells of a command's children
             turn = await session.store.aread(get, Turn, turn.id)
@@ -81,7 +81,7 @@ async def try_stop(session: Session, host: str, network: bool) -> str:
                 raise Unavailable(Code.LIVE_CHECK, f"{cause}; {see}")
             await asyncio.sleep(0.1)
         began = time.monotonic()
-        await talk.stop(turn.id)
+        await client.stop(turn.id)
         took = format_duration(time.monotonic() - began)
         if left := [str(process.pid) for process in sleepers if process.is_running()]:
             raise Unavailable(Code.LIVE_CHECK, f"the stop left process {', '.join(left)} running; {see}")

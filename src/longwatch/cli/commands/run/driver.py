@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from longwatch.cli.commands import gate
 from longwatch.cli.commands.run.progress import Progress
 from longwatch.cli.commands.stop import wait_for_stops
+from longwatch.cli.goal_report import goal_report
 from longwatch.cli.output import answer, fail, say
-from longwatch.cli.report import goal_report
 from longwatch.cli.session import Session
 from longwatch.cli.signals import signalled
 from longwatch.core.base.actors import OWNER

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Self
 
 from msgspec.structs import replace
 
-from longwatch.cli.narration import narrate
-from longwatch.cli.report import spending
+from longwatch.cli.event_lines import progress_line
+from longwatch.cli.goal_report import spending
 from longwatch.cli.session import Session
 from longwatch.core.base import events
 from longwatch.core.base.lookup import get
@@ -38,7 +38,7 @@ _WAITED_OUT = (Code.BUDGET, Failure.USAGE_LIMIT)  # the wait that follows such a
 
 
 class Progress(logging.Handler):
-    """It also shows the runner's warnings, each once, where they don't tear the live line."""
+    """Prints a goal's events, and the runner's warnings where they don't tear the live line."""
 
     def __init__(self, session: Session, goal: Goal, seen: int) -> None:
         super().__init__(logging.WARNING)
@@ -87,7 +87,7 @@ class Progress(logging.Handler):
             self._print(warning, "yellow")
 
     def go_on(self, elsewhere: list[str]) -> None:
-        """Open the account of a goal that has begun. `elsewhere` are its turns that other runners have."""
+        """Say that a goal goes on. `elsewhere` are its turns that other runners have."""
         self._print(f"going on with {self._goal.id}: {one_line(self._goal.objective, 200)}", "bold")
         if elsewhere:
             self.wait(f"another runner has turn {', '.join(elsewhere)}; the next one runs here")
@@ -123,7 +123,7 @@ class Progress(logging.Handler):
         self._refresh()
 
     def _take(self, event: Event, said_later: tuple[str, ...]) -> None:
-        """A cause is given once, so an error whose code is `said_later` is left to the closing line."""
+        """Print one event. An error whose code is `said_later` is left to the closing line."""
         if event.kind in (EventKind.GOAL_PAUSED, EventKind.GOAL_RESUMED):
             return
         if (
@@ -142,7 +142,7 @@ class Progress(logging.Handler):
             return
         said = None if event.kind == EventKind.TURN_USAGE else self._said.pop(event.turn, None)
         for each in [said, event] if said else [event]:
-            if line := narrate(each):
+            if line := progress_line(each):
                 whose = f"[{each.todo}] " if self._goal.workers > 1 and each.todo else ""
                 self._print(whose + line, _STYLES.get(each.kind, ""))
         if event.kind == EventKind.CHECK_STARTED:

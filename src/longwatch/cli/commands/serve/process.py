@@ -18,7 +18,6 @@ from longwatch.runner.scheduler import keep_schedules
 from longwatch.tasks import background, log
 from longwatch.web.server import Ready, open_web
 
-Duty = Callable[[Runner], Awaitable[object]]
 _LONGEST_PAUSE = 60.0
 
 
@@ -32,7 +31,7 @@ async def serve(
     async with (
         open_runner(session.home, session.settings, session.store, serving=True, held=True) as runner,
         open_web(runner, listen, port, allowed) as ready,
-        background(*(keep_doing(duty, runner) for duty in (serve_channels, run_alerts, keep_schedules))),
+        background(*(keep_running(part, runner) for part in (serve_channels, run_alerts, keep_schedules))),
     ):
         runner.begin()  # only now: a `serve` that can't have its port must not take a turn and drop it
         log.info("longwatch %s is serving at %s as runner %s", __version__, ready.url, runner.context.id)
@@ -48,14 +47,14 @@ def _welcome(ready: Ready) -> str:
     return f"{serving}. To log in, run `longwatch token link`."  # this output is a log, and the link a secret
 
 
-async def keep_doing(duty: Duty, runner: Runner) -> NoReturn:
-    """A duty that fails starts again, and takes neither the running turns nor the other duties with it."""
+async def keep_running(part: Callable[[Runner], Awaitable[object]], runner: Runner) -> NoReturn:
+    """Run one part of the service, and restart it if it fails, so that the turns and other parts go on."""
     clock, pause = asyncio.get_running_loop().time, 0.5
     while True:
         began = clock()
         try:
-            await duty(runner)
+            await part(runner)
         except Exception:
-            log.exception("%s failed, and starts again", duty.__name__)
+            log.exception("%s failed, and starts again", part.__name__)
         pause = 1 if clock() - began > _LONGEST_PAUSE else min(pause * 2, _LONGEST_PAUSE)
         await asyncio.sleep(pause)

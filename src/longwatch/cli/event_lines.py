@@ -1,4 +1,4 @@
-"""Events as lines that a person reads."""
+"""Events as lines of text, for `run` and `log`."""
 
 import time
 from collections.abc import Callable
@@ -78,7 +78,7 @@ _LINES: dict[str, Callable[[Data], str | None]] = {
 }
 
 
-def narrate(event: Event) -> str | None:
+def progress_line(event: Event) -> str | None:
     line = _LINES.get(event.kind)
     text = line({**event.data, "goal": event.goal, "todo": event.todo}) if line else None
     return "  " * text.startswith(" ") + one_line(text, 400) if text else None
@@ -87,4 +87,6 @@ def narrate(event: Event) -> str | None:
 def log_line(event: Event) -> str:
     details = " ".join(f"{name}={value}" for name, value in event.data.items() if value is not None)
     about = " ".join(filter(None, [event.goal or event.conversation, event.todo, event.turn]))
-    return f"{_clock(event.at)}  {about:12} {narrate(event) or one_line(f'{event.kind} {details}', 400)}"
+    return (
+        f"{_clock(event.at)}  {about:12} {progress_line(event) or one_line(f'{event.kind} {details}', 400)}"
+    )

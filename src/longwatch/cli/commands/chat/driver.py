@@ -1,11 +1,11 @@
-"""A chat from start to exit status: on a terminal's screen, or as plain text for pipes and scripts."""
+"""Driving a chat from its start to its exit status, on a terminal's screen or as plain text."""
 
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
 from longwatch.cli.commands import approval as approval_command
-from longwatch.cli.commands.chat.talk import ChatRequest, Talk, Tone, attachable
+from longwatch.cli.commands.chat.client import ChatClient, ChatRequest, Tone, attachable
 from longwatch.cli.output import answer, fail, say
 from longwatch.cli.session import Session
 from longwatch.cli.signals import signalled
@@ -21,7 +21,7 @@ from longwatch.text import printable
 
 
 class Plain:
-    """The agent's words go to standard output as they come, and all else to standard error."""
+    """The view for scripts: the agent's words go to standard output, and all else to standard error."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -49,41 +49,41 @@ class Plain:
             )
 
     def settled(self, approval: Approval) -> None:
-        """Said already."""
+        """Do nothing: `ask` has reported the denial."""
 
     def refresh(self) -> None:
-        """Nothing is held back."""
+        """Do nothing: this view holds nothing back."""
 
 
 async def chat(
     session: Session, request: ChatRequest, text: str | None, names: Sequence[str], on_screen: bool
 ) -> int:
-    """With no `text` it is interactive."""
+    """Send `text` and wait for the answer or, with none, talk until the user leaves."""
     files, interrupted = [attachable(name) for name in names], signalled()
     async with open_runner(session.home, session.settings, session.store) as runner:
-        talk = Talk(runner, request, only_own=text is not None)
-        await talk.open()
-        sent = None if text is None else await talk.send(text, files)
+        client = ChatClient(runner, request, only_own=text is not None)
+        await client.open()
+        sent = None if text is None else await client.send(text, files)
         if on_screen:
             from longwatch.cli.commands.chat.keyboard import (
                 converse,  # a quarter of a second that a script is spared
             )
 
-            await converse(talk, [] if sent else files, interrupted, one_shot=sent is not None)
+            await converse(client, [] if sent else files, interrupted, one_shot=sent is not None)
         else:
             try:
-                async with background(talk.follow(Plain(session))):
-                    await first_of(talk.answered.wait(), interrupted.wait())
-                    await talk.stop_own()
+                async with background(client.follow(Plain(session))):
+                    await first_of(client.answered.wait(), interrupted.wait())
+                    await client.stop_own()
             except BrokenPipeError:  # nobody is reading the answer
-                await talk.stop(talk.own[0])
+                await client.stop(client.own[0])
                 raise
         await _see_out_others(runner, interrupted)
     return _close(session, sent.id, interrupted.is_set(), on_screen) if sent else 0
 
 
 async def _see_out_others(runner: Runner, interrupted: asyncio.Event) -> None:
-    """A message from another door may be running in this process, and leaving would cut it off."""
+    """Wait for other doors' messages that run in this process, since leaving would cut them off."""
     for turn in await runner.stop_taking():
         if (await runner.context.store.aread(get, Turn, turn.id)).ended is None and not interrupted.is_set():
             say(f"Waiting for {turn.id}, which was sent from elsewhere. Ctrl-C interrupts it.", err=True)

@@ -29,7 +29,7 @@ def file_lines(files: Sequence[ChangedFile], total: int) -> list[str]:
 
 
 def goal_report(tx: Transaction, goal: Goal, left: bool = False) -> str:
-    """`left` if `run` is leaving it unfinished, and will give the next step in its own last line."""
+    """Describe a goal. With `left`, `run` is leaving it unfinished and names the next step itself."""
     why = None if left or goal.ended else status.why_waiting(tx, goal)
     counts, agent = goal.todos, goal.agent
     tally = ", ".join(

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from longwatch.cli.commands.conversation import asides
 from longwatch.cli.commands.stop import receipt
 from longwatch.core.base.actors import OWNER
+from longwatch.core.base.events import list_events
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Conversation, ConversationSpec, Turn, TurnKind, TurnState
 from longwatch.core.goals import control
@@ -39,10 +40,10 @@ class ChatRequest(ConversationRequest, frozen=True, kw_only=True):
 
 class View(Protocol):
     def say(self, words: str) -> None:
-        """More of the agent's Markdown."""
+        """Show more of the agent's Markdown."""
 
     def line(self, text: str, tone: Tone) -> None:
-        """Something other than the agent's words, which it brings to an end."""
+        """End the agent's words, and show a line of our own."""
 
     def end_words(self) -> None: ...
 
@@ -61,8 +62,8 @@ def attachable(typed: str) -> Path:
     return path
 
 
-class Talk:
-    """It learns everything from events, so it is the same whichever runner has the conversation."""
+class ChatClient:
+    """Sends messages and follows their events, so it works whichever runner has the conversation."""
 
     def __init__(self, runner: Runner, request: ChatRequest, only_own: bool) -> None:
         self._runner, self._request, self._only_own = runner, request, only_own
@@ -96,11 +97,11 @@ class Talk:
         found = continue_conversation(tx, settings, found, request)
         # A turn that is running is shown from its start.
         running = None if self._only_own else conversations.running(tx, found.id)
-        first = running and tx.value("SELECT MIN(id) FROM events WHERE turn = ?", running.id)
-        return found, found.id, first - 1 if first else last_event(tx)
+        first = running and list_events(tx, running.id, after=0, limit=1)
+        return found, found.id, first[0].id - 1 if first else last_event(tx)
 
     async def start_afresh(self) -> None:
-        """The same place, agent and access, with no history."""
+        """Begin a new conversation with the same place, agent and access."""
         if self.id:
             await self._runner.let_go(self.id)
         fields = {name: getattr(self.spec, name) for name in ConversationSpec.__struct_fields__}
@@ -132,7 +133,7 @@ class Talk:
             ) from None
 
     async def stop(self, target: str) -> Stop:
-        """Returns once its processes are gone."""
+        """Stop a turn or conversation, and wait until its processes are gone."""
         stop = await self.store.awrite(control.stop, OWNER, target)
         await until_stopped(self.home, self.store, stop.target)
         return stop
