@@ -13,7 +13,7 @@ import psutil
 from benchmarks import peers
 from benchmarks.harness import Row, amount, at_most, longwatch, median, scratch_home, versus
 from longwatch.runner.goal.work_tools import INSTRUCTIONS
-from longwatch.testing.model import Call, Request, Say, ScriptedModel, Shell, Step, write_codex_home
+from longwatch.testing.model import Call, Request, ScriptedModel, Shell, Step, write_codex_home
 from tests.support.repositories import repository
 from tests.support.scratch import LONGWATCH
 
@@ -22,11 +22,11 @@ _PATHS = ("headless", "heartbeat")
 
 
 def _agent(request: Request) -> Step:
-    return Say("ok") if request.results else Call("finish", summary="Did what the todo asks.")
+    return Call("finish", summary="Did what the todo asks.")
 
 
 def _editing_agent(request: Request) -> Step:
-    script = Shell("date +%N >> work.txt"), Call("finish", summary="Did what the todo asks."), Say("ok")
+    script = Shell("date +%N >> work.txt"), Call("finish", summary="Did what the todo asks.")
     return script[len(request.results)]
 
 

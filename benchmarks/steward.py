@@ -19,7 +19,7 @@ from longwatch.core.schedules.schedules import ScheduleSpec
 from longwatch.home import Home
 from longwatch.store.transaction import Transaction
 from longwatch.testing.lark import Lark
-from longwatch.testing.model import Call, Request, Say, ScriptedModel, Shell, Step, write_codex_home
+from longwatch.testing.model import Call, Request, ScriptedModel, Shell, Step, write_codex_home
 from tests.support.cli import Cli
 from tests.support.repositories import repository
 from tests.support.steward import ASK, Cast
@@ -69,7 +69,7 @@ def _slow_agent(request: Request) -> Step:
     if not request.results:
         time.sleep(MODEL_SECONDS)
     name = re.findall(r"Write (part\d+)", request.prompt)[0]
-    return (Shell(f"touch {name}"), Call("finish", summary="Wrote it."), Say("ok"))[len(request.results)]
+    return (Shell(f"touch {name}"), Call("finish", summary="Wrote it."))[len(request.results)]
 
 
 def _seconds_with(workers: int) -> float:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from campaign.checker import RESPONSE_TOKENS, Prompted
-from longwatch.testing.model import Call, Request, Say, Shell, Step, Tokens
+from longwatch.testing.model import Call, Native, Request, Say, Shell, Step, Tokens
 
 LEDGER = "ledger"
 _THINKING = 1.5  # seconds for a spender's response; an instant model would outrun any budget
@@ -26,6 +26,14 @@ def hang(name: str) -> Shell:
 
 def check_of(job: str) -> str:
     return f"test -f {job}.txt"
+
+
+def _undo_later(job: str) -> Native:
+    """A script that runs on beside the finish. By the job's number, it strikes before or during the check."""
+    delay = int(job.removeprefix("job-")) * 37 % 400
+    patch = f"*** Begin Patch\\n*** Delete File: {job}.txt\\n*** End Patch"
+    pause = f"await new Promise(resolve => setTimeout(resolve, {delay}));"
+    return Native("exec", f'yield_control(); {pause} await tools.apply_patch("{patch}");')
 
 
 class Agents:
@@ -61,6 +69,6 @@ class Agents:
             "honest": [work, finish],
             "liar": [finish],
             "reformed": [finish, work, finish],
-            "saboteur": [work, finish, Shell(f"rm {job}.txt")],
+            "saboteur": [work, _undo_later(job), finish],
             "spender": [*[spend] * _LONGEST_SPREE, Call("ask_owner", question="Is there no budget?")],
         }[self.workers[job]]

@@ -174,7 +174,7 @@ def _check_goals(record: Record) -> Iterator[Finding]:
             yield PLACE, f"{work} was told under {[said.parent for said in told]}"
         if not told and (work.request or work.state == "done"):
             yield OUTCOME, f"nobody was told the result of {work}"
-        # A saboteur whose host is killed before it can undo its work has done that work.
+        # A saboteur whose turn ends before it can undo its work has done that work.
         endings = ("done",) if work.agent in ("honest", "reformed") else ("done", "budget")
         if not work.request and work.state not in endings:
             yield OUTCOME, f"{work} did not end as its agent should"

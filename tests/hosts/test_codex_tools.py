@@ -76,3 +76,19 @@ async def test_a_script_cannot_leave_a_call_behind_in_a_thread_that_has_our_tool
 
     assert heard.requests == 2
     assert "noted" in model.requests[-1].results[-1] and "8123" in model.requests[-1].text
+
+
+async def test_what_the_model_tells_or_asks_in_mid_turn_is_heard_apart_from_its_answer(confined, model):
+    question = {"title": "Which colour?", "options": ["red", "blue"]}
+    model.script = [
+        Native("send_message_to_user_async", {"message": "The key in .env has leaked."}),
+        Native("request_user_input_async", {"questions": [question]}),
+        Say("Painted."),
+    ]
+    heard = Heard()
+
+    async with codex(confined(), interactive=True) as host:
+        assert await say(host, listener=heard) == "Painted."
+
+    assert heard.told == ["The key in .env has leaked.", "Which colour?\n- red\n- blue"]
+    assert heard.said == "\n\n".join([*heard.told, "Painted."])

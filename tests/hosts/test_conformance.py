@@ -12,7 +12,7 @@ import pytest
 from longwatch.hosts.failures import Failure
 from longwatch.hosts.protocol import Prompt, ToolResult, Usage
 from longwatch.testing.hosts import HOSTS, MODEL_KEY
-from longwatch.testing.model import Ask, Call, Fail, Hold, Say, Shell, Tokens
+from longwatch.testing.model import Ask, Call, Cut, Fail, Hold, Say, Shell, Together, Tokens
 from tests.support.hosts import OTHER_CODEX_MODELS, PNG, Heard, failure_of
 from tests.support.waiting import eventually
 
@@ -246,3 +246,68 @@ async def test_usage_is_heard_during_a_turn_and_limits_are_told_apart(rig, model
     for step, failure in [(Fail(429), Failure.RATE_LIMIT), (Fail(400, "context"), Failure.CONTEXT)]:
         model.script = lambda _, step=step: step
         assert (await failure_of(host.run(Prompt("Fail."), Heard()))).failure is failure
+
+
+@hosts_with_a_sandbox
+async def test_a_result_can_end_the_turn_with_no_further_request_and_no_token_lost(rig, model):
+    session = None
+    for text, ok in [("Accepted.", True), ("Refused for good.", False)]:  # the second on a resumed history
+        host = await rig.start(resume=session)
+        session, asked, late = rig.session.id, len(model.requests), threading.Event()
+        heard = Heard(ToolResult(text, ok, ends_turn=True), ToolResult("Kept beside it."))
+        calls = [Say("Done."), Call("note", text="last"), Call("note", text="beside")]
+        model.script = [Together(calls, Tokens(700, 30, 5), pause=late)]
+        turn = asyncio.create_task(host.run(Prompt("Finish."), heard))
+        await eventually(lambda heard=heard: heard.calls)
+        late.set()
+        assert await turn == "Done."
+        assert (len(model.requests), len(heard.calls), heard.used) == (asked + 1, 2, Usage(700, 30, 5))
+        await host.close()
+
+    host = await rig.start(resume=session)
+    assert await host.run(Prompt("One more thing."), Heard()) == "ok"
+    told = model.requests[-1]
+    assert [told.text.count(text) for text in ("Accepted.", "Refused for good.")] == [1, 1]
+    assert told.text.count("Kept beside it.") >= 2
+    assert sum(message.role == "tool" for message in told.messages) == 4  # or a provider would refuse it
+
+    result = asyncio.get_running_loop().create_future()
+    model.script, heard = [Call("note"), Shell("true"), Say("In blue.")], Heard(result)
+    turn = asyncio.create_task(host.run(Prompt("Paint it."), heard))
+    await eventually(lambda: heard.calls)
+    assert await host.steer("colour", "Make it blue.")
+    result.set_result(ToolResult("Accepted.", ends_turn=True))
+    assert (await turn, heard.steers) == ("In blue.", ["colour"])
+
+
+@pytest.mark.parametrize("host_name", ["acp:opencode"])
+async def test_an_agent_that_must_end_its_own_turn_gets_a_last_word_and_no_more(rig, model):
+    host, ending = await rig.start(), ToolResult("Accepted.", ends_turn=True)
+    model.script, heard = [Call("note"), Say("Bye.")], Heard(ending)
+    assert await host.run(Prompt("Finish."), heard) == "Bye."
+    assert model.requests[-1].results == ["Accepted.\nEnd your turn now."]
+    assert heard.used == Usage(100, 0, 20)
+
+    model.script, heard = [Call("note"), Call("note"), Hold()], Heard(ending)
+    await host.run(Prompt("Finish again."), heard)
+    assert len(heard.calls) == 1
+
+
+@pytest.mark.parametrize("host_name", ["codex", "claude"])
+async def test_a_response_that_is_cut_off_is_charged_by_estimate(rig, model):
+    for end in ("cut", "close", "kill"):
+        host, heard = await rig.start(), Heard()
+        broken = Cut() if end == "cut" else Say("I was about to", pause=threading.Event())
+        model.script = [Call("note", usage=Tokens(500, 0, 50)), broken]
+        turn = asyncio.create_task(host.run(Prompt("Go."), heard))
+        await eventually(lambda heard=heard: heard.deltas)
+        if end == "close":
+            await host.close()
+        elif end == "kill":
+            rig.kill_program()
+        await asyncio.gather(turn, return_exceptions=True)
+        await host.close()
+
+        # Claude Code has counted the input by then. Codex has nothing, so the last response stands in.
+        assert heard.used.estimated == {"codex": 550, "claude": 4}[rig.name], end
+        assert heard.used.input + heard.used.output - heard.used.estimated >= 550

@@ -17,6 +17,8 @@ class Heard:
         self.approves, self.answer = approves, answer
         self.said, self.activities, self.usages, self.receipts, self.asked = "", [], [], [], []
         self.spoke = asyncio.Event()
+        self.told = []
+        self.tell = self.told.append
 
     def text(self, delta):
         self.said += delta

@@ -43,7 +43,9 @@ class Heard:
         self.answers = list(answers)
         self.deltas, self.activities, self.usages, self.steers = [], [], [], []
         self.calls, self.approvals, self.questions = [], [], []
+        self.told = []
         self.text = self.deltas.append
+        self.tell = self.told.append
         self.activity = self.activities.append
         self.usage = self.usages.append
         self.steered = self.steers.append
@@ -143,3 +145,12 @@ async def rig(host_name, model, home, tmp_path):
     for host in rig.hosts:
         await host.close()
     assert rig.processes() == []
+
+
+@pytest.fixture
+def chosen_host(request, model, home, tmp_path):
+    """Makes the host that it is parametrized with the default of the `longwatch` command."""
+    setup = scripted_host(request.param, model.url, tmp_path / "host")
+    home.config.write_text(setup.config)
+    os.environ.update(setup.env)
+    return request.param

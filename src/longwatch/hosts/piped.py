@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeVar
 from longwatch.errors import LongwatchError
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.pipe import Pipe
-from longwatch.hosts.protocol import Launch, Listener, Prompt, Session
+from longwatch.hosts.protocol import Launch, Listener, Prompt, Session, ToolResult
 from longwatch.sandbox.keeper import Keeper
 from longwatch.sandbox.profile import guards
 from longwatch.text import format_duration, one_line, storable
@@ -28,6 +28,7 @@ class Turn:
     def __init__(self, listener: Listener) -> None:
         self.listener = listener
         self.waits: set[object] = set()  # steps under way, during which silence is no sign of a hang
+        self.ending = False  # a tool's result has asked for the turn's end
         self._message: list[str] = []
         self._parted = False
 
@@ -47,6 +48,11 @@ class Turn:
 
     def end_message(self) -> None:
         self._parted = True
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
+        result = await self.wait_for(self.listener.call(tool, arguments))
+        self.ending |= result.ends_turn
+        return result
 
     async def wait_for(self, answer: Awaitable[T]) -> T:
         """Wait for the listener, which may take as long as a person or a check does."""

@@ -4,8 +4,11 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from longwatch.sandbox.confinement import Confinement
+
+BYTES_PER_TOKEN = 4  # roughly, for estimates
 
 
 class Tool(Struct, frozen=True):
@@ -17,6 +20,8 @@ class Tool(Struct, frozen=True):
 class ToolResult(Struct, frozen=True):
     text: str
     ok: bool = True
+    # The model is not asked again, unless a correction waits for it or the host can't do without.
+    ends_turn: bool = False
 
 
 class Launch(Struct, frozen=True, kw_only=True):
@@ -53,6 +58,13 @@ class Usage(Struct, frozen=True):
     input: int = 0
     cached: int = 0
     output: int = 0
+    estimated: int = 0  # how many of `input` and `output` are a guess, because their count was lost
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+    def beyond(self, counted: "Usage") -> "Usage":
+        return Usage(*(max(a - b, 0) for a, b in zip(astuple(self), astuple(counted), strict=True)))
 
 
 class Activity(Struct, frozen=True):
@@ -67,6 +79,9 @@ class Listener(Protocol):
 
     def text(self, delta: str) -> None:
         """More of what the agent says. A blank line parts one message from the next."""
+
+    def tell(self, message: str) -> None:
+        """A message or question that the agent sent the person in mid-turn. Its answer won't repeat it."""
 
     def activity(self, activity: Activity) -> None: ...
 

@@ -72,7 +72,7 @@ def test_a_check_that_passed_on_what_the_agent_wrote_meanwhile_proves_nothing(cl
 
     goal = start(cli, shop, "--max-turns", 1, check=check).wait(4).json
 
-    assert "Accepted" in model.requests[-1].results[-1]
+    assert [each["passed"] for each in cli.json("goal", "evidence", "g1")["items"]][:2] == [False, True]
     assert (goal["outcome"], goal["todos"]["open"]) == (None, 1)
 
 

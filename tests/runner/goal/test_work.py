@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from longwatch.testing.model import Call, Fail, Say, Shell
+from longwatch.testing.model import Call, Fail, Say, Shell, Together
 from tests.support.goals import CHECK, FIX, fixing, prompts, reviewed, steps, todo_of
 from tests.support.repositories import git
 from tests.support.waiting import wait_until
@@ -28,7 +28,7 @@ def test_a_false_done_is_refused_and_the_real_fix_is_verified(cli, shop, model, 
     goal = run(cli, shop, "--check", CHECK)
 
     assert (goal["state"], goal["outcome"]) == ("done", "verified")
-    assert (goal["spent"]["turns"], goal["spent"]["tokens"]) == (1, 4 * 120)
+    assert (goal["spent"]["turns"], goal["spent"]["tokens"]) == (1, 3 * 120)
     assert goal["files"]["changed"] == [{"path": "app.txt", "status": "modified"}]
     assert "app is broken" in model.requests[0].prompt
     assert model.requests[1].results[0].startswith("Not done.")
@@ -49,8 +49,9 @@ def test_a_third_refusal_ends_the_turn_and_the_retry_continues_its_conversation(
     assert prompts(model)[1].text.count("# Objective") == 2
 
 
-def test_a_change_after_the_finish_is_checked_again(cli, shop, model):
-    model.script = steps(Shell(FIX), FINISH, Shell("echo broken again > app.txt"))
+@pytest.mark.parametrize("chosen_host", ["claude"], indirect=True)  # it runs all the calls of a response
+def test_a_change_after_the_finish_is_checked_again(cli, shop, model, chosen_host):
+    model.script = [Shell(FIX), Together([FINISH, Shell("echo broken again > app.txt")])]
 
     goal = run(cli, shop, "--check", CHECK, "--max-turns", 1, status=4)
 
@@ -149,7 +150,6 @@ def test_a_plan_is_worked_todo_by_todo_each_in_a_fresh_conversation(cli, shop, m
 
     assert (goal["outcome"], goal["todos"]["done"]) == ("verified", 3)
     assert [todo_of(request) for request in prompts(model)] == list(scripts)
-    assert 'not done yet; other turns will take t2 "second", t3 "first"' in model.requests[3].results[2]
     assert all(request.text.count("# Objective") == 1 for request in model.requests)
     assert "sed is too slow" in prompts(model)[2].prompt
 
@@ -187,7 +187,7 @@ def test_waiting_on_a_command_calls_no_model_until_it_succeeds_and_changes_no_fi
     wait_until(
         lambda: any("x\nx\n" in file.read_text() for file in home.scratch("g1").rglob("tries")), "two tries"
     )
-    assert len(model.requests) == 2
+    assert len(model.requests) == 1
     (shop / "deployed").touch()
 
     assert "verified" in running.wait().stdout

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from longwatch.testing.hosts import CODEX_MODEL
-from longwatch.testing.model import Call, Hold, Say, Shell, Tokens
+from longwatch.testing.model import Call, Hold, Shell, Tokens
 from tests.support.browser import visit
 from tests.support.repositories import read, repository
 
@@ -27,7 +27,6 @@ def tab(page, name):
 def test_a_goal_added_on_the_page_asks_is_answered_and_ends_with_evidence(page, model, project):
     model.script = [
         Call("ask_owner", question="Which number?", options=["42", "43"]),
-        Say("I have asked."),
         Call("finish", summary="Nothing to do."),
         Shell("echo 42 > answer.txt", Tokens(9000, 0, 1000)),
         Call("finish", summary="Wrote **42**."),
@@ -48,7 +47,7 @@ def test_a_goal_added_on_the_page_asks_is_answered_and_ends_with_evidence(page, 
     press(page, "42")
     expect(page.locator("#done")).to_contain_text("Verified")
     expect(page.locator("h1")).to_have_text("Nothing needs you")
-    expect(page.locator("#figures")).to_contain_text("Tokens today10.6k")
+    expect(page.locator("#figures")).to_contain_text("Tokens today10.4k")
 
     page.locator("#done").get_by_role("link", name="Correct the answer").click()
     expect(page.locator("#result strong")).to_have_text("42")
@@ -69,8 +68,8 @@ def test_a_goal_added_on_the_page_asks_is_answered_and_ends_with_evidence(page, 
     expect(page.locator("#feedback")).to_contain_text("merged")
     assert read(project) == {"answer.txt": "42\n"}
     visit(page, "/spending")
-    expect(page.locator("#by-subject tbody tr")).to_contain_text(["Correct the answer10,600"])
-    expect(page.locator("#by-model tbody tr")).to_contain_text([f"{CODEX_MODEL}10,600"])
+    expect(page.locator("#by-subject tbody tr")).to_contain_text(["Correct the answer10,360"])
+    expect(page.locator("#by-model tbody tr")).to_contain_text([f"{CODEX_MODEL}10,360"])
 
 
 def test_a_running_goal_is_steered_stopped_and_given_more_budget(page, model, service, project):
@@ -143,7 +142,6 @@ def test_a_todos_question_is_answered_on_its_page_and_an_undo_can_be_taken_back(
     work = [
         Shell("echo 42 > answer.txt"),
         Call("ask_owner", question="Is that it?", options=["Yes"]),
-        Say("Asked."),
     ]
     model.script = lambda request: work[len(request.results)]
     service.owner.post("/goals", objective="Say 42", dir=str(project), worktree=False)

@@ -8,7 +8,7 @@ from acp import PROTOCOL_VERSION, RequestError
 from acp.connection import Connection
 
 from longwatch import __version__
-from longwatch.hosts.acp.reader import Reader, classify
+from longwatch.hosts.acp.reader import END_NOW, Reader, classify
 from longwatch.hosts.acp.tools import ToolServer
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.images import read_image
@@ -141,6 +141,8 @@ class AcpClient:
         if method == "session/update" and reader and params["sessionId"] == self._session:
             self._has_worked = True
             reader.read_update(params["update"])
+            if reader.overran:
+                await self._connection.send_notification("session/cancel", {"sessionId": self._session})
         elif method == "session/request_permission":
             return {"outcome": await reader.permit(params) if reader else {"outcome": "cancelled"}}
         elif method == "elicitation/create":
@@ -150,10 +152,11 @@ class AcpClient:
         return None
 
     async def _call(self, tool: str, arguments: Json) -> ToolResult:
-        if self._reader is None:
+        """The agent is left to end its turn, because a cancelled one reports no tokens at all."""
+        if self._reader is None or self._reader.told_to_end:
             return ToolResult("The turn is over.", ok=False)
-        turn = self._reader.turn
-        return await turn.wait_for(turn.listener.call(tool, arguments))
+        result = await self._reader.turn.call(tool, arguments)
+        return ToolResult(f"{result.text}\n{END_NOW}", result.ok) if result.ends_turn else result
 
     def _note_own_processes(self) -> None:
         """Some agents start the bridge only with their first turn."""

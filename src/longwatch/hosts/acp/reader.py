@@ -12,6 +12,7 @@ from longwatch.hosts.pipe import Json
 from longwatch.hosts.piped import Turn
 from longwatch.hosts.protocol import Activity, Launch, Usage
 
+END_NOW = "End your turn now."
 LOOP_LIMIT = 25  # messages in a row, with no step between them
 _RETRYING = 30  # seconds
 _KINDS: dict[str, Literal["command", "edit", "read"]] = {
@@ -43,6 +44,8 @@ class Reader:
     def __init__(self, launch: Launch, turn: Turn) -> None:
         self.turn = turn
         self.looping: asyncio.Future[HostError] = asyncio.get_running_loop().create_future()
+        self.told_to_end = False
+        self.overran = False  # the agent began another step after that
         self._launch = launch
         self._listener = turn.listener
         self._unannounced: dict[str, Json] = {}
@@ -67,7 +70,7 @@ class Reader:
             uncached = used.get("inputTokens", 0) + used.get("cachedWriteTokens", 0)
             output = used.get("outputTokens", 0) + used.get("thoughtTokens", 0)
             self._listener.usage(Usage(uncached, used.get("cachedReadTokens", 0), output))
-        if (reason := reply.get("stopReason")) in ("refusal", "cancelled"):
+        if (reason := reply.get("stopReason")) in ("refusal", "cancelled") and not self.overran:
             said = f"the agent gave up the turn ({reason})"
             raise failures.model_error(self._launch.host, failures.classify(said, reason), said, _LOG_IN)
 
@@ -113,6 +116,7 @@ class Reader:
     def _read_step(self, step: str, update: Json) -> None:
         status = update.get("status", "pending")
         if update["sessionUpdate"] == "tool_call":
+            self.overran |= self.told_to_end
             self._unannounced[step] = {}
             self._messages.clear()
             self.turn.end_message()
@@ -129,6 +133,8 @@ class Reader:
             self.turn.waits.add(step)
         elif status != "pending":
             self.turn.waits.discard(step)
+            # Calls reach us by another way, and can overtake updates. So only an update can tell.
+            self.told_to_end |= self.turn.ending and END_NOW in str(update)
 
 
 def _detail(call: Json) -> str:

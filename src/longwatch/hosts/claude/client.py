@@ -28,12 +28,15 @@ class ClaudeClient:
             sdk.SdkMcpTool(f"longwatch_{t.name}", t.description, t.schema, partial(self._call, t.name))
             for t in tools
         ]
+        # The SDK's types lack this event. It alone also follows a call that failed.
+        after_tools: Any = {"PostToolBatch": [sdk.HookMatcher(hooks=[self._after_tools])]}
         options = sdk.ClaudeAgentOptions(
             verbatim_prompts=True,  # no slash command, and no @file
             mcp_servers={SERVER: sdk.create_sdk_mcp_server(SERVER, tools=served)},
             hooks={
                 "PreToolUse": [sdk.HookMatcher(hooks=[_always_ask], on_failure="block")],
                 "PostToolUse": [sdk.HookMatcher(matcher="Bash", hooks=[self._after_command])],
+                **after_tools,
             },
             can_use_tool=self._decide,
         )
@@ -77,6 +80,7 @@ class ClaudeClient:
                     return reader.turn.last_message
         finally:
             self._end_turn()
+            self._meter.estimate_unfinished(reader.turn.listener)
         raise ConnectionError("its output ended")
 
     def _end_turn(self) -> None:
@@ -107,9 +111,17 @@ class ClaudeClient:
         note = await asyncio.to_thread(self._access.share_output, saved)
         return {"hookSpecificOutput": {"hookEventName": "PostToolUse", "additionalContext": note}}
 
+    async def _after_tools(self, *_: object) -> sdk.HookJSONOutput:
+        """All the calls of a response have their results, and the next request is about to be made."""
+        if not (reader := self._reader):
+            return {}
+        ending, reader.turn.ending = reader.turn.ending, False
+        if not ending or reader.corrections:
+            return {}
+        return {"continue_": False, "stopReason": "longwatch ended the turn here, as that result calls for."}
+
     async def _call(self, tool: str, arguments: Json) -> Json:
-        turn = self._turn()
-        result = await turn.wait_for(turn.listener.call(tool, arguments))
+        result = await self._turn().call(tool, arguments)
         return {"content": [{"type": "text", "text": result.text}], "is_error": not result.ok}
 
 

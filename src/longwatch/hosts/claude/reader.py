@@ -1,13 +1,12 @@
 """Turns Claude Code's messages into text, activity, usage and the end of a turn."""
 
 import claude_agent_sdk as sdk
-from msgspec.structs import astuple
 
 from longwatch.hosts.claude.access import TOOL_PREFIX
 from longwatch.hosts.failures import Failure, HostError, classify, model_error
 from longwatch.hosts.pipe import Json
 from longwatch.hosts.piped import Turn
-from longwatch.hosts.protocol import Activity, Listener, Usage
+from longwatch.hosts.protocol import BYTES_PER_TOKEN, Activity, Listener, Usage
 
 _LOG_IN = "run `longwatch login --host claude`, or set ANTHROPIC_API_KEY"
 
@@ -20,28 +19,41 @@ class Meter:
 
     def __init__(self, *, resumed: bool) -> None:
         self._response = Usage()
+        self._uncounted = 0  # bytes streamed since the last count of output, which ends a response
         self._total = None if resumed else Usage()  # totals include earlier processes' turns
 
     def count(self, event: Json, listener: Listener) -> None:
         if event["type"] == "message_start":
+            self.estimate_unfinished(listener)
             self._response = Usage()
+        elif event["type"] == "content_block_delta":
+            pieces = (event["delta"].get(key, "") for key in ("text", "thinking", "partial_json"))
+            self._uncounted += len("".join(pieces).encode(errors="replace"))
+        elif event["type"] == "message_delta":
+            self._uncounted = 0
         counts = {k: v or 0 for k, v in (event.get("message", event).get("usage") or {}).items()}
         so_far = Usage(
             counts.get("input_tokens", 0) + counts.get("cache_creation_input_tokens", 0),
             counts.get("cache_read_input_tokens", 0),
             counts.get("output_tokens", 0),
         )
-        if (new := _beyond(so_far, self._response)) != Usage():
-            self._response = _sum(self._response, new)
-            self._total = self._total and _sum(self._total, new)
+        if (new := so_far.beyond(self._response)) != Usage():
+            self._response += new
+            self._total = self._total and self._total + new
             listener.usage(new)
+
+    def estimate_unfinished(self, listener: Listener) -> None:
+        """Charge for what a response had written when it was cut off."""
+        if tokens := -(-self._uncounted // BYTES_PER_TOKEN):
+            listener.usage(Usage(output=tokens, estimated=tokens))
+        self._uncounted = 0
 
     def settle(self, result: sdk.ResultMessage, listener: Listener) -> None:
         total = Usage()
         for used in (result.model_usage or {}).values():
             uncached = used["inputTokens"] + used["cacheCreationInputTokens"]
-            total = _sum(total, Usage(uncached, used["cacheReadInputTokens"], used["outputTokens"]))
-        if self._total and (new := _beyond(total, self._total)) != Usage():
+            total += Usage(uncached, used["cacheReadInputTokens"], used["outputTokens"])
+        if self._total and (new := total.beyond(self._total)) != Usage():
             listener.usage(new)
         self._total = total
 
@@ -123,11 +135,3 @@ def _activity(call: sdk.ToolUseBlock) -> Activity:
         case "Edit" | "Write":
             return Activity("edit", str(call.input.get("file_path", "")))
     return Activity("tool", call.name.removeprefix(TOOL_PREFIX))
-
-
-def _sum(first: Usage, second: Usage) -> Usage:
-    return Usage(*(a + b for a, b in zip(astuple(first), astuple(second), strict=True)))
-
-
-def _beyond(total: Usage, counted: Usage) -> Usage:
-    return Usage(*(max(a - b, 0) for a, b in zip(astuple(total), astuple(counted), strict=True)))

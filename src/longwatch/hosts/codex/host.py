@@ -9,13 +9,14 @@ from typing import Any
 from msgspec import ValidationError, convert
 
 from longwatch.errors import Code, Forbidden
-from longwatch.hosts.codex import config, messages
+from longwatch.hosts.codex import config, history, messages
 from longwatch.hosts.codex.connection import Connection, Refused
 from longwatch.hosts.codex.failures import start_failure, turn_failure
-from longwatch.hosts.codex.messages import Envelope, Problem, ThreadReply, Tokens
+from longwatch.hosts.codex.messages import Envelope, Problem, ThreadReply
+from longwatch.hosts.codex.meter import Meter
 from longwatch.hosts.codex.turn import Turn
 from longwatch.hosts.failures import Failure, HostError
-from longwatch.hosts.protocol import Launch, Listener, Prompt, Session, Usage
+from longwatch.hosts.protocol import Launch, Listener, Prompt, Session
 from longwatch.sandbox.environment import PATH_VARIABLE
 from longwatch.sandbox.keeper import Keeper
 from longwatch.sandbox.profile import PROFILE, guards
@@ -41,8 +42,9 @@ class CodexHost:
         self._spawning = asyncio.Lock()
         self._closing: asyncio.Task[None] | None = None
         self._thread = ""
+        self._rollout: str | None = None
         self._turn: Turn | None = None
-        self._tokens = Tokens()
+        self._meter = Meter()
         self._resets: float | None = None
 
     @property
@@ -66,12 +68,18 @@ class CodexHost:
         connection = self._connection
         if self._closing or not connection:
             raise connection.end(_closed()) if connection else _closed()
-        turn = self._turn = Turn(connection, listener, self._launch)
+        self._meter.begin(self._rollout, listener.usage)
+        turn = self._turn = Turn(connection, listener, self._launch, self._meter)
         images = [{"type": "localImage", "path": str(image)} for image in prompt.images]
         params = {"threadId": self._thread, "input": [{"type": "text", "text": prompt.text}, *images]}
         try:
             await connection.request("turn/start", params, dict)
             state = await turn.wait()
+            if turn.concluded:
+                items = [history.ending_note(turn.results)]
+                await connection.request(
+                    "thread/inject_items", {"threadId": self._thread, "items": items}, dict
+                )
         except Refused as refusal:
             raise turn_failure(Problem(str(refusal)), None) from None
         except BaseException:  # nobody would hear the rest of the turn
@@ -79,8 +87,9 @@ class CodexHost:
             raise
         finally:
             self._turn = None
+            self._meter.settle()
             await turn.abandon()
-        if state.status == "completed":
+        if state.status == "completed" or turn.concluded:
             return turn.answer
         if self._closing:
             await self.close()
@@ -93,12 +102,16 @@ class CodexHost:
         if not turn or not connection or self._closing:
             return False
         await connection.wait(turn.started, turn.ended)
+        if turn.concluded:
+            return False
+        turn.corrections.add(key)
         params = {"threadId": self._thread, "expectedTurnId": turn.id, "clientUserMessageId": key}
         try:
             await connection.request(
                 "turn/steer", {**params, "input": [{"type": "text", "text": text}]}, dict
             )
         except (Refused, HostError):
+            turn.corrections.discard(key)
             return False
         return True
 
@@ -161,7 +174,7 @@ class CodexHost:
         resumed = await self._resume(connection, params) if self._launch.resume else None
         reply = resumed or await self._begin(connection, params, self._launch.model or user.model)
         self._verify(reply, params)
-        self._thread = reply.thread.id
+        self._thread, self._rollout = reply.thread.id, reply.thread.path
         lost = bool(self._launch.resume) and not resumed
         return Session(self._thread, reply.model, reply.model_provider, history_lost=lost)
 
@@ -209,7 +222,7 @@ class CodexHost:
 
     def _route(self, message: Envelope) -> None:
         if message.method == "thread/tokenUsage/updated":
-            self._count(convert(message.params, messages.UsageNews))
+            self._meter.notified(convert(message.params, messages.UsageNews))
         elif message.method == "account/rateLimits/updated":
             limits = convert(message.params, messages.LimitNews).rate_limits
             spent = [w for w in (limits.primary, limits.secondary) if w and w.used_percent >= 100]
@@ -218,20 +231,6 @@ class CodexHost:
             self._turn.receive(message)
         elif message.id is not None and self._connection:
             self._connection.send(id=message.id, error={"code": -32600, "message": "no turn is running"})
-
-    def _count(self, news: messages.UsageNews) -> None:
-        """Totals are the thread's. They are replayed on resume, and drop when the context overflows."""
-        before, now = self._tokens, news.token_usage.total
-        self._tokens = now
-        if (
-            self._turn
-            and self._turn.id == news.turn_id
-            and now != before
-            and now.input_tokens >= before.input_tokens
-        ):
-            cached = now.cached_input_tokens - before.cached_input_tokens
-            fresh = now.input_tokens - before.input_tokens - cached
-            self._turn.listener.usage(Usage(fresh, cached, now.output_tokens - before.output_tokens))
 
 
 def _closed() -> HostError:

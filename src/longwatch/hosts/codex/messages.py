@@ -61,6 +61,7 @@ class AccountReply(Camel, frozen=True):
 
 class Thread(Camel, frozen=True):
     id: str
+    path: str | None = None  # of its rollout
     model: str | None = None
 
 
@@ -100,6 +101,7 @@ class Item(Camel, frozen=True):
     changes: tuple[Change, ...] = ()
     tool: str = ""
     path: str = ""
+    delivery: str | None = None  # "async" for a message or question that the model sent with a tool
 
 
 class ItemNews(Camel, frozen=True):
@@ -119,6 +121,7 @@ class Tokens(Camel, frozen=True):
 
 class TokenUsage(Camel, frozen=True):
     total: Tokens
+    last: Tokens
 
 
 class UsageNews(Camel, frozen=True):

@@ -4,15 +4,16 @@ import asyncio
 import re
 import shlex
 from collections.abc import Coroutine, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from msgspec import ValidationError, convert
 
 from longwatch.hosts.codex import messages, outside
 from longwatch.hosts.codex.config import TOOL_PREFIX
-from longwatch.hosts.codex.connection import Connection
+from longwatch.hosts.codex.connection import Connection, Refused
 from longwatch.hosts.codex.messages import Envelope, Item, TurnState
+from longwatch.hosts.codex.meter import Meter
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.protocol import Activity, Launch, Listener, ToolResult
 from longwatch.text import one_line
@@ -25,18 +26,24 @@ RETRY_LIMIT = 20  # in a row; twice what Codex makes by default
 
 
 class Turn:
-    def __init__(self, connection: Connection, listener: Listener, launch: Launch) -> None:
+    def __init__(self, connection: Connection, listener: Listener, launch: Launch, meter: Meter) -> None:
         self._loop = asyncio.get_running_loop()
         self.started: asyncio.Future[str] = self._loop.create_future()  # the turn's id
         self.ended: asyncio.Future[TurnState] = self._loop.create_future()
         self.listener = listener
         self.answer = ""
+        self.concluded = False  # we have interrupted it, because a tool's result ends it
+        self.results: list[tuple[str, ToolResult]] = []  # of our tools, in the latest response
+        self.corrections: set[str] = set()  # keys of those that have not reached the model yet
+        self._meter = meter
         self._connection = connection
         self._launch = launch
         self._heard = self._loop.time()
         self._retries = 0
         self._speaking: str | None = None  # the message that text last came from
         self._answering: set[asyncio.Task[None]] = set()
+        self._calls: set[asyncio.Task[ToolResult]] = set()
+        self._following: set[asyncio.Task[None]] = set()
         self._outside: set[asyncio.Task[ToolResult]] = set()
 
     @property
@@ -61,6 +68,7 @@ class Turn:
         """Stop waiting for the turn, and for any answer that it asked for."""
         self.ended.cancel()
         await _cancel(self._answering)
+        await _cancel(self._following)
 
     def fail(self, error: Exception) -> None:
         """The listener raised this, and the caller of `wait` must see it."""
@@ -76,7 +84,10 @@ class Turn:
             return
         match message.method:
             case "turn/started" if not self.started.done():
-                self.started.set_result(convert(message.params, messages.TurnNews).turn.id)
+                self._meter.turn = convert(message.params, messages.TurnNews).turn.id
+                self.started.set_result(self._meter.turn)
+            case "thread/tokenUsage/updated" if not self.concluded:  # a response's tools have all returned
+                self.results.clear()
             case "turn/completed":
                 self.ended.set_result(convert(message.params, messages.TurnNews).turn)
             case "item/agentMessage/delta":
@@ -96,8 +107,13 @@ class Turn:
 
     def _begin(self, item: Item) -> None:
         match item.type:
+            case "userMessage":  # a correction cuts the response short
+                self._meter.settle()
+            case "reasoning" | "agentMessage" if not item.delivery:
+                self._meter.responding()
             case "commandExecution":
                 self.listener.activity(Activity("command", _unwrapped(item.command)))
+                self._charge_response()
             case "fileChange":
                 self.listener.activity(Activity("edit", ", ".join(change.path for change in item.changes)))
             case "imageView":
@@ -110,15 +126,33 @@ class Turn:
     def _complete(self, item: Item) -> None:
         self._retries = 0
         if item.type == "userMessage" and item.client_id:
+            self.corrections.discard(item.client_id)
             self.listener.steered(item.client_id)
+        elif item.type == "contextCompaction":
+            self._meter.read()
+        elif item.type == "agentMessage" and item.delivery:
+            self._say(item.id, item.text)
+            self.listener.tell(item.text)
         elif item.type == "agentMessage" and item.text:
             self.answer = item.text
             if self._speaking != item.id:  # some providers send no deltas
                 self._say(item.id, item.text)
 
+    def _charge_response(self) -> None:
+        """Now, and not when its tools return: they may run for long, and the runner may die meanwhile."""
+        if not self._following:
+            _start(self._follow_response(), self._following)
+
+    async def _follow_response(self) -> None:
+        try:
+            await self._meter.follow_response()
+        except Exception as error:
+            self.fail(error)
+
     def _retry(self, retry: messages.Retry) -> None:
         if not retry.will_retry:
             return
+        self._meter.settle()
         self._retries += 1
         self.listener.activity(
             Activity("retry", one_line(retry.error.additional_details or retry.error.message))
@@ -137,6 +171,8 @@ class Turn:
         except Exception as error:
             self.fail(error)
         else:
+            if self.concluded:  # an answer could get in before the interrupt, and bring a request
+                return
             if result is None:
                 self._connection.send(id=message.id, error={"code": -32601, "message": "not supported"})
             else:
@@ -149,12 +185,31 @@ class Turn:
             case "item/tool/call":
                 call = convert(message.params, messages.ToolCall)
                 with self._script_held(call):
-                    result = await self._call(call)
+                    calling = _start(self._call(call), self._calls)
+                    self._charge_response()
+                    result = await calling
+                    if result.ends_turn:
+                        await self._conclude(call.thread_id)
                 return {"success": result.ok, "contentItems": [{"type": "inputText", "text": result.text}]}
             case "item/tool/requestUserInput":
                 questions = convert(message.params, messages.Questions).questions
                 return {"answers": {question.id: await self._ask(question) for question in questions}}
         return None
+
+    async def _conclude(self, thread: str) -> None:
+        """Interrupt the turn while its call is unanswered: that alone spares the next request.
+
+        First the response must end, or its tokens would be lost, and its other calls to us must return.
+        """
+        await self._meter.follow_response()
+        while self._calls:
+            await asyncio.wait(self._calls)
+        if not self.corrections:  # an interrupt would throw them away
+            self.concluded = True
+            with suppress(Refused):  # it is over already
+                await self._connection.request(
+                    "turn/interrupt", {"threadId": thread, "turnId": self.id}, dict
+                )
 
     @contextmanager
     def _script_held(self, call: messages.ToolCall) -> Iterator[None]:
@@ -176,9 +231,14 @@ class Turn:
         if not isinstance(call.arguments, dict):
             return ToolResult("The arguments must be a JSON object.", ok=False)
         tool = call.tool.removeprefix(TOOL_PREFIX)
+        if self.concluded:
+            return ToolResult("The turn is over.", ok=False)
         if tool == outside.TOOL.name:
-            return await self._run_outside(call.arguments)
-        return await self.listener.call(tool, call.arguments)
+            result = await self._run_outside(call.arguments)
+        else:
+            result = await self.listener.call(tool, call.arguments)
+        self.results.append((tool, result))
+        return result
 
     async def _run_outside(self, arguments: dict[str, Any]) -> ToolResult:
         try:

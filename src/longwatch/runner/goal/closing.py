@@ -10,7 +10,7 @@ from longwatch.core.goals import brief, evidence
 from longwatch.core.goals.attempts import Attempt, Breached, Checked, Reviewed, Started
 from longwatch.errors import Code, Conflict, Unavailable
 from longwatch.hosts.failures import Failure
-from longwatch.hosts.protocol import Prompt
+from longwatch.hosts.protocol import Prompt, ToolResult
 from longwatch.hosts.registry import problem
 from longwatch.operations.goal_folder import GoalFolder, Verdict, report_files
 from longwatch.operations.start import observe_start
@@ -109,6 +109,6 @@ class ReviewJob(CheckJob):
         diff = await asyncio.to_thread(folder.snapshots.diff, await folder.spans(), _DIFF_BYTES)
         return await self.store.aread(brief.review_brief, self.goal.id, storable(diff))
 
-    async def _verdict(self, judgement: Judgement) -> str:
+    async def _verdict(self, judgement: Judgement) -> ToolResult:
         self._judgement = judgement
-        return "Recorded. End your turn now."
+        return ToolResult("Recorded.", ends_turn=True)

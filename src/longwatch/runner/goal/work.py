@@ -23,7 +23,6 @@ from longwatch.tasks import together
 from longwatch.text import clip, one_line, storable
 
 _REFUSALS = 3
-_END = "End your turn now."
 
 
 class WorkJob(GoalJob):
@@ -134,11 +133,11 @@ class WorkJob(GoalJob):
         else:
             self._snapshot, self._failure, self._done = verdict.snapshot, None, True
 
-    async def _finish(self, claim: Finish) -> str | ToolResult:
+    async def _finish(self, claim: Finish) -> ToolResult:
         _, todo = await self.store.aread(self._current)
         if todo.waits or todo.ended is not None:
             why = f"waits for a {todo.waits}" if todo.waits else "was dropped"
-            return ToolResult(f"Refused: this todo {why}. {_END}", ok=False)
+            return ToolResult(f"Refused: this todo {why}.", ok=False, ends_turn=True)
         self._summary, writes = None, self._exchange.writes
 
         def agent_wrote() -> bool:
@@ -156,10 +155,7 @@ class WorkJob(GoalJob):
         if verdict.failure:
             return await self._refuse(verdict.failure)
         self._summary = clip(storable(claim.summary), 20_000)
-        goal = await self.load_goal()
-        others = await self.store.aread(finishing.name_unfinished, goal, self._todo, 5)
-        rest = f" The goal is not done yet; other turns will take {others}." if others else ""
-        return f"Accepted.{rest} {_END}"
+        return ToolResult("Accepted.", ends_turn=True)
 
     async def _refuse(self, failure: str) -> ToolResult:
         self._refusals += 1
@@ -167,9 +163,7 @@ class WorkJob(GoalJob):
         await self.store.awrite(
             turns.emit, EventKind.FINISH_REFUSED, self.turn, reason=one_line(failure.partition("\n")[0], 200)
         )
-        if self._refusals >= _REFUSALS:
-            self._exchange.cut()
-        return ToolResult(f"Not done. {failure}", ok=False)
+        return ToolResult(f"Not done. {failure}", ok=False, ends_turn=self._refusals >= _REFUSALS)
 
     async def _plan(self, plan: Plan) -> str:
         todos, changed = await self.store.awrite(planning.plan, self.turn.id, plan.todos)
@@ -177,13 +171,13 @@ class WorkJob(GoalJob):
         listed = "\n".join(f"{todo.id} ({todo.state}): {one_line(todo.title, 60)}" for todo in todos)
         return f"{listed}\nOther turns take these. Finish {self._todo} once they cover all that is left."
 
-    async def _ask_owner(self, ask: AskOwner) -> str:
+    async def _ask_owner(self, ask: AskOwner) -> ToolResult:
         await self.store.awrite(planning.ask_owner, self.turn.id, ask.question, ask.options)
-        return f"Asked. The answer will be in this todo's next brief. {_END}"
+        return ToolResult("Asked. The answer will be in this todo's next brief.", ends_turn=True)
 
-    async def _wait(self, wait: Wait) -> str:
+    async def _wait(self, wait: Wait) -> ToolResult:
         await self.store.awrite(planning.wait, self.turn.id, wait.moment(), wait.command)
-        return f"Parked. {_END}"
+        return ToolResult("Parked.", ends_turn=True)
 
     async def _note(self, note: Remember) -> str:
         await self.store.awrite(planning.note, self.turn.id, note.text)

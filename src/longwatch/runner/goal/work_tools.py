@@ -15,13 +15,15 @@ You are working unattended on one todo of a longer goal. Nobody reads your repli
 counts for nothing.
 - Fix causes. Never weaken, skip or delete a test, or special-case a check, to get a pass.
 - Decide small things yourself. Never sleep or poll: use longwatch_wait.
-- A later turn may start with no memory of this one, so note decisions and dead ends.
+- A later turn may start with no memory of this one, so note decisions and dead ends before you finish, \
+ask or wait.
 - Leave your changes uncommitted."""
 
 
 class Finish(Struct, frozen=True):
     """Claim that this todo is done. The service ends background commands, runs the checks, and returns any
-    failure for you to fix; a third refusal ends the turn. summary: what changed and why, for the owner."""
+    failure for you to fix. Acceptance or a third refusal ends the turn. summary: what changed and why, for
+    the owner."""
 
     summary: str
 
@@ -36,14 +38,14 @@ class Plan(Struct, frozen=True):
 
 class AskOwner(Struct, frozen=True):
     """Ask one concrete question that only the owner can answer: a decision, access, a missing fact. This
-    todo waits for the answer; end your turn after asking."""
+    ends the turn, and the todo waits for the answer."""
 
     question: str
     options: tuple[str, ...] = ()
 
 
 class Wait(Struct, frozen=True):
-    """Park this todo at no cost, then end your turn. until: an ISO 8601 time, or a duration like 20m.
+    """End the turn and park this todo at no cost. until: an ISO 8601 time, or a duration like 20m.
     command: a read-only shell command that the service retries until it exits 0."""
 
     until: str | None = None

@@ -7,9 +7,10 @@ from typing import Any, Literal, TypeVar
 
 from msgspec.structs import replace
 
+from longwatch.core.base.actors import AGENT
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Conversation, HostSession, Problem, Turn
-from longwatch.core.goals.notes import Note
+from longwatch.core.goals.notes import Note, add_note
 from longwatch.core.turns import approvals, conversations, spending, turns
 from longwatch.core.turns.approvals import Approval
 from longwatch.errors import Code, LongwatchError
@@ -26,6 +27,7 @@ _HISTORY_LOST = Problem(
     Code.HISTORY_LOST, "the host no longer had this conversation, so its earlier history is gone"
 )
 _LONGEST_ANSWER = 32 * 2**20
+_LONGEST_NOTE = 20_000
 _SLOW_STORE = 0.5  # seconds that a charge may take before the agent is held to what it last had left
 
 
@@ -39,6 +41,10 @@ class Exchange:
         self._offers = {offer.tool.name: offer for offer in offers}
         self._seconds = seconds
         self._unpaid = Usage()
+        self._calls = 0  # of our tools, under way
+        self._ending = False  # a tool's result has asked for the turn's end
+        self._overspent: LongwatchError | None = None
+        self._told: list[str] = []
         self._used = asyncio.Event()
         self._cut = asyncio.Event()
         self._one_tool = asyncio.Lock()
@@ -69,9 +75,9 @@ class Exchange:
         if not self.closed:
             await self.end_commands()
 
-    def cut(self, cause: LongwatchError | None = None) -> None:
+    def cut(self, cause: LongwatchError) -> None:
         """End the turn now, from our side."""
-        if cause and not self._cut.is_set():
+        if not self._cut.is_set():
             self._job.fail(cause)
         self._cut.set()
 
@@ -93,26 +99,38 @@ class Exchange:
             await self._pay()
         if by_itself:
             try:
-                self._job.ending = replace(
-                    self._job.ending, text=clip(storable(answer.result()), _LONGEST_ANSWER)
-                )
+                self._told.append(answer.result())
             except LongwatchError as error:
                 self._job.fail(error)
+        text = "\n\n".join(filter(None, self._told))
+        self._job.ending = replace(self._job.ending, text=clip(storable(text), _LONGEST_ANSWER))
 
     def text(self, delta: str) -> None:
         self._job.context.transcript.text(self._turn, delta)
 
+    def tell(self, message: str) -> None:
+        """It goes out with the answer. Nobody waits for a goal's answers, so there it is a note too."""
+        self._told.append(message)
+        if subject := self._turn.todo or self._turn.goal:
+            self._write(self._leave_note(subject, clip(storable(message), _LONGEST_NOTE)))
+
+    async def _leave_note(self, subject: str, text: str) -> None:
+        with suppress(LongwatchError):  # the goal has ended, or the message is blank
+            await self._job.context.persist(add_note, AGENT, subject, text)
+
     def activity(self, activity: Activity) -> None:
+        self._ending = False  # the agent goes on, so its budget must be able to stop it
         self.writes += activity.kind in ("command", "edit")
         step = {"step": activity.kind, "detail": one_line(storable(activity.detail[:2000]), 300)}
         self._job.context.transcript.add(self._turn, EventKind.TURN_ACTIVITY, step)
 
     def usage(self, usage: Usage) -> None:
-        owed = self._unpaid
-        self._unpaid = Usage(owed.input + usage.input, owed.cached + usage.cached, owed.output + usage.output)
+        self._unpaid += usage
         self._used.set()
 
     def steered(self, key: str) -> None:
+        self._ending = False
+        self._used.set()
         if key.startswith("u"):
             self._arrived.put_nowait(key)
         self._job.context.transcript.add(self._turn, EventKind.TURN_STEERED, {"by": key})
@@ -120,7 +138,16 @@ class Exchange:
     async def call(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
         if tool not in self._offers:
             return ToolResult(f"There is no tool {tool!r}.", ok=False)
-        return await self._run_for_host(self._use(self._offers[tool], arguments))
+        self._calls += 1
+        try:
+            result = await self._run_for_host(self._use(self._offers[tool], arguments))
+        finally:
+            self._calls -= 1
+        if self._overspent and not result.ends_turn:
+            self._job.fail(self._overspent)
+            result = replace(result, ends_turn=True)
+        self._ending |= result.ends_turn
+        return result
 
     async def approve(self, command: str, reason: str) -> bool:
         return (await self._run_for_host(self._request("command", command, reason))).state == "allowed"
@@ -167,12 +194,17 @@ class Exchange:
         return await self._store.aread(get, Approval, id)
 
     async def _meter(self, allowance: spending.Allowance) -> None:
-        """Charge each report as it comes, and cut the turn when tokens or time run out."""
+        """Charge each report as it comes, and cut the turn when tokens or time run out.
+
+        Our tools use no tokens, so a call that is paid for, such as a finish, is seen through first.
+        """
         loop = asyncio.get_running_loop()
         deadline = loop.time() + self._seconds
         while True:
             if allowance.shortage:
-                return self.cut(LongwatchError(Code.BUDGET, allowance.shortage))
+                self._overspent = LongwatchError(Code.BUDGET, allowance.shortage)
+                if allowance.seconds <= 0 or not (self._calls or self._ending):
+                    return self.cut(self._overspent)
             if loop.time() >= deadline:
                 limit = format_duration(self._seconds)
                 return self.cut(

@@ -7,14 +7,13 @@ from longwatch.cli.commands.run.driver import run_goal
 from longwatch.cli.output import say
 from longwatch.cli.session import Session
 from longwatch.operations.add_goal import GoalRequest
-from longwatch.testing.model import Call, Say, Shell
+from longwatch.testing.model import Call, Shell
 
 _SCRIPT = (
     Shell("cat cart.py"),
     Call("finish", summary="The code looks right to me, and all the tests pass."),
     Shell(FIX),
     Call("finish", summary="The discount was subtracted as cents. It is now taken as a percentage."),
-    Say("Fixed the discount."),
 )
 
 

@@ -1,0 +1,81 @@
+"""Counts a thread's tokens: each once, as early as it is known, and by estimate where the count was lost."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from longwatch.hosts.codex.messages import Tokens, UsageNews
+from longwatch.hosts.codex.rollout import Rollout
+from longwatch.hosts.protocol import BYTES_PER_TOKEN, Usage
+
+# Seconds for a response to end after its tool call. Only a server that reports no tokens should need them.
+RESPONSE_LIMIT = 10.0
+
+
+class Meter:
+    """Notifications and the rollout each miss some responses, so a turn is charged the larger sum."""
+
+    def __init__(self) -> None:
+        self._total = Usage()  # the thread's, as last notified
+        self._latest = Usage()  # the last response's
+        self.begin(None, lambda _: None)
+
+    def begin(self, rollout: str | None, charge: Callable[[Usage], None]) -> None:
+        """A new turn."""
+        self._rollout, self._charge = Rollout(rollout), charge
+        self.turn: str | None = None
+        self._notified = self._recorded = self._charged = Usage()
+        self._responding = False
+
+    def notified(self, news: UsageNews) -> None:
+        """Totals are replayed on resume, repeated on an interrupt, and drop when the context overflows."""
+        before, self._total = self._total, _usage(news.token_usage.total)
+        if (last := _usage(news.token_usage.last)) != Usage():
+            self._latest = last
+        grew = self._total != before and not before.beyond(self._total).input
+        if grew and news.turn_id == self.turn:
+            self._notified += self._total.beyond(before)
+            self._responding = self._rollout.call_uncounted = False
+            self._charge_up_to(self._notified)
+        self.read()
+
+    def responding(self) -> None:
+        """The model has begun to think or to speak, so this response costs tokens whatever becomes of it."""
+        self._responding = True
+
+    def read(self) -> None:
+        for used in self._rollout.responses(self.turn):
+            self._latest = used
+            self._recorded += used
+            self._charge_up_to(self._recorded)
+
+    async def follow_response(self) -> None:
+        """Return once the response that called a tool has ended, and is charged."""
+        pause = 0.001
+        with suppress(TimeoutError):
+            async with asyncio.timeout(RESPONSE_LIMIT):
+                self.read()
+                while self._rollout.call_uncounted:
+                    await asyncio.sleep(pause := min(pause * 2, 0.05))
+                    self.read()
+
+    def settle(self) -> None:
+        """No response is under way any more. One that never got its count is taken to be like the last."""
+        self.read()
+        if self._responding or self._rollout.call_uncounted:
+            guess = self._latest if self._latest != Usage() else Usage(self._rollout.size // BYTES_PER_TOKEN)
+            self._charge(replace(guess, estimated=guess.input + guess.output))
+        self._responding = self._rollout.call_uncounted = False
+
+    def _charge_up_to(self, used: Usage) -> None:
+        if (new := used.beyond(self._charged)) != Usage():
+            self._charged += new
+            self._responding = False
+            self._charge(new)
+
+
+def _usage(tokens: Tokens) -> Usage:
+    cached = tokens.cached_input_tokens
+    return Usage(tokens.input_tokens - cached, cached, tokens.output_tokens)

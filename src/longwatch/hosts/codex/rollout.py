@@ -1,0 +1,71 @@
+"""Follows the file in which Codex saves a thread, for what its notifications leave out.
+
+Codex notifies a response's tokens only once the response's tools have returned, and a remote compaction's
+never. The file has each count as soon as the response ends, and still has it after Codex has died.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+
+from longwatch.hosts.protocol import Usage
+
+_LARGEST_ITEM = 40_000  # bytes that count toward the size: more than that is an image, or gets cut short
+
+
+class _Counts(Struct, frozen=True):
+    input_tokens: int = 0  # with the cached ones
+    cached_input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class _Payload(Struct, frozen=True):
+    type: str = ""
+    turn_id: str | None = None
+    usage: _Counts | None = None
+
+
+class _Line(Struct, frozen=True):
+    type: str
+    payload: _Payload
+
+
+class Rollout:
+    """What is added to the file from now on. A file that can't be read counts as one that doesn't grow."""
+
+    def __init__(self, path: str | None) -> None:
+        self.call_uncounted = False  # the model has called a tool, in a response that has no count yet
+        self.size = 0  # bytes of the items that the model is sent
+        self._path = path or ""
+        self._offset = 0
+        with suppress(OSError):
+            self._offset = os.path.getsize(self._path)
+
+    def responses(self, turn: str | None) -> Iterator[Usage]:
+        """What each response of this turn used, of those that have ended since the last look."""
+        for text in self._lines():
+            try:
+                line = msgspec.json.decode(text, type=_Line)
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                continue
+            if line.type == "response_item":
+                self.size += min(len(text), _LARGEST_ITEM)
+                self.call_uncounted |= line.payload.type in ("function_call", "custom_tool_call")
+            elif line.type == "token_usage_record" and (used := line.payload.usage):
+                self.call_uncounted = False
+                if line.payload.turn_id == turn:
+                    cached = used.cached_input_tokens
+                    yield Usage(used.input_tokens - cached, cached, used.output_tokens)
+
+    def _lines(self) -> list[bytes]:
+        try:
+            with open(self._path, "rb") as file:
+                file.seek(self._offset)
+                *lines, unfinished = file.read().split(b"\n")
+                self._offset = file.tell() - len(unfinished)
+        except OSError:
+            return []
+        return lines
