@@ -17,7 +17,7 @@ def draw(shown: Card) -> Outgoing:
 
 
 def card(*elements: Element, summary: str, title: str | None = None, colour: str = "orange") -> Outgoing:
-    """`summary` is what the chat list and a notification show."""
+    """Make a card. `summary` is what the chat list and a notification show."""
     content: Element = {
         "schema": "2.0",
         # Only a card that is the same for all its readers can be patched.
@@ -30,12 +30,12 @@ def card(*elements: Element, summary: str, title: str | None = None, colour: str
 
 
 def markdown(text: str) -> Element:
-    """Text of unknown size goes through `markup.split` first."""
+    """Make a Markdown element. Text of unknown size must go through `markup.split` first."""
     return {"tag": "markdown", "content": escape(text, markdown=True)}
 
 
 def plain(text: str) -> Element:
-    """Shown as it is written: for names, and for a command that awaits approval."""
+    """Make an element that shows text as it is written."""
     return {"tag": "div", "text": _plain_text(text)}
 
 

@@ -70,7 +70,7 @@ def read_original(message: Message, inside: list[Message]) -> Content:
 
 
 def mentions_bot(message: Message, bot: Collection[str]) -> bool:
-    """`bot` is its open_id and its App's id. A typed name is no mention, and nor is everyone's."""
+    """Whether it mentions one of the `bot`'s ids. A typed name does not count, and nor does @all."""
     return any(mention.id in bot for mention in message.mentions)
 
 
@@ -80,7 +80,7 @@ def mentions_only_others(message: Message, bot: Collection[str]) -> bool:
 
 
 def read_content(message: Message, bot: Collection[str] = ()) -> Content:
-    """One leading mention of the bot is dropped, and other mentions become `@Name`.
+    """Read a message's text and files. A leading mention of the bot is dropped; others become `@Name`.
 
     A `merge_forward` has no content of its own: pass the messages inside it to `read_forwarded`.
     """
@@ -101,7 +101,7 @@ def read_content(message: Message, bot: Collection[str] = ()) -> Content:
 
 
 def read_forwarded(messages: Iterable[Message]) -> Content:
-    """A quoted transcript, so that nothing in it can be taken for a command."""
+    """Make a quoted transcript, so that nothing in it can be taken for a command."""
     entries: list[str] = []
     unavailable: list[str] = []
     speakers: dict[str, int] = {}  # Lark gives no names here
@@ -131,7 +131,7 @@ def shows(message: Message, sent: Outgoing) -> bool:
 
 
 def safe_name(name: str) -> str:
-    """A sender's file name made into one plain name: no folder, not hidden, no option, not too long."""
+    """Make a sender's file name plain: no folder, not hidden, no option, not too long."""
     name = " ".join(printable(name).replace("\\", "/").rpartition("/")[2].split()).lstrip(".- ")
     suffix = PurePosixPath(name).suffix
     suffix = suffix if len(suffix) <= 10 else ""
@@ -139,7 +139,7 @@ def safe_name(name: str) -> str:
 
 
 def _wording(content: str) -> str:
-    """A text without what Lark rewrites on the way: links, style tags and spacing."""
+    """Give a text without what Lark rewrites on the way: links, style tags and spacing."""
     text = re.sub(r"\]\([^()\s]*\)|\[|</?[bius]>", "", decode(content, _Node).text or "")
     return "".join(text.split())
 

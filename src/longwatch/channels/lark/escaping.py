@@ -1,4 +1,4 @@
-"""Lark reads outgoing text as markup, so whatever a person or an agent wrote passes through `escape`."""
+"""Escapes what a person or an agent wrote, since Lark reads outgoing text as markup."""
 
 import re
 
@@ -18,7 +18,7 @@ _INLINE = re.compile(
 
 
 def escape(text: str, *, markdown: bool = False) -> str:
-    """Text that mentions nobody. As a card's `markdown` it also holds no tag, and its images are links."""
+    """Make text mention nobody. In a card's `markdown`, also disarm tags and turn images into links."""
     # Mentions are broken even in code, because Lark does not promise that code disarms them.
     text = _MENTION.sub("＜", storable(text))
     if not markdown:
@@ -29,7 +29,7 @@ def escape(text: str, *, markdown: bool = False) -> str:
 
 
 def parse_blocks(markdown: str) -> tuple[list[str], list[Token]]:
-    """The lines, with their ends, and the block tokens whose `map` points into them."""
+    """Give the lines, with their ends, and the block tokens whose `map` points into them."""
     text = re.sub(r"\r\n?", "\n", markdown)
     return re.findall(r"[^\n]*\n|[^\n]+", text), _BLOCKS.parse(text)
 

@@ -6,7 +6,7 @@ from longwatch.channels.lark.api.permissions import find_lacking
 
 
 async def identify(app_id: str, secret: str, base_urls: list[str]) -> tuple[str, Bot]:
-    """The first base URL that accepts the App, and its bot."""
+    """Find the first base URL that accepts the App, and its bot."""
     try:
         async with Client(app_id, secret, base_urls[0]) as client:
             return base_urls[0], (await client.bot()).require_active()

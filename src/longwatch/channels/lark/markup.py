@@ -25,7 +25,7 @@ class Part(Struct, frozen=True):
 
 
 class _Block(Struct, frozen=True):
-    """`head` and `tail` go around every piece, if `body` has to be cut."""
+    """A block of Markdown. If `body` has to be cut, `head` and `tail` go around every piece."""
 
     body: list[str]
     head: str = ""
@@ -34,12 +34,12 @@ class _Block(Struct, frozen=True):
 
 
 def text(words: str) -> Outgoing:
-    """A short message with no formatting."""
+    """Make a short message with no formatting."""
     return Outgoing.of("text", {"text": escape(words)})
 
 
 def split(markdown: str, size: int = PART_BYTES) -> list[Part]:
-    """Ordered parts that hold all of the text, and none if it is blank. The same text gives the same parts.
+    """Cut text into ordered parts, or none if it is blank. The same text gives the same parts.
 
     Cuts fall between blocks where they can. A code block or table that is cut is reopened in the next part.
     """
@@ -64,7 +64,7 @@ def _part(source: str) -> Part:
 
 
 def _cost(source: str) -> int:
-    """At most what this adds to a request, in which it is escaped and then JSON inside JSON."""
+    """Give the most bytes that this adds to a request, in which it is escaped and then JSON inside JSON."""
     encoded = msgspec.json.encode(msgspec.json.encode(source).decode())
     return len(encoded) - len(r'"\"\""') + 4 * (source.count("<") + source.count("!"))
 

@@ -35,7 +35,7 @@ class Command:
         self._context = context
 
     def check(self, tx: Transaction, reply: Reply) -> None:
-        """The owner's own command may hear everything."""
+        """Pass every reply, since the command is the owner's own."""
 
     def is_stale(self, tx: Transaction, reply: Reply) -> bool:
         return False
@@ -63,7 +63,7 @@ class Command:
         raise Refused(Phrase("a command leaves no trace to look for"))
 
     async def confirm(self, reply: Reply, part: Part) -> None:
-        """Its exit status was the confirmation."""
+        """Do nothing, since the command's exit status confirmed it."""
 
 
 async def run_alerts(runner: Runner) -> NoReturn:
@@ -89,7 +89,7 @@ async def _until_set(context: Context, wanted: bool) -> None:
 
 
 def _withdraw(tx: Transaction, machine: str, runner: str) -> None:
-    """Only the machine that set the route takes it away: another may have a command of its own."""
+    """Close the channel if this machine set its route. Another may have a command of its own."""
     ours = tx.value("SELECT 1 FROM owner_routes WHERE channel = ? AND place = ?", CHANNEL, machine)
     if ours and holders.is_free(tx, CHANNEL, runner):
         deliveries.close_channel(tx, CHANNEL, Phrase("on_attention is no longer set"))

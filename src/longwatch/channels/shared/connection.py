@@ -95,7 +95,7 @@ class Connection:
                 await self._store.awrite(holders.report, name, f"down: {self._losses[-1]}")
             return
         await self._store.awrite(holders.report, name, None)
-        await self._store.awrite(deliveries.hasten, name)
+        await self._store.awrite(deliveries.make_due, name)
         while True:
             self._behind.clear()
             async with background(self._stay_current()):

@@ -79,7 +79,7 @@ class ChatCourier:
         with _as_delivery_errors(reply):
             alike, compared = await self._wire.find(parcel, part.attempted or 0)
         found, unknown = await self._store.aread(
-            lambda tx: (deliveries.unaccounted(tx, alike), deliveries.count_unknown(tx, self.channel))
+            lambda tx: (deliveries.unrecorded(tx, alike), deliveries.count_unknown(tx, self.channel))
         )
         if found and not compared and (len(found) > 1 or unknown > 1):  # it might be another attempt's
             raise Refused(Phrase("several messages might be this one"))

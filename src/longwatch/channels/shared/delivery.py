@@ -21,7 +21,7 @@ _LOOKS = 5  # failed attempts to settle an unknown effect, before a repeat is ri
 
 
 class Later(Exception):
-    """The same call may be made again. Unless it is `unknown`, it had no effect."""
+    """A failure that may pass, so try again. Unless it is `unknown`, it had no effect."""
 
     def __init__(
         self, why: str, *, wait: float = 0, unknown: bool = False, needs_owner: bool = False
@@ -31,7 +31,7 @@ class Later(Exception):
 
 
 class Refused(Exception):
-    """It can't be delivered as things stand, and the owner should know."""
+    """The reply can't be delivered as things stand, and the owner should know."""
 
 
 class FormRefused(Refused):
@@ -39,7 +39,7 @@ class FormRefused(Refused):
 
 
 class Withdrawn(Exception):
-    """Nobody wants it any more."""
+    """The reply is no longer wanted."""
 
 
 class Courier(Protocol):
@@ -58,20 +58,20 @@ class Courier(Protocol):
         """Whether events have overtaken it."""
 
     async def render(self, reply: Reply) -> Sequence[Sequence[Form]]:
-        """Its parts in order, each with its forms."""
+        """Make the reply's parts in order, each with its forms."""
 
     async def send(self, reply: Reply, part: Part, commit: Commit) -> str:
-        """Await `commit` just before the call that has the effect. Gives the message's id."""
+        """Send a part and give its message's id. Await `commit` just before the call with the effect."""
 
     async def find(self, reply: Reply, part: Part) -> str | None:
-        """The message that an earlier attempt made, or None if it is proved absent."""
+        """Find the message that an earlier attempt made, or None if it is proved absent."""
 
     async def confirm(self, reply: Reply, part: Part) -> None:
         """Read the part's message back."""
 
 
 async def deliver(context: Context, courier: Courier) -> NoReturn:
-    """Call this only while holding the courier's channel."""
+    """Send the channel's replies as they fall due. Call it only while holding the channel's lease."""
     changed = asyncio.Event()
     under_way: set[str] = set()
     next_up = partial(context.store.aread, deliveries.next_up, courier.channel)
@@ -103,7 +103,7 @@ async def deliver(context: Context, courier: Courier) -> NoReturn:
 
 
 class _Attempt:
-    """One go at one reply, from wherever the last one ended."""
+    """One attempt to deliver a reply, from wherever the last one ended."""
 
     def __init__(self, context: Context, courier: Courier, id: str) -> None:
         self._context, self._courier, self._id = context, courier, id
@@ -133,7 +133,7 @@ class _Attempt:
         if reply.state != "owed" or reply.due > tx.now:  # it was picked just as the last attempt ended
             return None
         self._courier.check(tx, reply)
-        parts = deliveries.resume(tx, reply)
+        parts = deliveries.planned_parts(tx, reply)
         if all(part.attempted is None for part in parts) and self._courier.is_stale(tx, reply):
             raise Withdrawn(Phrase("events overtook it"))
         return reply, parts, tx.now
@@ -154,7 +154,7 @@ class _Attempt:
         await self._write(deliveries.settle, reply.id, "delivered")
 
     async def _settle_unknown(self, reply: Reply, part: Part, age: float) -> Part:
-        """The part with its message, or else fit to be sent."""
+        """Learn whether an attempt arrived. Gives the part with its message, or else ready to be sent."""
         deduped = age < self._courier.dedupe_seconds
         try:
             message = await self._courier.find(reply, part)

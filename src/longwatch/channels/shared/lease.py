@@ -1,4 +1,4 @@
-"""Work that exactly one runner does for a channel, on however many machines."""
+"""Runs a channel's work on exactly one runner, however many machines there are."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from longwatch.core.channels import holders
-from longwatch.errors import LongwatchError, Unavailable
+from longwatch.errors import Unavailable
 from longwatch.runner.context import Context
-from longwatch.tasks import background, log
+from longwatch.tasks import background, log, log_failure
 
 Work = Callable[[], Coroutine[Any, Any, object]]
 _SHARED_LEASE = 6.0  # short, since only its lapse tells of a death on another machine
@@ -23,10 +23,8 @@ async def hold_channel(context: Context, channel: str, work: Work) -> NoReturn:
                 await _hold(context, channel, work)
         except TimeoutError:
             log.warning("let go of %s, because the store is out of reach", channel)
-        except LongwatchError as error:
-            log.warning("%s: %s", channel, error)
-        except Exception:
-            log.exception("%s failed, and starts again", channel)
+        except Exception as error:
+            log_failure(channel, error)
         await asyncio.sleep(_STANDBY_SECONDS)
 
 

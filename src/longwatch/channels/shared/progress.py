@@ -1,4 +1,4 @@
-"""Keeps one card current for each turn that runs long, and folds it when the turn ends."""
+"""Keeps one card current for each turn that runs long, and shows its end there."""
 
 import asyncio
 from contextlib import suppress
@@ -52,7 +52,7 @@ async def show_progress(app: ServedApp) -> NoReturn:
         del endings[turn]
 
     async def pick_up() -> None:
-        for turn in await store.aread(progress.to_follow, app.name) - endings.keys():
+        for turn in await store.aread(progress.turns_to_follow, app.name) - endings.keys():
             endings[turn] = asyncio.Event()
             tasks.create_task(follow(turn))
 
@@ -78,7 +78,7 @@ class _Follower:
         self._failures = 0
 
     async def refresh(self) -> float | None:
-        """Bring the card up to date. Gives the seconds until the next time, or None once it is folded."""
+        """Bring the card up to date. Gives the seconds until the next time, or None after the last."""
         try:
             return await self._refresh(await self._store.aread(self._view))
         except (ChannelError, Unavailable) as error:
@@ -91,12 +91,12 @@ class _Follower:
             if view.age < pace.quiet:
                 return pace.quiet - view.age
             self._news, self._edited = view.news, self._clock()
-            await self._store.awrite(progress.show, view.turn)
+            await self._store.awrite(progress.owe_card, view.turn)
         elif view.message and view.card:
             if ended or view.news != self._news or self._clock() - self._edited >= pace.slow:
                 await self._edit(view, view.message, view.card)
         elif view.reply and view.reply.state == "owed":
-            return pace.brisk  # it may yet arrive, and must then be folded
+            return pace.brisk  # it may yet arrive, and must then show the end
         if ended:
             await self._store.awrite(progress.forget, self._turn)
             return None
@@ -111,11 +111,11 @@ class _Follower:
             if error.outcome is not Outcome.FINAL:
                 raise
             if error.about == "edit" and view.turn.ended is None:
-                await self._store.awrite(progress.show, view.turn)
+                await self._store.awrite(progress.owe_card, view.turn)
         self._news, self._edited, self._failures = view.news, self._clock(), 0
 
     def _view(self, tx: Transaction) -> _View:
-        turn, (reply, message) = get(tx, Turn, self._turn), progress.shown(tx, self._turn)
+        turn, (reply, message) = get(tx, Turn, self._turn), progress.card_of(tx, self._turn)
         now, card = progress.progress_of(tx, turn), None
         with suppress(Forbidden, Conflict):
             if turn.route and turn.ended is None:  # the closing line tells nothing, so it needs no grant

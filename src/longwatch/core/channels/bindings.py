@@ -72,7 +72,7 @@ def remove_app(tx: Transaction, actor: Actor, id: str) -> App:
 
 
 def choose_app(tx: Transaction, id: str | None) -> App:
-    """The one named, or else the only one."""
+    """Give the App with this id or, with none, the only App."""
     if id is not None:
         return grants.get_app(tx, id)
     apps = grants.list_apps(tx)
@@ -126,7 +126,7 @@ def bind(
 
 
 def unbind(tx: Transaction, actor: Actor, app_id: str | None, chat: str) -> Binding:
-    """The owner's DM goes back from a workspace to the steward."""
+    """Remove a chat's binding. The owner's DM goes back from a workspace to the steward."""
     actor.require("unbind a chat")
     apps = grants.list_apps(tx) if app_id is None else [grants.get_app(tx, app_id)]
     found = [(app, binding) for app in apps if (binding := grants.binding_of(tx, app.id, chat.strip()))]

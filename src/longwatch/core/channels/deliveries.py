@@ -55,7 +55,7 @@ class Uploaded(Row, frozen=True, kw_only=True):
 
 
 def next_up(tx: Transaction, channel: str) -> dict[str, float]:
-    """The replies that wait for no other, and the seconds until each is due."""
+    """List the replies that wait for no other, and the seconds until each is due."""
     rows = tx.rows(
         "SELECT id, place, kind, due, "
         "(SELECT COUNT(*) > 0 AND COUNT(*) = COUNT(message) FROM parts WHERE reply = outbox.id) "
@@ -79,8 +79,8 @@ def reply_shown_by(tx: Transaction, channel: str, message: str | None) -> Reply 
     )
 
 
-def unaccounted(tx: Transaction, messages: Sequence[str]) -> list[str]:
-    """Those of the channel's own messages that no part is known to be."""
+def unrecorded(tx: Transaction, messages: Sequence[str]) -> list[str]:
+    """Keep those of the bot's messages that are not recorded as any part's."""
     if not messages:
         return []
     known = set(tx.column(f"SELECT message FROM parts WHERE message IN ({marks(messages)})", *messages))
@@ -88,7 +88,7 @@ def unaccounted(tx: Transaction, messages: Sequence[str]) -> list[str]:
 
 
 def count_unknown(tx: Transaction, channel: str) -> int:
-    """How many parts may have been sent without anyone learning their ids."""
+    """Count the parts that may have been sent without anyone learning their ids."""
     sql = (
         "SELECT COUNT(*) FROM outbox JOIN parts ON reply = outbox.id "
         "WHERE state IN ('owed', 'refused') AND channel = ? AND attempted IS NOT NULL AND message IS NULL"
@@ -97,7 +97,7 @@ def count_unknown(tx: Transaction, channel: str) -> int:
 
 
 def plan(tx: Transaction, reply: Reply, parts: Sequence[Sequence[Form]]) -> list[Part]:
-    """Fix a reply's messages, unless another runner has."""
+    """Store a reply's parts, unless another runner has."""
     if not parts_of(tx, reply.id):
         for number, forms in enumerate(parts):
             # With the time in it, a restored store makes the same key and another store never does.
@@ -105,11 +105,11 @@ def plan(tx: Transaction, reply: Reply, parts: Sequence[Sequence[Form]]) -> list
             tx.insert(
                 Part(id=id, reply=reply.id, number=number, key=f"{id}@{reply.created}", forms=tuple(forms))
             )
-    return resume(tx, reply)
+    return planned_parts(tx, reply)
 
 
-def resume(tx: Transaction, reply: Reply) -> list[Part]:
-    """Its parts, if it has been planned. Any that was owed in a backup may have been sent since."""
+def planned_parts(tx: Transaction, reply: Reply) -> list[Part]:
+    """Give a reply's parts. After a restore they count as attempted, since they may have been sent."""
     parts = parts_of(tx, reply.id)
     if reply.created > last_restore.last_restore(tx):
         return parts
@@ -122,7 +122,7 @@ def record_attempt(tx: Transaction, runner: str, reply: Reply, part: Part) -> No
 
 
 def record_absent(tx: Transaction, part: Part) -> Part:
-    """No attempt so far has had an effect."""
+    """Record that no attempt so far has had an effect."""
     return tx.update(part, attempted=None)
 
 
@@ -189,8 +189,8 @@ def retry(tx: Transaction, actor: Actor, id: str) -> Reply:
     return tx.update(reply, state="owed", due=tx.now, attempts=0, ended=None)
 
 
-def hasten(tx: Transaction, channel: str) -> None:
-    """The channel is back, so nothing need sit out its pause."""
+def make_due(tx: Transaction, channel: str) -> None:
+    """Make all of the channel's owed replies due now, because it works again."""
     if tx.run(
         "UPDATE outbox SET due = ? WHERE state = 'owed' AND channel = ? AND due > ?", tx.now, channel, tx.now
     ):
@@ -198,7 +198,7 @@ def hasten(tx: Transaction, channel: str) -> None:
 
 
 def close_channel(tx: Transaction, channel: str, why: str) -> None:
-    """Nothing more will be sent through it."""
+    """Withdraw a channel's replies and forget its state, because nothing more will be sent through it."""
     attention.set_owner_route(tx, channel, None)
     for id in tx.column("SELECT id FROM outbox WHERE state IN ('owed', 'refused') AND channel = ?", channel):
         settle(tx, id, "withdrawn", why)

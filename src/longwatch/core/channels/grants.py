@@ -14,7 +14,7 @@ KINDS = ("lark",)  # of chat service; each names a door, and starts its own erro
 
 
 class App(Row, frozen=True, kw_only=True):
-    """People and the bot are known by their ids under this App. Its secret is not in the store."""
+    """A bot on a chat service, and its owner. Its secret is not in the store."""
 
     table = "apps"
     kind: ClassVar[str] = "lark"
@@ -34,7 +34,7 @@ class App(Row, frozen=True, kw_only=True):
 
     @property
     def language(self) -> Literal["en", "zh"]:
-        """Of its fixed texts, unless a setting chooses."""
+        """The language of its fixed texts, unless a setting chooses one."""
         return "zh" if self.base_url.endswith(".feishu.cn") else "en"
 
     def voice(self, settings: Settings, tx: Transaction | None = None) -> Voice:
@@ -46,7 +46,7 @@ class App(Row, frozen=True, kw_only=True):
 
 
 class Binding(Row, frozen=True, kw_only=True):
-    """Its id is never used again, so nothing that was accepted under it outlives it."""
+    """A chat's grant. Its id is never used again, so nothing that was accepted under it outlives it."""
 
     table = "bindings"
     id: str
@@ -64,7 +64,7 @@ class Binding(Row, frozen=True, kw_only=True):
         return f"{channel_of(self.app)}/{self.chat}"
 
     def serves(self, app: App, person: str, written: float) -> bool:
-        """A grant covers nothing that was written before it."""
+        """Whether this person had the grant when their message was `written`."""
         since = self.created if person == app.owner else self.granted(person)
         return since is not None and written >= since
 
@@ -99,7 +99,7 @@ def groups_of(tx: Transaction, app: str) -> list[str]:
 
 
 def binding_of(tx: Transaction, app: str, chat: str) -> Binding | None:
-    """A DM answers to its person's id, and to its own once that is known."""
+    """Find a chat's binding. A DM's is found by its person's id, or by its own once that is known."""
     named = tx.first(Binding, "app = ? AND chat = ?", app, chat)
     return named or tx.first(Binding, "app = ? AND dm = ?", app, chat)
 

@@ -24,7 +24,7 @@ def claim(tx: Transaction, channel: str, runner: str, seconds: float) -> bool:
 
 
 def renew(tx: Transaction, channel: str, runner: str, seconds: float) -> bool:
-    """One statement and no event, so that it may overtake other writers."""
+    """Extend the lease. It is one statement with no event, so that it may overtake other writers."""
     sql = "UPDATE channel_leases SET expires = ? WHERE channel = ? AND runner = ?"
     return bool(tx.run(sql, tx.now + seconds, channel, runner))
 
@@ -39,7 +39,7 @@ def holder(tx: Transaction, channel: str) -> str | None:
 
 
 def require_holder(tx: Transaction, channel: str, runner: str) -> None:
-    """Fences out a runner that has not yet noticed that it was replaced."""
+    """Refuse a runner that has lost the lease and not yet noticed."""
     if tx.value("SELECT runner FROM channel_leases WHERE channel = ?", channel) != runner:
         raise Conflict(Code.CHANNEL_LOST, "another runner has taken over {}; leave it to that one", channel)
 

@@ -1,4 +1,4 @@
-"""A running turn's one provisional message. It is remembered until it is folded, whoever does that."""
+"""A running turn's one provisional message. It is remembered until some runner has shown the turn's end."""
 
 from msgspec import Struct
 
@@ -15,7 +15,7 @@ _TAIL = 600  # characters of the agent's words
 
 
 class Progress(Struct, frozen=True):
-    """Only what everyone in the chat may see: no reasoning, no command's arguments and no output."""
+    """How far a turn has come, for the whole chat to see: no reasoning, arguments or output."""
 
     seconds: float
     steps: int
@@ -36,13 +36,13 @@ def progress_of(tx: Transaction, turn: Turn) -> Progress:
     return Progress((turn.ended or tx.now) - (turn.started or tx.now), steps, step, tail)
 
 
-def to_follow(tx: Transaction, channel: str) -> set[str]:
-    """The channel's turns that run, or whose progress is still unfolded."""
+def turns_to_follow(tx: Transaction, channel: str) -> set[str]:
+    """List the channel's turns that run, or whose card does not yet show that they have ended."""
     running = {turn.id for turn in turns.running_turns(tx) if turn.route and turn.route.channel == channel}
     return running.union(tx.column("SELECT turn FROM progress WHERE channel = ?", channel))
 
 
-def show(tx: Transaction, turn: Turn) -> None:
+def owe_card(tx: Transaction, turn: Turn) -> None:
     """Owe a new progress message, which takes the place of any earlier one."""
     key = f"progress:{tx.number('progress')}"
     outbox.owe(tx, turn.route, "progress", key, {"id": turn.id})
@@ -54,8 +54,8 @@ def show(tx: Transaction, turn: Turn) -> None:
     )
 
 
-def shown(tx: Transaction, turn: str) -> tuple[Reply | None, str | None]:
-    """The turn's progress reply, and its message once that is known to be in the form that can be edited."""
+def card_of(tx: Transaction, turn: str) -> tuple[Reply | None, str | None]:
+    """Give the turn's progress reply, and its message once that is known to be an editable card."""
     id = tx.value("SELECT reply FROM progress WHERE turn = ?", turn)
     if id is None:
         return None, None

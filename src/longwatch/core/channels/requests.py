@@ -177,7 +177,7 @@ def recalled() -> Forbidden:
 
 
 def proves_stop(tx: Transaction, request: Request) -> bool:
-    """Whether this very request is a stop that froze its target, be that none, and has completed."""
+    """Whether this very request made a stop, even of nothing, and that stop has completed."""
     stop, source = tx.first(Stop, "id = ?", request.stop), request.source
     route = Route(
         grants.channel_of(request.app), _place_id(request.binding, source), request_id(request.app, source.id)
@@ -216,7 +216,7 @@ def was_overtaken_by_stop(tx: Transaction, granted: Granted) -> bool:
 
 
 def claim_acknowledgement(tx: Transaction, id: str) -> bool:
-    """True the first time only."""
+    """Take the right to acknowledge a request. Only the first call gets it."""
     return bool(tx.run("UPDATE requests SET acknowledged = TRUE WHERE id = ? AND NOT acknowledged", id))
 
 
@@ -240,7 +240,7 @@ def opened_threads(tx: Transaction, binding: str, since: float, most: int) -> li
 
 
 def recall(tx: Transaction, app: str, message: str) -> None:
-    """Its work ends and nothing answers it. A root takes its whole Topic along."""
+    """End a deleted message's work, and withhold its replies. For a root, do so in its whole Topic."""
     closing = "UPDATE places SET admitted = FALSE WHERE app = ? AND root = ? RETURNING id"
     places = tx.column(closing, app, message)
     ids = [turn.route.request for turn in _unfinished(tx) if turn.route and turn.route.place in places]
@@ -275,7 +275,7 @@ def _unfinished(tx: Transaction) -> list[Turn]:
 
 
 def _replay(tx: Transaction, known: Request, source: Source) -> None:
-    """A repeat adds nothing, but what is still owed for it is tried again."""
+    """Check a repeated message against the stored one, and try again what is still owed for it."""
     stored = known.source
     thread = source.thread if source.thread and stored.thread else stored.thread
     if replace(source, thread=thread, written=stored.written) != stored:

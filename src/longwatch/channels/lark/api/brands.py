@@ -1,4 +1,4 @@
-"""Feishu and Lark are one platform on two sets of hosts, and an App lives on only one."""
+"""The hosts of Feishu and of Lark. They are one platform, but an App lives on only one of them."""
 
 from msgspec import Struct
 

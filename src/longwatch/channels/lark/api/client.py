@@ -13,7 +13,8 @@ from msgspec import Struct
 from longwatch.channels.lark.api.errors import Cause, LarkError
 from longwatch.channels.lark.api.messages import Envelope, Id, Message, Outgoing
 from longwatch.channels.lark.api.pacing import Pacer, Priority
-from longwatch.channels.lark.api.transport import Guard, Transport, checked_body
+from longwatch.channels.lark.api.transport import Transport, checked_body
+from longwatch.channels.shared.protocol import Commit
 from longwatch.texts import Phrase
 
 T = TypeVar("T")
@@ -78,7 +79,7 @@ class _File(Struct):
 
 
 class Client:
-    """Use as `async with Client(...) as lark`, one for each App."""
+    """One App's calls. Close it with `async with`."""
 
     def __init__(self, app_id: str, secret: str, base_url: str, *, timeout: float = 10) -> None:
         self.app_id = app_id
@@ -97,7 +98,7 @@ class Client:
         await self.transport.fetch_token()
 
     async def bot(self) -> Bot:
-        """The App's bot as it is now. Never cached."""
+        """Read the App's bot. Never cached."""
         bot = (await self.transport.call("GET", "/bot/v3/info", _BotInfo)).bot
         return Bot(bot.open_id, bot.app_name, active=bot.activate_status == 2)
 
@@ -105,18 +106,18 @@ class Client:
         return (await self.get_with_forwarded(message))[0]
 
     async def get_with_forwarded(self, message: str) -> tuple[Message, list[Message]]:
-        """The message and, if it is a `merge_forward`, those inside it."""
+        """Read a message and, if it is a `merge_forward`, those inside it."""
         items = await self._read(_message_path(message))
         [found] = _exactly([item for item in items if item.id == message], message)
         return found, [item for item in items if item is not found]
 
     async def mget(self, *messages: str) -> list[Message]:
-        """Exactly these messages (at most 50) in this order, by one call; any other answer is an error."""
+        """Read these messages (at most 50) in order, by one call; any other answer is an error."""
         query = [("message_ids", message) for message in messages]
         return _exactly(await self._read(f"{_MESSAGES}/mget", params=query), *messages)
 
     async def history(self, container: str, *, since_ms: int = 0) -> list[Message]:
-        """The messages of a chat (`oc_…`) or a thread (`omt_…`) from that time on, oldest first.
+        """List the messages of a chat (`oc_…`) or a thread (`omt_…`) from that time on, oldest first.
 
         An ordinary group's history holds only the roots of its threads.
         """
@@ -137,7 +138,7 @@ class Client:
         *,
         key: str,
         priority: Priority = Priority.ANSWER,
-        guard: Guard | None = None,
+        guard: Commit | None = None,
     ) -> str:
         """Post in a chat (`oc_…`) or a person's DM (`ou_…`). The rest is as for `reply`."""
         path = f"{_MESSAGES}?receive_id_type={'open_id' if to.startswith('ou_') else 'chat_id'}"
@@ -153,7 +154,7 @@ class Client:
         in_thread: bool,
         key: str,
         priority: Priority = Priority.ANSWER,
-        guard: Guard | None = None,
+        guard: Commit | None = None,
     ) -> str:
         """Answer a message, and return the new one's id.
 
@@ -203,7 +204,7 @@ class Client:
         return await self.transport.exchange("GET", source, save, params=query, timeout=_TRANSFER)
 
     async def groups(self) -> dict[str, str]:
-        """The names of the groups that the bot is in, by chat id."""
+        """List the names of the groups that the bot is in, by chat id."""
         pages = self._pages("/im/v1/chats", {}, Data[Page[_Chat]])
         return {chat.chat_id: chat.name or "" async for page in pages for chat in page}
 
@@ -232,7 +233,7 @@ class Client:
             query["page_token"] = page.page_token
 
     async def _create(
-        self, path: str, outgoing: Outgoing, key: str, guard: Guard | None, **where: object
+        self, path: str, outgoing: Outgoing, key: str, guard: Commit | None, **where: object
     ) -> str:
         fitted = str(uuid.uuid5(uuid.NAMESPACE_OID, key))  # Lark takes at most 50 characters
         body = {"msg_type": outgoing.type, "content": outgoing.content, "uuid": fitted, **where}
@@ -241,7 +242,7 @@ class Client:
 
 
 def _segment(name: str) -> str:
-    """Ids come from messages and command lines, and must not be able to name another path."""
+    """Check an id for use in a URL. It comes from outside, and must not name another path."""
     if not re.fullmatch(r"[\w=-]+", name, re.ASCII):
         raise LarkError(Cause.OTHER, Phrase("{!r} is not a Lark id", name))
     return name

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 class Timings(Struct, frozen=True):
-    """In seconds."""
+    """How long the connection waits, in seconds."""
 
     pong: float = 10  # how long the socket may stay silent after a ping
     first_retry: float = 1
@@ -109,7 +109,7 @@ class Listener:
             self._ping_interval = config.ping_interval
 
     async def _ping(self, socket: Socket, service: int, watchdog: asyncio.Timeout) -> None:
-        """A socket can stay open for hours and carry nothing, so a ping must be followed by some frame."""
+        """Ping, and expect some frame in time, since a dead socket can stay open for hours."""
         while True:
             if watchdog.when() is None:
                 watchdog.reschedule(_now() + self._timings.pong)

@@ -92,7 +92,7 @@ _PASSING = {Cause.RATE_LIMIT, Cause.TOKEN, *_UNCERTAIN}
 
 
 class LarkError(ChannelError):
-    """`creates` says that the request may have reached Lark, and would add something if repeated."""
+    """A failed call. If it `creates`, it may have reached Lark, and a repeat would add something."""
 
     def __init__(
         self, cause: Cause, detail: str = "", *, creates: bool = False, number: int = 0, wait: float = 0
@@ -112,7 +112,7 @@ class LarkError(ChannelError):
 
 
 def cause_of(number: int, status: int, method: str) -> Cause:
-    """The meaning of Lark's error `number`, which came with this HTTP status."""
+    """Give the meaning of Lark's error `number`, which came with this HTTP status."""
     if number in _EDIT_REFUSALS and method in ("PUT", "PATCH"):
         return Cause.EDIT
     if number in _CAUSES:
@@ -123,7 +123,7 @@ def cause_of(number: int, status: int, method: str) -> Cause:
 
 
 def decode(data: bytes | str | msgspec.Raw, kind: type[T], *, creates: bool = False) -> T:
-    """Lark's JSON as `kind`. Not strict, because Lark writes numbers as strings."""
+    """Decode Lark's JSON as `kind`. Not strict, because Lark writes numbers as strings."""
     try:
         return msgspec.json.decode(data, type=kind, strict=False)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:

@@ -43,7 +43,7 @@ class Frame(Struct, frozen=True):
 
 
 def parse(raw: bytes) -> Frame | None:
-    """None if the frame is broken."""
+    """Decode a frame, or give None if it is broken."""
     try:
         wire = _Wire.FromString(raw)
         headers = {header.key: header.value.decode() for header in wire.headers}
@@ -61,7 +61,7 @@ def ping(service: int) -> bytes:
 
 
 def ack(frame: Frame, *, handled: bool, seconds: float, answer: bytes | None = None) -> bytes:
-    """Lark pushes an event again unless it was `handled`. `answer` is for a card's callback."""
+    """Make an event's ACK, with any `answer` to a press. Unless it was `handled`, Lark pushes it again."""
     result: dict[str, object] = {"code": 200 if handled else 500}
     if answer is not None:
         result["data"] = base64.b64encode(answer).decode()
@@ -80,7 +80,7 @@ class Assembler:
         self._last = 0.0
 
     def add(self, frame: Frame, now: float) -> bytes | None:
-        """The whole payload, if this frame completes it."""
+        """Add a frame, and give the whole payload if it completes it."""
         if frame.parts <= 1:
             return frame.payload
         if now - self._last > _PATIENCE or self._held > _HELD_LIMIT:

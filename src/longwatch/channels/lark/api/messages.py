@@ -200,7 +200,7 @@ class _Push(Struct, Generic[T]):
 
 
 def parse_event(payload: bytes) -> Event | None:
-    """None for a kind of event that longwatch has no use for. Raises `LarkError` for a broken one."""
+    """Decode an event, or give None for a kind that is of no use. A broken one raises `LarkError`."""
     header = decode(payload, _Headed).header
     kind = header.event_type if header else None
     if kind == MESSAGE_EVENT:

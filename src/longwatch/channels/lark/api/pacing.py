@@ -6,7 +6,7 @@ from enum import IntEnum
 
 
 class Priority(IntEnum):
-    """The value is how full the chat's window may get by a send of this kind.
+    """How urgent a send is. The value is how full it may make the chat's window.
 
     The lesser kinds leave room, so that a busy chat still has a place free when a receipt comes.
     """

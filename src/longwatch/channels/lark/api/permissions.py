@@ -31,7 +31,7 @@ _INSPECT = Need(INSPECT_SCOPE, "let `longwatch doctor` check the App's events an
 
 
 class Lacking(Struct, frozen=True):
-    """Each is switched on in the developer console, and counts once a new version is published."""
+    """What an App lacks. Each is added in the developer console, and counts once that is published."""
 
     scopes: list[Need]
     events: list[Need]
@@ -74,7 +74,7 @@ class _Described(Struct):
 
 
 async def find_lacking(client: Client) -> Lacking:
-    """Reads the App's settings and opens no long connection, which would take events from the service."""
+    """Read the App's settings. It opens no long connection, which would take the service's events."""
     listed = (await client.transport.call("GET", "/application/v6/scopes", Data[_Scopes])).data.scopes or []
     granted = {each.scope_name for each in listed if each.grant_status == 1 and each.scope_type == "tenant"}
     scopes = _unmet(SCOPES, granted)

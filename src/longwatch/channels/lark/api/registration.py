@@ -109,7 +109,7 @@ async def _ask(session: aiohttp.ClientSession, brand: Brand, **form: str) -> _An
 
 
 def _addons() -> str:
-    """What to ask for beyond Lark's preset. Not every tenant honours it, so check with `find_lacking`."""
+    """List what to ask for beyond Lark's preset. Not every tenant honours it: see `find_lacking`."""
     wanted = {
         "scopes": {"tenant": [*(need.name for need in SCOPES), INSPECT_SCOPE]},
         "events": {"items": {"tenant": [need.name for need in EVENTS]}},

@@ -14,9 +14,9 @@ from msgspec import Struct
 from yarl import URL
 
 from longwatch.channels.lark.api.errors import Cause, LarkError, cause_of, decode
+from longwatch.channels.shared.protocol import Commit
 
 T = TypeVar("T")
-Guard = Callable[[], Awaitable[None]]
 log = logging.getLogger(__name__)
 
 _REFRESH_EARLY = 600  # seconds; Lark hands out a new token in the last half hour of the old one
@@ -57,7 +57,7 @@ def network_errors(*, creates: bool = False) -> Iterator[None]:
 
 
 async def checked_body(response: aiohttp.ClientResponse, *, creates: bool = False) -> bytes:
-    """The body of a successful answer. Lark's verdict is the `code` in it, whatever the HTTP status."""
+    """Give the body of a successful answer. Lark's verdict is the `code` in it, whatever the HTTP status."""
     body = await response.read()
     try:
         status = decode(body, _Status)
@@ -102,10 +102,10 @@ class Transport:
         path: str,
         read: Callable[[aiohttp.ClientResponse], Awaitable[T]],
         *,
-        guard: Guard | None = None,
+        guard: Commit | None = None,
         **request: Any,
     ) -> T:
-        """One call with the App's token, made once more with a new token if Lark refuses that one."""
+        """Make a call with the App's token, and once more with a new token if Lark refuses that one."""
 
         async def attempt(token: str) -> T:
             if guard:
@@ -131,7 +131,7 @@ class Transport:
         self._refresh_at = asked + max(token.expire - _REFRESH_EARLY, token.expire / 2)
 
     async def fetch_endpoint(self, kind: type[T]) -> T:
-        """Where to open the long connection."""
+        """Ask where to open the long connection."""
         return await self._post(
             "/callback/ws/endpoint", {"AppID": self._app_id, "AppSecret": self._secret}, kind
         )
