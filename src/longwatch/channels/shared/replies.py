@@ -65,7 +65,7 @@ _CLOSINGS = {
 _STOPS = {"stopped": Phrase("Stopped."), "finished": presses.FINISHED, "idle": Phrase("Nothing running.")}
 _REMARKS = {
     "branch": Phrase("The changes are on branch {}."),
-    "history_lost": Phrase("The agent no longer had this conversation, so its earlier history is gone."),
+    "history_lost": Phrase("The earlier history was lost or refused, so the agent started afresh."),
     "attachment": Phrase("The agent did not get {}"),
 }
 
