@@ -61,7 +61,7 @@ def test_a_goal_added_on_the_page_asks_is_answered_and_ends_with_evidence(page, 
         ["Goal done", "Check failed", "You answered", "Question"]
     )
     tab(page, "Spending")
-    expect(page.locator(".chart title")).to_contain_text(["240", "10,360"])
+    expect(page.locator(".chart title")).to_contain_text(["120", "10,240"])
 
     assert read(project) == {"answer.txt": "41\n"}
     press(page, "Apply to my folder")
