@@ -73,7 +73,7 @@ class Runner:
         self._begun.set()
 
     async def adopt_goal(self, goal: Callable[[Transaction], Goal]) -> Goal:
-        """`goal` adds or resumes it, in the transaction that keeps it for this runner."""
+        """Keep a goal for this runner. `goal` adds or resumes it, in the same transaction."""
         held = await self.context.store.awrite(lambda tx: runners.hold_goal(tx, self.context.id, goal(tx).id))
         self._adopted.add(held.id)
         self._look_at(held.id)
@@ -196,7 +196,7 @@ class Runner:
     async def _set_aside_on_error(
         self, id: str, set_aside: Callable[[Transaction, str, Problem], None]
     ) -> AsyncIterator[None]:
-        """One conversation or goal that can't start says why, and holds up no other."""
+        """Store why one conversation or goal can't start, so that it holds up no other."""
         try:
             yield
         except Exception as error:

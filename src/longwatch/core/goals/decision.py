@@ -41,7 +41,7 @@ def next_todo(tx: Transaction, goal_id: str) -> Decision:
 
 
 def decide(tx: Transaction, goal: Goal, expired: bool = False) -> Decision:
-    """`expired` if this transaction has just reopened the todos whose leases had lapsed."""
+    """Give the next ready todo, or why there is none. `expired` says that lapsed leases were just reopened."""
     if held := hold(tx, goal):
         return held
     if todo := _first_ready(tx, goal, expired):
@@ -69,7 +69,7 @@ def decide(tx: Transaction, goal: Goal, expired: bool = False) -> Decision:
 
 
 def hold(tx: Transaction, goal: Goal, spending: bool = True) -> Decision | None:
-    """What holds up the whole goal, ready todos included. Work with no model asks without `spending`."""
+    """Say what holds up the whole goal, if anything. Without `spending`, budgets and limits don't count."""
     if goal.state is GoalState.PAUSED:
         cause = Phrase(goal.pause.message if goal.pause else "it is paused")
         detail = Phrase("{}; go on with `longwatch goal resume {}`", cause, goal.id)
@@ -99,7 +99,7 @@ def hold(tx: Transaction, goal: Goal, spending: bool = True) -> Decision | None:
 
 
 def explain_wait(tx: Transaction, todo: Todo) -> str | None:
-    """What keeps this todo from being ready, to follow its id in a sentence."""
+    """Say what keeps this todo from being ready, in words that can follow its id."""
     if todo.state is TodoState.CLAIMED:
         expires = tx.value("SELECT expires FROM leases WHERE todo = ?", todo.id)
         return Phrase(

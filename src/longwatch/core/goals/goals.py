@@ -109,7 +109,7 @@ def edit_goal(tx: Transaction, actor: Actor, id: str, **fields: Any) -> Goal:
 
 
 def raise_budget(tx: Transaction, actor: Actor, id: str) -> Goal:
-    """Double whichever parts are more than half used: what a "more" button does."""
+    """Double each part of the budget that is more than half used, as a "more" button does."""
     goal = get(tx, Goal, id)
     more = {
         part: 2 * max(limit, used)
@@ -180,7 +180,7 @@ def end_goal(
 def list_goals(
     tx: Transaction, state: GoalState | None = None, limit: int | None = PAGE, offset: int = 0
 ) -> Page[Goal]:
-    """Newest first."""
+    """List goals, newest first."""
     where, values = ("TRUE", ()) if state is None else ("state = ?", (state,))
     return page(tx, Goal, where, *values, order="number DESC", limit=limit, offset=offset)
 

@@ -25,7 +25,7 @@ def require_budget(budget: Budget) -> None:
 
 
 def overspent(goal: Goal, turns: bool = True) -> Shortage | None:
-    """A turn is charged as it starts, so one that is running asks with `turns` false."""
+    """Say which part of the budget is spent. A running turn, charged as it started, passes `turns` false."""
     spent, budget = goal.spent, goal.budget
     if spent.tokens >= budget.tokens:
         used, flag = Phrase("{:,} of {:,} tokens", spent.tokens, budget.tokens), "--max-tokens N"
@@ -53,7 +53,7 @@ def _daily_cap(tx: Transaction, pool: str | None) -> int | None:
 
 
 def left_today(tx: Transaction, pool: str | None) -> float:
-    """In tokens."""
+    """Give the tokens that are left under today's cap."""
     if (cap := _daily_cap(tx, pool)) is None:
         return float("inf")
     spent = tx.value("SELECT SUM(tokens) FROM spending WHERE day = ? AND pool = ?", int(tx.now // DAY), pool)

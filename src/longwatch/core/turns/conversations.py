@@ -133,7 +133,7 @@ def steer_with(tx: Transaction, actor: Actor, id: str) -> Turn:
 
 
 def settle_steer(tx: Transaction, id: str, arrived: bool) -> None:
-    """A correction that reached the model needs no turn of its own; any other stays in the queue."""
+    """End a correction that reached the model, or leave one that did not in the queue for its own turn."""
     turn = get(tx, Turn, id)
     if turn.joins and turn.ended is None:
         if arrived:
@@ -155,14 +155,14 @@ def queued(tx: Transaction, id: str | None) -> list[str]:
 
 
 def list_conversations(tx: Transaction, limit: int | None = PAGE, offset: int = 0) -> Page[Conversation]:
-    """Chats from every door, the most recently used first."""
+    """List chats from every door, the most recently used first."""
     return page(
         tx, Conversation, "goal IS NULL", order="updated DESC, number DESC", limit=limit, offset=offset
     )
 
 
 def latest_like(tx: Transaction, spec: ConversationSpec, machine: str) -> Conversation | None:
-    """The last one used through the same door in the same place, if it is on the same host."""
+    """Find the chat last used through the same door in the same place, if it is on the same host."""
     same = (
         "goal IS NULL AND kind = ? AND door = ? AND COALESCE(dir, '') = ? AND COALESCE(machine, ?) = ? "
         "ORDER BY updated DESC"
@@ -186,7 +186,7 @@ def _chat(tx: Transaction, actor: Actor, id: str) -> Conversation:
 
 
 def _at_work(tx: Transaction, id: str | None) -> Turn | None:
-    """A turn that is being stopped takes no correction, and is about to be out of the way."""
+    """Give the running turn, unless it is being stopped and so takes no correction."""
     turn = running(tx, id)
     return None if turn and turn.stop else turn
 

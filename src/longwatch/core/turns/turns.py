@@ -59,7 +59,7 @@ def queue_turn(tx: Transaction, kind: TurnKind, **fields: Any) -> Turn:
 
 
 def start_turn(tx: Transaction, turn: Turn, runner: Runner, folder: str | None) -> Turn:
-    """`folder` is the one that no other turn may write meanwhile."""
+    """Give a queued turn to a runner. No other turn may write `folder` meanwhile."""
     turn = tx.update(
         turn,
         state=TurnState.RUNNING,
@@ -74,7 +74,7 @@ def start_turn(tx: Transaction, turn: Turn, runner: Runner, folder: str | None) 
 
 
 def live(tx: Transaction, id: str) -> Turn:
-    """The turn, if it may still act. Late output of a stopped or replaced turn is refused here."""
+    """Give the turn if it may still act. Late output of a stopped or replaced turn is refused here."""
     turn = get(tx, Turn, id)
     if turn.state is not TurnState.RUNNING or turn.stop:
         raise Conflict(Code.TURN_ENDED, "turn {} has been stopped; do nothing more", turn.id)
@@ -104,7 +104,7 @@ def record_said(tx: Transaction, pieces: Sequence[Said]) -> None:
 
 
 def end_turn(tx: Transaction, id: str, ending: Ending) -> Turn | None:
-    """Call this only once the turn's work has ceased. None if it had ended already."""
+    """Store a turn's ending, once its work has ceased. None if it had ended already."""
     turn = get(tx, Turn, id)
     if turn.ended is not None:
         return None
@@ -164,7 +164,7 @@ def ended_since_resume(tx: Transaction, goal: str, limit: int) -> Iterator[Turn]
 
 
 def writer_of(tx: Transaction, machine: str, folder: str) -> str | None:
-    """The running turn that has this folder, or one above or below it, to itself."""
+    """Find the running turn that has this folder, or one above or below it, to itself."""
     sql = "SELECT id, folder FROM turns WHERE state = 'running' AND machine = ? AND folder IS NOT NULL"
     mine = folder.rstrip("/") + "/"
     for id, other in tx.rows(sql, machine):
@@ -175,6 +175,6 @@ def writer_of(tx: Transaction, machine: str, folder: str) -> str | None:
 
 
 def list_turns(tx: Transaction, subject: str, limit: int | None = PAGE, offset: int = 0) -> Page[Turn]:
-    """A goal's or a conversation's turns, newest first."""
+    """List a goal's or a conversation's turns, newest first."""
     column = "goal" if subject.startswith("g") else "conversation"
     return page(tx, Turn, f"{column} = ?", subject, order="number DESC", limit=limit, offset=offset)

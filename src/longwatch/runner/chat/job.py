@@ -15,8 +15,8 @@ from longwatch.errors import Code
 from longwatch.hosts.protocol import Host, Launch, Prompt
 from longwatch.hosts.registry import create_host
 from longwatch.runner.chat.folder import ChatFolder
-from longwatch.runner.chat.role import ChatDuties
-from longwatch.runner.chat.steward import StewardDuties
+from longwatch.runner.chat.role import ChatRole
+from longwatch.runner.chat.steward import StewardRole
 from longwatch.runner.chat.steward_commands import obey
 from longwatch.runner.chat.warm import Warm, WarmHosts
 from longwatch.runner.context import Context, Message
@@ -57,13 +57,13 @@ class ChatJob(Job):
             # Its effect and its answer commit together, so nothing is left for the job to store.
             await self.store.awrite(obey, self.context.home, self.turn.id, self._command)
             return
-        (warm, duties), message = await together(self._start_host(), self._admit())
+        (warm, role), message = await together(self._start_host(), self._admit())
         self.remark(*message.remarks)
-        prompt = _prompt(await duties.preface(), message)
+        prompt = _prompt(await role.preface(), message)
         self._prompted = True
-        await self._converse(warm, duties, prompt)
+        await self._converse(warm, role, prompt)
         if self._was_rejected():
-            await self._recover(warm, duties, prompt)
+            await self._recover(warm, role, prompt)
 
     async def wind_up(self) -> None:
         if self._host and not self._reusable:
@@ -81,15 +81,15 @@ class ChatJob(Job):
         if not self._reusable and self._conversation.id not in self._hosts:
             await self.context.persist(runners.release_conversation, self.context.id, self._conversation.id)
 
-    async def _converse(self, warm: Warm, duties: ChatDuties, prompt: Prompt) -> None:
-        exchange = Exchange(self, warm.host, duties.offers, Budget().turn_seconds)
+    async def _converse(self, warm: Warm, role: ChatRole, prompt: Prompt) -> None:
+        exchange = Exchange(self, warm.host, role.offers, Budget().turn_seconds)
         await exchange.run(warm.session, prompt)
         self._reusable = not exchange.closed
 
     def _was_rejected(self) -> bool:
         return self.ending.error is not None and REMEDIES.get(self.ending.error.code) is Remedy.AFRESH
 
-    async def _recover(self, first: Warm, duties: ChatDuties, prompt: Prompt) -> None:
+    async def _recover(self, first: Warm, role: ChatRole, prompt: Prompt) -> None:
         """Try the message again, with the conversation's history and then without it."""
         old = known((await self.store.aread(get, Conversation, self._conversation.id)).session)
         answered = (await self.store.aread(get, Turn, self.turn.id)).tokens or not old.exact_usage
@@ -98,7 +98,7 @@ class ChatJob(Job):
             if remedy is Remedy.AFRESH:
                 self.remark(_AFRESH)
             resume, why = (None, _FRESH) if remedy is Remedy.AFRESH else (old.id, _AGAIN)
-            await self._try_again(replace(first.launch, resume=resume), duties, why, prompt)
+            await self._try_again(replace(first.launch, resume=resume), role, why, prompt)
             if not self._was_rejected():
                 return
             count += 1
@@ -106,12 +106,12 @@ class ChatJob(Job):
         await self.context.persist(conversations.set_session, self._conversation.id, old)
         self.ending = replace(self.ending, remarks=tuple(r for r in self.ending.remarks if r != _AFRESH))
 
-    async def _try_again(self, launch: Launch, duties: ChatDuties, why: str, prompt: Prompt) -> None:
+    async def _try_again(self, launch: Launch, role: ChatRole, why: str, prompt: Prompt) -> None:
         rejection, self.ending = known(self.ending.error), replace(self.ending, error=None)
         step = {"step": "retry", "detail": one_line(rejection.message, 300)}
         self.context.transcript.add(self.turn, EventKind.TURN_ACTIVITY, step)
         warm = await self._open(launch)
-        await self._converse(warm, duties, replace(prompt, text=f"{why}\n\n{prompt.text}"))
+        await self._converse(warm, role, replace(prompt, text=f"{why}\n\n{prompt.text}"))
 
     async def _admit(self) -> Message:
         if self.turn.route is None:
@@ -127,24 +127,24 @@ class ChatJob(Job):
             )
         return await self.context.channels[self.turn.route.channel].admit(self.turn, self._conversation)
 
-    async def _start_host(self) -> tuple[Warm, ChatDuties]:
+    async def _start_host(self) -> tuple[Warm, ChatRole]:
         conversation = self._conversation
         self._folder = ChatFolder(self.context.home, conversation)
         confinement = await self._folder.prepare()
-        duties = (StewardDuties if conversation.kind == "steward" else ChatDuties)(self, confinement)
+        role = (StewardRole if conversation.kind == "steward" else ChatRole)(self, confinement)
         launch = Launch(
             host=conversation.agent.host,
             model=conversation.agent.model,
             provider=conversation.agent.provider,
             confinement=confinement,
-            instructions=duties.instructions,
-            tools=tuple(offer.tool for offer in duties.offers),
+            instructions=role.instructions,
+            tools=tuple(offer.tool for offer in role.offers),
             resume=conversation.session.id if conversation.session else None,
             interactive=conversation.kind == "chat" and not conversation.access.guest,
         )
         if self._warm is None or not self._warm.serves(launch):
-            return await self._open(launch), duties
-        return self._warm, duties
+            return await self._open(launch), role
+        return self._warm, role
 
     async def _open(self, launch: Launch) -> Warm:
         if self._host:

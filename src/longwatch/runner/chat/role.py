@@ -34,7 +34,7 @@ class SendFile(Struct, frozen=True):
     path: str
 
 
-class ChatDuties:
+class ChatRole:
     """What a kind of conversation adds to a turn. The steward has its own."""
 
     instructions = (

@@ -6,7 +6,7 @@ from longwatch.core.base.model import GoalSpec, GoalState
 from longwatch.core.steward import delegations, reports
 from longwatch.home import Home
 from longwatch.operations.add_goal import GoalRequest, goal_spec
-from longwatch.runner.chat.role import ChatDuties
+from longwatch.runner.chat.role import ChatRole
 from longwatch.runner.turn.job import Job
 from longwatch.runner.turn.toolbox import Offer
 from longwatch.sandbox.confinement import Confinement
@@ -68,7 +68,7 @@ def delegation_spec(
     )
 
 
-class StewardDuties(ChatDuties):
+class StewardRole(ChatRole):
     instructions = _INSTRUCTIONS
 
     def __init__(self, job: Job, confinement: Confinement) -> None:

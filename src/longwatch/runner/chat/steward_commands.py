@@ -136,7 +136,7 @@ def _likely_language(tx: Transaction, turn: str, written: str) -> str:
 
 
 def _mentions(text: str, name: str) -> bool:
-    """As a whole word. Chinese puts no space around a name, so only Latin letters and digits extend one."""
+    """Whether the text has the name as a whole word. Chinese has no spaces, so only Latin extends one."""
     return bool(re.search(rf"(?<![a-z0-9_.-]){re.escape(name)}(?![a-z0-9_-]|\.\w)", text.lower()))
 
 
