@@ -41,7 +41,7 @@ def next_todo(tx: Transaction, goal_id: str) -> Decision:
 
 
 def decide(tx: Transaction, goal: Goal, expired: bool = False) -> Decision:
-    """Give the next ready todo, or why there is none. `expired` says that lapsed leases were just reopened."""
+    """Give the next ready todo, or why there is none. `expired` if lapsed leases were just reopened."""
     if held := hold(tx, goal):
         return held
     if todo := _first_ready(tx, goal, expired):
