@@ -17,10 +17,13 @@ from longwatch.web.pages.templating import environment
 
 PACKAGE = Path(longwatch.__file__).parent
 ENGLISH_ONLY = ("cli", "testing")
-ERRORS = ("Invalid", "NotFound", "Forbidden", "Conflict", "Unavailable", "Unauthorized", "HostError")
+ERRORS = {*re.findall(r"^class (\w+)\(LongwatchError", (PACKAGE / "errors.py").read_text(), re.MULTILINE)}
+ERRORS |= {"LongwatchError", "HostError", "Unauthorized"}
 NAMERS = ("require", "require_text")  # these put their first argument into a refusal
 # Which argument of each call is a template.
 TEMPLATE_AT = {"Phrase": 0, "say": 0, "_say": 0, **dict.fromkeys(NAMERS, 0), **dict.fromkeys(ERRORS, 1)}
+# These store a message, or hold it to be shown.
+PHRASE_AT = {"Problem": 1, "raise_item": 3, "halt": 4, "Decision": 2, "Shortage": 0}
 
 
 @cache
@@ -28,12 +31,12 @@ def modules():
     return {path.relative_to(PACKAGE): ast.parse(path.read_text("utf-8")) for path in PACKAGE.rglob("*.py")}
 
 
-def template_arguments():
-    """Each expression that is given as a template, with its file and its call."""
+def arguments(positions):
+    """Each expression that is given to one of these calls at its position, with its file and its call."""
     for path, module in modules().items():
         if path.parts[0] not in ENGLISH_ONLY:
             for call in (node for node in ast.walk(module) if isinstance(node, ast.Call)):
-                at = TEMPLATE_AT.get(name_of(call.func))
+                at = positions.get(name_of(call.func))
                 if at is not None and len(call.args) > at:
                     for each in _alternatives(_resolved(call.args[at], call, path)):
                         yield path, call, each
@@ -42,7 +45,7 @@ def template_arguments():
 @cache
 def templates():
     """Every template, with a file that uses it."""
-    found = {node.value: path for path, _, node in template_arguments() if isinstance(node, ast.Constant)}
+    found = {node.value: path for path, _, node in arguments(TEMPLATE_AT) if isinstance(node, ast.Constant)}
     found |= dict.fromkeys(_terms(), "a term")
     pages = environment("en")
     for name in pages.list_templates():
@@ -70,9 +73,11 @@ def name_of(node):
 
 
 def _resolved(node, call, path):
-    """A name that is assigned in the statement before the call stands for what it was given."""
-    before = _assignments(path).get((call.lineno - 1, name_of(node)))
-    return before if before and isinstance(node, ast.Name) else node
+    """A name that is assigned just above the call stands for what it was given."""
+    if not isinstance(node, ast.Name):
+        return node
+    lines = range(call.lineno - 1, call.lineno - 4, -1)
+    return next(filter(None, (_assignments(path).get((line, node.id)) for line in lines)), node)
 
 
 @cache

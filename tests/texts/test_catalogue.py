@@ -10,7 +10,7 @@ from string import Formatter
 import pytest
 
 from longwatch.texts import catalogue
-from tests.texts.sources import ERRORS, NAMERS, PACKAGE, TEMPLATE_AT, name_of, template_arguments, templates
+from tests.texts.sources import ERRORS, NAMERS, PACKAGE, TEMPLATE_AT, arguments, name_of, templates
 
 
 def refuse(advice, lines):
@@ -37,7 +37,7 @@ def test_every_template_has_its_chinese():
 
 def test_a_call_gives_as_many_values_as_its_template_has_gaps():
     wrong = []
-    for path, call, template in template_arguments():
+    for path, call, template in arguments(TEMPLATE_AT):
         given = len(call.args) - TEMPLATE_AT[name_of(call.func)] - 1
         if name_of(call.func) in NAMERS or any(isinstance(each, ast.Starred) for each in call.args):
             continue

@@ -121,8 +121,9 @@ def model_error(
 ) -> HostError:
     """The provider's words, and the next step. `log_in` is that step where this host needs a login."""
     step = log_in if failure is Failure.LOGIN else _NEXT_STEP[failure]
+    said = words if isinstance(words, Phrase) else one_line(words, 300).rstrip(".")
     until = resets if failure is Failure.USAGE_LIMIT else None
-    return HostError(failure, "{}: {}; {}", host, one_line(words, 300).rstrip("."), step, resets=until)
+    return HostError(failure, "{}: {}; {}", host, said, step, resets=until)
 
 
 def _by_words(words: str, table: dict[str, Failure]) -> Failure | None:

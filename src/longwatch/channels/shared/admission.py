@@ -94,7 +94,8 @@ class Admission:
             try:
                 await asyncio.wait_for(self.app.channel.acknowledge(request.source.id), _REACTION_SECONDS)
             except (ChannelError, TimeoutError):
-                said = {"id": request.turn, "text": (await self._store.aread(self.app.voice))("Got it.")}
+                say = await self._store.aread(self.app.voice)
+                said = {"id": request.turn, "text": say("Got it.")}
                 await self._store.awrite(
                     outbox.owe, request.route, "accepted", f"accepted:{request.id}", said
                 )

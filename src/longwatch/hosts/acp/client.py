@@ -86,10 +86,8 @@ class AcpClient:
             clientInfo={"name": "longwatch", "version": __version__},
         )
         if (version := reply.get("protocolVersion")) != PROTOCOL_VERSION:
-            message = (
-                f"{self._launch.host} speaks ACP {version}; install a release for ACP {PROTOCOL_VERSION}"
-            )
-            raise HostError(Failure.MISSING, message)
+            message = "{} speaks ACP {}; install a release for ACP {}"
+            raise HostError(Failure.MISSING, message, self._launch.host, version, PROTOCOL_VERSION)
         self._capabilities = reply.get("agentCapabilities") or {}
 
     async def _resume(self, setup: Json) -> Json | None:
@@ -114,11 +112,9 @@ class AcpClient:
                 option = _model_option(await self._request("session/set_config_option", **choice))
         model: str | None = option.get("currentValue")
         if wanted and model != wanted:
-            message = (
-                f"{self._launch.host} reports the model {model or 'none'}, not {wanted}; "
-                "choose one that it offers, or leave out --model"
-            )
-            raise HostError(Failure.MODEL, one_line(message, 400))
+            message = "{} reports the model {}, not {}; choose one that it offers, or leave out --model"
+            found = one_line(model or "none", 150)
+            raise HostError(Failure.MODEL, message, self._launch.host, found, one_line(wanted, 150))
         return model
 
     async def _content(self, prompt: Prompt) -> list[Json]:

@@ -11,6 +11,7 @@ from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.pipe import Json
 from longwatch.hosts.piped import Turn
 from longwatch.hosts.protocol import Activity, Launch, Usage
+from longwatch.texts import Phrase
 
 END_NOW = "End your turn now."
 LOOP_LIMIT = 25  # messages in a row, with no step between them
@@ -23,7 +24,7 @@ _KINDS: dict[str, Literal["command", "edit", "read"]] = {
     "read": "read",
     "search": "read",
 }
-_LOG_IN = "log in with the agent's own program, or name its key in `pass_env`"
+_LOG_IN = Phrase("log in with the agent's own program, or name its key in `pass_env`")
 
 
 def classify(name: str, error: RequestError, silence: float = 0) -> HostError:
@@ -71,7 +72,7 @@ class Reader:
             output = used.get("outputTokens", 0) + used.get("thoughtTokens", 0)
             self._listener.usage(Usage(uncached, used.get("cachedReadTokens", 0), output))
         if (reason := reply.get("stopReason")) in ("refusal", "cancelled") and not self.overran:
-            said = f"the agent gave up the turn ({reason})"
+            said = Phrase("the agent gave up the turn ({})", reason)
             raise failures.model_error(self._launch.host, failures.classify(said, reason), said, _LOG_IN)
 
     async def permit(self, request: Json) -> Json:
@@ -109,8 +110,8 @@ class Reader:
             self.turn.end_message()
             # As when a context overflows, is summarised, and overflows again, with no end.
             if len(self._messages) > LOOP_LIMIT and not self.looping.done():
-                cause = f"{self._launch.host} went round in a loop; try again, or start a new conversation"
-                self.looping.set_result(HostError(Failure.CRASHED, cause))
+                cause = "{} went round in a loop; try again, or start a new conversation"
+                self.looping.set_result(HostError(Failure.CRASHED, cause, self._launch.host))
         self.turn.say(text)
 
     def _read_step(self, step: str, update: Json) -> None:

@@ -7,8 +7,9 @@ from longwatch.hosts.failures import Failure, HostError, classify, model_error
 from longwatch.hosts.pipe import Json
 from longwatch.hosts.piped import Turn
 from longwatch.hosts.protocol import BYTES_PER_TOKEN, Activity, Listener, Usage
+from longwatch.texts import Phrase
 
-_LOG_IN = "run `longwatch login --host claude`, or set ANTHROPIC_API_KEY"
+_LOG_IN = Phrase("run `longwatch login --host claude`, or set ANTHROPIC_API_KEY")
 
 
 class Meter:

@@ -17,6 +17,7 @@ from longwatch.hosts.codex.meter import Meter
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.protocol import Activity, Launch, Listener, ToolResult
 from longwatch.text import one_line
+from longwatch.texts import Phrase
 
 T = TypeVar("T")
 
@@ -57,7 +58,7 @@ class Turn:
                 raise connection.ended.result()
             patience = SILENCE_LIMIT if self._answering else self._heard + SILENCE_LIMIT - self._loop.time()
             if patience <= 0:
-                raise connection.crash(f"said nothing for {SILENCE_LIMIT / 60:g} minutes")
+                raise connection.crash(Phrase("said nothing for {:g} minutes", SILENCE_LIMIT / 60))
             await connection.wait(self.ended, timeout=patience)
         return self.ended.result()
 
@@ -158,8 +159,8 @@ class Turn:
             Activity("retry", one_line(retry.error.additional_details or retry.error.message))
         )
         if self._retries > RETRY_LIMIT:
-            reason = (
-                f"Codex could not reach its model in {RETRY_LIMIT} tries; check the provider and the network"
+            reason = Phrase(
+                "Codex could not reach its model in {} tries; check the provider and the network", RETRY_LIMIT
             )
             self._connection.end(HostError(Failure.UNAVAILABLE, reason))
 
@@ -167,7 +168,7 @@ class Turn:
         try:
             result = await self._decide(message)
         except ValidationError as error:
-            self._connection.crash(f"sent nonsense ({error})")
+            self._connection.crash(Phrase("sent nonsense ({})", error))
         except Exception as error:
             self.fail(error)
         else:

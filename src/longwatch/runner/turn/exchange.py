@@ -21,10 +21,14 @@ from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.tasks import background, to_the_end, wait_at_most
 from longwatch.text import clip, format_duration, one_line, storable
+from longwatch.texts import Phrase
 
 T = TypeVar("T")
 _HISTORY_LOST = Problem(
-    Code.HISTORY_LOST, "the host no longer had this conversation, so its earlier history is gone"
+    Code.HISTORY_LOST, Phrase("the host no longer had this conversation, so its earlier history is gone")
+)
+_UNPAID = Phrase(
+    "the turn reached a limit of its budget while the store could not be written; see `longwatch status`"
 )
 _LONGEST_ANSWER = 32 * 2**20
 _LONGEST_NOTE = 20_000
@@ -207,19 +211,15 @@ class Exchange:
                     return self.cut(self._overspent)
             if loop.time() >= deadline:
                 limit = format_duration(self._seconds)
-                return self.cut(
-                    LongwatchError(
-                        Code.TIMEOUT, f"the turn reached its time limit of {limit}; ask for less at once"
-                    )
-                )
+                why = "the turn reached its time limit of {}; ask for less at once"
+                return self.cut(LongwatchError(Code.TIMEOUT, why, limit))
             ends = min(deadline, loop.time() + allowance.seconds)
             await wait_at_most(max(min(ends - loop.time(), 60), 0.01), self._used)
             self._used.clear()
             left, paying = allowance.tokens - _tokens(self._unpaid), self._pay()
             while not (await asyncio.wait([paying], timeout=_SLOW_STORE))[0]:
                 if _tokens(self._unpaid) >= left or loop.time() >= ends:
-                    why = "the turn reached a limit of its budget while the store could not be written"
-                    return self.cut(LongwatchError(Code.BUDGET, f"{why}; see `longwatch status`"))
+                    return self.cut(LongwatchError(Code.BUDGET, _UNPAID))
             allowance = paying.result()
 
     def _pay(self) -> "asyncio.Task[spending.Allowance]":
