@@ -81,6 +81,7 @@ def test_every_error_in_codexs_schema_is_in_the_table(tmp_path):
         (Problem("<html>Bad Request</html>", "other"), Remedy.AFRESH),
         (Problem("Failed to refresh token: 503 Service Unavailable", "other"), Remedy.WAIT),
         (Problem("workspace routing discovery timed out", "other"), Remedy.WAIT),
+        (Problem("Failed to load cloud config bundle (workspace-managed policies).", "other"), Remedy.WAIT),
         (Problem("Connection failed", {"httpConnectionFailed": {"httpStatusCode": None}}), Remedy.WAIT),
     ],
 )

@@ -12,7 +12,10 @@ from longwatch.texts import Phrase
 
 _LOG_IN = Phrase("run `longwatch login --host codex`, or correct the provider's key")
 _NO_CREDIT = "Quota exceeded."  # Codex names this as it does a plan's limit, but it never resets
-_OFFLINE = r"workspace routing discovery (failed|timed out|cancelled)|cloud config: (request|internal)"
+_OFFLINE = (
+    r"workspace routing discovery (failed|timed out|cancelled)|cloud config: (request|internal)"
+    r"|(timed out waiting for|Failed to load) cloud config bundle"  # a business plan's managed settings
+)
 _LOGGED_OUT = (
     r"sign in again|discovery unauthorized|selected workspace missing|requires a ChatGPT account id"
     r"|cloud config: authentication failed"

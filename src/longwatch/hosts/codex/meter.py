@@ -18,7 +18,7 @@ class Meter:
     """Notifications and the rollout each miss some responses, so a turn is charged the larger sum."""
 
     def __init__(self) -> None:
-        self._total = Usage()  # the thread's, as last notified
+        self._total: Usage | None = None  # the thread's, as last notified
         self._latest = Usage()  # the last response's
         self.begin(None, lambda _: None)
 
@@ -34,6 +34,8 @@ class Meter:
         before, self._total = self._total, _usage(news.token_usage.total)
         if (last := _usage(news.token_usage.last)) != Usage():
             self._latest = last
+        if before is None:  # a thread that was left just after a compaction replays no total
+            before = self._total.beyond(last)
         grew = self._total != before and not before.beyond(self._total).input
         if grew and news.turn_id == self.turn:
             self._notified += self._total.beyond(before)
