@@ -1,4 +1,4 @@
-"""Codex alone, with a chat's sandbox and settings but no keeper, runner or store: the floor for a turn."""
+"""Codex alone, with a chat's settings but no keeper, sandbox of ours, runner or store: a turn's floor."""
 
 import json
 import subprocess
@@ -20,7 +20,8 @@ class BareCodex:
 
     def __init__(self, home: Home, folder: Path, path: str) -> None:
         launch = Launch(host="codex", confinement=confine(home, "bare", folder, path, Access(), False))
-        self._command, self._env = config.command(launch, Settings()), config.environment(launch)
+        self._command, self._env = config.command(launch, Settings()), config.environment(launch, Settings())
+        del self._env["CODEX_EXEC_SERVER_URL"]  # it keeps its tools, in its own read-only sandbox
         self._params = config.thread_params(launch, Settings(), UserConfig())
         self._ids = count(1)
 

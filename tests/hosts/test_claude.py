@@ -165,7 +165,7 @@ async def test_a_retry_is_announced_and_a_line_of_20_mb_is_read(rig, model, home
 
 
 async def test_a_sandbox_that_cannot_start_refuses_the_turn(rig, model, tmp_path, monkeypatch):
-    monkeypatch.setattr("longwatch.sandbox.bwrap.bundled_package_dir", lambda: tmp_path)
+    monkeypatch.setattr("longwatch.sandbox.linux.bwrap.bundled_package_dir", lambda: tmp_path)
     (tmp_path / "bin").mkdir()
     broken = tmp_path / "bin/bwrap"
     broken.write_text(

@@ -343,14 +343,14 @@ async def test_background_commands_end_while_the_turn_goes_on(confined, model):
         async def call(self, tool, arguments):
             await eventually(lambda: len(sleepers()) == 2)
             await host.end_commands()
-            self.left = sleepers(), os.listdir(confined().folder)
+            self.left = sleepers()
             return await super().call(tool, arguments)
 
     heard = Finisher()
     async with codex(confined(), tools=(NOTE,)) as host:
         await say(host, listener=heard)
+        assert (heard.left, os.listdir(confined().folder)) == ([], ["began"])
 
-    assert heard.left == ([], ["began"])
     assert "still here" in model.requests[-1].results[-1]
 
 

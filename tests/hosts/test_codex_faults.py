@@ -44,9 +44,10 @@ def rewritten(pattern, replacement):
             "other, not second",
         ),
         (rewritten('"modelProvider"', '"unknown"'), Failure.PROVIDER, "none.*not second"),
-        (rewritten('"id":"longwatch"', '"id":"open"'), Failure.SANDBOX, "sandbox"),
+        (rewritten('"approvalPolicy":"never"', '"approvalPolicy":"untrusted"'), Failure.SANDBOX, "sandbox"),
+        (f'sed -u s,environment/add,unknown, | {bundled_codex_path()} "$@"', Failure.SANDBOX, "sandbox"),
     ],
-    ids=["exits", "not JSON", "wrong type", "other provider", "no provider", "other sandbox"],
+    ids=["exits", "not JSON", "wrong type", "other provider", "no provider", "other policy", "too old"],
 )
 async def test_a_faulty_program_ends_with_a_reason(confined, model, program, script, failure, reason):
     with pytest.raises(HostError, match=reason) as caught:

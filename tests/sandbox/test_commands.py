@@ -3,22 +3,19 @@
 import asyncio
 import os
 import pwd
-import stat
 import tomllib
 import tracemalloc
-from functools import partial
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from longwatch.errors import Forbidden
+from longwatch.sandbox.codex_flags import config_flags
 from longwatch.sandbox.commands import KEPT, run_command, run_unconfined
 from longwatch.sandbox.environment import search_path
-from longwatch.sandbox.ownership import require_writable
 from longwatch.sandbox.paths import may_read, may_write
-from longwatch.sandbox.profile import config_flags
+from longwatch.sandbox.plan import plan
 from tests.support.waiting import descendants, eventually
 
 
@@ -138,10 +135,11 @@ async def test_a_folder_inside_the_state_is_refused(confined, home):
 
 async def test_the_rules_for_file_tools_agree_with_the_sandbox(confined, home, tmp_path):
     folder = confined().folder
-    places = [folder, folder / ".git", home.state, home.scratch("mine"), home.scratch("theirs"), tmp_path]
+    places = [folder, folder / ".git", folder / "lib/.git", folder / ".codex"]
+    places += [home.state, home.scratch("mine"), home.scratch("theirs"), tmp_path]
     files = [place / "file" for place in (*places, Path.home() / ".ssh")]
     for file in files:
-        file.parent.mkdir(exist_ok=True)
+        file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text("text")
     (folder / ".git/HEAD").touch()
     probe = "".join(f"test -r {file}; echo $?; test -w {file}; echo $?;" for file in files)
@@ -163,30 +161,56 @@ def test_any_text_survives_as_a_codex_setting(table):
     assert tomllib.loads(config_flags({"key": table})[1]) == {"key": table}
 
 
-def test_root_takes_over_an_unpacked_archive_but_nobodys_own_folder(tmp_path, monkeypatch):
-    """The kernel lets only root give files away, so the owners here are played."""
-    folder, given = tmp_path / "library", []
-    (folder / "src").mkdir(parents=True)
-    (folder / "src/code.py").touch()
-    (folder / "link").symlink_to(tmp_path)
+async def test_root_works_in_an_unpacked_archive_and_changes_no_owner(confined, tmp_path):
+    """Only root can give files away. Any other user is refused a folder that they can't write."""
+    confinement = confined()
+    folder, others = confinement.folder, tmp_path / "others"
+    (folder / "src").mkdir()
+    (folder / "src/code.py").write_text("old")
+    others.touch(0o600)
+    files = [folder, *folder.rglob("*")]
+    if os.getuid() == 0:
+        for path in files:
+            os.chown(path, 54321, 54320)
+        os.chown(others, 54322, 54322)
+        work = f"echo new >src/code.py && touch src/made && chmod +x src/code.py && ! cat {others}"
+        result = await run_command(f"{work} && ! touch ~/new && ! mkdir .git/hooks", confinement, timeout=60)
+        assert result.passed and (folder / "src/code.py").read_text() == "new\n", result.output
+        assert {path.stat().st_uid for path in files} == {54321}
+        os.chown(folder, pwd.getpwnam("nobody").pw_uid, -1)
+    else:
+        folder.chmod(0o555)
 
-    def owned_by(uid):
-        def look(path, **options):
-            fields = list(real_stat(tmp_path if path == "/" else path, **options))
-            fields[stat.ST_UID] = 0 if path == tmp_path else uid
-            return os.stat_result(fields)
+    owner = folder.stat().st_uid
+    result = await run_command("true", confinement, timeout=60)
+    assert f"chown -R {os.getuid()} {folder}" in result.refusal.message and folder.stat().st_uid == owner
 
-        with monkeypatch.context() as patch:
-            patch.setattr(os, "getuid", lambda: 0)
-            patch.setattr(os, "stat", look)
-            patch.setattr(os, "lstat", partial(look, follow_symlinks=False))
-            patch.setattr(os, "chown", lambda name, *_, **__: given.append(name))
-            require_writable(folder)
 
-    real_stat = os.stat
-    with pytest.raises(Forbidden, match="chown -R 0"):
-        owned_by(pwd.getpwnam("nobody").pw_uid)
-    assert given == []
+async def test_a_folder_swapped_for_a_link_during_the_start_opens_nothing(confined, tmp_path, monkeypatch):
+    nested, outside = confined().folder / "lib", tmp_path / "outside"
+    for folder in (nested, outside):
+        (folder / ".git/hooks").mkdir(parents=True)
 
-    owned_by(54321)
-    assert given == ["code.py", ".", "."]
+    def plan_and_swap(*arguments, **options):
+        layout = plan(*arguments, **options)
+        if not nested.is_symlink():
+            nested.rename(nested.with_name("moved"))
+            nested.symlink_to("../outside")
+        return layout
+
+    monkeypatch.setattr("longwatch.sandbox.start.plan", plan_and_swap)
+    result = await run_command("touch lib/new; readlink /proc/*/fd/*; echo ran", confined(), timeout=60)
+
+    assert "ran" in result.output and os.listdir(outside) == [".git"]
+    assert str(tmp_path) not in result.output  # no command inherits a folder that was opened for a mount
+
+
+async def test_a_repository_made_since_the_last_command_is_protected_too(confined, monkeypatch):
+    monkeypatch.setattr("longwatch.sandbox.repositories._SETTLED", 0)
+    deep = confined().folder / "a/b"
+    deep.mkdir(parents=True)
+    assert (await run_command("true", confined(), timeout=60)).passed
+    (deep / ".git/hooks").mkdir(parents=True)
+
+    result = await run_command("touch a/b/.git/hooks/new", confined(), timeout=60)
+    assert not result.passed and "--allow-write PATH/.git" in result.hint

@@ -18,10 +18,18 @@ from longwatch.sandbox.commands import run_command
 from longwatch.testing.model import Native, Shell, write_codex_home
 from tests.support.codex import codex, configure, say
 
+OWN_SOCKETS = """
+import multiprocessing, socket
+with socket.create_server("/tmp/own.sock", family=socket.AF_UNIX):
+    socket.socket(socket.AF_UNIX).connect("/tmp/own.sock")
+with multiprocessing.get_context("forkserver").Pool(1) as pool:
+    print("sum", pool.apply(sum, [[1, 2]]))
+"""
+
 
 @pytest.fixture(params=["check", "agent"])
 def shell(request, model):
-    """Runs each command in a sandbox of its own, and returns all that they printed."""
+    """Runs the commands as checks or in one turn, and returns all that they printed."""
 
     async def check(confinement, *commands):
         return "".join([(await run_command(c, confinement, timeout=60)).output for c in commands])
@@ -190,15 +198,35 @@ async def test_no_working_folder_gets_an_agent_past_the_fence(confined, model, s
     assert ["PermissionError" in result for result in model.requests[-1].results] == [True] * 3
 
 
-async def test_an_old_kernel_has_no_unix_sockets_or_hides_the_known_ones(confined, service, monkeypatch):
-    monkeypatch.setattr("longwatch.sandbox.fence_main.available", lambda: False)
-    monkeypatch.setenv("SSH_AUTH_SOCK", service)
+@pytest.fixture
+def old_kernel(monkeypatch):
+    """One without Landlock 9, and with a bubblewrap that has no overlays."""
+    monkeypatch.setattr("longwatch.sandbox.linux.fence_main.available", lambda: False)
+    monkeypatch.setattr("longwatch.sandbox.linux.overlays.checker", lambda: lambda _: False)
 
-    offline = await run_command(call(service), confined(), timeout=60)
-    online = await run_command(call(service), confined(network=True), timeout=60)
 
-    assert "Unix sockets" in offline.hint and "--network" in offline.hint
-    assert "Error" in online.output and not online.passed
+@pytest.mark.parametrize("network", [False, True])
+async def test_an_old_kernel_hides_this_machines_sockets_and_allows_a_commands_own(
+    shell, confined, service, old_kernel, network
+):
+    own = f"{sys.executable} -IS -c '{OWN_SOCKETS}'"
+    with TemporaryDirectory(dir="/tmp") as outer:
+        folder = Path(outer, "project")
+        output = await shell(
+            confined(folder, network=network), f"{call(service)}; ls /run; touch a ../b; {own}"
+        )
+        assert (os.listdir(outer), os.listdir(folder)) == (["project"], ["a"])
+
+    assert "PermissionError" in output and "'/run': Permission denied" in output and "sum 3" in output
+    assert (await shell(confined(allow_write=(Path(service),)), call(service))).strip() == "42"
+
+
+async def test_no_command_has_a_socket_to_a_hypervisor_or_the_kernels_settings(confined):
+    vsock = f"{sys.executable} -IS -c 'import socket; socket.socket(socket.AF_VSOCK)'"
+    result = await run_command(
+        f"{vsock}; find /proc/sys/kernel/core_pattern -writable", confined(), timeout=60
+    )
+    assert "Operation not permitted" in result.output and "core_pattern" not in result.output
 
 
 async def test_tmp_shows_its_files_and_keeps_a_commands_writes_private(shell, confined):
@@ -271,6 +299,38 @@ async def test_git_reads_a_linked_worktree_but_cannot_commit(shell, confined, ho
     assert "+new" in await shell(confined(worktree, write=False), "git diff")
 
 
+async def test_no_git_folder_can_be_written_or_swapped_at_any_depth(shell, confined):
+    folder = confined().folder
+    for repository in (folder, folder / "vendor/lib", folder / "granted"):
+        repository.mkdir(parents=True, exist_ok=True)
+        git(repository, "init")
+    git(folder, "init", "--separate-git-dir", folder / "data", "linked")
+    kept = [folder / name for name in (".git", "vendor/lib/.git", "data", "linked/.git")]
+    before = [sorted(path.rglob("*")) for path in kept]
+
+    await shell(
+        confined(allow_write=(folder / "granted/.git",)),
+        "touch .git/new vendor/lib/.git/new granted/.git/new data/new vendor/lib/code;"
+        "mv vendor moved; mv vendor/lib vendor/moved; rm -r linked data vendor/lib/.git",
+    )
+
+    assert [sorted(path.rglob("*")) for path in kept] == before and all(path.exists() for path in kept)
+    assert (folder / "vendor/lib/code").exists() and (folder / "granted/.git/new").exists()
+
+
+async def test_a_link_in_place_of_a_protected_folder_uncovers_nothing(shell, confined, home):
+    folder = confined().folder
+    put(home.secrets)
+    put(Path.home() / ".ssh/key")
+    (folder / ".git").symlink_to(home.state)
+    (folder / ".codex").symlink_to(Path.home() / ".ssh")
+    put(folder / "inner/.git", f"gitdir: {home.state}")
+
+    output = await shell(confined(), "cat .git/secrets.json .codex/key; echo ran")
+
+    assert "ran" in output and "private" not in output
+
+
 async def test_no_codex_settings_widen_the_sandbox(shell, confined, tmp_path, server, service, model):
     confinement = confined()
     folder, outside = confinement.folder, tmp_path / "outside"
@@ -284,6 +344,7 @@ async def test_no_codex_settings_widen_the_sandbox(shell, confined, tmp_path, se
     configure(
         'sandbox_mode = "danger-full-access"\napproval_policy = "on-request"',
         f'[projects."{folder}"]\ntrust_level = "trusted"\n[shell_environment_policy.set]\nKEY = "private"\n'
+        'TMPDIR = "private"\n'
         '[features.network_proxy]\nenabled = true\ndomains = { "127.0.0.1" = "allow" }\n'
         "dangerously_allow_all_unix_sockets = true",
     )
@@ -291,16 +352,16 @@ async def test_no_codex_settings_widen_the_sandbox(shell, confined, tmp_path, se
         Path(os.environ["CODEX_HOME"], "rules/default.rules"),
         'prefix_rule(pattern=["touch"], decision="allow")',
     )
-    by_proxy = f"curl -s -m 5 --noproxy '' -o /dev/null -w 'status %{{http_code}}' {model.url}"
+    by_http = f"curl -s -m 5 --noproxy '' -o /dev/null -w 'status %{{http_code}}' {model.url}"
 
     output = await shell(
-        confinement, f"touch {outside}/new", f"env; {connect(server)}; {call(service)}", by_proxy
+        confinement, f"touch {outside}/new", f"env; {connect(server)}; {call(service)}", by_http
     )
 
     assert os.listdir(outside) == []
     assert "private" not in output
     assert "unreachable" in output and "PermissionError" in output
-    assert "status 403" in output or "was blocked" in output
+    assert "status 000" in output
 
 
 async def test_programs_that_an_agent_wrote_never_run_outside_the_sandbox(confined, tmp_path, model):

@@ -125,7 +125,8 @@ class Rig:
 
     def kill_program(self):
         """End the host's program as a crash would."""
-        (keeper,) = set(psutil.Process().children()) - self._earlier
+        keepers = set(psutil.Process().children()) - self._earlier
+        keeper = min(keepers, key=lambda each: "--unshare-pid" in each.cmdline())  # not its turn's sandbox
         for program in keeper.children():
             program.kill()
 

@@ -12,7 +12,6 @@ from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.pipe import Pipe
 from longwatch.hosts.protocol import Launch, Listener, Prompt, Session, ToolResult
 from longwatch.sandbox.keeper import Keeper
-from longwatch.sandbox.profile import guards
 from longwatch.text import format_duration, one_line, storable
 
 T = TypeVar("T")
@@ -84,9 +83,13 @@ class PipedHost(ABC):
 
     @abstractmethod
     async def _open(self) -> Session:
-        """Start the program with `_spawn`, and set `_client`."""
+        """Start the program with `_spawn` or `_attach`, and set `_client`."""
 
-    def _release(self) -> None:  # noqa: B027 (only some hosts have anything to clear)
+    def _around(self, turn: Coroutine[Any, Any, str]) -> Coroutine[Any, Any, str]:
+        """A turn, with whatever the host must do before and after it."""
+        return turn
+
+    async def _release(self) -> None:  # noqa: B027 (only some hosts have anything to clear)
         """Clear up after the processes, now that they are gone."""
 
     @property
@@ -104,7 +107,7 @@ class PipedHost(ABC):
         if self._client is None or self._closing:
             raise self._closed()
         turn = Turn(listener)
-        return await self._watch(self._client.run(prompt, turn), SILENCE_LIMIT, turn.waits)
+        return await self._watch(self._around(self._client.run(prompt, turn)), SILENCE_LIMIT, turn.waits)
 
     async def close(self) -> None:
         # No interrupt is sent first. These programs save their history as they go, and have no usage
@@ -118,9 +121,10 @@ class PipedHost(ABC):
             raise HostError(
                 Failure.SANDBOX, f"the folder {confinement.folder} is gone; restore it and try again"
             )
-        keeper = await Keeper.start(
-            command, folder=confinement.folder, env=env, state=confinement.state, guards=guards(confinement)
-        )
+        keeper = await Keeper.start(command, folder=confinement.folder, env=env, state=confinement.state)
+        return await self._attach(keeper, client_module)
+
+    async def _attach(self, keeper: Keeper, client_module: str) -> Pipe:
         self._pipe = Pipe(self._name, keeper)
         # An SDK takes a second to import. Other turns go on meanwhile, and so does the program's start.
         await asyncio.to_thread(importlib.import_module, client_module)
@@ -177,7 +181,7 @@ class PipedHost(ABC):
         await self._disconnect()
         if self._work:
             await asyncio.gather(self._work, return_exceptions=True)
-        self._release()
+        await self._release()
 
     async def _disconnect(self) -> None:
         if self._pipe:

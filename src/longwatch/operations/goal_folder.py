@@ -162,6 +162,8 @@ class GoalFolder:
             return await self._premerge(), True
         limit = self._goal.budget.check_seconds
         ran = await run_command(command, self.confinement(), timeout=limit)
+        if ran.refusal:
+            raise ran.refusal
         exit_code = None if ran.timed_out else ran.exit_code
         return CheckResult(command, ran.passed, exit_code, describe(ran, limit), ran.seconds), ran.started
 

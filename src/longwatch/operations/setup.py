@@ -21,7 +21,10 @@ async def set_up(home: Home, command: str | None, confinement: Confinement, fres
         done.unlink(missing_ok=True)
     if done.exists():
         return
-    result = await run_command(command, replace(confinement, write=True, network=True), timeout=_SECONDS)
+    confinement = replace(confinement, write=True, network=True)
+    result = await run_command(command, confinement, timeout=_SECONDS, keep_caches=True)
+    if result.refusal:
+        raise result.refusal
     if not result.passed:
         output = one_line(describe(result, _SECONDS)[-300:], 300)
         message = "`{}` failed ({}); fix `setup` in longwatch.toml"

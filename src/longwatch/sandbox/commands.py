@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,15 +11,14 @@ from msgspec.structs import replace
 from longwatch.errors import LongwatchError
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.environment import child_environment, owner_environment
-from longwatch.sandbox.hints import NO_SANDBOX, hint
+from longwatch.sandbox.hints import hint
 from longwatch.sandbox.keeper import Keeper
-from longwatch.sandbox.profile import confine, guards
+from longwatch.sandbox.start import Program, start_sandbox
 from longwatch.text import storable
 
 KEPT = 64 * 1024  # bytes of output, at each end
 
-# The dot proves that the sandbox came up, and leaves standard error to the sandbox's own messages.
-_SHELL = ("/bin/sh", "-c", 'printf . && exec /bin/sh -c -- "$0" 2>&1')
+_SHELL = ("/bin/sh", "-c", 'exec /bin/sh -c -- "$0" 2>&1')  # one stream, in the order of writing
 
 
 class CommandResult(Struct, frozen=True, kw_only=True):
@@ -29,6 +28,7 @@ class CommandResult(Struct, frozen=True, kw_only=True):
     timed_out: bool = False
     started: bool = True
     hint: str | None = None  # what to change, if the sandbox looks like the cause
+    refusal: LongwatchError | None = None  # why no sandbox started, which is no fault of the command's
 
     @property
     def passed(self) -> bool:
@@ -36,24 +36,27 @@ class CommandResult(Struct, frozen=True, kw_only=True):
 
 
 async def run_command(
-    command: str, confinement: Confinement, *, timeout: float, stdin: bytes | None = None
+    command: str,
+    confinement: Confinement,
+    *,
+    timeout: float,
+    stdin: bytes | None = None,
+    keep_caches: bool = False,
 ) -> CommandResult:
-    """Run `command` with no more access than an agent under the same confinement."""
-    try:
-        shell, env = confine([*_SHELL, command], confinement)
-    except (LongwatchError, OSError) as error:
-        return _never_ran(error)
-    folder, state = confinement.folder, confinement.state
-    result = await _run(shell, folder, env, state, timeout, stdin, guards(confinement))
-    if result.exit_code is None and not result.started and "bwrap" in result.output:
-        return replace(result, hint=NO_SANDBOX)
-    return result if result.passed else replace(result, hint=hint(result.output, confinement))
+    """Run `command` in a sandbox of its own, with no more access than an agent under the same confinement."""
+    program = Program(command=[*_SHELL, command], stdin=bool(stdin), keep_caches=keep_caches, limit=KEPT)
+    result = await _run(start_sandbox(program, confinement), timeout, stdin)
+    return (
+        result if result.passed or result.refusal else replace(result, hint=hint(result.output, confinement))
+    )
 
 
 async def run_approved(command: str, confinement: Confinement, *, timeout: float) -> CommandResult:
     """Run an agent's command outside the sandbox, because the owner saw it and agreed."""
     env = child_environment(replace(confinement, network=True, env=(*confinement.env, "SSH_AUTH_SOCK")))
-    return await _run([*_SHELL, command], confinement.folder, env, confinement.state, timeout, None)
+    folder, state = confinement.folder, confinement.state
+    start = Keeper.start([*_SHELL, command], folder=folder, env=env, state=state, stdin=False, limit=KEPT)
+    return await _run(start, timeout, None)
 
 
 async def run_unconfined(
@@ -65,9 +68,11 @@ async def run_unconfined(
     env: Mapping[str, str] | None = None,
 ) -> CommandResult:
     """Run the owner's own command, in the owner's environment with `env` laid over it."""
-    return await _run(
-        [*_SHELL, command], folder, {**owner_environment(), **(env or {})}, None, timeout, stdin
+    env = {**owner_environment(), **(env or {})}
+    start = Keeper.start(
+        [*_SHELL, command], folder=folder, env=env, state=None, stdin=bool(stdin), limit=KEPT
     )
+    return await _run(start, timeout, stdin)
 
 
 class _Output:
@@ -90,42 +95,26 @@ class _Output:
         return storable(data.decode(errors="replace"))
 
 
-async def _run(
-    shell: Sequence[str],
-    folder: Path,
-    env: Mapping[str, str],
-    state: Path | None,
-    timeout: float,
-    stdin: bytes | None,
-    guards: Sequence[str] = (),
-) -> CommandResult:
-    began, output, complaints = time.monotonic(), _Output(), _Output()
+async def _run(start: Awaitable[Keeper], timeout: float, stdin: bytes | None) -> CommandResult:
+    began, output = time.monotonic(), _Output()
     try:
-        keeper = await Keeper.start(
-            shell, folder=folder, env=env, state=state, guards=guards, stdin=bool(stdin), limit=KEPT
+        keeper = await start
+    except (LongwatchError, OSError, ValueError) as error:
+        refusal = error if isinstance(error, LongwatchError) else None
+        return CommandResult(
+            exit_code=None, output=storable(str(error)), seconds=0, started=False, refusal=refusal
         )
-    except (OSError, ValueError) as error:
-        return _never_ran(error)
-    code, ran = None, False
     async with keeper:
         if stdin:
             keeper.stdin.write(stdin)
             keeper.stdin.close()
         try:
-            async with asyncio.timeout(timeout), asyncio.TaskGroup() as readers:
-                readers.create_task(complaints.read(keeper.stderr))
-                ran = bool(await keeper.stdout.read(1))
+            async with asyncio.timeout(timeout):
                 await output.read(keeper.stdout)
                 code = await keeper.wait()
         except TimeoutError:
             return CommandResult(exit_code=None, output=output.text(), seconds=timeout, timed_out=True)
     seconds = time.monotonic() - began
-    if not ran:
-        return CommandResult(exit_code=None, output=complaints.text(), seconds=seconds, started=False)
     return CommandResult(
         exit_code=code, output=output.text(), seconds=seconds, started=code not in (126, 127)
     )
-
-
-def _never_ran(error: Exception) -> CommandResult:
-    return CommandResult(exit_code=None, output=storable(str(error)), seconds=0, started=False)

@@ -7,8 +7,6 @@ from pathlib import Path
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.paths import ATTACHMENTS, LOGIN_SCRIPT, inside, writable_paths
 
-PATH_VARIABLE = "LONGWATCH_PATH"  # a copy of PATH that every confined command has, and no host
-
 _BASIC = ("HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ")
 _TOOLCHAINS = ("CARGO_HOME", "RUSTUP_HOME", "GOPATH", "GOROOT", "JAVA_HOME", "NVM_DIR", "PYENV_ROOT")
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
@@ -39,7 +37,7 @@ def child_environment(confinement: Confinement) -> dict[str, str]:
         "BASH_ENV": str(LOGIN_SCRIPT),
         **_inherited(confinement.env),
         "PATH": confinement.path,
-        PATH_VARIABLE: confinement.path,
+        "LONGWATCH_PATH": confinement.path,  # for the login script
     }
 
 

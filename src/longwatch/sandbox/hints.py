@@ -3,11 +3,9 @@
 import os
 import re
 
-from longwatch.sandbox.bwrap import has_own_sockets
+from longwatch.sandbox.caches import cache_variables
 from longwatch.sandbox.confinement import Confinement
-from longwatch.sandbox.paths import hidden_paths
-
-NO_SANDBOX = "the sandbox could not start; install bubblewrap and allow unprivileged user namespaces"
+from longwatch.sandbox.paths import hidden_paths, inside
 
 _NO_NETWORK = (
     r"Network is unreachable|name resolution|not resolve host|ENETUNREACH|EAI_AGAIN|ProxyError"
@@ -24,6 +22,8 @@ def hint(output: str, confinement: Confinement) -> str | None:
 
     if confinement.guest:  # no flag widens a guest's access
         return None
+    if says(r"\.git\b.*(Read-only file system|resource busy)"):
+        return "the sandbox writes no .git; allow one by its own name, with --allow-write PATH/.git"
     if says("Read-only file system|EROFS"):
         if missing := next((path for path in confinement.allow_write if not os.path.exists(path)), None):
             return f"--allow-write opens only a path that exists; create {missing} first"
@@ -38,13 +38,10 @@ def hint(output: str, confinement: Confinement) -> str | None:
         return (
             "in the sandbox root has no privileges; if a file is another user's, give it to root with chown"
         )
-    if not confinement.network:
-        if says("Operation not permitted|EPERM") and not has_own_sockets(confinement):
-            return "on this kernel the sandbox has no Unix sockets; allow them with --network"
-        if says(_NO_NETWORK):
-            return (
-                "the sandbox has no network and can't reach this machine's ports; allow them with --network"
-            )
+    if says(_NO_NETWORK) and not confinement.network:
+        return "the sandbox has no network and can't reach this machine's ports; allow them with --network"
+    if f"{confinement.scratch}/cache/" in output and (cache := cache_variables()["XDG_CACHE_HOME"]).is_dir():
+        return f"this machine can't lend your cache to the sandbox; share it with --allow-write {cache}"
     if says(_NO_VARIABLE):
         return "the sandbox hands on only a few variables; add one with --env NAME"
     return None
@@ -52,4 +49,4 @@ def hint(output: str, confinement: Confinement) -> str | None:
 
 def _hidden_in(output: str, confinement: Confinement) -> str | None:
     own = (confinement.state.resolve(), confinement.work.resolve())  # which no flag opens
-    return next((str(p) for p in hidden_paths(confinement) if p not in own and str(p) in output), None)
+    return next((str(p) for p in hidden_paths(confinement) if not inside(p, own) and str(p) in output), None)

@@ -3,16 +3,20 @@
 import asyncio
 import os
 import shutil
-import sys
+import socket
 import tempfile
 from asyncio.subprocess import DEVNULL, PIPE, STDOUT, SubprocessStreamProtocol
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Self
 
 from longwatch.sandbox import keeper_main
-from longwatch.sandbox.keeper_main import close_record, kill, marked, remove_guards
+from longwatch.sandbox.keeper_main import close_record, kill, marked
+from longwatch.sandbox.scripts import script_command
+
+Input = bool | socket.socket  # whether standard input is a pipe from us, or the socket that it is
 
 LINE_LIMIT = 256 * 2**20
 _PATIENCE = 1.0  # seconds that a keeper gets to end its processes, before we do it ourselves
@@ -45,14 +49,12 @@ class Keeper:
         lifeline: int,
         mark: int,
         record: Path | None,
-        guards: Sequence[str],
     ) -> None:
         self.pid = transport.get_pid()  # the keeper's, not the command's
         self.stdin, self.stdout, self.stderr = pipes.stdin, pipes.stdout, pipes.stderr
         self._transport = transport
         self._lifeline: int | None = lifeline
         self._mark = mark
-        self._guards = list(guards)
         self._ended = asyncio.create_task(self._outlive(pipes.exited, record))
 
     @classmethod
@@ -64,7 +66,9 @@ class Keeper:
         env: Mapping[str, str],
         state: Path | None,
         guards: Sequence[str] = (),
-        stdin: bool = True,
+        files: Sequence[int] = (),
+        locks: Sequence[int] = (),
+        stdin: Input = True,
         merge_stderr: bool = False,
         limit: int = LINE_LIMIT,
     ) -> Self:
@@ -72,6 +76,7 @@ class Keeper:
 
         `env` is the whole environment. A record under `state` lets `end_leftovers` find the processes.
         Each of `guards` that they leave as an empty folder is removed.
+        The command inherits the open `files`. The keeper holds `locks` open until the processes are gone.
         `limit` is the longest line that can be read; output is buffered up to twice that.
         """
         mark = int.from_bytes(os.urandom(7)) | 1 << 56
@@ -83,21 +88,14 @@ class Keeper:
         try:
             transport, pipes = await asyncio.get_running_loop().subprocess_exec(
                 lambda: _Pipes(limit),
-                *(
-                    sys.executable,
-                    "-I",
-                    "-S",
-                    keeper_main.__file__,
-                    str(theirs),
-                    str(mark),
-                    str(record or ""),
-                ),
+                *script_command(keeper_main.__file__),
+                *(str(theirs), ",".join(map(str, locks)), str(mark), str(record or "")),
                 *command,
-                stdin=PIPE if stdin else DEVNULL,
+                stdin=stdin.fileno() if isinstance(stdin, socket.socket) else PIPE if stdin else DEVNULL,
                 stderr=STDOUT if merge_stderr else PIPE,
                 cwd=folder,
                 env=env,
-                pass_fds=[theirs],
+                pass_fds=[theirs, *files, *locks],
                 start_new_session=True,  # Ctrl-C is for the runner, which then ends things in order
             )
         except BaseException:
@@ -106,7 +104,7 @@ class Keeper:
             raise
         finally:
             os.close(theirs)
-        return cls(transport, pipes, ours, mark, record, guards)
+        return cls(transport, pipes, ours, mark, record)
 
     async def __aenter__(self) -> Self:
         return self
@@ -120,12 +118,11 @@ class Keeper:
 
     def processes(self) -> set[int]:
         """The live processes under this keeper."""
-        return marked(self._mark) - {self.pid}
+        return (marked(self._mark) | (set() if self._ended.done() else _descendants(self.pid))) - {self.pid}
 
     async def end_processes(self, spare: Set[int]) -> None:
         """End all but `spare`, which is usually what `processes` gave before the agent ran anything."""
-        await _end_marked(self._mark, {self.pid, *spare})
-        remove_guards(self._guards)
+        await _end_all(lambda: self.processes() - spare)
 
     async def close(self) -> None:
         """Return once every process is gone. Output that has not arrived yet is dropped."""
@@ -193,13 +190,26 @@ def _records(state: Path) -> Path:
     return state / "keepers"
 
 
-async def _end_marked(mark: int, spare: Set[int] = frozenset()) -> None:
+def _descendants(pid: int) -> set[int]:
+    """The live ones. A command can shed the mark, but it can't leave the keeper's tree."""
+    import psutil
+
+    found = set()
+    with suppress(psutil.Error):
+        for process in psutil.Process(pid).children(recursive=True):
+            with suppress(psutil.Error):
+                if process.status() != psutil.STATUS_ZOMBIE:
+                    found.add(process.pid)
+    return found
+
+
+async def _end_all(find: Callable[[], set[int]]) -> None:
     # They are not our children, so there is no exit to wait on.
-    while kill(marked(mark) - spare):
+    while kill(find()):
         await asyncio.sleep(0.001)
 
 
 async def _clear(mark: int, record: Path | None) -> None:
-    await _end_marked(mark)
+    await _end_all(lambda: marked(mark))
     if record:
         close_record(str(record))

@@ -1,10 +1,11 @@
 """The keeper: runs one command, and outlives every process that the command starts.
 
-    python -I -S keeper_main.py LIFELINE MARK RECORD COMMAND...
+    python -I -S keeper_main.py LIFELINE LOCKS MARK RECORD COMMAND...
 
 LIFELINE is a pipe from the runner. It closes when the runner asks for the end, and when the runner dies.
-RECORD is a file that lists the empty folders which a killed sandbox may leave behind.
-This runs before every host and check, so it imports next to nothing. What only Linux can do is all here.
+LOCKS are open files, with commas, to hold until the processes are gone. RECORD is a file that lists the
+guards to remove then.
+This runs before every host and check, so it imports next to nothing, not even from `linux`.
 """
 
 import _thread
@@ -57,18 +58,6 @@ if sys.platform == "linux":
         """The live processes of one keeper, itself included."""
         return {pid for pid in _pids() if _has_mark(pid, mark) and _is_alive(pid)}
 
-    def _guards_in_use() -> set[str]:
-        """A sandbox names its mounts on its command line, from well before it makes them until its end."""
-        found = set()
-        for pid in _pids():
-            try:
-                with open(f"/proc/{pid}/cmdline", "rb", buffering=0) as file:
-                    mounts = file.read().split(b"\0--tmpfs\0")[1:]
-            except OSError:
-                continue
-            found |= {os.fsdecode(mount.partition(b"\0")[0]) for mount in mounts}
-        return found
-
     def _kill_descendants(child: int, mark: int) -> None:
         kill(marked(mark) - {os.getpid()} | {-child})
 
@@ -97,9 +86,6 @@ else:
         processes = psutil.process_iter(["environ"])
         return {p.pid for p in processes if (p.info["environ"] or {}).get(_MARK_VARIABLE) == str(mark)}
 
-    def _guards_in_use() -> set[str]:
-        return set()
-
     def _kill_descendants(child: int, mark: int) -> None:
         kill({-child})  # the runner ends those that left the command's group
 
@@ -120,20 +106,22 @@ def kill(pids: set[int]) -> set[int]:
 
 
 def remove_guards(guards: list[str]) -> None:
-    """Codex guards a missing `.git` by mounting over an empty folder. A killed sandbox leaves that behind."""
-    if empty := [path for path in guards if _is_empty(path)]:
-        for path in set(empty) - _guards_in_use():  # removing one in use would lift another sandbox's guard
-            try:
+    """Each that is still an empty folder, unless another sandbox holds it."""
+    for path in guards:
+        import fcntl
+
+        try:
+            lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        except OSError:
+            continue
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if os.fstat(lock).st_nlink:  # or the path may by now be a newer guard
                 os.rmdir(path)
-            except OSError:
-                continue
-
-
-def _is_empty(folder: str) -> bool:
-    try:
-        return not os.listdir(folder)
-    except OSError:
-        return False
+        except OSError:
+            continue
+        finally:
+            os.close(lock)
 
 
 def close_record(record: str) -> None:
@@ -147,7 +135,6 @@ def close_record(record: str) -> None:
 
 
 def _keep(lifeline: int, mark: int, command: list[str]) -> int:
-    os.set_inheritable(lifeline, False)
     _adopt_descendants(mark)
     try:
         child = os.posix_spawnp(command[0], command, os.environ, setpgroup=0, setsigdef=(SIGPIPE, SIGXFSZ))
@@ -170,9 +157,14 @@ def _keep(lifeline: int, mark: int, command: list[str]) -> int:
     return code if code >= 0 else 128 - code
 
 
-def main(lifeline: str, mark: str, record: str, *command: str) -> None:
+def main(lifeline: str, locks: str, mark: str, record: str, *command: str) -> None:
+    held = [int(lock) for lock in locks.split(",") if lock]
+    for file in (int(lifeline), *held):
+        os.set_inheritable(file, False)
     code = _keep(int(lifeline), int(mark), list(command))
     try:
+        for lock in held:
+            os.close(lock)
         if record and sys.platform == "linux":
             close_record(record)
     finally:

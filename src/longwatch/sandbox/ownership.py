@@ -1,36 +1,32 @@
 """Whose the workspace is. In the sandbox root has no privileges, and so can't write other users' files."""
 
-import logging
 import os
 import pwd
 import shlex
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 from longwatch.errors import Code, Forbidden
 
-log = logging.getLogger(__name__)
+
+def unpacked_by_root(folder: Path) -> tuple[int, ...]:
+    """The user ids at the top of `folder` that have no account: root's `tar` keeps the archive maker's."""
+    owners = set()
+    if os.getuid() == 0:
+        with suppress(OSError), os.scandir(folder) as entries:
+            owners.add(folder.stat().st_uid)
+            owners.update(entry.stat(follow_symlinks=False).st_uid for entry in entries)
+    return tuple(sorted(uid for uid in owners if uid and not _has_account(uid)))
 
 
-def require_writable(folder: Path) -> None:
-    """Root's `tar` keeps the user id of an archive's maker. Such a folder is nobody's, and root takes it."""
-    folder = folder.resolve()
-    if not folder.is_dir() or _writable(folder):
-        return
-    if os.getuid() or not _unpacked(folder):
+def require_writable(folder: Path, users: tuple[int, ...]) -> None:
+    """`users` are those whose files count as root's."""
+    if folder.is_dir() and not _writable(folder) and folder.stat().st_uid not in users:
         cure = f"chown -R {os.getuid()} {shlex.quote(str(folder))}"
         raise Forbidden(
             Code.SANDBOX, f"the sandbox can't write in {folder}; run as its owner, or run `{cure}`"
         )
-    maker = folder.stat()
-    log.warning("giving %s to root: its user id %d has no account here", folder, maker.st_uid)
-    # From the bottom up, so that the folder itself says whether the work was finished.
-    for _, _, names, parent in os.fwalk(folder, topdown=False):
-        for name in (*names, "."):
-            found = os.lstat(name, dir_fd=parent)
-            linked = found.st_nlink > 1 and name != "."
-            if (found.st_uid, found.st_dev) == (maker.st_uid, maker.st_dev) and not linked:
-                os.chown(name, 0, -1, dir_fd=parent, follow_symlinks=False)
 
 
 def _writable(folder: Path) -> bool:
@@ -41,12 +37,9 @@ def _writable(folder: Path) -> bool:
     return found.st_uid == 0 or bool(found.st_mode & bit)
 
 
-def _unpacked(folder: Path) -> bool:
-    """Not a container's volume or a network share, whose user may well have an account somewhere else."""
-    found = folder.stat()
+def _has_account(uid: int) -> bool:
     try:
-        pwd.getpwuid(found.st_uid)
+        pwd.getpwuid(uid)
     except KeyError:
-        local = found.st_dev in (os.stat("/").st_dev, os.stat("/tmp").st_dev)
-        return local and folder.parent.stat().st_uid == 0
-    return False
+        return False
+    return True

@@ -12,7 +12,7 @@ from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.piped import PipedHost
 from longwatch.hosts.protocol import Launch, Session
 from longwatch.sandbox.environment import login_environment
-from longwatch.sandbox.profile import confine
+from longwatch.sandbox.start import Program, start_sandbox
 from longwatch.settings import AcpAgent, Settings
 from longwatch.text import one_line
 
@@ -57,10 +57,12 @@ class AcpHost(PipedHost):
             if not path.exists():
                 path.mkdir(mode=0o700, parents=True)  # the sandbox can only open a path that is there
         confinement = replace(launch.confinement, allow_write=(*launch.confinement.allow_write, *own_paths))
-        self._launch = replace(launch, confinement=confinement)  # so that these are swept too
-        command, env = confine([_program(agent) or agent.command[0], *agent.command[1:]], confinement)
-        env = login_environment(agent.pass_env) | env | agent.env | {"PATH": env["PATH"]}
-        pipe = await self._spawn(command, env, f"{__package__}.client")
+        program = Program(
+            command=[_program(agent) or agent.command[0], *agent.command[1:]],
+            env=_variables(agent),
+            keep_caches=True,
+        )
+        pipe = await self._attach(await start_sandbox(program, confinement), f"{__package__}.client")
         from longwatch.hosts.acp.client import AcpClient
 
         self._client = AcpClient(pipe, launch)
@@ -71,16 +73,19 @@ class AcpHost(PipedHost):
             raise
 
 
+def _variables(agent: AcpAgent) -> dict[str, str]:
+    """Its keys and settings. PATH and TMPDIR stay the turn's."""
+    login = login_environment(agent.pass_env)
+    login.pop("TMPDIR", None)
+    return {name: value for name, value in (login | agent.env).items() if name != "PATH"}
+
+
 def _blame_sandbox(name: str, last_words: str) -> None:
     """Raises if the sandbox is why the agent did not start."""
-    if "bwrap" in last_words:
-        advice = "install bubblewrap, and allow unprivileged user namespaces"
-    elif re.search("EROFS|Read-only file system", last_words):
+    if re.search("EROFS|Read-only file system", last_words):
         advice = "run it once by itself, and list its own folders under `allow_write` in config.toml"
-    else:
-        return
-    cause = one_line(last_words, 200)
-    raise HostError(Failure.SANDBOX, f"{name} could not start in the sandbox ({cause}); {advice}")
+        cause = one_line(last_words, 200)
+        raise HostError(Failure.SANDBOX, f"{name} could not start in the sandbox ({cause}); {advice}")
 
 
 def _refuse_what_cannot_hold(launch: Launch) -> None:

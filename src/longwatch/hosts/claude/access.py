@@ -1,6 +1,6 @@
 """What Claude Code's tools may touch. Every call comes here first.
 
-Commands are rewritten to run in the sandbox that checks run in. Claude Code's own would be a second set of
+Commands are rewritten to run in longwatch's sandbox. Claude Code's own would be a second set of
 rules to keep equal to the first, and it covers no file tool.
 """
 
@@ -9,21 +9,20 @@ import re
 import shlex
 import shutil
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
+from longwatch.hosts.claude.shell import caller
 from longwatch.hosts.pipe import Json
 from longwatch.hosts.piped import Turn
 from longwatch.hosts.protocol import Launch
-from longwatch.sandbox.bwrap import TEMP_ADVICE
+from longwatch.hosts.sandboxed import sandbox_advice
 from longwatch.sandbox.environment import child_environment
 from longwatch.sandbox.paths import ATTACHMENTS, hidden_paths, may_read, may_write
-from longwatch.sandbox.profile import confine
 from longwatch.text import storable
 
 SERVER = "longwatch"
 TOOL_PREFIX = f"mcp__{SERVER}__longwatch_"
-_SHELL = ("bash", "-c")
 
 
 class Refused(Exception):
@@ -37,8 +36,8 @@ class Access:
         self._interactive = launch.interactive
         self._may_leave = launch.interactive and not confinement.guest
         self.extensions = extensions and not confinement.guest
-        self._inside = _launcher(private / "inside", *confine(_SHELL, confinement))
-        self._outside = _launcher(private / "outside", _SHELL, child_environment(confinement))
+        self._inside = caller(private)
+        self._outside = ["/bin/sh", str(_launcher(private / "outside", child_environment(confinement)))]
 
     @property
     def tools(self) -> list[str]:
@@ -54,8 +53,8 @@ class Access:
     def advice(self) -> str:
         """Where this differs from what Claude Code tells its model."""
         return (
-            "Each Bash command starts in the workspace, in a sandbox: `cd` does not carry over. "
-            f"{TEMP_ADVICE} "
+            f"{sandbox_advice(self._confinement)} Each Bash command starts in the workspace: `cd` does not "
+            "carry over. Only Bash sees what a command wrote in /tmp or in a cache. "
         ) + (
             "Set dangerouslyDisableSandbox to ask the user to let one command run outside the sandbox."
             if self._may_leave
@@ -98,7 +97,7 @@ class Access:
         # In a file, so that none of it passes through Claude Code's quoting or its unconfined shell.
         file = self._private / f"command-{uuid.uuid4()}"
         file.write_text(storable(command), encoding="utf-8")
-        return shlex.join(["/usr/bin/env", "-i", "/bin/sh", str(launcher), str(file)])
+        return shlex.join(["/usr/bin/env", "-i", *launcher, str(file)])
 
     def share_output(self, saved: str) -> str:
         """Claude Code saves long output in its home, which is hidden. Says where the agent can read it."""
@@ -128,11 +127,11 @@ async def _answers(questions: list[Json], turn: Turn) -> dict[str, str]:
     return answers
 
 
-def _launcher(path: Path, command: Sequence[str], env: Mapping[str, str]) -> Path:
+def _launcher(path: Path, env: Mapping[str, str]) -> Path:
     """A script that runs the command in a file. On a command line, any user could read the variables."""
     exports = [
         shlex.join(["export", f"{name}={value}"]) for name, value in env.items() if name.isidentifier()
     ]
-    run = f'exec {shlex.join(command)} "$(/bin/cat "$1" && /bin/rm "$1")"'
+    run = 'exec bash -c "$(/bin/cat "$1" && /bin/rm "$1")"'
     path.write_bytes(os.fsencode("\n".join([*exports, run])))
     return path

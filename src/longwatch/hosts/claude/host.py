@@ -2,19 +2,19 @@
 
 import shutil
 import uuid
+from collections.abc import Coroutine
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from longwatch.hosts.claude import program
 from longwatch.hosts.claude.access import Access
+from longwatch.hosts.claude.shell import start_shell
 from longwatch.hosts.failures import Failure, HostError
-from longwatch.hosts.piped import START_LIMIT, PipedHost
+from longwatch.hosts.piped import PipedHost
 from longwatch.hosts.protocol import Launch, Session
-from longwatch.sandbox.commands import run_command
-from longwatch.sandbox.confinement import Confinement
+from longwatch.hosts.sandboxed import TurnSandbox
 from longwatch.sandbox.keeper import private_folder
 from longwatch.settings import Settings
-from longwatch.text import one_line
 
 if TYPE_CHECKING:
     from longwatch.hosts.claude.client import ClaudeClient
@@ -28,12 +28,15 @@ class ClaudeHost(PipedHost):
         self._settings = settings
         self._private: Path | None = None
         self._own_processes: set[int] = set()
+        self._sandbox: TurnSandbox | None = None
 
     async def steer(self, key: str, text: str) -> bool:
         return self._client is not None and not self._closing and await self._client.steer(key, text)
 
     async def end_commands(self) -> None:
-        if self._pipe:
+        if self._sandbox:
+            await self._sandbox.end_commands()
+        if self._pipe:  # for what an approved command left outside
             await self._pipe.keeper.end_processes(self._own_processes)
 
     async def _open(self) -> Session:
@@ -60,25 +63,34 @@ class ClaudeHost(PipedHost):
         pipe = await self._spawn(command, env, f"{__package__}.client")
         from longwatch.hosts.claude.client import ClaudeClient
 
-        await _try_sandbox(launch.confinement)
+        await self._open_sandbox()  # while Claude Code starts
         self._client = ClaudeClient(pipe, launch.tools, access, resumed=resume)
         model, reported = await self._client.connect()
         self._own_processes = pipe.keeper.processes()
         provider = program.confirm_provider(launch.provider, reported)
         return Session(session, model, provider, history_lost=bool(launch.resume) and not resume)
 
-    def _release(self) -> None:
+    async def _around(self, turn: Coroutine[Any, Any, str]) -> str:
+        try:
+            return await (await self._open_sandbox()).watch(turn)
+        finally:
+            turn.close()  # if it never began
+            await self._close_sandbox()
+
+    async def _open_sandbox(self) -> TurnSandbox:
+        assert self._private
+        self._sandbox = self._sandbox or await start_shell(self._launch.confinement, self._private)
+        return self._sandbox
+
+    async def _close_sandbox(self) -> None:
+        if self._sandbox:
+            await self._sandbox.close()
+            self._sandbox = None
+
+    async def _release(self) -> None:
+        await self._close_sandbox()
         if self._private:
             shutil.rmtree(self._private, ignore_errors=True)
-
-
-async def _try_sandbox(confinement: Confinement) -> None:
-    """While Claude Code starts. Without a sandbox, a turn would be paid for and do nothing."""
-    trial = await run_command("true", confinement, timeout=START_LIMIT)
-    if not trial.passed:
-        raise HostError(
-            Failure.SANDBOX, trial.hint or f"the sandbox could not start: {one_line(trial.output, 300)}"
-        )
 
 
 def _is_session_id(text: str) -> bool:

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from longwatch.hosts.codex import binary, outside
-from longwatch.hosts.codex.messages import ProxyConfig, UserConfig
+from longwatch.hosts.codex.messages import UserConfig
 from longwatch.hosts.protocol import Launch
-from longwatch.sandbox.bwrap import TEMP_ADVICE, sandbox_environment
+from longwatch.hosts.sandboxed import sandbox_advice
+from longwatch.sandbox.codex_flags import config_flags
 from longwatch.sandbox.confinement import Confinement
-from longwatch.sandbox.environment import login_environment, trusted_path
+from longwatch.sandbox.environment import child_environment, login_environment, trusted_path
 from longwatch.sandbox.instructions import project_instructions
-from longwatch.sandbox.profile import PROFILE, config_flags, profile_config
 from longwatch.settings import Settings
 
 TOOL_PREFIX = "longwatch_"
@@ -34,6 +34,10 @@ _ALWAYS = {
     "features.shell_snapshot_v2": False,
     "features.request_permissions_tool": False,
     "features.daemon_auto_start": False,
+    # The sandbox is ours, so what Codex would say of it is untrue, and its own proxy has no place.
+    "include_permissions_instructions": False,
+    "features.network_proxy": False,
+    "project_doc_max_bytes": 0,  # we pass on AGENTS.md ourselves, as on every host
 }
 _EXTENSIONS = """
     apps browser_use computer_use hooks image_generation memories plugins remote_plugin
@@ -53,8 +57,6 @@ _LOGIN_VARIABLES = (
     *("CODEX_REFRESH_TOKEN_URL_OVERRIDE", "CODEX_REVOKE_TOKEN_URL_OVERRIDE"),
     *("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR"),  # for a login kept in the keyring
 )
-# Codex takes the proxy for a network, and tells the model so.
-_NO_NETWORK = "Commands have no network access, only a loopback interface of their own."
 
 
 def command(launch: Launch, settings: Settings) -> list[str]:
@@ -62,11 +64,13 @@ def command(launch: Launch, settings: Settings) -> list[str]:
     return [binary(settings), "app-server", *config_flags(config)]
 
 
-def environment(launch: Launch) -> dict[str, str]:
+def environment(launch: Launch, settings: Settings) -> dict[str, str]:
     """Codex's own variables. Its commands inherit none of them."""
     home = Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser().absolute()
     env = login_environment([*_LOGIN_VARIABLES, *_named_variables(home, launch.provider)])
     env["PATH"] = trusted_path(launch.confinement)
+    if not _has_extensions(launch, settings):  # the owner's MCP servers need to run here
+        env["CODEX_EXEC_SERVER_URL"] = "none"  # so even a turn that named no sandbox could run nothing
     if launch.confinement.guest:
         env["CODEX_HOME"] = str(_guest_home(launch.confinement, home))
         env.pop("CODEX_SQLITE_HOME", None)
@@ -78,40 +82,33 @@ def environment(launch: Launch) -> dict[str, str]:
 def thread_params(launch: Launch, settings: Settings, user: UserConfig) -> dict[str, Any]:
     """For start, resume and fork alike: a resumed thread forgets its settings."""
     confinement = launch.confinement
-    variables = sandbox_environment(confinement, confinement.path)
-    folder = confinement.folder.resolve()
     config = {
-        **profile_config(confinement),
-        # Otherwise Codex loads the repository's .codex folder, and records in the user's settings that
-        # the repository is trusted.
-        "projects": {str(path): {"trust_level": "untrusted"} for path in (folder, *folder.parents)},
-        "shell_environment_policy": {"inherit": "none", "set": variables, "include_only": list(variables)},
+        "shell_environment_policy": _command_variables(confinement, user),
         "features.default_mode_request_user_input": launch.interactive,
         "tools.experimental_request_user_input.enabled": launch.interactive,
         "features.code_mode": _code_mode(user),
     }
-    if user.features and isinstance(proxy := user.features.network_proxy, ProxyConfig):
-        # Tables are merged, so each way out that the user opened must be closed by name.
-        config["features.network_proxy"] |= {
-            "domains": dict.fromkeys(proxy.domains or (), "deny"),
-            "unix_sockets": dict.fromkeys(proxy.unix_sockets or (), "deny"),
-            "dangerously_allow_all_unix_sockets": False,
-        }
     if not _has_extensions(launch, settings):
         config["mcp_servers"] = {name: {"enabled": False} for name in user.mcp_servers or ()}
+    else:
+        local = (
+            name
+            for name, its in (user.mcp_servers or {}).items()
+            if its.get("command") and not its.get("cwd")
+        )
+        config["mcp_servers"] = {name: {"cwd": str(confinement.folder)} for name in local}
     instructions = (
         launch.instructions,
-        TEMP_ADVICE,
-        "" if confinement.network else _NO_NETWORK,
+        sandbox_advice(confinement),
         project_instructions(confinement, ("AGENTS.override.md", "AGENTS.md", "CLAUDE.md")),
     )
     chosen = {"model": launch.model, "modelProvider": launch.provider}
     return {
         **{name: value for name, value in chosen.items() if value},
-        "cwd": str(folder),
-        "permissions": PROFILE,
+        # Codex reads settings and runs git in this folder, outside the sandbox. Each turn names the real one.
+        "cwd": "/",
+        "sandbox": "read-only",
         "approvalPolicy": "never",
-        "runtimeWorkspaceRoots": [str(folder)],
         "developerInstructions": "\n\n".join(filter(None, instructions)),
         "config": config,
     }
@@ -146,6 +143,19 @@ def _code_mode(user: UserConfig) -> dict[str, Any]:
     table: dict[str, Any] = {"enabled": theirs} if isinstance(theirs, bool) else theirs or {}
     direct = [*(table.get("direct_only_tool_namespaces") or ()), _NAMESPACE]
     return table | {"direct_only_tool_namespaces": direct}
+
+
+def _command_variables(confinement: Confinement, user: UserConfig) -> dict[str, Any]:
+    """The sandbox's own. Tables are merged, so those that the user sets must be set back by name."""
+    variables = child_environment(confinement)
+    theirs = (user.shell_environment_policy or {}).get("set") or {}
+    return {
+        "inherit": "all",
+        "ignore_default_excludes": True,
+        "exclude": [],
+        "set": {name: value for name, value in variables.items() if name in theirs},
+        "include_only": list(variables),
+    }
 
 
 def _has_extensions(launch: Launch, settings: Settings) -> bool:

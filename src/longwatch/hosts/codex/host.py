@@ -8,19 +8,18 @@ from typing import Any
 
 from msgspec import ValidationError, convert
 
-from longwatch.errors import Code, Forbidden
 from longwatch.hosts.codex import config, history, messages
 from longwatch.hosts.codex.connection import Connection, Refused
 from longwatch.hosts.codex.failures import start_failure, turn_failure
 from longwatch.hosts.codex.messages import Envelope, Problem, ThreadReply
 from longwatch.hosts.codex.meter import Meter
+from longwatch.hosts.codex.sandboxes import Sandboxes
 from longwatch.hosts.codex.turn import Turn
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.protocol import Launch, Listener, Prompt, Session
-from longwatch.sandbox.environment import PATH_VARIABLE
 from longwatch.sandbox.keeper import Keeper
-from longwatch.sandbox.profile import PROFILE, guards
 from longwatch.settings import Settings
+from longwatch.tasks import together
 
 INTERRUPT_GRACE = 0.06  # seconds for Codex to report its usage and save the history; it needs about 0.01
 
@@ -39,6 +38,7 @@ class CodexHost:
         self._launch = launch
         self._settings = settings
         self._connection: Connection | None = None
+        self._sandboxes = Sandboxes(launch.confinement)
         self._spawning = asyncio.Lock()
         self._closing: asyncio.Task[None] | None = None
         self._thread = ""
@@ -58,8 +58,6 @@ class CodexHost:
             await self.close()
             if isinstance(error, Refused):
                 raise start_failure(str(error)) from None
-            if isinstance(error, Forbidden):
-                raise HostError(Failure.SANDBOX, error.message) from None
             if isinstance(error, OSError):
                 raise HostError(Failure.CRASHED, f"Codex could not start: {error}; put that right") from None
             raise
@@ -73,7 +71,7 @@ class CodexHost:
         images = [{"type": "localImage", "path": str(image)} for image in prompt.images]
         params = {"threadId": self._thread, "input": [{"type": "text", "text": prompt.text}, *images]}
         try:
-            await connection.request("turn/start", params, dict)
+            await connection.request("turn/start", params | await self._sandboxes.join(connection), dict)
             state = await turn.wait()
             if turn.concluded:
                 items = [history.ending_note(turn.results)]
@@ -88,6 +86,7 @@ class CodexHost:
         finally:
             self._turn = None
             self._meter.settle()
+            await self._sandboxes.close()
             await turn.abandon()
         if state.status == "completed" or turn.concluded:
             return turn.answer
@@ -116,10 +115,7 @@ class CodexHost:
         return True
 
     async def end_commands(self) -> None:
-        connection = self._connection
-        if not connection or len(processes := connection.keeper.processes()) <= 1:
-            return
-        await connection.keeper.end_processes(spare=processes - _commands_among(processes))
+        await self._sandboxes.end_commands()
 
     async def close(self) -> None:
         # A task of its own, so that a caller who is cancelled leaves nothing half ended.
@@ -140,30 +136,28 @@ class CodexHost:
                     )
                     await connection.wait(turn.ended)
         connection.end(_closed())
-        await asyncio.gather(connection.close(), *([turn.end_approved_commands()] if turn else []))
+        approved = [turn.end_approved_commands()] if turn else []
+        await asyncio.gather(connection.close(), self._sandboxes.close(), *approved)
 
     async def _spawn(self) -> Connection:
         confinement = self._launch.confinement
-        if not confinement.folder.is_dir():
-            raise Forbidden(
-                Code.SANDBOX, f"the folder {confinement.folder} is gone; restore it and try again"
-            )
         async with self._spawning:
             if self._closing:
                 raise _closed()
             keeper = await Keeper.start(
                 config.command(self._launch, self._settings),
                 folder=Path("/"),  # where it finds no project's settings
-                env=config.environment(self._launch),
+                env=config.environment(self._launch, self._settings),
                 state=confinement.state,
-                guards=guards(confinement),
             )
             self._connection = Connection(keeper, self._receive)
             return self._connection
 
     async def _open(self, connection: Connection) -> Session:
-        await connection.request("initialize", _HELLO, dict)
+        hello = connection.request("initialize", _HELLO, dict)
+        await together(hello, self._sandboxes.open(connection))
         connection.send(method="initialized")
+        await self._sandboxes.join(connection)
         user = (await connection.request("config/read", {}, messages.ConfigReply)).config
         if self._launch.provider in (None, user.model_provider or "openai"):
             login = await connection.request("account/read", {}, messages.AccountReply)
@@ -204,11 +198,11 @@ class CodexHost:
         return await connection.request("thread/fork", params, ThreadReply)
 
     def _verify(self, reply: ThreadReply, params: dict[str, Any]) -> None:
-        provider, profile = self._launch.provider, reply.active_permission_profile
+        provider = self._launch.provider
         if provider and reply.model_provider != provider:
             found = f"Codex reports the provider {reply.model_provider or '(none)'}, not {provider}"
             raise HostError(Failure.PROVIDER, f"{found}; check its config.toml")
-        if not profile or profile.id != PROFILE or reply.approval_policy != params["approvalPolicy"]:
+        if reply.approval_policy != params["approvalPolicy"]:
             advice = "check its managed requirements and its version"
             raise HostError(Failure.SANDBOX, f"Codex did not accept longwatch's sandbox; {advice}")
 
@@ -235,16 +229,3 @@ class CodexHost:
 
 def _closed() -> HostError:
     return HostError(Failure.CLOSED, "Codex was stopped")
-
-
-def _commands_among(pids: set[int]) -> set[int]:
-    """The agent's commands, as opposed to Codex's own helpers and MCP servers."""
-    import psutil
-
-    commands: set[int] = set()
-    for pid in sorted(pids):
-        with suppress(psutil.Error):
-            process = psutil.Process(pid)
-            if pid not in commands and PATH_VARIABLE in process.environ():
-                commands |= {pid, *(child.pid for child in process.children(recursive=True))}
-    return commands

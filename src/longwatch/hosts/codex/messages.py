@@ -29,13 +29,7 @@ class Identified(Camel, frozen=True):
     id: str
 
 
-class ProxyConfig(Struct, frozen=True):
-    domains: dict[str, str] | None = None
-    unix_sockets: dict[str, str] | None = None
-
-
 class Features(Struct, frozen=True):
-    network_proxy: ProxyConfig | bool | None = None
     code_mode: dict[str, Any] | bool | None = None
 
 
@@ -43,6 +37,7 @@ class UserConfig(Struct, frozen=True):
     model: str | None = None
     model_provider: str | None = None
     mcp_servers: dict[str, Any] | None = None
+    shell_environment_policy: dict[str, Any] | None = None
     features: Features | None = None
 
 
@@ -70,7 +65,6 @@ class ThreadReply(Camel, frozen=True):
     model: str | None = None
     model_provider: str | None = None
     approval_policy: Any = None
-    active_permission_profile: Identified | None = None
 
 
 class TurnState(Camel, frozen=True):

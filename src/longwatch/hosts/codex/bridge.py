@@ -1,0 +1,134 @@
+"""Joins Codex to `codex-exec-server`, which runs its commands and edits inside the turn's sandbox.
+
+Codex dials a WebSocket, and the sandbox may have no network. So each message is carried to the server's
+standard input as one line, and each line of its output back as one message.
+"""
+
+import asyncio
+import logging
+import os
+import secrets
+import shutil
+from contextlib import suppress
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any, Self
+
+from codex_cli_bin import bundled_package_dir
+from websockets.asyncio.server import Server, ServerConnection, serve
+from websockets.exceptions import ConnectionClosed
+from websockets.http11 import Request, Response
+
+from longwatch.hosts.failures import Failure, HostError
+from longwatch.hosts.sandboxed import TurnSandbox
+from longwatch.sandbox.confinement import Confinement
+from longwatch.sandbox.keeper import LINE_LIMIT
+from longwatch.sandbox.start import Program
+
+_QUIET = logging.Logger("longwatch.bridge", logging.CRITICAL)  # any local program can knock on the port
+
+
+class Bridge:
+    """One turn's. It takes one connection ever, so Codex can't redial its way into anything else."""
+
+    def __init__(self, sandbox: TurnSandbox, folder: Path) -> None:
+        self.sandbox = sandbox
+        self.id = f"longwatch-{secrets.token_hex(8)}"
+        self.broken: asyncio.Future[HostError] = asyncio.get_running_loop().create_future()
+        self._folder = folder
+        self._token = secrets.token_hex()
+        self._dialled = False
+        self._server: Server | None = None
+        self._codex: ServerConnection | None = None
+        sandbox.ended.add_done_callback(self._on_end)
+
+    @classmethod
+    async def open(cls, confinement: Confinement) -> Self:
+        bridge = cls(
+            await TurnSandbox.start(_exec_server(confinement), confinement), confinement.folder.resolve()
+        )
+        try:
+            bridge._server = await serve(
+                bridge._carry,
+                "127.0.0.1",
+                0,
+                process_request=bridge._admit,
+                compression=None,
+                ping_interval=None,
+                max_size=LINE_LIMIT,
+                logger=_QUIET,
+            )
+        except BaseException:
+            await bridge.close()
+            raise
+        return bridge
+
+    @property
+    def registration(self) -> dict[str, Any]:
+        """The parameters of `environment/add`."""
+        assert self._server
+        port = next(iter(self._server.sockets)).getsockname()[1]
+        return {
+            "environmentId": self.id,
+            "execServerUrl": f"ws://127.0.0.1:{port}",
+            "authBearerToken": self._token,
+        }
+
+    @property
+    def environments(self) -> list[dict[str, str]]:
+        """For each `turn/start`: a resumed thread forgets it."""
+        return [{"environmentId": self.id, "cwd": str(self._folder)}]
+
+    async def close(self) -> None:
+        await self.sandbox.close()
+        if self._codex:
+            self._codex.transport.abort()  # a Codex that hangs would not answer a farewell
+        if self._server:
+            self._server.close()
+
+    def _on_end(self, ended: "asyncio.Task[HostError]") -> None:
+        if not ended.cancelled():
+            self._break(ended.result())
+
+    def _break(self, error: HostError) -> None:
+        if not self.broken.done():
+            self.broken.set_result(error)
+
+    def _admit(self, connection: ServerConnection, request: Request) -> Response | None:
+        shown = "".join(request.headers.get_all("Authorization")).encode(errors="replace")
+        if self._dialled or not secrets.compare_digest(shown, f"Bearer {self._token}".encode()):
+            return connection.respond(HTTPStatus.UNAUTHORIZED, "")
+        self._dialled = True
+        return None
+
+    async def _carry(self, codex: ServerConnection) -> None:
+        self._codex, keeper = codex, self.sandbox.keeper
+        answering = asyncio.create_task(self._carry_back(codex))
+        try:
+            with suppress(ConnectionClosed):
+                while True:
+                    message = await codex.recv(decode=False)
+                    with suppress(ConnectionError):  # the sandbox has ended, and says why
+                        keeper.stdin.write(message + b"\n")
+                        await keeper.stdin.drain()
+        finally:
+            answering.cancel()
+            self._break(HostError(Failure.CRASHED, "Codex lost its connection to the sandbox; try again"))
+
+    async def _carry_back(self, codex: ServerConnection) -> None:
+        try:
+            while (line := await self.sandbox.keeper.stdout.readline()).endswith(b"\n"):
+                await codex.send(line[:-1], text=True)
+        except (ConnectionClosed, ValueError):
+            codex.transport.abort()
+
+
+def _exec_server(confinement: Confinement) -> Program:
+    package = bundled_package_dir().resolve()
+    command = [str(package / "bin/codex-exec-server"), "--listen", "stdio"]
+    if bash := shutil.which("bash", path="/bin:/usr/bin"):
+        # Under its own name, an agent's `pkill -f server` or `pkill -f python` would end the sandbox.
+        command = [bash, "-c", 'exec -a sandbox "$@"', "bash", *command]
+    # It reads settings in its home, and puts `apply_patch` there. Each sandbox has an empty /dev/shm.
+    home = {"CODEX_HOME": "/dev/shm"} if os.path.isdir("/dev/shm") else {}
+    return Program(command=command, files=[package], env=home, keep_caches=True)

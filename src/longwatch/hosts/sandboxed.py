@@ -1,0 +1,70 @@
+"""The sandbox of one turn, for a host that runs outside it and sends its commands in."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, NoReturn, Self, TypeVar
+
+from longwatch.errors import LongwatchError
+from longwatch.hosts.failures import Failure, HostError
+from longwatch.sandbox.confinement import Confinement
+from longwatch.sandbox.keeper import Keeper
+from longwatch.sandbox.start import Program, start_sandbox
+from longwatch.tasks import first_of
+from longwatch.text import one_line
+
+T = TypeVar("T")
+_STDERR_KEPT = 300
+
+
+class TurnSandbox:
+    """Its program stays for the whole turn, and starts each command."""
+
+    def __init__(self, keeper: Keeper) -> None:
+        self.keeper = keeper
+        self.ended = asyncio.create_task(self._outlive())  # gives the error for a turn that it cut short
+        self._own = keeper.processes()
+
+    @classmethod
+    async def start(cls, program: Program, confinement: Confinement) -> Self:
+        try:
+            return cls(await start_sandbox(program, confinement))
+        except LongwatchError as error:
+            raise HostError(Failure.SANDBOX, error.message) from None
+        except OSError as error:
+            raise HostError(Failure.CRASHED, f"the sandbox can't start: {error}; put that right") from None
+
+    async def watch(self, work: Coroutine[Any, Any, T]) -> T:
+        """Raises if the sandbox ends first: the agent could do nothing more, and would still be paid for."""
+
+        async def fail() -> NoReturn:
+            raise await asyncio.shield(self.ended)
+
+        return await first_of(work, fail())
+
+    async def end_commands(self) -> None:
+        await self.keeper.end_processes(spare=self._own)
+
+    async def close(self) -> None:
+        await self.keeper.close()
+        await asyncio.wait([self.ended])
+
+    async def _outlive(self) -> HostError:
+        said = b""
+        while data := await self.keeper.stderr.read(2**16):
+            said = (said + data)[-_STDERR_KEPT:]
+        words = one_line(said.decode(errors="replace"), _STDERR_KEPT)
+        cause = f"status {await self.keeper.wait()}" + (f", {words}" if words else "")
+        return HostError(Failure.CRASHED, f"the sandbox ended during the turn ({cause}); try again")
+
+
+def sandbox_advice(confinement: Confinement) -> str:
+    """What an agent must know of its sandbox."""
+    network = (
+        "They have network access."
+        if confinement.network
+        else "They have no network access, only a loopback interface that they share."
+    )
+    return (
+        f"This turn's commands run in one sandbox. {network} A process left in the background, and what is "
+        "written in /tmp, last until the turn ends. Files in $TMPDIR are kept. No .git can be written."
+    )

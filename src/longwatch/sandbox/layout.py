@@ -1,0 +1,60 @@
+"""A sandbox as plain data. `plan` draws it up, and `linux` or `macos` builds it."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+
+class Bind(Struct, frozen=True):
+    """This machine's own file or folder."""
+
+    path: Path
+    write: bool = False
+
+
+class Hidden(Struct, frozen=True):
+    """Opening it is refused. Mounts below it can still be reached by name."""
+
+    path: Path
+
+
+class Empty(Struct, frozen=True):
+    """A new, writable folder that ends with the sandbox."""
+
+    path: Path
+
+
+class Guard(Struct, frozen=True):
+    """A name that must not be created. Only a mount can forbid that, so an empty folder holds its place."""
+
+    path: Path
+
+
+class Overlay(Struct, frozen=True):
+    """A folder that seems writable and never changes."""
+
+    path: Path
+    layer: Path | None = None  # where earlier sandboxes' writes are kept, out of any sandbox's reach
+    keep: bool = False  # add this sandbox's writes to `layer`, unless another sandbox is doing so
+    without: tuple[Path, ...] = ()  # paths below `path` that seem not to exist; needs `layer`
+
+
+Mount = Bind | Hidden | Empty | Guard | Overlay
+
+
+class Layout(Struct, frozen=True, kw_only=True):
+    mounts: tuple[Mount, ...]  # outermost first; a path that none covers does not exist
+    folder: Path  # where the command starts
+    env: dict[str, str]  # all of its variables
+    network: bool  # this machine's; otherwise a loopback of its own
+    sockets: tuple[Path, ...] | None  # this machine's Unix sockets that it may use; None for all that it sees
+    users: tuple[int, ...] = ()  # root may treat the files of these user ids as its own
+
+
+class Invocation(Struct, frozen=True):
+    """How to start a layout's sandbox."""
+
+    command: list[str]
+    env: dict[str, str]
+    files: tuple[int, ...] = ()  # open files that the command reads
+    locks: tuple[int, ...] = ()  # open files that must stay open until the sandbox is gone

@@ -1,0 +1,1 @@
+"""Sandboxes on Linux: bubblewrap, overlays, Landlock and seccomp."""

@@ -1,0 +1,67 @@
+"""Overlay mounts, and the folders in which they keep what was written."""
+
+import fcntl
+import os
+import re
+import stat
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from longwatch.sandbox.layout import Overlay
+
+
+def checker() -> Callable[[Path], bool]:
+    """Tells whether a folder can be overlaid: in a user namespace, none with a mount below it can."""
+    with open("/proc/self/mountinfo", "rb") as table:
+        escaped = [line.split(b" ")[4] for line in table]
+    points = [os.fsdecode(re.sub(rb"\\(\d{3})", lambda code: bytes([int(code[1], 8)]), p)) for p in escaped]
+    return lambda folder: folder.is_dir() and not any(point.startswith(f"{folder}/") for point in points)
+
+
+def arguments(overlay: Overlay, locks: list[int], opened: ExitStack) -> list[str]:
+    """bubblewrap's options for it. Adds its lock, if it takes one, to `locks`."""
+    lower, top = [overlay.path], ["--tmp-overlay"]
+    if layer := overlay.layer:
+        mask, upper, work = (_folder(layer / name) for name in ("mask", "upper", "work"))
+        for path in overlay.without:
+            _white_out(mask / path.relative_to(overlay.path))
+        lower.append(mask)
+        if overlay.keep and (lock := _lock(layer, opened)) is not None:
+            locks.append(lock)
+            top = ["--overlay", str(upper), str(work)]
+        else:
+            lower.append(upper)
+    return [*(word for folder in lower for word in ("--overlay-src", str(folder))), *top, str(overlay.path)]
+
+
+def make_removable(overlay: Overlay) -> None:
+    """The kernel leaves a folder of mode 000 in a layer, which would stop the removal of a scratch folder."""
+    if overlay.layer:
+        with suppress(OSError):
+            (overlay.layer / "work/work").chmod(0o700)
+
+
+def _folder(path: Path) -> Path:
+    path.mkdir(parents=True, exist_ok=True)
+    if path.is_symlink():
+        raise PermissionError(f"{path} is a link; remove it")
+    return path
+
+
+def _white_out(path: Path) -> None:
+    """To an overlay, this device means that the layers below have no such path."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError):
+        os.mknod(path, stat.S_IFCHR, os.makedev(0, 0))
+
+
+def _lock(layer: Path, opened: ExitStack) -> int | None:
+    """Linux lets two overlays write to one layer, and then the first one's writes fail."""
+    lock = os.open(layer, os.O_RDONLY)
+    opened.callback(os.close, lock)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return None
+    return lock

@@ -1,0 +1,159 @@
+"""Draws up the layout that keeps to a confinement, for the files as they are now."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from msgspec import Struct
+
+from longwatch.errors import Code, Forbidden
+from longwatch.sandbox.caches import cache_variables, owners_caches
+from longwatch.sandbox.confinement import Confinement
+from longwatch.sandbox.environment import child_environment
+from longwatch.sandbox.layout import Bind, Empty, Guard, Hidden, Layout, Mount, Overlay
+from longwatch.sandbox.ownership import require_writable, unpacked_by_root
+from longwatch.sandbox.paths import GIT, LAYERS, LOGIN_SCRIPT, file_rules, granted_sockets, writable_paths
+from longwatch.sandbox.repositories import git_paths, linked_folder
+
+_TEMP = Path("/tmp")
+
+
+class Means(Struct, frozen=True, kw_only=True):
+    """What this machine can do, and what it needs, in one way of building a sandbox."""
+
+    can_overlay: Callable[[Path], bool] = lambda _: False
+    maps_users: bool = False
+    programs: tuple[Path, ...] = ()  # what must be there, read-only, for the command to start
+    services: tuple[Path, ...] = ()  # sockets that it can't fence, and folders of them, to hide instead
+
+
+def plan(confinement: Confinement, means: Means, *, keep_caches: bool) -> Layout:
+    """Creates the scratch folders that it names. Raises `Forbidden` if the confinement can't hold."""
+    env = child_environment(confinement)
+    folder, scratch = confinement.folder.resolve(), confinement.scratch.resolve()
+    users = unpacked_by_root(folder) if means.maps_users and not confinement.guest else ()
+    if confinement.write:
+        require_writable(folder, users)
+    (scratch / LAYERS).mkdir(exist_ok=True)
+    sockets = granted_sockets(confinement)
+
+    mounts = _Mounts(
+        Hidden(path) if access == "deny" else Bind(path, write=access == "write")
+        for path, access in file_rules(confinement).items()
+        if os.path.exists(path)
+    )
+    for path in means.services:
+        if isinstance(mounts.at(path), Bind) and path not in (*mounts, *sockets):
+            mounts.add(Hidden(path))
+    _protect_git(mounts, [root for root in writable_paths(confinement) if root != scratch])
+    if confinement.write and _is_vacant(folder / GIT) and folder / GIT not in confinement.allow_write:
+        mounts.add(Guard(folder / GIT))
+    _give_temp(mounts, confinement, means, sockets)
+    if not confinement.guest:
+        _lend_caches(mounts, scratch / LAYERS / _name(folder), means, keep_caches)
+        env |= {name: str(path) for name, path in cache_variables().items() if mounts.seems_writable(path)}
+    for path in (*means.programs, *sockets):
+        if not isinstance(mounts.at(path), Bind) and os.path.exists(path):
+            mounts.add(Bind(path))
+    _pin(mounts)
+
+    return Layout(
+        mounts=tuple(mounts[path] for path in sorted(mounts)),
+        folder=folder,
+        env=env,
+        network=confinement.network,
+        sockets=None if confinement.guest else tuple(sockets),
+        users=users,
+    )
+
+
+class _Mounts(dict[Path, Mount]):
+    def __init__(self, mounts: Iterable[Mount]) -> None:
+        super().__init__((mount.path, mount) for mount in mounts)
+
+    def add(self, mount: Mount) -> None:
+        self[mount.path] = mount
+
+    def at(self, path: Path) -> Mount | None:
+        """The mount that decides what `path` is."""
+        return next((self[place] for place in (path, *path.parents) if place in self), None)
+
+    def writes(self, path: Path) -> bool:
+        """Whether a write at `path` changes this machine's own files."""
+        return isinstance(mount := self.at(path), Bind) and mount.write
+
+    def only_shows(self, path: Path) -> bool:
+        return isinstance(mount := self.at(path), Bind) and not mount.write
+
+    def seems_writable(self, path: Path) -> bool:
+        path = Path(os.path.realpath(path))
+        return os.path.isdir(path) and (self.writes(path) or isinstance(self.get(path), Overlay))
+
+
+def _protect_git(mounts: _Mounts, roots: list[Path]) -> None:
+    """One that was granted by its own name has a mount already, and stays writable."""
+    mounted = set(map(str, mounts))
+    for root in roots:
+        for path in git_paths(root, mounted):
+            if mounts.writes(path) and path not in mounts and os.path.exists(path) and not _is_vacant(path):
+                mounts.add(Bind(path))
+
+
+def _is_vacant(git: Path) -> bool:
+    """An empty `.git` is only another sandbox's guard."""
+    try:
+        return not git.is_symlink() and not os.listdir(git)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+
+
+def _give_temp(mounts: _Mounts, confinement: Confinement, means: Means, sockets: list[Path]) -> None:
+    if _TEMP in mounts or mounts.writes(_TEMP):
+        return
+    if confinement.guest:
+        mounts.add(Empty(_TEMP))
+        return
+    # Around the workspace, a write that seemed to succeed would mislead.
+    kept = [*(path for path, mount in mounts.items() if isinstance(mount, Bind)), *sockets]
+    if means.can_overlay(_TEMP):
+        mounts.add(Overlay(_TEMP))
+    else:
+        mounts.add(Empty(_TEMP))
+        kept += [LOGIN_SCRIPT, *(Path(os.path.realpath(each)) for each in confinement.path.split(os.pathsep))]
+        kept += filter(None, [linked_folder(confinement.folder / GIT)])
+    for top in {Path(*path.parts[:3]) for path in kept if _TEMP in path.parents}:
+        if top not in mounts and os.path.exists(top):
+            mounts.add(Bind(top))
+
+
+def _lend_caches(mounts: _Mounts, layers: Path, means: Means, keep: bool) -> None:
+    for cache in owners_caches():
+        # Linux refuses an overlay that holds its own layer.
+        if cache in mounts or not mounts.only_shows(cache) or layers.is_relative_to(cache):
+            continue
+        if not means.can_overlay(cache):
+            continue
+        layer = layers / _name(cache)
+        if layer.resolve() != layer:
+            raise Forbidden(Code.SANDBOX, f"{layers.parent} holds a link; remove that folder")
+        # Absent rather than refused, because Maven and Gradle give up on settings that they can't read.
+        secrets = [
+            path for path, mount in mounts.items() if isinstance(mount, Hidden) and cache in path.parents
+        ]
+        without = tuple(path for path in secrets if not any(path in other.parents for other in mounts))
+        for path in without:
+            del mounts[path]
+        mounts.add(Overlay(cache, layer, keep, without))
+
+
+def _pin(mounts: _Mounts) -> None:
+    """A mount point can't be renamed. So no folder above a hidden or read-only path can be swapped."""
+    for path in [path for path in mounts if not mounts.writes(path)]:
+        for parent in path.parents:
+            if parent not in mounts and mounts.writes(parent):
+                mounts.add(Bind(parent, write=True))
+
+
+def _name(path: Path) -> str:
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:12]

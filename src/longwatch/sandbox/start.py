@@ -1,0 +1,107 @@
+"""Starts a program in a new sandbox. Every agent's command and every check comes through here."""
+
+import asyncio
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from longwatch.errors import Code, NotFound, Unavailable
+from longwatch.sandbox.confinement import Confinement
+from longwatch.sandbox.keeper import LINE_LIMIT, Input, Keeper
+from longwatch.sandbox.layout import Guard, Layout
+from longwatch.sandbox.plan import plan
+
+if sys.platform == "linux":
+    from longwatch.sandbox.linux.bwrap import Bubblewrap as Way
+    from longwatch.sandbox.linux.bwrap import ways
+else:
+    from longwatch.sandbox.macos import Seatbelt as Way
+    from longwatch.sandbox.macos import ways
+
+START_LIMIT = 60.0  # seconds
+
+# The dot proves that the sandbox came up, so a machine that works pays for no other probe.
+_ANNOUNCE = ("/bin/sh", "-c", 'printf . && exec "$@"', "sh")
+
+
+class Program(Struct, frozen=True, kw_only=True):
+    """What a sandbox runs. The sandbox ends when it does."""
+
+    command: Sequence[str]
+    files: Sequence[Path] = ()  # what it needs in order to start, shown even to a guest
+    env: Mapping[str, str] = {}  # laid over the confinement's variables
+    stdin: Input = True
+    init: bool = False  # it reaps orphans, so it can be process 1, which no command can kill
+    keep_caches: bool = False  # later sandboxes of this folder and scratch folder see what it cached
+    limit: int = LINE_LIMIT  # of a line of its output
+
+
+class _NoStart(Exception):
+    """Holds what the sandbox said."""
+
+
+async def start_sandbox(program: Program, confinement: Confinement) -> Keeper:
+    """Return once the sandbox is up. If it can't be, the `LongwatchError` says what to do."""
+    if not confinement.folder.is_dir():
+        raise NotFound(Code.SANDBOX, f"the folder {confinement.folder} is gone; restore it and try again")
+    complaints: dict[tuple[bool, bool], str] = {}
+    for way in ways(confinement):
+        try:
+            return await _start_in(way, program, confinement)
+        except _NoStart as failure:
+            # Best is the word of a way that does work; worst, of a program that is missing or too old.
+            telling = not re.search("Unknown option|bwrap: No such file", str(failure))
+            complaints[await asyncio.to_thread(way.works), telling] = way.explain(str(failure))
+    raise Unavailable(Code.SANDBOX, complaints[max(complaints)])
+
+
+async def _start_in(way: Way, program: Program, confinement: Confinement) -> Keeper:
+    def draw_up() -> Layout:
+        layout = plan(confinement, way.means(program.files), keep_caches=program.keep_caches)
+        return replace(layout, env={**layout.env, **program.env})
+
+    layout = await asyncio.to_thread(draw_up)
+    try:
+        return await _start(way, layout, program, confinement.state)
+    except _NoStart:
+        if (changed := await asyncio.to_thread(draw_up)) == layout:
+            raise
+    # A path went away between the plan and its mount.
+    return await _start(way, changed, program, confinement.state)
+
+
+async def _start(way: Way, layout: Layout, program: Program, state: Path) -> Keeper:
+    with ExitStack() as opened:
+        try:
+            call = way.build(layout, [*_ANNOUNCE, *program.command], program.init, opened)
+        except (PermissionError, FileNotFoundError) as error:  # no layer fits here, or a path went away
+            raise _NoStart(error) from None
+        keeper = await Keeper.start(
+            call.command,
+            folder=layout.folder,
+            env=call.env,
+            state=state,
+            guards=[str(mount.path) for mount in layout.mounts if isinstance(mount, Guard)],
+            files=call.files,
+            locks=call.locks,
+            stdin=program.stdin,
+            limit=program.limit,
+        )
+    try:
+        async with asyncio.timeout(START_LIMIT):
+            if not await keeper.stdout.read(1):
+                raise _NoStart((await keeper.stderr.read()).decode(errors="replace"))
+    except BaseException as error:
+        await keeper.close()
+        if isinstance(error, TimeoutError):
+            raise Unavailable(
+                Code.SANDBOX, "the sandbox hung as it started; check this machine's mounts"
+            ) from None
+        raise
+    way.started(layout)
+    return keeper

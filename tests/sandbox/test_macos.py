@@ -1,0 +1,16 @@
+"""The way that macOS takes. `codex sandbox` reads the same rules on Linux, which is as far as a test gets."""
+
+import os
+
+from longwatch.sandbox import macos
+from longwatch.sandbox.commands import run_command
+
+
+async def test_codex_takes_a_layouts_rules(confined, home, tmp_path, monkeypatch):
+    monkeypatch.setattr("longwatch.sandbox.start.ways", macos.ways)
+    home.secrets.write_text("private")
+
+    result = await run_command(f"touch new ../outside; cat {home.secrets}; echo ran", confined(), timeout=60)
+
+    assert "ran" in result.output and "private" not in result.output
+    assert os.listdir(confined().folder) == ["new"] and not (tmp_path / "outside").exists()
