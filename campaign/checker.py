@@ -67,7 +67,7 @@ class Worked(Struct, frozen=True, kw_only=True):
     state: str  # as longwatch tells it: "done", or what the goal waits for
     finished: bool  # the work is in the workspace
     responses: int = 0  # that a spender acted on, by the ledger in its folder
-    turns: int = 1  # that the model saw begin
+    crashes_on_full_disk: int = 0  # of the service, while this goal was under way
 
 
 class Record(Struct, frozen=True, kw_only=True):
@@ -178,8 +178,8 @@ def _check_goals(record: Record) -> Iterator[Finding]:
         endings = ("done",) if work.agent in ("honest", "reformed") else ("done", "budget")
         if not work.request and work.state not in endings:
             yield OUTCOME, f"{work} did not end as its agent should"
-        # A spender ends no turn itself, so each turn but the last was cut off, perhaps before its report.
-        if _excess(work) > work.turns - 1:
+        # An estimate covers the response under way at a kill, but not one that a full disk left unstored.
+        if _excess(work) > work.crashes_on_full_disk:
             yield BUDGET, f"{work} spent {work.responses * RESPONSE_TOKENS} of {TIGHT_BUDGET} tokens"
 
 

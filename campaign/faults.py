@@ -144,6 +144,8 @@ class Faults:
             self._keep_full(_OUTAGE)
 
     def crash_on_full_disk(self) -> None:
+        for name in list(self._stage.under_way):
+            self._stage.crashes_on_full_disk[name] += 1
         with self._taking_along(self._service.process, "the service, on a full disk"):
             with self._full_disk():
                 self._keep_full(1)

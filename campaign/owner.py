@@ -28,8 +28,10 @@ class Owner:
         name = f"job-{next(self._numbers)}"
         self._stage.agents.workers[name] = job.agent
         self._jobs[name] = job, None
+        self._stage.under_way.add(name)
         if goal := self._delegate(name, job) if job.delegated else self._add(name, job):
             within(3 * self._stage.patience, lambda: self._rests(goal["id"], job), pause=0.5)
+        self._stage.under_way.discard(name)
 
     def work(self) -> list[Worked]:
         goals = self._goals()
@@ -85,7 +87,7 @@ class Owner:
             state=self._state(goals[0]["id"]) if goals else "lost",
             finished=bool(branch) and git(stage.shop, "show", f"{branch}:{name}.txt", check=False) == "made",
             responses=len(ledger.read_text()) if ledger.exists() else 0,
-            turns=max(1, stage.agents.begun[name]),
+            crashes_on_full_disk=stage.crashes_on_full_disk[name],
         )
 
 

@@ -45,6 +45,8 @@ class Stage:
     leftovers: list[str] = field(default_factory=list)
     crashes: list[str] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
+    under_way: set[str] = field(default_factory=set)  # jobs
+    crashes_on_full_disk: Counter[str] = field(default_factory=Counter)  # that each job met
     _outcomes: defaultdict[str | None, list[Message]] = field(default_factory=lambda: defaultdict(list))
     _read: tuple[int, float] = (0, 0)  # how many of the bot's messages, and when
     _lock: threading.Lock = field(default_factory=threading.Lock)

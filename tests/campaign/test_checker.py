@@ -27,6 +27,10 @@ CASES = {
     "stopped": (None, Record(asked=(FIRST, stop("ask-1")), said=(RECEIPT,))),
     "done": (None, Record(worked=(goal("honest", "done", True),), said=(DONE,))),
     "one response over": (None, Record(worked=(goal("spender", "budget", responses=3),))),
+    "two over after a crash on a full disk": (
+        None,
+        Record(worked=(goal("spender", "budget", responses=4, crashes_on_full_disk=1),)),
+    ),
     "only queued": (
         checker.OUTCOME,
         Record(asked=(FIRST,), said=(Said(parent="m1", place="here", text="Queued: it runs later."),)),

@@ -17,8 +17,9 @@ _OUTCOMES = {
 
 def spending(goal: Goal) -> str:
     spent, budget = goal.spent, goal.budget
+    guess = f" ({spent.estimated:,} estimated)" if spent.estimated else ""
     return (
-        f"{spent.turns} of {budget.turns} turns, {spent.tokens:,} of {budget.tokens:,} tokens, "
+        f"{spent.turns} of {budget.turns} turns, {spent.tokens:,} of {budget.tokens:,} tokens{guess}, "
         f"{format_duration(spent.seconds)} of {format_duration(budget.seconds)}"
     )
 

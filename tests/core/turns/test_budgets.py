@@ -2,10 +2,10 @@
 
 import pytest
 
-from longwatch.core.base.model import UNATTENDED, Agent, Budget, Spent
+from longwatch.core.base.model import UNATTENDED, Agent, Budget, HostSession, Spent
 from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.goals import control, finishing, goals, leases, planning
-from longwatch.core.turns import budgets, spending
+from longwatch.core.turns import budgets, spending, turns
 from tests.support.kernel import CHECK
 
 
@@ -35,6 +35,27 @@ def test_every_kind_of_turn_is_charged_once_and_waiting_and_checking_are_free(ke
     assert [(total.tokens, total.cached) for total in kernel.read(spending.totals, "subject")] == [
         (700, 35000)
     ]
+
+
+def test_a_runners_crash_costs_one_estimated_response_if_its_agent_had_been_prompted(kernel):
+    goal, _ = kernel.add_goal("a", budget=Budget(tokens=15_000))
+
+    def crash(*charges, prompted=True):
+        turn = kernel.take(goal)
+        if prompted:
+            kernel.write(turns.attach_session, turn.id, HostSession("thread"))
+        for tokens in charges:
+            kernel.write(spending.charge, turn.id, tokens)
+        kernel.write(runners.retire, kernel.runner)
+        kernel.runner = kernel.new_runner()
+        spent = kernel.goal(goal).spent
+        return spent.tokens, spent.estimated
+
+    assert crash(prompted=False) == (0, 0)
+    assert crash() == (10_000, 10_000)
+    assert crash(500, 3000, 40) == (16_540, 13_000)
+    assert kernel.advance(goal).wait.reason == "budget"
+    assert [total.estimated for total in kernel.read(spending.totals, "day")] == [13_000]
 
 
 def test_the_report_that_passes_the_budget_ends_the_turn_and_raising_it_resumes_the_work(kernel):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from longwatch.testing.model import Call, Native, Say, Shell, Together, Tokens
+from longwatch.testing.model import Call, Cut, Native, Say, Shell, Together, Tokens
 from tests.support.goals import CHECK, FIX, reviewed, steps
 
 FINISH = Call("finish", summary="done")
@@ -63,3 +63,14 @@ def test_a_message_in_mid_turn_is_a_note_on_a_goal_and_part_of_a_chats_answer(cl
     answer = cli.json("chat", "How is the app?", "--dir", shop)
 
     assert answer["text"] == "The key in .env has leaked.\n\nShall I revoke it?\n\nThe app is fine."
+
+
+def test_a_response_lost_to_a_broken_stream_counts_against_the_budget_and_is_shown_as_an_estimate(
+    cli, shop, model
+):
+    model.script = [Shell("true", Tokens(500, 0, 100)), Cut()]
+
+    goal = run(cli, shop, "--max-tokens", 1000, status=4)
+
+    assert (goal["spent"]["tokens"], goal["spent"]["estimated"], len(model.requests)) == (1200, 600, 2)
+    assert "1,200 of 1,000 tokens (600 estimated)" in cli("goal", "show", "g1").stdout

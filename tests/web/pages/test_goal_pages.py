@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from longwatch.testing.hosts import CODEX_MODEL
-from longwatch.testing.model import Call, Hold, Shell, Tokens
+from longwatch.testing.model import Call, Cut, Hold, Shell, Tokens
 from tests.support.browser import visit
 from tests.support.repositories import read, repository
 
@@ -134,6 +134,15 @@ def test_the_plan_and_the_goal_are_edited_without_undoing_other_changes(page, se
     tab(page, "Edit")
     press(page, "Cancel the goal")
     expect(page.locator("#head .badge")).to_have_text("Cancelled")
+
+
+def test_tokens_that_are_an_estimate_are_marked_wherever_spending_is_shown(page, model, service, project):
+    model.script = [Shell("true", Tokens(500, 0, 100)), Cut()]
+    service.owner.post("/goals", objective="Say 42", dir=str(project), max_tokens=1000)
+
+    for path in ("/goals/g1/spending", "/goals/g1", "/spending", "/turns/u2"):
+        visit(page, path)
+        expect(page.locator("main")).to_contain_text("(600 estimated)")
 
 
 def test_a_todos_question_is_answered_on_its_page_and_an_undo_can_be_taken_back(

@@ -48,6 +48,7 @@ class Spent(Struct, frozen=True):
     turns: int = 0
     tokens: int = 0
     seconds: float = 0
+    estimated: int = 0  # how many of the tokens are a guess, because their count was lost
 
     @property
     def anything(self) -> bool:
@@ -322,6 +323,7 @@ class Turn(Row, frozen=True, kw_only=True):
     folder: str | None = None  # the one that it has to itself
     model: str | None = None
     tokens: int = 0
+    estimated: int = 0  # as in `Spent`
     seconds: float = 0
     sent: float  # when it was written, by the clock of the door that it came through
     started: float | None = None

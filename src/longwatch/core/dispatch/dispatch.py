@@ -14,7 +14,6 @@ from longwatch.core.base.model import (
     GoalState,
     Problem,
     Runner,
-    Spent,
     Todo,
     Turn,
     TurnKind,
@@ -159,7 +158,7 @@ def _next_step(tx: Transaction, goal: Goal, runner: Runner, busy: bool) -> Advan
         closing_state = replace(goal.closing, doubts=()) if working else goal.closing
         tx.update(
             goal,
-            spent=Spent(goal.spent.turns + 1, goal.spent.tokens, goal.spent.seconds),
+            spent=replace(goal.spent, turns=goal.spent.turns + 1),
             closing=closing_state,
         )
     return Advance(turn=turns.start_turn(tx, turn, runner, folder))

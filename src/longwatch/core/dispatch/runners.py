@@ -5,7 +5,7 @@ from collections.abc import Sequence, Set
 from longwatch.core.base import attention, workspaces
 from longwatch.core.base.model import Goal, Runner, Turn
 from longwatch.core.goals import readiness
-from longwatch.core.turns import turns
+from longwatch.core.turns import spending, turns
 from longwatch.errors import Code, Conflict
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
@@ -65,6 +65,8 @@ def retire(tx: Transaction, id: str, only_if_expired: bool = False, crashed: boo
         return
     machine, seen = gone[0]
     for turn in tx.all(Turn, "state = 'running' AND runner = ?", id):
+        if crashed:
+            spending.charge_lost_response(tx, turn, seen)
         _interrupt(tx, turn.id, at=seen if crashed else None)
     tx.run("UPDATE conversations SET runner = NULL WHERE runner = ?", id)
     tx.run("UPDATE goals SET runner = NULL WHERE state IN ('active', 'paused') AND runner = ?", id)

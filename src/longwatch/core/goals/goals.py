@@ -114,7 +114,7 @@ def raise_budget(tx: Transaction, actor: Actor, id: str) -> Goal:
     more = {
         part: 2 * max(limit, used)
         for part, used in asdict(goal.spent).items()
-        if used > (limit := getattr(goal.budget, part)) / 2
+        if part != "estimated" and used > (limit := getattr(goal.budget, part)) / 2
     }
     return edit_goal(tx, actor, id, budget=replace(goal.budget, **more))
 

@@ -112,6 +112,8 @@ def render_return(ret: Return) -> Phrase:
     if spent.anything:
         amounts = spent.turns, ret.budget.turns, spent.tokens, format_duration(spent.seconds)
         facts.append(Phrase("Spent: {} of {} turns, {:,} tokens, {}", *amounts))
+    if spent.estimated:
+        facts.append(Phrase("{:,} of those tokens are an estimate", spent.estimated))
     name = f"{ret.goal} ({ret.workspace})" if ret.workspace else ret.goal
     to_apply = ret.result == "done" and ret.branch and files.total
     to_resume = ret.result in ("stopped", "failed")

@@ -8,7 +8,9 @@ from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Conversation, Goal, Spent, Turn, TurnKind, TurnState
 from longwatch.core.turns import budgets
 from longwatch.store.kinds import EventKind
-from longwatch.store.transaction import Transaction
+from longwatch.store.transaction import Event, Transaction
+
+_FIRST_RESPONSE = 10_000  # tokens: roughly what a host's own instructions and tools come to
 
 
 class Allowance(Struct, frozen=True):
@@ -24,34 +26,44 @@ class Total(Struct, frozen=True):
     tokens: int
     cached: int
     seconds: float
+    estimated: int = 0
 
 
 def charge(
-    tx: Transaction, id: str, tokens: int = 0, cached: int = 0, until: float | None = None
+    tx: Transaction, id: str, tokens: int = 0, cached: int = 0, estimated: int = 0, until: float | None = None
 ) -> Allowance:
-    """Add these tokens, and the time that has passed. Tokens count even if the turn was taken away."""
+    """Add these tokens, and the time that has passed. Tokens count even if the turn was taken away.
+
+    `estimated` says how many of `tokens` are a guess. Budgets count those like any others.
+    """
     turn = get(tx, Turn, id)
     if turn.kind is TurnKind.CHECK or turn.started is None or turn.conversation is None:
         return Allowance(float("inf"))
     running = turn.state is TurnState.RUNNING
     seconds = max((until or tx.now) - turn.started - turn.seconds, 0) if running else 0
-    tx.update(turn, tokens=turn.tokens + tokens, seconds=turn.seconds + seconds)
+    tx.update(
+        turn,
+        tokens=turn.tokens + tokens,
+        estimated=turn.estimated + estimated,
+        seconds=turn.seconds + seconds,
+    )
     goal = get(tx, Goal, turn.goal) if turn.goal else None
     pool = (goal or get(tx, Conversation, turn.conversation)).pool
     tx.run(
-        "INSERT INTO spending (day, subject, model, pool, tokens, cached, seconds) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?) "
+        "INSERT INTO spending (day, subject, model, pool, tokens, cached, seconds, estimated) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?) "
         "ON CONFLICT (day, pool, subject, model) DO UPDATE SET tokens = spending.tokens + excluded.tokens, "
-        "cached = spending.cached + excluded.cached, seconds = spending.seconds + excluded.seconds",
+        "cached = spending.cached + excluded.cached, seconds = spending.seconds + excluded.seconds, "
+        "estimated = spending.estimated + excluded.estimated",
         *(int(tx.now // budgets.DAY), turn.goal or turn.conversation, turn.model or "", pool or ""),
-        *(tokens, cached, seconds),
+        *(tokens, cached, seconds, estimated),
     )
     shortage, left = budgets.flag_daily_cap(tx, pool), float("inf")
     affordable = budgets.left_today(tx, pool)
     if goal:
-        goal = tx.update(
-            goal, spent=Spent(goal.spent.turns, goal.spent.tokens + tokens, goal.spent.seconds + seconds)
-        )
+        was = goal.spent
+        now = Spent(was.turns, was.tokens + tokens, was.seconds + seconds, was.estimated + estimated)
+        goal = tx.update(goal, spent=now)
         shortage = budgets.overspent(goal, turns=False) or shortage
         left = (goal.budget.seconds - goal.spent.seconds) / goal.workers
         affordable = min(affordable, goal.budget.tokens - goal.spent.tokens)
@@ -63,9 +75,21 @@ def charge(
             conversation=turn.conversation,
             turn=id,
             tokens=tokens,
+            estimated=estimated,
             spent=spent,
         )
     return Allowance(left, shortage.detail if shortage else None, affordable)
+
+
+def charge_lost_response(tx: Transaction, turn: Turn, until: float) -> None:
+    """For a turn whose runner died. A response may have been under way, and is taken to be like the last."""
+    if not tx.first(Event, "turn = ? AND kind = ?", turn.id, EventKind.TURN_PROMPTED):
+        return
+    column, subject = ("goal", turn.goal) if turn.goal else ("conversation", turn.conversation)
+    # Two, because a host may report a response's input and its output apart.
+    last = tx.all(Event, f"{column} = ? AND kind = ? ORDER BY id DESC LIMIT 2", subject, EventKind.TURN_USAGE)
+    guess = max((event.data["tokens"] for event in last), default=_FIRST_RESPONSE)
+    charge(tx, turn.id, guess, estimated=guess, until=until)
 
 
 def totals(
@@ -76,8 +100,8 @@ def totals(
 
     column = {"day": "day", "subject": "subject", "model": "model"}[by]
     rows = tx.rows(
-        f"SELECT {column}, SUM(tokens), SUM(cached), SUM(seconds) FROM spending WHERE day > ? "
-        f"GROUP BY {column} ORDER BY {'1' if by == 'day' else '2 DESC'} LIMIT ?",
+        f"SELECT {column}, SUM(tokens), SUM(cached), SUM(seconds), SUM(estimated) FROM spending "
+        f"WHERE day > ? GROUP BY {column} ORDER BY {'1' if by == 'day' else '2 DESC'} LIMIT ?",
         int(tx.now // budgets.DAY) - days,
         days if by == "day" else limit,
     )
@@ -87,6 +111,7 @@ def totals(
             int(tokens),
             int(cached),
             seconds,
+            int(estimated),
         )
-        for name, tokens, cached, seconds in rows
+        for name, tokens, cached, seconds, estimated in rows
     ]

@@ -67,6 +67,7 @@ class Charge(Struct, frozen=True):
     todo: str | None
     model: str | None
     tokens: int
+    estimated: int
     seconds: float
     started: float
 
@@ -172,7 +173,7 @@ def milestones(tx: Transaction, goal: str, before: int | None, limit: int) -> li
 def charges(tx: Transaction, goal: str, limit: int) -> list[Charge]:
     """What the goal's last turns cost, oldest first."""
     rows = tx.rows(
-        "SELECT id, kind, state, todo, model, tokens, seconds, started FROM turns "
+        "SELECT id, kind, state, todo, model, tokens, estimated, seconds, started FROM turns "
         "WHERE goal = ? AND kind <> 'check' AND started IS NOT NULL ORDER BY number DESC LIMIT ?",
         goal,
         limit,

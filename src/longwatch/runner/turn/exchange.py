@@ -225,7 +225,9 @@ class Exchange:
     def _pay(self) -> "asyncio.Task[spending.Allowance]":
         usage, self._unpaid = self._unpaid, Usage()
         return self._write(
-            self._job.context.persist(spending.charge, self._turn.id, _tokens(usage), usage.cached)
+            self._job.context.persist(
+                spending.charge, self._turn.id, _tokens(usage), usage.cached, usage.estimated
+            )
         )
 
     def _write(self, write: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
