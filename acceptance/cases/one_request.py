@@ -1,4 +1,7 @@
-"""A todo that only calls `finish` costs one model request, on each host."""
+"""A todo that only calls `finish` costs one model request, on each host that allows it.
+
+An ACP agent has a last word: cancelled before that, OpenCode would report no tokens at all.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,4 +27,5 @@ def run(folder: Path) -> Iterator[Finding]:
             f"{work} for the todo and {len(model.requests) - work} for its review; "
             f"{goal.get('outcome') or goal.get('error')}, with {goal['spent']['tokens']} tokens charged"
         )
-        yield Finding(f"one request on {host}", work == 1 and bool(goal.get("outcome")), seen)
+        due = 2 if host.startswith("acp:") else 1
+        yield Finding(f"{host} makes {due} for the todo", work == due and bool(goal.get("outcome")), seen)
