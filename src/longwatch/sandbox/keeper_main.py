@@ -19,7 +19,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 # `env -i`. A random value in it marks a keeper's processes even once the keeper is gone, and no process
 # gets the mark by reusing a pid.
 _RLIMIT_LOCKS = 10
-_MARK_VARIABLE = "LONGWATCH_KEEPER"  # the weaker mark of other systems
+MARK_VARIABLE = "LONGWATCH_KEEPER"  # the weaker mark of other systems
 
 
 if sys.platform == "linux":
@@ -78,13 +78,13 @@ if sys.platform == "linux":
 else:
 
     def _adopt_descendants(mark: int) -> None:
-        os.environ[_MARK_VARIABLE] = str(mark)
+        os.environ[MARK_VARIABLE] = str(mark)
 
     def marked(mark: int) -> set[int]:
         import psutil
 
         processes = psutil.process_iter(["environ"])
-        return {p.pid for p in processes if (p.info["environ"] or {}).get(_MARK_VARIABLE) == str(mark)}
+        return {p.pid for p in processes if (p.info["environ"] or {}).get(MARK_VARIABLE) == str(mark)}
 
     def _kill_descendants(child: int, mark: int) -> None:
         kill({-child})  # the runner ends those that left the command's group

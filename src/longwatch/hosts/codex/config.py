@@ -15,6 +15,7 @@ from longwatch.sandbox.codex_flags import config_flags
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.environment import child_environment, login_environment, trusted_path
 from longwatch.sandbox.instructions import project_instructions
+from longwatch.sandbox.keeper_main import MARK_VARIABLE
 from longwatch.settings import Settings
 
 TOOL_PREFIX = "longwatch_"
@@ -64,9 +65,13 @@ def command(launch: Launch, settings: Settings) -> list[str]:
     return [binary(settings), "app-server", *config_flags(config)]
 
 
+def user_home() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser().absolute()
+
+
 def environment(launch: Launch, settings: Settings) -> dict[str, str]:
     """Codex's own variables. Its commands inherit none of them."""
-    home = Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser().absolute()
+    home = user_home()
     env = login_environment([*_LOGIN_VARIABLES, *_named_variables(home, launch.provider)])
     env["PATH"] = trusted_path(launch.confinement)
     if not _has_extensions(launch, settings):  # the owner's MCP servers need to run here
@@ -154,7 +159,7 @@ def _command_variables(confinement: Confinement, user: UserConfig) -> dict[str, 
         "ignore_default_excludes": True,
         "exclude": [],
         "set": {name: value for name, value in variables.items() if name in theirs},
-        "include_only": list(variables),
+        "include_only": [*variables, MARK_VARIABLE],  # on macOS, a stop finds commands by the mark
     }
 
 

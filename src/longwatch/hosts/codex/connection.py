@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -26,11 +27,18 @@ class Connection:
         """`receive` gets each notification and request, in order."""
         self.keeper = keeper
         self.ended: asyncio.Future[HostError] = asyncio.get_running_loop().create_future()
+        self.opened = time.time()
+        self.has_spoken = False
         self._pipe = Pipe("Codex", keeper)
         self._receive = receive
         self._ids = itertools.count()
         self._replies: dict[object, asyncio.Future[Envelope]] = {}
         self._reading = asyncio.create_task(self._read())
+
+    @property
+    def log(self) -> str:
+        """The end of Codex's standard error."""
+        return self._pipe.last_words
 
     def send(self, **message: object) -> None:
         """Does not wait for the pipe: a Codex that has stopped reading must not hold up a stop."""
@@ -78,6 +86,7 @@ class Connection:
     async def _read(self) -> None:
         try:
             while (data := await self._pipe.receive()) is not None:
+                self.has_spoken = True
                 message = msgspec.convert(data, Envelope)
                 if message.method:
                     self._receive(message)

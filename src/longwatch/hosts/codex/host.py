@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec import ValidationError, convert
 
-from longwatch.hosts.codex import config, history, messages
+from longwatch.hosts.codex import config, history, login, messages
 from longwatch.hosts.codex.connection import Connection, Refused
-from longwatch.hosts.codex.failures import start_failure, turn_failure
+from longwatch.hosts.codex.failures import logged_out, start_failure, turn_failure
 from longwatch.hosts.codex.messages import Envelope, Problem, ThreadReply
 from longwatch.hosts.codex.meter import Meter
 from longwatch.hosts.codex.sandboxes import Sandboxes
@@ -56,8 +56,8 @@ class CodexHost:
             return await self._open(await self._spawn())
         except BaseException as error:
             await self.close()
-            if isinstance(error, Refused):
-                raise start_failure(str(error)) from None
+            if isinstance(error, Refused | HostError):
+                raise start_failure(error, self._log(), config.user_home()) from None
             if isinstance(error, OSError):
                 raise HostError(Failure.CRASHED, f"Codex could not start: {error}; put that right") from None
             raise
@@ -94,7 +94,7 @@ class CodexHost:
             await self.close()
             raise _closed()
         problem = state.error or Problem(f"the turn was {state.status}")
-        raise turn_failure(problem, self._resets)
+        raise turn_failure(problem, self._resets, self._log())
 
     async def steer(self, key: str, text: str) -> bool:
         turn, connection = self._turn, self._connection
@@ -127,6 +127,9 @@ class CodexHost:
             connection = self._connection
         if not connection:
             return
+        await login.let_refresh_finish(
+            connection, config.user_home(), lambda: self._end_all_commands(self._turn)
+        )
         if turn := self._turn:
             with suppress(TimeoutError, Refused, HostError):
                 async with asyncio.timeout(INTERRUPT_GRACE):
@@ -136,8 +139,13 @@ class CodexHost:
                     )
                     await connection.wait(turn.ended)
         connection.end(_closed())
-        approved = [turn.end_approved_commands()] if turn else []
-        await asyncio.gather(connection.close(), self._sandboxes.close(), *approved)
+        await asyncio.gather(connection.close(), self._end_all_commands(turn))
+
+    async def _end_all_commands(self, turn: Turn | None) -> None:
+        await asyncio.gather(self._sandboxes.close(), *([turn.end_approved_commands()] if turn else []))
+
+    def _log(self) -> str:
+        return self._connection.log if self._connection else ""
 
     async def _spawn(self) -> Connection:
         confinement = self._launch.confinement
@@ -147,7 +155,7 @@ class CodexHost:
             keeper = await Keeper.start(
                 config.command(self._launch, self._settings),
                 folder=Path("/"),  # where it finds no project's settings
-                env=config.environment(self._launch, self._settings),
+                env=config.environment(self._launch, self._settings) | login.LOG_VARIABLES,
                 state=confinement.state,
             )
             self._connection = Connection(keeper, self._receive)
@@ -160,9 +168,9 @@ class CodexHost:
         await self._sandboxes.join(connection)
         user = (await connection.request("config/read", {}, messages.ConfigReply)).config
         if self._launch.provider in (None, user.model_provider or "openai"):
-            login = await connection.request("account/read", {}, messages.AccountReply)
-            if login.requires_openai_auth and not login.account:
-                raise HostError(Failure.LOGIN, "Codex is not logged in; run `longwatch login --host codex`")
+            read = await connection.request("account/read", {}, messages.AccountReply)
+            if read.requires_openai_auth and not read.account:
+                raise logged_out(config.user_home(), self._launch.confinement.guest)
 
         params = config.thread_params(self._launch, self._settings, user)
         resumed = await self._resume(connection, params) if self._launch.resume else None

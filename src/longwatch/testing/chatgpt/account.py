@@ -19,9 +19,11 @@ WORKSPACE = "00000000-0000-4000-8000-000000000001"
 class Account:
     def __init__(self, auth_file: Path) -> None:
         self.auth_file = auth_file
+        self.plan = "pro"  # of the logins that follow
         self.refreshes = 0  # those that were granted
-        self.refreshing = threading.Event()  # set once a refresh token is spent, before the answer leaves
-        self.refresh_delay = 0.0  # seconds that the answer then takes
+        self.refresh_status = 200  # any other is how refreshes fail, while the rest of the service works
+        self.answering = threading.Event()  # while this is clear, a granted refresh is not yet answered
+        self.answering.set()
         self._access_tokens: set[str] = set()
         self._refresh_token: str | None = None
 
@@ -45,14 +47,16 @@ class Account:
 
     async def refresh(self, request: web.Request) -> web.Response:
         """A refresh token works once: whoever loses the answer has lost the login."""
+        if self.refresh_status != 200:
+            return web.Response(status=self.refresh_status)
         offered = (await request.json()).get("refresh_token")
         if not self._refresh_token or offered != self._refresh_token:
             code = "refresh_token_reused" if self._refresh_token else "refresh_token_invalidated"
             return web.json_response({"error": {"code": code, "message": code}}, status=401)
         tokens = self._issue(86_400)
         self.refreshes += 1
-        self.refreshing.set()
-        await asyncio.sleep(self.refresh_delay)
+        while not self.answering.is_set():
+            await asyncio.sleep(0.01)
         return web.json_response(tokens)
 
     async def routing(self, request: web.Request) -> web.Response:
@@ -66,7 +70,7 @@ class Account:
         return web.json_response({"accounts": [workspace], "default_account_id": WORKSPACE})
 
     def _issue(self, lifetime: float) -> dict[str, str]:
-        plan = {"chatgpt_account_id": WORKSPACE, "chatgpt_user_id": "user-1", "chatgpt_plan_type": "pro"}
+        plan = {"chatgpt_account_id": WORKSPACE, "chatgpt_user_id": "user-1", "chatgpt_plan_type": self.plan}
         claims = {
             "email": "owner@example.com",
             "exp": int(time.time() + lifetime),
