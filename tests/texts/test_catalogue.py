@@ -10,7 +10,7 @@ from string import Formatter
 import pytest
 
 from longwatch.texts import catalogue
-from tests.texts.sources import ERRORS, NAMERS, PACKAGE, TEMPLATE_AT, arguments, name_of, templates
+from tests.texts.sources import ERRORS, NAMERS, PACKAGE, PHRASE_AT, TEMPLATE_AT, arguments, name_of, templates
 
 
 def refuse(advice, lines):
@@ -33,6 +33,17 @@ def test_every_template_has_its_chinese():
     worded = {each: where for each, where in templates().items() if any(map(str.isalpha, each))}
     missing = {each: where for each, where in worded.items() if each not in catalogue("zh")}
     refuse("Add to texts/zh/:", [f'{key(each)} = ""  # {where}' for each, where in missing.items()])
+
+
+def test_no_message_is_built_in_a_way_that_the_catalogue_cannot_follow():
+    built = (ast.JoinedStr, ast.BinOp)
+    wrong = [(path, node) for path, _, node in arguments(TEMPLATE_AT) if isinstance(node, built)]
+    wrong += [
+        (path, node) for path, _, node in arguments(PHRASE_AT) if isinstance(node, (*built, ast.Constant))
+    ]
+    refuse(
+        "Write a template with values, or a Phrase, at:", [f"{path}:{node.lineno}" for path, node in wrong]
+    )
 
 
 def test_a_call_gives_as_many_values_as_its_template_has_gaps():

@@ -118,9 +118,8 @@ class PipedHost(ABC):
     async def _spawn(self, command: Sequence[str], env: Mapping[str, str], client_module: str) -> Pipe:
         confinement = self._launch.confinement
         if not confinement.folder.is_dir():
-            raise HostError(
-                Failure.SANDBOX, f"the folder {confinement.folder} is gone; restore it and try again"
-            )
+            message = "the folder {} is gone; restore it and try again"
+            raise HostError(Failure.SANDBOX, message, confinement.folder)
         keeper = await Keeper.start(command, folder=confinement.folder, env=env, state=confinement.state)
         return await self._attach(keeper, client_module)
 
@@ -158,8 +157,8 @@ class PipedHost(ABC):
         while not (await asyncio.wait([task], timeout=patience / 10))[0]:
             active = clock() if waits else max(active, self._pipe.heard if self._pipe else 0)
             if clock() - active > patience:
-                message = f"{self._name} hung: it sent nothing for {format_duration(patience)}; try again"
-                raise HostError(Failure.CRASHED, message)
+                message = "{} hung: it sent nothing for {}; try again"
+                raise HostError(Failure.CRASHED, message, self._name, format_duration(patience))
 
     def _explain(self, error: Exception) -> HostError:
         if isinstance(error, HostError):
@@ -170,10 +169,10 @@ class PipedHost(ABC):
             return HostError(Failure.SANDBOX, error.message)
         log.warning("%s failed", self._name, exc_info=error)
         cause = one_line(str(error) or type(error).__name__, 300)
-        return HostError(Failure.CRASHED, f"{self._name} failed ({cause}); try again")
+        return HostError(Failure.CRASHED, "{} failed ({}); try again", self._name, cause)
 
     def _closed(self) -> HostError:
-        return HostError(Failure.CLOSED, f"{self._name} was closed")
+        return HostError(Failure.CLOSED, "{} was closed", self._name)
 
     async def _end(self) -> None:
         if self._work:

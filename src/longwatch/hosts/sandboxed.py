@@ -31,7 +31,7 @@ class TurnSandbox:
         except LongwatchError as error:
             raise HostError(Failure.SANDBOX, error.message) from None
         except OSError as error:
-            raise HostError(Failure.CRASHED, f"the sandbox can't start: {error}; put that right") from None
+            raise HostError(Failure.CRASHED, "the sandbox can't start: {}; put that right", error) from None
 
     async def watch(self, work: Coroutine[Any, Any, T]) -> T:
         """Raises if the sandbox ends first: the agent could do nothing more, and would still be paid for."""
@@ -54,7 +54,7 @@ class TurnSandbox:
             said = (said + data)[-_STDERR_KEPT:]
         words = one_line(said.decode(errors="replace"), _STDERR_KEPT)
         cause = f"status {await self.keeper.wait()}" + (f", {words}" if words else "")
-        return HostError(Failure.CRASHED, f"the sandbox ended during the turn ({cause}); try again")
+        return HostError(Failure.CRASHED, "the sandbox ended during the turn ({}); try again", cause)
 
 
 def sandbox_advice(confinement: Confinement) -> str:

@@ -18,6 +18,7 @@ from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.environment import search_path
 from longwatch.store.database import Store, store_files
 from longwatch.text import format_duration, one_line, storable
+from longwatch.texts import Phrase
 from longwatch.workspace.patterns import matching, touched_tests
 from longwatch.workspace.project import Project
 from longwatch.workspace.snapshots import FileChange, Snapshots
@@ -28,7 +29,7 @@ _LISTED = 200
 def confine(home: Home, owner: str, folder: Path, path: str, access: Access, write: bool) -> Confinement:
     """`owner` is the goal or conversation whose scratch folder it gets."""
     if not folder.is_dir():
-        raise NotFound(Code.NO_FOLDER, f"the folder {folder} is gone; put it back, or start again elsewhere")
+        raise NotFound(Code.NO_FOLDER, "the folder {} is gone; put it back, or start again elsewhere", folder)
     return Confinement(
         folder=folder,
         scratch=home.scratch(owner),
@@ -105,7 +106,7 @@ class GoalFolder:
     def protection_failure(self, changes: Sequence[FileChange]) -> str | None:
         if touched := matching(self._goal.protect, [change.path for change in changes]):
             names = ", ".join(one_line(path) for path in touched[:20])
-            return f"Protected files were changed: {names}. Put them back exactly as they were."
+            return Phrase("Protected files were changed: {}. Put them back exactly as they were.", names)
         return None
 
     async def check(

@@ -13,6 +13,7 @@ from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.layout import Bind, Empty, Guard, Hidden, Invocation, Layout, Mount, Overlay
 from longwatch.sandbox.plan import Means
 from longwatch.text import one_line
+from longwatch.texts import Phrase
 
 _PROFILE = "longwatch"
 
@@ -51,7 +52,7 @@ class Seatbelt:
         return True
 
     def explain(self, complaint: str) -> str:
-        return f"the sandbox can't start ({one_line(complaint, 200)})"
+        return Phrase("the sandbox can't start ({})", one_line(complaint, 200))
 
 
 def ways(confinement: Confinement) -> list[Seatbelt]:
@@ -73,5 +74,5 @@ def _access(mount: Mount) -> str | None:
 def _name(path: Path) -> str:
     """Codex reads some characters as a pattern, and takes only UTF-8."""
     if re.search(r"[*?\[\]\ud800-\udfff]", str(path)):
-        raise Forbidden(Code.SANDBOX, f"the sandbox can't name {path}; rename it, in UTF-8 and without *?[]")
+        raise Forbidden(Code.SANDBOX, "the sandbox can't name {}; rename it, in UTF-8 and without *?[]", path)
     return ":root" if path == Path("/") else str(path)

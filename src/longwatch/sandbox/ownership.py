@@ -24,9 +24,8 @@ def require_writable(folder: Path, users: tuple[int, ...]) -> None:
     """`users` are those whose files count as root's."""
     if folder.is_dir() and not _writable(folder) and folder.stat().st_uid not in users:
         cure = f"chown -R {os.getuid()} {shlex.quote(str(folder))}"
-        raise Forbidden(
-            Code.SANDBOX, f"the sandbox can't write in {folder}; run as its owner, or run `{cure}`"
-        )
+        message = "the sandbox can't write in {}; run as its owner, or run `{}`"
+        raise Forbidden(Code.SANDBOX, message, folder, cure)
 
 
 def _writable(folder: Path) -> bool:

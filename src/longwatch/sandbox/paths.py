@@ -79,7 +79,7 @@ def file_rules(confinement: Confinement) -> dict[Path, Access]:
     state, work = confinement.state.resolve(), confinement.work.resolve()
     for path in (*readable, *writable):
         if path.is_relative_to(state) or path == work:
-            raise Forbidden(Code.SANDBOX, f"{path} is one of longwatch's own folders; choose another")
+            raise Forbidden(Code.SANDBOX, "{} is one of longwatch's own folders; choose another", path)
     readable += [*SYSTEM, *_toolchains(confinement, writable)] if confinement.guest else [Path("/")]
     readable += [root / name for root in writable for name in PROTECTED if _is_folder(root / name)]
 

@@ -136,7 +136,7 @@ def _lend_caches(mounts: _Mounts, layers: Path, means: Means, keep: bool) -> Non
             continue
         layer = layers / _name(cache)
         if layer.resolve() != layer:
-            raise Forbidden(Code.SANDBOX, f"{layers.parent} holds a link; remove that folder")
+            raise Forbidden(Code.SANDBOX, "{} holds a link; remove that folder", layers.parent)
         # Absent rather than refused, because Maven and Gradle give up on settings that they can't read.
         secrets = [
             path for path, mount in mounts.items() if isinstance(mount, Hidden) and cache in path.parents

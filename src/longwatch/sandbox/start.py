@@ -48,7 +48,7 @@ class _NoStart(Exception):
 async def start_sandbox(program: Program, confinement: Confinement) -> Keeper:
     """Return once the sandbox is up. If it can't be, the `LongwatchError` says what to do."""
     if not confinement.folder.is_dir():
-        raise NotFound(Code.SANDBOX, f"the folder {confinement.folder} is gone; restore it and try again")
+        raise NotFound(Code.SANDBOX, "the folder {} is gone; restore it and try again", confinement.folder)
     complaints: dict[tuple[bool, bool], str] = {}
     for way in ways(confinement):
         try:
@@ -99,9 +99,8 @@ async def _start(way: Way, layout: Layout, program: Program, state: Path) -> Kee
     except BaseException as error:
         await keeper.close()
         if isinstance(error, TimeoutError):
-            raise Unavailable(
-                Code.SANDBOX, "the sandbox hung as it started; check this machine's mounts"
-            ) from None
+            message = "the sandbox hung as it started; check this machine's mounts"
+            raise Unavailable(Code.SANDBOX, message) from None
         raise
     way.started(layout)
     return keeper

@@ -7,40 +7,49 @@ guest gets only a fixed sentence about its kind, and the words go to the owner.
 from longwatch.core.base import attention
 from longwatch.core.base.model import Problem, Turn, TurnState
 from longwatch.core.channels.grants import KINDS, Binding
+from longwatch.core.turns.failures import Failure
 from longwatch.errors import Code
 from longwatch.store.transaction import Transaction
 from longwatch.texts import Phrase, Voice
 
 NOT_YOURS = Phrase("Only the turn's requester or the owner can do that.")
 # The sender can deal with these, or the owner hears of them in another way.
-_NO_NEWS = ("interrupted", "too_large", "timeout", "context_full", "rate_limit", "attachment", "budget")
-_SENTENCES = {
-    "budget": Phrase(
+_NO_NEWS = (
+    Code.INTERRUPTED,
+    Code.TOO_LARGE,
+    Code.TIMEOUT,
+    Failure.CONTEXT,
+    Failure.RATE_LIMIT,
+    Code.ATTACHMENT,
+    Code.BUDGET,
+)
+_SENTENCES: dict[Code | Failure, Phrase] = {
+    Code.BUDGET: Phrase(
         "Today's token cap is spent. It starts again at 00:00 UTC, or when the owner raises it."
     ),
-    "too_large": Phrase("That is over the limit of 1 MB. Send it as a file."),
-    "timeout": Phrase("The turn ran out of time. Ask for less at once."),
-    "context_full": Phrase("That is too much for the model at once. Ask for less."),
-    "rate_limit": Phrase("The model is busy. Try again in a moment."),
-    "usage_limit": Phrase("The model's usage limit is reached. Try again later."),
-    "model_unavailable": Phrase("There is an outage of the provider or the network. Try again later."),
-    "host_crashed": Phrase("The agent broke down. Try again."),
-    "host_missing": Phrase("The agent is not installed."),
-    "login": Phrase("The agent is not logged in."),
-    "provider": Phrase("The model's provider is set up wrongly."),
-    "model": Phrase("The chosen model can't be used."),
-    "sandbox": Phrase("The agent's sandbox could not start."),
-    "setup_failed": Phrase("The workspace's set-up command failed."),
-    "no_workspace": Phrase("The workspace was removed."),
-    "no_folder": Phrase("The workspace's folder is gone."),
-    "no_repository": Phrase("The workspace is not a git repository."),
-    "no_commits": Phrase("The workspace has no commits."),
-    "not_found": Phrase("There is nothing with that id."),
-    "settled": Phrase("That has been settled already."),
-    "not_waiting": Phrase("That message is no longer waiting."),
-    "provider_refused": Phrase("The model's provider refused this."),
-    "request_rejected": Phrase("The model's provider rejected the request."),
-    "host_settings": Phrase("The agent is set up wrongly."),
+    Code.TOO_LARGE: Phrase("That is over the limit of 1 MB. Send it as a file."),
+    Code.TIMEOUT: Phrase("The turn ran out of time. Ask for less at once."),
+    Failure.CONTEXT: Phrase("That is too much for the model at once. Ask for less."),
+    Failure.RATE_LIMIT: Phrase("The model is busy. Try again in a moment."),
+    Failure.USAGE_LIMIT: Phrase("The model's usage limit is reached. Try again later."),
+    Failure.UNAVAILABLE: Phrase("There is an outage of the provider or the network. Try again later."),
+    Failure.CRASHED: Phrase("The agent broke down. Try again."),
+    Failure.MISSING: Phrase("The agent is not installed."),
+    Failure.LOGIN: Phrase("The agent is not logged in."),
+    Failure.PROVIDER: Phrase("The model's provider is set up wrongly."),
+    Failure.MODEL: Phrase("The chosen model can't be used."),
+    Failure.SANDBOX: Phrase("The agent's sandbox could not start."),
+    Code.SETUP_FAILED: Phrase("The workspace's set-up command failed."),
+    Code.NO_WORKSPACE: Phrase("The workspace was removed."),
+    Code.NO_FOLDER: Phrase("The workspace's folder is gone."),
+    Code.NO_REPOSITORY: Phrase("The workspace is not a git repository."),
+    Code.NO_COMMITS: Phrase("The workspace has no commits."),
+    Code.NOT_FOUND: Phrase("There is nothing with that id."),
+    Code.SETTLED: Phrase("That has been settled already."),
+    Code.NOT_WAITING: Phrase("That message is no longer waiting."),
+    Failure.REFUSED: Phrase("The model's provider refused this."),
+    Failure.REJECTED: Phrase("The model's provider rejected the request."),
+    Failure.SETTINGS: Phrase("The agent is set up wrongly."),
 }
 
 
@@ -66,11 +75,6 @@ def report(tx: Transaction, binding: Binding, turn: Turn) -> None:
     if turn.state is TurnState.COMPLETED:
         attention.clear(tx, "channel", binding.pool)
     elif error and is_news(error):
-        text = Phrase(
-            "a request in {} ({}) failed as {}: {}",
-            binding.chat,
-            binding.workspace,
-            turn.id,
-            Phrase(error.message),
-        )
+        message = "a request in {} ({}) failed as {}: {}"
+        text = Phrase(message, binding.chat, binding.workspace, turn.id, Phrase(error.message))
         attention.raise_item(tx, "channel", binding.pool, text)

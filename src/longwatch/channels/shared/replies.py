@@ -64,9 +64,9 @@ _CLOSINGS = {
 }
 _STOPS = {"stopped": Phrase("Stopped."), "finished": presses.FINISHED, "idle": Phrase("Nothing running.")}
 _REMARKS = {
-    "branch": Phrase("The changes are on branch {}."),
-    "history_lost": Phrase("The earlier history was lost or refused, so the agent started afresh."),
-    "attachment": Phrase("The agent did not get {}"),
+    Code.BRANCH: Phrase("The changes are on branch {}."),
+    Code.HISTORY_LOST: Phrase("The earlier history was lost or refused, so the agent started afresh."),
+    Code.ATTACHMENT: Phrase("The agent did not get {}"),
 }
 
 

@@ -15,6 +15,7 @@ from longwatch.sandbox.environment import login_environment
 from longwatch.sandbox.start import Program, start_sandbox
 from longwatch.settings import AcpAgent, Settings
 from longwatch.text import one_line
+from longwatch.texts import Phrase
 
 if TYPE_CHECKING:
     from longwatch.hosts.acp.client import AcpClient
@@ -24,10 +25,14 @@ def problem(name: str, settings: Settings) -> str | None:
     """What to install or configure before the agent `acp:NAME` can run."""
     name = name.removeprefix("acp:")
     if name not in settings.acp:
-        return f"no ACP agent is named {name!r}; add [acp.{name}] with its `command` to config.toml"
+        return Phrase(
+            "no ACP agent is named {!r}; add [acp.{}] with its `command` to config.toml", name, name
+        )
     if _program(settings.acp[name]) is None:
         program = settings.acp[name].command[0]
-        return f"{program} is not installed; install it, or correct `acp.{name}.command` in config.toml"
+        return Phrase(
+            "{} is not installed; install it, or correct `acp.{}.command` in config.toml", program, name
+        )
     return None
 
 
@@ -83,24 +88,22 @@ def _variables(agent: AcpAgent) -> dict[str, str]:
 def _blame_sandbox(name: str, last_words: str) -> None:
     """Raises if the sandbox is why the agent did not start."""
     if re.search("EROFS|Read-only file system", last_words):
-        advice = "run it once by itself, and list its own folders under `allow_write` in config.toml"
+        advice = Phrase("run it once by itself, and list its own folders under `allow_write` in config.toml")
         cause = one_line(last_words, 200)
-        raise HostError(Failure.SANDBOX, f"{name} could not start in the sandbox ({cause}); {advice}")
+        raise HostError(Failure.SANDBOX, "{} could not start in the sandbox ({}); {}", name, cause, advice)
 
 
 def _refuse_what_cannot_hold(launch: Launch) -> None:
     name = launch.host
     if launch.confinement.guest:
-        message = (
-            f"{name} can't be cut off from the network, so it serves only the owner; use codex or claude"
-        )
-        raise HostError(Failure.SANDBOX, message)
+        message = "{} can't be cut off from the network, so it serves only the owner; use codex or claude"
+        raise HostError(Failure.SANDBOX, message, name)
     if not launch.confinement.network:
-        message = f"{name} must reach its model, so its commands get the network too; allow it with --network"
-        raise HostError(Failure.SANDBOX, message)
+        message = "{} must reach its model, so its commands get the network too; allow it with --network"
+        raise HostError(Failure.SANDBOX, message, name)
     if launch.provider:
-        message = f"{name} can't confirm the provider {launch.provider!r}; leave it out, and use --model"
-        raise HostError(Failure.PROVIDER, message)
+        message = "{} can't confirm the provider {!r}; leave it out, and use --model"
+        raise HostError(Failure.PROVIDER, message, name, launch.provider)
 
 
 def _program(agent: AcpAgent) -> str | None:

@@ -20,6 +20,7 @@ from longwatch.hosts.protocol import Launch, Listener, Prompt, Session
 from longwatch.sandbox.keeper import Keeper
 from longwatch.settings import Settings
 from longwatch.tasks import together
+from longwatch.texts import Phrase
 
 INTERRUPT_GRACE = 0.06  # seconds for Codex to report its usage and save the history; it needs about 0.01
 
@@ -59,7 +60,7 @@ class CodexHost:
             if isinstance(error, Refused | HostError):
                 raise start_failure(error, self._log(), config.user_home()) from None
             if isinstance(error, OSError):
-                raise HostError(Failure.CRASHED, f"Codex could not start: {error}; put that right") from None
+                raise HostError(Failure.CRASHED, "Codex could not start: {}; put that right", error) from None
             raise
 
     async def run(self, prompt: Prompt, listener: Listener) -> str:
@@ -208,11 +209,13 @@ class CodexHost:
     def _verify(self, reply: ThreadReply, params: dict[str, Any]) -> None:
         provider = self._launch.provider
         if provider and reply.model_provider != provider:
-            found = f"Codex reports the provider {reply.model_provider or '(none)'}, not {provider}"
-            raise HostError(Failure.PROVIDER, f"{found}; check its config.toml")
+            found = Phrase(
+                "Codex reports the provider {}, not {}", reply.model_provider or "(none)", provider
+            )
+            raise HostError(Failure.PROVIDER, "{}; check its config.toml", found)
         if reply.approval_policy != params["approvalPolicy"]:
-            advice = "check its managed requirements and its version"
-            raise HostError(Failure.SANDBOX, f"Codex did not accept longwatch's sandbox; {advice}")
+            advice = Phrase("check its managed requirements and its version")
+            raise HostError(Failure.SANDBOX, "Codex did not accept longwatch's sandbox; {}", advice)
 
     def _receive(self, message: Envelope) -> None:
         try:

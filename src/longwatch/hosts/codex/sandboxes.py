@@ -8,6 +8,7 @@ from longwatch.hosts.codex.connection import Connection, Refused
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.sandbox.confinement import Confinement
 from longwatch.tasks import to_the_end
+from longwatch.texts import Phrase
 
 if TYPE_CHECKING:
     from longwatch.hosts.codex.bridge import Bridge
@@ -41,10 +42,9 @@ class Sandboxes:
                 await connection.request("environment/add", bridge.registration, dict)
                 await connection.request("environment/info", {"environmentId": bridge.id}, dict)
             except Refused as refusal:
-                advice = "use the Codex that comes with longwatch"
-                raise HostError(
-                    Failure.SANDBOX, f"Codex can't use the sandbox ({refusal}); {advice}"
-                ) from None
+                advice = Phrase("use the Codex that comes with longwatch")
+                message = "Codex can't use the sandbox ({}); {}"
+                raise HostError(Failure.SANDBOX, message, refusal, advice) from None
             self._joined = True
         network = "enabled" if self._confinement.network else "restricted"
         return {

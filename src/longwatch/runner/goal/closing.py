@@ -71,11 +71,12 @@ class CheckJob(GoalJob):
         start = await asyncio.to_thread(observe_start, self.context.home, goal, folder.path)
         verdict = await folder.check(goal.checks, start.snapshot, None, self.turn.id, every=True)
         if check := verdict.unstartable:
-            raise Conflict(
-                Code.CHECK_CANNOT_START,
-                f"the check `{one_line(check.command)}` can't start ({one_line(check.output, 300)}); "
-                f"install what it needs, or change it with `longwatch goal edit {goal.id} --check CMD`",
+            message = (
+                "the check `{}` can't start ({}); "
+                "install what it needs, or change it with `longwatch goal edit {} --check CMD`"
             )
+            command, output = one_line(check.command), one_line(check.output, 300)
+            raise Conflict(Code.CHECK_CANNOT_START, message, command, output, goal.id)
         passed = verdict.failure is None
         return replace(start, snapshot=verdict.settled, checks_passed=passed, failure=verdict.failure)
 

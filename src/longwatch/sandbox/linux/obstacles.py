@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from longwatch.text import one_line
+from longwatch.texts import Phrase
 
 # What bubblewrap says when it is refused a namespace, or the use of one.
 _REFUSED = r"namespace|[ug]id map|RTM_NEW|/ slave|mount (proc|tmpfs)|pivot_root|setgroups|capset"
@@ -16,7 +17,7 @@ def explain(complaint: str, root: Path = Path("/")) -> str:
     """`complaint` is what bubblewrap said. `root` holds this machine's /proc."""
     cause = _obstacle(root) if re.search(_REFUSED, complaint) else None
     said = one_line(complaint.strip().rpartition("\n")[2], 200)
-    return f"the sandbox can't start: {cause}" if cause else f"the sandbox can't start ({said})"
+    return Phrase("the sandbox can't start: {}" if cause else "the sandbox can't start ({})", cause or said)
 
 
 def _obstacle(root: Path) -> str:
@@ -28,42 +29,45 @@ def _obstacle(root: Path) -> str:
     # WSL 2's kernels end in `-microsoft-standard-WSL2`.
     if (setting("kernel.osrelease") or "").endswith("-Microsoft"):
         name = os.environ.get("WSL_DISTRO_NAME", "DISTRIBUTION")
-        return f"WSL 1 has no user namespaces; in PowerShell, run `wsl --set-version {name} 2`"
+        return Phrase("WSL 1 has no user namespaces; in PowerShell, run `wsl --set-version {} 2`", name)
 
     restricted = setting("kernel.apparmor_restrict_unprivileged_userns") == "1"
     switches = {"user.max_user_namespaces": 15000, "kernel.unprivileged_userns_clone": 1}
     off = " ".join(f"{name}={value}" for name, value in switches.items() if setting(name) == "0")
     container = _container(root)
+    if off and container:
+        return Phrase("user namespaces are turned off; on the host, run {}", _set(off))
     if off:
-        return f"user namespaces are turned off; {'on the host, ' if container else ''}run {_set(off)}"
+        return Phrase("user namespaces are turned off; run {}", _set(off))
     if container:
-        on_host = f", and on the host run {_set('kernel.apparmor_restrict_unprivileged_userns=0')}"
-        return f"this container forbids the namespaces that it needs; {container}{on_host * restricted}"
+        on_host = _set("kernel.apparmor_restrict_unprivileged_userns=0")
+        remedy = Phrase("{}, and on the host run {}", container, on_host) if restricted else container
+        return Phrase("this container forbids the namespaces that it needs; {}", remedy)
     if restricted:
-        return (
-            "AppArmor keeps user namespaces from bubblewrap, as on a stock Ubuntu 24.04; run `"
+        return Phrase(
+            "AppArmor keeps user namespaces from bubblewrap, as on a stock Ubuntu 24.04; run `{}`",
             "sudo apt install bubblewrap apparmor-profiles && "
             f"sudo install -m 644 /usr/share/apparmor/extra-profiles/{_PROFILE} /etc/apparmor.d/ && "
-            f"sudo apparmor_parser -r /etc/apparmor.d/{_PROFILE}`"
+            f"sudo apparmor_parser -r /etc/apparmor.d/{_PROFILE}",
         )
-    return (
-        "this system refuses user namespaces; run longwatch outside any chroot or other sandbox, "
-        "and without systemd's `RestrictNamespaces`"
+    return Phrase(
+        "this system refuses user namespaces; "
+        "run longwatch outside any chroot or other sandbox, and without systemd's `RestrictNamespaces`"
     )
 
 
 def _container(root: Path) -> str | None:
     """If this is a container, how to start it so that it allows a sandbox."""
     if (root / "run/.containerenv").exists():
-        return "start it with `podman run --security-opt unmask=ALL --security-opt label=disable`"
+        return Phrase("start it with `podman run --security-opt unmask=ALL --security-opt label=disable`")
     if "KUBERNETES_SERVICE_HOST" in os.environ:
-        return (
+        return Phrase(
             "give the pod `hostUsers: false`, and the container's securityContext `procMount: Unmasked` "
             "with a seccompProfile and an appArmorProfile of type `Unconfined`"
         )
     if (root / ".dockerenv").exists():
         options = (f"--security-opt {name}=unconfined" for name in ("seccomp", "apparmor", "systempaths"))
-        return f"start it with `docker run {' '.join(options)}`"
+        return Phrase("start it with `docker run {}`", " ".join(options))
     return None
 
 
