@@ -11,7 +11,7 @@ from longwatch.home import Home
 from longwatch.hosts.codex import config
 from longwatch.hosts.codex.messages import UserConfig
 from longwatch.hosts.protocol import Launch
-from longwatch.operations.goal_folder import confine
+from longwatch.operations.confining import confine
 from longwatch.settings import Settings
 
 

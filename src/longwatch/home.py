@@ -32,6 +32,10 @@ class Home:
         """A conversation's attachments. They lie in its scratch folder, which no other can see."""
         return self._work_folder("scratch", conversation, "attachments")
 
+    def layers(self, owner: str) -> Path:
+        """Holds what the agents of one goal or conversation have written."""
+        return self._work_folder("layers", owner)
+
     def worktrees(self) -> Path:
         return self._work_folder("worktrees")
 

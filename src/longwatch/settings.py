@@ -45,6 +45,7 @@ class Settings(Section, frozen=True):
     acp: dict[str, AcpAgent] = {}
     steward: Steward = Steward()
     extensions: bool = False  # the owner's own MCP servers, plugins, memories and web search
+    overlays: bool = True  # False: layers are copies, as they are anyway where overlays can't be had
     max_hosts: Positive = 32
     lease_seconds: Annotated[float, Meta(ge=1, le=86_400)] = 30  # how long a silent runner keeps its work
     daily_tokens: Positive = 20_000_000  # for all unattended work together
@@ -81,6 +82,10 @@ def load_settings(home: Home) -> Settings:
         settings.steward, host=settings.steward.host and _host(settings.steward.host)
     )
     settings = msgspec.structs.replace(settings, host=_host(settings.host), steward=steward)
+    if overlays := os.environ.get("LONGWATCH_OVERLAYS"):
+        settings = msgspec.structs.replace(
+            settings, overlays=overlays.lower() not in ("0", "false", "no", "off")
+        )
     if provider := os.environ.get("LONGWATCH_CODEX_MODEL_PROVIDER"):
         codex = msgspec.structs.replace(settings.codex, provider=provider)
         return msgspec.structs.replace(settings, codex=codex)

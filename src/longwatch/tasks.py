@@ -4,12 +4,13 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from longwatch.errors import LongwatchError
 
 A = TypeVar("A")
 B = TypeVar("B")
+P = ParamSpec("P")
 log = logging.getLogger("longwatch")
 
 
@@ -65,6 +66,11 @@ async def to_the_end(work: Coroutine[Any, Any, A]) -> A:
     except asyncio.CancelledError:
         await task
         raise
+
+
+async def on_thread(work: Callable[P, A], /, *args: P.args, **kwargs: P.kwargs) -> A:
+    """Run blocking `work`, and put off a cancellation until it is done, since no thread can be stopped."""
+    return await to_the_end(asyncio.to_thread(work, *args, **kwargs))
 
 
 async def retrying(

@@ -41,6 +41,7 @@ def _parked(data: Data) -> str:
 # What is worth a line while watching a goal. The log shows every other event in a plain form.
 _LINES: dict[str, Callable[[Data], str | None]] = {
     EventKind.GOAL_ADDED: "goal {goal}: {objective}".format_map,
+    EventKind.GOAL_LEFT_OUT: "left out, because you have not committed them: {files}".format_map,
     EventKind.GOAL_PAUSED: "paused: {message}".format_map,
     EventKind.GOAL_RESUMED: "resumed".format_map,
     EventKind.GOAL_RESTARTED: "restarted, away from {machine}".format_map,

@@ -32,7 +32,7 @@ def file_lines(files: Sequence[ChangedFile], total: int) -> list[str]:
 def goal_report(tx: Transaction, goal: Goal, left: bool = False) -> str:
     """Describe a goal. With `left`, `run` is leaving it unfinished and names the next step itself."""
     why = None if left or goal.ended else status.why_waiting(tx, goal)
-    counts, agent = goal.todos, goal.agent
+    counts, agent, files = goal.todos, goal.agent, goal.files
     tally = ", ".join(
         f"{count:,} {state}" for state in counts.__struct_fields__ if (count := getattr(counts, state))
     )
@@ -45,6 +45,15 @@ def goal_report(tx: Transaction, goal: Goal, left: bool = False) -> str:
         "Todos": [tally or "none yet"],
         "Changed": [] if goal.manual else file_lines(goal.files.changed, goal.files.total) or ["no files"],
         "Tests": [f"{line}  <- look at this" for line in file_lines(goal.files.tests, 0)],
+        "Outputs": _names(files.outputs or (() if goal.ended else goal.outputs)),
+        "Ignored": [*_names(files.ignored), f"(no part of the result; kept in {files.kept})"]
+        if files.ignored
+        else [],
+        "Install": [
+            files.install
+            and f"the dependencies changed, so your folder needs `{one_line(files.install, 500)}`"
+        ],
+        "Left out": [f"{name} (not committed)" for name in _names(goal.start.left_out if goal.start else ())],
         "Folder": [goal.dir or goal.workspace],
         "Branch": [goal.branch and f"{goal.branch} (bring it in with `longwatch goal apply {goal.id}`)"],
         "Return": [_delivery(tx, goal) if goal.origin else None],
@@ -63,6 +72,10 @@ def _delivery(tx: Transaction, goal: Goal) -> str | None:
     from longwatch.core.steward import delegations  # slow to load, and most goals were not delegated
 
     return delegations.progress(tx, goal).delivery
+
+
+def _names(paths: Sequence[str], most: int = 20) -> list[str]:
+    return [one_line(path, 200) for path in paths[:most]] + ["…"] * (len(paths) > most)
 
 
 def _checks(tx: Transaction, goal: Goal) -> list[str]:

@@ -95,6 +95,13 @@ def _done_options(command: F) -> F:
     return _all_of(
         click.option("--check", "checks", multiple=True, metavar="CMD", help="A command that must pass."),
         click.option("--protect", multiple=True, metavar="GLOB", help="Refuse a finish that changed these."),
+        click.option(
+            "--output",
+            "outputs",
+            multiple=True,
+            metavar="GLOB",
+            help="Ignored files that are part of the result.",
+        ),
         click.option("--review/--no-review", default=None, help="A fresh agent must accept the result too."),
         click.option("--review-host", metavar="HOST", help="Review on this host."),
         click.option("--review-model", metavar="NAME", help="Review with this model."),
@@ -121,6 +128,7 @@ def clearing_options(command: F) -> F:
     return _all_of(
         click.option("--no-checks", is_flag=True, help="Remove the goal's checks."),
         click.option("--no-protect", is_flag=True, help="Protect no file any more."),
+        click.option("--no-outputs", is_flag=True, help="Remove the goal's outputs."),
     )(command)
 
 

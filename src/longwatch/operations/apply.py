@@ -11,6 +11,7 @@ from longwatch.core.turns import turns
 from longwatch.errors import Code, Conflict
 from longwatch.home import Home
 from longwatch.operations.changes import require_here
+from longwatch.operations.delivery import deliver_kept_outputs
 from longwatch.store.database import Store
 from longwatch.texts import Phrase
 from longwatch.workspace.worktrees import apply_branch
@@ -21,7 +22,7 @@ class Applied(Goal, frozen=True, kw_only=True):
 
 
 def apply_goal(home: Home, store: Store, actor: Actor, id: str, unfinished: bool = False) -> Applied:
-    """Merge the goal's branch into the owner's checkout."""
+    """Merge the goal's branch into the owner's checkout, and put its outputs there."""
     actor.require("apply a goal")
     goal = store.read(get, Goal, id)
     if goal.branch is None or goal.dir is None:
@@ -33,4 +34,5 @@ def apply_goal(home: Home, store: Store, actor: Actor, id: str, unfinished: bool
     require_here(home, goal)
     if writer := store.read(turns.writer_of, home.machine, goal.dir):
         raise Conflict(Code.RUNNING, "turn {} is writing in {}; stop it or wait for it", writer, goal.dir)
-    return Applied(**asdict(goal), applied=apply_branch(Path(goal.dir), goal.branch))
+    merged = apply_branch(Path(goal.dir), goal.branch)
+    return Applied(**asdict(goal), applied=[*merged, *deliver_kept_outputs(home, store, goal)])

@@ -1,12 +1,11 @@
 """What a goal changed, as a list of files or a patch."""
 
-import time
 from pathlib import Path
 
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal
 from longwatch.core.goals import spans
-from longwatch.errors import Code, Conflict, NotFound
+from longwatch.errors import Code, Conflict
 from longwatch.home import Home
 from longwatch.store.database import Store
 from longwatch.workspace.snapshots import FileChange, Snapshots
@@ -21,16 +20,6 @@ def changed_files(home: Home, store: Store, id: str) -> list[FileChange]:
 def goal_diff(home: Home, store: Store, id: str, limit: int | None = None) -> str:
     snapshots, found = _goal_spans(home, store, id)
     return snapshots.diff(found, limit) if found else ""
-
-
-def close_abandoned(store: Store, snapshots: Snapshots, span: spans.Span, silence: float) -> None:
-    """The owner may have had the folder for days since the crash. Files' times tell their edits apart."""
-    last_heard, present = time.time() - silence, snapshots.take()
-    try:
-        heard = snapshots.as_of((span.first, present), last_heard)
-    except NotFound:  # pruned, or restored without its snapshots: no reason to hold up the next goal
-        heard = span.first
-    store.write(spans.close_abandoned, span, heard, present)
 
 
 def _goal_spans(home: Home, store: Store, id: str) -> tuple[Snapshots, list[Span]]:

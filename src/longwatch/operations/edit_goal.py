@@ -19,6 +19,7 @@ class GoalChange(AgentOptions, frozen=True, kw_only=True):
     objective: str | None = None
     checks: tuple[str, ...] | None = None
     protect: tuple[str, ...] | None = None
+    outputs: tuple[str, ...] | None = None
     review: bool | None = None
     review_host: str | None = None
     review_model: str | None = None

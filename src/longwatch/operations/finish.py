@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, Todo
@@ -11,11 +13,16 @@ from longwatch.core.goals import evidence, finishing, leases
 from longwatch.core.goals.finishing import Unchecked
 from longwatch.errors import Code, Conflict
 from longwatch.home import Home
-from longwatch.operations.goal_folder import GoalFolder, Verdict
+from longwatch.operations.checking import Checker, Verdict
+from longwatch.operations.clean_run import run_clean
+from longwatch.operations.confining import confine
+from longwatch.operations.goal_folder import GoalFolder, protection_failure
 from longwatch.store.database import Store
-from longwatch.tasks import background
+from longwatch.tasks import background, on_thread
 from longwatch.text import clip
 from longwatch.texts import Phrase
+from longwatch.workspace.layers.result import Result
+from longwatch.workspace.snapshots import Snapshots
 
 
 class CheckFailed(Conflict):
@@ -58,13 +65,30 @@ async def _verify(home: Home, store: Store, goal: Goal, checks: Sequence[str], t
     if goal.machine != home.machine or goal.folder is None:
         message = "goal {}'s files are not on this machine; finish it where they are"
         raise Conflict(Code.OTHER_MACHINE, message, goal.id)
-    folder = GoalFolder(home, store, goal, Path(goal.folder))
-    snapshot = await folder.snapshot()
+    checker, snapshots = Checker(home, store, goal, todo, None), Snapshots(home, Path(goal.folder))
+    folder = None if goal.manual else await on_thread(GoalFolder, home, store, goal)
+    result = await on_thread(_landed_result, folder) if folder else None
+    present = result.present if result else await on_thread(snapshots.take)
     if goal.protect and goal.start:
-        changes = await asyncio.to_thread(folder.snapshots.changes, [(goal.start.snapshot, snapshot)])
-        if failure := folder.protection_failure(changes):
-            return Verdict(snapshot, snapshot, failure)
-    return await folder.check(checks, snapshot, todo, None)
+        changes = await on_thread(snapshots.changes, [(goal.start.snapshot, present)])
+        if failure := protection_failure(goal, (change.path for change in changes)):
+            return Verdict(present, failure)
+    if folder and result:
+        verdict = await run_clean(folder, checker, checks, result)
+        if todo and goal.worktree and not verdict.failure:
+            await on_thread(folder.keep_outside_work, todo, (await store.aread(get, Todo, todo)).title)
+        return verdict
+    if not checks:
+        return Verdict(present)
+    # A manual goal has no layer: its checks see the folder as its worker left it.
+    confinement = confine(home, goal.id, Path(goal.folder), goal.path, goal.access, write=True)
+    return await checker.run(checks, present, confinement)
+
+
+def _landed_result(folder: GoalFolder) -> Result:
+    """Without what an agent is writing meanwhile. On a branch, all that is in the worktree counts."""
+    result = folder.result(landed=True)
+    return replace(result, snapshot=result.present) if folder.goal.worktree and not result.outputs else result
 
 
 async def _keep_lease(store: Store, actor: Actor, todo: str, token: str) -> None:

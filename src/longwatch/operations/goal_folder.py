@@ -1,176 +1,195 @@
-"""A folder that a goal's work happens in: its confinement, its snapshots and its checks."""
+"""Where a goal's work lands: the owner's folder or a worktree, with the layer that an agent writes over it.
 
-import asyncio
-from collections.abc import Callable, Sequence
+All of it blocks, so a runner calls it on a thread.
+"""
+
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
+from msgspec.structs import replace
 
-from longwatch.core.base.model import Access, ChangedFile, Evidence, Files, Goal
-from longwatch.core.goals import evidence, spans
-from longwatch.core.goals.evidence import PREMERGE, CheckResult
-from longwatch.errors import Code, NotFound
+from longwatch.core.base.lookup import get, known
+from longwatch.core.base.model import ChangedFile, Files, Goal, Todo, Turn
+from longwatch.core.goals import attempts, outputs, spans
 from longwatch.home import Home
-from longwatch.operations.changes import close_abandoned
-from longwatch.sandbox.commands import CommandResult, run_command
-from longwatch.sandbox.confinement import Confinement
-from longwatch.sandbox.environment import search_path
-from longwatch.store.database import Store, store_files
-from longwatch.text import format_duration, one_line, storable
+from longwatch.operations.confining import confine, require_folder
+from longwatch.sandbox.confinement import Confinement, Stack
+from longwatch.store.database import Store
+from longwatch.text import one_line
 from longwatch.texts import Phrase
+from longwatch.workspace.folders import ancestors
+from longwatch.workspace.git import EMAIL, NAME, readable
+from longwatch.workspace.journal import Landed
+from longwatch.workspace.layers import places
+from longwatch.workspace.layers.elsewhere import through
+from longwatch.workspace.layers.grounds import Branch
+from longwatch.workspace.layers.layer import SHEET
+from longwatch.workspace.layers.leftovers import summarise
+from longwatch.workspace.layers.outputs import Wanted
+from longwatch.workspace.layers.result import Result, install_for, merge_result
+from longwatch.workspace.layers.sheets import Sheet
+from longwatch.workspace.objects import EMPTY_TREE
 from longwatch.workspace.patterns import matching, touched_tests
-from longwatch.workspace.project import Project
-from longwatch.workspace.snapshots import FileChange, Snapshots
+from longwatch.workspace.project import Project, read_project
+from longwatch.workspace.snapshots import FileChange, Snapshots, file_changes
+from longwatch.workspace.trees import Edit, Span
+from longwatch.workspace.worktrees import Worktree, current_branch
 
 _LISTED = 200
 
 
-def confine(home: Home, owner: str, folder: Path, path: str, access: Access, write: bool) -> Confinement:
-    """`owner` is the goal or conversation whose scratch folder it gets."""
-    if not folder.is_dir():
-        raise NotFound(Code.NO_FOLDER, "the folder {} is gone; put it back, or start again elsewhere", folder)
-    return Confinement(
-        folder=folder,
-        scratch=home.scratch(owner),
-        state=home.state,
-        work=home.work,
-        store=tuple(store_files(home)),
-        path=search_path(folder, path),
-        write=write,
-        network=access.network and not access.guest,
-        guest=access.guest,
-        allow_write=tuple(map(Path, access.allow_write)) if write and not access.guest else (),
-        env=() if access.guest else access.env,
-    )
-
-
-def report_files(changes: Sequence[FileChange]) -> Files:
+def report_files(changes: Sequence[FileChange], base: Files) -> Files:
     def listed(some: Sequence[FileChange]) -> tuple[ChangedFile, ...]:
         return tuple(ChangedFile(change.path, change.status) for change in some[:_LISTED])
 
-    return Files(len(changes), listed(changes), listed(touched_tests(changes)))
+    return replace(base, total=len(changes), changed=listed(changes), tests=listed(touched_tests(changes)))
 
 
-def describe(result: CommandResult, limit: float) -> str:
-    """A command's output, with what else its reader must know."""
-    timed_out = f"[ended at its time limit of {format_duration(limit)}]" if result.timed_out else None
-    hint = result.hint and f"[{result.hint}]"
-    return storable("\n".join(filter(None, [result.output.rstrip(), timed_out, hint])))
-
-
-class Verdict(Struct, frozen=True):
-    """What the checks said of one snapshot."""
-
-    snapshot: str
-    settled: str  # the files once the checks had run: what they wrote is not the agent's change
-    failure: str | None = None
-    unstartable: Evidence | None = None
+def protection_failure(goal: Goal, paths: Iterable[str]) -> str | None:
+    if touched := matching(goal.protect, paths) if goal.protect else ():
+        names = ", ".join(one_line(path) for path in touched[:20])
+        return Phrase("Protected files were changed: {}. Put them back exactly as they were.", names)
+    return None
 
 
 class GoalFolder:
-    def __init__(self, home: Home, store: Store, goal: Goal, path: Path) -> None:
-        self.path = path
-        self.snapshots = Snapshots(home, path)
-        self.in_span = False
-        self._home, self._store, self._goal = home, store, goal
+    """`name` is the goal's id or, for one of several workers, its todo's."""
 
-    def confinement(self, write: bool = True) -> Confinement:
-        return confine(self._home, self._goal.id, self.path, self._goal.path, self._goal.access, write)
+    def __init__(self, home: Home, store: Store, goal: Goal, name: str | None = None) -> None:
+        self.home, self.store, self.goal, self.name = home, store, goal, name or goal.id
+        require_folder(owners := Path(known(goal.dir)))
+        if goal.worktree:
+            self.layer = places.layer_on_branch(home, goal.id, self.name, owners)
+        else:
+            self.layer = places.layer_in_place(home, goal.id, owners, self.spans)
+        self.path = self.layer.ground.folder if goal.worktree else owners
+        self.snapshots = Snapshots(home, self.path)
 
-    async def snapshot(self) -> str:
-        return await asyncio.to_thread(self.snapshots.take)
+    @property
+    def worktree(self) -> Worktree:
+        return Worktree(self.home, Path(known(self.goal.dir)), self.name)
 
-    async def recover(self) -> None:
-        """Account for what a turn had changed here when its runner died."""
-        if abandoned := await self._store.aread(spans.abandoned, str(self.path), self._goal.id):
-            await asyncio.to_thread(close_abandoned, self._store, self.snapshots, *abandoned)
+    def confinement(self, stacks: Sequence[Stack], write: bool = True) -> Confinement:
+        goal = self.goal
+        confinement = confine(self.home, goal.id, self.layer.ground.path, goal.path, goal.access, write)
+        return through(confinement, stacks)
 
-    async def open_span(self, turn: str, snapshot: str) -> None:
-        """From here on, changes are the agent's."""
-        self.in_span = True
-        await self._store.awrite(spans.open_span, self._goal.id, turn, str(self.path), snapshot)
-
-    async def discard_span(self) -> None:
-        if self.in_span:
-            await self._store.awrite(spans.discard_span, str(self.path), self._goal.id)
-            self.in_span = False
-
-    async def spans(self) -> list[tuple[str, str]]:
-        found = await self._store.aread(spans.list_spans, self._goal.id, str(self.path))
+    def spans(self) -> list[Span]:
+        found = self.store.read(spans.list_spans, self.goal.id, str(self.path))
         return [(span.first, span.last) for span in found if span.last]
 
-    async def changes(self) -> list[FileChange]:
-        return await asyncio.to_thread(self.snapshots.changes, await self.spans())
+    def watch_branch(self) -> None:
+        """Raises if the owner's folder has gone, or has changed its branch under a goal in place."""
+        require_folder(self.path)
+        goal, branch = self.goal, current_branch(self.path) or ""
+        if goal.start and not goal.worktree and branch != goal.start.branch:
+            self.store.write(attempts.watch_branch, goal.id, branch)
 
-    def protection_failure(self, changes: Sequence[FileChange]) -> str | None:
-        if touched := matching(self._goal.protect, [change.path for change in changes]):
-            names = ", ".join(one_line(path) for path in touched[:20])
-            return Phrase("Protected files were changed: {}. Put them back exactly as they were.", names)
-        return None
+    def land(self, turn: str, *, last: bool) -> list[bytes]:
+        """Merge what a turn has written into the folder, and give the paths in conflict."""
 
-    async def check(
-        self,
-        commands: Sequence[str],
-        snapshot: str,
-        todo: str | None,
-        turn: str | None,
-        every: bool = False,
-        agent_wrote: Callable[[], bool] = lambda: False,
-    ) -> Verdict:
-        """Run the checks in order and store the evidence. Unless `every`, the first failure ends it."""
-        if not commands:
-            return Verdict(snapshot, snapshot)
-        if turn and self._goal.start:
-            # A check runs the agent's code, which must not be a way to change what judges it unseen.
-            # So its writes are the agent's until they are seen to be harmless, however it is cut short.
-            await self.open_span(turn, snapshot)
-        failures, unstartable = [], None
-        for command in commands:
-            await self._store.awrite(evidence.announce, self._goal.id, todo, turn, command)
-            result, started = await self._run(command)
-            found = await self._store.awrite(evidence.record, self._goal.id, todo, turn, snapshot, result)
-            unstartable = unstartable or (None if started else found)
-            if not found.passed:
-                failures.append(evidence.describe_failure(found))
-                if not every:
-                    break
-        settled, breach = await self._account_for_writes(snapshot, agent_wrote)
-        return Verdict(snapshot, settled, "\n\n".join(filter(None, [*failures, breach])) or None, unstartable)
+        def record(landed: Landed) -> None:
+            self.store.write(
+                spans.record_span, self.goal.id, turn, str(self.path), landed.before, landed.after
+            )
 
-    async def _account_for_writes(
-        self, before: str, agent_wrote: Callable[[], bool]
-    ) -> tuple[str, str | None]:
-        """Gives the files as they then stand, and any breach of their protection."""
-        after = await self.snapshot()
-        written = (
-            await asyncio.to_thread(self.snapshots.changes, [(before, after)]) if after != before else []
+        self.watch_branch()
+        return self.layer.land(turn, record, last=last)
+
+    def recover(self) -> None:
+        """Land what a turn left in the layer, because its runner died or the folder was not fit for it."""
+        if self.store.read(spans.left_open, self.goal.id, str(self.path)):
+            self.store.write(spans.close_left_open, self.goal.id, str(self.path), self.snapshots.take())
+        turn = self.layer.turn and self.store.read(lambda tx: tx.first(Turn, "id = ?", self.layer.turn))
+        if self.layer.turn and not (turn and turn.ended is None):
+            self.land(known(self.layer.turn), last=True)
+            if self.name == self.goal.id:
+                self.commit_turn(turn.todo if turn else None, done=False)
+                self.store.write(attempts.note_files, self.goal.id, self.files())
+
+    def commit_turn(self, todo: str | None, *, done: bool) -> None:
+        """What `premerge` refuses would stay in the branch's history, so with it only a result goes in."""
+        if self.goal.worktree and (done or not self.goal.premerge):
+            title = self.store.read(get, Todo, todo).title if todo else self.goal.objective
+            self.commit(title if done else f"Unfinished: {title}")
+
+    def commit(self, subject: str) -> None:
+        project = msgspec.convert(self.goal.start.project if self.goal.start else {}, Project)
+        if self.goal.premerge:  # it scans each message, and no agent could take back one that it refuses
+            from longwatch.premerge.scanner import Scanner  # slow to import
+
+            subject = Scanner(self.home, project.scan).redact(subject[:1000])
+        trailer = f"\n\nSigned-off-by: {NAME} <{EMAIL}>" if project.scan.sign_off else ""
+        self.worktree.commit(one_line(subject, 72) + trailer)
+
+    def keep_outside_work(self, author: str, subject: str) -> None:
+        """Record and commit what was written straight into the goal's worktree, as by an outside worker."""
+        if start := self.goal.start:
+            trees = self.snapshots.trees
+            known_files = {path: file for path, _, file in trees.compare(EMPTY_TREE, start.snapshot)}
+            known_files |= {path: new for path, (_, new) in self.snapshots.net(self.spans()).items()}
+            span = trees.write(known_files), self.layer.ground.take()
+            self.store.write(spans.record_span, self.goal.id, author, str(self.path), *span)
+        self.commit(subject)
+
+    def wanted(self) -> Wanted:
+        found = self.store.read(outputs.outputs_of, self.goal.id)
+        setup = places.setup_place(self.home, self.goal.id) / SHEET
+        return Wanted(self.layer.ground.path, found.globs, found.named, setup)
+
+    def result(self, *, landed: bool = False) -> Result:
+        """With `landed`, it leaves out whatever a running turn has written."""
+        self.watch_branch()
+        shared = self.shared_outputs() if self.name != self.goal.id else None
+        return merge_result(self.layer, self.snapshots, self.spans(), self.wanted(), shared, landed)
+
+    def shared_outputs(self) -> Sheet:
+        """Where several workers gather theirs."""
+        return Sheet(self.layer.place.parent / self.goal.id / SHEET)
+
+    def breach(self, result: Result) -> str | None:
+        return protection_failure(self.goal, map(readable, [*result.net, *result.outputs]))
+
+    def setup(self) -> str | None:
+        """The project's command, from a `longwatch.toml` that no turn of this goal can have written."""
+        if self.goal.worktree:
+            return read_project(self.layer.ground.path).setup
+        return self.goal.start.project.get("setup") if self.goal.start else None
+
+    def install(self, result: Result) -> str | None:
+        """The command that installs the result's dependencies, if the goal has changed them."""
+        trees, start = self.snapshots.trees, self.goal.start
+        edits: Mapping[bytes, Edit] = result.net
+        if start and self.name != self.goal.id:  # other workers' changes count too
+            edits = {path: (old, new) for path, old, new in trees.compare(start.snapshot, result.present)}
+        implied = install_for(trees.store, edits, result.files)
+        return implied and (self.setup() or implied)
+
+    def files(self, result: Result | None = None) -> Files:
+        """The goal's change. Only a `result` tells its outputs from other ignored files."""
+        changes = file_changes(result.net if result else self.snapshots.net(self.spans()))
+        made = result.outputs.keys() if result else set()
+        kept = {place: files - made for place, files in places.ignored_files(self.home, self.goal.id).items()}
+        holders = [place for place, files in kept.items() if files]
+        others = Files(
+            outputs=self.name_ignored(made),
+            ignored=self.name_ignored({path for files in kept.values() for path in files}),
+            kept=os.path.commonpath(holders) if holders else None,
+            install=self.install(result) if result else None,
         )
-        breach = self.protection_failure([change for change in written if change.status != "added"])
-        if self._goal.start and (breach or touched_tests(written) or agent_wrote()):
-            if self.in_span:
-                await self._store.awrite(spans.close_span, str(self.path), after, self._goal.id)
-                self.in_span = False
-            return after, breach
-        if written and self._goal.worktree:  # its branch must hold exactly what was checked
-            await asyncio.to_thread(self.snapshots.revert, [(before, after)])
-            after = await self.snapshot()
-        await self.discard_span()
-        return after, None
+        return report_files(changes, others)
 
-    async def _run(self, command: str) -> tuple[CheckResult, bool]:
-        if command == PREMERGE:
-            return await self._premerge(), True
-        limit = self._goal.budget.check_seconds
-        ran = await run_command(command, self.confinement(), timeout=limit)
-        if ran.refusal:
-            raise ran.refusal
-        exit_code = None if ran.timed_out else ran.exit_code
-        return CheckResult(command, ran.passed, exit_code, describe(ran, limit), ran.seconds), ran.started
+    def left_out(self) -> tuple[str, ...]:
+        """The owner's uncommitted files, which a branch lacks."""
+        ground = self.layer.ground
+        return tuple(map(readable, ground.uncommitted()[:_LISTED])) if isinstance(ground, Branch) else ()
 
-    async def _premerge(self) -> CheckResult:
-        from longwatch.operations.receipts import premerge_check  # its scanner is slow to import
-
-        start = self._goal.start
-        project = msgspec.convert(start.project if start else {}, Project)
-        return await premerge_check(self._home, self.confinement(), start.commit if start else None, project)
+    def name_ignored(self, paths: Collection[bytes]) -> tuple[str, ...]:
+        """A short list, in which a folder that is ignored as a whole stands for many files."""
+        if not paths:
+            return ()
+        folders = {parent + b"/" for path in paths for parent in list(ancestors(path))[-4:]}
+        ignored = {folder[:-1] for folder in self.layer.ground.ignoring().ignored(folders)}
+        return tuple(summarise(paths, ignored)[:_LISTED])

@@ -14,6 +14,7 @@ from longwatch.store.database import Store
 from longwatch.store.tables import Progress
 from longwatch.workspace.checkouts import delete
 from longwatch.workspace.guests import GuestCheckout
+from longwatch.workspace.layers import places
 from longwatch.workspace.snapshots import Snapshots
 from longwatch.workspace.worktrees import Worktree
 
@@ -27,7 +28,7 @@ class Pruned(Struct):
     folders: int = 0
     checkouts: int = 0
     snapshot_bytes: int = 0
-    kept: list[str] = []  # checkouts of finished work that hold something found nowhere else
+    kept: list[str] = []  # checkouts and layers of finished work that hold something found nowhere else
 
 
 def prune(
@@ -57,6 +58,14 @@ def prune(
                 pruned.checkouts += 1
             else:
                 pruned.kept.append(str(folder))
+    for folder in sorted(home.work.glob("layers/*")):
+        owner = store.read(pruning.finished_owner, folder.name, before)
+        if owner and places.holds_work(home, owner.id):
+            pruned.kept.append(str(folder))
+        elif owner and not (isinstance(owner, Conversation) and owner.branch):
+            pruned.folders += 1
+            if not dry_run:
+                delete(folder)
     if not dry_run:
         pruned.snapshot_bytes = _prune_snapshots(home, store, before)
         # The space is reused even if it can't be given back, which itself takes room.
@@ -86,5 +95,6 @@ def _prune_snapshots(home: Home, store: Store, before: float) -> int:
 
     if not (old := size()):
         return 0
-    Snapshots(home, home.state).prune(store.read(pruning.needed_snapshots, before), grace=_GRACE_SECONDS)
+    needed = {*store.read(pruning.needed_snapshots, before), *places.needed_snapshots(home)}
+    Snapshots(home, home.state).prune(needed, grace=_GRACE_SECONDS)
     return max(0, old - size())

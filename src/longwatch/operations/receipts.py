@@ -2,6 +2,7 @@
 
 import time
 from functools import partial
+from pathlib import Path
 
 from longwatch.core.goals.evidence import PREMERGE, CheckResult
 from longwatch.errors import LongwatchError
@@ -12,16 +13,19 @@ from longwatch.sandbox.commands import run_command
 from longwatch.sandbox.confinement import Confinement
 from longwatch.text import storable
 from longwatch.workspace.project import Project
+from longwatch.workspace.repository import Repository
 
 
 async def premerge_check(
-    home: Home, confinement: Confinement, base: str | None, project: Project
+    home: Home, folder: Path, confinement: Confinement, base: str | None, project: Project
 ) -> CheckResult:
     """Run premerge as a goal's check, with the `base` and `project` of the goal's start."""
     began = time.monotonic()
     run = partial(run_command, confinement=confinement, timeout=time_limit(project))
     try:
-        report = await premerge(home, confinement.folder, base, project, run, in_goal=True)
+        layered = confinement.stacks or confinement.folder != folder
+        shown_at = Repository.require(confinement.folder).root if layered else None
+        report = await premerge(home, folder, base, project, run, in_goal=True, shown_at=shown_at)
     except LongwatchError as error:  # such as a merge left half done, which the agent can put right
         return CheckResult(PREMERGE, False, None, storable(error.message), time.monotonic() - began)
     valid = report.receipt == "valid"

@@ -10,6 +10,7 @@ from longwatch.home import Home
 from longwatch.sandbox.keeper import end_leftovers
 from longwatch.store.database import Store
 from longwatch.store.transaction import Transaction
+from longwatch.tasks import on_thread
 
 
 def born(pid: int) -> float:
@@ -25,6 +26,7 @@ async def recover_dead(home: Home, store: Store) -> list[Runner]:
         if runner.machine == home.machine and not _alive(runner):
             await end_leftovers(home.state, runner.pid, runner.born)
             await store.awrite(runners.retire, runner.id)
+            await on_thread(_land_abandoned, home, store)
         elif runner.expires <= now:
             lapsed.append(runner)
     return lapsed
@@ -35,6 +37,12 @@ async def retire_silent(home: Home, store: Store, runner: Runner) -> None:
     if runner.machine == home.machine and runner.pid != os.getpid():
         await end_leftovers(home.state, runner.pid, runner.born)
     await store.awrite(runners.retire, runner.id, only_if_expired=True)
+
+
+def _land_abandoned(home: Home, store: Store) -> None:
+    from longwatch.operations.abandoned import land_abandoned  # git is slow to load, and crashes are rare
+
+    land_abandoned(home, store)
 
 
 def _runners_now(tx: Transaction) -> tuple[list[Runner], float]:

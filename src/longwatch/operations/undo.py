@@ -1,5 +1,7 @@
 """Taking back what a goal's turns changed."""
 
+from pathlib import Path
+
 from msgspec.structs import asdict
 
 from longwatch.core.base.actors import Actor
@@ -8,22 +10,25 @@ from longwatch.core.base.model import Goal
 from longwatch.core.goals import spans
 from longwatch.errors import Code, Conflict
 from longwatch.home import Home
-from longwatch.operations.changes import close_abandoned, closed_spans, goal_snapshots
+from longwatch.operations.abandoned import land_abandoned
+from longwatch.operations.changes import closed_spans, require_here
 from longwatch.store.database import Store
-from longwatch.workspace.snapshots import FileChange
+from longwatch.workspace.snapshots import FileChange, Snapshots
 
 
 class Undone(Goal, frozen=True, kw_only=True):
     reverted: list[FileChange]
-    kept: list[FileChange]  # changed after a crash, perhaps by the owner
+    kept: list[FileChange]  # changed after a crash from before layers, perhaps by the owner
 
 
 def undo_goal(home: Home, store: Store, actor: Actor, id: str, redo: bool | None = None) -> Undone:
     """Revert the turns' own changes, or the last undo. `redo` insists on one of the two."""
     goal, _ = store.read(spans.to_undo, actor, id, redo)
-    snapshots = goal_snapshots(home, goal)
-    if abandoned := store.read(spans.abandoned, str(goal.folder), goal.id):
-        close_abandoned(store, snapshots, *abandoned)
+    require_here(home, goal)
+    snapshots = Snapshots(home, Path(goal.dir or home.work))
+    land_abandoned(home, store)
+    if store.read(spans.left_open, goal.id, str(goal.dir)):
+        store.write(spans.close_left_open, goal.id, str(goal.dir), snapshots.take())
     goal, found = store.read(spans.to_undo, actor, id, redo)
     if not found:
         message = "no turn of goal {} changed a file; there is nothing to undo"
@@ -32,7 +37,7 @@ def undo_goal(home: Home, store: Store, actor: Actor, id: str, redo: bool | None
     first, last = snapshots.revert(closed_spans(snapshots, found), key)
     store.write(spans.record_undo, goal, first, last)
     snapshots.landings.forget(key)
-    doubtful = [span for span in store.read(spans.list_spans, goal.id, goal.folder) if span.doubtful]
+    doubtful = [span for span in store.read(spans.list_spans, goal.id, goal.dir) if span.doubtful]
     return Undone(
         **asdict(store.read(get, Goal, id)),
         reverted=snapshots.changes([(first, last)]),

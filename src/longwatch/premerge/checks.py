@@ -72,12 +72,12 @@ class Selection:
         # A check without paths makes no claim about any one file.
         self.uncovered = [file for file in files if file not in covered]
 
-    async def run(self, run: Run) -> list[CheckResult]:
+    async def run(self, run: Run, one_by_one: bool = False) -> list[CheckResult]:
         async with asyncio.TaskGroup() as group:
             tasks = {
                 check: group.create_task(run_check(check, why, run))
                 for check, why in self.chosen
-                if check.parallel
+                if check.parallel and not one_by_one
             }
         return [await (tasks.get(check) or run_check(check, why, run)) for check, why in self.chosen]
 

@@ -40,21 +40,23 @@ async def premerge(
     *,
     proves: str | None = None,
     in_goal: bool = False,
+    shown_at: Path | None = None,
 ) -> Report:
     """Check and scan all that changed since `base`, and store the receipt.
 
     `run` runs a shell command, and ends it when cancelled. In a goal the change is an agent's, so it can't
     allow its own findings; and the agent is held meanwhile, so whatever gets written is the checks' doing.
+    If `run` shows the repository through a layer, at `shown_at`, the checks take turns to write there.
     """
     with TemporaryDirectory(prefix="change-", dir=home.state, ignore_cleanup_errors=True) as scratch:
         attempt = await asyncio.to_thread(_Attempt, home, folder, base, project, Path(scratch), in_goal)
-        at_root = inside(attempt.change.repository.root, run)
+        at_root = inside(shown_at or attempt.change.repository.root, run)
         scanning = to_the_end(asyncio.to_thread(attempt.scan))
         if all(check.parallel for check in project.checks):
-            results, scanned = await together(attempt.selection.run(at_root), scanning)
+            results, scanned = await together(attempt.selection.run(at_root, bool(shown_at)), scanning)
         else:  # a check that is to run alone has no scan beside it either
             scanned = await scanning
-            results = await attempt.selection.run(at_root)
+            results = await attempt.selection.run(at_root, bool(shown_at))
         if proves is not None:
             results.append(await prove(home, attempt.change, proves, project.setup, run))
         return await asyncio.to_thread(attempt.conclude, results, *scanned)

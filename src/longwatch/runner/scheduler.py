@@ -12,7 +12,7 @@ from longwatch.core.goals.monitors import PROBE_SECONDS
 from longwatch.core.schedules import firings
 from longwatch.core.schedules.firings import Probe
 from longwatch.errors import Code, Conflict, LongwatchError, NotFound, Unavailable
-from longwatch.operations.goal_folder import confine, describe
+from longwatch.operations.confining import confine, describe
 from longwatch.runner.context import Context
 from longwatch.runner.loop import Runner
 from longwatch.sandbox.commands import run_command

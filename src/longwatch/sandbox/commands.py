@@ -54,7 +54,7 @@ async def run_command(
 async def run_approved(command: str, confinement: Confinement, *, timeout: float) -> CommandResult:
     """Run an agent's command outside the sandbox, because the owner saw it and agreed."""
     env = child_environment(replace(confinement, network=True, env=(*confinement.env, "SSH_AUTH_SOCK")))
-    folder, state = confinement.folder, confinement.state
+    folder, state = confinement.outside or confinement.folder, confinement.state
     start = Keeper.start([*_SHELL, command], folder=folder, env=env, state=state, stdin=False, limit=KEPT)
     return await _run(start, timeout, None)
 

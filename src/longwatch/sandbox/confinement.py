@@ -5,6 +5,19 @@ from pathlib import Path
 from msgspec import Struct
 
 
+class Stack(Struct, frozen=True):
+    """Other folders that are shown at a path, in place of what this machine has there."""
+
+    path: Path
+    lower: tuple[Path, ...]  # topmost first, and never changed; one alone may be a file
+    upper: Path | None = None  # takes the writes; without it, the stack is read-only
+    work: Path | None = None  # what an overlay needs beside `upper`
+    copied: bool = False  # it is one folder, a copy of longwatch's own
+
+    def read_only(self) -> "Stack":
+        return Stack(self.path, (*filter(None, [self.upper]), *self.lower), copied=self.copied)
+
+
 class Confinement(Struct, frozen=True, kw_only=True):
     folder: Path  # where the process starts
     scratch: Path  # its own temp and cache folder, always writable
@@ -18,3 +31,5 @@ class Confinement(Struct, frozen=True, kw_only=True):
     allow_read: tuple[Path, ...] = ()  # the conversation's own attachments
     allow_write: tuple[Path, ...] = ()
     env: tuple[str, ...] = ()  # names of variables handed on, beyond the standard few
+    stacks: tuple[Stack, ...] = ()  # a layer, and what goes with it; then no write reaches `folder` itself
+    outside: Path | None = None  # where a command that may leave the sandbox runs, if not in `folder`

@@ -35,6 +35,8 @@ def child_environment(confinement: Confinement) -> dict[str, str]:
         "npm_config_cache": str(cache / "npm"),
         "npm_config_update_notifier": "false",
         "BASH_ENV": str(LOGIN_SCRIPT),
+        # To git, a subfolder's layer is another file system than the repository around it.
+        **({"GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"} if confinement.stacks else {}),
         **_inherited(confinement.env),
         "PATH": confinement.path,
         "LONGWATCH_PATH": confinement.path,  # for the login script

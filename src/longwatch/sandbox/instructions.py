@@ -5,6 +5,7 @@ from pathlib import Path
 
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.paths import may_read
+from longwatch.sandbox.stacks import locate
 
 _SIZE_LIMIT = 32 * 1024  # Codex's own
 
@@ -15,9 +16,10 @@ def project_instructions(confinement: Confinement, names: tuple[str, ...]) -> st
     root = next((depth for depth, folder in enumerate(folders) if _is_root(folder)), 0)
     sections = []
     for folder in reversed(folders[: root + 1]):
-        path = next((folder / name for name in names if (folder / name).is_file()), None)
-        if path and may_read(confinement, path):
-            with path.open(encoding="utf-8-sig", errors="replace") as file:
+        found = ((folder / name, locate(confinement, folder / name)) for name in names)
+        path, place = next(((path, at) for path, at in found if at and at[1].is_file()), (None, None))
+        if place and may_read(confinement, place[0]):
+            with place[1].open(encoding="utf-8-sig", errors="replace") as file:
                 text = file.read(_SIZE_LIMIT)
                 rest = "\n[Read the file for the rest.]" if file.read(1) else ""
             sections.append(f"The project's instructions, from {path}:\n\n{text}{rest}")

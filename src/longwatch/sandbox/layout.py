@@ -4,6 +4,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from longwatch.sandbox.confinement import Stack
+
 
 class Bind(Struct, frozen=True):
     """This machine's own file or folder."""
@@ -39,7 +41,7 @@ class Overlay(Struct, frozen=True):
     without: tuple[Path, ...] = ()  # paths below `path` that seem not to exist; needs `layer`
 
 
-Mount = Bind | Hidden | Empty | Guard | Overlay
+Mount = Bind | Hidden | Empty | Guard | Overlay | Stack
 
 
 class Layout(Struct, frozen=True, kw_only=True):

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from longwatch.errors import Code, Forbidden
 from longwatch.sandbox.caches import cache_variables, owners_caches
-from longwatch.sandbox.confinement import Confinement
+from longwatch.sandbox.confinement import Confinement, Stack
 from longwatch.sandbox.environment import child_environment
 from longwatch.sandbox.layout import Bind, Empty, Guard, Hidden, Layout, Mount, Overlay
 from longwatch.sandbox.ownership import require_writable, unpacked_by_root
@@ -46,8 +46,14 @@ def plan(confinement: Confinement, means: Means, *, keep_caches: bool) -> Layout
     for path in means.services:
         if isinstance(mounts.at(path), Bind) and path not in (*mounts, *sockets):
             mounts.add(Hidden(path))
-    _protect_git(mounts, [root for root in writable_paths(confinement) if root != scratch])
-    if confinement.write and _is_vacant(folder / GIT) and folder / GIT not in confinement.allow_write:
+    for stack in confinement.stacks:
+        if not (stack.lower == (stack.path,) and stack.path in confinement.allow_write):
+            mounts.add(stack if confinement.write else stack.read_only())
+    _protect_git(
+        mounts, [root for root in writable_paths(confinement) if root != scratch and mounts.writes(root)]
+    )
+    in_place = confinement.write and not confinement.stacks
+    if in_place and _is_vacant(folder / GIT) and folder / GIT not in confinement.allow_write:
         mounts.add(Guard(folder / GIT))
     _give_temp(mounts, confinement, means, sockets)
     if not confinement.guest:
@@ -115,7 +121,7 @@ def _give_temp(mounts: _Mounts, confinement: Confinement, means: Means, sockets:
         mounts.add(Empty(_TEMP))
         return
     # Around the workspace, a write that seemed to succeed would mislead.
-    kept = [*(path for path, mount in mounts.items() if isinstance(mount, Bind)), *sockets]
+    kept = [*(path for path, mount in mounts.items() if isinstance(mount, Bind | Stack)), *sockets]
     if means.can_overlay(_TEMP):
         mounts.add(Overlay(_TEMP))
     else:

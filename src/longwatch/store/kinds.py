@@ -27,6 +27,7 @@ class EventKind(OpenEnum):
     GOAL_CANCELLED = "goal.cancelled"
     GOAL_DONE = "goal.done"
     GOAL_EDITED = "goal.edited"
+    GOAL_LEFT_OUT = "goal.left_out"
     GOAL_PAUSED = "goal.paused"
     GOAL_RESTARTED = "goal.restarted"
     GOAL_RESUMED = "goal.resumed"

@@ -30,7 +30,7 @@ SKIP_TOOLS = tuple(f"--exclude={pattern}" for pattern in TOOLS)
 FOLLOW_IGNORE_FILES = ("--exclude-per-directory=.gitignore", *SKIP_TOOLS, "--exclude=!.gitignore")
 EVERYTHING = b"# The folder itself is ignored, so no ignore file in it counts.\n*\n"
 # A virtual environment under any name, and a cache that says so, as Cargo's `target` does.
-_MARKERS = (b"pyvenv.cfg", b"CACHEDIR.TAG")
+MARKERS = (b"pyvenv.cfg", b"CACHEDIR.TAG")
 
 
 class Ignoring:
@@ -92,7 +92,7 @@ def read_rules(store: Store, folder: Path, instead: Mapping[bytes, bytes] | None
             if path.endswith(b"/"):
                 nested.add(inner := os.path.join(top, path[:-1]))
                 yield from look(inner, FOLLOW_IGNORE_FILES)
-            elif path.endswith((b".gitignore", *_MARKERS)):
+            elif path.endswith((b".gitignore", *MARKERS)):
                 yield os.path.join(top, path)
 
     with store.scratch() as scratch:
@@ -105,7 +105,7 @@ def read_rules(store: Store, folder: Path, instead: Mapping[bytes, bytes] | None
         parent, name = os.path.split(path)
         if name == b".gitignore" and not (file := folder / os.fsdecode(path)).is_symlink():
             texts[path] = _read(file)
-        elif name in _MARKERS and parent:
+        elif name in MARKERS and parent:
             marked.add(parent)
     if marked:
         marked -= {parent for path in tracked_files(folder, nested) for parent in ancestors(path)}

@@ -41,7 +41,7 @@ _CONFIGURATION = (
     *("meson.build", "BUILD", "BUILD.bazel", "Cargo.toml", ".cargo/", "nextest.toml", "go.mod", "go.work"),
     *("pom.xml", "*.gradle", "*.gradle.kts", "build.sbt", "*.csproj", "*.runsettings", "Package.swift"),
     *("Rakefile", ".rspec", "spec_helper.rb", "phpunit.xml*", "composer.json", "mix.exs"),
-    *(".gitignore", "longwatch.toml", ".github/workflows/", ".gitlab-ci.yml", ".ci/"),
+    *(".gitignore", ".gitattributes", "longwatch.toml", ".github/workflows/", ".gitlab-ci.yml", ".ci/"),
 )
 
 

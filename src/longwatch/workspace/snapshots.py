@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -16,13 +16,20 @@ from longwatch.workspace.ignoring import Ignoring, outer_rules, read_rules
 from longwatch.workspace.index import Index, sweep_indexes
 from longwatch.workspace.journal import Landed
 from longwatch.workspace.landing import Landings, sweep_landings
-from longwatch.workspace.objects import EMPTY_TREE, Store
+from longwatch.workspace.objects import Store
 from longwatch.workspace.trees import EXECUTABLE, NONE, PLAIN, Change, Edit, File, Span, Trees
 
 
 class FileChange(Struct, frozen=True):
     path: str
     status: Literal["added", "modified", "deleted"]
+
+
+def file_changes(net: Mapping[bytes, Edit]) -> list[FileChange]:
+    return [
+        FileChange(readable(path), "added" if old == NONE else "deleted" if new == NONE else "modified")
+        for path, (old, new) in sorted(net.items())
+    ]
 
 
 class Snapshots:
@@ -68,24 +75,13 @@ class Snapshots:
         """The outermost ignored files and folders. Call it after `take`, whose index makes it quick."""
         return self.ignoring().roots(Index(self._store, self.folder, self._rules).left_out())
 
-    def as_of(self, span: Span, moment: float) -> str:
-        """The span's end, which is the folder as it is now, less what was written after `moment`."""
-        files = {path: new for path, _, new in self.trees.compare(EMPTY_TREE, span[1])}
-        for path, old, new in self.trees.compare(*span):
-            if new != NONE and (self.folder / os.fsdecode(path)).lstat().st_ctime > moment:
-                files[path] = old
-        return self.trees.write(files)
-
     def changes(self, spans: Sequence[Span]) -> list[FileChange]:
         """The net effect of the spans, without whatever was edited between them."""
-        return [
-            FileChange(readable(path), "added" if old == NONE else "deleted" if new == NONE else "modified")
-            for path, (old, new) in sorted(self._net(spans).items())
-        ]
+        return file_changes(self.net(spans))
 
     def diff(self, spans: Sequence[Span], limit: int | None = None) -> str:
         """`changes` as a patch: whole and byte-exact, or for showing, cut after `limit` bytes."""
-        net = self._net(spans)
+        net = self.net(spans)
         trees = [self.trees.write({path: edit[side] for path, edit in net.items()}) for side in (0, 1)]
         patch = self._git.run("diff-tree", "--patch", "--find-renames", *trees)
         if limit is not None and len(patch) > limit:
@@ -130,7 +126,8 @@ class Snapshots:
             self._git.run("repack", "-Adqn", "--no-write-bitmap-index", f"--unpack-unreachable={expiry}")
             self._git.run("prune", f"--expire={expiry}")
 
-    def _net(self, spans: Sequence[Span]) -> dict[bytes, Edit]:
+    def net(self, spans: Sequence[Span]) -> dict[bytes, Edit]:
+        """Each file that the spans changed, as it was before them and as they alone would leave it."""
         net = {}
         for path, ((first, last), *later) in self.trees.edits(spans).items():
             for old, new in later:

@@ -30,7 +30,7 @@ class Worktree(Checkout):
         super().__init__(home, workspace, name)
         self.folder = self.root / self._subfolder
         # Never taken from the worktree's .git file, which an agent could point elsewhere.
-        self._admin = self._owner.common / "worktrees" / f"longwatch-{name}"
+        self.admin = self._owner.common / "worktrees" / f"longwatch-{name}"
 
     @property
     def branch(self) -> str:
@@ -45,7 +45,7 @@ class Worktree(Checkout):
             if not self._file.exists():
                 tip = self._owner.tip(start)
                 self._save_on_new_branch(branch, Record(None, tip, pending=tip))
-            elif not (self._record().pending or (self.root.is_dir() and self._admin.is_dir())):
+            elif not (self._record().pending or (self.root.is_dir() and self.admin.is_dir())):
                 if self.root.is_dir():
                     message = "git no longer knows {}; move that folder away"
                     raise Conflict(Code.WORKTREE_LOST, message, self.root)
@@ -53,6 +53,15 @@ class Worktree(Checkout):
                 self._save(Record(self.branch, tip, pending=tip))
             self._settle()
             return self.branch
+
+    def track(self, paths: list[bytes]) -> None:
+        """Have the next commit take these new files of `folder`, even if an ignore file names them."""
+        if paths:
+            with self._locked():
+                git, prefix = self._git(), b"".join(os.fsencode(f"{part}/") for part in self._subfolder.parts)
+                empty = git.run("hash-object", "-w", "--stdin").strip()
+                entries = (b"100644 %s\t%s%s" % (empty, prefix, path) for path in paths)
+                git.run("update-index", "-z", "--index-info", input=join(entries))
 
     def commit(self, message: str) -> str | None:
         """Commit everything, and so finish a merge. Returns the commit, or None if nothing had changed."""
@@ -111,15 +120,15 @@ class Worktree(Checkout):
                 delete(trash)  # of a removal that was cut short
                 self.root.rename(trash)
             delete(trash)
-            delete(self._admin)
+            delete(self.admin)
             if tip and merged_into not in (None, record.branch):
                 self._owner.reader.run("update-ref", "-d", f"refs/heads/{record.branch}", tip)
             self._forget()
             return True
 
     def _git(self) -> Git:
-        (self._admin / "index.lock").unlink(missing_ok=True)
-        repository = Repository(self.root, self._admin)
+        (self.admin / "index.lock").unlink(missing_ok=True)
+        repository = Repository(self.root, self.admin)
         repository.common = self._owner.common
         return repository.git.using(settings={"core.sparseCheckout": "false"})
 
@@ -131,13 +140,13 @@ class Worktree(Checkout):
         # The layout of gitrepository-layout(5). `git worktree add` can't be repeated after a crash, and
         # fails when another runs beside it.
         self._owner.move_own_branch(self.branch, record.tip)
-        self._admin.mkdir(parents=True, exist_ok=True)
+        self.admin.mkdir(parents=True, exist_ok=True)
         self.root.mkdir(exist_ok=True)
         for file, line in {
-            self._admin / "commondir": "../..",
-            self._admin / "HEAD": f"ref: refs/heads/{record.branch}",
-            self._admin / "gitdir": self.root / ".git",
-            self.root / ".git": f"gitdir: {self._admin}",
+            self.admin / "commondir": "../..",
+            self.admin / "HEAD": f"ref: refs/heads/{record.branch}",
+            self.admin / "gitdir": self.root / ".git",
+            self.root / ".git": f"gitdir: {self.admin}",
         }.items():
             delete(file)
             file.write_bytes(os.fsencode(f"{line}\n"))

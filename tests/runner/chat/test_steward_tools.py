@@ -4,7 +4,7 @@ import os
 
 from longwatch.testing.hosts import scripted_host
 from longwatch.testing.model import Call, Say, Shell
-from tests.support.goals import steps
+from tests.support.goals import reviewed, steps
 from tests.support.steward import ASK, CHECK, DELEGATE, SUMMARY, Cast, of_steward, of_workers
 from tests.support.waiting import wait_until
 
@@ -48,7 +48,8 @@ def test_a_steward_on_claude_code_delegates_to_an_acp_worker(idle_team, model, c
     os.environ.update(acp.env | scripted_host("claude", model.url, tmp_path / "claude").env)
     home.config.write_text(acp.config + '[steward]\nhost = "claude"\n')
     cli("workspace", "set", "shop", "--host", "acp:opencode", *acp.flags)
-    model.script = cast = Cast()
+    cast = Cast()
+    model.script = reviewed(cast)  # an ACP worker has the network
     cast.steward[ASK] = steps(Call("status"), DELEGATE)
     cast.go.set()
     idle_team.start()

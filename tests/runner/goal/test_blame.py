@@ -1,12 +1,20 @@
 """Whose change is it? Nothing of the agent's goes unjudged, and nothing of the owner's is undone."""
 
 import shutil
+from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import Goal, Start
+from longwatch.core.goals.spans import Span
+from longwatch.store.database import open_store
 from longwatch.testing.model import Call, Hold, Native, Say, Shell
-from tests.support.goals import CHECK, fixing, steps
-from tests.support.waiting import descendants, wait_for_text, wait_gone, wait_until
+from longwatch.workspace.snapshots import Snapshots
+from tests.support.goals import CHECK, FIX, fixing, sleepers, steps
+from tests.support.repositories import git, write
+from tests.support.waiting import descendants, wait_gone, wait_until
 
 FINISH = Call("finish", summary="done")
 
@@ -22,11 +30,10 @@ def crash(running):
 
 
 @pytest.mark.parametrize("resumed", [False, True])
-def test_undo_keeps_what_the_owner_wrote_after_a_crash(cli, shop, model, resumed):
-    model.script = steps(Shell("echo half > half.txt"), Shell("true"), Hold())
+def test_a_crashed_turn_lands_and_undo_keeps_what_the_owner_wrote_since(cli, shop, model, resumed):
+    model.script = steps(Shell("echo half > half.txt"), Hold())
     running = start(cli, shop)
-    wait_until(lambda: len(model.requests) == 3, "the agent's work")
-    wait_until(lambda: cli.json("goal", "show", "g1")["spent"]["tokens"] == 240, "a sign of life after it")
+    wait_until(lambda: len(model.requests) == 2, "the agent's work")
     crash(running)
     (shop / "thesis.txt").write_text("a week of the owner's work\n")
     if resumed:
@@ -36,41 +43,63 @@ def test_undo_keeps_what_the_owner_wrote_after_a_crash(cli, shop, model, resumed
     undone = cli.json("goal", "undo", "g1")
 
     assert (shop / "thesis.txt").read_text() == "a week of the owner's work\n"
-    assert [file["path"] for file in undone["kept"]] == ["thesis.txt"]
+    assert [file["path"] for file in undone["reverted"]] == ["app.txt"] * resumed + ["half.txt"]
+    assert undone["kept"] == []
     assert ((shop / "half.txt").exists(), (shop / "app.txt").read_text()) == (False, "broken\n")
 
 
+def test_a_goal_that_crashed_before_layers_shows_its_change_goes_on_and_is_undone(cli, shop, model, home):
+    cli("goal", "add", "fix the app", "--dir", shop, "--check", CHECK)
+    first = Snapshots(home, shop).take()
+    second = Snapshots(home, write(shop, {"earlier.txt": "earlier\n"})).take()
+    write(shop, {"unsure.txt": "whose?\n"})
+
+    def as_released(tx):
+        tx.update(get(tx, Goal, "g1"), start=Start(first, False, branch="main"))
+        span = Span(id="old", number=-2, goal="g1", turn="u0", folder=str(shop), first=first, last=second)
+        tx.insert(span)
+        tx.insert(replace(span, id="open", number=-1, first=second, last=None))
+
+    with closing(open_store(home)) as store:
+        store.write(as_released)
+    model.script = fixing()
+
+    assert "+whose?" in cli("goal", "diff", "g1").stdout
+    assert cli.json("run", "--goal", "g1")["files"]["total"] == 3
+    undone = cli.json("goal", "undo", "g1")
+
+    assert [file["path"] for file in undone["reverted"]] == ["app.txt", "earlier.txt"]
+    assert [file["path"] for file in undone["kept"]] == ["unsure.txt"]
+
+
 @pytest.mark.parametrize("end", [lambda running: running.interrupt(), crash], ids=["stop", "crash"])
-def test_a_check_that_is_cut_short_cannot_change_a_protected_file_unseen(cli, shop, model, end):
-    model.script = steps(Shell("echo 'rm hook.sh; echo true > check.sh; sleep 600' > hook.sh"), FINISH)
+def test_a_check_that_is_cut_short_changes_no_file(cli, shop, model, end):
+    model.script = steps(Shell("echo 'rm hook.sh; echo true > check.sh; sleep 60602' > hook.sh"), FINISH)
     running = start(cli, shop, "--protect", "check.sh", "--max-turns", 2, check=f"sh hook.sh; {CHECK}")
-    wait_for_text(shop / "check.sh", "true")
+    wait_until(lambda: sleepers(running.pid), "the check")
     end(running)
     running.wait(None)
-    model.script = steps(FINISH)
+    model.script = steps(Shell("rm hook.sh"), FINISH)
 
     assert cli.json("run", "--goal", "g1", status=4)["outcome"] is None
-    assert "Protected files were changed: check.sh" in model.requests[-1].results[-1]
+    assert "app is broken" in model.requests[-1].results[-1]
+    assert git(shop, "status", "--short") == ""
 
 
-def test_a_check_that_passed_on_what_the_agent_wrote_meanwhile_proves_nothing(cli, shop, model):
-    def pause(until):
-        return f"touch $TMPDIR/wants-{until}; until test -f $TMPDIR/{until}; do sleep 0.02; done"
-
-    meddled = f"{pause('fixed')}; {CHECK} && {pause('broken')}"
-    check = f"if test -f begun && ! test -f $TMPDIR/broken; then {meddled}; else {CHECK}; fi"
-    meddling = """
-        await tools.exec_command({cmd: "touch begun"});
+def test_a_pass_on_files_that_the_agent_changed_meanwhile_proves_nothing(cli, shop, model, tmp_path):
+    (shared := tmp_path / "shared").mkdir()
+    pause = f"touch {shared}/checking; until test -f {shared}/broken; do sleep 0.02; done"
+    meddling = f"""
+        await tools.exec_command({{cmd: "{FIX}"}});
         yield_control();
-        const look = () => tools.exec_command({cmd: "ls $TMPDIR"}).catch(() => "");
-        for (const state of ["fixed", "broken"]) {
-            while (!JSON.stringify(await look()).includes(`wants-${state}`));
-            await tools.exec_command({cmd: `echo ${state} > app.txt; touch $TMPDIR/${state}`});
-        }
+        const look = () => tools.exec_command({{cmd: "ls {shared}"}}).catch(() => "");
+        while (!JSON.stringify(await look()).includes("checking"));
+        await tools.exec_command({{cmd: "echo broken again > app.txt; touch {shared}/broken"}});
     """
     model.script = [Native("exec", meddling), FINISH]
+    check = f"{CHECK} && {{ {pause}; }}"
 
-    goal = start(cli, shop, "--max-turns", 1, check=check).wait(4).json
+    goal = start(cli, shop, "--max-turns", 1, "--allow-write", shared, check=check).wait(4).json
 
     assert [each["passed"] for each in cli.json("goal", "evidence", "g1")["items"]][:2] == [False, True]
     assert (goal["outcome"], goal["todos"]["open"]) == (None, 1)

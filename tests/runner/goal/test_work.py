@@ -65,7 +65,8 @@ def test_what_a_check_writes_is_no_change_and_causes_no_second_run(cli, shop, mo
     goal = run(cli, shop, "--check", f"echo ran >> runs.txt; {CHECK}")
 
     assert [file["path"] for file in goal["files"]["changed"]] == ["app.txt"]
-    assert (shop / "runs.txt").read_text() == "ran\n" * 2
+    assert not (shop / "runs.txt").exists()
+    assert cli.json("goal", "evidence", goal["id"])["total"] == 2
 
 
 def test_a_check_that_cannot_start_ends_the_run_before_any_model_call(cli, shop, model):
@@ -285,7 +286,9 @@ def test_a_check_is_no_way_for_the_agents_code_to_change_what_judges_it(cli, sho
     refused = run(cli, shop, "--check", check, "--protect", "tests/", "--max-turns", 1, status=4)
 
     assert "Protected files were changed: tests/test_app.py" in model.requests[-1].results[-1]
-    assert refused["files"]["tests"] == [{"path": "tests/test_app.py", "status": "modified"}]
+    assert (refused["outcome"], (shop / "tests/test_app.py").read_text()) == (None, "assert True\n")
+    assert cli.json("run", "--goal", "g1", "--no-protect", "--max-turns", 3)["outcome"] == "verified"
+    assert "the checks changed existing tests" in model.requests[-1].prompt
 
 
 def test_a_store_kept_outside_the_home_is_hidden_too(cli, shop, model):

@@ -112,7 +112,7 @@ def evidence_(session: Session, id: str, limit: int | None) -> None:
 @change_options
 @click.pass_obj
 def edit(session: Session, /, goal: str, objective: str | None, **options: Any) -> None:
-    """Change a goal. --check and --protect replace what it had; a raised budget resumes the work."""
+    """Change a goal. --check, --protect and --output replace what it had; more budget resumes the work."""
     from longwatch.operations.edit_goal import GoalChange, edit_goal
 
     change = GoalChange(objective=objective and typed(objective), **given(options))
@@ -204,7 +204,7 @@ def undo(session: Session, goal: str) -> None:
 
     retire_dead_runners(session)
     undone = undo_goal(session.home, session.store, OWNER, goal)
-    caveat = "Files that git ignores are not covered."
+    caveat = "Of the files that git ignores, only outputs were ever changed."
     lines = [f"{file.status:8} {one_line(file.path, 200)}" for file in undone.reverted]
     lines += [
         f"kept     {one_line(file.path, 200)} (changed after a crash, perhaps by you)" for file in undone.kept

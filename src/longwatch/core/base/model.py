@@ -120,6 +120,10 @@ class Files(Struct, frozen=True):
     total: int = 0
     changed: tuple[ChangedFile, ...] = ()
     tests: tuple[ChangedFile, ...] = ()  # existing tests, or their configuration
+    outputs: tuple[str, ...] = ()  # ignored files that are part of the result; a folder ends in a slash
+    ignored: tuple[str, ...] = ()  # the other ignored files that were written, caches aside
+    kept: str | None = None  # where those are until they are pruned
+    install: str | None = None  # what the owner's folder needs, if the dependencies changed
 
 
 class Start(Struct, frozen=True):
@@ -131,6 +135,14 @@ class Start(Struct, frozen=True):
     branch: str | None = None  # of a folder edited in place: "" for none, None if not yet seen
     commit: str | None = None  # the base for `premerge`
     project: dict[str, Any] = {}  # `longwatch.toml`
+    left_out: tuple[str, ...] = ()  # the owner's uncommitted files, which a branch lacks
+
+
+class OutputsGate(Struct, frozen=True):
+    """A question to the owner, whose yes makes these globs outputs."""
+
+    gate: str
+    globs: tuple[str, ...]
 
 
 class Closing(Struct, frozen=True):
@@ -140,6 +152,9 @@ class Closing(Struct, frozen=True):
     doubts: tuple[str, ...] = ()  # why a review is due
     failed_reviews: int = 0
     snapshot: str | None = None  # the one that it ended on
+    rewrote_tests: bool = False  # a check that passed had changed existing tests as it ran
+    asked: tuple[OutputsGate, ...] = ()
+    outputs: str | None = None  # a snapshot of a branch's outputs, for `goal apply`
 
 
 class Origin(Struct, frozen=True):
@@ -156,6 +171,7 @@ class GoalSpec(Row, frozen=True, kw_only=True):
     objective: str
     checks: tuple[str, ...] = ()
     protect: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()  # globs of ignored files that are part of the result
     workspace: str | None = None
     dir: str | None = None
     path: str = ""  # the PATH that it was asked from

@@ -31,7 +31,7 @@ class Started(Struct, frozen=True):
 
 
 class _Seen(Struct, frozen=True, kw_only=True):
-    snapshot: str | None = None  # the files that the checks saw, or else as the turn left them
+    snapshot: str | None = None  # the files as the turn left them, if checks were to run on them
     files: Files | None = None  # the goal's whole change, where the turn worked it out
 
 
@@ -64,6 +64,7 @@ class Reviewed(_Seen, frozen=True, kw_only=True):
 
     accepted: bool
     reasons: str
+    outputs: str | None = None  # a snapshot of them, for `goal apply` to deliver
 
 
 # What the runner saw for itself during a goal's turn.
@@ -79,6 +80,12 @@ def end_goal_turn(tx: Transaction, id: str, ending: Ending, attempt: Attempt | N
     goal = get(tx, Goal, turn.goal)
     if isinstance(attempt, _Seen) and attempt.files is not None:
         goal = tx.update(goal, files=attempt.files)
+    if (
+        isinstance(attempt, _Seen)
+        and attempt.snapshot
+        and (span := spans.newest_span(tx, goal.id, goal.folder))
+    ):
+        tx.update(span, result=attempt.snapshot)
     if goal.state is GoalState.ACTIVE and not turn.stop:
         _apply(tx, goal, turn, attempt or (Unfinished() if turn.todo else Checked()))
         if turn.error:
@@ -93,6 +100,8 @@ def _apply(tx: Transaction, goal: Goal, turn: Turn, attempt: Attempt) -> None:
     match attempt:
         case Started():
             tx.update(goal, start=attempt.start)
+            if attempt.start.left_out:
+                tx.emit(EventKind.GOAL_LEFT_OUT, goal=goal.id, files=", ".join(attempt.start.left_out[:20]))
         case Unfinished() | Finished():
             if todo := _held_todo(tx, turn):
                 _end_work(tx, goal, turn, todo, attempt)
@@ -113,6 +122,11 @@ def place_goal(tx: Transaction, turn: str, folder: str, branch: str) -> Goal:
     return tx.update(get(tx, Goal, known(turns.live(tx, turn).goal)), folder=folder, branch=branch)
 
 
+def note_files(tx: Transaction, goal_id: str, files: Files) -> None:
+    """For a change that landed after its turn had ended."""
+    tx.update(get(tx, Goal, goal_id), files=files)
+
+
 def watch_branch(tx: Transaction, goal_id: str, branch: str) -> None:
     """Refuse to go on in a folder whose branch has changed under the goal."""
     goal = get(tx, Goal, goal_id)
@@ -120,7 +134,9 @@ def watch_branch(tx: Transaction, goal_id: str, branch: str) -> None:
         return
     if goal.start.branch is not None:
         was, now = goal.start.branch or Phrase("no branch"), branch or Phrase("no branch")
-        message = "{} went from {} to {}; switch back, or accept that"
+        message = (
+            "{} went from {} to {}, so the agent's changes are kept in its layer; switch back, or accept that"
+        )
         raise Conflict(Code.BRANCH_CHANGED, message, goal.dir, was, now)
     tx.update(goal, start=replace(goal.start, branch=branch))
 
@@ -132,7 +148,7 @@ def _held_todo(tx: Transaction, turn: Turn) -> Todo | None:
 
 def _end_work(tx: Transaction, goal: Goal, turn: Turn, todo: Todo, attempt: Unfinished | Finished) -> None:
     snapshot = attempt.snapshot
-    changed = attempt.planned or (snapshot is not None and spans.is_new(tx, goal, turn.id, snapshot))
+    changed = attempt.planned or spans.is_new(tx, goal, turn.id)
     passed = not todo.waits and evidence.all_passed(tx, goal.id, snapshot, finishing.own_checks(todo))
     if isinstance(attempt, Finished) and passed:
         finishing.complete(tx, goal, stalls.tally(tx, todo, changed, None), attempt.summary)
@@ -157,7 +173,7 @@ def _end_work(tx: Transaction, goal: Goal, turn: Turn, todo: Todo, attempt: Unfi
 
 
 def _take_verdict(tx: Transaction, goal: Goal, turn: Turn, review: Reviewed) -> None:
-    goal = tx.update(goal, closing=replace(goal.closing, failed_reviews=0))
+    goal = tx.update(goal, closing=replace(goal.closing, failed_reviews=0, outputs=review.outputs))
     verdict = EventKind.REVIEW_ACCEPTED if review.accepted else EventKind.REVIEW_REFUSED
     turns.emit(tx, verdict, turn, reasons=review.reasons)
     if review.accepted:

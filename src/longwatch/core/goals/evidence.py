@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from longwatch.core.base.lookup import PAGE, get, page
 from longwatch.core.base.model import Evidence, Goal, Page
@@ -55,6 +55,11 @@ def record(
     return tx.insert(evidence)
 
 
+def note_rewritten_tests(tx: Transaction, goal_id: str) -> None:
+    goal = get(tx, Goal, goal_id)
+    tx.update(goal, closing=replace(goal.closing, rewrote_tests=True))
+
+
 def latest(tx: Transaction, goal: str, snapshot: str | None, checks: Sequence[str]) -> list[Evidence | None]:
     where = "goal = ? AND snapshot = ? AND command = ? ORDER BY number DESC"
     return [tx.first(Evidence, where, goal, snapshot, check) for check in checks]
@@ -71,6 +76,8 @@ def all_passed(tx: Transaction, goal: str, snapshot: str | None, checks: Sequenc
 def describe_failure(evidence: Evidence) -> str:
     status = evidence.exit_code
     ending = Phrase("did not finish") if status is None else Phrase("failed with exit status {}", status)
+    if status == 0:
+        ending = Phrase("does not count")
     cause = Phrase("The check `{}` {}:", clip(evidence.command, 500), ending)
     return joined("\n", [cause, clip(evidence.output, 4000).rstrip()])
 

@@ -34,6 +34,8 @@ def require_spec(spec: GoalSpec) -> None:
     todos.require_checks(spec.checks)
     for pattern in spec.protect:
         require_text("protected pattern", pattern)
+    for pattern in spec.outputs:
+        require_text("output pattern", pattern)
     budgets.require_budget(spec.budget)
     workspaces.require_agent(spec.agent)
     workspaces.require_agent(spec.reviewer or spec.agent)

@@ -8,8 +8,7 @@ from msgspec import Struct
 
 from longwatch.core.base.attention import Attention
 from longwatch.core.base.model import Budget, ChangedFile, Files, Goal, Spent
-from longwatch.core.goals import evidence
-from longwatch.core.goals.spans import Span
+from longwatch.core.goals import evidence, spans
 from longwatch.store.transaction import Transaction
 from longwatch.text import format_duration, one_line
 from longwatch.texts import Phrase, joined, quote
@@ -35,6 +34,7 @@ class Return(Struct, frozen=True, kw_only=True):
     checks: tuple[Checked, ...]
     files: Files
     branch: str | None
+    left_out: tuple[str, ...] = ()  # the owner's uncommitted files, which its branch lacks
     spent: Spent
     budget: Budget
     attention: Attention | None = None  # what the owner can act on
@@ -61,6 +61,7 @@ def describe(tx: Transaction, goal: Goal, result: Result, item: Attention | None
         checks=tuple(checks),
         files=goal.files,
         branch=goal.branch,
+        left_out=goal.start.left_out if goal.start else (),
         spent=goal.spent,
         budget=goal.budget,
         attention=item,
@@ -70,11 +71,11 @@ def describe(tx: Transaction, goal: Goal, result: Result, item: Attention | None
 
 
 def _latest_snapshot(tx: Transaction, goal: Goal) -> str | None:
-    """A check that ran on earlier files says nothing of these. None while an agent has them."""
+    """A check that ran on earlier files says nothing of these."""
     if goal.closing.snapshot:
         return goal.closing.snapshot
-    span = tx.first(Span, "goal = ? AND folder = ? ORDER BY number DESC", goal.id, goal.folder)
-    return span.last if span else goal.start.snapshot if goal.start else None
+    span = spans.newest_span(tx, goal.id, goal.folder)
+    return span.result or span.last if span else goal.start.snapshot if goal.start else None
 
 
 _HEADLINES = {
@@ -107,6 +108,15 @@ def render_return(ret: Return) -> Phrase:
         facts.append(Phrase("No file changed"))
     if tests := files.tests:
         facts.append(Phrase("Existing tests changed, so look at these: {}", _paths(tests, len(tests))))
+    if files.outputs:
+        facts.append(Phrase("Outputs: {}", _names(files.outputs)))
+    if files.ignored and files.kept:
+        kept = _names(files.ignored), code(files.kept)
+        facts.append(Phrase("Ignored files that are no part of the result: {}. They are kept in {}", *kept))
+    if files.install:
+        facts.append(Phrase("The dependencies changed, so your folder needs: {}", code(files.install)))
+    if ret.left_out:
+        facts.append(Phrase("Left out, because you had not committed them: {}", _names(ret.left_out)))
     if ret.branch:
         facts.append(Phrase("Branch: {}", code(ret.branch)))
     if spent.anything:
@@ -115,7 +125,7 @@ def render_return(ret: Return) -> Phrase:
     if spent.estimated:
         facts.append(Phrase("{:,} of those tokens are an estimate", spent.estimated))
     name = f"{ret.goal} ({ret.workspace})" if ret.workspace else ret.goal
-    to_apply = ret.result == "done" and ret.branch and files.total
+    to_apply = ret.result == "done" and ret.branch and (files.total or files.outputs)
     to_resume = ret.result in ("stopped", "failed")
     parts = [
         Phrase("**{}**", Phrase(_HEADLINES[ret.outcome or ret.result], name)),
@@ -133,6 +143,10 @@ def code(text: str, width: int = 200) -> str:
     line = one_line(text, width)
     fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
     return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"
+
+
+def _names(paths: Sequence[str]) -> str:
+    return ", ".join([*map(code, paths[:_LISTED])] + ["…"] * (len(paths) > _LISTED))
 
 
 def _paths(files: Sequence[ChangedFile], total: int) -> str:

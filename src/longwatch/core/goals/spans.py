@@ -1,21 +1,14 @@
-"""The stretches between two snapshots in which an agent had the files.
-
-What changes outside them is the owner's or a check's doing: no progress, and not for `goal undo` to revert.
-"""
+"""Spans: what each landing of a goal's turns wrote, as two snapshots of the files that it changed."""
 
 from itertools import takewhile
 
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Goal, GoalState, Turn
+from longwatch.core.base.model import Goal, GoalState
 from longwatch.core.turns import turns
 from longwatch.errors import Code, Conflict
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction
-
-# Two machines may each have a folder at the same path.
-_OPEN = """folder = ? AND last IS NULL AND (SELECT machine FROM goals WHERE id = spans.goal)
-    = (SELECT machine FROM goals WHERE id = ?)"""
 
 
 class Span(Row, frozen=True, kw_only=True):
@@ -26,62 +19,49 @@ class Span(Row, frozen=True, kw_only=True):
     turn: str | None  # None for an undo
     folder: str
     first: str
-    last: str | None = None  # None while the agent is at work, or if its runner died
-    doubtful: bool = (
-        False  # made after a crash, by nobody knows whom: judged as the agent's, but never undone
-    )
-
-
-def open_span(
-    tx: Transaction, goal: str, turn: str | None, folder: str, snapshot: str, doubtful: bool = False
-) -> None:
-    close_span(tx, folder, snapshot, goal)
-    n = tx.number("span")
-    tx.insert(
-        Span(id=f"span{n}", number=n, goal=goal, turn=turn, folder=folder, first=snapshot, doubtful=doubtful)
-    )
-
-
-def close_span(tx: Transaction, folder: str, snapshot: str, goal: str) -> None:
-    """Close whichever span is open in this goal's folder."""
-    tx.run(f"DELETE FROM spans WHERE {_OPEN} AND first = ?", folder, goal, snapshot)
-    tx.run(f"UPDATE spans SET last = ? WHERE {_OPEN}", snapshot, folder, goal)
-
-
-def discard_span(tx: Transaction, folder: str, goal: str) -> None:
-    """What changed in the open span was not the agent's doing: a check's, or a switch of branch."""
-    tx.run(f"DELETE FROM spans WHERE {_OPEN}", folder, goal)
+    last: str | None = None
+    result: str | None = None  # the snapshot by which evidence knows the files as it left them
+    # Before layers, a runner that died left its span with no `last`, and the owner may have written in it
+    # since. Such a span is judged as the agent's, but never undone.
+    doubtful: bool = False
 
 
 def record_span(tx: Transaction, goal: str, turn: str | None, folder: str, first: str, last: str) -> None:
-    open_span(tx, goal, turn, folder, first)
-    close_span(tx, folder, last, goal)
+    """After a crash the newest may be recorded again, which changes nothing."""
+    newest = newest_span(tx, goal, folder)
+    if first != last and not (newest and (newest.turn, newest.first, newest.last) == (turn, first, last)):
+        n = tx.number("span")
+        tx.insert(Span(id=f"span{n}", number=n, goal=goal, turn=turn, folder=folder, first=first, last=last))
 
 
-def abandoned(tx: Transaction, folder: str, goal: str) -> tuple[Span, float] | None:
-    """The span that any goal's dead runner left open in this folder, and how long ago it was last heard."""
-    span = tx.first(Span, _OPEN, folder, goal)
-    turn = span and tx.first(Turn, "id = ? AND ended IS NOT NULL", span.turn)
-    return (span, tx.now - (turn.started or 0) - turn.seconds) if span and turn else None
+def newest_span(tx: Transaction, goal: str, folder: str | None) -> Span | None:
+    return tx.first(Span, "goal = ? AND folder = ? ORDER BY number DESC", goal, folder)
 
 
-def close_abandoned(tx: Transaction, span: Span, heard: str, present: str) -> None:
-    """`heard` holds the changes that were made while the runner was known to be alive."""
-    if tx.first(Span, "id = ? AND last IS NULL", span.id):
-        open_span(tx, span.goal, span.turn, span.folder, heard, doubtful=True)
-        close_span(tx, span.folder, present, span.goal)
+def left_open(tx: Transaction, goal: str, folder: str) -> Span | None:
+    return tx.first(Span, "folder = ? AND last IS NULL AND goal = ?", folder, goal)
+
+
+def close_left_open(tx: Transaction, goal: str, folder: str, present: str) -> None:
+    if span := left_open(tx, goal, folder):
+        tx.update(span, last=present, doubtful=True)
 
 
 def list_spans(tx: Transaction, goal: str, folder: str | None) -> list[Span]:
     return tx.all(Span, "goal = ? AND folder = ? ORDER BY number", goal, folder)
 
 
-def is_new(tx: Transaction, goal: Goal, turn: str, snapshot: str) -> bool:
-    """Whether the turn changed the files, to a state that the goal has not been in before."""
-    if goal.start and snapshot == goal.start.snapshot:
-        return False
-    reached_by = tx.column("SELECT DISTINCT turn FROM spans WHERE goal = ? AND last = ?", goal.id, snapshot)
-    return reached_by == [turn]
+def is_new(tx: Transaction, goal: Goal, turn: str) -> bool:
+    """Whether the turn changed the files, other than by repeating or taking back an earlier turn's change."""
+    return bool(
+        tx.value(
+            "SELECT 1 FROM spans AS own WHERE goal = ? AND turn = ? AND NOT EXISTS (SELECT 1 FROM spans "
+            "WHERE goal = own.goal AND turn <> own.turn AND "
+            "((last = own.last AND first = own.first) OR (last = own.first AND first = own.last)))",
+            goal.id,
+            turn,
+        )
+    )
 
 
 def is_undone(spans: list[Span]) -> bool:
@@ -96,7 +76,8 @@ def to_undo(tx: Transaction, actor: Actor, goal_id: str, redo: bool | None = Non
     """
     actor.require("undo a goal")
     goal = get(tx, Goal, goal_id)
-    if goal.worktree:
+    spans = list_spans(tx, goal.id, goal.dir)
+    if goal.worktree and not spans:  # or else its outputs were applied
         message = "goal {} never touched your folder; delete its branch to discard it"
         raise Conflict(Code.ON_BRANCH, message, goal.id)
     if goal.state is GoalState.ACTIVE and not goal.manual and turns.running_turns(tx, goal.id):
@@ -104,7 +85,6 @@ def to_undo(tx: Transaction, actor: Actor, goal_id: str, redo: bool | None = Non
         raise Conflict(Code.RUNNING, message, goal.id, goal.id)
     if goal.machine and goal.dir and (writer := turns.writer_of(tx, goal.machine, goal.dir)):
         raise Conflict(Code.RUNNING, "turn {} is writing in {}; stop it or wait for it", writer, goal.dir)
-    spans = list_spans(tx, goal.id, goal.folder)
     if redo is False and is_undone(spans):
         raise Conflict(Code.UNDONE, "goal {} is undone already; to take that back, redo it", goal.id)
     if redo and not is_undone(spans):
@@ -114,5 +94,5 @@ def to_undo(tx: Transaction, actor: Actor, goal_id: str, redo: bool | None = Non
 
 
 def record_undo(tx: Transaction, goal: Goal, first: str, last: str) -> None:
-    record_span(tx, goal.id, None, known(goal.folder), first, last)
+    record_span(tx, goal.id, None, known(goal.dir), first, last)
     tx.emit(EventKind.GOAL_UNDONE, goal=goal.id)

@@ -49,6 +49,9 @@ def needed_snapshots(tx: Transaction, before: float) -> set[str]:
     found = set[str | None]()
     for start, closing in tx.rows(f"SELECT start, closing FROM goals WHERE {kept}", before, before):
         found |= {start and start["snapshot"], closing["snapshot"]}
+    unapplied = "worktree AND NOT EXISTS (SELECT 1 FROM spans WHERE goal = goals.id AND folder = goals.dir)"
+    closings = tx.column(f"SELECT closing FROM goals WHERE {kept} OR ({unapplied})", before, before)
+    found.update(closing.get("outputs") for closing in closings)
     for column, table in (("first", "spans"), ("last", "spans"), ("snapshot", "evidence")):
         sql = f"SELECT {column} FROM {table} WHERE goal IN (SELECT id FROM goals WHERE {kept})"
         found.update(tx.column(sql, before, before))

@@ -12,6 +12,7 @@ import uuid
 from collections.abc import Mapping
 from pathlib import Path
 
+from longwatch.hosts.claude.files import NAMES, FileTools
 from longwatch.hosts.claude.shell import caller
 from longwatch.hosts.pipe import Json
 from longwatch.hosts.piped import Turn
@@ -37,14 +38,20 @@ class Access:
         self._may_leave = launch.interactive and not confinement.guest
         self.extensions = extensions and not confinement.guest
         self._inside = caller(private)
-        self._outside = ["/bin/sh", str(_launcher(private / "outside", child_environment(confinement)))]
+        folder = confinement.outside or confinement.folder
+        self._outside = [
+            "/bin/sh",
+            str(_launcher(private / "outside", folder, child_environment(confinement))),
+        ]
+        self.files = FileTools(private) if confinement.stacks else None
+        self.aliases = {name: f"mcp__{SERVER}__{name}" for name in NAMES} if self.files else {}
 
     @property
     def tools(self) -> list[str]:
         return [
             "Bash",
             # A file tool is checked by path, which a swapped link can outrun. That is too weak for a guest.
-            *(() if self._confinement.guest else ("Read", "Edit", "Write")),
+            *(() if self._confinement.guest or self.files else NAMES),
             *(["AskUserQuestion"] if self._interactive else ()),
             *(("Skill", "WebFetch", "WebSearch") if self.extensions else ()),
         ]
@@ -78,11 +85,11 @@ class Access:
         if tool == "Bash":
             kept = {name: arguments[name] for name in ("description", "timeout") if name in arguments}
             return kept | {"command": await self._command(arguments, turn)}
-        if tool in ("Read", "Edit", "Write") and tool in self.tools:
+        if tool in NAMES and tool in self.tools:
             self._check_file(arguments["file_path"], write=tool != "Read")
         elif tool == "AskUserQuestion" and self._interactive:
             return arguments | {"answers": await _answers(arguments["questions"], turn)}
-        elif not (tool.startswith(TOOL_PREFIX) or self.extensions):
+        elif tool in NAMES or not (tool.startswith(f"mcp__{SERVER}__") or self.extensions):
             raise Refused(f"{tool} is not available here.")
         return arguments
 
@@ -127,11 +134,11 @@ async def _answers(questions: list[Json], turn: Turn) -> dict[str, str]:
     return answers
 
 
-def _launcher(path: Path, env: Mapping[str, str]) -> Path:
+def _launcher(path: Path, folder: Path, env: Mapping[str, str]) -> Path:
     """A script that runs the command in a file. On a command line, any user could read the variables."""
     exports = [
         shlex.join(["export", f"{name}={value}"]) for name, value in env.items() if name.isidentifier()
     ]
     run = 'exec bash -c "$(/bin/cat "$1" && /bin/rm "$1")"'
-    path.write_bytes(os.fsencode("\n".join([*exports, run])))
+    path.write_bytes(os.fsencode("\n".join([*exports, f"cd {shlex.quote(str(folder))} || exit", run])))
     return path

@@ -1,6 +1,7 @@
 """A conversation with Claude Code, through claude-agent-sdk."""
 
 import asyncio
+import json
 import uuid
 from collections.abc import AsyncIterator, Coroutine
 from functools import partial
@@ -28,6 +29,11 @@ class ClaudeClient:
             sdk.SdkMcpTool(f"longwatch_{t.name}", t.description, t.schema, partial(self._call, t.name))
             for t in tools
         ]
+        if files := access.files:
+            served += [
+                sdk.SdkMcpTool(t.name, t.description, t.schema, partial(files.call, t.name))
+                for t in files.tools
+            ]
         # The SDK's types lack this event. It alone also follows a call that failed.
         after_tools: Any = {"PostToolBatch": [sdk.HookMatcher(hooks=[self._after_tools])]}
         options = sdk.ClaudeAgentOptions(
@@ -40,7 +46,7 @@ class ClaudeClient:
             },
             can_use_tool=self._decide,
         )
-        self._sdk = sdk.ClaudeSDKClient(options, _Transport(pipe))
+        self._sdk = sdk.ClaudeSDKClient(options, _Transport(pipe, access.aliases))
 
     async def connect(self) -> tuple[str | None, str | None]:
         """The model and the provider that Claude Code says it will use."""
@@ -138,10 +144,16 @@ async def _always_ask(*_: object) -> sdk.HookJSONOutput:
 class _Transport(sdk.Transport):
     """The SDK's own would start Claude Code with our whole environment, and with no keeper."""
 
-    def __init__(self, pipe: Pipe) -> None:
-        self._pipe = pipe
+    def __init__(self, pipe: Pipe, aliases: dict[str, str]) -> None:
+        self._pipe, self._aliases = pipe, aliases
 
     async def write(self, data: str) -> None:
+        if self._aliases and (message := json.loads(data)).get("request", {}).get("subtype") == "initialize":
+            message["request"]["toolAliases"], self._aliases = (
+                self._aliases,
+                {},
+            )  # only the SDK for Node has it
+            data = json.dumps(message) + "\n"
         await self._pipe.write(data.encode())
 
     async def read_messages(self) -> AsyncIterator[Json]:

@@ -2,7 +2,7 @@
 
 import claude_agent_sdk as sdk
 
-from longwatch.hosts.claude.access import TOOL_PREFIX
+from longwatch.hosts.claude.access import SERVER, TOOL_PREFIX
 from longwatch.hosts.failures import Failure, HostError, classify, model_error
 from longwatch.hosts.pipe import Json
 from longwatch.hosts.piped import Turn
@@ -128,7 +128,7 @@ class Reader:
 
 
 def _activity(call: sdk.ToolUseBlock) -> Activity:
-    match call.name:
+    match call.name.removeprefix(f"mcp__{SERVER}__"):
         case "Bash":
             return Activity("command", str(call.input.get("command", "")))
         case "Read":

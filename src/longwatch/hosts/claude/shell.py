@@ -3,7 +3,10 @@
 import os
 import socket
 import sys
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from longwatch.hosts.sandboxed import TurnSandbox
 from longwatch.sandbox.confinement import Confinement
@@ -19,7 +22,7 @@ async def start_shell(confinement: Confinement, private: Path) -> TurnSandbox:
     """Its socket is in `private`, where Claude Code can reach it and no command can."""
     (private / _SOCKET).unlink(missing_ok=True)
     with socket.socket(socket.AF_UNIX) as listener:
-        _bind(listener, private)
+        _reach(listener.bind, private)
         listener.listen()
         program = Program(
             command=script_command(_SHELL_SCRIPT),
@@ -36,12 +39,26 @@ def caller(private: Path) -> list[str]:
     return [*script_command(_CALLER_SCRIPT), str(private / _SOCKET)]
 
 
-def _bind(listener: socket.socket, folder: Path) -> None:
+def run_in_shell(private: Path, command: str, data: bytes = b"") -> tuple[int, bytes, bytes]:
+    """Run a command of longwatch's own there, and wait. It can read `data` from its standard output."""
+    with ExitStack() as opened:
+        script, output, errors = files = [opened.enter_context(TemporaryFile(dir=private)) for _ in range(3)]
+        for file, content in ((script, os.fsencode(command)), (output, data)):
+            file.write(content)
+            file.seek(0)
+        sandbox = opened.enter_context(socket.socket(socket.AF_UNIX))
+        _reach(sandbox.connect, private)
+        socket.send_fds(sandbox, [b"."], [file.fileno() for file in files])
+        status = sandbox.recv(1) or b"\1"
+        output.seek(0)
+        errors.seek(0)
+        return status[0], output.read(), errors.read()
+
+
+def _reach(use: Callable[[str], None], folder: Path) -> None:
     """A socket's path holds only about 100 bytes, but Linux has a short name for any open folder."""
     opened = os.open(folder, os.O_RDONLY)
     try:
-        listener.bind(
-            f"/proc/self/fd/{opened}/{_SOCKET}" if sys.platform == "linux" else f"{folder}/{_SOCKET}"
-        )
+        use(f"/proc/self/fd/{opened}/{_SOCKET}" if sys.platform == "linux" else f"{folder}/{_SOCKET}")
     finally:
         os.close(opened)

@@ -73,9 +73,13 @@ class ChatJob(Job):
             self._hosts.keep(self._conversation.id, self._warm)
         if self._folder and self._prompted:
             subject = one_line(self.turn.input, 72) or "Save a conversation's changes"
-            if branch := await self._folder.publish(subject):
+            if branch := await self._folder.publish(self.turn.id, subject):
                 self.remark(Problem(Code.BRANCH, branch))
                 await self.context.persist(conversations.set_branch, self._conversation.id, branch)
+
+    async def before_leaving_sandbox(self) -> None:
+        if self._folder:
+            await self._folder.land(self.turn.id, last=False)
 
     async def tidy(self) -> None:
         if not self._reusable and self._conversation.id not in self._hosts:
@@ -84,7 +88,7 @@ class ChatJob(Job):
     async def _converse(self, warm: Warm, role: ChatRole, prompt: Prompt) -> None:
         exchange = Exchange(self, warm.host, role.offers, Budget().turn_seconds)
         await exchange.run(warm.session, prompt)
-        self._reusable = not exchange.closed
+        self._reusable = not (exchange.closed or warm.launch.confinement.outside)  # a layer is shown afresh
 
     def _was_rejected(self) -> bool:
         return self.ending.error is not None and REMEDIES.get(self.ending.error.code) is Remedy.AFRESH
@@ -130,7 +134,7 @@ class ChatJob(Job):
     async def _start_host(self) -> tuple[Warm, ChatRole]:
         conversation = self._conversation
         self._folder = ChatFolder(self.context.home, conversation)
-        confinement = await self._folder.prepare()
+        confinement = await self._folder.prepare(self.turn.id)
         role = (StewardRole if conversation.kind == "steward" else ChatRole)(self, confinement)
         launch = Launch(
             host=conversation.agent.host,

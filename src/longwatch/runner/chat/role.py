@@ -59,7 +59,7 @@ class ChatRole:
         copy = self._confinement.scratch / f"outgoing-{os.urandom(8).hex()}"
         command = f"head -c {ATTACHMENT_LIMIT + 1} < {shlex.quote(send.path)} > {shlex.quote(str(copy))}"
         try:
-            result = await run_command(command, self._confinement, timeout=60)
+            result = await run_command(command, replace(self._confinement, write=False), timeout=60)
             if not result.passed:
                 raise Invalid(Code.NO_FILE, "that file can't be read ({})", one_line(result.output))
             with open(os.open(copy, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as source:

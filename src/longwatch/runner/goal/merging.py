@@ -7,11 +7,12 @@ from weakref import WeakValueDictionary
 from longwatch.core.goals import spans
 from longwatch.core.turns import turns
 from longwatch.errors import Code, Conflict
-from longwatch.operations.goal_folder import GoalFolder, Verdict
-from longwatch.runner.goal.job import GoalJob
-from longwatch.tasks import to_the_end
+from longwatch.operations.goal_folder import GoalFolder
+from longwatch.tasks import on_thread
 from longwatch.text import one_line
 from longwatch.texts import Phrase
+from longwatch.workspace.layers import places
+from longwatch.workspace.layers.writes import save
 
 _queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -19,17 +20,16 @@ _queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 class Merger:
     """Between one todo's worktree and the goal's."""
 
-    def __init__(self, job: GoalJob, target: GoalFolder, todo: str) -> None:
-        self.target = target
-        self._job, self._todo = job, todo
-        self._mine, self._goals = job.worktree(todo), job.worktree(job.goal.id)
-        self._queue = _queues.setdefault(job.goal.id, asyncio.Lock())
+    def __init__(self, folder: GoalFolder, target: GoalFolder, turn: str) -> None:
+        self.target, self._folder, self._turn = target, folder, turn
+        self._mine, self._goals = folder.worktree, target.worktree
+        self._queue = _queues.setdefault(target.goal.id, asyncio.Lock())
 
     async def catch_up(self, title: str) -> str | None:
         """Commit this todo's work and merge in what others have landed. Says what the worker must resolve."""
         try:
-            await self._job.commit(self._todo, title)
-            conflicts = await asyncio.to_thread(self._mine.merge, self._goals.branch)
+            await on_thread(self._folder.commit, title)
+            conflicts = await on_thread(self._mine.merge, self._goals.branch)
         except Conflict as error:
             if error.code != Code.CONFLICT_MARKERS:
                 raise
@@ -41,27 +41,34 @@ class Merger:
             )
         return None
 
-    async def land(self, verdict: Verdict, verify: Callable[[str], Awaitable[Verdict]]) -> Verdict:
+    async def land(self, passes_again: Callable[[], Awaitable[bool]]) -> bool:
         """The goal's branch only ever moves forward to a tree whose checks have passed."""
         async with self._queue:
-            while not verdict.failure and not await to_the_end(self._fast_forward()):
-                verdict = await verify(verdict.settled)
-        return verdict
-
-    async def remove(self) -> None:
-        await asyncio.to_thread(self._mine.remove, self._goals.branch)
-
-    async def _fast_forward(self) -> bool:
-        job = self._job
-        await job.store.aread(turns.live, job.turn.id)
-        if not await asyncio.to_thread(self._mine.holds, self._goals.branch):
-            return False  # the usual case when others have landed, and it holds up the whole queue
-        before = await self.target.snapshot()
-        if not await asyncio.to_thread(self._goals.fast_forward, self._mine.branch):
-            await job.commit(job.goal.id, "Keep the files that set-up wrote")
-            return False
-        after = await self.target.snapshot()
-        await job.context.persist(
-            spans.record_span, job.goal.id, job.turn.id, str(self.target.path), before, after
-        )
+            while not await on_thread(self._fast_forward):
+                if not await passes_again():
+                    return False
         return True
+
+    def remove(self) -> None:
+        self._mine.remove(self._goals.branch)
+        places.shrink(self._folder.home, self.target.goal.id, self._folder.name)
+
+    def _fast_forward(self) -> bool:
+        target = self.target
+        target.store.read(turns.live, self._turn)
+        if not self._mine.holds(self._goals.branch):
+            return False  # the usual case when others have landed, and it holds up the whole queue
+        before = target.layer.ground.take()
+        if not self._goals.fast_forward(self._mine.branch):
+            target.keep_outside_work(self._turn, "Keep what was written in the goal's worktree")
+            return False
+        after = target.layer.ground.take()
+        target.store.write(spans.record_span, target.goal.id, self._turn, str(target.path), before, after)
+        self._hand_over_outputs()
+        return True
+
+    def _hand_over_outputs(self) -> None:
+        layer = self._folder.layer
+        outputs = self._folder.wanted().among(layer.sheet.path, layer.sheet.read().files)
+        self._folder.shared_outputs().put(layer.store, save(layer.store, layer.sheet.path, outputs))
+        layer.sheet.forget(outputs)

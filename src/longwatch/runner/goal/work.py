@@ -1,44 +1,49 @@
 """A turn of work on one todo."""
 
-from collections.abc import Callable
 from typing import Any
 
-from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Files, Goal, Todo, Turn, TurnKind
-from longwatch.core.goals import brief, finishing, planning
+from longwatch.core.base.lookup import known
+from longwatch.core.base.model import Files, Turn, TurnKind
+from longwatch.core.goals import brief, planning
 from longwatch.core.goals.attempts import Finished, Unfinished
 from longwatch.core.turns import turns
 from longwatch.errors import LongwatchError
 from longwatch.hosts.protocol import Prompt, ToolResult
-from longwatch.operations.goal_folder import GoalFolder, Verdict, report_files
+from longwatch.operations.goal_folder import GoalFolder
+from longwatch.operations.setup import install
 from longwatch.runner.context import Context
 from longwatch.runner.goal.job import GoalJob
+from longwatch.runner.goal.judging import Judge, Ruling, conflict_failure, conflicts_note
 from longwatch.runner.goal.merging import Merger
 from longwatch.runner.goal.work_tools import INSTRUCTIONS, AskOwner, Finish, Plan, Remember, Wait
 from longwatch.runner.turn.exchange import Exchange
 from longwatch.runner.turn.toolbox import Offer
+from longwatch.sandbox.confinement import Confinement
 from longwatch.store.kinds import EventKind
-from longwatch.store.transaction import Transaction
-from longwatch.tasks import together
+from longwatch.tasks import on_thread, together
 from longwatch.text import clip, one_line, storable
+from longwatch.workspace.layers.result import Result
 
 _REFUSALS = 3
 
 
 class WorkJob(GoalJob):
     _folder: GoalFolder
+    _judge: Judge
     _exchange: Exchange
 
     def __init__(self, context: Context, turn: Turn) -> None:
         super().__init__(context, turn)
         self._todo = known(turn.todo)
         self._merger: Merger | None = None
+        self._opened = False  # the layer is this turn's
         self._refusals = 0
-        self._failure: str | None = None  # why the last finish was refused
+        self._ruling: Ruling | None = None  # on the last finish
+        self._failure: str | None = None  # why a finish was last refused
         self._summary: str | None = None  # of a finish that was accepted
-        self._verdict: Verdict | None = None  # its checks', if the files held still for them
-        self._done = False  # that finish held for the files as the agent left them
+        self._done = False  # that finish held for the files as they landed
         self._planned = False
+        self._result: Result | None = None  # once landed, if the agent had claimed to be done
         self._snapshot: str | None = None
         self._files: Files | None = None
 
@@ -50,11 +55,11 @@ class WorkJob(GoalJob):
 
     async def work(self) -> None:
         goal = await self.load_goal()
+        self._folder = target = await self.goal_folder()
         if goal.workers > 1:
-            self._folder = await self.worktree_folder(self._todo)
-            self._merger = Merger(self, await self.goal_folder(), self._todo)
-        else:
-            self._folder = await self.goal_folder()
+            self._folder = await self.goal_folder(self._todo)
+            self._merger = Merger(self._folder, target, self.turn.id)
+        self._judge = Judge(self._folder, self.turn.id, self._todo, self._merger)
         offers: list[Offer[Any]] = [
             Offer("finish", Finish, self._finish),
             Offer("plan", Plan, self._plan),
@@ -62,108 +67,92 @@ class WorkJob(GoalJob):
             Offer("wait", Wait, self._wait),
             Offer("note", Remember, self._note),
         ]
-        host = await self.new_host(goal.agent, self._folder, True, INSTRUCTIONS, offers)
-        session, text = await together(host.start(), self._prepare())
+        confinement, note = await self._open_layer()
+        host = await self.new_host(goal.agent, confinement, INSTRUCTIONS, offers)
+        briefing = self.store.aread(brief.work_brief, self._todo, self.turn.kind is TurnKind.REPLAN)
+        session, text = await together(host.start(), briefing)
         self._exchange = Exchange(self, host, offers, goal.budget.turn_seconds)
-        await self._exchange.run(session, Prompt(text))
+        await self._exchange.run(session, Prompt(text + note))
         await host.close()
-        await self._judge(await self.take_files(self._folder))
+        await self._land_and_judge()
 
     async def wind_up(self) -> None:
         await super().wind_up()
-        if self._snapshot is None:
+        if not self._opened:
             return
-        # What `premerge` refuses in a commit stays in the branch's history, so then only a result goes in.
-        fit = self._done or not self.goal.premerge
-        if self.goal.worktree and not self._merger and fit:
-            await self._commit()
+        done, self._done = self._done, False  # a todo is done only once its work is on the branch
+        await on_thread(self._folder.land, self.turn.id, last=True)
+        if not self._merger:
+            await on_thread(self._folder.commit_turn, self._todo, done=done)
+        self._done = done
         # Working out the whole change costs more as a goal grows, so only a turn that may be its last does.
-        if not self._done or (await self.load_goal()).todos.unfinished == 1:
-            folder = self._merger.target if self._merger else self._folder
-            self._files = report_files(await folder.changes())
+        if self._merger and not done:
+            self._files = await on_thread(self._merger.target.files)
+        elif not self._merger and not (done and (await self.load_goal()).todos.unfinished > 1):
+            result = self._result
+            if not (done and result and result.snapshot != self._snapshot):  # or the goal is checked again
+                self._files = await on_thread(self._folder.files, result)
 
     async def tidy(self) -> None:
         if self._merger and self._done:
-            await self._merger.remove()
+            await on_thread(self._merger.remove)
         await super().tidy()
 
-    async def _commit(self) -> None:
-        """In a worktree, a todo is done only once its work is on the branch."""
-        done, self._done = self._done, False
-        title = (await self.store.aread(get, Todo, self._todo)).title
-        await self.commit(self.goal.id, title if done else f"Unfinished: {title}")
-        self._done = done
+    async def _open_layer(self) -> tuple[Confinement, str]:
+        """Gives the agent's sandbox, and what its brief must add."""
+        self._opened = True
+        stacks, conflicts = await on_thread(self._folder.layer.open, self.turn.id)
+        confinement = self._folder.confinement(stacks)
+        if self._merger and (command := await on_thread(lambda: self._folder.install(self._folder.result()))):
+            await install(command, confinement)  # another worker may have added a package
+        return confinement, conflicts_note(conflicts)
 
-    async def _prepare(self) -> str:
-        await self._folder.open_span(self.turn.id, await self._folder.snapshot())
-        return await self.store.aread(brief.work_brief, self._todo, self.turn.kind is TurnKind.REPLAN)
-
-    async def take_files(self, folder: GoalFolder) -> str:
-        self._snapshot = await super().take_files(folder)
-        return self._snapshot
-
-    async def _verify(self, snapshot: str, agent_wrote: Callable[[], bool] = lambda: False) -> Verdict:
-        """Everything that stands between a claim of "done" and its acceptance."""
-        goal, todo = await self.store.aread(self._current)
-        if goal.protect and (failure := self._folder.protection_failure(await self._folder.changes())):
-            return Verdict(snapshot, snapshot, failure)
-        if self._merger:
-            conflict = await self._merger.catch_up(todo.title)
-            snapshot = await self._folder.snapshot()
-            if conflict:
-                return Verdict(snapshot, snapshot, conflict)
-        checks = finishing.required_checks(goal, todo)
-        return await self._folder.check(checks, snapshot, todo.id, self.turn.id, agent_wrote=agent_wrote)
-
-    def _current(self, tx: Transaction) -> tuple[Goal, Todo]:
-        turns.live(tx, self.turn.id)
-        return get(tx, Goal, self.goal.id), get(tx, Todo, self._todo)
-
-    async def _judge(self, snapshot: str) -> None:
-        """The agent is gone. A finish holds only for the files as it left them."""
-        verdict = self._verdict
-        if self._summary is None:
+    async def _land_and_judge(self) -> None:
+        """The agent is gone. A finish holds only for the files as they land."""
+        if conflicts := await on_thread(self._folder.land, self.turn.id, last=True):
+            self._failure = conflict_failure(conflicts)
+        if (ruling := self._ruling) is None:
             return
-        if verdict is None or snapshot != verdict.settled:
-            verdict = await self._verify(snapshot)
-        if self._merger and not verdict.failure:
-            verdict = await self._merger.land(verdict, self._verify)
-        if verdict.failure:
-            self._failure = verdict.failure
-        else:
-            self._snapshot, self._failure, self._done = verdict.snapshot, None, True
+        self._result = await on_thread(self._folder.result)
+        self._snapshot = None if self._merger else self._result.snapshot
+        if self._summary is None or conflicts:
+            return
+        passed = self._result.snapshot == ruling.snapshot or await self._passes_again()
+        if passed and (self._merger is None or await self._merger.land(self._passes_again)):
+            self._snapshot, self._failure, self._done = known(self._ruling).snapshot, None, True
+
+    async def _passes_again(self) -> bool:
+        self._ruling = await self._judge.rule()
+        self._failure = self._ruling.failure
+        self._result = await on_thread(self._folder.result)
+        return self._failure is None
 
     async def _finish(self, claim: Finish) -> ToolResult:
-        _, todo = await self.store.aread(self._current)
+        _, todo = await self.store.aread(self._judge.current)
         if todo.waits or todo.ended is not None:
             why = f"waits for a {todo.waits}" if todo.waits else "was dropped"
             return ToolResult(f"Refused: this todo {why}.", ok=False, ends_turn=True)
-        self._summary, writes = None, self._exchange.writes
-
-        def agent_wrote() -> bool:
-            """A host may run other tools beside this one."""
-            return self._exchange.writes != writes
-
+        self._summary = None
         try:
             await self._exchange.end_commands()
-            verdict = await self._verify(await self.take_files(self._folder), agent_wrote)
+            self._ruling = await self._judge.rule()
         except LongwatchError as error:
             self._exchange.cut(error)  # the fault is ours or the folder's, and no agent can mend it
             raise
-        self._verdict = None if agent_wrote() else verdict
-        await self._folder.open_span(self.turn.id, verdict.settled)
-        if verdict.failure:
-            return await self._refuse(verdict.failure)
+        if self._ruling.failure:
+            return await self._refuse(self._ruling.failure, self._ruling.ends_turn)
         self._summary = clip(storable(claim.summary), 20_000)
         return ToolResult("Accepted.", ends_turn=True)
 
-    async def _refuse(self, failure: str) -> ToolResult:
+    async def _refuse(self, failure: str, ends_turn: bool) -> ToolResult:
         self._refusals += 1
         self._failure = failure
         await self.store.awrite(
             turns.emit, EventKind.FINISH_REFUSED, self.turn, reason=one_line(failure.partition("\n")[0], 200)
         )
-        return ToolResult(f"Not done. {failure}", ok=False, ends_turn=self._refusals >= _REFUSALS)
+        return ToolResult(
+            f"Not done. {failure}", ok=False, ends_turn=ends_turn or self._refusals >= _REFUSALS
+        )
 
     async def _plan(self, plan: Plan) -> str:
         todos, changed = await self.store.awrite(planning.plan, self.turn.id, plan.todos)

@@ -17,6 +17,8 @@ counts for nothing.
 - Decide small things yourself. Never sleep or poll: use longwatch_wait.
 - A later turn may start with no memory of this one, so note decisions and dead ends before you finish, \
 ask or wait.
+- The checks get your changes to files that git would see, and nothing else: ignored files are the owner's \
+unless they are outputs, and temporary folders are fresh. Declare a new dependency in the project's manifest.
 - Leave your changes uncommitted."""
 
 

@@ -154,7 +154,10 @@ class Exchange:
         return result
 
     async def approve(self, command: str, reason: str) -> bool:
-        return (await self._run_for_host(self._request("command", command, reason))).state == "allowed"
+        allowed = (await self._run_for_host(self._request("command", command, reason))).state == "allowed"
+        if allowed:
+            await self._run_for_host(self._job.before_leaving_sandbox())
+        return allowed
 
     async def ask(self, question: str, options: tuple[str, ...]) -> str | None:
         return (await self._run_for_host(self._request("question", question, options=options))).answer

@@ -51,6 +51,9 @@ class Job(ABC):
     async def tidy(self) -> None:  # noqa: B027
         """Remove what is no longer needed, once the ending is stored."""
 
+    async def before_leaving_sandbox(self) -> None:  # noqa: B027
+        """Runs when the owner has let one command out of the sandbox, before it starts."""
+
     def attempt(self) -> Attempt | None:
         """What this turn saw of its goal. It is asked for once, after `wind_up`."""
         return None

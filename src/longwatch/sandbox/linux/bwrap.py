@@ -10,10 +10,10 @@ from pathlib import Path
 from codex_cli_bin import bundled_package_dir
 
 from longwatch.sandbox import guards
-from longwatch.sandbox.confinement import Confinement
+from longwatch.sandbox.confinement import Confinement, Stack
 from longwatch.sandbox.environment import trusted_path
 from longwatch.sandbox.layout import Bind, Empty, Guard, Hidden, Invocation, Layout, Overlay
-from longwatch.sandbox.linux import fence_main, overlays, seccomp, sockets
+from longwatch.sandbox.linux import fence_main, overlays, seccomp, sockets, stacks
 from longwatch.sandbox.linux.obstacles import explain
 from longwatch.sandbox.plan import Means
 from longwatch.sandbox.scripts import script_command, script_files
@@ -70,6 +70,9 @@ class Bubblewrap:
         for mount in layout.mounts:
             if isinstance(mount, Overlay):
                 overlays.make_removable(mount)
+            elif isinstance(mount, Stack) and mount.work:
+                with suppress(OSError):
+                    (mount.work / "work").chmod(0o700)
 
     def works(self) -> bool:
         """Whether it can start the plainest sandbox. If not, later sandboxes don't try it first."""
@@ -126,6 +129,9 @@ class Bubblewrap:
                     sealed.append(path)
                 case Overlay():
                     yield from overlays.arguments(mount, locks, opened)
+                case Stack():
+                    yield from stacks.arguments(mount, locks, opened)
+                    sealed += [path] * (mount.upper is None)
         for path in sealed:  # last, since the mount points below them had to be created first
             yield from ("--remount-ro", path)
 

@@ -27,7 +27,7 @@ def arguments(overlay: Overlay, locks: list[int], opened: ExitStack) -> list[str
         for path in overlay.without:
             _white_out(mask / path.relative_to(overlay.path))
         lower.append(mask)
-        if overlay.keep and (lock := _lock(layer, opened)) is not None:
+        if overlay.keep and (lock := lock_layer(layer, opened)) is not None:
             locks.append(lock)
             top = ["--overlay", str(upper), str(work)]
         else:
@@ -56,7 +56,7 @@ def _white_out(path: Path) -> None:
         os.mknod(path, stat.S_IFCHR, os.makedev(0, 0))
 
 
-def _lock(layer: Path, opened: ExitStack) -> int | None:
+def lock_layer(layer: Path, opened: ExitStack) -> int | None:
     """Linux lets two overlays write to one layer, and then the first one's writes fail."""
     lock = os.open(layer, os.O_RDONLY)
     opened.callback(os.close, lock)

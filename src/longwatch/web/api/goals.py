@@ -133,7 +133,7 @@ async def show_diff(caller: Calling, id: Id) -> Diff:
 
 @post("/goals/{id:str}/undo")
 async def undo_goal(caller: Calling, id: Id) -> Undone:
-    """Revert the turns' own changes. A repeat is refused. Files that git ignores are not covered."""
+    """Revert the turns' own changes. A repeat is refused."""
     return await caller.perform_in_thread(undo.undo_goal, id, redo=False)
 
 

@@ -19,7 +19,7 @@ from longwatch.errors import Code, LongwatchError, Unavailable
 from longwatch.hosts.protocol import Launch
 from longwatch.hosts.registry import create_host, problem
 from longwatch.operations.agent_options import with_defaults
-from longwatch.operations.goal_folder import confine
+from longwatch.operations.confining import confine
 from longwatch.sandbox.commands import run_command
 from longwatch.sandbox.confinement import Confinement
 from longwatch.secrets import read_secrets

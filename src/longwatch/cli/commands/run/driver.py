@@ -135,7 +135,9 @@ def _close(session: Session, id: str, ending: Decision | None) -> int:
     if goal.state is GoalState.DONE:
         answer(session, goal, lambda: "\n" + session.store.read(goal_report, goal))
         return 0
-    goal = replace(goal, files=report_files(changes.changed_files(session.home, session.store, id)))
+    goal = replace(
+        goal, files=report_files(changes.changed_files(session.home, session.store, id), goal.files)
+    )
     if not session.json:
         say("\n" + session.store.read(goal_report, goal, left=True))
     again = f"go on with `longwatch run --goal {id}`"

@@ -1,0 +1,89 @@
+"""Which ignored files are part of a goal's result."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from longwatch.core.base.actors import SERVICE
+from longwatch.core.base.lookup import get, known
+from longwatch.core.base.model import Gate, Goal, OutputsGate
+from longwatch.core.goals import gates
+from longwatch.core.turns import turns
+from longwatch.store.transaction import Transaction
+from longwatch.text import one_line
+from longwatch.texts import Phrase
+
+_YES, _NO = "yes", "no"
+_AGREES = r"(?i)\s*(y|yes|ok|是的?|好的?)\b"
+_SEPARATOR = r"[;&|(){}]+"
+_WORDS = r"""[^\s'"<>=,;&|(){}\[\]`]+"""
+_PREFIXES = r"\w+=.*|-.*|\d[\d.]*[smh]?|[!<]|if|then|else|elif|do|while|until|env|exec|time|timeout|nice|run"
+_RUNNERS = (
+    r"\.|source|(ba|da|z|k)?sh|python[\d.]*|pypy\d*|pytest|node|deno|bun|tsx|ts-node|npx|jest|vitest|mocha"
+    r"|ruby|rspec|perl|php|lua|Rscript|java|go|make|awk|uv|poetry|pipenv|bats"
+)
+
+
+class Outputs(Struct, frozen=True):
+    globs: tuple[str, ...] = ()
+    named: frozenset[str] = frozenset()  # by a check; each counts only as a regular file that is new
+
+
+def outputs_of(tx: Transaction, goal_id: str) -> Outputs:
+    goal = get(tx, Goal, goal_id)
+    answered = ((get(tx, Gate, asked.gate).answer or "", asked.globs) for asked in goal.closing.asked)
+    agreed = [glob for answer, globs in answered if re.match(_AGREES, answer) for glob in globs]
+    of_todos = tx.column("SELECT checks FROM todos WHERE goal = ? AND CAST(checks AS TEXT) != '[]'", goal.id)
+    checks = {*goal.checks, *(check for each in of_todos for check in each)}
+    return Outputs((*goal.outputs, *agreed), named_paths(checks))
+
+
+def named_paths(checks: Iterable[str]) -> frozenset[str]:
+    """The paths that these commands name, less those that any of them seems to run."""
+    named, run = set[str](), set[str]()
+    for check in checks:
+        named.update(
+            re.findall(_WORDS, check), re.findall('"([^"]+)"', check), re.findall("'([^']+)'", check)
+        )
+        run.update(_programs(check))
+    return frozenset(map(posixpath.normpath, named)) - frozenset(map(posixpath.normpath, run))
+
+
+def _programs(script: str) -> Iterator[str]:
+    """Each command's program, and the script that an interpreter is given."""
+    lexer = shlex.shlex(script.replace("\n", " ; ").replace("`", " ; "), posix=True, punctuation_chars=True)
+    lexer.whitespace_split, runner, wanted = True, "", True
+    with suppress(ValueError):  # an open quote, which the shell refuses too
+        for word in lexer:
+            if re.fullmatch(_SEPARATOR, word):
+                runner, wanted = "", True
+            elif wanted and " " in word and runner.endswith("sh"):
+                yield from _programs(word)
+            elif wanted and not re.fullmatch(_PREFIXES, word):
+                yield word
+                runner = posixpath.basename(word)
+                wanted = bool(re.fullmatch(_RUNNERS, runner))
+
+
+def ask_about(tx: Transaction, turn_id: str, check: str, paths: Sequence[str]) -> bool:
+    """Ask the owner whether these ignored files are outputs. False if the owner has been asked before."""
+    turn = turns.live(tx, turn_id)
+    goal = get(tx, Goal, known(turn.goal))
+    globs = tuple("/" + re.sub(r"([\\*?\[\]{} ])", r"\\\1", path) for path in paths)
+    if any(asked.globs == globs for asked in goal.closing.asked):
+        return False
+    question = Phrase(
+        "The check `{}` passes only with ignored files that the agent wrote: {}. Are they part of the "
+        "result? If so, a reviewer is called, and they are put in your folder at the end, over any of yours.",
+        one_line(check, 200),
+        ", ".join(one_line(path, 200) for path in paths),
+    )
+    gate = gates.open_gate(tx, SERVICE, goal.id, question, [known(turn.todo)], (_YES, _NO))
+    goal = get(tx, Goal, goal.id)
+    tx.update(goal, closing=replace(goal.closing, asked=(*goal.closing.asked, OutputsGate(gate.id, globs))))
+    return True

@@ -1,0 +1,83 @@
+"""Running a goal's checks in a sandbox, and storing the evidence."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from longwatch.core.base.lookup import known
+from longwatch.core.base.model import Evidence, Goal
+from longwatch.core.goals import evidence
+from longwatch.core.goals.evidence import PREMERGE, CheckResult
+from longwatch.home import Home
+from longwatch.operations.confining import describe
+from longwatch.sandbox.commands import run_command
+from longwatch.sandbox.confinement import Confinement
+from longwatch.store.database import Store
+from longwatch.texts import joined
+from longwatch.workspace.folders import Entry
+from longwatch.workspace.project import Project
+
+Amend = Callable[[CheckResult], Awaitable[CheckResult]]
+
+
+class Verdict(Struct, frozen=True):
+    """What the checks said of one snapshot."""
+
+    snapshot: str
+    failure: str | None = None
+    failed: Evidence | None = None  # the first
+    unstartable: Evidence | None = None
+    built: Mapping[bytes, Entry] = {}  # the outputs that they made
+
+
+class Checker(Struct, frozen=True):
+    """For one todo's finish or, with none, for the goal."""
+
+    home: Home
+    store: Store
+    goal: Goal
+    todo: str | None
+    turn: str | None
+    every: bool = False  # go on after a failure
+
+    async def run(
+        self,
+        commands: Sequence[str],
+        snapshot: str,
+        confinement: Confinement,
+        folder: Path | None = None,
+        amend: Amend | None = None,
+    ) -> Verdict:
+        """`folder` holds the files on this machine. `amend` sees each result before it is stored."""
+        failed, unstartable, about = [], None, (self.goal.id, self.todo, self.turn)
+        for command in commands:
+            await self.store.awrite(evidence.announce, *about, command)
+            result, started = await self._run(command, confinement, folder or Path(known(self.goal.folder)))
+            found = await self.store.awrite(
+                evidence.record, *about, snapshot, await amend(result) if amend else result
+            )
+            unstartable = unstartable or (None if started else found)
+            if not found.passed:
+                failed.append(found)
+                if not self.every:
+                    break
+        failure = joined("\n\n", map(evidence.describe_failure, failed)) or None
+        return Verdict(snapshot, failure, next(iter(failed), None), unstartable)
+
+    async def _run(self, command: str, confinement: Confinement, folder: Path) -> tuple[CheckResult, bool]:
+        if command == PREMERGE:
+            from longwatch.operations.receipts import premerge_check  # its scanner is slow to import
+
+            start = self.goal.start
+            project = msgspec.convert(start.project if start else {}, Project)
+            return await premerge_check(
+                self.home, folder, confinement, start.commit if start else None, project
+            ), True
+        limit = self.goal.budget.check_seconds
+        ran = await run_command(command, confinement, timeout=limit)
+        if ran.refusal:
+            raise ran.refusal
+        exit_code = None if ran.timed_out else ran.exit_code
+        return CheckResult(command, ran.passed, exit_code, describe(ran, limit), ran.seconds), ran.started

@@ -1,0 +1,114 @@
+"""The clean run: checks on a goal's result and on nothing else that its agent wrote."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from longwatch.core.goals import evidence
+from longwatch.core.goals.evidence import PREMERGE, CheckResult
+from longwatch.operations.checking import Checker, Verdict
+from longwatch.operations.goal_folder import GoalFolder, protection_failure
+from longwatch.operations.setup import install, prepared_caches
+from longwatch.sandbox.commands import run_command
+from longwatch.sandbox.confinement import Confinement, Stack
+from longwatch.tasks import on_thread
+from longwatch.text import one_line
+from longwatch.workspace.folders import Entry
+from longwatch.workspace.git import listed, readable
+from longwatch.workspace.layers.leftovers import without_caches
+from longwatch.workspace.layers.result import Result
+from longwatch.workspace.layers.trial import Trial, trial_of
+from longwatch.workspace.layers.writes import save
+from longwatch.workspace.patterns import touched_tests
+from longwatch.workspace.snapshots import FileChange
+
+_IGNORED = (
+    "It passes for you only because you {}. Those are ignored files, so they are no part of the result, and "
+    "the checks get the owner's instead. Put the fix in files that git sees."
+)
+_FRESH = "The checks start with an empty $TMPDIR, and see nothing that you wrote in /tmp."
+
+
+class Cause(Struct, frozen=True):
+    """Why a check that passes for the agent fails in a clean run."""
+
+    text: str
+    ignored: tuple[str, ...] = ()  # the files of the agent's that it needs
+
+
+async def run_clean(folder: GoalFolder, checker: Checker, commands: Sequence[str], result: Result) -> Verdict:
+    """What the checks write is thrown away, but for files that match `--output`."""
+    if not commands:
+        return Verdict(result.snapshot)
+    async with trial_of(folder.layer) as trial:
+        confinement = await _confine(folder, trial, await on_thread(trial.show, result.changes))
+        installing = await on_thread(folder.install, result)
+        trouble = installing and await install(installing, confinement)
+
+        async def amend(ran: CheckResult) -> CheckResult:
+            if trouble:
+                ran = replace(ran, output=f"{ran.output}\n[{trouble}]".lstrip())
+            return await on_thread(_hold_to_its_files, folder, trial, result, ran) if ran.passed else ran
+
+        verdict = await checker.run(commands, result.snapshot, confinement, folder.path, amend)
+        return verdict if verdict.failure else replace(verdict, built=await on_thread(_built, folder, trial))
+
+
+async def find_cause(
+    folder: GoalFolder, commands: Sequence[str], result: Result, verdict: Verdict
+) -> Cause | None:
+    """Try a failed check again with the agent's ignored files, if it has any."""
+    failed = verdict.failed
+    if failed is None or not failed.exit_code or failed.command == PREMERGE:
+        return None
+    written = without_caches(result.writes.ignored - result.outputs.keys())
+    removed = without_caches(result.writes.ignored_gone)
+    if (written or removed) and await _passes_for_agent(
+        folder, commands[: commands.index(failed.command) + 1], result
+    ):
+        names = (await on_thread(folder.name_ignored, written))[:20]
+        wrote = f"wrote {', '.join(map(one_line, names))}" if names else None
+        did = " and ".join(filter(None, [wrote, f"removed {listed(removed)}" if removed else None]))
+        return Cause(_IGNORED.format(did), names)
+    return Cause(_FRESH) if re.search(r"TMP|/tmp\b", failed.command) else None
+
+
+async def _passes_for_agent(folder: GoalFolder, commands: Sequence[str], result: Result) -> bool:
+    async with trial_of(folder.layer) as trial:
+        stacks = await on_thread(trial.show, result.changes, over=[folder.layer.sheet.path])
+        confinement = await _confine(folder, trial, stacks)
+        for command in commands:
+            if not (await run_command(command, confinement, timeout=folder.goal.budget.check_seconds)).passed:
+                return False
+    return True
+
+
+async def _confine(folder: GoalFolder, trial: Trial, stacks: Sequence[Stack]) -> Confinement:
+    scratch = await on_thread(trial.scratch, prepared_caches(folder.home, folder.goal.id))
+    return replace(folder.confinement(stacks), scratch=scratch)
+
+
+def _hold_to_its_files(folder: GoalFolder, trial: Trial, result: Result, ran: CheckResult) -> CheckResult:
+    """A check runs the agent's code, which must not be a way to change what judges it."""
+    goal = folder.goal
+    if not (goal.start and (rewritten := trial.rewritten(result))):
+        return ran
+    names = sorted(map(readable, rewritten))
+    breach = protection_failure(goal, names)
+    if ran.command == PREMERGE:
+        breach = breach or f"It changed {listed(rewritten)}. Make that change yourself."
+    if breach:
+        return replace(ran, passed=False, output=breach)
+    if touched_tests([FileChange(name, "modified") for name in names]):
+        folder.store.write(evidence.note_rewritten_tests, goal.id)
+    return ran
+
+
+def _built(folder: GoalFolder, trial: Trial) -> dict[bytes, Entry]:
+    if not (wanted := folder.wanted()).globs:
+        return {}
+    sheet = trial.written()
+    ignored = folder.layer.ground.ignoring().ignored(wanted.matching(sheet.read().files))
+    return save(folder.snapshots.trees.store, sheet.path, ignored)

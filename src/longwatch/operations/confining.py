@@ -1,0 +1,42 @@
+"""The sandbox that a goal, a chat or a schedule gets, and how its commands' results are told."""
+
+from pathlib import Path
+
+from longwatch.core.base.model import Access
+from longwatch.errors import Code, NotFound
+from longwatch.home import Home
+from longwatch.sandbox.commands import CommandResult
+from longwatch.sandbox.confinement import Confinement
+from longwatch.sandbox.environment import search_path
+from longwatch.store.database import store_files
+from longwatch.text import format_duration, storable
+
+
+def require_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        raise NotFound(Code.NO_FOLDER, "the folder {} is gone; put it back, or start again elsewhere", folder)
+
+
+def confine(home: Home, owner: str, folder: Path, path: str, access: Access, write: bool) -> Confinement:
+    """`owner` is the goal or conversation whose scratch folder it gets."""
+    require_folder(folder)
+    return Confinement(
+        folder=folder,
+        scratch=home.scratch(owner),
+        state=home.state,
+        work=home.work,
+        store=tuple(store_files(home)),
+        path=search_path(folder, path),
+        write=write,
+        network=access.network and not access.guest,
+        guest=access.guest,
+        allow_write=tuple(map(Path, access.allow_write)) if write and not access.guest else (),
+        env=() if access.guest else access.env,
+    )
+
+
+def describe(result: CommandResult, limit: float) -> str:
+    """A command's output, with what else its reader must know."""
+    timed_out = f"[ended at its time limit of {format_duration(limit)}]" if result.timed_out else None
+    hint = result.hint and f"[{result.hint}]"
+    return storable("\n".join(filter(None, [result.output.rstrip(), timed_out, hint])))

@@ -1,0 +1,43 @@
+"""Putting a goal's outputs in the owner's folder, so that an undo can take them back."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from longwatch.core.base.lookup import known
+from longwatch.core.base.model import Goal
+from longwatch.core.goals import spans
+from longwatch.home import Home
+from longwatch.store.database import Store
+from longwatch.workspace.folders import Entry
+from longwatch.workspace.git import readable
+from longwatch.workspace.layers.outputs import deliver
+from longwatch.workspace.objects import EMPTY_TREE
+from longwatch.workspace.snapshots import Snapshots
+
+_APPLY = "apply"  # stands for the turn in a span that `goal apply` made
+
+
+def deliver_outputs(
+    home: Home, store: Store, goal: Goal, turn: str, outputs: Mapping[bytes, Entry]
+) -> list[str]:
+    """Gives the paths that this changed."""
+    snapshots, key = Snapshots(home, Path(known(goal.dir))), f"outputs {goal.id}"
+    landed = deliver(snapshots, outputs, key)
+    store.write(spans.record_span, goal.id, turn, known(goal.dir), landed.before, landed.after)
+    snapshots.landings.forget(key)
+    return [readable(path) for path, *_ in snapshots.trees.compare(landed.before, landed.after)]
+
+
+def deliver_kept_outputs(home: Home, store: Store, goal: Goal) -> list[str]:
+    """Those of a goal on a branch, unless they are in the folder already."""
+    delivered = store.read(spans.list_spans, goal.id, goal.dir)
+    if (kept := goal.closing.outputs) is None or (delivered and not spans.is_undone(delivered)):
+        return []
+    trees = Snapshots(home, Path(known(goal.dir))).trees
+    files = list(trees.compare(EMPTY_TREE, kept))
+    modes = trees.details([kept])[kept]
+    return deliver_outputs(
+        home, store, goal, _APPLY, {path: replace(modes[path], blob=file.blob) for path, _, file in files}
+    )

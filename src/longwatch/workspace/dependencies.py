@@ -1,0 +1,80 @@
+"""Whether a change touches a project's dependencies, and the command that installs them."""
+
+import json
+import posixpath
+import shlex
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from fnmatch import fnmatchcase
+
+Read = Callable[[str], bytes | None]  # a file's content in one version of the project, if it has the file
+
+_NODE = {
+    "pnpm-lock.yaml": "pnpm install",
+    "yarn.lock": "yarn install",
+    "bun.lock": "bun install",
+    "bun.lockb": "bun install",
+    "npm-shrinkwrap.json": "npm install",
+    "package-lock.json": "npm install",
+}
+_PYTHON = {"uv.lock": "uv sync --inexact", "poetry.lock": "poetry install", "pdm.lock": "pdm sync"}
+# For each manifest: the lock files that may go with it, and what installs it where there is none.
+_MANIFESTS = {
+    "package.json": (_NODE, "npm install"),
+    "pyproject.toml": (_PYTHON, "python -m pip install -e ."),
+    "Pipfile": ({"Pipfile.lock": "pipenv sync --dev"}, "pipenv install --dev"),
+    "Cargo.toml": ({"Cargo.lock": "cargo fetch"}, "cargo fetch"),
+    "go.mod": ({"go.sum": "go mod download"}, "go mod download"),
+    "Gemfile": ({"Gemfile.lock": "bundle install"}, "bundle install"),
+    "composer.json": ({"composer.lock": "composer install"}, "composer install"),
+}
+_LOCKS = {name: command for locks, _ in _MANIFESTS.values() for name, command in locks.items()}
+
+
+def install_command(changed: Iterable[str], before: Read, after: Read) -> str | None:
+    """What to run in the project's folder after this change. None if it leaves the dependencies alone."""
+    steps = dict.fromkeys(filter(None, (_step(path, before, after) for path in sorted(changed))))
+    commands = [f"(cd {shlex.quote('./' + folder)} && {run})" if folder else run for folder, run in steps]
+    return " && ".join(commands) or None
+
+
+def _step(path: str, before: Read, after: Read) -> tuple[str, str] | None:
+    folder, name = posixpath.split(path)
+    listed = fnmatchcase(name, "*requirements*.txt") or fnmatchcase(f"/{path}", "*/requirements/*.txt")
+    if not (listed or name in _LOCKS or name in _MANIFESTS) or (content := after(path)) is None:
+        return None
+    if listed:
+        return "", f"python -m pip install -r {shlex.quote(path)}"
+    if name in _LOCKS:
+        return folder, _LOCKS[name]
+    if _declared(name, before(path) or b"") == _declared(name, content):
+        return None
+    locks, plain = _MANIFESTS[name]
+    above = folder.split("/") if folder else []
+    # A workspace's members share the lock file at its root.
+    for root in ("/".join(above[:depth]) for depth in range(len(above), -1, -1)):
+        for lock, command in locks.items():
+            if after(posixpath.join(root, lock)) is not None:
+                return root, command
+    return folder, plain
+
+
+def _declared(name: str, content: bytes) -> object:
+    """The part of a manifest that is about dependencies, since the rest changes far more often."""
+    import tomllib  # 10 ms that most commands never need
+
+    with suppress(ValueError, RecursionError):
+        if name.endswith(".json"):
+            return _about_dependencies(json.loads(content or b"{}"))
+        if name.endswith(".toml"):
+            return _about_dependencies(tomllib.loads(content.decode()))
+    return content
+
+
+def _about_dependencies(table: object) -> dict[str, object]:
+    found: dict[str, object] = {}
+    for key, value in table.items() if isinstance(table, dict) else ():
+        wanted = "dependenc" in key.lower() or key in ("require", "require-dev", "overrides", "resolutions")
+        if value := value if wanted else _about_dependencies(value):
+            found[key] = value
+    return found

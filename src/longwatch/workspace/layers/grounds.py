@@ -1,0 +1,168 @@
+"""What lies under a layer: the owner's folder, or a branch that is lent the owner's ignored files."""
+
+import os
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from longwatch.home import Home
+from longwatch.sandbox.confinement import Stack
+from longwatch.workspace.folders import ancestors
+from longwatch.workspace.git import write_whole
+from longwatch.workspace.ignoring import Ignoring, tracked_files
+from longwatch.workspace.journal import Landed
+from longwatch.workspace.layers.leftovers import is_tools
+from longwatch.workspace.layers.screens import Screens
+from longwatch.workspace.layers.sheets import Sheet, walk
+from longwatch.workspace.layers.watching import Watcher
+from longwatch.workspace.objects import EMPTY_TREE
+from longwatch.workspace.repository import Repository
+from longwatch.workspace.snapshots import Snapshots
+from longwatch.workspace.trees import NONE, Span
+from longwatch.workspace.worktrees import Worktree
+
+_MOST_DATED = 20_000  # lent files whose times are read
+
+
+class Ground(ABC):
+    """Commands see it at `path`, the owner's folder. The layer lands in `folder`."""
+
+    def __init__(self, home: Home, path: Path, folder: Path, root: Path, watcher: Watcher) -> None:
+        self.path, self.folder, self.root = path, folder, root
+        self._home, self._watcher = home, watcher
+
+    def ignoring(self) -> Ignoring:
+        return Snapshots(self._home, self.path, self._watcher.rules).ignoring()
+
+    def newer_than_lent(self) -> int:
+        """The time now in nanoseconds, or later if a build of the owner's is dated later."""
+        roots = Snapshots(self._home, self.path, self._watcher.rules).ignored_roots()
+        times = [time.time_ns()]
+        for root in (self.path / os.fsdecode(root) for root in roots if not is_tools(root + b"/")):
+            with suppress(OSError):
+                inside = () if root.is_symlink() else islice(walk([root]), max(0, _MOST_DATED - len(times)))
+                times += (found.st_mtime_ns + 1 for found in (root.lstat(), *(each[2] for each in inside)))
+        return max(times)
+
+    def keep(self, landed: Landed) -> None:  # noqa: B027 (the owner's folder needs nothing more)
+        """Hear what has landed in `folder`."""
+
+    @abstractmethod
+    def take(self) -> str:
+        """A snapshot of `folder`."""
+
+    @abstractmethod
+    def lay(self, place: Path, newest: int | None = None) -> None:
+        """Get ready to be shown as of the last `take`. A check gives `newest`, from `newer_than_lent`."""
+
+    @abstractmethod
+    def lower(self, place: Path) -> list[Path]:
+        """The folders that make it up, topmost first. `place` is the one that `lay` was given."""
+
+    @abstractmethod
+    def around(self, place: Path, screens: Screens, laid: Path) -> list[Stack]:
+        """What else a sandbox must show, read-only."""
+
+
+class OwnersFolder(Ground):
+    def __init__(self, home: Home, path: Path, place: Path, spans: Callable[[], Sequence[Span]]) -> None:
+        super().__init__(home, path, path, path, Watcher(home, path, place / "rules", spans))
+
+    def take(self) -> str:
+        return self._watcher.take()
+
+    def lay(self, place: Path, newest: int | None = None) -> None:
+        """It is shown live."""
+
+    def lower(self, place: Path) -> list[Path]:
+        return [self.path]
+
+    def around(self, place: Path, screens: Screens, laid: Path) -> list[Stack]:
+        return [Stack(git, (git,)) for git in [self.path / ".git"] if git.exists()]
+
+
+class Branch(Ground):
+    """The worktree lies over the owner's checkout, and a mask between them hides all but the ignored files.
+
+    `shared` are the folders of ignored files that go over the owner's, such as what `setup` made.
+    """
+
+    def __init__(
+        self, home: Home, path: Path, worktree: Worktree, place: Path, shared: Sequence[Path]
+    ) -> None:
+        self._repository = Repository.require(path)
+        root = self._repository.root
+        super().__init__(home, path, worktree.folder, root, Watcher(home, path, place / "rules"))
+        self._worktree, self._place, self._shared = worktree, place, shared
+        self._whole = self._watcher if root == path else Watcher(home, root, place / "repository-rules")
+        self._trees = Snapshots(home, root).trees
+        self._owners = self._ours = EMPTY_TREE  # snapshots of both checkouts, whole
+
+    def keep(self, landed: Landed) -> None:
+        """A new file goes on the branch, whatever the agent has done to the branch's ignore files."""
+        edits = self._trees.compare(landed.before, landed.after)
+        self._worktree.track([path for path, old, _ in edits if old == NONE])
+
+    def take(self) -> str:
+        self._owners = self._whole.take()
+        self._ours = Snapshots(self._home, self._worktree.root, self._whole.rules).take()
+        if self.root == self.path:
+            return self._ours
+        self._watcher.take()
+        return Snapshots(self._home, self.folder, self._watcher.rules).take()
+
+    def lay(self, place: Path, newest: int | None = None) -> None:
+        differences = list(self._trees.compare(self._owners, self._ours))
+        mask, root = Sheet(place / "mask"), self._worktree.root
+        mask.clear()
+        absent = {path for path, _, ours in differences if ours == NONE}
+        above = {parent for path in absent for parent in ancestors(path)}
+        mask.hide(absent, [self.root], {each for each in above if (root / os.fsdecode(each)).is_dir()})
+        differing = {path for path, _, ours in differences if ours != NONE}
+        if newest or not (self._place / "dated").exists():
+            files = (path for path, *_ in self._trees.compare(EMPTY_TREE, self._ours))
+            self._date_as_owners(path for path in files if path not in differing)
+        moment = newest or time.time_ns()
+        for path in differing:  # or a build tool would take the owner's build for theirs
+            with suppress(FileNotFoundError):
+                os.utime(root / os.fsdecode(path), ns=(moment, moment), follow_symlinks=False)
+
+    def lower(self, place: Path) -> list[Path]:
+        mask = Sheet(place / "mask" / self.path.relative_to(self.root))
+        return [self.folder, *(Sheet(each).path for each in self._shared), mask.path, self.path]
+
+    def around(self, place: Path, screens: Screens, laid: Path) -> list[Stack]:
+        """The worktree's `.git` points into the checkout that it covers, so that is shown at another path."""
+        git, pointer = self._place / "git", self._place / "git-pointer"
+        if not pointer.exists():
+            admin = self._worktree.admin.relative_to(self._repository.common)
+            write_whole(pointer, b"gitdir: %s\n" % bytes(git / admin))
+        stacks = [Stack(git, (self._repository.common,)), Stack(self.root / ".git", (pointer,))]
+        if self.root != self.path:
+            lower = [self._worktree.root, Sheet(laid / "mask").path, self.root]
+            stacks.append(screens(place / "around", self.root, self.path).show(self.root, lower, None))
+        return stacks
+
+    def uncommitted(self) -> list[bytes]:
+        """The paths in the owner's folder that differ from the branch and from the owner's last commit."""
+        differences = list(self._trees.compare(self._owners, self._ours))
+        tracked = tracked_files(self.root, {parent for path, *_ in differences for parent in ancestors(path)})
+        edited = set(self._repository.git.paths("diff-index", "--name-only", "--ignore-submodules", "HEAD"))
+        paths = (
+            self.root / os.fsdecode(path) for path, *_ in differences if path in edited or path not in tracked
+        )
+        return [bytes(path.relative_to(self.path)) for path in paths if path.is_relative_to(self.path)]
+
+    def _date_as_owners(self, paths: Iterable[bytes]) -> None:
+        """So that a lent build is as fresh, or as stale, as it is for the owner. Only the first goes back."""
+        ours, owners, marker = bytes(self._worktree.root), bytes(self.root), self._place / "dated"
+        first = not marker.exists()
+        for path in paths:
+            with suppress(OSError):
+                moment = os.lstat(owners + b"/" + path).st_mtime_ns
+                if first or moment > os.lstat(ours + b"/" + path).st_mtime_ns:
+                    os.utime(ours + b"/" + path, ns=(moment, moment), follow_symlinks=False)
+        marker.touch()

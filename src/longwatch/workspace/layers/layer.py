@@ -1,0 +1,203 @@
+"""One worker's layer: a sheet over a ground, from the start of a turn to its landing."""
+
+import stat
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from longwatch.errors import NotFound
+from longwatch.home import Home
+from longwatch.sandbox.confinement import Stack
+from longwatch.workspace.folders import Entry, ancestors
+from longwatch.workspace.git import locked, write_whole
+from longwatch.workspace.journal import Landed
+from longwatch.workspace.layers.conflicts import has_markers, with_markers
+from longwatch.workspace.layers.grounds import Ground, OwnersFolder
+from longwatch.workspace.layers.lookup import content, files_at
+from longwatch.workspace.layers.screens import Screens
+from longwatch.workspace.layers.sheets import Sheet
+from longwatch.workspace.layers.writes import Writes, save, sort_writes
+from longwatch.workspace.objects import EMPTY_TREE
+from longwatch.workspace.snapshots import Snapshots
+from longwatch.workspace.trees import LINK, NONE, Change, Edit, File, Span
+
+SHEET, STATE = "files", "state"
+
+
+class State(Struct, frozen=True):
+    turn: str | None = None  # the one whose writes are still to land
+    base: str = EMPTY_TREE  # the ground as that turn began
+    sent: dict[bytes, File] = {}  # what that turn has landed already, as the agent wrote it
+    conflicts: Span | None = None  # the edits that could not land
+    marked: set[bytes] = set()  # files on the sheet that were given conflict markers
+    spent: set[bytes] = set()  # marks that have landed and may still be on the sheet
+
+
+class Draft(Struct, frozen=True):
+    """What an agent has written that has not landed."""
+
+    edits: dict[bytes, Edit] = {}
+    entries: dict[bytes, Entry] = {}  # the modes of its files, and its empty folders
+    unresolved: set[bytes] = set()  # edits that still hold conflict markers
+    writes: Writes = Writes()
+
+
+class Conflicts(Struct, frozen=True):
+    marked: list[bytes]  # they hold both versions
+    lost: list[bytes]  # they can't, so they are as the owner has them
+
+
+def read_state(place: Path) -> State:
+    file = place / STATE
+    return msgspec.msgpack.decode(file.read_bytes(), type=State) if file.exists() else State()
+
+
+class Layer:
+    """`place` is its folder, inside that of the goal or conversation `owner`."""
+
+    def __init__(self, home: Home, owner: str, place: Path, ground: Ground) -> None:
+        self.ground, self.place, self.sheet = ground, place, Sheet(place / SHEET)
+        self._home, self._owner = home, owner
+        snapshots = Snapshots(home, ground.folder)
+        self._trees, self._landings, self.store = snapshots.trees, snapshots.landings, snapshots.trees.store
+
+    @cached_property
+    def screens(self) -> Screens:
+        return Screens(self._home, self.ground.root, self._owner)
+
+    @property
+    def turn(self) -> str | None:
+        """The one whose writes are still to land."""
+        return read_state(self.place).turn
+
+    @property
+    def marked(self) -> set[bytes]:
+        """The files that were given conflict markers as this turn began."""
+        return read_state(self.place).marked
+
+    def open(self, turn: str) -> tuple[Sequence[Stack], Conflicts]:
+        """Begin a turn on the ground as it is now. Gives what its sandbox is to show."""
+        with self._locked() as state:
+            assert state.turn is None
+            self.sheet.forget(state.spent)
+            base = self.ground.take()
+            self.ground.lay(self.place)
+            # An ignored file of the agent's must not pass for an edit of one that git has come to see.
+            self.sheet.forget(sort_writes(self.store, self.sheet, base, self.ground.ignoring()).stale)
+            conflicts = self._put_back(state, base)
+            screen = self.screens(self.place, self.ground.path)
+            stack = screen.show(self.ground.path, self.ground.lower(self.place), self.sheet)
+            stacks = (stack, *self.ground.around(self.place, self.screens, self.place))
+            self._save(State(turn, base, marked=set(conflicts.marked)))
+            return stacks, conflicts
+
+    def draft(self) -> Draft:
+        with self._locked() as state:
+            return self._draft(state)
+
+    def land(self, turn: str, record: Callable[[Landed], None], *, last: bool) -> list[bytes]:
+        """Merge a turn's writes into the ground's folder, and give the paths in conflict.
+
+        `record` hears what was written, twice if need be after a crash. Unless this is the turn's `last`
+        landing, its sandbox may be alive, and so the sheet is left as it is.
+        """
+        key = str(self.place)
+
+        def keep(landed: Landed) -> None:
+            if landed.before != landed.after:
+                self.ground.keep(landed)
+                record(landed)
+
+        with self._locked() as state:
+            if state.turn != turn:
+                return []
+            if unrecorded := self._landings.landed(key):
+                keep(unrecorded)
+                self._landings.forget(key)
+            draft = self._draft(state)
+            edits = {path: [edit] for path, edit in draft.edits.items() if path not in draft.unresolved}
+            new = {path: each for path, each in draft.entries.items() if each.is_folder or path in edits}
+            refused = set(draft.unresolved)
+            if edits or new:
+                change = Change(edits, {path: (None, entry) for path, entry in new.items()})
+                landed = self._landings.land(change, whole=False, key=key)
+                keep(landed)
+                refused.update(path for path in landed.conflicts if path in edits)
+            if last:
+                conflicts = self._span({path: draft.edits[path] for path in refused}) if refused else None
+                state = State(conflicts=conflicts, marked=draft.unresolved, spent=draft.writes.marks)
+            else:
+                sent = {path: new for path, (_, new) in draft.edits.items() if path not in refused}
+                state = replace(state, sent=state.sent | sent)
+            self._save(state)
+            self._landings.forget(key)
+            self.sheet.forget(state.spent)
+            return sorted(refused)
+
+    def _draft(self, state: State) -> Draft:
+        if state.turn:
+            self.screens(self.place, self.ground.path).collect(self.sheet)
+        try:
+            writes = sort_writes(self.store, self.sheet, state.base, self.ground.ignoring())
+        except NotFound:  # restored without its snapshots: each file that the folder has too is a conflict
+            writes = sort_writes(self.store, self.sheet, EMPTY_TREE, self.ground.ignoring())
+        if state.turn is None:
+            return Draft(writes=writes)
+        # A branch has no empty folders.
+        folders = writes.folders if isinstance(self.ground, OwnersFolder) else set()
+        entries = save(self.store, self.sheet.path, writes.files | folders)
+        before = writes.covered | state.sent
+        after = dict.fromkeys(before, NONE) | {path: File.of(entries.get(path)) for path in writes.files}
+        pairs = {path: (before.get(path, NONE), new) for path, new in after.items()}
+        edits = {path: (old, new) for path, (old, new) in pairs.items() if old != new}
+        marked = (path for path in state.marked & edits.keys() if edits[path][1] != NONE)
+        unresolved = {path for path in marked if has_markers(content(self.store, edits[path][1]))}
+        return Draft(edits, entries, unresolved, writes)
+
+    def _span(self, edits: Mapping[bytes, Edit]) -> Span:
+        before, after = (
+            self._trees.write({path: edit[side] for path, edit in edits.items()}) for side in (0, 1)
+        )
+        return before, after
+
+    def _put_back(self, state: State, base: str) -> Conflicts:
+        """Put the edits that could not land on the sheet again, merged with the owner's files as they are."""
+        edits = list(self._trees.compare(*state.conflicts)) if state.conflicts else []
+        owners = files_at(self.store, base, (path for path, *_ in edits))
+        folders = {parent for path in owners for parent in ancestors(path)}
+        conflicts, files = Conflicts([], []), {}
+        for path, old, new in edits:
+            if path in folders or not owners.keys().isdisjoint(ancestors(path)):
+                conflicts.lost.append(path)
+                continue
+            merged = self._trees.merge(old, owners.get(path, NONE), new)
+            if (file := merged or with_markers(self.store, old, owners.get(path, NONE), new)) is None:
+                conflicts.lost.append(path)
+            elif file == NONE:
+                self.sheet.white_out(path)
+            else:
+                files[path] = entry_of(file)
+                if merged is None or path in state.marked:
+                    conflicts.marked.append(path)
+        self.sheet.put(self.store, files)
+        return conflicts
+
+    @contextmanager
+    def _locked(self) -> Iterator[State]:
+        with locked(self.place / "guard"):
+            yield read_state(self.place)
+
+    def _save(self, state: State) -> None:
+        write_whole(self.place / STATE, msgspec.msgpack.encode(state))
+
+
+def entry_of(file: File, like: Entry | None = None) -> Entry:
+    """With the mode of `like`, if that is the same kind of file."""
+    if like and File.of(like).mode == file.mode:
+        return replace(like, blob=file.blob)
+    return Entry(stat.S_IFLNK | 0o777 if file.mode == LINK else int(file.mode, 8), blob=file.blob)

@@ -1,0 +1,61 @@
+"""Picking a goal's outputs from among ignored files, and putting them in the owner's folder."""
+
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from longwatch.errors import Code, Conflict
+from longwatch.workspace.folders import Entry, Folder, is_writable_path
+from longwatch.workspace.git import listed, locked
+from longwatch.workspace.journal import Landed
+from longwatch.workspace.layers.leftovers import is_tools
+from longwatch.workspace.patterns import matching
+from longwatch.workspace.snapshots import Snapshots
+from longwatch.workspace.trees import Change, File
+
+
+class Wanted:
+    """`named` are the paths that checks name, which count only if `folder` lacks them, and `setup` too."""
+
+    def __init__(
+        self, folder: Path, globs: Sequence[str], named: Collection[str] = (), setup: Path | None = None
+    ) -> None:
+        self._folder, self.globs, self._named = folder, globs, named
+        self._lent = [folder, *filter(None, [setup])]
+
+    def matching(self, paths: Iterable[bytes]) -> set[bytes]:
+        """What lies in a tool's folder matches only a glob that names one, so `*.json` takes no package."""
+        if not self.globs:
+            return set()
+        names = [os.fsdecode(path) for path in paths if is_writable_path(path)]
+        naming = [glob for glob in self.globs if any(is_tools(os.fsencode(glob + end)) for end in ("", "/"))]
+        found = {*map(os.fsencode, matching(self.globs, names))}
+        return {path for path in found if not is_tools(path)} | found & {
+            *map(os.fsencode, matching(naming, names))
+        }
+
+    def among(self, sheet: Path, paths: Collection[bytes]) -> set[bytes]:
+        """Of these ignored files on a sheet."""
+        named = (
+            os.fsdecode(path)
+            for name in self._named
+            if (path := os.fsencode(name.removeprefix(f"{self._folder}/"))) in paths
+        )
+        absent = (name for name in named if not any(os.path.lexists(each / name) for each in self._lent))
+        new = (name for name in absent if not (sheet / name).is_symlink())
+        return self.matching(paths) | set(filter(is_writable_path, map(os.fsencode, new)))
+
+
+def deliver(snapshots: Snapshots, outputs: Mapping[bytes, Entry], key: str) -> Landed:
+    """Put all of them in the folder, over what is there, or none. Nothing is deleted."""
+    store = snapshots.trees.store
+    with locked(store.lock, shared=True), Folder(snapshots.folder) as folder:
+        edits = {
+            path: [(File.of(folder.read(path, store.add)), File.of(new))] for path, new in outputs.items()
+        }
+    change = Change(edits, {path: (None, entry) for path, entry in outputs.items()})
+    landed = snapshots.landings.land(change, whole=True, key=key)
+    if landed.conflicts:
+        message = "something of yours is in the way of the outputs {}; move it and try again"
+        raise Conflict(Code.CONFLICT, message, listed(landed.conflicts))
+    return landed

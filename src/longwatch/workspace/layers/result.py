@@ -1,0 +1,103 @@
+"""A goal's files as they would be if its layer landed now: what its checks are run on."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from msgspec import Struct
+
+from longwatch.workspace.dependencies import install_command
+from longwatch.workspace.folders import Entry, ancestors
+from longwatch.workspace.ignoring import tracked_files
+from longwatch.workspace.layers.layer import Draft, Layer, entry_of
+from longwatch.workspace.layers.lookup import content
+from longwatch.workspace.layers.outputs import Wanted
+from longwatch.workspace.layers.sheets import Sheet
+from longwatch.workspace.layers.writes import Writes, save
+from longwatch.workspace.objects import EMPTY_TREE, Store
+from longwatch.workspace.snapshots import Snapshots
+from longwatch.workspace.trees import NONE, Edit, File, Span
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    """`snapshot` holds the files that count: the tracked ones, those that the goal touched, and its outputs.
+
+    So a log that the owner's server appends to makes no other result.
+    """
+
+    snapshot: str
+    files: Mapping[bytes, File]  # all that git would see
+    net: Mapping[bytes, Edit]  # the goal's whole change
+    unlanded: Mapping[bytes, Entry | None]  # how it differs from the folder, outputs aside
+    outputs: Mapping[bytes, Entry]
+    conflicts: Sequence[bytes]
+    writes: Writes  # of the layer
+    present: str  # the folder itself
+
+    @property
+    def changes(self) -> dict[bytes, Entry | None]:
+        """What makes it of the folder."""
+        return {**self.unlanded, **self.outputs}
+
+
+def merge_result(
+    layer: Layer,
+    snapshots: Snapshots,
+    spans: Sequence[Span],
+    wanted: Wanted,
+    shared: Sheet | None,
+    landed: bool,
+) -> Result:
+    """`spans` are what the goal has landed. `shared` has the outputs of other workers."""
+    present, trees = layer.ground.take(), snapshots.trees
+    draft, net = Draft() if landed and layer.turn else layer.draft(), snapshots.net(spans)
+    files = {path: file for path, _, file in trees.compare(EMPTY_TREE, present)}
+    counted = _counted(layer.ground.folder, files)
+
+    unlanded: dict[bytes, Entry | None] = {path: e for path, e in draft.entries.items() if e.is_folder}
+    conflicts = set(draft.unresolved)
+    for path, (old, new) in draft.edits.items():
+        now = files.get(path, NONE)
+        if (merged := trees.merge(old, now, new)) is None:
+            conflicts.add(path)
+        elif merged != now:
+            first, last = net.get(path, (now, now))
+            net[path] = first, trees.merge(now, last, merged) or merged
+            files[path] = merged
+            unlanded[path] = None if merged == NONE else entry_of(merged, draft.entries.get(path))
+    files = {path: file for path, file in files.items() if file != NONE}
+    net = {path: edit for path, edit in net.items() if edit[0] != edit[1]}
+
+    outputs = save(trees.store, shared.path, wanted.among(shared.path, shared.read().files)) if shared else {}
+    outputs |= save(trees.store, layer.sheet.path, wanted.among(layer.sheet.path, draft.writes.ignored))
+    outputs = {path: entry for path, entry in outputs.items() if path not in files}
+    kept = {path: file for path, file in files.items() if path in counted or path in net}
+    same = len(kept) == len(files) and not unlanded and not outputs
+    return Result(
+        snapshot=present if same else trees.write(kept | {p: File.of(e) for p, e in outputs.items()}),
+        files=files,
+        net=net,
+        unlanded=unlanded,
+        outputs=outputs,
+        conflicts=sorted(conflicts),
+        writes=draft.writes,
+        present=present,
+    )
+
+
+def install_for(store: Store, edits: Mapping[bytes, Edit], files: Mapping[bytes, File]) -> str | None:
+    """The command that installs the dependencies that these edits changed. `files` are as they leave them."""
+
+    def read(version: Mapping[bytes, File], path: str) -> bytes | None:
+        file = version.get(os.fsencode(path), NONE)
+        return None if file == NONE else content(store, file)
+
+    before = {path: old for path, (old, _) in edits.items()}
+    return install_command(map(os.fsdecode, edits), partial(read, before), partial(read, files))
+
+
+def _counted(folder: Path, files: Collection[bytes]) -> Collection[bytes]:
+    """The owner's files on which a result depends: the tracked ones or, where none is, all but logs."""
+    tracked = tracked_files(folder, {parent for path in files for parent in ancestors(path)})
+    return tracked or {path for path in files if not path.endswith(b".log")}

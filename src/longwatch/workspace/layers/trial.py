@@ -1,0 +1,109 @@
+"""A throwaway layer, for commands whose writes must reach neither the owner nor the agent."""
+
+import fcntl
+import os
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager
+from itertools import count
+from pathlib import Path
+
+from longwatch.sandbox.confinement import Stack
+from longwatch.tasks import on_thread
+from longwatch.workspace.checkouts import delete
+from longwatch.workspace.folders import Entry, Folder, ancestors
+from longwatch.workspace.layers.layer import Layer
+from longwatch.workspace.layers.result import Result
+from longwatch.workspace.layers.screens import Copy, Screen
+from longwatch.workspace.layers.sheets import Sheet
+from longwatch.workspace.layers.writes import sort_writes
+from longwatch.workspace.trees import File
+
+
+class Trial:
+    """It has a numbered folder beside the layer's to itself until `close`. Later ones reuse its copies."""
+
+    def __init__(self, layer: Layer) -> None:
+        self._layer, self._ground, self._store, self._held = layer, layer.ground, layer.store, ExitStack()
+        self._place = next(filter(self._hold, (layer.place.parent / str(number) for number in count())))
+        self._scratch = Copy(self._place / "own")
+        self._changes, self._sheet = Sheet(self._place / "changes"), Sheet(self._place / "written")
+
+    @property
+    def _screen(self) -> Screen:
+        return self._layer.screens(self._place, self._ground.path)
+
+    def show(
+        self, changes: Mapping[bytes, Entry | None], *, write: bool = True, over: Sequence[Path] = ()
+    ) -> tuple[Stack, ...]:
+        """The ground with these changes. Lent files are the owner's, but for the sheets in `over`."""
+        self._wipe()
+        newest = self._ground.newer_than_lent()
+        self._ground.lay(self._place, newest)
+        lower = [*over, *self._ground.lower(self._place)]
+        entries = {path: entry for path, entry in changes.items() if entry}
+        needed = {parent for path in entries for parent in ancestors(path)} | entries.keys()
+        self._changes.hide(changes.keys() - entries.keys(), lower, needed)
+        self._changes.put(self._store, entries, newest)
+        return self._stacks([self._changes.path, *lower], self._sheet if write else None, self._place)
+
+    def show_layer(self) -> tuple[Stack, ...]:
+        """What the agent would see, read-only, and with the owner's files as they are now."""
+        laid = self._layer.place
+        return self._stacks([self._layer.sheet.path, *self._ground.lower(laid)], None, laid)
+
+    def scratch(self, seed: Path | None = None) -> Path:
+        """A fresh folder for temporary files and caches, which starts as a copy of `seed`."""
+        return self._scratch.show(self._place, [seed] if seed else [], None).lower[0]
+
+    def written(self) -> Sheet:
+        self._screen.collect(self._sheet)
+        return self._sheet
+
+    def rewritten(self, result: Result) -> set[bytes]:
+        """Those of the result's files that commands have changed or removed."""
+        marks = (sheet := self.written()).read()
+        hidden = marks.files & result.files.keys()
+        if gone := marks.gone | marks.opaque:
+            hidden.update(path for path in result.files if not gone.isdisjoint((path, *ancestors(path))))
+        with Folder(sheet.path) as folder:
+            return {path for path in hidden if File.of(folder.read(path)) != result.files[path]}
+
+    def keep(self, base: str, target: Path) -> None:
+        """Make what was written the sheet at `target`, less any change to the snapshot `base`."""
+        sheet = self.written()
+        sheet.forget(sort_writes(self._store, sheet, base, self._ground.ignoring()).stale)
+        delete(target)
+        sheet.path.rename(target)
+
+    def close(self) -> None:
+        with self._held:
+            self._wipe()
+            self.scratch()
+
+    def _stacks(self, lower: Sequence[Path], sheet: Sheet | None, laid: Path) -> tuple[Stack, ...]:
+        stack = self._screen.show(self._ground.path, lower, sheet)
+        return stack, *self._ground.around(self._place, self._layer.screens, laid)
+
+    def _wipe(self) -> None:
+        self._changes.clear()
+        self._sheet.clear()
+
+    def _hold(self, place: Path) -> bool:
+        place.mkdir(exist_ok=True)
+        lock = os.open(place, os.O_RDONLY)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(lock)
+            return False
+        self._held.callback(os.close, lock)
+        return True
+
+
+@asynccontextmanager
+async def trial_of(layer: Layer) -> AsyncIterator[Trial]:
+    trial = Trial(layer)
+    try:
+        yield trial
+    finally:
+        await on_thread(trial.close)

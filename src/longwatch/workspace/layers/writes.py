@@ -1,0 +1,72 @@
+"""Sorting what was written on a sheet into what git would see and what it would not."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from longwatch.workspace.folders import Entry, Folder, ancestors, is_writable_path
+from longwatch.workspace.git import locked
+from longwatch.workspace.ignoring import MARKERS, Ignoring
+from longwatch.workspace.layers.lookup import files_at
+from longwatch.workspace.layers.sheets import Sheet
+from longwatch.workspace.objects import Store
+from longwatch.workspace.trees import File
+
+
+class Writes(Struct, frozen=True):
+    covered: dict[bytes, File] = {}  # the files below that the sheet replaces or removes
+    files: set[bytes] = set()  # the sheet's own that git would see
+    folders: set[bytes] = set()  # empty, and not ignored
+    ignored: set[bytes] = set()  # files
+    ignored_gone: set[bytes] = set()  # lent files and folders that it removes
+    marks: set[bytes] = set()  # all on the sheet that is not about ignored files
+    stale: set[bytes] = set()  # those of the marks that cover files below
+
+
+def sort_writes(store: Store, sheet: Sheet, base: str, ignoring: Ignoring) -> Writes:
+    """`base` is a snapshot of what lies below. A file that it has is never ignored."""
+    marks = sheet.read()
+    removals = marks.gone | marks.opaque
+    if not (everything := marks.files | removals | marks.empty):
+        return Writes()
+    below = files_at(store, base, everything)
+    hiding = marks.files | removals
+    folders = {parent for path in everything for parent in ancestors(path)} | marks.empty
+    covered = {
+        path: file
+        for path, file in below.items()
+        if path in hiding or path in folders or not hiding.isdisjoint(ancestors(path))
+    }
+    known = below.keys() | {parent for path in below for parent in ancestors(path)}
+
+    unknown = everything - known
+    asked = [*(unknown - marks.opaque - marks.empty), *(path + b"/" for path in unknown - marks.files)]
+    ignored = {path.removesuffix(b"/") for path in ignoring.ignored(asked)}
+    # A new virtual environment, or a cache that says so, is a tool's folder under any name.
+    made = {os.path.dirname(path) for path in marks.files & unknown if os.path.basename(path) in MARKERS}
+    made -= {b"", *(parent for path in files_at(store, base, made - {b""}) for parent in ancestors(path))}
+    ignored.update(path for path in unknown if made and not made.isdisjoint((path, *ancestors(path))))
+
+    return Writes(
+        covered=covered,
+        files=set(filter(is_writable_path, marks.files - ignored)),
+        folders=set(filter(is_writable_path, marks.empty - ignored - known)),
+        ignored=marks.files & ignored,
+        ignored_gone=removals & ignored,
+        marks=everything - ignored,
+        stale=everything & known,
+    )
+
+
+def save(store: Store, root: Path, paths: Iterable[bytes]) -> dict[bytes, Entry]:
+    """Store these files, links and folders of longwatch's own, without their owners."""
+    with locked(store.lock, shared=True), Folder(root) as folder:
+        found = ((path, folder.read(path, store.add)) for path in paths)
+        return {
+            path: replace(entry, mode=entry.mode & ~0o7000, uid=-1, gid=-1)
+            for path, entry in found
+            if entry and (entry.blob or entry.is_folder)
+        }
