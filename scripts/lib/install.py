@@ -32,6 +32,7 @@ DEBIAN_PACKAGES = {  # by a program that each brings
     "make": "make",
     "node": "nodejs",
     "npm": "npm",
+    "openssl": "openssl",
     "pgrep": "procps",
     "systemd-analyze": "systemd",
     "tmux": "tmux",

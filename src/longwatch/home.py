@@ -24,6 +24,15 @@ class Home:
         _make_private(state)
         return cls(state)
 
+    @property
+    def web_url(self) -> str:
+        """Where `serve` last listened on this machine."""
+        path = self.state / "web-url"
+        return path.read_text(encoding="utf-8") if path.exists() else "http://127.0.0.1:7766"
+
+    def remember_web_url(self, url: str) -> None:
+        (self.state / "web-url").write_text(url, encoding="utf-8")
+
     def scratch(self, owner: str) -> Path:
         """The temp and cache folder of one goal or conversation."""
         return self._work_folder("scratch", owner)

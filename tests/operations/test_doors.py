@@ -2,7 +2,13 @@
 
 from contextlib import closing
 from pathlib import Path
+from urllib.parse import urlsplit
 
+from msgspec import to_builtins
+from msgspec.structs import replace
+
+from longwatch.core.schedules.schedules import Schedule
+from longwatch.operations.confining import confine
 from longwatch.runner.chat.steward import delegation_spec
 from longwatch.settings import Settings
 from longwatch.store.database import open_store
@@ -76,3 +82,39 @@ def test_run_removes_the_checks_of_a_goal_that_it_goes_on_with(cli, project, mod
     cli("goal", "add", "tidy", "--dir", project, "--check", "false", "--paused")
 
     assert cli.json("run", "--goal", "g1", "--no-checks", "--max-turns", 1, status=None)["checks"] == []
+
+
+def test_every_door_stores_adds_and_takes_back_domains_and_ports(cli, service, home, project):
+    def reach(access):
+        return access["allow_domain"], access["allow_port"]
+
+    cli("workspace", "add", "shop", project, "--allow-domain", "Registry.Test", "--allow-port", 5432)
+    more, body = ("--workspace", "shop", "--allow-port", 6379), {"workspace": "shop", "allow_port": [6379]}
+    made = [
+        cli.json("goal", "add", "tidy", "--paused", *more),
+        service.owner.post("/goals", objective="tidy", paused=True, **body),
+        service.owner.post("/conversations", **body),
+    ]
+    assert [reach(each["access"]) for each in made] == [(["registry.test"], [5432, 6379])] * 3
+    cli("schedule", "add", "tidy", "--every", "1d", *more)
+    service.owner.post("/schedules", objective="tidy", every=86400, **body)
+    with closing(open_store(home)) as store:
+        scheduled = [each.spec.goal.access for each in store.read(lambda tx: tx.all(Schedule, "TRUE"))]
+        assert [reach(to_builtins(access)) for access in scheduled] == [
+            (("registry.test",), (5432, 6379))
+        ] * 2
+        delegated = store.read(delegation_spec, home, Settings(), "shop", "tidy", ()).access
+    assert delegated.reachable == ["registry.test", "localhost:5432"]
+    guest = confine(home, "c9", project, "", replace(delegated, guest=True), write=False)
+    assert (guest.domains, guest.ports) == ((), ())
+
+    assert reach(cli.json("goal", "edit", "g1", "--no-network", "--allow-port", 80)["access"]) == ([], [80])
+    assert reach(service.owner.patch("/workspaces/shop", network=False)["access"]) == ([], [])
+
+    own = urlsplit(service.url).port
+    home.remember_web_url("http://127.0.0.1:1")  # as a second `serve` would
+    assert cli.json("goal", "edit", "g1", "--allow-port", own, status=1)["error"]["code"] == "own_port"
+    assert service.owner.patch("/goals/g2", 403, allow_port=[own])["error"]["code"] == "own_port"
+    assert (
+        service.owner.patch("/goals/g2", 400, allow_domain=["http://a.test"])["error"]["code"] == "bad_domain"
+    )

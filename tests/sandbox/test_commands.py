@@ -110,7 +110,8 @@ async def test_longwatchs_secrets_reach_no_command(run, monkeypatch):
     ("command", "flag"),
     [
         ("touch ~/new", "--allow-write"),
-        ("bash -c 'echo >/dev/tcp/127.0.0.1/{port}'", "--network"),
+        ("bash -c 'echo >/dev/tcp/127.0.0.1/{port}'", "--allow-port {port} or all with --network"),
+        ("curl -sS http://127.0.0.1:{port}", "--allow-port {port} "),
         ("cat ~/.netrc", "hides"),
         ("set -u; echo $TOKEN", "--env"),
         ("echo 1 failed; false", None),
@@ -118,8 +119,9 @@ async def test_longwatchs_secrets_reach_no_command(run, monkeypatch):
 )
 async def test_the_hint_names_the_flag_that_would_help(confined, model, command, flag):
     (Path.home() / ".netrc").touch()
-    result = await run_command(command.format(port=model.url.rpartition(":")[2]), confined(), timeout=60)
-    assert flag in result.hint if flag else result.hint is None
+    port = model.url.rpartition(":")[2]
+    result = await run_command(command.format(port=port), confined(), timeout=60)
+    assert flag.format(port=port) in result.hint if flag else result.hint is None
 
 
 @pytest.mark.parametrize("name", ["my project", 'v1.2 "店" 😀', "it's $HOME=\\", "app/[id]"])

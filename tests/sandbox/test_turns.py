@@ -3,6 +3,8 @@
 import asyncio
 import json
 import os
+import re
+import socket
 import subprocess
 import sys
 import threading
@@ -16,8 +18,11 @@ from websockets.exceptions import InvalidStatus
 from longwatch.hosts.codex.bridge import Bridge
 from longwatch.hosts.failures import Failure
 from longwatch.hosts.protocol import Prompt
+from longwatch.hosts.sandboxed import ADVICE_OPENING
 from longwatch.testing.model import Call, Hold, Native, Shell
 from tests.support.hosts import Heard, failure_of
+from tests.support.networks import Site
+from tests.support.services import DATABASE
 from tests.support.waiting import eventually
 
 both_hosts = pytest.mark.parametrize("host_name", ["codex", "claude"])
@@ -95,6 +100,53 @@ async def test_the_agent_is_told_one_true_thing_about_the_network(rig, model, ne
     said = model.requests[0].text.lower()
     assert ("they have network access" in said, "no network access" in said) == (network, not network)
     assert "network access is" not in said
+
+
+@both_hosts
+async def test_a_turn_reaches_its_allowed_port_and_is_told_of_exactly_what_it_may_reach(rig, model):
+    with Site(socket.create_server(("127.0.0.1", 0))) as site:
+        host = await rig.start(domains=("registry.test",), ports=(site.port,))
+        (seen,) = await rig.results(host, Shell(f"curl -s localhost:{site.port}/a; curl -s other.test"))
+
+    assert "you asked for /a" in seen and "longwatch: other.test is not an allowed domain" in seen
+    said = model.requests[0].text
+    assert f"reach only registry.test (through $HTTPS_PROXY) and the owner's localhost:{site.port}." in said
+    assert "network access" not in said.lower()
+
+
+@both_hosts
+async def test_the_last_word_on_the_network_is_true_after_a_resume_and_is_said_once(rig, model):
+    resume, counts = None, []
+    for ports in ((), (), (5432,), (5432,), ()):
+        host = await rig.start(ports=ports, resume=resume)
+        await host.run(Prompt("Hello"), Heard())
+        await host.close()
+        resume, (_, *told) = rig.session.id, model.requests[-1].text.split(ADVICE_OPENING)
+        assert ("localhost:5432" in told[-1], "no network access" in told[-1]) == (bool(ports), not ports)
+        counts.append(len(told))
+    assert counts == ([1, 1, 2, 2, 3] if rig.name == "codex" else [1] * 5)  # Codex keeps what it was told
+
+
+@both_hosts
+async def test_a_service_and_its_later_children_outlive_the_agents_commands(rig, model):
+    host = await rig.start(services=(DATABASE,))
+
+    class Finisher(Heard):
+        async def call(self, tool, arguments):
+            await eventually(lambda: rig.processes("postgres: postgres postgres 127.0.0.1"))
+            await host.end_commands()
+            return await super().call(tool, arguments)
+
+    since = Shell("psql $DATABASE_URL -Atc \"select 'up since ' || pg_postmaster_start_time()\"")
+    linger = Shell("psql $DATABASE_URL -c 'select pg_sleep(600)' >/dev/null 2>&1 & sleep 0.05")
+    left = Shell("echo clients: $(pgrep -xc psql) crashes: $(grep -c signal /dev/shm/services/db.log)")
+    before, _, _, after, seen = await rig.results(
+        host, since, linger, Call("note", text="done"), since, left, heard=Finisher()
+    )
+
+    assert re.search(r"up since [\d :.-]+", before)[0] in after
+    assert "clients: 0 crashes: 0" in seen
+    assert "services (db) run there already" in model.requests[0].text
 
 
 @pytest.mark.parametrize(

@@ -31,13 +31,13 @@ class Result:
 class Command:
     """One `longwatch` process. Its output goes to files, so that no full pipe can stall it."""
 
-    def __init__(self, words, folder, *, cwd, env=None, input=""):
+    def __init__(self, words, folder, *, cwd, env=None, input="", under=()):
         self.words = [str(word) for word in words]
         self._stdout, self._stderr, stdin = folder / "stdout", folder / "stderr", folder / "stdin"
         stdin.write_bytes(input.encode() if isinstance(input, str) else input)
         with stdin.open("rb") as source, self._stdout.open("wb") as out, self._stderr.open("wb") as err:
             self.process = subprocess.Popen(
-                [LONGWATCH, *self.words],
+                [*under, LONGWATCH, *self.words],
                 cwd=cwd,
                 env=os.environ | {name: str(value) for name, value in (env or {}).items()},
                 stdin=source,
@@ -96,7 +96,7 @@ class Command:
 
 
 class Cli:
-    """Each call also takes `cwd`, `env` (added to the test's) and `input`."""
+    """Each call also takes `cwd`, `env` (added to the test's), `input`, and a command to run it `under`."""
 
     def __init__(self, cwd, output):
         self.cwd = cwd

@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 class Proxy:
     """`with Proxy(database_url) as proxy:`, and connect to `proxy.url`."""
 
-    def __init__(self, url):
+    def __init__(self, url, listener=None):
         self._server = "127.0.0.1", urlsplit(url).port
-        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._listener = listener or socket.create_server(("127.0.0.1", 0))
         self.url = url.replace(f":{self._server[1]}/", f":{self._listener.getsockname()[1]}/")
         self.lost_an_answer = threading.Event()
         self._state, self._marker, self._marked = "up", None, None

@@ -42,6 +42,7 @@ def goal_report(tx: Transaction, goal: Goal, left: bool = False) -> str:
         "Summary": clip(goal.summary or "", 2000).split("\n"),
         "Checks": _checks(tx, goal),
         "Protected": goal.protect,
+        "Reaches": goal.access.reachable,
         "Todos": [tally or "none yet"],
         "Changed": [] if goal.manual else file_lines(goal.files.changed, goal.files.total) or ["no files"],
         "Tests": [f"{line}  <- look at this" for line in file_lines(goal.files.tests, 0)],

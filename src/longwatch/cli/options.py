@@ -85,6 +85,10 @@ def agent_options(command: F) -> F:
         click.option("--model", metavar="NAME", help="The model [the host's own]."),
         click.option("--provider", metavar="NAME", help="The model provider [the host's own]."),
         click.option("--network/--no-network", default=None, help="Let commands reach the network [no]."),
+        click.option("--allow-domain", multiple=True, metavar="NAME", help="Let commands reach this name."),
+        click.option(
+            "--allow-port", multiple=True, type=int, metavar="N", help="Let commands reach this local port."
+        ),
         click.option("--allow-write", multiple=True, metavar="PATH", help="Let commands write here too."),
         click.option("--env", multiple=True, metavar="NAME", help="Pass this variable on to commands."),
     )(command)

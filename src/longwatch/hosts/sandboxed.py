@@ -8,11 +8,13 @@ from longwatch.errors import LongwatchError
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.keeper import Keeper
+from longwatch.sandbox.service import SERVICES_FOLDER
 from longwatch.sandbox.start import Program, start_sandbox
 from longwatch.tasks import first_of
 from longwatch.text import one_line
 
 T = TypeVar("T")
+ADVICE_OPENING = "This turn's commands run in one sandbox."
 _STDERR_KEPT = 300
 
 
@@ -59,12 +61,26 @@ class TurnSandbox:
 
 def sandbox_advice(confinement: Confinement) -> str:
     """What an agent must know of its sandbox."""
-    network = (
-        "They have network access."
-        if confinement.network
-        else "They have no network access, only a loopback interface that they share."
-    )
+    network = _network_advice(confinement)
+    if names := ", ".join(service.name for service in confinement.services):
+        variables = ", ".join(f"${name}" for service in confinement.services for name in service.env)
+        network += (
+            f" The project's services ({names}) run there already, afresh for each turn and check; "
+            f"see {variables and variables + ' and '}{SERVICES_FOLDER}/*.log."
+        )
     return (
-        f"This turn's commands run in one sandbox. {network} A process left in the background, and what is "
+        f"{ADVICE_OPENING} {network} A process left in the background, and what is "
         "written in /tmp, last until the turn ends. Files in $TMPDIR are kept. No .git can be written."
     )
+
+
+def _network_advice(confinement: Confinement) -> str:
+    if confinement.network:
+        return "They have network access."
+    reached = [
+        *([f"{', '.join(confinement.domains)} (through $HTTPS_PROXY)"] if confinement.domains else ()),
+        *(f"the owner's localhost:{port}" for port in confinement.ports),
+    ]
+    if reached:
+        return f"Beyond a loopback interface that they share, they reach only {' and '.join(reached)}."
+    return "They have no network access, only a loopback interface that they share."

@@ -9,7 +9,9 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from longwatch.core.base.domains import require_domain, require_port
 from longwatch.core.base.model import Access, Agent
+from longwatch.home import Home
 from longwatch.settings import Program, Settings
 from longwatch.text import require_text
 
@@ -17,7 +19,10 @@ S = TypeVar("S", bound=Struct)
 
 
 class AgentOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """What is left out stays as it is. `allow_write` and `env` add to what is stored."""
+    """What is left out stays as it is. The lists add to what is stored.
+
+    `network: false` first takes back the stored domains and ports.
+    """
 
     host: str | None = None
     model: str | None = None
@@ -25,6 +30,8 @@ class AgentOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     network: bool | None = None
     allow_write: tuple[str, ...] = ()
     env: tuple[str, ...] = ()
+    allow_domain: tuple[str, ...] = ()
+    allow_port: tuple[int, ...] = ()
 
 
 def with_given(base: S, **values: object) -> S:
@@ -52,9 +59,20 @@ def choose_access(base: Access, options: AgentOptions) -> Access:
         os.path.realpath(os.path.expanduser(require_text("writable path", path)))
         for path in options.allow_write
     )
+    if options.network is False:
+        base = replace(base, allow_domain=(), allow_port=())
     return with_given(
         base,
         network=options.network,
         allow_write=tuple(dict.fromkeys((*base.allow_write, *paths))),
         env=tuple(dict.fromkeys((*base.env, *options.env))),
+        allow_domain=tuple(dict.fromkeys((*base.allow_domain, *map(require_domain, options.allow_domain)))),
+        allow_port=tuple(dict.fromkeys((*base.allow_port, *map(_grantable, options.allow_port)))),
     )
+
+
+def _grantable(port: int) -> int:
+    from longwatch.sandbox.network.ports import require_grantable  # few commands name a port
+
+    require_grantable(Home.open(), require_port(port))
+    return port

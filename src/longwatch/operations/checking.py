@@ -10,6 +10,7 @@ from longwatch.core.base.lookup import known
 from longwatch.core.base.model import Evidence, Goal
 from longwatch.core.goals import evidence
 from longwatch.core.goals.evidence import PREMERGE, CheckResult
+from longwatch.errors import Code
 from longwatch.home import Home
 from longwatch.operations.confining import describe
 from longwatch.sandbox.commands import run_command
@@ -77,7 +78,8 @@ class Checker(Struct, frozen=True):
             ), True
         limit = self.goal.budget.check_seconds
         ran = await run_command(command, confinement, timeout=limit)
-        if ran.refusal:
+        # Once work has begun, a service may have failed on the agent's code, which the agent can mend.
+        if ran.refusal and not (ran.refusal.code is Code.SERVICE_FAILED and self.goal.start):
             raise ran.refusal
         exit_code = None if ran.timed_out else ran.exit_code
         return CheckResult(command, ran.passed, exit_code, describe(ran, limit), ran.seconds), ran.started

@@ -87,7 +87,7 @@ async def _passes_for_agent(folder: GoalFolder, commands: Sequence[str], result:
 
 async def _confine(folder: GoalFolder, trial: Trial, stacks: Sequence[Stack]) -> Confinement:
     scratch = await on_thread(trial.scratch, prepared_caches(folder.home, folder.goal.id))
-    return replace(folder.confinement(stacks), scratch=scratch)
+    return await on_thread(folder.with_services, replace(folder.confinement(stacks), scratch=scratch))
 
 
 def _hold_to_its_files(folder: GoalFolder, trial: Trial, result: Result, ran: CheckResult) -> CheckResult:

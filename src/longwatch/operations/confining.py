@@ -29,6 +29,8 @@ def confine(home: Home, owner: str, folder: Path, path: str, access: Access, wri
         path=search_path(folder, path),
         write=write,
         network=access.network and not access.guest,
+        domains=() if access.guest else access.allow_domain,
+        ports=() if access.guest else access.allow_port,
         guest=access.guest,
         allow_write=tuple(map(Path, access.allow_write)) if write and not access.guest else (),
         env=() if access.guest else access.env,

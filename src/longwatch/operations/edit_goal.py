@@ -14,7 +14,7 @@ from longwatch.store.transaction import Transaction
 
 
 class GoalChange(AgentOptions, frozen=True, kw_only=True):
-    """What is given replaces what the goal has, but `allow_write` and `env` add to it."""
+    """What is given replaces what the goal has, but the `allow_` lists and `env` add to it."""
 
     objective: str | None = None
     checks: tuple[str, ...] | None = None

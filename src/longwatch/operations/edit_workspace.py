@@ -19,7 +19,7 @@ class NewWorkspace(AgentOptions, frozen=True, kw_only=True):
 
 
 class WorkspaceChange(AgentOptions, frozen=True, kw_only=True):
-    """Only what is given changes. `allow_write` and `env` add to what is stored, unless it is `reset`.
+    """Only what is given changes. The lists add to what is stored, unless it is `reset`.
 
     While chats are bound to the workspace, another `dir` needs `keep_bindings`.
     """

@@ -17,6 +17,7 @@ from longwatch.operations.checking import Checker, Verdict
 from longwatch.operations.clean_run import run_clean
 from longwatch.operations.confining import confine
 from longwatch.operations.goal_folder import GoalFolder, protection_failure
+from longwatch.operations.project_file import trusted_project
 from longwatch.store.database import Store
 from longwatch.tasks import background, on_thread
 from longwatch.text import clip
@@ -82,7 +83,8 @@ async def _verify(home: Home, store: Store, goal: Goal, checks: Sequence[str], t
         return Verdict(present)
     # A manual goal has no layer: its checks see the folder as its worker left it.
     confinement = confine(home, goal.id, Path(goal.folder), goal.path, goal.access, write=True)
-    return await checker.run(checks, present, confinement)
+    project = await on_thread(trusted_project, goal, lambda: False)  # no turn works a manual goal
+    return await checker.run(checks, present, replace(confinement, services=project.services))
 
 
 def _landed_result(folder: GoalFolder) -> Result:

@@ -15,6 +15,7 @@ from longwatch.core.base.model import ChangedFile, Files, Goal, Todo, Turn
 from longwatch.core.goals import attempts, outputs, spans
 from longwatch.home import Home
 from longwatch.operations.confining import confine, require_folder
+from longwatch.operations.project_file import trusted_project
 from longwatch.sandbox.confinement import Confinement, Stack
 from longwatch.store.database import Store
 from longwatch.text import one_line
@@ -32,7 +33,7 @@ from longwatch.workspace.layers.result import Result, install_for, merge_result
 from longwatch.workspace.layers.sheets import Sheet
 from longwatch.workspace.objects import EMPTY_TREE
 from longwatch.workspace.patterns import matching, touched_tests
-from longwatch.workspace.project import Project, read_project
+from longwatch.workspace.project import PROJECT_FILE, Project, read_project
 from longwatch.workspace.snapshots import FileChange, Snapshots, file_changes
 from longwatch.workspace.trees import Edit, Span
 from longwatch.workspace.worktrees import Worktree, current_branch
@@ -153,10 +154,14 @@ class GoalFolder:
         return protection_failure(self.goal, map(readable, [*result.net, *result.outputs]))
 
     def setup(self) -> str | None:
-        """The project's command, from a `longwatch.toml` that no turn of this goal can have written."""
-        if self.goal.worktree:
-            return read_project(self.layer.ground.path).setup
-        return self.goal.start.project.get("setup") if self.goal.start else None
+        """On a branch, a fault in the file is an error."""
+        return (read_project(self.layer.ground.path) if self.goal.worktree else self._project()).setup
+
+    def with_services(self, confinement: Confinement) -> Confinement:
+        return replace(confinement, services=self._project().services)
+
+    def _project(self) -> Project:
+        return trusted_project(self.goal, lambda: PROJECT_FILE.encode() in self.snapshots.net(self.spans()))
 
     def install(self, result: Result) -> str | None:
         """The command that installs the result's dependencies, if the goal has changed them."""

@@ -6,8 +6,6 @@ from longwatch.home import Home
 from longwatch.secrets import read_secrets, write_secret
 from longwatch.store.transaction import Transaction
 
-_DEFAULT_URL = "http://127.0.0.1:7766"
-
 
 def owner_token(tx: Transaction, actor: Actor, home: Home) -> str:
     """Give the owner's token, issuing one if need be. Run as a write, so that racing starts agree."""
@@ -27,13 +25,3 @@ def rotate(tx: Transaction, actor: Actor, home: Home) -> str:
 
 def link(url: str, code: str) -> str:
     return f"{url}/login?code={code}"
-
-
-def remember_url(home: Home, url: str) -> None:
-    (home.state / "web-url").write_text(url, encoding="utf-8")
-
-
-def last_url(home: Home) -> str:
-    """Where `serve` last listened on this machine."""
-    path = home.state / "web-url"
-    return path.read_text(encoding="utf-8") if path.exists() else _DEFAULT_URL

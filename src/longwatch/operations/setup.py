@@ -96,7 +96,7 @@ async def _require(command: str, confinement: Confinement) -> None:
 
 
 async def _run(command: str, confinement: Confinement) -> str | None:
-    result = await run_command(command, confinement, timeout=_SECONDS, keep_caches=True)
+    result = await run_command(command, replace(confinement, services=()), timeout=_SECONDS, keep_caches=True)
     if result.refusal:
         raise result.refusal
     return None if result.passed else one_line(describe(result, _SECONDS)[-300:], 300) or "no output"

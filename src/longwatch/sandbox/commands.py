@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Awaitable, Mapping
 from pathlib import Path
 
@@ -10,13 +11,14 @@ from msgspec.structs import replace
 
 from longwatch.errors import LongwatchError
 from longwatch.sandbox.confinement import Confinement
-from longwatch.sandbox.environment import child_environment, owner_environment
+from longwatch.sandbox.environment import outside_environment, owner_environment
 from longwatch.sandbox.hints import hint
 from longwatch.sandbox.keeper import Keeper
 from longwatch.sandbox.start import Program, start_sandbox
 from longwatch.text import storable
 
 KEPT = 64 * 1024  # bytes of output, at each end
+_REFUSALS_KEPT = 20
 
 _SHELL = ("/bin/sh", "-c", 'exec /bin/sh -c -- "$0" 2>&1')  # one stream, in the order of writing
 
@@ -45,15 +47,18 @@ async def run_command(
 ) -> CommandResult:
     """Run `command` in a sandbox of its own, with no more access than an agent under the same confinement."""
     program = Program(command=[*_SHELL, command], stdin=bool(stdin), keep_caches=keep_caches, limit=KEPT)
-    result = await _run(start_sandbox(program, confinement), timeout, stdin)
-    return (
-        result if result.passed or result.refusal else replace(result, hint=hint(result.output, confinement))
+    refused: deque[str] = deque(maxlen=_REFUSALS_KEPT)
+    result = await _run(
+        start_sandbox(replace(program, on_refusal=refused.append), confinement), timeout, stdin
     )
+    if result.passed or result.refusal:
+        return result
+    return replace(result, hint=hint(result.output, confinement, refused))
 
 
 async def run_approved(command: str, confinement: Confinement, *, timeout: float) -> CommandResult:
     """Run an agent's command outside the sandbox, because the owner saw it and agreed."""
-    env = child_environment(replace(confinement, network=True, env=(*confinement.env, "SSH_AUTH_SOCK")))
+    env = outside_environment(confinement)
     folder, state = confinement.outside or confinement.folder, confinement.state
     start = Keeper.start([*_SHELL, command], folder=folder, env=env, state=state, stdin=False, limit=KEPT)
     return await _run(start, timeout, None)

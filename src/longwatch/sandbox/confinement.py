@@ -4,6 +4,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from longwatch.sandbox.service import Service
+
 
 class Stack(Struct, frozen=True):
     """Other folders that are shown at a path, in place of what this machine has there."""
@@ -27,6 +29,9 @@ class Confinement(Struct, frozen=True, kw_only=True):
     path: str  # the value of PATH
     write: bool = False  # whether `folder` is writable
     network: bool = False
+    domains: tuple[str, ...] = ()  # without `network`, the names that it reaches through our proxy
+    ports: tuple[int, ...] = ()  # without `network`, this machine's ports that its own loopback leads to
+    services: tuple[Service, ...] = ()  # started in each sandbox, before its program
     guest: bool = False  # reads only `folder`, `scratch`, `allow_read` and system folders
     allow_read: tuple[Path, ...] = ()  # the conversation's own attachments
     allow_write: tuple[Path, ...] = ()

@@ -2,7 +2,10 @@
 
 import os
 from collections.abc import Iterable
+from itertools import count
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.paths import ATTACHMENTS, LOGIN_SCRIPT, inside, writable_paths
@@ -12,6 +15,7 @@ _TOOLCHAINS = ("CARGO_HOME", "RUSTUP_HOME", "GOPATH", "GOROOT", "JAVA_HOME", "NV
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 _CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _NETWORK = (*_PROXIES, *map(str.lower, _PROXIES), *_CERTIFICATES)
+_PROXY_PORT = 23128
 
 
 def search_path(folder: Path, path: str) -> str:
@@ -38,9 +42,30 @@ def child_environment(confinement: Confinement) -> dict[str, str]:
         # To git, a subfolder's layer is another file system than the repository around it.
         **({"GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"} if confinement.stacks else {}),
         **_inherited(confinement.env),
+        **_through_our_proxy(confinement),
+        **{name: value for service in confinement.services for name, value in service.env.items()},
         "PATH": confinement.path,
         "LONGWATCH_PATH": confinement.path,  # for the login script
     }
+
+
+def outside_environment(confinement: Confinement) -> dict[str, str]:
+    """For an agent's command that the owner lets out of the sandbox, where our proxy is not."""
+    return child_environment(replace(confinement, network=True, env=(*confinement.env, "SSH_AUTH_SOCK")))
+
+
+def proxy_port(confinement: Confinement) -> int:
+    """On the sandbox's own loopback. It is below the range from which the kernel picks free ports."""
+    taken = {*confinement.ports, *(service.port for service in confinement.services)}
+    return next(port for port in count(_PROXY_PORT) if port not in taken)
+
+
+def _through_our_proxy(confinement: Confinement) -> dict[str, str]:
+    if confinement.network or not confinement.domains:
+        return {}
+    url = f"http://127.0.0.1:{proxy_port(confinement)}"
+    ours = {"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": "localhost,127.0.0.1,::1,0.0.0.0"}
+    return _inherited(_CERTIFICATES) | ours | {name.lower(): value for name, value in ours.items()}
 
 
 def login_environment(names: Iterable[str]) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 
 from longwatch.sandbox.caches import cache_variables
 from longwatch.sandbox.confinement import Confinement
@@ -9,14 +10,19 @@ from longwatch.sandbox.paths import hidden_paths, inside
 
 _NO_NETWORK = (
     r"Network is unreachable|name resolution|not resolve host|ENETUNREACH|EAI_AGAIN|ProxyError"
-    r"|[Tt]unnel\b.*(403|unsuccessful)|blocked by|ECONNREFUSED|Connection refused|403 Forbidden|E403"
+    r"|[Tt]unnel\b.*(403|unsuccessful)|blocked by|403 Forbidden|E403"
 )
+_UNRESOLVED = r"(?:resolve host:? '?|EAI_AGAIN |Pool\(host='|lookup )([A-Za-z0-9-]+\.[A-Za-z0-9.-]*\w)"
+_NO_LISTENER = r"ECONNREFUSED|[Cc]onnection refused|Couldn't connect to server|Connect call failed"
+_LOCAL_PORT = r"(?:localhost|127\.0\.0\.1|::1)[\"'\])]*(?:[:/]|,? port[ =]|, )(\d{2,5})\b"
 _SOCKET = r"(?i)\.sock\b|\.s\.PGSQL|docker daemon|AF_UNIX|unix (domain )?socket"
 _DENIED = r"(?i)permission denied|EACCES"
 _NO_VARIABLE = r"KeyError: '[A-Z][A-Z_\d]+'|parameter not set|unbound variable|nvironment variable"
 
 
-def hint(output: str, confinement: Confinement) -> str | None:
+def hint(output: str, confinement: Confinement, refused: Iterable[str] = ()) -> str | None:
+    """`refused` are the domains that our proxy refused the command."""
+
     def says(pattern: str) -> bool:
         return re.search(pattern, output) is not None
 
@@ -38,13 +44,35 @@ def hint(output: str, confinement: Confinement) -> str | None:
         return (
             "in the sandbox root has no privileges; if a file is another user's, give it to root with chown"
         )
-    if says(_NO_NETWORK) and not confinement.network:
-        return "the sandbox has no network and can't reach this machine's ports; allow them with --network"
+    if not confinement.network and (advice := _network_hint(output, confinement, refused)):
+        return advice
     if f"{confinement.scratch}/cache/" in output and (cache := cache_variables()["XDG_CACHE_HOME"]).is_dir():
         return f"this machine can't lend your cache to the sandbox; share it with --allow-write {cache}"
     if says(_NO_VARIABLE):
         return "the sandbox hands on only a few variables; add one with --env NAME"
     return None
+
+
+def _network_hint(output: str, confinement: Confinement, refused: Iterable[str]) -> str | None:
+    if domains := list(dict.fromkeys(refused))[:5]:
+        flags = " ".join(f"--allow-domain {domain}" for domain in domains)
+        return f"the sandbox refused {', '.join(domains)}; allow that with {flags}"
+    if re.search(_NO_LISTENER, output):
+        port = found[1] if (found := re.search(_LOCAL_PORT, output)) else "N"
+        if port in map(str, confinement.ports):
+            return None
+        return (
+            f"the sandbox can't reach this machine's ports; allow one with --allow-port {port} or all with "
+            "--network, or start it as a [[service]] in longwatch.toml"
+        )
+    if not re.search(_NO_NETWORK, output):
+        return None
+    if confinement.domains:
+        return (
+            "allowed names are reached only through $HTTPS_PROXY; a program that ignores it needs --network"
+        )
+    name = found[1] if (found := re.search(_UNRESOLVED, output)) else "NAME"
+    return f"the sandbox has no network; allow one name with --allow-domain {name}, or all with --network"
 
 
 def _hidden_in(output: str, confinement: Confinement) -> str | None:

@@ -6,11 +6,11 @@ import shutil
 import socket
 import tempfile
 from asyncio.subprocess import DEVNULL, PIPE, STDOUT, SubprocessStreamProtocol
-from collections.abc import Callable, Mapping, Sequence, Set
-from contextlib import suppress
+from collections.abc import Callable, Coroutine, Mapping, Sequence, Set
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from longwatch.sandbox import keeper_main
 from longwatch.sandbox.keeper_main import close_record, kill, marked
@@ -55,6 +55,8 @@ class Keeper:
         self._transport = transport
         self._lifeline: int | None = lifeline
         self._mark = mark
+        self._spared_trees: set[int] = set()
+        self._companions: list[tuple[asyncio.Task[None], ExitStack]] = []
         self._ended = asyncio.create_task(self._outlive(pipes.exited, record))
 
     @classmethod
@@ -122,7 +124,20 @@ class Keeper:
 
     async def end_processes(self, spare: Set[int]) -> None:
         """End all but `spare`, which is usually what `processes` gave before the agent ran anything."""
-        await _end_all(lambda: self.processes() - spare)
+
+        def others() -> set[int]:
+            found = self.processes() - spare  # first, so that a spared tree's newest child is not among them
+            return found.difference(*map(_descendants, self._spared_trees))
+
+        await _end_all(others)
+
+    def spare_tree(self, pid: int) -> None:
+        """`end_processes` leaves alone whatever is below this process, now or later."""
+        self._spared_trees.add(pid)
+
+    def accompany(self, work: Coroutine[Any, Any, None], opened: ExitStack) -> None:
+        """Run `work` until `close`, which then closes what it has `opened`."""
+        self._companions.append((asyncio.create_task(work), opened))
 
     async def close(self) -> None:
         """Return once every process is gone. Output that has not arrived yet is dropped."""
@@ -131,6 +146,11 @@ class Keeper:
         if not self._ended.done():
             kill({self.pid})
         await self.wait()
+        while self._companions:
+            task, opened = self._companions.pop()
+            with opened:
+                task.cancel()
+                await asyncio.wait([task])
         if self.stdin and self.stdin.transport.get_write_buffer_size():
             self.stdin.transport.abort()
         self._transport.close()

@@ -2,8 +2,9 @@
 
 import asyncio
 import re
+import socket
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.keeper import LINE_LIMIT, Input, Keeper
 from longwatch.sandbox.layout import Guard, Layout
 from longwatch.sandbox.plan import plan
+from longwatch.sandbox.preludes import Prelude
 
 if sys.platform == "linux":
     from longwatch.sandbox.linux.bwrap import Bubblewrap as Way
@@ -39,6 +41,8 @@ class Program(Struct, frozen=True, kw_only=True):
     init: bool = False  # it reaps orphans, so it can be process 1, which no command can kill
     keep_caches: bool = False  # later sandboxes of this folder and scratch folder see what it cached
     limit: int = LINE_LIMIT  # of a line of its output
+    on_refusal: Callable[[str], object] = lambda _: None  # hears each domain that our proxy refuses it
+    channels: Sequence[int] = ()  # open files that it inherits
 
 
 class _NoStart(Exception):
@@ -49,6 +53,53 @@ async def start_sandbox(program: Program, confinement: Confinement) -> Keeper:
     """Return once the sandbox is up. If it can't be, the `LongwatchError` says what to do."""
     if not confinement.folder.is_dir():
         raise NotFound(Code.SANDBOX, "the folder {} is gone; restore it and try again", confinement.folder)
+    if not (preludes := _preludes(program, confinement)):
+        return await _start_somehow(program, confinement)
+    with ExitStack() as ours:
+        with ExitStack() as theirs:
+            channels: list[socket.socket] = []
+            for prelude in reversed(preludes):
+                near, far = prelude.open_channel()
+                channels.insert(0, ours.enter_context(near))
+                program = replace(
+                    program,
+                    command=[*prelude.command(theirs.enter_context(far)), *program.command],
+                    files=[*program.files, *prelude.files],
+                    channels=[*program.channels, far.fileno()],
+                )
+            keeper = await _start_somehow(program, confinement)
+        try:
+            for prelude, channel in zip(preludes, channels, strict=True):
+                await prelude.attend(keeper, channel)
+        except BaseException as error:
+            await keeper.close()
+            if isinstance(error, OSError):
+                message = "the sandbox's ports or services could not be set up ({}); try again"
+                raise Unavailable(Code.SANDBOX, message, error) from None
+            raise
+    return keeper
+
+
+def _preludes(program: Program, confinement: Confinement) -> list[Prelude]:
+    """The network comes first, since a service may need it."""
+    preludes: list[Prelude] = []
+    granted = bool(confinement.domains or confinement.ports) and not confinement.network
+    if (granted or confinement.services) and sys.platform != "linux":
+        raise Unavailable(
+            Code.SANDBOX, "--allow-domain, --allow-port and [[service]] need Linux; leave them out"
+        )
+    if granted:
+        from longwatch.sandbox.network.gateway import Gateway  # most sandboxes need neither
+
+        preludes.append(Gateway(confinement, program.on_refusal))
+    if confinement.services:
+        from longwatch.sandbox.services import Services
+
+        preludes.append(Services(confinement))
+    return preludes
+
+
+async def _start_somehow(program: Program, confinement: Confinement) -> Keeper:
     complaints: dict[tuple[bool, bool], str] = {}
     for way in ways(confinement):
         try:
@@ -87,7 +138,7 @@ async def _start(way: Way, layout: Layout, program: Program, state: Path) -> Kee
             env=call.env,
             state=state,
             guards=[str(mount.path) for mount in layout.mounts if isinstance(mount, Guard)],
-            files=call.files,
+            files=(*call.files, *program.channels),
             locks=call.locks,
             stdin=program.stdin,
             limit=program.limit,

@@ -13,6 +13,9 @@ class Backend(Protocol):
 
     def connect(self) -> Connection: ...
 
+    def servers(self) -> list[tuple[str, int]]:
+        """Each host and port that `connect` may use. The host is "" for a Unix socket."""
+
     def run_script(self, connection: Connection, script: str) -> None:
         """Run a migration's statements inside the open transaction."""
 

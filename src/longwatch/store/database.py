@@ -172,5 +172,9 @@ def store_files(home: Home) -> list[Path]:
     return [file.with_name(file.name + ending) for ending in ("", "-wal", "-shm", "-wake")]
 
 
+def store_servers(home: Home) -> list[tuple[str, int]]:
+    return backend_at(store_url(home)).servers()
+
+
 def open_store(home: Home) -> Store:
     return Store(backend_at(store_url(home)), home=home)

@@ -9,6 +9,7 @@ from typing import Any, cast
 import msgspec
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import Conninfo
 from psycopg.types.json import set_json_loads
 
 from longwatch.errors import Code, Invalid, LongwatchError, Unavailable
@@ -133,6 +134,17 @@ class Postgres:
 
     def connect(self) -> PostgresConnection:
         return PostgresConnection(self.parameters)
+
+    def servers(self) -> list[tuple[str, int]]:
+        # libpq's defaults take in PGHOST, PGPORT and PGSERVICE.
+        defaults = {each.keyword.decode(): (each.val or b"").decode() for each in Conninfo.get_defaults()}
+
+        def listed(name: str) -> list[str]:
+            return str(self.parameters.get(name) or defaults[name]).split(",")
+
+        hosts = [*filter(None, listed("hostaddr"))] or listed("host")
+        ports = [int(port or 5432) for port in listed("port") if port.isdecimal() or not port]
+        return [("" if host.startswith(("/", "@")) else host, port) for host in hosts for port in ports]
 
     def run_script(self, connection: Connection, script: str) -> None:
         cast(PostgresConnection, connection).run_script(script)

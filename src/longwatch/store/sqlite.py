@@ -112,6 +112,9 @@ class Sqlite:
                 os.mknod(self.path, 0o600 | stat.S_IFREG)
         return SqliteConnection(self.path, self._pipes)
 
+    def servers(self) -> list[tuple[str, int]]:
+        return []
+
     def run_script(self, connection: Connection, script: str) -> None:
         # `executescript` would commit first. Only a key spelt INTEGER becomes the row id.
         for statement in script.replace("BIGINT PRIMARY KEY", "INTEGER PRIMARY KEY").split(";\n"):

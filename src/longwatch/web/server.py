@@ -16,6 +16,7 @@ from longwatch.core.base.actors import OWNER
 from longwatch.errors import Code, Unavailable
 from longwatch.operations import login
 from longwatch.runner.loop import Runner
+from longwatch.sandbox.network.ports import reserve
 from longwatch.tasks import background, to_the_end
 from longwatch.web.auth import Hosts
 from longwatch.web.guard import App, Guard
@@ -59,13 +60,13 @@ async def open_web(
 
         return create_app(context)
 
-    with _listen(listen, port) as listener:
+    with _listen(listen, port) as listener, reserve(listener.getsockname()[1]):
         address, port = ipaddress.ip_address(listener.getsockname()[0]), listener.getsockname()[1]
         name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(str(address), listen)
         url = f"http://[{name}]:{port}" if ":" in name else f"http://{name}:{port}"
         token = await context.store.awrite(login.owner_token, OWNER, context.home)
         code = await context.store.awrite(tokens.add_link, OWNER)
-        login.remember_url(context.home, url)
+        context.home.remember_web_url(url)
         guard = Guard(context, Hosts(listen, not address.is_loopback, allowed_hosts), port, load)
         server = _Server(
             uvicorn.Config(

@@ -1,4 +1,4 @@
-"""A repository's `longwatch.toml`: its set-up command, premerge checks and scan settings."""
+"""A repository's `longwatch.toml`: its set-up command, services, premerge checks and scan settings."""
 
 import re
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from longwatch.errors import Code, Invalid
+from longwatch.sandbox.service import Service
 from longwatch.settings import Section, read_toml
 from longwatch.text import parse_duration
 from longwatch.workspace.repository import Repository
@@ -48,16 +49,18 @@ class Project(Section, frozen=True):
     setup: Text | None = None  # run once in each new worktree
     checks: tuple[Check, ...] = field(default=(), name="check")
     scan: Scan = Scan()
+    services: tuple[Service, ...] = field(default=(), name="service")
 
     def __post_init__(self) -> None:
         if len({check.name for check in self.checks}) < len(self.checks):
             raise ValueError("two checks have the same name")
+        if len({service.name for service in self.services}) < len(self.services):
+            raise ValueError("two services have the same name")
 
 
 def read_project(folder: Path) -> Project:
     """The file at the root of the folder's repository, or in the folder if it is in none."""
-    repository = Repository.find(folder)
-    file = (repository.root if repository else folder) / PROJECT_FILE
+    file = _project_file(folder)
     if file.is_file():
         return read_toml(file, Project)
     if file.is_symlink() or file.exists():
@@ -66,3 +69,20 @@ def read_project(folder: Path) -> Project:
         if other.name.lower().lstrip(".").removesuffix(".txt") == PROJECT_FILE:
             raise Invalid(Code.BAD_CONFIG, "{} would not be read; rename it to {}", other, PROJECT_FILE)
     return Project()
+
+
+def read_project_if_sound(folder: Path) -> Project:
+    """A faulty file counts as empty, unless it has services, without which the checks would mislead."""
+    try:
+        return read_project(folder)
+    except Invalid:
+        if (file := _project_file(folder)).is_file() and re.search(
+            rb"(?m)^[^#\w\n]*\[ *service", file.read_bytes()
+        ):
+            raise
+        return Project()
+
+
+def _project_file(folder: Path) -> Path:
+    repository = Repository.find(folder)
+    return (repository.root if repository else folder) / PROJECT_FILE

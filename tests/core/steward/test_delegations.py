@@ -28,6 +28,7 @@ def test_a_worker_gets_what_its_workspace_stores_and_no_more(desk, store):
     assert goal.origin == Origin(desk.conversation, turn.id, turn.route)
     for wider in (
         {"access": Access(network=True)},
+        {"access": Access(allow_domain=("registry.test",))},
         {"agent": Agent("claude")},
         {"worktree": False},
         {"pool": None},

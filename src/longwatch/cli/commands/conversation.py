@@ -30,6 +30,7 @@ def describe(conversation: ConversationSpec) -> str:
         _place(conversation),
         "may write" if access.write else "read-only",
         "network on" if access.network else None,
+        f"reaches {', '.join(access.reachable)}" if access.reachable else None,
         f"branch {stored.branch}" if stored and stored.branch else None,
     ]
     return " · ".join(filter(None, parts))

@@ -8,7 +8,7 @@ from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Gate
-from longwatch.core.goals import gates
+from longwatch.core.goals import gates, granting
 
 
 @click.group("gate", cls=output.Group)
@@ -55,7 +55,10 @@ def show(session: Session, gate: str) -> None:
 def answer(session: Session, gate: str, text: str) -> None:
     """Answer a gate, in words or by an option's number. The blocked work wakes, and reads it."""
     answered = session.write(gates.answer_gate, OWNER, gate, typed(text))
-    output.answer(session, answered, f"{answered.id} is answered, and {answered.goal} can go on.")
+    said = f"{answered.id} is answered, and {answered.goal} can go on."
+    if answered.grants:
+        said += " The access is allowed." if granting.is_granted(answered) else " Nothing was allowed."
+    output.answer(session, answered, said)
 
 
 @command.command()

@@ -25,7 +25,7 @@ def command(context: click.Context) -> None:
 def show(session: Session) -> None:
     """Print the owner's token."""
     token = session.store.write(login.owner_token, OWNER, session.home)
-    answer(session, {"url": login.last_url(session.home), "token": token}, token)
+    answer(session, {"url": session.home.web_url, "token": token}, token)
 
 
 @command.command()
@@ -34,7 +34,7 @@ def show(session: Session) -> None:
 def link(session: Session, url: str | None) -> None:
     """Print a link that logs one browser in. It lasts a day."""
     code = session.store.write(tokens.add_link, OWNER)
-    made = login.link((url or login.last_url(session.home)).rstrip("/"), code)
+    made = login.link((url or session.home.web_url).rstrip("/"), code)
     answer(session, {"link": made}, made)
 
 
@@ -46,7 +46,7 @@ def rotate(session: Session) -> None:
     Every link and open page ends too.
     """
     token = session.store.write(login.rotate, OWNER, session.home)
-    answer(session, {"url": login.last_url(session.home), "token": token}, token)
+    answer(session, {"url": session.home.web_url, "token": token}, token)
 
 
 @command.command()

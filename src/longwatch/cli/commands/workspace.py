@@ -40,7 +40,7 @@ def add(session: Session, /, no_steward: bool, **options: Any) -> None:
 @click.option("--reset", is_flag=True, help="Forget the stored host and access flags first.")
 @click.pass_obj
 def change(session: Session, /, name: str, **options: Any) -> None:
-    """Change a workspace. --allow-write and --env add to what is stored."""
+    """Change a workspace. --allow-* and --env add to what is stored; --no-network drops names and ports."""
     change = WorkspaceChange(**options)
     changed = session.write(edit_workspace, OWNER, session.home, session.settings, name, change)
     answer(session, changed, f"Changed workspace {changed.name}: {_summary(changed)}")
@@ -86,6 +86,7 @@ def _summary(workspace: Listed) -> str:
     flags = [
         " ".join(filter(None, [agent.host, agent.model, agent.provider])),
         *(["network"] if access.network else []),
+        *(f"reaches {place}" for place in access.reachable),
         *(f"writes {path}" for path in access.allow_write),
         *(f"${name}" for name in access.env),
         *([] if workspace.steward else ["no steward"]),

@@ -34,6 +34,18 @@ class Access(Struct, frozen=True, forbid_unknown_fields=True):
     allow_write: tuple[str, ...] = ()
     env: tuple[str, ...] = ()
     guest: bool = False  # not the owner's own turn: it sees committed files only
+    allow_domain: tuple[str, ...] = ()  # as `core.base.domains` spells them
+    allow_port: tuple[int, ...] = ()  # of the machine that runs the turn
+
+    @property
+    def reachable(self) -> list[str]:
+        """Its domains and ports, for a person."""
+        return [*self.allow_domain, *(f"localhost:{port}" for port in self.allow_port)]
+
+
+class Grant(Struct, frozen=True):
+    domains: tuple[str, ...] = ()
+    ports: tuple[int, ...] = ()
 
 
 class Budget(Struct, frozen=True, forbid_unknown_fields=True):
@@ -241,6 +253,7 @@ class Gate(Row, frozen=True, kw_only=True):
     state: Literal["open", "answered", "withdrawn"] = "open"
     whole_goal: bool = False
     answer: str | None = None
+    grants: Grant | None = None  # what a plain yes allows the goal
     created: float
     ended: float | None = None
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Gate, Goal, Todo, TodoState
-from longwatch.core.goals import evidence, finishing
+from longwatch.core.goals import evidence, finishing, granting
 from longwatch.core.goals.notes import Note
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, one_line
@@ -93,11 +93,15 @@ def _from_owner(tx: Transaction, goal: Goal, todo: str | None = None) -> str:
     gates = tx.all(Gate, f"{own} {newest}", todo)
     gates += tx.all(Gate, f"goal = ? AND state = 'answered' {newest}", goal.id)
     answers = [
-        f'Asked "{one_line(gate.question, 200)}", the owner answered: {gate.answer}'
+        f'Asked "{one_line(gate.question, 200)}", the owner answered{_effect(gate)}: {gate.answer}'
         for gate in dict.fromkeys(gates)
     ]
     notes = _notes(tx, goal, todo, ("owner", "steward"), 4000)
     return "\n".join(filter(None, [_fit(answers, 4000, "answers"), notes]))
+
+
+def _effect(gate: Gate) -> str:
+    return "" if not gate.grants else " (allowed)" if granting.is_granted(gate) else " (not allowed)"
 
 
 def _notes(tx: Transaction, goal: Goal, todo: str | None, authors: Sequence[str], size: int) -> str:

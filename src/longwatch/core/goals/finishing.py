@@ -181,5 +181,6 @@ def _doubts(goal: Goal, checked: bool) -> tuple[str, ...]:
         Phrase("ignored files are part of the result, as outputs"): goal.outputs or goal.files.outputs,
         Phrase("the agent could write outside the folder, where a check may read"): access.allow_write,
         Phrase("the agent had the network, which a check may use"): access.network,
+        Phrase("the agent could reach a port of this machine, which a check may use"): access.allow_port,
     }
     return tuple(doubt for doubt, holds in doubts.items() if holds)

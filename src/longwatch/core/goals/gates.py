@@ -7,7 +7,7 @@ from longwatch.core.base import attention
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, get, page
 from longwatch.core.base.model import Gate, Goal, Page
-from longwatch.core.goals import readiness
+from longwatch.core.goals import granting, readiness
 from longwatch.errors import Code, Conflict, Invalid
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
@@ -68,7 +68,9 @@ def answer_gate(tx: Transaction, actor: Actor, id: str, answer: str) -> Gate:
     if gate.state != "open":
         message = "gate {} was {} already; add a note to the goal instead"
         raise Conflict(Code(f"gate_{gate.state}"), message, gate.id, Phrase(gate.state))
-    return _close(tx, gate, "answered", spelt_out(answer, gate.options))
+    gate = _close(tx, gate, "answered", spelt_out(answer, gate.options))
+    granting.grant(tx, gate)
+    return gate
 
 
 def withdraw_idle(tx: Transaction, todo: str) -> None:

@@ -5,7 +5,7 @@ import itertools
 import secrets
 import sys
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from acp import RequestError
 from acp.connection import Connection
@@ -14,6 +14,7 @@ from longwatch import __version__
 from longwatch.hosts.acp import bridge
 from longwatch.hosts.pipe import Json
 from longwatch.hosts.protocol import Tool, ToolResult
+from longwatch.sandbox.network.ports import reserve
 
 _MCP_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")  # alike in what is served here
 _TOKEN_LIMIT = 10.0  # seconds
@@ -34,12 +35,14 @@ class ToolServer:
         self._on_bridge = on_bridge
         self._token = secrets.token_hex()
         self._server: asyncio.Server | None = None
+        self._reserved = ExitStack()
         self._bridges: set[asyncio.Task[None]] = set()
 
     async def start(self) -> Json:
         """Returns the entry for a session's `mcpServers`. Agents put its name before each tool's."""
         self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0)
         port = self._server.sockets[0].getsockname()[1]
+        self._reserved.enter_context(reserve(port))
         return {
             "name": "longwatch",
             "command": sys.executable,
@@ -50,6 +53,7 @@ class ToolServer:
     async def close(self) -> None:
         if self._server:
             self._server.close()
+        self._reserved.close()
         for task in self._bridges:
             task.cancel()
         await asyncio.gather(*self._bridges, return_exceptions=True)

@@ -18,7 +18,7 @@ from longwatch.hosts.pipe import Json
 from longwatch.hosts.piped import Turn
 from longwatch.hosts.protocol import Launch
 from longwatch.hosts.sandboxed import sandbox_advice
-from longwatch.sandbox.environment import child_environment
+from longwatch.sandbox.environment import outside_environment
 from longwatch.sandbox.paths import ATTACHMENTS, hidden_paths, may_read, may_write
 from longwatch.text import storable
 
@@ -41,7 +41,7 @@ class Access:
         folder = confinement.outside or confinement.folder
         self._outside = [
             "/bin/sh",
-            str(_launcher(private / "outside", folder, child_environment(confinement))),
+            str(_launcher(private / "outside", folder, outside_environment(confinement))),
         ]
         self.files = FileTools(private) if confinement.stacks else None
         self.aliases = {name: f"mcp__{SERVER}__{name}" for name in NAMES} if self.files else {}

@@ -9,7 +9,7 @@ import logging
 import os
 import secrets
 import shutil
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, Self
@@ -23,6 +23,7 @@ from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.sandboxed import TurnSandbox
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.keeper import LINE_LIMIT
+from longwatch.sandbox.network.ports import reserve
 from longwatch.sandbox.start import Program
 
 _QUIET = logging.Logger("longwatch.bridge", logging.CRITICAL)  # any local program can knock on the port
@@ -39,6 +40,7 @@ class Bridge:
         self._token = secrets.token_hex()
         self._dialled = False
         self._server: Server | None = None
+        self._reserved = ExitStack()
         self._codex: ServerConnection | None = None
         sandbox.ended.add_done_callback(self._on_end)
 
@@ -58,19 +60,23 @@ class Bridge:
                 max_size=LINE_LIMIT,
                 logger=_QUIET,
             )
+            bridge._reserved.enter_context(reserve(bridge._port))
         except BaseException:
             await bridge.close()
             raise
         return bridge
 
     @property
+    def _port(self) -> int:
+        assert self._server
+        return int(next(iter(self._server.sockets)).getsockname()[1])
+
+    @property
     def registration(self) -> dict[str, Any]:
         """The parameters of `environment/add`."""
-        assert self._server
-        port = next(iter(self._server.sockets)).getsockname()[1]
         return {
             "environmentId": self.id,
-            "execServerUrl": f"ws://127.0.0.1:{port}",
+            "execServerUrl": f"ws://127.0.0.1:{self._port}",
             "authBearerToken": self._token,
         }
 
@@ -85,6 +91,7 @@ class Bridge:
             self._codex.transport.abort()  # a Codex that hangs would not answer a farewell
         if self._server:
             self._server.close()
+        self._reserved.close()
 
     def _on_end(self, ended: "asyncio.Task[HostError]") -> None:
         if not ended.cancelled():

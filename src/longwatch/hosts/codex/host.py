@@ -17,6 +17,7 @@ from longwatch.hosts.codex.sandboxes import Sandboxes
 from longwatch.hosts.codex.turn import Turn
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.protocol import Launch, Listener, Prompt, Session
+from longwatch.hosts.sandboxed import sandbox_advice
 from longwatch.sandbox.keeper import Keeper
 from longwatch.settings import Settings
 from longwatch.tasks import together
@@ -178,6 +179,12 @@ class CodexHost:
         reply = resumed or await self._begin(connection, params, self._launch.model or user.model)
         self._verify(reply, params)
         self._thread, self._rollout = reply.thread.id, reply.thread.path
+        if resumed:
+            advice = sandbox_advice(self._launch.confinement)
+            if item := await asyncio.to_thread(history.sandbox_correction, self._rollout, advice):
+                await connection.request(
+                    "thread/inject_items", {"threadId": self._thread, "items": [item]}, dict
+                )
         lost = bool(self._launch.resume) and not resumed
         return Session(self._thread, reply.model, reply.model_provider, history_lost=lost)
 

@@ -91,7 +91,9 @@ class _Reply:
                 [self._say("Check: {}", code(check, 2000)) for check in spec.checks]
                 or [self._say("Check: none, so a reviewer must accept it")]
             ),
-            self._say(
+            self._say("Access: its own worktree, and only {}", _listed(access.reachable))
+            if access.reachable and not access.network
+            else self._say(
                 "Access: its own worktree, and the network"
                 if access.network
                 else "Access: its own worktree, no network"

@@ -144,6 +144,7 @@ class ReviewJob(CheckJob):
             confinement = folder.confinement(
                 await on_thread(trial.show, result.changes, write=False), write=False
             )
+            confinement = await on_thread(folder.with_services, confinement)
             host = await self.new_host(goal.reviewer or goal.agent, confinement, _INSTRUCTIONS, offers)
             try:
                 session, text = await together(host.start(), self._brief(folder))

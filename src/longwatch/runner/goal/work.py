@@ -9,6 +9,7 @@ from longwatch.core.goals.attempts import Finished, Unfinished
 from longwatch.core.turns import turns
 from longwatch.errors import LongwatchError
 from longwatch.hosts.protocol import Prompt, ToolResult
+from longwatch.operations.ask_for_access import ask_for_access
 from longwatch.operations.goal_folder import GoalFolder
 from longwatch.operations.setup import install
 from longwatch.runner.context import Context
@@ -102,7 +103,7 @@ class WorkJob(GoalJob):
         """Gives the agent's sandbox, and what its brief must add."""
         self._opened = True
         stacks, conflicts = await on_thread(self._folder.layer.open, self.turn.id)
-        confinement = self._folder.confinement(stacks)
+        confinement = await on_thread(self._folder.with_services, self._folder.confinement(stacks))
         if self._merger and (command := await on_thread(lambda: self._folder.install(self._folder.result()))):
             await install(command, confinement)  # another worker may have added a package
         return confinement, conflicts_note(conflicts)
@@ -161,7 +162,11 @@ class WorkJob(GoalJob):
         return f"{listed}\nOther turns take these. Finish {self._todo} once they cover all that is left."
 
     async def _ask_owner(self, ask: AskOwner) -> ToolResult:
-        await self.store.awrite(planning.ask_owner, self.turn.id, ask.question, ask.options)
+        if ask.domains or ask.ports:
+            asking = (self.context.home, self.store, self.turn.id, ask.domains, ask.ports, ask.question)
+            await on_thread(ask_for_access, *asking)
+        else:
+            await self.store.awrite(planning.ask_owner, self.turn.id, ask.question, ask.options)
         return ToolResult("Asked. The answer will be in this todo's next brief.", ends_turn=True)
 
     async def _wait(self, wait: Wait) -> ToolResult:

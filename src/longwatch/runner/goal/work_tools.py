@@ -40,10 +40,13 @@ class Plan(Struct, frozen=True):
 
 class AskOwner(Struct, frozen=True):
     """Ask one concrete question that only the owner can answer: a decision, access, a missing fact. This
-    ends the turn, and the todo waits for the answer."""
+    ends the turn, and the todo waits for the answer. To reach domains or this machine's ports, list them and
+    say why in question; a yes allows them."""
 
     question: str
     options: tuple[str, ...] = ()
+    domains: tuple[str, ...] = ()
+    ports: tuple[int, ...] = ()
 
 
 class Wait(Struct, frozen=True):

@@ -8,6 +8,8 @@ const words = document.body.dataset;
 const READERS = {
   lines: (text) => text.split("\n").map((line) => line.trim()).filter(Boolean),
   ids: (text) => text.split(/[\s,，]+/).filter(Boolean),
+  ports: (text) => READERS.ids(text).map((port) => (/^\d+$/.test(port) ? Number(port) : port)),
+  off: () => false,
   number: Number,
   minutes: (text) => Number(text) * 60,
   hours: (text) => Number(text) * 3600,
