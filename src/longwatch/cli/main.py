@@ -9,11 +9,10 @@ from typing import NoReturn
 
 def main() -> NoReturn:
     # Modules are never garbage, and looking for some among them costs more than most commands do.
+    # `root` turns the collector on again, once the command's own modules have loaded too.
     gc.disable()
     from longwatch.cli.root import run
 
-    gc.freeze()
-    gc.enable()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for text that the locale has no letters for
     status = run(sys.argv[1:])

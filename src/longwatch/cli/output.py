@@ -18,12 +18,29 @@ from longwatch.texts import english
 T = TypeVar("T")
 
 
+def printing_flag(names: list[str], about: str, text: Callable[[click.Context], str]) -> click.Option:
+    """A flag that prints and exits. Click's own look for translations first, which delays every command."""
+
+    def show(context: click.Context, _: click.Parameter, given: bool) -> None:
+        if given and not context.resilient_parsing:
+            click.echo(text(context))
+            context.exit()
+
+    return click.Option(names, is_flag=True, is_eager=True, expose_value=False, callback=show, help=about)
+
+
+_HELP = printing_flag(["-h", "--help"], "Show this message and exit.", click.Context.get_help)
+
+
 class Command(click.Command):
     """A command with `--json`. `root.run` reads that first, so even a usage error is in JSON."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.params.append(click.Option(["--json"], is_flag=True, expose_value=False, help="Answer in JSON."))
+
+    def get_help_option(self, ctx: click.Context) -> click.Option:
+        return _HELP
 
     def get_short_help_str(self, limit: int = 45) -> str:
         """The whole first sentence. On a narrow screen it is wrapped, where click would cut it."""

@@ -1,5 +1,6 @@
 """The `longwatch` command. A subcommand's module is loaded only when it is used."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -7,7 +8,7 @@ from importlib import import_module
 import click
 
 from longwatch import __version__
-from longwatch.cli.output import Group, fail, say
+from longwatch.cli.output import Group, fail, printing_flag, say
 from longwatch.cli.session import Session
 from longwatch.errors import Code, LongwatchError
 
@@ -20,6 +21,9 @@ _SECTIONS = {
     "Get started": ("demo", "login", "doctor", "completion"),
 }
 _MODULES = {"import": "import_"}
+_VERSION = printing_flag(
+    ["--version"], "Show the version and exit.", lambda _: f"longwatch, version {__version__}"
+)
 
 
 class Longwatch(Group):
@@ -51,16 +55,16 @@ class Longwatch(Group):
                 )
 
 
-@click.group(
-    cls=Longwatch, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
-)
-@click.version_option(__version__, prog_name="longwatch")
+@click.group(cls=Longwatch, context_settings={"max_content_width": 110}, params=[_VERSION])
 def longwatch() -> None:
     """Keep coding agents working toward a goal, and check the work.
 
     \b
     longwatch run "make the failing tests pass" --check "pytest -q"
     """
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
 
 
 def run(arguments: list[str]) -> int:

@@ -1,12 +1,14 @@
 """What one command has open. Each part is opened on first use."""
 
 from functools import cached_property
-from typing import ParamSpec, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from longwatch.core.base.actors import OWNER
 from longwatch.home import Home
-from longwatch.settings import Settings, load_settings
 from longwatch.store.database import Operation, Store, open_store
+
+if TYPE_CHECKING:
+    from longwatch.settings import Settings
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -22,12 +24,15 @@ class Session:
         return Home.open()
 
     @cached_property
-    def settings(self) -> Settings:
+    def settings(self) -> "Settings":
+        from longwatch.settings import load_settings
+
         return load_settings(self.home)
 
     @cached_property
     def store(self) -> Store:
-        self.settings  # noqa: B018  (a broken config.toml is reported by every command, not some)
+        if self.home.config.exists():
+            self.settings  # noqa: B018  (a broken config.toml is reported by every command, not some)
         return open_store(self.home)
 
     def write(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:

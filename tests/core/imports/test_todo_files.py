@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from longwatch.core.goals import todos
+from longwatch.core.goals import handover, todos
 from longwatch.core.imports import batches, todo_files
 from longwatch.core.imports.todo_files import read_todos
 from longwatch.errors import LongwatchError
@@ -125,7 +125,14 @@ def test_an_item_waits_for_those_nested_under_it(kernel):
     load(kernel, goal, "- [ ] a\n  - [ ] b\n\t- [ ] c\n  - [-] d\n- [ ] e\n  - [x] f")
 
     found = kernel.read(todos.list_todos, goal).items
-    assert [kernel.read(todos.show_todo, todo.id).after for todo in found] == [["t2"], ["t3"], [], [], [], []]
+    assert [kernel.read(handover.show_todo, todo.id).after for todo in found] == [
+        ["t2"],
+        ["t3"],
+        [],
+        [],
+        [],
+        [],
+    ]
     assert [todo.waits or todo.state for todo in found] == ["dependency"] * 2 + [
         "open",
         "dropped",
@@ -145,8 +152,8 @@ def test_after_names_an_id_or_title_in_the_file_or_a_todo_of_the_goal(kernel):
 
     load(kernel, goal, lines(*records))
 
-    first = kernel.read(todos.show_todo, "t2")
-    assert (first.after, first.todo.checks, first.todo.priority) == (["t1", "t3", "t4"], ("make",), 3)
+    first = kernel.read(handover.show_todo, "t2")
+    assert (first.after, first.checks, first.priority) == (["t1", "t3", "t4"], ("make",), 3)
     assert first.waits_for == "waits for t1 (dropped), t4 (open)"
     assert (kernel.next(goal).todo.title, kernel.attention()) == ("c", [f"dropped:{older}"])
 

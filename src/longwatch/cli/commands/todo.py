@@ -9,7 +9,7 @@ from longwatch.cli.output import Group, answer, answer_page
 from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.model import Todo, TodoState
-from longwatch.core.goals import decision, leases, todos
+from longwatch.core.goals import todos
 from longwatch.text import one_line
 
 _lease = click.option("--lease", "token", required=True, metavar="TOKEN", help="From `todo claim`.")
@@ -142,6 +142,8 @@ def reopen(session: Session, todo: str) -> None:
 @click.pass_obj
 def next_(session: Session, goal: str) -> None:
     """Show the todo that is next, or why none is. Changes nothing."""
+    from longwatch.core.goals import decision
+
     decided = session.store.read(decision.next_todo, goal)
     todo = decided.todo
     answer(session, decided, f"{todo.id}: {todo.title}" if todo else f"{decided.reason}: {decided.detail}")
@@ -150,11 +152,13 @@ def next_(session: Session, goal: str) -> None:
 @command.command()
 @click.argument("goal")
 @click.option("--as", "name", metavar="NAME", help="Who is working on it.")
-@duration("--lease", "seconds", default=leases.DEFAULT_SECONDS, help="How long it is yours; up to 24h [30m].")
+@duration("--lease", "seconds", default="30m", help="How long it is yours; up to 24h [30m].")
 @repeatable
 @click.pass_obj
 def claim(session: Session, goal: str, name: str | None, seconds: float) -> None:
     """Take the next ready todo."""
+    from longwatch.core.goals import leases
+
     got = session.write(leases.claim, OWNER, goal, seconds, name)
     if got.todo:
         finish = f"longwatch todo done {got.todo.id} --lease {got.lease}"
@@ -191,6 +195,8 @@ def done(session: Session, todo: str, token: str, summary: str | None) -> None:
 @click.pass_obj
 def renew(session: Session, todo: str, token: str, seconds: float | None) -> None:
     """Keep a claimed todo for longer."""
+    from longwatch.core.goals import leases
+
     renewed = session.write(leases.renew, OWNER, todo, token, seconds)
     answer(session, renewed, renewed.detail)
 
@@ -201,6 +207,8 @@ def renew(session: Session, todo: str, token: str, seconds: float | None) -> Non
 @click.pass_obj
 def release(session: Session, todo: str, token: str) -> None:
     """Give a claimed todo back."""
+    from longwatch.core.goals import leases
+
     _answer(session, session.write(leases.release, OWNER, todo, token))
 
 

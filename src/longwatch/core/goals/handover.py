@@ -5,7 +5,7 @@ from msgspec.structs import asdict
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, Todo
-from longwatch.core.goals import leases, todos
+from longwatch.core.goals import decision, dependencies, leases, readiness
 from longwatch.core.goals.brief import work_brief
 from longwatch.core.goals.leases import Claim
 from longwatch.store.transaction import Transaction
@@ -23,10 +23,10 @@ class BriefedClaim(Claim, frozen=True, kw_only=True):
 
 
 def show_todo(tx: Transaction, id: str) -> ShownTodo:
-    detail = todos.show_todo(tx, id)
-    return ShownTodo(
-        **asdict(detail.todo), after=detail.after, waits_for=detail.waits_for, brief=work_brief(tx, id)
-    )
+    todo = get(tx, Todo, id)
+    todo = next((each for each in readiness.lapsed(tx, get(tx, Goal, todo.goal)) if each.id == todo.id), todo)
+    after, waits_for = dependencies.needs(tx, todo.id), decision.explain_wait(tx, todo)
+    return ShownTodo(**asdict(todo), after=after, waits_for=waits_for, brief=work_brief(tx, id))
 
 
 def claim(tx: Transaction, actor: Actor, goal: str, seconds: float, name: str | None = None) -> BriefedClaim:

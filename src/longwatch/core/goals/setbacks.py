@@ -55,7 +55,7 @@ def _after_rejection(tx: Transaction, goal: Goal, turn: Turn) -> Remedy:
         return Remedy.RETRY  # only the agent's parting words were lost
     tries = (
         each
-        for each in turns.ended_since_resume(tx, goal.id, 48 * goal.workers)
+        for each in outages.ended_since_resume(tx, goal.id, 48 * goal.workers)
         if each.todo == turn.todo and each.conversation and _remedy(each.error) is not Remedy.WAIT
     )
     count = len(list(takewhile(lambda each: _remedy(each.error) is Remedy.AFRESH, tries)))

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, get, window
 from longwatch.core.base.model import Goal, Page, Todo, TodoState
-from longwatch.core.goals import decision, dependencies, gates, readiness
+from longwatch.core.goals import dependencies, gates, readiness
 from longwatch.core.turns import stops
 from longwatch.errors import Code, Conflict, Forbidden, Invalid
 from longwatch.store.kinds import EventKind
@@ -19,12 +18,6 @@ TODO_LIMIT = 1_000_000
 DEFAULT_PRIORITY = 100
 # Linux refuses to start a program with a longer argument.
 _COMMAND_LIMIT = 100_000
-
-
-class TodoDetail(Struct, frozen=True):
-    todo: Todo
-    after: list[str]
-    waits_for: str | None
 
 
 def require_checks(checks: Sequence[str]) -> tuple[str, ...]:
@@ -160,12 +153,6 @@ def list_todos(
     if state is TodoState.CLAIMED:
         return Page([todo for todo in stored if todo.id not in lapsed][offset:end], total - len(lapsed))
     return Page(sorted([*stored, *lapsed.values()], key=readiness.order)[offset:end], total + len(lapsed))
-
-
-def show_todo(tx: Transaction, id: str) -> TodoDetail:
-    todo = get(tx, Todo, id)
-    todo = next((each for each in readiness.lapsed(tx, get(tx, Goal, todo.goal)) if each.id == todo.id), todo)
-    return TodoDetail(todo, dependencies.needs(tx, todo.id), decision.explain_wait(tx, todo))
 
 
 def _running(tx: Transaction, todo: Todo) -> list[str]:

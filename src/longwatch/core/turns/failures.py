@@ -2,20 +2,22 @@
 
 from enum import Enum, StrEnum, auto
 
+from longwatch.errors import Code
+
 
 class Failure(StrEnum):
     """The value is the code of the turn's error."""
 
     MISSING = "host_missing"  # not installed, or not configured
     SETTINGS = "host_settings"  # the host can't use its own settings
-    LOGIN = "login"
+    LOGIN = Code.LOGIN.value
     PROVIDER = "provider"  # unknown, or not the one that was asked for
     MODEL = "model"
-    SANDBOX = "sandbox"  # the confinement can't be enforced
+    SANDBOX = Code.SANDBOX.value  # the confinement can't be enforced
     REFUSED = "provider_refused"  # by a policy, a spend limit or a closed account
-    USAGE_LIMIT = "usage_limit"
-    RATE_LIMIT = "rate_limit"
-    UNAVAILABLE = "model_unavailable"
+    USAGE_LIMIT = Code.USAGE_LIMIT.value
+    RATE_LIMIT = Code.RATE_LIMIT.value
+    UNAVAILABLE = Code.MODEL_UNAVAILABLE.value
     CONTEXT = "context_full"
     REJECTED = "request_rejected"  # for no cause that we know, so perhaps for something in its history
     CRASHED = "host_crashed"  # died, hung or sent nonsense

@@ -1,7 +1,6 @@
 """The one state machine of chat, work, review and replan turns: queued, running, then one ending."""
 
-from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -20,7 +19,6 @@ from longwatch.core.base.model import (
     TurnState,
 )
 from longwatch.core.turns import approvals, budgets, spending, stops
-from longwatch.core.turns.failures import Failure
 from longwatch.errors import Code, Conflict
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
@@ -122,7 +120,7 @@ def end_turn(tx: Transaction, id: str, ending: Ending) -> Turn | None:
         remarks=ending.remarks,
         ended=tx.now,
     )
-    if turn.conversation and ending.error and ending.error.code == Code(Failure.USAGE_LIMIT):
+    if turn.conversation and ending.error and ending.error.code == Code.USAGE_LIMIT:
         budgets.hit_usage_limit(tx, get(tx, Conversation, turn.conversation).agent, ending.resets)
     elif turn.conversation and turn.tokens and state is TurnState.COMPLETED and budgets.any_usage_limit(tx):
         budgets.lift_usage_limit(tx, get(tx, Conversation, turn.conversation).agent)
@@ -150,17 +148,6 @@ def running_turns(tx: Transaction, goal: str | None = None) -> list[Turn]:
     if goal is None:
         return sorted(tx.all(Turn, "state = 'running'"), key=lambda turn: turn.number)
     return tx.all(Turn, "state = 'running' AND goal = ? ORDER BY number", goal)
-
-
-def ended_since_resume(tx: Transaction, goal: str, limit: int) -> Iterator[Turn]:
-    """The goal's latest turns to end, the last first, back to when it was last resumed."""
-    events = tx.column(
-        "SELECT turn FROM events WHERE goal = ? AND kind IN ('turn.ended', 'goal.resumed') "
-        "ORDER BY id DESC LIMIT ?",
-        goal,
-        limit,
-    )
-    return (get(tx, Turn, id) for id in takewhile(bool, events))
 
 
 def writer_of(tx: Transaction, machine: str, folder: str) -> str | None:

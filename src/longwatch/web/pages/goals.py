@@ -11,7 +11,7 @@ from litestar.params import QueryParameter
 from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.lookup import get as find
 from longwatch.core.base.model import Budget, Evidence, Goal, GoalState, TodoState
-from longwatch.core.goals import evidence, goals, notes, spans, todos
+from longwatch.core.goals import evidence, goals, handover, notes, spans, todos
 from longwatch.core.steward import delegations
 from longwatch.core.views import overview, status, transcripts
 from longwatch.errors import LongwatchError
@@ -146,10 +146,10 @@ async def edit(caller: Calling, id: Id) -> Html:
 @get("/todos/{id:str}")
 async def todo(caller: Calling, id: Id) -> Html:
     def read(tx: Transaction) -> Values:
-        detail = todos.show_todo(tx, id)
-        titles = overview.titles(tx, detail.after[:PAGE])
-        goal, needs = find(tx, Goal, detail.todo.goal), overview.questions_of(tx, detail.todo.id, 12)
-        return {"detail": detail, "goal": goal, "titles": titles, "needs": needs}
+        todo = handover.show_todo(tx, id)
+        titles = overview.titles(tx, todo.after[:PAGE])
+        goal, needs = find(tx, Goal, todo.goal), overview.questions_of(tx, todo.id, 12)
+        return {"todo": todo, "goal": goal, "titles": titles, "needs": needs}
 
     return await page(caller, "goal/todo", read)
 
