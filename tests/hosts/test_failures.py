@@ -20,6 +20,7 @@ from longwatch.testing.hosts import HOSTS
 from longwatch.testing.model import Fail
 from tests.support.hosts import Heard, failure_of
 
+CUT = "stream disconnected before completion: "
 REFUSALS = [
     (400, "The encrypted content could not be verified", Failure.REJECTED, "encrypted content"),
     (422, "Nobody has seen this before", Failure.REJECTED, "Nobody has seen"),
@@ -27,6 +28,8 @@ REFUSALS = [
     (400, "This organization has been disabled.", Failure.REFUSED, "disabled"),
     (400, "You have reached your specified API usage limits", Failure.REFUSED, "specified API usage"),
     (400, "Your credit balance is too low", Failure.REFUSED, "balance is too low"),
+    (403, "Your billing is not active", Failure.REFUSED, "billing is not active"),
+    (400, "Invalid schema for function 'get_quota'", Failure.REJECTED, "Invalid schema"),
     (400, "Output blocked by content filtering policy", Failure.REFUSED, "filtering policy"),
 ]
 
@@ -79,6 +82,10 @@ def test_every_error_in_codexs_schema_is_in_the_table(tmp_path):
         (Problem("Quota exceeded. Check your plan and billing details.", "usageLimitExceeded"), Remedy.OWNER),
         (Problem('{"detail": "The connection field is wrong"}', "other"), Remedy.AFRESH),
         (Problem("<html>Bad Request</html>", "other"), Remedy.AFRESH),
+        (Problem(f"{CUT}Incomplete response returned, reason: content_filter", "other"), Remedy.OWNER),
+        (Problem(f"{CUT}Invalid image.", "other"), Remedy.AFRESH),
+        (Problem(f"{CUT}invalid peer certificate: UnknownIssuer", "other"), Remedy.WAIT),
+        (Problem(f"{CUT}An error occurred while processing your request.", "other"), Remedy.WAIT),
         (Problem("Failed to refresh token: 503 Service Unavailable", "other"), Remedy.WAIT),
         (Problem("workspace routing discovery timed out", "other"), Remedy.WAIT),
         (Problem("Failed to load cloud config bundle (workspace-managed policies).", "other"), Remedy.WAIT),

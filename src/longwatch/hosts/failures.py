@@ -65,7 +65,8 @@ _LASTING_WORDS = (
     r"(disabled|deactivated|suspended) (organi[sz]ation|account|workspace)"
     r"|(organi[sz]ation|account|workspace) (has been|is|was) (disabled|deactivated|suspended)"
     r"|spend(ing)? limit|specified (workspace )?API usage limit|credit balance"
-    r"|usage polic|content (filter|management|polic)"
+    r"|(account|billing).(is )?not.active|billing.hard.limit"
+    r"|usage polic|content.(filter|management|polic)"
 )
 _BY_WORDS = {  # the first that matches
     r"context.?(length|limit|window|overflow)|prompt is too long": Failure.CONTEXT,
@@ -75,7 +76,7 @@ _BY_WORDS = {  # the first that matches
     r"model\b.{0,80}(not.?found|not exist)|model is not supported|(unknown|unsupported|invalid) model": (
         Failure.MODEL
     ),
-    r"quota|usage.?limit|billing": Failure.USAGE_LIMIT,
+    r"\bquota\b|insufficient_quota|usage.?limit": Failure.USAGE_LIMIT,
 }
 _PASSING_WORDS = {  # these count only where there is no status
     r"rate.?limit|too many requests|\b429\b": Failure.RATE_LIMIT,
@@ -105,6 +106,8 @@ class HostError(LongwatchError):
 def classify(words: str, name: str | int | None = None, status: int | None = None) -> Failure:
     """An error that nothing here explains is a rejected request. Only evidence makes one an outage."""
     words, named = words[:2000], _BY_NAME.get(name)
+    if named is Failure.LOGIN:  # which Claude Code calls every 403
+        return _by_words(words, {_LASTING_WORDS: Failure.REFUSED}) or named
     if named and not (status and named is Failure.UNAVAILABLE):
         return named
     if status is None or status < 400:

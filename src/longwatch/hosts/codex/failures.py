@@ -15,6 +15,8 @@ from longwatch.texts import Phrase
 
 _LOG_IN = Phrase("run `longwatch login --host codex`, or correct the provider's key")
 _NO_CREDIT = "Quota exceeded."  # Codex names this as it does a plan's limit, but it never resets
+# Codex calls most errors inside a stream a disconnection, and drops their code. These words are a server's.
+_REJECTED_IN_STREAM = r"stream disconnected before completion: ((Invalid|Unsupported|Malformed) .*)"
 _OFFLINE = (
     r"workspace routing discovery (failed|timed out|cancelled)|cloud config: (request|internal)"
     r"|(timed out waiting for|Failed to load) cloud config bundle"  # a business plan's managed settings
@@ -35,6 +37,8 @@ def turn_failure(problem: Problem, resets: float | None, log: str = "") -> HostE
         body = msgspec.json.decode(said)
         status = status or 400
         said = str(body["detail"] if "detail" in body else body["error"]["message"])
+    if rejected := re.match(_REJECTED_IN_STREAM, said):
+        said, status = rejected[1], 400
     failure = Failure.REFUSED if said.startswith(_NO_CREDIT) else _account_failure(said, log)
     return model_error("Codex", failure or classify(said, name, status), said, _LOG_IN, resets)
 
