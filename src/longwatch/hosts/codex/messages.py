@@ -139,6 +139,7 @@ class LimitNews(Camel, frozen=True):
 
 class ToolCall(Camel, frozen=True):
     thread_id: str
+    call_id: str
     tool: str
     arguments: Any
     namespace: str | None = None

@@ -10,8 +10,8 @@ from longwatch.hosts.codex.messages import Tokens, UsageNews
 from longwatch.hosts.codex.rollout import Rollout
 from longwatch.hosts.protocol import BYTES_PER_TOKEN, Usage
 
-# Seconds for a response to end after its tool call. Only a server that reports no tokens should need them.
-RESPONSE_LIMIT = 10.0
+RESPONSE_LIMIT = 10.0  # seconds for a response to end after its tool call
+_UNSEEN_END = 0.3  # the same on a server that reports no tokens, where nothing shows the end
 
 
 class Meter:
@@ -49,27 +49,38 @@ class Meter:
 
     def read(self) -> None:
         for used in self._rollout.responses(self.turn):
+            if used is None:
+                self._estimate()
+                continue
             self._latest = used
             self._recorded += used
             self._charge_up_to(self._recorded)
 
-    async def follow_response(self) -> None:
-        """Return once the response that called a tool has ended, and is charged."""
-        pause = 0.001
+    async def follow_response(self, *, waiting: bool = False) -> dict[str, str]:
+        """Return once the response that called a tool has ended and is charged, with its unanswered calls.
+
+        `waiting` says that Codex is waiting for our answer to one, which the file may not show yet.
+        """
+        rollout, pause = self._rollout, 0.001
+        self.read()
         with suppress(TimeoutError):
-            async with asyncio.timeout(RESPONSE_LIMIT):
-                self.read()
-                while self._rollout.call_uncounted:
+            async with asyncio.timeout(_UNSEEN_END if rollout.never_counted else RESPONSE_LIMIT):
+                while rollout.call_uncounted or (waiting and not rollout.open_calls):
                     await asyncio.sleep(pause := min(pause * 2, 0.05))
                     self.read()
+        return dict(rollout.open_calls)
 
     def settle(self) -> None:
-        """No response is under way any more. One that never got its count is taken to be like the last."""
+        """No response is under way any more."""
         self.read()
         if self._responding or self._rollout.call_uncounted:
-            guess = self._latest if self._latest != Usage() else Usage(self._rollout.size // BYTES_PER_TOKEN)
-            self._charge(replace(guess, estimated=guess.input + guess.output))
+            self._estimate()
+
+    def _estimate(self) -> None:
+        """Charge a response that never got its count, as if it were like the last."""
+        guess = self._latest if self._latest != Usage() else Usage(self._rollout.size // BYTES_PER_TOKEN)
         self._responding = self._rollout.call_uncounted = False
+        self._charge(replace(guess, estimated=guess.input + guess.output))
 
     def _charge_up_to(self, used: Usage) -> None:
         if (new := used.beyond(self._charged)) != Usage():

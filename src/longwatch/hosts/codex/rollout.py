@@ -7,6 +7,7 @@ never. The file has each count as soon as the response ends, and still has it af
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -26,6 +27,9 @@ class _Payload(Struct, frozen=True):
     type: str = ""
     turn_id: str | None = None
     usage: _Counts | None = None
+    call_id: str | None = None
+    name: str | None = None
+    info: dict[str, Any] | None = None
 
 
 class _Line(Struct, frozen=True):
@@ -38,14 +42,19 @@ class Rollout:
 
     def __init__(self, path: str | None) -> None:
         self.call_uncounted = False  # the model has called a tool, in a response that has no count yet
+        self.open_calls: dict[str, str] = {}  # the tool's name for each call that has no output yet, by id
+        self.never_counted = False  # responses have ended, and the server has reported tokens for none
         self.size = 0  # bytes of the items that the model is sent
         self._path = path or ""
         self._offset = 0
         with suppress(OSError):
             self._offset = os.path.getsize(self._path)
 
-    def responses(self, turn: str | None) -> Iterator[Usage]:
-        """What each response of this turn used, of those that have ended since the last look."""
+    def responses(self, turn: str | None) -> Iterator[Usage | None]:
+        """What each response of this turn used, of those that have ended since the last look.
+
+        None stands for one that called a tool and ended with no count.
+        """
         for text in self._lines():
             try:
                 line = msgspec.json.decode(text, type=_Line)
@@ -53,12 +62,24 @@ class Rollout:
                 continue
             if line.type == "response_item":
                 self.size += min(len(text), _LARGEST_ITEM)
-                self.call_uncounted |= line.payload.type in ("function_call", "custom_tool_call")
+                self._track_call(line.payload)
+            elif line.payload.type == "token_count":  # written once a response's tools have returned
+                self.never_counted = line.payload.info is None
+                if self.call_uncounted:
+                    self.call_uncounted = False
+                    yield None
             elif line.type == "token_usage_record" and (used := line.payload.usage):
-                self.call_uncounted = False
+                self.call_uncounted = self.never_counted = False
                 if line.payload.turn_id == turn:
                     cached = used.cached_input_tokens
                     yield Usage(used.input_tokens - cached, cached, used.output_tokens)
+
+    def _track_call(self, item: _Payload) -> None:
+        if item.type in ("function_call", "custom_tool_call"):
+            self.call_uncounted = True
+            self.open_calls[item.call_id or ""] = item.name or ""
+        elif item.call_id:
+            self.open_calls.pop(item.call_id, None)
 
     def _lines(self) -> list[bytes]:
         try:

@@ -24,6 +24,7 @@ T = TypeVar("T")
 # Codex gives up on a silent model after five minutes, and checks on a silent command as often.
 SILENCE_LIMIT = 15 * 60.0
 RETRY_LIMIT = 20  # in a row; twice what Codex makes by default
+CALL_LIMIT = 2.0  # seconds for a call to reach us. One that is queued behind a command never does.
 
 
 class Turn:
@@ -44,6 +45,7 @@ class Turn:
         self._speaking: str | None = None  # the message that text last came from
         self._answering: set[asyncio.Task[None]] = set()
         self._calls: set[asyncio.Task[ToolResult]] = set()
+        self._called: set[str] = set()  # ids of the calls that have reached us
         self._following: set[asyncio.Task[None]] = set()
         self._outside: set[asyncio.Task[ToolResult]] = set()
 
@@ -187,6 +189,7 @@ class Turn:
                 call = convert(message.params, messages.ToolCall)
                 with self._script_held(call):
                     calling = _start(self._call(call), self._calls)
+                    self._called.add(call.call_id)
                     self._charge_response()
                     result = await calling
                     if result.ends_turn:
@@ -202,7 +205,12 @@ class Turn:
 
         First the response must end, or its tokens would be lost, and its other calls to us must return.
         """
-        await self._meter.follow_response()
+        calls = await self._meter.follow_response(waiting=True)
+        ours = {id for id, tool in calls.items() if tool.startswith(TOOL_PREFIX)}
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CALL_LIMIT):
+                while not ours <= self._called:
+                    await asyncio.sleep(0.005)
         while self._calls:
             await asyncio.wait(self._calls)
         if not self.corrections:  # an interrupt would throw them away
