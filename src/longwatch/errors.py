@@ -205,6 +205,10 @@ class Invalid(LongwatchError):
     """The input is malformed, or past a limit."""
 
 
+class Misused(Invalid):
+    """Options that don't go together, or none where one is needed. A command shows it as wrong usage."""
+
+
 class NotFound(LongwatchError):
     """The input names something that does not exist."""
 

@@ -47,6 +47,16 @@ def test_no_door_takes_a_folder_that_the_work_could_not_use(cli, service, home, 
     assert [service.owner.get(f"/{kind}")["total"] for kind in ("goals", "schedules")] == [0, 0]
 
 
+def test_every_door_refuses_options_that_do_not_go_together(cli, service, project):
+    for words in (("chat", "hi", "--steward"), ("schedule", "add", "tidy")):
+        assert cli.json(*words, "--dir", project, status=2)["error"]["code"] == "usage"
+    chat = service.owner.post("/conversations", 400, steward=True, dir=str(project))
+    schedule = service.owner.post("/schedules", 400, objective="tidy", dir=str(project))
+
+    assert (chat["error"]["code"], schedule["error"]["code"]) == ("steward", "no_times")
+    assert [service.owner.get(f"/{kind}")["total"] for kind in ("conversations", "schedules")] == [0, 0]
+
+
 def test_every_door_stores_and_changes_a_goal_alike(cli, service, project):
     def options(goal):
         return {name: value for name, value in goal.items() if name not in ("id", "number", "created")}

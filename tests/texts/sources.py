@@ -17,7 +17,11 @@ from longwatch.web.pages.templating import environment
 
 PACKAGE = Path(longwatch.__file__).parent
 ENGLISH_ONLY = ("cli", "testing")
-ERRORS = {*re.findall(r"^class (\w+)\(LongwatchError", (PACKAGE / "errors.py").read_text(), re.MULTILINE)}
+ERRORS = {
+    *re.findall(
+        r"^class (\w+)\((?:LongwatchError|Invalid)", (PACKAGE / "errors.py").read_text(), re.MULTILINE
+    )
+}
 ERRORS |= {"LongwatchError", "HostError", "Unauthorized"}
 NAMERS = ("require", "require_text")  # these put their first argument into a refusal
 # Which argument of each call is a template.

@@ -11,7 +11,7 @@ import msgspec
 
 from longwatch.cli.session import Session
 from longwatch.core.base.model import Page
-from longwatch.errors import Code
+from longwatch.errors import Code, Misused
 from longwatch.text import one_line, printable, storable
 from longwatch.texts import english
 
@@ -38,6 +38,12 @@ class Command(click.Command):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.params.append(click.Option(["--json"], is_flag=True, expose_value=False, help="Answer in JSON."))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Misused as error:
+            raise click.UsageError(error.message, ctx) from None
 
     def get_help_option(self, ctx: click.Context) -> click.Option:
         return _HELP

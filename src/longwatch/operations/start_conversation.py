@@ -6,7 +6,7 @@ from longwatch.core.base.actors import OWNER, Actor
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Agent, Conversation, ConversationSpec
 from longwatch.core.turns import conversations
-from longwatch.errors import Code, Conflict
+from longwatch.errors import Code, Conflict, Misused
 from longwatch.home import Home
 from longwatch.operations import prepare_folder
 from longwatch.operations.agent_options import (
@@ -21,13 +21,17 @@ from longwatch.store.transaction import Transaction
 
 
 class ConversationRequest(AgentOptions, frozen=True, kw_only=True):
-    """With `worktree`, one that may `write` does so on a branch. The `steward` needs no folder."""
+    """With `worktree`, one that may `write` does so on a branch. The `steward` takes no folder."""
 
     dir: str | None = None
     workspace: str | None = None
     write: bool | None = None
     worktree: bool = False
     steward: bool = False
+
+    def __post_init__(self) -> None:
+        if self.steward and (self.dir or self.workspace):
+            raise Misused(Code.STEWARD, "the steward works in no folder; name no folder or workspace")
 
 
 def conversation_spec(

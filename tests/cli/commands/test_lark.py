@@ -56,8 +56,26 @@ def test_wrong_input_names_its_cause_and_stores_nothing(cli, lark, lark_app, hom
         ("bad_url", ("ou_1", "--base-url", lark.url.removeprefix("http://")), "x"),
     ):
         assert cli.json(*words, *more, input=secret, status=1)["error"]["code"] == code
+    setup = ("lark", "setup", "--base-url", lark.url.removeprefix("http://"), "--accounts-url")
+    assert cli.json(*setup, lark.accounts_url(), status=1)["error"]["code"] == "bad_url"
     assert cli.json("lark", "bind", "oc_1", "--workspace", "x", status=1)["error"]["code"] == "no_app"
     assert (read_secrets(home), cli.json("lark", "list")["total"]) == ({}, 0)
+
+
+def test_binding_warns_of_a_folder_without_git_unless_it_is_the_owners_read_only_dm(
+    cli, lark, lark_app, tmp_path
+):
+    def problems(chat, *words):
+        return cli.json("lark", "bind", chat, "--workspace", "plain", *words)["problems"]
+
+    add(cli, lark, lark_app)
+    (tmp_path / "plain").mkdir()
+    cli("workspace", "add", "plain", tmp_path / "plain")
+    owner = lark_app.open_id("olive")
+
+    assert problems(owner) == []
+    for [warning] in (problems(owner, "--write"), problems("oc_1")):
+        assert warning.startswith("every request will fail")
 
 
 def test_a_missing_scope_or_event_is_named_with_how_to_grant_it(cli, lark, home):

@@ -1,5 +1,6 @@
 """What the owner's commands ask Lark about an App."""
 
+from longwatch.channels.lark.api.brands import secure_url
 from longwatch.channels.lark.api.client import Bot, Client
 from longwatch.channels.lark.api.errors import Cause, LarkError
 from longwatch.channels.lark.api.permissions import find_lacking
@@ -7,9 +8,10 @@ from longwatch.channels.lark.api.permissions import find_lacking
 
 async def identify(app_id: str, secret: str, base_urls: list[str]) -> tuple[str, Bot]:
     """Find the first base URL that accepts the App, and its bot."""
+    base_url = secure_url(base_urls[0])
     try:
-        async with Client(app_id, secret, base_urls[0]) as client:
-            return base_urls[0], (await client.bot()).require_active()
+        async with Client(app_id, secret, base_url) as client:
+            return base_url, (await client.bot()).require_active()
     except LarkError as error:
         if error.cause is not Cause.CREDENTIALS or len(base_urls) == 1:
             raise

@@ -55,8 +55,6 @@ def add(session: Session, /, objective: str, **options: Any) -> None:
     """Add a schedule. Each due time makes one goal."""
     from longwatch.operations.add_schedule import ScheduleRequest, schedule_spec
 
-    if (options["cron"] is None) == (options["every"] is None):
-        raise click.UsageError("give either --cron or --every, like --cron '30 6 * * *' or --every 30m")
     request = ScheduleRequest(objective=typed(objective), **here(given(options)))
     spec = session.store.read(schedule_spec, session.home, session.settings, request)
     added = session.write(schedules.add_schedule, OWNER, spec)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from longwatch.core.base.actors import SERVICE
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Access, Conversation, ConversationSpec
+from longwatch.core.channels.grants import App, Binding
 from longwatch.core.channels.requests import Granted
 from longwatch.core.turns import conversations
 from longwatch.store.transaction import Transaction
@@ -31,6 +32,11 @@ def conversation_for(tx: Transaction, granted: Granted, owners_spec: Callable[[]
         agent = spec.agent if spec.agent.host == current.agent.host or not current.session else None
         conversations.configure(tx, SERVICE, current.id, agent, spec.access)
     return current.id
+
+
+def needs_checkout(app: App, binding: Binding) -> bool:
+    """Whether its conversations work in a checkout, as all do but those of the owner's read-only DM."""
+    return binding.write or binding.chat != app.owner
 
 
 def may_carry_on(granted: Granted, conversation: Conversation) -> bool:

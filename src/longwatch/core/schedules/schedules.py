@@ -12,7 +12,7 @@ from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, get, page
 from longwatch.core.base.model import UNATTENDED, GoalSpec, Page, Workspace
 from longwatch.core.goals import goals
-from longwatch.errors import Code, Invalid
+from longwatch.errors import Code, Invalid, Misused
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction
 from longwatch.text import require_text
@@ -78,7 +78,7 @@ def add_schedule(tx: Transaction, actor: Actor, spec: ScheduleSpec) -> Listed:
     actor.require("add a schedule")
     goals.require_spec(spec.goal)
     if (spec.cron is None) == (spec.every is None):
-        raise Invalid(Code.NO_TIMES, "a schedule needs either a cron line or an interval, like --every 30m")
+        raise Misused(Code.NO_TIMES, "a schedule needs either a cron line or an interval, like --every 30m")
     if spec.every is not None and not _SHORTEST <= spec.every < 10**10:
         raise Invalid(Code.BAD_DURATION, "that interval is out of range; write it like 90s, 30m, 2h or 1d")
     if spec.goal.manual:

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 from yarl import URL
 
-from longwatch.channels.lark.api.brands import Brand
+from longwatch.channels.lark.api.brands import Brand, secure_url
 from longwatch.channels.lark.api.errors import Cause, LarkError, decode
 from longwatch.channels.lark.api.permissions import CALLBACKS, EVENTS, INSPECT_SCOPE, SCOPES
 from longwatch.channels.lark.api.transport import network_errors, open_session
@@ -55,6 +55,9 @@ async def register(show: Callable[[str], None], feishu: Brand, lark: Brand) -> R
 
     Every registration begins at Feishu, and moves to Lark if that is where the person's tenant is.
     """
+    feishu, lark = (
+        Brand(secure_url(each.base_url), secure_url(each.accounts_url)) for each in (feishu, lark)
+    )
     async with open_session(feishu.accounts_url, timeout=10) as session:
         if "client_secret" not in ((await _ask(session, feishu, action="init")).supported_auth_methods or ()):
             message = "Lark offers no registration with a secret; {}"

@@ -55,8 +55,6 @@ def command(session: Session, /, text: str | None, files: tuple[str, ...], **opt
     request = ChatRequest(**options)
     if request.conversation is not None and request.last is not None:
         raise click.UsageError("--conversation names one already; leave out --continue and --new")
-    if request.steward and (request.dir or request.workspace):
-        raise click.UsageError("The steward works in no folder; leave out --dir and --workspace")
     on_screen = not session.json and text != "-" and _has_terminal()
     if text is None and not on_screen:
         if sys.stdin.isatty():

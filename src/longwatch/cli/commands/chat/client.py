@@ -87,7 +87,8 @@ class ChatClient:
         if request.conversation is not None:
             found: Conversation | None = get(tx, Conversation, request.conversation)
         else:
-            where = request if request.dir is not None or request.workspace else replace(request, dir=".")
+            placed = request.dir is not None or request.workspace or request.steward
+            where = request if placed else replace(request, dir=".")
             spec = conversation_spec(tx, home, settings, where, "cli")
             conversations.require_spec(OWNER, spec)
             go_on = request.steward if request.last is None else request.last

@@ -1,18 +1,14 @@
 """`longwatch lark`."""
 
-from pathlib import Path
-
 import click
 import msgspec
 
 from longwatch.cli.options import between, paged
 from longwatch.cli.output import Group, answer, table
 from longwatch.cli.session import Session
-from longwatch.core.base import workspaces
 from longwatch.core.base.actors import OWNER
-from longwatch.core.channels import bindings, deliveries, grants
+from longwatch.core.channels import bindings, deliveries
 from longwatch.core.channels.grants import Binding
-from longwatch.errors import LongwatchError
 from longwatch.secrets import write_secret
 
 _which_app = click.option("--app-id", metavar="ID", help="Which App, if there are several.")
@@ -72,9 +68,11 @@ def bind(
     app_id: str | None,
 ) -> None:
     """Tie a chat to a workspace, or replace its grant. A person's open_id stands for their DM."""
+    from longwatch.operations.check_binding import binding_problems
+
     bound = session.store.write(bindings.bind, OWNER, app_id, chat, workspace, write, allow, daily_tokens)
     to = bound.workspace or "the steward"
-    problems = _checkout_problems(session, bound)
+    problems = session.store.read(binding_problems, session.home, bound)
     lines = [f"Bound {bound.chat} to {to}: {_access(bound)}, for {_people(bound)}."]
     answer(session, _shown(bound) | {"problems": problems}, "\n! ".join(lines + problems))
 
@@ -139,20 +137,6 @@ def retry(session: Session, reply: str) -> None:
     """Send again a reply that `status` lists as not delivered."""
     owed = session.store.write(deliveries.retry, OWNER, reply)
     answer(session, owed, f"{owed.id} is owed again; `longwatch serve` sends it.")
-
-
-def _checkout_problems(session: Session, binding: Binding) -> list[str]:
-    """Warn of a folder with no commit to check out, which only the owner's read-only DM can do without."""
-    from longwatch.operations.prepare_folder import require_repository
-
-    app = session.store.read(grants.get_app, binding.app)
-    folder = session.store.read(workspaces.folder_on, binding.workspace, session.home.machine)
-    try:
-        if folder and (binding.write or binding.chat != app.owner):
-            require_repository(Path(folder.dir), optional=False)
-    except LongwatchError as error:
-        return [f"every request will fail while {error}"]
-    return []
 
 
 def _shown(binding: Binding) -> dict[str, object]:

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import sys
-from urllib.parse import urlsplit
 
 import click
 import msgspec
@@ -38,7 +37,7 @@ def scan(session: Session, base_url: str | None, accounts_url: str | None) -> No
         say(f"Scan the code with Feishu or Lark, or open this link:\n{link}", err=True)
         say("If you have an App already, press Ctrl-C and run this again with --paste.", err=True)
 
-    own = Brand(_checked(base_url), _checked(accounts_url)) if base_url and accounts_url else None
+    own = Brand(base_url, accounts_url) if base_url and accounts_url else None
     made = asyncio.run(register(show, own or FEISHU, own or LARK))
     # Lark shows the secret only this once, so it is kept whatever happens next.
     write_secret(session.home, grants.secret_name(made.app_id), made.secret)
@@ -84,7 +83,7 @@ def _add(session: Session, app_id: str, owner: str, secret: str, base_url: str |
     if not secret:
         raise Invalid(Code.NO_SECRET, f"the App's secret is missing; type it at the prompt, or set {_SECRET}")
     known = [app.base_url for app in session.store.read(grants.list_apps) if app.id == app_id]
-    hosts = [_checked(base_url)] if base_url else known or [FEISHU.base_url, LARK.base_url]
+    hosts = [base_url] if base_url else known or [FEISHU.base_url, LARK.base_url]
     base_url, bot = asyncio.run(inspection.identify(app_id, secret, hosts))
     app = App(id=app_id, base_url=base_url, owner=owner, bot=bot.open_id)
     write_secret(session.home, app.secret_name, secret)  # first, since the commit wakes the service
@@ -107,16 +106,3 @@ def _ask(question: str, hidden: bool = False, default: str | None = None) -> str
         question, default=default or None, hide_input=hidden, show_default=False, err=True
     )
     return typed
-
-
-def _checked(url: str) -> str:
-    """The secret goes to this address, so in the clear it may not leave the machine."""
-    url = url.strip().rstrip("/").removesuffix("/open-apis")
-    try:
-        parts = urlsplit(url)
-        local = parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1", "::1")
-        if parts.hostname and parts.port != 0 and (parts.scheme == "https" or local):
-            return url
-    except ValueError:
-        pass
-    raise Invalid(Code.BAD_URL, f"that is no https:// address; write it like {FEISHU.base_url}")
