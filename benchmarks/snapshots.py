@@ -1,4 +1,4 @@
-"""Snapshots of a small folder, and of 50,000 files beside `git status`."""
+"""Snapshots of a small folder, of 50,000 files beside `git status`, and of one big file."""
 
 import os
 import time
@@ -41,3 +41,11 @@ def run() -> Iterator[Row]:
         yield at_most(
             "snapshot of 50,000 files, one changed", ours, 2 * status, peers=f"git status {amount(status)}"
         )
+    with scratch_home() as folder, (folder / "data").open("wb", buffering=0) as data:
+        for _ in range(1024):
+            data.write(os.urandom(2**20))
+        take = Snapshots(Home.open(), folder).take
+        take()
+        yield Row("snapshot of a 1 GiB file, unchanged", amount(time_call(take)))
+        data.write(b"row\n")
+        yield Row("snapshot of a 1 GiB file, one row added", amount(time_call(take)))

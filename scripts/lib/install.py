@@ -27,6 +27,7 @@ DEBIAN_PACKAGES = {  # by a program that each brings
     "chromium": "chromium",
     "curl": "curl",
     "git": "git",
+    "git-lfs": "git-lfs",
     "initdb": "postgresql",
     "ip": "iproute2",
     "make": "make",
@@ -34,6 +35,7 @@ DEBIAN_PACKAGES = {  # by a program that each brings
     "npm": "npm",
     "openssl": "openssl",
     "pgrep": "procps",
+    "ssh-keygen": "openssh-client",
     "systemd-analyze": "systemd",
     "tmux": "tmux",
 }

@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
+import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
+from contextvars import copy_context
 from typing import Any, ParamSpec, TypeVar
 
+from longwatch.abandoning import Abandoned, unwanted
 from longwatch.errors import LongwatchError
 
 A = TypeVar("A")
@@ -69,8 +72,17 @@ async def to_the_end(work: Coroutine[Any, Any, A]) -> A:
 
 
 async def on_thread(work: Callable[P, A], /, *args: P.args, **kwargs: P.kwargs) -> A:
-    """Run blocking `work`, and put off a cancellation until it is done, since no thread can be stopped."""
-    return await to_the_end(asyncio.to_thread(work, *args, **kwargs))
+    """Run blocking `work`. A cancellation waits for it to end, or to reach a point where it can give up."""
+    cancelled, context = threading.Event(), copy_context()
+    context.run(unwanted.set, cancelled)
+    task = asyncio.create_task(asyncio.to_thread(work, *args, **kwargs), context=context)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        cancelled.set()
+        with suppress(Abandoned):
+            await task
+        raise
 
 
 async def retrying(

@@ -133,5 +133,5 @@ def test_a_worktrees_commits_satisfy_premerge_whatever_their_titles_and_are_sign
 
     done = cli.json("run", "--goal", goal)
 
-    assert "Signed-off-by: longwatch" in git(shop, "log", done["branch"])
+    assert "Signed-off-by: Test <test@example.com>" in git(shop, "log", done["branch"])
     assert cli.json("goal", "evidence", goal)["items"][0]["output"].startswith("Receipt valid")

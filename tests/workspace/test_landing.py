@@ -16,6 +16,7 @@ from longwatch.workspace.journal import Run
 from longwatch.workspace.objects import EMPTY_TREE
 from longwatch.workspace.snapshots import Snapshots
 from longwatch.workspace.trees import NONE, PLAIN, Change, File
+from tests.support.kills import killed_at
 from tests.support.repositories import git, read, repository, write
 
 POEM = "".join(f"line {number}\n" for number in range(20))
@@ -204,32 +205,6 @@ def test_no_line_is_lost_while_the_owner_keeps_appending(snapshots, shop):
         thread.join()
     kept = "".join(text for path, text in read(shop).items() if path.startswith("poem"))
     assert all(line in kept for line in lines)
-
-
-def killed_at(number, work):
-    """Does the work in a process that is killed just before its nth write. Returns whether it was."""
-    if child := os.fork():
-        status = os.waitpid(child, 0)[1]
-        assert status in (0, signal.SIGKILL)
-        return bool(status)
-    count = itertools.count()
-
-    def counted(call):
-        def dying(*args, **options):
-            if next(count) == number:
-                os.kill(os.getpid(), signal.SIGKILL)
-            return call(*args, **options)
-
-        return dying
-
-    try:
-        for name in ("create", "move", "exchange", "remove", "change_mode"):
-            setattr(Folder, name, counted(getattr(Folder, name)))
-        Run._enter = counted(Run._enter)
-        work()
-        os._exit(0)
-    finally:
-        os._exit(1)
 
 
 def test_a_kill_at_any_step_leaves_all_or_nothing_and_the_record_survives(snapshots, shop, renames):

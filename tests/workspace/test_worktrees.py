@@ -4,9 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from longwatch.errors import Conflict, Invalid, NotFound
+from longwatch.workspace.applying import apply_branch
+from longwatch.workspace.commits import Message
 from longwatch.workspace.git import Git
 from longwatch.workspace.guests import GuestCheckout
-from longwatch.workspace.worktrees import Worktree, apply_branch, current_branch
+from longwatch.workspace.worktrees import Worktree, current_branch
 from tests.support.repositories import booby_trap, commit, git, read, repository, write
 
 FILES = {"a.txt": "1\n", "app/b": "1\n", ".gitignore": "*.log\n"}
@@ -110,7 +112,7 @@ def test_uncommitted_or_unmerged_work_is_never_removed(home, shop):
     assert not tree.remove()
     tree.commit("Work")
     assert not tree.remove(merged_into="main")
-    apply_branch(shop, tree.branch)
+    apply_branch(home, shop, tree.branch)
     assert tree.remove(merged_into="main") and tree.remove()
     assert not tree.root.exists()
     assert git(shop, "branch") == "* main"
@@ -121,8 +123,8 @@ def test_applying_merges_and_keeps_other_uncommitted_work(home, shop):
     branch = worktree(home, shop, "g", {"a.txt": "2\n"}).branch
     commit(shop, {"later": ""})
     git(write(shop, {"app/b": "staged", "notes": "mine"}), "add", "app/b")
-    assert apply_branch(shop, branch) == ["a.txt"]
-    assert apply_branch(shop, branch) == []
+    assert apply_branch(home, shop, branch).paths == ["a.txt"]
+    assert apply_branch(home, shop, branch).paths == []
     assert git(shop, "status", "--short").splitlines() == ["M  app/b", "?? notes"]
     assert read(shop)["a.txt"] == "2\n"
 
@@ -132,7 +134,7 @@ def test_applying_never_overwrites_uncommitted_or_ignored_work(home, shop, mine)
     branch = worktree(home, shop, "g", {"a.txt": "2\n", "new/c": "", ".gitignore": "", "x.log": ""}).branch
     write(shop, mine)
     with pytest.raises(Conflict, match=f"uncommitted work in {next(iter(mine))};"):
-        apply_branch(shop, branch)
+        apply_branch(home, shop, branch)
     assert read(shop) == FILES | mine
 
 
@@ -140,12 +142,12 @@ def test_applying_never_deletes_the_work_in_a_submodule(home, shop):
     repository(shop / "lib", {"l": "1"})
     commit(shop)
     tree = worktree(home, shop, "g")
-    (tree.folder / "lib").rmdir()
+    shutil.rmtree(tree.folder / "lib")
     write(tree.folder, {"lib": "a file"})
     tree.commit("Replace the submodule")
     write(shop, {"lib/l": "mine"})
     with pytest.raises(Conflict, match="removes the submodule lib"):
-        apply_branch(shop, tree.branch)
+        apply_branch(home, shop, tree.branch)
     assert read(shop)["lib/l"] == "mine"
 
 
@@ -153,7 +155,7 @@ def test_applying_refuses_a_conflict_and_leaves_no_markers(home, shop):
     branch = worktree(home, shop, "g", {"a.txt": "2\n"}).branch
     commit(shop, {"a.txt": "3\n"})
     with pytest.raises(Conflict, match=r"conflicts with your commits in a\.txt"):
-        apply_branch(shop, branch)
+        apply_branch(home, shop, branch)
     assert git(shop, "status", "--short") == ""
 
 
@@ -161,20 +163,22 @@ def test_no_hook_filter_or_driver_runs(home, shop, tmp_path):
     proof = tmp_path / "ran"
     inner = repository(shop / "inner", {"i.txt": "1"})
     commit(shop)
+    one, two = (worktree(home, shop, name, {"a.txt": name}) for name in ("one", "two"))
     booby_trap(shop, proof)
     booby_trap(write(inner, {"i.txt": "2"}), proof)
-    one, two = (worktree(home, shop, name, {"a.txt": name}) for name in ("one", "two"))
-    assert one.merge(two.branch) == ["a.txt"]
-    with pytest.raises(Conflict, match="need a git filter"):
-        apply_branch(shop, two.branch)
+    assert worktree(home, shop, "late", start=one.branch).merge(two.branch) == ["a.txt"]
+    with pytest.raises(Conflict, match="need the git filter 'x=y'"):
+        worktree(home, shop, "filtered", {"a.txt": "raw"})
+    with pytest.raises(Conflict, match="need the git filter 'x=y'"):
+        apply_branch(home, shop, two.branch)
     three = worktree(home, shop, "three")
     write(three.folder, {".git": f"gitdir: {inner}/.git", "c": ""})
     three.commit("Work")
-    assert apply_branch(shop, three.branch) == ["c"]
+    assert apply_branch(home, shop, three.branch).paths == ["c"]
     guest = GuestCheckout(home, shop, "topic")
     guest.refresh()
-    booby_trap(write(guest.folder, {"a.txt": "guest"}), proof)
-    assert guest.publish("topic", "Work") == "topic"
+    booby_trap(write(guest.folder, {"app/b": "guest"}), proof)
+    assert guest.publish("topic", Message("Work")) == "topic"
     assert not proof.exists()
 
 
@@ -201,12 +205,12 @@ def test_a_guests_writes_are_published_and_survive_a_refresh(home, shop):
     guest, other = GuestCheckout(home, shop, "topic"), GuestCheckout(home, shop, "other")
     guest.refresh()
     other.refresh()
-    assert guest.publish("topic", "Nothing") is None
+    assert guest.publish("topic", Message("Nothing")) is None
     write(guest.folder, {"c": "guest"})
     commit(shop, {"d": "owner"})
     guest.refresh()
     assert not guest.remove()
-    assert guest.publish("topic", "Work") == "topic"
+    assert guest.publish("topic", Message("Work")) == "topic"
     guest.refresh()
     other.refresh()
     assert read(guest.folder) == FILES | {"c": "guest", "d": "owner"}
@@ -219,10 +223,10 @@ def test_a_published_branch_that_the_owner_took_over_is_left_alone(home, shop):
     guest = GuestCheckout(home, shop, "topic")
     guest.refresh()
     write(guest.folder, {"c": "1"})
-    git(shop, "checkout", guest.publish("topic", "First"))
+    git(shop, "checkout", guest.publish("topic", Message("First")))
     theirs = commit(shop, {"d": "owner"})
     write(guest.folder, {"c": "2"})
-    assert guest.publish("topic", "Second") == "topic-2"
+    assert guest.publish("topic", Message("Second")) == "topic-2"
     assert git(shop, "rev-parse", "topic") == theirs
 
 
@@ -231,9 +235,9 @@ def test_a_published_branch_that_is_checked_out_anywhere_is_left_alone(home, sho
     guest = GuestCheckout(home, shop, "topic")
     guest.refresh()
     write(guest.folder, {"c": "1"})
-    git(shop, *command, guest.publish("topic", "First"))
+    git(shop, *command, guest.publish("topic", Message("First")))
     write(guest.folder, {"c": "2"})
-    assert guest.publish("topic", "Second") == "topic-2"
+    assert guest.publish("topic", Message("Second")) == "topic-2"
 
 
 def test_a_guest_of_a_subfolder_sees_and_changes_only_that(home, shop):
@@ -242,5 +246,5 @@ def test_a_guest_of_a_subfolder_sees_and_changes_only_that(home, shop):
     assert read(guest.folder) == {"b": "1\n"}
     assert git(guest.folder, "log", "--name-only", "--format=") == "b"
     write(guest.folder, {"b": None, "c": "new"})
-    guest.publish("topic", "Work")
+    guest.publish("topic", Message("Work"))
     assert git(shop, "diff", "--name-status", "main", "topic").split() == ["D", "app/b", "A", "app/c"]

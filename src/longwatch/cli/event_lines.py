@@ -42,6 +42,10 @@ def _parked(data: Data) -> str:
 _LINES: dict[str, Callable[[Data], str | None]] = {
     EventKind.GOAL_ADDED: "goal {goal}: {objective}".format_map,
     EventKind.GOAL_LEFT_OUT: "left out, because you have not committed them: {files}".format_map,
+    EventKind.GOAL_UNFILLED: (
+        "the branch lacks the content of {files}; submodules and Git LFS files must be fetched in your "
+        "checkout, and a filter must be set up outside the project"
+    ).format_map,
     EventKind.GOAL_PAUSED: "paused: {message}".format_map,
     EventKind.GOAL_RESUMED: "resumed".format_map,
     EventKind.GOAL_RESTARTED: "restarted, away from {machine}".format_map,

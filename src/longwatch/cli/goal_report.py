@@ -55,6 +55,10 @@ def goal_report(tx: Transaction, goal: Goal, left: bool = False) -> str:
             and f"the dependencies changed, so your folder needs `{one_line(files.install, 500)}`"
         ],
         "Left out": [f"{name} (not committed)" for name in _names(goal.start.left_out if goal.start else ())],
+        "Unfilled": [
+            f"{name} (content not here)" for name in _names(goal.start.unfilled if goal.start else ())
+        ],
+        "Base": [goal.base],
         "Folder": [goal.dir or goal.workspace],
         "Branch": [goal.branch and f"{goal.branch} (bring it in with `longwatch goal apply {goal.id}`)"],
         "Return": [_delivery(tx, goal) if goal.origin else None],

@@ -124,6 +124,7 @@ def goal_options(command: F) -> F:
         click.option("--premerge", is_flag=True, help="Done also needs a valid premerge receipt."),
         click.option("--workers", type=_COUNT, default=1, metavar="N", help="Work on N todos at once."),
         click.option("--worktree", is_flag=True, help="Work on a new branch, not in the folder itself."),
+        click.option("--base", metavar="REF", help="Start that branch here [HEAD]. Implies --worktree."),
         agent_options,
     )(command)
 

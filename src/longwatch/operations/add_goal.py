@@ -22,6 +22,7 @@ class GoalRequest(GoalChange, frozen=True, kw_only=True):
     workspace: str | None = None
     workers: int = 1
     worktree: bool = False
+    base: str | None = None  # implies `worktree`
     premerge: bool = False
     manual: bool = False
 
@@ -36,6 +37,7 @@ def goal_spec(tx: Transaction, home: Home, settings: Settings, request: GoalRequ
 
     Schedules, delegations and imports store the result in their own ways. Doors use `prepare_goal`.
     """
+    request = replace(request, worktree=request.worktree or request.base is not None)
     on_branch = (request.worktree or request.workers > 1) and not request.manual
     place = prepare_folder.find_place(tx, home, settings, request.dir, request.workspace, anywhere=on_branch)
     base = GoalSpec(objective=request.objective, **asdict(place))
@@ -44,7 +46,7 @@ def goal_spec(tx: Transaction, home: Home, settings: Settings, request: GoalRequ
         prepare_folder.require_project(spec.dir)
     goals.require_spec(spec)
     if on_branch:
-        prepare_folder.require_repository(prepare_folder.local_folder(tx, home, spec))
+        prepare_folder.require_repository(prepare_folder.local_folder(tx, home, spec), base=spec.base)
     return spec
 
 

@@ -1,13 +1,14 @@
-"""What a goal changed, as a list of files or a patch."""
+"""What a goal or a conversation changed, as a list of files or a patch."""
 
 from pathlib import Path
 
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Goal
+from longwatch.core.base.model import Conversation, Goal
 from longwatch.core.goals import spans
 from longwatch.errors import Code, Conflict
 from longwatch.home import Home
 from longwatch.store.database import Store
+from longwatch.workspace.applying import branch_changes, branch_diff
 from longwatch.workspace.snapshots import FileChange, Snapshots
 from longwatch.workspace.trees import Span
 
@@ -20,6 +21,28 @@ def changed_files(home: Home, store: Store, id: str) -> list[FileChange]:
 def goal_diff(home: Home, store: Store, id: str, limit: int | None = None) -> str:
     snapshots, found = _goal_spans(home, store, id)
     return snapshots.diff(found, limit) if found else ""
+
+
+def conversation_files(home: Home, store: Store, id: str) -> list[FileChange]:
+    """What its branch has that the owner's checkout lacks. Paths start at the top of the repository."""
+    dir, branch = conversation_branch(home, store.read(get, Conversation, id))
+    return branch_changes(Path(dir), branch)
+
+
+def conversation_diff(home: Home, store: Store, id: str, limit: int | None = None) -> str:
+    dir, branch = conversation_branch(home, store.read(get, Conversation, id))
+    return branch_diff(Path(dir), branch, limit)
+
+
+def conversation_branch(home: Home, conversation: Conversation) -> tuple[str, str]:
+    """The owner's folder, and the branch there."""
+    if conversation.branch is None or conversation.dir is None:
+        message = "{} has no branch; its changes, if any, are in its folder already"
+        raise Conflict(Code.NO_BRANCH, message, conversation.id)
+    if conversation.machine not in (None, home.machine):
+        message = "the files of {} are on {}; ask there"
+        raise Conflict(Code.OTHER_MACHINE, message, conversation.id, conversation.machine)
+    return conversation.dir, conversation.branch
 
 
 def _goal_spans(home: Home, store: Store, id: str) -> tuple[Snapshots, list[Span]]:

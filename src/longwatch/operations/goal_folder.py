@@ -7,7 +7,6 @@ import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from longwatch.core.base.lookup import get, known
@@ -15,13 +14,14 @@ from longwatch.core.base.model import ChangedFile, Files, Goal, Todo, Turn
 from longwatch.core.goals import attempts, outputs, spans
 from longwatch.home import Home
 from longwatch.operations.confining import confine, require_folder
+from longwatch.operations.messages import goal_message
 from longwatch.operations.project_file import trusted_project
 from longwatch.sandbox.confinement import Confinement, Stack
 from longwatch.store.database import Store
 from longwatch.text import one_line
 from longwatch.texts import Phrase
 from longwatch.workspace.folders import ancestors
-from longwatch.workspace.git import EMAIL, NAME, readable
+from longwatch.workspace.git import listed, readable
 from longwatch.workspace.journal import Landed
 from longwatch.workspace.layers import places
 from longwatch.workspace.layers.elsewhere import through
@@ -42,10 +42,10 @@ _LISTED = 200
 
 
 def report_files(changes: Sequence[FileChange], base: Files) -> Files:
-    def listed(some: Sequence[FileChange]) -> tuple[ChangedFile, ...]:
+    def named(some: Sequence[FileChange]) -> tuple[ChangedFile, ...]:
         return tuple(ChangedFile(change.path, change.status) for change in some[:_LISTED])
 
-    return replace(base, total=len(changes), changed=listed(changes), tests=listed(touched_tests(changes)))
+    return replace(base, total=len(changes), changed=named(changes), tests=named(touched_tests(changes)))
 
 
 def protection_failure(goal: Goal, paths: Iterable[str]) -> str | None:
@@ -107,23 +107,19 @@ class GoalFolder:
         if self.layer.turn and not (turn and turn.ended is None):
             self.land(known(self.layer.turn), last=True)
             if self.name == self.goal.id:
-                self.commit_turn(turn.todo if turn else None, done=False)
+                self.commit_turn(turn.todo if turn else None, None)
                 self.store.write(attempts.note_files, self.goal.id, self.files())
 
-    def commit_turn(self, todo: str | None, *, done: bool) -> None:
-        """What `premerge` refuses would stay in the branch's history, so with it only a result goes in."""
-        if self.goal.worktree and (done or not self.goal.premerge):
+    def commit_turn(self, todo: str | None, summary: str | None) -> None:
+        """Without the `summary` of an accepted finish, the work is unfinished.
+
+        What `premerge` refuses would stay in the branch's history, so with it only a result goes in.
+        """
+        if self.goal.worktree and (summary is not None or not self.goal.premerge):
             title = self.store.read(get, Todo, todo).title if todo else self.goal.objective
-            self.commit(title if done else f"Unfinished: {title}")
-
-    def commit(self, subject: str) -> None:
-        project = msgspec.convert(self.goal.start.project if self.goal.start else {}, Project)
-        if self.goal.premerge:  # it scans each message, and no agent could take back one that it refuses
-            from longwatch.premerge.scanner import Scanner  # slow to import
-
-            subject = Scanner(self.home, project.scan).redact(subject[:1000])
-        trailer = f"\n\nSigned-off-by: {NAME} <{EMAIL}>" if project.scan.sign_off else ""
-        self.worktree.commit(one_line(subject, 72) + trailer)
+            if summary is None:
+                title, summary = f"Unfinished: {title}", "The turn ended before this had passed its checks."
+            self.worktree.commit(goal_message(self.home, self.goal, title, summary, todo))
 
     def keep_outside_work(self, author: str, subject: str) -> None:
         """Record and commit what was written straight into the goal's worktree, as by an outside worker."""
@@ -133,7 +129,7 @@ class GoalFolder:
             known_files |= {path: new for path, (_, new) in self.snapshots.net(self.spans()).items()}
             span = trees.write(known_files), self.layer.ground.take()
             self.store.write(spans.record_span, self.goal.id, author, str(self.path), *span)
-        self.commit(subject)
+        self.worktree.commit(goal_message(self.home, self.goal, subject, "", by="an outside worker"))
 
     def wanted(self) -> Wanted:
         found = self.store.read(outputs.outputs_of, self.goal.id)
@@ -151,6 +147,11 @@ class GoalFolder:
         return Sheet(self.layer.place.parent / self.goal.id / SHEET)
 
     def breach(self, result: Result) -> str | None:
+        if self.goal.worktree and (inside := self.worktree.in_submodules(result.net)):
+            message = (
+                "A branch can't hold changes inside a submodule: {}. Put them back exactly as they were."
+            )
+            return Phrase(message, listed(inside))
         return protection_failure(self.goal, map(readable, [*result.net, *result.outputs]))
 
     def setup(self) -> str | None:
@@ -190,6 +191,9 @@ class GoalFolder:
         """The owner's uncommitted files, which a branch lacks."""
         ground = self.layer.ground
         return tuple(map(readable, ground.uncommitted()[:_LISTED])) if isinstance(ground, Branch) else ()
+
+    def unfilled(self) -> tuple[str, ...]:
+        return tuple(self.worktree.unfilled()[:_LISTED]) if self.goal.worktree else ()
 
     def name_ignored(self, paths: Collection[bytes]) -> tuple[str, ...]:
         """A short list, in which a folder that is ignored as a whole stands for many files."""

@@ -70,7 +70,7 @@ def require_project(dir: str | None) -> None:
         raise Invalid(Code.NOT_A_PROJECT, "{} holds your whole home; name a project's folder with --dir", dir)
 
 
-def require_repository(folder: Path | None, optional: bool = True) -> None:
+def require_repository(folder: Path | None, optional: bool = True, base: str | None = None) -> None:
     """Refuse a folder with no commit to branch from. None is another machine's, whose runner will look.
 
     If the branch is `optional`, the refusal says how to do without one.
@@ -85,7 +85,10 @@ def require_repository(folder: Path | None, optional: bool = True) -> None:
                 "run `git init` and commit, or turn that off (`worktree`) to edit the folder itself"
             )
             raise Invalid(Code.NO_REPOSITORY, message, folder)
-        Repository.require(folder).tip()
+        repository = Repository.require(folder)
+        repository.tip()
+        if base:
+            repository.revision(base)
 
 
 def manual_start(home: Home, spec: GoalSpec) -> Start | None:

@@ -15,6 +15,7 @@ from longwatch.store.tables import Progress
 from longwatch.workspace.checkouts import delete
 from longwatch.workspace.guests import GuestCheckout
 from longwatch.workspace.layers import places
+from longwatch.workspace.objects import Store as ObjectStore
 from longwatch.workspace.snapshots import Snapshots
 from longwatch.workspace.worktrees import Worktree
 
@@ -90,11 +91,9 @@ def _remove_checkout(home: Home, owner: Goal | Conversation, name: str) -> bool:
 
 
 def _prune_snapshots(home: Home, store: Store, before: float) -> int:
-    def size() -> int:
-        return sum(file.stat().st_size for file in home.snapshots.glob("objects/*/*") if file.is_file())
-
-    if not (old := size()):
+    objects = ObjectStore(home.snapshots)
+    if not (old := objects.size()):
         return 0
     needed = {*store.read(pruning.needed_snapshots, before), *places.needed_snapshots(home)}
     Snapshots(home, home.state).prune(needed, grace=_GRACE_SECONDS)
-    return max(0, old - size())
+    return max(0, old - objects.size())

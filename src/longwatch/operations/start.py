@@ -19,6 +19,6 @@ def observe_start(home: Home, spec: GoalSpec, folder: Path, snapshot: str | None
         snapshot=snapshot or Snapshots(home, folder).take(),
         checks_passed=False,
         branch=current_branch(folder) or "",
-        commit=Repository.require(folder).tip() if spec.premerge else None,
+        commit=Repository.require(folder).tip() if spec.premerge or spec.base else None,
         project=msgspec.to_builtins(read_project(folder) if spec.premerge else read_project_if_sound(folder)),
     )

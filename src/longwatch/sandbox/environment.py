@@ -41,6 +41,7 @@ def child_environment(confinement: Confinement) -> dict[str, str]:
         "BASH_ENV": str(LOGIN_SCRIPT),
         # To git, a subfolder's layer is another file system than the repository around it.
         **({"GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"} if confinement.stacks else {}),
+        **_large_files(confinement.folder, temp),
         **_inherited(confinement.env),
         **_through_our_proxy(confinement),
         **{name: value for service in confinement.services for name, value in service.env.items()},
@@ -87,6 +88,17 @@ def owner_environment() -> dict[str, str]:
     """The owner's whole environment, less longwatch's own secrets."""
     private = ("LONGWATCH_", "PGPASSWORD") if "LONGWATCH_DATABASE_URL" in os.environ else "LONGWATCH_"
     return _inherited(name for name in os.environ if name == "LONGWATCH_HOME" or not name.startswith(private))
+
+
+def _large_files(folder: Path, temp: Path) -> dict[str, str]:
+    """Git LFS writes to its storage even for `git status`, and `.git` is read-only."""
+    if not any(os.path.isdir(each / ".git/lfs") for each in (folder, *folder.parents)):
+        return {}
+    return {
+        "GIT_CONFIG_COUNT": "1",
+        "GIT_CONFIG_KEY_0": "lfs.storage",
+        "GIT_CONFIG_VALUE_0": str(temp / "lfs"),
+    }
 
 
 def _inherited(names: Iterable[str]) -> dict[str, str]:

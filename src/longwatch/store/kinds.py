@@ -28,6 +28,7 @@ class EventKind(OpenEnum):
     GOAL_DONE = "goal.done"
     GOAL_EDITED = "goal.edited"
     GOAL_LEFT_OUT = "goal.left_out"
+    GOAL_UNFILLED = "goal.unfilled"
     GOAL_PAUSED = "goal.paused"
     GOAL_RESTARTED = "goal.restarted"
     GOAL_RESUMED = "goal.resumed"

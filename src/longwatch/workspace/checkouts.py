@@ -3,7 +3,7 @@
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -23,6 +23,12 @@ class Record(Struct, frozen=True):
     pending: str | None = None  # files still to be checked out; whoever comes next after a crash does it
     merging: str | None = None  # the second parent of the next commit
     conflicts: tuple[bytes, ...] = ()
+    base: str | None = None  # the owner's commit that the work began from, which no turn wrote
+    topic: str | None = None  # that of the commit at `tip`
+
+    def at(self, tip: str, pending: str | None = None, topic: str | None = None) -> "Record":
+        """The same branch at another commit, with no merge under way."""
+        return Record(self.branch, tip, pending, base=self.base, topic=topic)
 
 
 class Checkout:
@@ -58,11 +64,14 @@ class Checkout:
     def _save_on_new_branch(self, wanted: str, record: Record) -> Record:
         """The record reserves the name until the branch exists."""
         with locked(self._file.parent / "names.lock"):
-            others = (
-                msgspec.json.decode(f.read_bytes(), type=Record) for f in self._file.parent.glob("*.json")
-            )
-            branch = self._owner.unused_branch(wanted, {other.branch for other in others if other.pending})
+            reserved = {other.branch for other in self._records() if other.pending}
+            branch = self._owner.unused_branch(wanted, reserved)
             return self._save(msgspec.structs.replace(record, branch=branch))
+
+    def _records(self) -> Iterator[Record]:
+        for file in self._file.parent.glob("*.json"):
+            with suppress(FileNotFoundError):
+                yield msgspec.json.decode(file.read_bytes(), type=Record)
 
     def _forget(self) -> None:
         with locked(self._file.parent / "names.lock"):

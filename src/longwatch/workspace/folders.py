@@ -49,12 +49,14 @@ class Entry(Struct, frozen=True, array_like=True):
         )
 
 
-def blob_name(content: BinaryIO) -> bytes:
+def blob_name(content: BinaryIO, between_blocks: Callable[[], None] = lambda: None) -> bytes:
     size = content.seek(0, os.SEEK_END)
     content.seek(0)
     digest = hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
-    while block := content.read(1 << 20):
+    while block := content.read(min(size, 1 << 20)):
         digest.update(block)
+        size -= len(block)
+        between_blocks()
     return digest.hexdigest().encode()
 
 
@@ -114,7 +116,8 @@ class Folder:
             yield descriptor, name or b"."
 
     @contextmanager
-    def _reading(self, path: bytes) -> Iterator[int]:
+    def reading(self, path: bytes) -> Iterator[int]:
+        """The descriptor of a file inside."""
         with self._at(path) as (parent, name):
             descriptor = os.open(name, _FILE, dir_fd=parent)
         try:
@@ -136,7 +139,7 @@ class Folder:
                 with self._at(path) as (parent, name):
                     blob = name_content(io.BytesIO(os.readlink(name, dir_fd=parent)))
             elif stat.S_ISREG(found.st_mode):
-                with self._reading(path) as descriptor:
+                with self.reading(path) as descriptor:
                     if stat.S_ISREG((found := os.fstat(descriptor)).st_mode):
                         with open(descriptor, "rb", closefd=False) as file:
                             blob = name_content(file)
@@ -155,7 +158,7 @@ class Folder:
         """Whether some program has this file open for writing. Only Linux tells, by refusing a lease."""
         if sys.platform != "linux":
             return False
-        with self._reading(path) as descriptor:
+        with self.reading(path) as descriptor:
             try:
                 # Should someone open it while we hold the lease, the usual signal would kill us.
                 fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
@@ -199,7 +202,7 @@ class Folder:
     def _copy_attributes(self, source: bytes, target: int) -> None:
         """Access lists and users' notes, but nothing that grants privileges."""
         if sys.platform == "linux":
-            with suppress(OSError), self._reading(source) as descriptor:
+            with suppress(OSError), self.reading(source) as descriptor:
                 for name in os.listxattr(descriptor):
                     if name.startswith(("user.", "system.posix_acl_")):
                         os.setxattr(target, name, os.getxattr(descriptor, name))
@@ -208,7 +211,7 @@ class Folder:
         """False, with nothing changed, if its mode is no longer `old`."""
         if (found := self.status(path)) is None or found.st_mode != old:
             return False
-        with self._reading(path) as descriptor:
+        with self.reading(path) as descriptor:
             os.fchmod(descriptor, stat.S_IMODE(new))
         return True
 

@@ -6,6 +6,7 @@ settings, and only plumbing is used: porcelain would enter submodules and obey t
 
 import fcntl
 import os
+import signal
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,9 +17,11 @@ from longwatch.errors import Code, NotFound, Unavailable
 from longwatch.text import one_line
 
 # These come first because the user's PATH may start with a virtual environment inside the workspace.
-_SYSTEM_PATH = "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin"
+SYSTEM_PATH = "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin"
 _TIME_LIMIT = 900  # a named pipe called .gitignore would hold git for ever
-NAME, EMAIL = "longwatch", "longwatch@localhost"  # of its own commits
+BIG = 8 * 2**20  # bytes; a larger file is never held in memory, nor diffed or merged line by line
+MOST_ARGUMENTS = 200  # paths on one command line
+NAME, EMAIL = "longwatch", "longwatch@localhost"  # of commits where the owner has no identity, or no part
 _VARIABLES = {
     "LC_ALL": "C",
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -82,8 +85,10 @@ class Git:
         with self.start(*args) as process:
             return self.finish(process, input, ok)
 
-    def start(self, *args: str | bytes | Path) -> subprocess.Popen[bytes]:
-        environment = {"PATH": f"{_SYSTEM_PATH}:{os.environ.get('PATH', os.defpath)}", **_VARIABLES}
+    def start(
+        self, *args: str | bytes | Path, stdin: int = subprocess.PIPE, with_locks: bool = True
+    ) -> subprocess.Popen[bytes]:
+        environment = {"PATH": f"{SYSTEM_PATH}:{os.environ.get('PATH', os.defpath)}", **_VARIABLES}
         environment |= {name: str(value) for name, value in self._variables.items()}
         environment = {name: value for name, value in environment.items() if value}  # empty means unset
         settings = _SETTINGS | self._settings
@@ -97,37 +102,45 @@ class Git:
                 ["git", *args],
                 cwd=self.folder,
                 env=environment,
-                stdin=subprocess.PIPE,
+                stdin=stdin,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                pass_fds=_held.get(),
+                pass_fds=_held.get() if with_locks else (),
                 start_new_session=True,  # so that Ctrl-C leaves no checkout half written
             )
         except OSError as error:
             raise Unavailable(Code.NO_GIT, "git can't start ({}); install git 2.38 or later", error) from None
 
     def finish(
-        self, process: subprocess.Popen[bytes], input: bytes = b"", ok: Iterable[int] = (0,)
+        self,
+        process: subprocess.Popen[bytes],
+        input: bytes = b"",
+        ok: Iterable[int] = (0,),
+        limit: float = _TIME_LIMIT,
     ) -> subprocess.CompletedProcess[bytes]:
         try:
-            output, errors = process.communicate(input, _TIME_LIMIT)
+            output, errors = process.communicate(input, limit)
         except subprocess.TimeoutExpired:
-            process.kill()
+            os.killpg(process.pid, signal.SIGKILL)  # with any filter or signing program
             output, errors = b"", b"it did not end in time"
         if process.wait() not in ok:
-            cause = one_line(errors.decode(errors="replace"), 300)
+            lines = errors.decode(errors="replace").splitlines()
+            cause = one_line(" ".join(sorted(lines, key=lambda line: not line.startswith("fatal:"))), 300)
             message = "git failed in {}: {}; fix that and try again"
             raise Unavailable(Code.GIT_FAILED, message, self.folder, cause)
         return subprocess.CompletedProcess(process.args, process.returncode, output, errors)
 
 
-def owner_settings(git: Git | None = None) -> dict[str, str]:
-    """The settings as the owner's own git would read them, there or outside any repository. Nothing runs."""
+def owner_variables() -> dict[str, str]:
+    """With these git reads the owner's global and system settings. That is only for `git config`."""
     names = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
+    return {name: os.environ.get(name, "") for name in names}
+
+
+def owner_settings(git: Git | None = None) -> dict[str, str]:
+    """The settings as the owner's own git would read them, there or outside any repository."""
     git = git or Git(Path("/"), GIT_DIR=os.devnull)
-    listing = git.using(None, None, **{name: os.environ.get(name, "") for name in names}).attempt(
-        "config", "-lz"
-    )
+    listing = git.using(None, None, **owner_variables()).attempt("config", "-lz")
     entries = (os.fsdecode(entry).partition("\n") for entry in split(listing.stdout))
     return {key: value if assigned else "true" for key, assigned, value in entries}
 

@@ -7,7 +7,10 @@ from msgspec.structs import replace
 
 from longwatch.errors import Code, Invalid
 from longwatch.home import Home
+from longwatch.texts import Phrase
 from longwatch.workspace.checkouts import Checkout, Record, delete
+from longwatch.workspace.commits import Message
+from longwatch.workspace.filters import filters_of, refuse_filters
 from longwatch.workspace.git import Git
 from longwatch.workspace.staging import stage_all, update
 
@@ -42,7 +45,8 @@ class GuestCheckout(Checkout):
                 if tip == record.tip or self._written(record):
                     return
                 if record.branch:
-                    tip, conflicts = self._owner.merge(record.tip, tip, f"Merge {source or 'new commits'}")
+                    message = Message(f"Merge {source or 'new commits'}")
+                    tip, conflicts = self._owner.merge(record.tip, tip, message, as_owner=False)
                     if conflicts or tip == record.tip:
                         return
                 self._save(Record(record.branch if self._owns(record) else None, tip, pending=tip))
@@ -51,16 +55,23 @@ class GuestCheckout(Checkout):
                 self._save(Record(None, tip, pending=tip))
             self._settle()
 
-    def publish(self, branch: str, message: str) -> str | None:
+    def publish(self, branch: str, message: Message) -> str | None:
         """Commit the writes to a branch of the owner's repository, at first a new one named like `branch`.
 
-        Returns the branch, or None if nothing was written since the last time.
+        Returns the branch, or None if nothing was written since the last time. The owner's name, key and
+        filters are not a guest's to use: a filter may decrypt.
         """
         with self._locked():
             record = self._settle()
             if not (tree := self._written(record)):
                 return None
-            commit = self._owner.commit(self._whole(record.tip, tree), message, record.tip)
+            whole = self._whole(record.tip, tree)
+            written = self._owner.reader.paths(
+                "diff-tree", "-r", "--name-only", "--diff-filter=d", record.tip, whole
+            )
+            filters = filters_of(self._owner, whole, written) | filters_of(self._owner, record.tip, written)
+            refuse_filters(filters, filters.values(), Phrase("have the agent take those changes back"))
+            commit = self._owner.commit(whole, message, record.tip, as_owner=False)
             if self._owns(record):
                 self._save(Record(record.branch, commit, pending=commit))
             else:
@@ -124,7 +135,9 @@ class GuestCheckout(Checkout):
         self.root.mkdir(exist_ok=True)
         tree = self._part(record.tip)
         self._git().run("read-tree", "--reset", "-u", tree)
-        head = self._owner.commit(tree, "The workspace's files") if self._subfolder.parts else record.tip
+        head = record.tip
+        if self._subfolder.parts:
+            head = self._owner.commit(tree, Message("The workspace's files"), as_owner=False)
         # Built beside the folder, out of the agent's reach. Fetching copies only what `head` leads to.
         with TemporaryDirectory(dir=self.root.parent) as scratch:
             git = Git(Path(scratch), {"core.logAllRefUpdates": "false"}, GIT_ALLOW_PROTOCOL="file")

@@ -14,7 +14,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from longwatch.workspace.folders import ancestors
-from longwatch.workspace.git import join, owner_settings, split
+from longwatch.workspace.git import MOST_ARGUMENTS, join, owner_settings, split
 from longwatch.workspace.objects import Store
 from longwatch.workspace.repository import Repository
 
@@ -45,7 +45,7 @@ class Ignoring:
         if not matched:
             return matched
         above = {parent for path in matched for parent in ancestors(path)}
-        tracked = tracked_files(self._folder, above)
+        tracked = tracked_files(self._folder, above, matched)
         holders = {os.path.dirname(path) for path in tracked}
         holders.update(parent for holder in list(holders) for parent in ancestors(holder))
         return {
@@ -152,8 +152,11 @@ def global_ignore_file(settings: Mapping[str, str], folder: Path) -> Path:
     )
 
 
-def tracked_files(folder: Path, inner: Iterable[bytes] = ()) -> set[bytes]:
-    """What the folder's repository tracks in it, and so do any repositories at the `inner` paths."""
+def tracked_files(folder: Path, inner: Iterable[bytes] = (), wanted: Collection[bytes] = ()) -> set[bytes]:
+    """What the folder's repository tracks in it, and so do any repositories at the `inner` paths.
+
+    With `wanted` it may leave out what is not at or below those paths, which is quicker.
+    """
     repositories = {b"": Repository.find(folder)}
     for path in filter(None, inner):
         if os.path.lexists(os.path.join(bytes(folder), path, b".git")):
@@ -161,12 +164,11 @@ def tracked_files(folder: Path, inner: Iterable[bytes] = ()) -> set[bytes]:
     tracked: set[bytes] = set()
     for prefix, repository in repositories.items():
         if repository:  # a broken one tracks nothing, and must not stop its files from being saved
-            listing = (
-                repository.reader.using(folder / os.fsdecode(prefix)).attempt("ls-files", "-z", "-t").stdout
-            )
-            tracked.update(
-                prefix + entry[2:] for entry in split(listing) if entry[0] in b"HM"
-            )  # not sparse ones
+            git = repository.reader.using(folder / os.fsdecode(prefix), GIT_LITERAL_PATHSPECS="1")
+            few = wanted if not prefix and len(wanted) < MOST_ARGUMENTS else ()
+            listing = git.attempt("ls-files", "-z", "-t", "--", *few).stdout
+            present = (entry for entry in split(listing) if entry[0] in b"HM")  # not the sparse ones
+            tracked.update(prefix + entry[2:] for entry in present)
     return tracked
 
 

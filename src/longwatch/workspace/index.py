@@ -4,14 +4,17 @@ import os
 import stat
 import time
 from collections.abc import Iterable
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
+from longwatch.abandoning import stop_if_unwanted
 from longwatch.errors import Unavailable
-from longwatch.workspace.git import Git, locked, write_whole
+from longwatch.workspace.folders import Folder, blob_name
+from longwatch.workspace.git import BIG, Git, locked, write_whole
 from longwatch.workspace.ignoring import (
     EVERYTHING,
     FOLLOW_IGNORE_FILES,
@@ -21,9 +24,11 @@ from longwatch.workspace.ignoring import (
 )
 from longwatch.workspace.objects import Store
 from longwatch.workspace.repository import Repository
-from longwatch.workspace.staging import Survey, update
+from longwatch.workspace.staging import PACKING, Survey, update
+from longwatch.workspace.trees import File
 
 _FORMAT = 2
+_BATCH = 32 * 2**20  # bytes, with 8 KB for the opening of each file, after which a stop is noticed
 _MANY = 500  # more files than this go into one pack, which is four times as quick as a file for each
 
 
@@ -38,6 +43,7 @@ class Memo(Struct):
     nested: set[bytes] = set()
     forced: set[bytes] = set()  # tracked by the user, but out of git's sight here: ignored or absent
     watched: dict[bytes, int] = {}  # change times to the nanosecond, where git compares whole seconds
+    big: dict[bytes, int] = {}  # change times of the files that are named here, and not by git
 
 
 def sweep_indexes(store: Store) -> list[str]:
@@ -69,6 +75,14 @@ class Index:
         self._keep_files = keep_files
 
     def tree(self) -> str:
+        """Big files are named in it, but not stored."""
+        try:
+            return self._tree()
+        except Unavailable:
+            self._store.clear_drafts_if_idle()
+            raise
+
+    def _tree(self) -> str:
         memo_file = self._file.with_suffix(".memo")
         with locked(self._store.lock, shared=True), locked(self._file.with_suffix(".guard")):
             self._file.with_suffix(".lock").unlink(missing_ok=True)
@@ -103,6 +117,7 @@ class Index:
             if survey.nested <= memo.nested:
                 break
             memo.nested |= survey.nested
+        survey.changed -= {path for path, at in memo.big.items() if self._stamp(path) == at}
         seen = survey.changed | survey.gone
         hidden = {path for path, at in memo.watched.items() if path not in seen and self._stamp(path) != at}
         memo.watched = {path: at for path, at in memo.watched.items() if at > settled or path in memo.forced}
@@ -117,12 +132,36 @@ class Index:
         return memo
 
     def _stage(self, git: Git, memo: Memo, changed: set[bytes], gone: set[bytes]) -> None:
-        stamps = dict.fromkeys(gone, 0) | {path: self._stamp(path) for path in changed}
-        memo.watched |= stamps
-        files = {path for path in changed if stamps[path]}
-        if len(files) > _MANY and self._keep_files:
-            git = git.using(settings={"core.bigFileThreshold": "1"})
-        update(git, files, gone | (changed - files), *(() if self._keep_files else ("--info-only",)))
+        found = {path: status for path in sorted(changed) if (status := self._status(path))}
+        memo.watched |= dict.fromkeys(gone | changed, 0) | {
+            path: each.st_ctime_ns for path, each in found.items()
+        }
+        memo.big = {path: at for path, at in memo.big.items() if path not in gone and path not in changed}
+        update(git, remove=gone | (changed - found.keys()))
+        batch, weight = [], 0
+        for path, status in found.items():
+            if status.st_size > BIG:
+                self._name_big(git, path)
+                memo.big[path] = status.st_ctime_ns
+                continue
+            batch.append(path)
+            if (weight := weight + status.st_size + 8192) > _BATCH:
+                self._add(git, batch)
+                batch, weight = [], 0
+                stop_if_unwanted()
+        self._add(git, batch)
+
+    def _add(self, git: Git, paths: list[bytes]) -> None:
+        if self._keep_files:
+            update(git.using(settings=PACKING) if len(paths) > _MANY else git, paths)
+        else:
+            update(git, paths, (), "--info-only")
+
+    def _name_big(self, git: Git, path: bytes) -> None:
+        """Once for each change. Git's hashing is slower, and it reads a file that is new several times."""
+        with Folder(self._folder) as folder:
+            entry = folder.read(path, partial(blob_name, between_blocks=stop_if_unwanted))
+        git.run("update-index", "-z", "--index-info", input=b"%s %s\t%s\0" % (*File.of(entry), path))
 
     def _apply_rules(self, git: Git, ignore: list[str], memo: Memo) -> set[bytes]:
         """Drop what has become ignored and add what the user tracks. Returns the paths that this touched."""
@@ -141,13 +180,17 @@ class Index:
             _changed_at(each.git_dir / "index") for each in (Repository.find(self._folder), *nested) if each
         ]
 
-    def _stamp(self, path: bytes) -> int:
-        """The change time, which no program can set; 0 for anything that git can't store."""
+    def _status(self, path: bytes) -> os.stat_result | None:
+        """None for anything that git can't store."""
         try:
             status = os.lstat(self._name + b"/" + path)
         except (FileNotFoundError, NotADirectoryError):
-            return 0
-        return status.st_ctime_ns if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode) else 0
+            return None
+        return status if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode) else None
+
+    def _stamp(self, path: bytes) -> int:
+        """The change time, which no program can set, or 0."""
+        return status.st_ctime_ns if (status := self._status(path)) else 0
 
     def _inside(self, paths: Iterable[bytes]) -> set[bytes]:
         """Those that no symbolic link leads to."""

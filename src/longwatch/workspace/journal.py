@@ -22,6 +22,7 @@ from msgspec import Struct
 
 from longwatch.workspace.folders import GONE, Entry, Folder
 from longwatch.workspace.git import readable, write_whole
+from longwatch.workspace.heads import Advance
 from longwatch.workspace.objects import Store
 
 log = logging.getLogger(__name__)
@@ -62,6 +63,7 @@ class Journal(Struct, frozen=True):
     steps: list[Step]
     result: Landed
     receipt: str | None = None  # where the journal goes once it is done, in the store
+    advance: Advance | None = None  # once this is made, the steps stand
 
     @property
     def stages(self) -> set[bytes]:
@@ -98,17 +100,24 @@ class Run:
             if overtaken := [step.path for step in steps if not self._displaced_as_planned(step)]:
                 raise Overtaken(overtaken)
             self._flush()
+            if self._journal.advance:
+                self._journal.advance.make()
             self._enter(_LANDED)
         finally:
             self.settle()
 
     def settle(self) -> None:
         """Finish, forwards or backwards, from wherever the work stopped. This too may be cut short."""
+        advance = self._journal.advance
+        if self._file.suffix == _SWAPPING and advance and advance.is_made():
+            self._enter(_LANDED)
         if self._file.suffix == _SWAPPING:
             if lost := {stage for stage in self._journal.stages if not self._folder.status(stage)}:
                 if (root := self._folder.status(b"")) and root.st_ino != self._journal.inode:
                     return  # another folder has taken its place for now
                 self._restage(lost)
+            if advance:
+                advance.take_back()
             for step in reversed(self._journal.steps):
                 self._take_back(step)
             self._flush()

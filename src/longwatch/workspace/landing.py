@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from longwatch.workspace.folders import Entry, Folder, ancestors, is_writable_path
 from longwatch.workspace.git import locked
+from longwatch.workspace.heads import Advance
 from longwatch.workspace.journal import PHASES, STAGE, Journal, Landed, Overtaken, Run, Step, read_journal
 from longwatch.workspace.objects import EMPTY_TREE, Store
 from longwatch.workspace.trees import EXECUTABLE, LINK, NONE, Change, File, Trees
@@ -33,11 +34,14 @@ class Landings:
         self._name = _digest(os.fsencode(self._folder))
         self._journals = store.path / "landings"
 
-    def land(self, change: Change, *, whole: bool, key: str | None = None) -> Landed:
+    def land(
+        self, change: Change, *, whole: bool, key: str | None = None, advance: Advance | None = None
+    ) -> Landed:
         """Files in conflict are left alone and reported; if there are any and `whole`, nothing is written.
 
         A caller that records the result gives a `key`, and calls `forget` once it has. Until then the same
-        key gives the same result and writes nothing, so a crash in between loses no record.
+        key gives the same result and writes nothing, so a crash in between loses no record. An `advance`
+        happens if and only if the files land.
         """
         self.settle()
         with self._locked(), locked(self._store.lock, shared=True), Folder(self._folder) as folder:
@@ -48,7 +52,7 @@ class Landings:
             while True:
                 busy = {path for path, times in overtaken.items() if times >= _TRIES}
                 plan = _Plan(Trees(self._store), folder, change, busy)
-                if not plan.steps or (whole and plan.conflicts):
+                if (whole and plan.conflicts) or not (plan.steps or advance):
                     return Landed(EMPTY_TREE, EMPTY_TREE, tuple(sorted(plan.conflicts)))
                 journal = Journal(
                     os.fsencode(self._folder),
@@ -56,6 +60,7 @@ class Landings:
                     plan.steps,
                     plan.result(),
                     key and self._receipt(key),
+                    advance,
                 )
                 try:
                     Run(

@@ -1,16 +1,24 @@
-"""The private git directory that holds snapshots, and moving content in and out of it."""
+"""The private git directory that holds snapshots, and moving content in and out of it.
 
+Trees name big files, but git has no object for them. Their content is kept, in chunks, only where it was
+added on purpose, as a landing does with what it replaces.
+"""
+
+import fcntl
 import hashlib
 import os
+import shutil
+import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile, TemporaryDirectory
+from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from longwatch.errors import Code, NotFound, Unavailable
-from longwatch.workspace.git import Git, locked, write_whole
+from longwatch.workspace.chunks import Chunks, freshen, write_new
+from longwatch.workspace.git import BIG, Git, locked, write_whole
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 _BLOCK = 1 << 20
@@ -28,7 +36,8 @@ class Store:
         self.path = path
         self.indexes = path / "indexes"
         self.lock = path / "lock"  # shared to add objects, exclusive to remove any
-        self.git = Git(path, GIT_DIR=path)
+        self.git = Git(path, {"core.bigFileThreshold": str(BIG)}, GIT_DIR=path)
+        self._chunks = Chunks(path / "big")
         if not (path / "HEAD").exists():
             with locked(self.lock):
                 for name in ("objects", "refs", "info", "indexes"):
@@ -43,27 +52,27 @@ class Store:
 
     def add(self, content: BinaryIO, kind: bytes = b"blob") -> bytes:
         """Store an object durably and return its name. Git itself would open a path, and so follow links."""
+        while (size := content.seek(0, os.SEEK_END)) > BIG and kind == b"blob":
+            if stored := self._chunks.add(content, size):
+                return stored
         content.seek(0)
-        data = content.read()
+        data = content.read(size)
         data = b"%s %d\0%s" % (kind, len(data), data)
         name = hashlib.sha1(data, usedforsecurity=False).hexdigest()
-        file = self.path / "objects" / name[:2] / name[2:]
-        try:
-            os.utime(file)  # pruning spares what is new
-        except FileNotFoundError:
-            self._write(file, zlib.compress(data, 1))
+        if not freshen(file := self.path / "objects" / name[:2] / name[2:]):
+            write_new(file, zlib.compress(data, 1))
         return name.encode()
 
-    def _write(self, file: Path, data: bytes) -> None:
-        file.parent.mkdir(exist_ok=True)
-        with NamedTemporaryFile(dir=file.parent, prefix="tmp_obj_", delete=False) as draft:
-            try:
-                draft.write(data)
-                draft.flush()
-                os.fsync(draft.fileno())
-                os.replace(draft.name, file)
-            finally:
-                Path(draft.name).unlink(missing_ok=True)
+    def big(self, blobs: Iterable[bytes]) -> set[bytes]:
+        """Those that can't be read as text. The first release stored big files as git objects."""
+        asked = b"".join(blob + b"\n" for blob in blobs)
+        answer = (
+            self.git.run("cat-file", "--batch-check=%(objectname) %(objectsize)", input=asked)
+            if asked
+            else b""
+        )
+        sizes = (line.split() for line in answer.splitlines())
+        return {blob for blob, size in sizes if not size.isdigit() or int(size) > BIG}
 
     @contextmanager
     def reader(self) -> Iterator[Callable[[bytes, BinaryIO], None]]:
@@ -73,6 +82,9 @@ class Store:
             assert requests and answers
 
             def copy(name: bytes, target: BinaryIO) -> None:
+                if self._chunks.has(name):
+                    self._chunks.copy(name, target)
+                    return
                 with suppress(BrokenPipeError):
                     os.write(requests.fileno(), name + b"\n")
                 if len(header := answers.readline().split()) != 3:
@@ -87,3 +99,52 @@ class Store:
                     )
 
             yield copy
+
+    def size(self) -> int:
+        files = (file for name in ("objects", "big") for file in self.path.glob(f"{name}/*/*"))
+        return sum(file.stat().st_size for file in files if file.is_file())
+
+    def prune(self, keep: Collection[str], indexed: Iterable[str], grace: int) -> None:
+        """Remove what no snapshot needs, once it is `grace` seconds old. The caller holds the lock alone.
+
+        The `indexed` snapshots stay too, but the big files that only they name are in their folders.
+        """
+        before, expiry = time.time() - grace, f"{grace}.seconds.ago"
+        self._clear_drafts()
+        for folder in self.path.glob("tmp*"):  # scratch folders of processes that died
+            with suppress(OSError):
+                if folder.stat().st_mtime < before:
+                    shutil.rmtree(folder)
+        asked = "".join(f"{name}\n" for name in sorted({*keep, *indexed})).encode()
+        found = self.git.text("cat-file", "--batch-check=%(objectname)", input=asked).splitlines()
+        refs = (f"{name} refs/keep/{name}\n" for name in found if "missing" not in name)
+        write_whole(self.path / "packed-refs", "".join(refs).encode())
+        # First what takes no room, since the disk may be full.
+        kept = "".join(f"{name}\n" for name in found if name in keep).encode()
+        absent = self.git.text("rev-list", "--objects", "--quiet", "--missing=print", "--stdin", input=kept)
+        self._chunks.prune(set(absent.replace("?", "").split()), before)
+        self.git.run("prune", f"--expire={expiry}")
+        # `git repack` does this too, but not where a tree names an object that it lacks.
+        packs, flags = self.path / "objects/pack", ("--all", "--missing=allow-any", "--delta-base-offset")
+        packs.mkdir(exist_ok=True)
+        try:
+            limits = ("--non-empty", "--window-memory=64m", f"--unpack-unreachable={expiry}")
+            new = self.git.text("pack-objects", "-q", *flags, *limits, packs / "pack").split()
+        finally:
+            self._clear_drafts()
+        for file in sorted(packs.glob("pack-*")):  # an index goes before its pack
+            if file.stem.removeprefix("pack-") not in new:
+                file.unlink()
+        self.git.run("prune", f"--expire={expiry}")
+
+    def clear_drafts_if_idle(self) -> None:
+        """Git leaves its half-written files when it fails, as it does on a full disk."""
+        with suppress(OSError), self.lock.open("ab") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._clear_drafts()
+
+    def _clear_drafts(self) -> None:
+        for folder in self.path.glob("objects/tmp_*"):
+            shutil.rmtree(folder, ignore_errors=True)
+        for file in self.path.glob("objects/*/tmp_*"):
+            file.unlink()

@@ -1,4 +1,4 @@
-"""The user's own git repository: finding it, reading it and making commits without running its code."""
+"""The user's own git repository: finding it, reading it and making commits without running its hooks."""
 
 import os
 import re
@@ -7,7 +7,10 @@ from functools import cached_property
 from pathlib import Path
 
 from longwatch.errors import Code, Conflict, Invalid, NotFound
+from longwatch.text import one_line
+from longwatch.workspace.commits import Message, identity
 from longwatch.workspace.git import Git, owner_settings, split
+from longwatch.workspace.programs import Programs
 
 # What stands in for each program that a repository's settings can attach to a file.
 _HARMLESS = {
@@ -17,6 +20,9 @@ _HARMLESS = {
     "required": "false",
     "driver": "git merge-file -L ours -L base -L theirs %A %O %B",
 }
+# Those of the owner's global settings that decide what a commit holds. None names a program.
+_PERSONAL = ("core.autocrlf", "core.eol", "core.excludesfile", "core.attributesfile")
+_SIGNING_SECONDS = 30  # a key may wait for a passphrase or a touch, with nobody there
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 
 
@@ -58,6 +64,16 @@ class Repository:
         programs = (re.fullmatch(rf"(?s)(?:filter|merge)\..*\.({'|'.join(_HARMLESS)})", key) for key in keys)
         return self.reader.using(settings={key[0]: _HARMLESS[key[1]] for key in programs if key})
 
+    @cached_property
+    def programs(self) -> Programs:
+        return Programs(self.reader, self.root, self.git_dir, self.settings)
+
+    @cached_property
+    def filtering(self) -> Git:
+        """To move files in or out as the owner's git would, through the filters that may run."""
+        personal = {key: self.settings[key] for key in _PERSONAL if key in self.settings}
+        return self.programs.filtering(self.git.using(settings=personal | {"core.safecrlf": "false"}))
+
     def branch(self) -> str | None:
         head = os.fsdecode((self.git_dir / "HEAD").read_bytes()).strip()
         if head == "ref: refs/heads/.invalid":  # what a reftable repository leaves in this file
@@ -80,6 +96,18 @@ class Repository:
         if branch:
             raise NotFound(Code.NO_BRANCH, "{} has no branch {!r}; see `git branch`", self.root, branch)
         raise Invalid(Code.NO_COMMITS, "{} has no commits; make a first commit and try again", self.root)
+
+    def revision(self, name: str) -> str:
+        """The commit that a branch, tag or the like names."""
+        if "\0" not in name and (commit := self.resolve(name)):
+            return commit
+        message = "{} has no branch, tag or commit '{}'; see `git branch --all`"
+        raise NotFound(Code.UNKNOWN_BASE, message, self.root, one_line(name))
+
+    def fork_point(self, commit: str) -> str:
+        """The last commit that it shares with HEAD, or HEAD if there is none."""
+        head = self.tip()
+        return self.reader.attempt("merge-base", head, commit).stdout.decode().strip() or head
 
     def tree(self, commit: str) -> str:
         return self.reader.text("rev-parse", commit + "^{tree}")
@@ -107,23 +135,48 @@ class Repository:
         (self.common / "refs/heads" / f"{branch}.lock").unlink(missing_ok=True)
         self.reader.run("update-ref", "-m", "longwatch", f"refs/heads/{branch}", commit)
 
-    def commit(self, tree: str, message: str, *parents: str) -> str:
-        text = message.replace("\0", "").strip().encode(errors="replace") + b"\n"
+    def commit(self, tree: str, message: Message, *parents: str, as_owner: bool = True) -> str:
+        """In the owner's name, and signed if theirs are and their key answers. Otherwise in longwatch's."""
+        author = identity(self.settings if as_owner else None)
+        git, text = (
+            self.reader.using(None, None, **author),
+            message.text(author).encode(errors="replace") + b"\n",
+        )
         flags = [flag for parent in parents for flag in ("-p", parent)]
-        return self.reader.text("commit-tree", "--no-gpg-sign", *flags, tree, input=text)
+        if as_owner and self.programs.signs and (signing := self.programs.signing(git)):
+            # A key agent that this starts would keep our locks for as long as it lives.
+            with signing.start("commit-tree", "--gpg-sign", *flags, tree, with_locks=False) as process:
+                signed = signing.finish(process, text, range(-64, 256), _SIGNING_SECONDS)
+            if not signed.returncode:
+                return signed.stdout.decode().strip()
+        return git.text("commit-tree", "--no-gpg-sign", *flags, tree, input=text)
 
-    def merge(self, ours: str, theirs: str, message: str) -> tuple[str, list[bytes]]:
-        """A commit that holds both, or else a tree with conflict markers and the paths in conflict."""
+    def merge(
+        self,
+        ours: str,
+        theirs: str,
+        message: Message,
+        *,
+        squash: Message | None = None,
+        as_owner: bool = True,
+    ) -> tuple[str, list[bytes]]:
+        """A commit that holds both, or else a tree with conflict markers and the paths in conflict.
+
+        With `squash`, it has that message and only `ours` for a parent.
+        """
         if self.contains(ours, theirs):
             return ours, []
-        if self.contains(theirs, ours):
+        if not squash and self.contains(theirs, ours):
             return theirs, []
         flags = ("--write-tree", "--name-only", "--no-messages", "-z")
         merged = self.git.attempt("merge-tree", *flags, ours, theirs, ok=(0, 1))
-        tree, *conflicts = split(merged.stdout)
+        name, *conflicts = split(merged.stdout)
+        tree = name.decode()
         if merged.returncode:  # git names no path for some conflicts between renamed folders
-            return tree.decode(), conflicts or [b"."]
-        return self.commit(tree.decode(), message, ours, theirs), []
+            return tree, conflicts or [b"."]
+        if squash:
+            return ours if tree == self.tree(ours) else self.commit(tree, squash, ours, as_owner=as_owner), []
+        return self.commit(tree, message, ours, theirs, as_owner=as_owner), []
 
 
 def _follow(pointer: Path, label: str = "") -> Path | None:

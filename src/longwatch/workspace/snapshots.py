@@ -11,7 +11,7 @@ from msgspec import Struct
 from longwatch.errors import Code, Conflict
 from longwatch.home import Home
 from longwatch.workspace.folders import Folder
-from longwatch.workspace.git import listed, locked, readable, write_whole
+from longwatch.workspace.git import BIG, Git, listed, locked, readable
 from longwatch.workspace.ignoring import Ignoring, outer_rules, read_rules
 from longwatch.workspace.index import Index, sweep_indexes
 from longwatch.workspace.journal import Landed
@@ -25,11 +25,25 @@ class FileChange(Struct, frozen=True):
     status: Literal["added", "modified", "deleted"]
 
 
-def file_changes(net: Mapping[bytes, Edit]) -> list[FileChange]:
+def file_changes(edits: Mapping[bytes, Edit]) -> list[FileChange]:
     return [
         FileChange(readable(path), "added" if old == NONE else "deleted" if new == NONE else "modified")
-        for path, (old, new) in sorted(net.items())
+        for path, (old, new) in sorted(edits.items())
     ]
+
+
+def patch(git: Git, before: str, after: str, limit: int | None) -> str:
+    """Between two trees. What is past the limit is counted, and never held in memory."""
+    git = git.using(settings={"core.bigFileThreshold": str(BIG)})
+    with git.start("diff-tree", "--patch", "--find-renames", before, after) as process:
+        assert process.stdout
+        text, rest = process.stdout.read(-1 if limit is None else limit), 0
+        while block := process.stdout.read(1 << 20):
+            rest += len(block)
+        git.finish(process)
+    if rest:
+        text += f"\n[… {rest:,} more bytes left out …]\n".encode()
+    return text.decode(errors="replace" if limit else "surrogateescape")
 
 
 class Snapshots:
@@ -81,12 +95,8 @@ class Snapshots:
 
     def diff(self, spans: Sequence[Span], limit: int | None = None) -> str:
         """`changes` as a patch: whole and byte-exact, or for showing, cut after `limit` bytes."""
-        net = self.net(spans)
-        trees = [self.trees.write({path: edit[side] for path, edit in net.items()}) for side in (0, 1)]
-        patch = self._git.run("diff-tree", "--patch", "--find-renames", *trees)
-        if limit is not None and len(patch) > limit:
-            patch = patch[:limit] + f"\n[… {len(patch) - limit:,} more bytes left out …]\n".encode()
-        return patch.decode(errors="replace" if limit else "surrogateescape")
+        before, after = self.trees.for_showing(self.net(spans))
+        return patch(self._git, before, after, limit)
 
     def land(self, spans: Sequence[Span], key: str | None = None) -> Landed:
         """Merge changes that were made elsewhere into the folder, and leave files in conflict alone."""
@@ -117,14 +127,7 @@ class Snapshots:
     def prune(self, keep: Iterable[str], *, grace: int = 86400) -> None:
         """Free the space of snapshots older than `grace` seconds. `keep` speaks for the whole home."""
         with locked(self._store.lock):
-            needed = {*keep, *sweep_indexes(self._store), *sweep_landings(self._store)}
-            trees = "".join(f"{tree}\n" for tree in sorted(needed))
-            found = self._git.text("cat-file", "--batch-check=%(objectname)", input=trees.encode())
-            refs = (f"{tree} refs/keep/{tree}\n" for tree in found.splitlines() if "missing" not in tree)
-            write_whole(self._store.path / "packed-refs", "".join(refs).encode())
-            expiry = f"{grace}.seconds.ago"
-            self._git.run("repack", "-Adqn", "--no-write-bitmap-index", f"--unpack-unreachable={expiry}")
-            self._git.run("prune", f"--expire={expiry}")
+            self._store.prune({*keep, *sweep_landings(self._store)}, sweep_indexes(self._store), grace)
 
     def net(self, spans: Sequence[Span]) -> dict[bytes, Edit]:
         """Each file that the spans changed, as it was before them and as they alone would leave it."""

@@ -3,12 +3,15 @@
 import os
 import re
 from collections.abc import Collection
+from pathlib import Path
 
-from longwatch.workspace.git import Git, join, split
+from longwatch.workspace.git import BIG, Git, join, split
 from longwatch.workspace.ignoring import SKIP_TOOLS
 
 SUBMODULE = b"160000"
 ABSENT = b"000000"
+# Files go straight into one pack. Git 2.39 fails to start a pack once it has batched a loose object.
+PACKING = {"core.bigFileThreshold": "1", "core.fsyncMethod": "fsync"}
 # One record of git's raw diff format: both modes, both objects, the path.
 RAW_CHANGE = re.compile(rb":(\d+) (\d+) (\w+) (\w+) \w\0([^\0]*)\0")
 
@@ -61,5 +64,14 @@ def update(git: Git, add: Collection[bytes] = (), remove: Collection[bytes] = ()
 def stage_all(git: Git) -> str:
     """Stage what a person would commit, and return its tree."""
     survey = Survey(git, ("--exclude-standard", *SKIP_TOOLS))
-    update(git, survey.changed, survey.gone)
+    big = {path for path in survey.changed if _size(git.folder / os.fsdecode(path)) > BIG}
+    update(git, survey.changed - big, survey.gone)
+    update(git.using(settings=PACKING), big)
     return git.text("write-tree")
+
+
+def _size(file: Path) -> int:
+    try:
+        return file.lstat().st_size
+    except OSError:
+        return 0

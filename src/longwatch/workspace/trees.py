@@ -7,7 +7,6 @@ commit of its tree whose message lists them. Git takes either wherever it wants 
 import io
 import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from msgspec.structs import replace
 
 from longwatch.errors import Code, NotFound
 from longwatch.workspace.folders import Entry, Folder, ancestors, is_writable_path
-from longwatch.workspace.git import Git, join, locked
+from longwatch.workspace.git import join, locked
 from longwatch.workspace.objects import Store
 from longwatch.workspace.staging import ABSENT, RAW_CHANGE
 
@@ -85,17 +84,27 @@ class Trees:
         return self.store.add(io.BytesIO(commit), b"commit").decode()
 
     def write(self, files: Mapping[bytes, File]) -> str:
-        with self.staged(files) as git:
-            return git.text("write-tree", "--missing-ok")
-
-    @contextmanager
-    def staged(self, files: Mapping[bytes, File]) -> Iterator[Git]:
-        """Git with an index that holds just these files."""
         with self.store.scratch() as scratch:
             git = self._git.using(GIT_INDEX_FILE=scratch / "index")
             entries = (b"%s %s\t%s" % (*file, path) for path, file in files.items() if file != NONE)
             git.run("update-index", "-z", "--index-info", input=join(entries))
-            yield git
+            return git.text("write-tree", "--missing-ok")
+
+    def for_showing(self, edits: Mapping[bytes, Edit]) -> Span:
+        """Both sides as trees that git can diff: a few binary bytes stand in for each big file."""
+        big = self.store.big({file.blob for edit in edits.values() for file in edit if file != NONE})
+        with locked(self.store.lock, shared=True):
+            stand_ins = {blob: self.store.add(io.BytesIO(b"\0" + blob)) for blob in big}
+            before, after = (
+                self.write(
+                    {
+                        path: File(edit[side].mode, stand_ins.get(edit[side].blob, edit[side].blob))
+                        for path, edit in edits.items()
+                    }
+                )
+                for side in (0, 1)
+            )
+        return before, after
 
     def compare(self, before: str, after: str) -> Iterator[tuple[bytes, File, File]]:
         result = self._git.attempt("diff-tree", "-r", "-z", "--end-of-options", before, after)
@@ -161,6 +170,8 @@ class Trees:
             return File(mode, theirs.blob)
         if theirs.blob == base.blob:
             return File(mode, ours.blob)
+        if self.store.big(file.blob for file in (base, ours, theirs)):
+            return None
         with self.store.scratch() as scratch, self.store.reader() as copy:
             names = [scratch / name for name in ("ours", "base", "theirs")]
             for name, file in zip(names, (ours, base, theirs), strict=True):

@@ -1,18 +1,22 @@
-"""Worktrees on branches of their own, and bringing a branch into the owner's checkout. Nothing is pushed."""
+"""Worktrees on branches of their own. Nothing is pushed."""
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from longwatch.errors import Code, Conflict
 from longwatch.home import Home
-from longwatch.texts import Phrase
 from longwatch.workspace.checkouts import Checkout, Record, delete
-from longwatch.workspace.git import Git, join, listed, readable, split
+from longwatch.workspace.commits import Message
+from longwatch.workspace.filters import keep_filtered, without_content
+from longwatch.workspace.folders import ancestors
+from longwatch.workspace.git import Git, join, listed, readable
 from longwatch.workspace.repository import Repository
-from longwatch.workspace.staging import RAW_CHANGE, SUBMODULE, stage_all
+from longwatch.workspace.staging import RAW_CHANGE, stage_all
+from longwatch.workspace.submodules import Submodules
 
 _MARKER = re.compile(rb"^(?:<{7}|>{7}) ", re.MULTILINE)
 
@@ -31,26 +35,31 @@ class Worktree(Checkout):
         self.folder = self.root / self._subfolder
         # Never taken from the worktree's .git file, which an agent could point elsewhere.
         self.admin = self._owner.common / "worktrees" / f"longwatch-{name}"
+        self._submodules = Submodules(self._owner, self.root, self._file.with_suffix(".modules"))
 
     @property
     def branch(self) -> str:
         return str(self._record().branch)
 
-    def create(self, branch: str, start: str | None = None) -> str:
-        """Check out HEAD, or the branch `start`, on a new branch named like `branch`; return its name.
+    def create(self, branch: str, start: str | None = None, base: str | None = None) -> str:
+        """Make a new branch named like `branch`, check it out and return its name.
 
+        It begins at the branch `start`, or else at `base`, which is any name for a commit, or else at HEAD.
         Calling it again changes nothing, except that a folder which was deleted is put back.
         """
         with self._locked():
             if not self._file.exists():
-                tip = self._owner.tip(start)
-                self._save_on_new_branch(branch, Record(None, tip, pending=tip))
+                tip = self._owner.revision(base) if base and not start else self._owner.tip(start)
+                bases = (other.base for other in self._records() if start and other.branch == start)
+                first = next((each for each in bases if each and self._owner.resolve(each)), None)
+                first = first or (self._owner.fork_point(tip) if start else tip)
+                self._save_on_new_branch(branch, Record(None, tip, pending=tip, base=first))
             elif not (self._record().pending or (self.root.is_dir() and self.admin.is_dir())):
                 if self.root.is_dir():
                     message = "git no longer knows {}; move that folder away"
                     raise Conflict(Code.WORKTREE_LOST, message, self.root)
                 tip = self._owner.resolve(f"refs/heads/{self.branch}") or self._owner.tip(start)
-                self._save(Record(self.branch, tip, pending=tip))
+                self._save(self._record().at(tip, pending=tip))
             self._settle()
             return self.branch
 
@@ -63,10 +72,28 @@ class Worktree(Checkout):
                 entries = (b"100644 %s\t%s%s" % (empty, prefix, path) for path in paths)
                 git.run("update-index", "-z", "--index-info", input=join(entries))
 
-    def commit(self, message: str) -> str | None:
+    def commit(self, message: Message | str) -> str | None:
         """Commit everything, and so finish a merge. Returns the commit, or None if nothing had changed."""
         with self._locked():
-            return self._commit(message)
+            return self._commit(Message(message) if isinstance(message, str) else message)
+
+    def unfilled(self) -> list[str]:
+        """Submodules, and files under a filter, whose content this machine could not give the worktree."""
+        with self._locked():
+            tip = self._settle().tip
+            paths = [*self._submodules.unfilled(tip), *without_content(self._owner, self.root, tip)]
+            return [readable(path) for path in sorted(paths)]
+
+    def in_submodules(self, paths: Iterable[bytes]) -> list[bytes]:
+        """Those of these paths of `folder` that lie inside one."""
+        modules, prefix = self._submodules.paths(self._record().tip), bytes(self._subfolder)
+        whole = ((path, os.path.normpath(os.path.join(prefix, path))) for path in paths)
+        return [path for path, name in whole if not modules.isdisjoint(ancestors(name))]
+
+    def submodule_edits(self) -> list[str]:
+        """Changes inside submodules, which the branch can't hold."""
+        with self._locked():
+            return [readable(path) for path in self._submodules.edited(self._settle().tip)]
 
     def merge(self, branch: str) -> list[str]:
         """Commit what is here and merge a branch in, by fast-forward where possible.
@@ -77,13 +104,13 @@ class Worktree(Checkout):
         with self._locked():
             record, theirs = self._settle(), self._owner.tip(branch)
             if record.merging != theirs:
-                self._commit("Save work before a merge")
+                self._commit(Message("Save work before a merge"))
                 ours = self._owner.tip(record.branch)
-                result, conflicts = self._owner.merge(ours, theirs, f"Merge {branch}")
+                result, conflicts = self._owner.merge(ours, theirs, Message(f"Merge {branch}"))
                 if conflicts:
-                    self._save(Record(record.branch, ours, result, theirs, tuple(conflicts)))
+                    self._move(replace(record.at(ours, result), merging=theirs, conflicts=tuple(conflicts)))
                 elif result != ours:
-                    self._save(Record(record.branch, result, result))
+                    self._move(record.at(result, result))
                 record = self._settle()
             return [os.path.relpath(readable(path), self._subfolder) for path in record.conflicts]
 
@@ -97,7 +124,7 @@ class Worktree(Checkout):
             record, theirs = self._settle(), self._owner.tip(branch)
             if not self._owner.contains(theirs, self._owner.tip(record.branch)) or self._dirty(record):
                 return False
-            self._save(Record(record.branch, theirs, theirs))
+            self._move(record.at(theirs, theirs))
             self._settle()
             return True
 
@@ -115,12 +142,13 @@ class Worktree(Checkout):
             if merged_into and tip and not self._owner.contains(self._owner.tip(merged_into), tip):
                 return False
             if self.root.is_dir():
-                if not tip or self._dirty(record) or self._has_submodule_files():
+                if not tip or self._dirty(record) or self._submodules.edited(tip):
                     return False
                 delete(trash)  # of a removal that was cut short
                 self.root.rename(trash)
             delete(trash)
             delete(self.admin)
+            delete(self._file.with_suffix(".modules"))
             if tip and merged_into not in (None, record.branch):
                 self._owner.reader.run("update-ref", "-d", f"refs/heads/{record.branch}", tip)
             self._forget()
@@ -128,9 +156,13 @@ class Worktree(Checkout):
 
     def _git(self) -> Git:
         (self.admin / "index.lock").unlink(missing_ok=True)
-        repository = Repository(self.root, self.admin)
-        repository.common = self._owner.common
-        return repository.git.using(settings={"core.sparseCheckout": "false"})
+        settings = {"core.sparseCheckout": "false"}
+        return self._owner.filtering.using(self.root, settings, GIT_DIR=self.admin, GIT_WORK_TREE=self.root)
+
+    def _move(self, record: Record) -> None:
+        """Call for another checkout."""
+        self._submodules.drop_removed(self._record().tip, str(record.pending))
+        self._save(record)
 
     def _settle(self) -> Record:
         """Carry out the checkout that the record calls for."""
@@ -151,11 +183,12 @@ class Worktree(Checkout):
             delete(file)
             file.write_bytes(os.fsencode(f"{line}\n"))
         self._git().run("read-tree", "--reset", "-u", record.pending)
+        self._submodules.fill(record.pending)
         if not self.folder.is_symlink():
             self.folder.mkdir(parents=True, exist_ok=True)
         return self._save(replace(record, pending=None))
 
-    def _commit(self, message: str) -> str | None:
+    def _commit(self, message: Message) -> str | None:
         record = self._settle()
         files = {path: self.root / os.fsdecode(path) for path in record.conflicts}
         if marked := [
@@ -164,79 +197,45 @@ class Worktree(Checkout):
             raise Conflict(
                 Code.CONFLICT_MARKERS, "conflict markers are left in {}; resolve them", listed(marked)
             )
-        tree, parents = stage_all(self._git()), [self._owner.tip(record.branch)]
-        if record.merging and not self._owner.contains(parents[0], record.merging):
+        tree, tip = self._stage(record), self._owner.tip(record.branch)
+        parents = [tip]
+        if record.merging and not self._owner.contains(tip, record.merging):
             parents.append(record.merging)
-        commit = None
-        if len(parents) > 1 or tree != self._owner.tree(parents[0]):
+        elif message.topic and (record.tip, record.topic) == (tip, message.topic) and self._is_only_ours(tip):
+            parents = [self._owner.revision(tip + "^")]
+        commit = parents[0]
+        if len(parents) > 1 or tree != self._owner.tree(commit):
             commit = self._owner.commit(tree, message, *parents)
+        if commit != tip:
             self._owner.move_own_branch(self.branch, commit)
-        self._save(Record(record.branch, commit or parents[0]))
-        return commit
+        made = commit != parents[0]
+        self._save(record.at(commit, topic=message.topic if made and len(parents) == 1 else None))
+        return commit if made else None
+
+    def _is_only_ours(self, commit: str) -> bool:
+        """Nobody has merged, pushed or tagged it, so it may still be replaced."""
+        holders = self._owner.reader.text(
+            "for-each-ref", "--count=2", "--format=%(refname)", "--contains", commit
+        )
+        head = self._owner.resolve("HEAD")
+        return holders == f"refs/heads/{self.branch}" and not (head and self._owner.contains(head, commit))
+
+    def _stage(self, record: Record) -> str:
+        """The files as git would store them, whatever the agent did to their attributes."""
+        git = self._git()
+        tree, parents = stage_all(git), [self._owner.tip(record.branch), *filter(None, [record.merging])]
+        first, *others = (
+            {path: mode for _, mode, _, _, path in RAW_CHANGE.findall(raw) if mode.startswith(b"100")}
+            for raw in (git.run("diff-tree", "-r", "-z", parent, tree) for parent in parents)
+        )
+        written = {path: mode for path, mode in first.items() if all(path in other for other in others)}
+        base = record.base or self._owner.fork_point(record.tip)
+        return keep_filtered(self._owner, git, base, tree, written)
 
     def _dirty(self, record: Record) -> bool:
-        return bool(record.merging) or stage_all(self._git()) != self._owner.tree(
-            self._owner.tip(record.branch)
-        )
-
-    def _has_submodule_files(self) -> bool:
-        """No commit of ours holds what is inside a submodule."""
-        entries = (entry for entry in self._git().paths("ls-files", "--stage") if entry.startswith(SUBMODULE))
-        return any(_has_files(self.root, entry.partition(b"\t")[2]) for entry in entries)
-
-
-def apply_branch(folder: Path, branch: str) -> list[str]:
-    """Merge a branch into the owner's checkout, whole or not at all. Returns the paths that changed."""
-    owner = Repository.require(folder)
-    owner.require_at_rest()
-    git, head = owner.git, owner.tip()
-    by_hand = Phrase("run `git merge {}` yourself", branch)
-    result, conflicts = owner.merge(head, owner.tip(branch), f"Merge {branch}")
-    if conflicts:
-        message = "{} conflicts with your commits in {}; {}"
-        raise Conflict(Code.MERGE_CONFLICT, message, branch, listed(conflicts), by_hand)
-    if result == head:
-        return []
-    records = RAW_CHANGE.findall(git.run("diff-tree", "-r", "-z", head, result))
-    paths = [path for *_, path in records]
-    # To put a file in a submodule's place, git would delete all that is in it, committed or not.
-    if replaced := [
-        p for old, new, *_, p in records if old == SUBMODULE != new and _has_files(owner.root, p)
-    ]:
-        message = (
-            "{} removes the submodule {}; "
-            "save your work in it, empty it with `git submodule deinit` and try again"
-        )
-        raise Conflict(Code.SUBMODULE_REMOVED, message, branch, listed(replaced))
-    filters = split(git.run("check-attr", "-z", "--stdin", "filter", input=join(paths)))
-    if filtered := [
-        path for path, name in zip(filters[::3], filters[2::3], strict=True) if name != b"unspecified"
-    ]:
-        message = "{} need a git filter, such as LFS; {}"
-        raise Conflict(Code.FILTERED_FILES, message, listed(filtered), by_hand)
-    git.attempt("update-index", "-q", "--ignore-submodules", "--refresh")
-    if blocked := _uncommitted(git, head, result, paths):
-        message = "{} would overwrite uncommitted work in {}; commit or move it first"
-        raise Conflict(Code.UNCOMMITTED_WORK, message, branch, listed(blocked))
-    git.run("read-tree", "-m", "-u", head, result)
-    git.run("update-ref", "-m", f"longwatch: apply {branch}", "HEAD", result, head)
-    return [readable(path) for path in paths]
-
-
-def _has_files(root: Path, folder: bytes) -> bool:
-    return any((root / os.fsdecode(folder)).glob("*"))
-
-
-def _uncommitted(git: Git, head: str, result: str, paths: list[bytes]) -> set[bytes]:
-    """The owner's files at, above or below these paths. Git itself would overwrite the ignored ones."""
-
-    def differing(commit: str) -> set[bytes]:
-        return set(git.paths("diff-index", "--name-only", "--ignore-submodules", commit))
-
-    def ancestry(path: bytes) -> list[bytes]:
-        return [path[: slash.start()] for slash in re.finditer(b"/", path + b"/")]
-
-    # A file that already matches the result is what an apply that was cut short left behind.
-    own = (differing(head) & differing(result)) | set(git.paths("ls-files", "--others"))
-    incoming, folders = set(paths), {step for path in paths for step in ancestry(path)}
-    return {path for path in own if path in folders or not incoming.isdisjoint(ancestry(path))}
+        try:
+            return bool(record.merging) or self._stage(record) != self._owner.tree(
+                self._owner.tip(record.branch)
+            )
+        except Conflict:  # changes that can't be committed
+            return True

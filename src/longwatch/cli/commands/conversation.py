@@ -5,9 +5,11 @@ import time
 import click
 
 from longwatch.cli import output
+from longwatch.cli.changes import answer_diff, describe_applied, squash_option
 from longwatch.cli.dead_runners import retire_dead_runners
 from longwatch.cli.options import paged
 from longwatch.cli.session import Session
+from longwatch.core.base.actors import OWNER
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Conversation, ConversationSpec, Turn, TurnState
 from longwatch.core.turns import conversations, turns
@@ -16,7 +18,7 @@ from longwatch.errors import Code
 
 @click.group("conversation", cls=output.Group)
 def command() -> None:
-    """List and read conversations, from every door."""
+    """List and read conversations from every door, and take in their changes."""
 
 
 def describe(conversation: ConversationSpec) -> str:
@@ -98,3 +100,26 @@ def show(session: Session, id: str, limit: int | None) -> None:
         output.fields(conversation, turns=shown, total=page.total),
         lambda: "\n\n".join([heading, *map(_retell, shown)]),
     )
+
+
+@command.command()
+@click.argument("id")
+@click.pass_obj
+def diff(session: Session, id: str) -> None:
+    """Show what a conversation's branch has that your checkout lacks, as a patch."""
+    from longwatch.operations import changes
+
+    patch = changes.conversation_diff(session.home, session.store, id)
+    answer_diff(session, patch, lambda: changes.conversation_files(session.home, session.store, id))
+
+
+@command.command()
+@click.argument("id")
+@squash_option
+@click.pass_obj
+def apply(session: Session, id: str, squash: bool) -> None:
+    """Merge a conversation's branch into your checkout. Uncommitted work is never overwritten."""
+    from longwatch.operations.apply import apply_conversation
+
+    result = apply_conversation(session.home, session.store, OWNER, id, squash)
+    output.answer(session, result, describe_applied(result.applied, result.warning))

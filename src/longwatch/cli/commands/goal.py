@@ -1,21 +1,21 @@
 """`longwatch goal`."""
 
-import sys
 from typing import Any
 
 import click
 
+from longwatch.cli.changes import answer_diff, describe_applied, squash_option
 from longwatch.cli.dead_runners import retire_dead_runners
 from longwatch.cli.goal_report import goal_report
 from longwatch.cli.options import change_options, given, goal_options, here, paged, repeatable, typed
-from longwatch.cli.output import Group, answer, answer_page, fields, say
+from longwatch.cli.output import Group, answer, answer_page, fields
 from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Evidence, Goal, GoalState
 from longwatch.core.goals import evidence, goals
 from longwatch.store.transaction import Transaction
-from longwatch.text import format_duration, one_line, storable
+from longwatch.text import format_duration, one_line
 
 _goal = click.argument("goal")
 
@@ -182,17 +182,7 @@ def diff(session: Session, goal: str) -> None:
     from longwatch.operations import changes
 
     patch = changes.goal_diff(session.home, session.store, goal)
-    if session.json:
-        answer(
-            session,
-            {"diff": storable(patch), "files": changes.changed_files(session.home, session.store, goal)},
-            "",
-        )
-    elif sys.stdout.isatty():
-        say(patch or "No file was changed.")
-    else:
-        # It must still apply, so carriage returns and the like stay.
-        sys.stdout.buffer.write(patch.encode(errors="surrogateescape"))
+    answer_diff(session, patch, lambda: changes.changed_files(session.home, session.store, goal))
 
 
 @command.command()
@@ -216,11 +206,11 @@ def undo(session: Session, goal: str) -> None:
 @command.command()
 @_goal
 @click.option("--unfinished", is_flag=True, help="Take the branch although the goal is not done.")
+@squash_option
 @click.pass_obj
-def apply(session: Session, goal: str, unfinished: bool) -> None:
+def apply(session: Session, goal: str, unfinished: bool, squash: bool) -> None:
     """Merge the goal's branch into your checkout. Uncommitted work is never overwritten."""
     from longwatch.operations.apply import apply_goal
 
-    result = apply_goal(session.home, session.store, OWNER, goal, unfinished)
-    text = "\n".join(f"updated {one_line(path, 200)}" for path in result.applied)
-    answer(session, result, text or "Your checkout has it all already.")
+    result = apply_goal(session.home, session.store, OWNER, goal, unfinished, squash)
+    answer(session, result, describe_applied(result.applied, result.warning))

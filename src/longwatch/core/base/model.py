@@ -145,9 +145,10 @@ class Start(Struct, frozen=True):
     checks_passed: bool
     failure: str | None = None
     branch: str | None = None  # of a folder edited in place: "" for none, None if not yet seen
-    commit: str | None = None  # the base for `premerge`
+    commit: str | None = None  # the base for `premerge`, or what `base` named
     project: dict[str, Any] = {}  # `longwatch.toml`
     left_out: tuple[str, ...] = ()  # the owner's uncommitted files, which a branch lacks
+    unfilled: tuple[str, ...] = ()  # submodules and filtered files whose content a branch could not be given
 
 
 class OutputsGate(Struct, frozen=True):
@@ -194,6 +195,7 @@ class GoalSpec(Row, frozen=True, kw_only=True):
     budget: Budget = Budget()
     workers: int = 1
     worktree: bool = False  # work on a branch of its own, not in `dir` itself
+    base: str | None = None  # the branch, tag or commit that it starts from, if not HEAD
     review: bool = False
     premerge: bool = False
     manual: bool = False

@@ -102,6 +102,8 @@ def _apply(tx: Transaction, goal: Goal, turn: Turn, attempt: Attempt) -> None:
             tx.update(goal, start=attempt.start)
             if attempt.start.left_out:
                 tx.emit(EventKind.GOAL_LEFT_OUT, goal=goal.id, files=", ".join(attempt.start.left_out[:20]))
+            if attempt.start.unfilled:
+                tx.emit(EventKind.GOAL_UNFILLED, goal=goal.id, files=", ".join(attempt.start.unfilled[:20]))
         case Unfinished() | Finished():
             if todo := _held_todo(tx, turn):
                 _end_work(tx, goal, turn, todo, attempt)

@@ -35,6 +35,10 @@ def work_brief(tx: Transaction, todo_id: str, replan: bool = False) -> str:
         ),
         ("Protected: a finish that changed these is refused", _fit(goal.protect, 600, "patterns")),
         ("Outputs: ignored files that are part of the result", _fit(goal.outputs, 600, "patterns")),
+        (
+            "Without their real content (empty submodules, pointers to large files); leave them alone",
+            _fit(goal.start.unfilled if goal.start else (), 600, "paths"),
+        ),
         ("Last failure", todo.failure and clip(todo.failure, 4500)),
         ("Before any work", clip(before, 2000) if before and not todo.failure else None),
         ("From the owner, newest first", _from_owner(tx, goal, todo.id)),

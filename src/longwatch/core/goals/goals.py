@@ -36,6 +36,8 @@ def require_spec(spec: GoalSpec) -> None:
         require_text("protected pattern", pattern)
     for pattern in spec.outputs:
         require_text("output pattern", pattern)
+    if spec.base is not None:
+        require_text("base", spec.base)
     budgets.require_budget(spec.budget)
     workspaces.require_agent(spec.agent)
     workspaces.require_agent(spec.reviewer or spec.agent)

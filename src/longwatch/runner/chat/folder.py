@@ -10,6 +10,7 @@ from longwatch.operations.confining import confine
 from longwatch.operations.setup import set_up, set_up_checkout
 from longwatch.sandbox.confinement import Confinement
 from longwatch.tasks import on_thread
+from longwatch.workspace.commits import Message
 from longwatch.workspace.guests import GuestCheckout
 from longwatch.workspace.layers.elsewhere import through
 from longwatch.workspace.layers.layer import Layer
@@ -47,7 +48,7 @@ class ChatFolder:
         if self._layer:
             await on_thread(self._layer.land, turn, lambda _: None, last=last)
 
-    async def publish(self, turn: str, message: str) -> str | None:
+    async def publish(self, turn: str, message: Message) -> str | None:
         """Commit what the turn wrote to the conversation's branch, and name it. None if it wrote nothing."""
         await self.land(turn, last=True)
         checkout = self._checkout
@@ -56,6 +57,15 @@ class ChatFolder:
         if isinstance(checkout, GuestCheckout):
             return await on_thread(checkout.publish, self._branch, message)
         return checkout.branch if await on_thread(checkout.commit, message) else None
+
+    async def left_off(self) -> list[str]:
+        """What has been changed inside submodules, and so is not on the branch."""
+        checkout = self._checkout
+        return (
+            await on_thread(checkout.submodule_edits)
+            if isinstance(checkout, Worktree) and self._layer
+            else []
+        )
 
     async def _open_layer(self, worktree: Worktree, turn: str, confinement: Confinement) -> Confinement:
         home, conversation = self._home, self._conversation

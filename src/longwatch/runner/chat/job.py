@@ -14,6 +14,7 @@ from longwatch.core.turns.failures import REMEDIES, Remedy, after_rejection
 from longwatch.errors import Code
 from longwatch.hosts.protocol import Host, Launch, Prompt
 from longwatch.hosts.registry import create_host
+from longwatch.operations.messages import chat_message
 from longwatch.runner.chat.folder import ChatFolder
 from longwatch.runner.chat.role import ChatRole
 from longwatch.runner.chat.steward import StewardRole
@@ -72,10 +73,16 @@ class ChatJob(Job):
             self._warm.session = replace(self._warm.session, history_lost=False)
             self._hosts.keep(self._conversation.id, self._warm)
         if self._folder and self._prompted:
-            subject = one_line(self.turn.input, 72) or "Save a conversation's changes"
-            if branch := await self._folder.publish(self.turn.id, subject):
+            message = chat_message(self._conversation, self.turn.input, self.ending.text or "")
+            if branch := await self._folder.publish(self.turn.id, message):
                 self.remark(Problem(Code.BRANCH, branch))
                 await self.context.persist(conversations.set_branch, self._conversation.id, branch)
+            if paths := await self._folder.left_off():
+                text = Phrase(
+                    "A branch can't hold changes inside a submodule, so it lacks these: {}",
+                    one_line(", ".join(paths), 300),
+                )
+                self.remark(Problem(Code.SUBMODULE_EDITED, text))
 
     async def before_leaving_sandbox(self) -> None:
         if self._folder:

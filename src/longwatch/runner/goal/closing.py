@@ -102,8 +102,10 @@ class CheckJob(GoalJob):
             command, output = one_line(check.command), one_line(check.output, 300)
             raise Conflict(Code.CHECK_CANNOT_START, message, command, output, goal.id)
         passed = verdict.failure is None
-        left_out = await on_thread(folder.left_out)
-        return replace(start, checks_passed=passed, failure=verdict.failure, left_out=left_out)
+        left_out, unfilled = await on_thread(folder.left_out), await on_thread(folder.unfilled)
+        return replace(
+            start, checks_passed=passed, failure=verdict.failure, left_out=left_out, unfilled=unfilled
+        )
 
 
 class ReviewJob(CheckJob):

@@ -42,7 +42,7 @@ class GoalJob(Job):
                 self.worktree(todo or id),
                 f"longwatch/{id}-{todo}" if todo else f"longwatch/{id}",
             )
-            branch = await on_thread(worktree.create, wanted, self.goal.branch)
+            branch = await on_thread(worktree.create, wanted, self.goal.branch, self.goal.base)
             if self.goal.folder is None and not todo:
                 self.goal = await self.store.awrite(
                     attempts.place_goal, self.turn.id, str(worktree.folder), branch

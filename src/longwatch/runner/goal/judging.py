@@ -54,7 +54,7 @@ class Judge:
         turns.live(tx, self._turn)
         return get(tx, Goal, self._folder.goal.id), get(tx, Todo, self._todo)
 
-    async def rule(self) -> Ruling:
+    async def rule(self, summary: str) -> Ruling:
         folder, merger = self._folder, self._merger
         goal, todo = await self._store.aread(self.current)
         if merger or goal.premerge:  # git is to read the files, and it can't see the layer
@@ -68,7 +68,7 @@ class Judge:
             return Ruling(result.snapshot, breach)
         moved = False
         if merger:
-            conflict, before = await merger.catch_up(todo.title), result.present
+            conflict, before = await merger.catch_up(todo.id, summary), result.present
             result = await on_thread(folder.result)
             moved = result.present != before  # and a mounted layer would not show that
             if conflict:

@@ -25,10 +25,10 @@ class Merger:
         self._mine, self._goals = folder.worktree, target.worktree
         self._queue = _queues.setdefault(target.goal.id, asyncio.Lock())
 
-    async def catch_up(self, title: str) -> str | None:
+    async def catch_up(self, todo: str, summary: str) -> str | None:
         """Commit this todo's work and merge in what others have landed. Says what the worker must resolve."""
         try:
-            await on_thread(self._folder.commit, title)
+            await on_thread(self._folder.commit_turn, todo, summary)
             conflicts = await on_thread(self._mine.merge, self._goals.branch)
         except Conflict as error:
             if error.code != Code.CONFLICT_MARKERS:

@@ -84,7 +84,7 @@ class WorkJob(GoalJob):
         done, self._done = self._done, False  # a todo is done only once its work is on the branch
         await on_thread(self._folder.land, self.turn.id, last=True)
         if not self._merger:
-            await on_thread(self._folder.commit_turn, self._todo, done=done)
+            await on_thread(self._folder.commit_turn, self._todo, self._summary if done else None)
         self._done = done
         # Working out the whole change costs more as a goal grows, so only a turn that may be its last does.
         if self._merger and not done:
@@ -123,7 +123,7 @@ class WorkJob(GoalJob):
             self._snapshot, self._failure, self._done = known(self._ruling).snapshot, None, True
 
     async def _passes_again(self) -> bool:
-        self._ruling = await self._judge.rule()
+        self._ruling = await self._judge.rule(known(self._summary))
         self._failure = self._ruling.failure
         self._result = await on_thread(self._folder.result)
         return self._failure is None
@@ -133,16 +133,16 @@ class WorkJob(GoalJob):
         if todo.waits or todo.ended is not None:
             why = f"waits for a {todo.waits}" if todo.waits else "was dropped"
             return ToolResult(f"Refused: this todo {why}.", ok=False, ends_turn=True)
-        self._summary = None
+        self._summary, summary = None, clip(storable(claim.summary), 20_000)
         try:
             await self._exchange.end_commands()
-            self._ruling = await self._judge.rule()
+            self._ruling = await self._judge.rule(summary)
         except LongwatchError as error:
             self._exchange.cut(error)  # the fault is ours or the folder's, and no agent can mend it
             raise
         if self._ruling.failure:
             return await self._refuse(self._ruling.failure, self._ruling.ends_turn)
-        self._summary = clip(storable(claim.summary), 20_000)
+        self._summary = summary
         return ToolResult("Accepted.", ends_turn=True)
 
     async def _refuse(self, failure: str, ends_turn: bool) -> ToolResult:

@@ -1,5 +1,6 @@
 """The owner's conversations: messages, their files, and what a running turn asks."""
 
+import asyncio
 import mimetypes
 import re
 from pathlib import Path
@@ -16,11 +17,14 @@ from longwatch.core.turns import approvals, conversations, turns
 from longwatch.core.turns.approvals import Approval
 from longwatch.errors import Code, NotFound
 from longwatch.home import Home
+from longwatch.operations import apply, changes
 from longwatch.operations import start_conversation as starting
 from longwatch.operations.agent_options import AgentOptions
+from longwatch.operations.apply import AppliedConversation
 from longwatch.operations.start_conversation import ConversationRequest
-from longwatch.text import one_line
+from longwatch.text import one_line, storable
 from longwatch.web.api.folders import require_absolute
+from longwatch.web.api.goals import DIFF_LIMIT, Diff
 from longwatch.web.api.openapi import RawBody
 from longwatch.web.api.routes import (
     Answer,
@@ -53,6 +57,13 @@ class NewMessage(Body, frozen=True):
     steer: bool = False
 
 
+class ApplyConversation(Body, frozen=True):
+    squash: bool = False
+
+
+_AS_IT_IS = ApplyConversation()
+
+
 class Upload(Struct, frozen=True):
     id: str
     name: str
@@ -81,6 +92,24 @@ async def configure_conversation(caller: Calling, id: Id, data: JSONBody[AgentOp
     """Only what is given changes, from the next turn on."""
     require_absolute(*data.allow_write)
     return await caller.write(starting.edit_conversation, caller.settings, id, data)
+
+
+@get("/conversations/{id:str}/diff")
+async def show_conversation_diff(caller: Calling, id: Id) -> Diff:
+    """What its branch has that the owner's checkout lacks. `diff` is cut at 8 MB."""
+    home, store = caller.home, caller.store
+    files = await asyncio.to_thread(changes.conversation_files, home, store, id)
+    return Diff(
+        storable(await asyncio.to_thread(changes.conversation_diff, home, store, id, DIFF_LIMIT)), files
+    )
+
+
+@post("/conversations/{id:str}/apply")
+async def apply_conversation(
+    caller: Calling, id: Id, data: JSONBody[ApplyConversation] = _AS_IT_IS
+) -> AppliedConversation:
+    """Merge its branch into the owner's checkout. With `squash` it is one commit."""
+    return await caller.perform_in_thread(apply.apply_conversation, id, data.squash)
 
 
 @get("/conversations/{id:str}/turns")

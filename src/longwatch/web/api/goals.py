@@ -28,7 +28,7 @@ from longwatch.web.api.routes import Body, Id, Limit, Offset, Text, add, get, ha
 from longwatch.web.caller import Caller, Calling
 from longwatch.workspace.snapshots import FileChange
 
-_DIFF_LIMIT = 8 * 2**20
+DIFF_LIMIT = 8 * 2**20
 
 
 class NewGoal(GoalRequest, frozen=True, kw_only=True):
@@ -40,6 +40,7 @@ class NewGoal(GoalRequest, frozen=True, kw_only=True):
 
 class Apply(Body, frozen=True):
     unfinished: bool = False
+    squash: bool = False
 
 
 class Restart(Body, frozen=True):
@@ -128,7 +129,7 @@ async def show_diff(caller: Calling, id: Id) -> Diff:
     """What the goal changed. `diff` is cut at 8 MB."""
     home, store = caller.home, caller.store
     files = await asyncio.to_thread(changes.changed_files, home, store, id)
-    return Diff(storable(await asyncio.to_thread(changes.goal_diff, home, store, id, _DIFF_LIMIT)), files)
+    return Diff(storable(await asyncio.to_thread(changes.goal_diff, home, store, id, DIFF_LIMIT)), files)
 
 
 @post("/goals/{id:str}/undo")
@@ -145,8 +146,8 @@ async def redo_goal(caller: Calling, id: Id) -> Undone:
 
 @post("/goals/{id:str}/apply")
 async def apply_goal(caller: Calling, id: Id, data: JSONBody[Apply] = _WHEN_DONE) -> Applied:
-    """Merge the goal's branch into the owner's checkout."""
-    return await caller.perform_in_thread(apply.apply_goal, id, data.unfinished)
+    """Merge the goal's branch into the owner's checkout. With `squash` it is one commit."""
+    return await caller.perform_in_thread(apply.apply_goal, id, data.unfinished, data.squash)
 
 
 @post("/goals/{id:str}/restart")

@@ -45,6 +45,9 @@ def files_at(store: Store, tree: str, paths: Iterable[bytes]) -> dict[bytes, Fil
 
 
 def content(store: Store, file: File) -> bytes:
+    """A few binary bytes stand in for a big file."""
+    if store.big([file.blob]):
+        return b"\0" + file.blob
     with store.reader() as copy:
         copy(file.blob, read := io.BytesIO())
     return read.getvalue()

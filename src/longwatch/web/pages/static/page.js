@@ -96,7 +96,7 @@ document.addEventListener("submit", async (event) => {
     unanswered.delete(form);
     if (form.dataset.then) return location.assign(form.dataset.then.replace("{id}", answer.id));
     clear(form, sent);
-    tell(document.getElementById("feedback"), form.dataset.done ?? "", true);
+    tell(document.getElementById("feedback"), answer?.warning ?? form.dataset.done ?? "", true);
     if (form.dataset.conversation) toEnd();
     refresh();
   } catch (error) {

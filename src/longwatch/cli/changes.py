@@ -1,0 +1,27 @@
+"""Showing a patch, or what an apply did, for a goal or a conversation."""
+
+import sys
+from collections.abc import Callable, Sequence
+
+import click
+
+from longwatch.cli.output import answer, say
+from longwatch.cli.session import Session
+from longwatch.text import one_line, storable
+
+squash_option = click.option("--squash", is_flag=True, help="Bring it all in as one commit.")
+
+
+def answer_diff(session: Session, patch: str, files: Callable[[], object]) -> None:
+    if session.json:
+        answer(session, {"diff": storable(patch), "files": files()}, "")
+    elif sys.stdout.isatty():
+        say(patch or "No file was changed.")
+    else:
+        # It must still apply, so carriage returns and the like stay.
+        sys.stdout.buffer.write(patch.encode(errors="surrogateescape"))
+
+
+def describe_applied(paths: Sequence[str], warning: str | None) -> str:
+    lines = [f"updated {one_line(path, 200)}" for path in paths] or ["Your checkout has it all already."]
+    return "\n".join([*lines, *([warning] if warning else [])])

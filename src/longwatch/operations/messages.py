@@ -1,0 +1,36 @@
+"""What the commits of goals and conversations say."""
+
+import msgspec
+
+from longwatch.core.base.model import Agent, Conversation, Goal
+from longwatch.home import Home
+from longwatch.text import one_line
+from longwatch.workspace.commits import Message
+from longwatch.workspace.project import Project
+
+_SCANNED = 8000  # characters, which is more than a message holds
+
+
+def goal_message(
+    home: Home, goal: Goal, title: str, body: str, todo: str | None = None, *, by: str | None = None
+) -> Message:
+    """The commits of one `todo` are folded. `by` names a worker other than the goal's agent."""
+    project = msgspec.convert(goal.start.project if goal.start else {}, Project)
+    if not title.endswith(goal.objective):
+        body += f"\n\nPart of: {one_line(goal.objective, 300)}"
+    if goal.premerge:  # it scans each message, and no agent could take back one that it refuses
+        from longwatch.premerge.scanner import Scanner  # slow to import
+
+        scanner = Scanner(home, project.scan)
+        title, body = scanner.redact(title[:_SCANNED]), scanner.redact(body[:_SCANNED])
+    return Message(title, body, by or _name(goal.agent), project.scan.sign_off, todo)
+
+
+def chat_message(conversation: Conversation, request: str, answer: str) -> Message:
+    """Only the answer's first paragraph: the rest is more likely to quote files that are not to be pushed."""
+    model = conversation.session.model if conversation.session else None
+    return Message(request, answer.strip().partition("\n\n")[0], _name(conversation.agent, model))
+
+
+def _name(agent: Agent, model: str | None = None) -> str:
+    return " ".join(filter(None, [agent.host, agent.model or model]))

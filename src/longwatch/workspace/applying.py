@@ -1,0 +1,187 @@
+"""Bringing a branch into the owner's checkout, and showing what that would bring."""
+
+import os
+import stat
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from msgspec import Struct
+
+from longwatch.errors import Code, Conflict
+from longwatch.home import Home
+from longwatch.texts import Phrase
+from longwatch.workspace.commits import Message
+from longwatch.workspace.filters import filters_of, refuse_filters
+from longwatch.workspace.folders import Entry, Folder, ancestors
+from longwatch.workspace.git import join, listed, locked, readable
+from longwatch.workspace.heads import Advance
+from longwatch.workspace.landing import Landings
+from longwatch.workspace.objects import Store
+from longwatch.workspace.repository import Repository
+from longwatch.workspace.snapshots import FileChange, file_changes, patch
+from longwatch.workspace.staging import RAW_CHANGE, SUBMODULE
+from longwatch.workspace.trees import NONE, Change, Edit, File
+
+
+class Merged(Struct, frozen=True):
+    paths: list[str]
+    warning: str | None = None  # if the owner signs their commits, and some of these are not
+
+
+def branch_changes(folder: Path, branch: str) -> list[FileChange]:
+    """What the branch has that the owner's HEAD lacks."""
+    owner = Repository.require(folder)
+    return file_changes(_edits(owner, *_forked(owner, branch)))
+
+
+def branch_diff(folder: Path, branch: str, limit: int | None = None) -> str:
+    owner = Repository.require(folder)
+    return patch(owner.git, *_forked(owner, branch), limit)
+
+
+def branch_subjects(folder: Path, branch: str) -> list[str]:
+    """Of the branch's commits that HEAD lacks, oldest first and without merges."""
+    owner = Repository.require(folder)
+    flags = ("--reverse", "--no-merges", "--no-commit-header", "--format=%s")
+    return owner.reader.text("rev-list", *flags, owner.tip(branch), f"^{owner.tip()}").splitlines()
+
+
+def _forked(owner: Repository, branch: str) -> tuple[str, str]:
+    tip = owner.tip(branch)
+    return owner.fork_point(tip), tip
+
+
+def apply_branch(home: Home, folder: Path, branch: str, squash: Message | None = None) -> Merged:
+    """Merge a branch into the owner's checkout and their uncommitted edits, whole or not at all.
+
+    With `squash`, its changes become one commit with that message.
+    """
+    owner, store = Repository.require(folder), Store(home.snapshots)
+    landings = Landings(store, owner.root)
+    landings.settle()
+    owner.require_at_rest()
+    head, current = owner.tip(), owner.branch()
+    result, conflicts = owner.merge(head, owner.tip(branch), Message(f"Merge {branch}"), squash=squash)
+    if conflicts:
+        by_hand = Phrase("run `git merge {}` yourself", branch)
+        message = "{} conflicts with your commits in {}; {}"
+        raise Conflict(Code.MERGE_CONFLICT, message, branch, listed(conflicts), by_hand)
+    if result == head:
+        return Merged([])
+    edits = _edits(owner, head, result)
+    _require_plain(owner, branch, result, edits)
+    ref, reason = f"refs/heads/{current}" if current else "HEAD", f"longwatch: apply {branch}"
+    advance = Advance(bytes(owner.root), os.fsencode(ref), head, result, os.fsencode(reason))
+    if not (blocked := _staged(owner, head, result) & edits.keys()):
+        with locked(store.lock, shared=True):
+            change = _as_checked_out(owner, store, head, result, edits)
+            conflicts = list(landings.land(change, whole=True, advance=advance).conflicts)
+        blocked = {_obstacle(owner.root, path) for path in conflicts}
+    if blocked:
+        message = "{} would overwrite uncommitted work in {}; commit or move it first"
+        raise Conflict(Code.UNCOMMITTED_WORK, message, branch, listed(blocked))
+    owner.filtering.attempt("update-index", "-q", "--ignore-submodules", "--refresh")
+    return Merged([readable(path) for path in edits], _unsigned(owner, head, result))
+
+
+def _edits(owner: Repository, before: str, after: str) -> dict[bytes, Edit]:
+    records = RAW_CHANGE.findall(owner.reader.run("diff-tree", "-r", "-z", before, after))
+    return {
+        path: (
+            NONE if not int(old_mode) else File(old_mode, old),
+            NONE if not int(new_mode) else File(new_mode, new),
+        )
+        for old_mode, new_mode, old, new, path in records
+    }
+
+
+def _require_plain(owner: Repository, branch: str, result: str, edits: Mapping[bytes, Edit]) -> None:
+    removed = (path for path, (old, new) in edits.items() if old.mode == SUBMODULE != new.mode)
+    if filled := [path for path in removed if any((owner.root / os.fsdecode(path)).glob("*"))]:
+        message = (
+            "{} removes the submodule {}; save your work in it, "
+            "empty it with `git submodule deinit` and try again"
+        )
+        raise Conflict(Code.SUBMODULE_REMOVED, message, branch, listed(filled))
+    written = [path for path, (_, new) in edits.items() if new != NONE]
+    by_hand = Phrase("run `git merge {}` yourself", branch)
+    refuse_filters(filters_of(owner, result, written), owner.programs.unusable_filters, by_hand)
+
+
+def _staged(owner: Repository, head: str, result: str) -> set[bytes]:
+    one, two = (
+        set(owner.reader.paths("diff-index", "--cached", "--name-only", each)) for each in (head, result)
+    )
+    return one & two
+
+
+def _obstacle(root: Path, path: bytes) -> bytes:
+    """The file that stands where this path needs a folder, or else the path itself."""
+    places = ((parent, root / os.fsdecode(parent)) for parent in ancestors(path))
+    return next((parent for parent, place in places if place.is_symlink() or place.is_file()), path)
+
+
+def _as_checked_out(
+    owner: Repository, store: Store, head: str, result: str, edits: Mapping[bytes, Edit]
+) -> Change:
+    """The change in the form that files have in the folder: after filters and line endings."""
+    sparse = {entry[2:] for entry in owner.reader.paths("ls-files", "-t") if entry.startswith(b"S")}
+    with Folder(owner.root) as folder:
+        edits = {path: edit for path, edit in edits.items() if path not in sparse or folder.status(path)}
+        old, new = (
+            {
+                path: edit[side]
+                for path, edit in edits.items()
+                if edit[side].mode not in (NONE.mode, SUBMODULE)
+            }
+            for side in (0, 1)
+        )
+        # A file that git finds unchanged is its own base, whichever line endings it has. It is read first.
+        present = {path: File.of(folder.read(path)).blob for path in old}
+    edited = _edited(owner, store, old)
+    bases = {path: File(file.mode, present[path]) for path, file in old.items() if path not in edited}
+    bases |= _check_out(owner, store, head, edited)
+    wanted = _check_out(owner, store, result, new)
+    empty = Entry(stat.S_IFDIR | 0o755)
+    return Change(
+        {path: [(bases.get(path, NONE), wanted.get(path, NONE))] for path in old.keys() | new.keys()},
+        {
+            path: (empty if before.mode == SUBMODULE else None, empty if after.mode == SUBMODULE else None)
+            for path, (before, after) in edits.items()
+            if SUBMODULE in (before.mode, after.mode)
+        },
+    )
+
+
+def _edited(owner: Repository, store: Store, files: Mapping[bytes, File]) -> set[bytes]:
+    """By their content: the owner's own index may have been told to assume that a file is unchanged."""
+    with store.scratch() as scratch:
+        git = owner.filtering.using(GIT_INDEX_FILE=scratch / "index")
+        entries = join(b"%s %s\t%s" % (*file, path) for path, file in files.items())
+        git.run("update-index", "-z", "--index-info", input=entries)
+        git.attempt("update-index", "-q", "--refresh")
+        return set(git.paths("diff-files", "--name-only"))
+
+
+def _check_out(owner: Repository, store: Store, commit: str, paths: Collection[bytes]) -> dict[bytes, File]:
+    """Into the store, by way of an empty folder, in which git takes the commit's own attributes."""
+    if not paths:
+        return {}
+    with store.scratch() as scratch:
+        (files := scratch.resolve() / "files").mkdir()
+        settings = {"core.sparseCheckout": "false"}
+        git = owner.filtering.using(files, settings, GIT_WORK_TREE=files, GIT_INDEX_FILE=scratch / "index")
+        git.run("read-tree", commit)
+        git.run("checkout-index", "-z", "--stdin", input=join(paths))
+        with Folder(files) as folder:
+            return {path: File.of(folder.read(path, store.add)) for path in paths}
+
+
+def _unsigned(owner: Repository, head: str, result: str) -> str | None:
+    if not owner.programs.signs:
+        return None
+    commits = owner.reader.run("rev-list", "--header", result, f"^{head}").split(b"\0")[:-1]
+    if count := sum(b"\ngpgsig" not in commit.partition(b"\n\n")[0] for commit in commits):
+        command = f"git rebase --rebase-merges --force-rebase --gpg-sign {head[:12]}"
+        return Phrase("{} of the new commits could not be signed; sign them with `{}`", count, command)
+    return None

@@ -1,0 +1,137 @@
+"""The filters and the signing program that the owner's git settings name, and when they may run.
+
+They run outside any sandbox, so one that a turn could have written never does: none that lies in the
+project or is set by a file there. The others run in `/`, where no relative path or import finds an agent's
+file, and with no folder of the project on their PATH.
+"""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from longwatch.workspace.git import SYSTEM_PATH, Git, owner_variables, split
+
+_STEPS = ("clean", "smudge", "process")
+_FILTER_KEY = re.compile(r"(?s)filter\.(.*)\.(?:clean|smudge|process|required)")
+# Settings through which git or git-lfs could be led to start something else.
+_POTENT = (b"filter.", b"gpg.", b"lfs.", b"credential.", b"url.", b"core.sshcommand", b"core.askpass")
+_ELSEWHERE = 'cd / || exit; unset GIT_INDEX_FILE; export GIT_WORK_TREE=/ GIT_DIR="$LONGWATCH_GIT_DIR"\n'
+# git-lfs takes content only from this machine, and leaves a pointer where there is none.
+_OFFLINE = {
+    "lfs.url": "file:///dev/null",
+    "lfs.skipdownloaderrors": "true",
+    "lfs.standalonetransferagent": "",
+}
+_SIGNERS = {"openpgp": "gpg", "x509": "gpgsm", "ssh": "ssh-keygen"}
+_KEY_ACCESS = (
+    *("HOME", "USER", "GNUPGHOME", "GPG_TTY", "SSH_AUTH_SOCK", "TERM", "DISPLAY", "WAYLAND_DISPLAY"),
+    *("XAUTHORITY", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"),
+)
+
+
+class Programs:
+    """Those of one checkout. `settings` are the owner's there."""
+
+    def __init__(self, reader: Git, root: Path, git_dir: Path, settings: Mapping[str, str]) -> None:
+        self._reader, self._root, self._git_dir, self._settings = reader, root, git_dir, settings
+
+    def filtering(self, git: Git) -> Git:
+        """That git, with the filters that may run. One that fails is an error, not a file left unfiltered."""
+        settings = {}
+        for name in self._filters - self.unusable_filters:
+            for step in _STEPS:
+                if command := self._settings.get(f"filter.{name}.{step}"):
+                    settings[f"filter.{name}.{step}"] = _ELSEWHERE + command
+                elif step != "process":
+                    settings[f"filter.{name}.{step}"] = "cat"
+            settings[f"filter.{name}.required"] = "true"
+        if storage := self._settings.get("lfs.storage"):
+            settings["lfs.storage"] = storage
+        return git.using(None, settings | _OFFLINE, LONGWATCH_GIT_DIR=self._git_dir, **self._variables())
+
+    @cached_property
+    def unusable_filters(self) -> set[str]:
+        """Git takes a filter that is not set up for none, but Git LFS without it stores the wrong thing."""
+        unsafe = {
+            name
+            for name in self._filters
+            if not self._may_run(self._settings.get(f"filter.{name}.{step}", "") for step in _STEPS)
+        }
+        return unsafe | ({"lfs"} - self._filters)
+
+    @property
+    def signs(self) -> bool:
+        return self._settings.get("commit.gpgsign", "").lower() not in ("", "false", "no", "off", "0")
+
+    def signing(self, git: Git) -> Git | None:
+        """That git, able to sign. None if the program may not run."""
+        found, kind = self._settings, self._settings.get("gpg.format", "openpgp")
+        general = found.get("gpg.program") if kind == "openpgp" else None
+        program = found.get(f"gpg.{kind}.program") or general or _SIGNERS.get(kind, "")
+        if not self._may_run([shlex.quote(program), found.get("gpg.ssh.defaultkeycommand", "")]):
+            return None
+        settings = {
+            key: found[key] for key in ("user.signingkey", "gpg.ssh.defaultkeycommand") if key in found
+        }
+        settings |= {"gpg.format": kind, f"gpg.{kind}.program": program}
+        return git.using(Path("/"), settings, GIT_WORK_TREE="/", **self._variables())
+
+    @cached_property
+    def _filters(self) -> set[str]:
+        keys = (_FILTER_KEY.fullmatch(key) for key, value in self._settings.items() if value)
+        return {key[1] for key in keys if key and not key[0].endswith(".required")}
+
+    def _variables(self) -> dict[str, str]:
+        return {name: os.environ.get(name, "") for name in _KEY_ACCESS} | {"PATH": self._path}
+
+    @cached_property
+    def _path(self) -> str:
+        folders = [*SYSTEM_PATH.split(":"), *os.get_exec_path()]
+        return ":".join(each for each in folders if os.path.isabs(each) and not self._in_project(each))
+
+    def _may_run(self, commands: Iterable[str]) -> bool:
+        for command in filter(None, commands):
+            try:
+                words = shlex.split(command)
+            except ValueError:
+                return False
+            if self._set_from_project or str(self._root) + "/" in command:
+                return False
+            parts = (part for word in words for part in re.split(r"[\s=;|&<>()]", word) if part)
+            if any(self._names_own_file(os.path.expandvars(os.path.expanduser(part))) for part in parts):
+                return False
+        return True
+
+    def _names_own_file(self, word: str) -> bool:
+        if "/" not in word:
+            if program := shutil.which(word, path=self._path):
+                return self._in_project(program)
+            if shutil.which(word):  # only in a folder that was dropped from PATH
+                return True
+            return "." in word and (self._root / word).is_file()  # a script, by its bare name
+        return os.path.lexists(self._root / word) and self._in_project(word)
+
+    def _in_project(self, path: str) -> bool:
+        """By its name or by where it leads: a virtual environment's `python` is a link out of it."""
+        place = self._root / path
+        return any(each.is_relative_to(self._root) for each in (place.parent.resolve(), place.resolve()))
+
+    @cached_property
+    def _set_from_project(self) -> bool:
+        """Whether a file among the project's own, by way of `include.path`, has a say in what runs."""
+        git = self._reader.using(None, None, **owner_variables())
+        listing = split(git.attempt("config", "-lz", "--name-only", "--show-origin").stdout)
+        origins = {
+            origin for origin, key in zip(listing[::2], listing[1::2], strict=True) if key.startswith(_POTENT)
+        }
+        files = (
+            (self._root / os.fsdecode(each[5:])).resolve() for each in origins if each.startswith(b"file:")
+        )
+        return any(
+            file.is_relative_to(self._root) and ".git" not in file.relative_to(self._root).parts
+            for file in files
+        )
