@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
@@ -15,7 +16,7 @@ from longwatch.hosts.failures import Failure
 from longwatch.hosts.protocol import Activity, Prompt, Usage
 from longwatch.settings import Program, Settings
 from longwatch.testing.hosts import MODEL_KEY
-from longwatch.testing.model import Fail, Native, Say, Shell
+from longwatch.testing.model import Fail, Native, Say, Shell, anthropic
 from tests.support.hosts import Heard, failure_of
 
 
@@ -138,6 +139,30 @@ async def test_a_plans_limit_says_when_it_resets(rig, model):
     host = await rig.start()
     error = await failure_of(host.run(Prompt("Hello"), Heard()))
     assert (error.failure, error.resets) == (Failure.USAGE_LIMIT, resets)
+
+
+async def test_a_plan_that_extra_usage_pays_for_does_not_make_every_failure_a_limit(rig, model, monkeypatch):
+    os.environ["CLAUDE_CODE_OAUTH_TOKEN"] = os.environ.pop("ANTHROPIC_API_KEY")
+    spent, _ = anthropic.error(Fail(429, "usage_limit", time.time() + 7200))
+
+    def end_headers(handler, end=BaseHTTPRequestHandler.end_headers):
+        for name, value in (spent | {"anthropic-ratelimit-unified-overage-status": "allowed"}).items():
+            handler.send_header(name, value)
+        end(handler)
+
+    monkeypatch.setattr(BaseHTTPRequestHandler, "end_headers", end_headers)
+    model.script = [Shell("true"), Fail(503)]
+    host = await rig.start()
+    assert (await failure_of(host.run(Prompt("Hello"), Heard()))).failure is Failure.UNAVAILABLE
+
+
+async def test_a_response_that_a_safeguard_stops_is_a_lasting_refusal(rig, model, monkeypatch):
+    def refusing(*arguments, stream=anthropic.stream):
+        return ((frame.replace(b"end_turn", b"refusal"), carries) for frame, carries in stream(*arguments))
+
+    monkeypatch.setattr(anthropic, "stream", refusing)
+    host = await rig.start()
+    assert (await failure_of(host.run(Prompt("Hello"), Heard()))).failure is Failure.REFUSED
 
 
 async def test_a_chosen_provider_beats_the_owners_own_and_is_read_back(rig, model):

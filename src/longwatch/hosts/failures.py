@@ -47,7 +47,7 @@ _BY_NAME: dict[str | int | None, Failure] = {
     "billing_error": Failure.REFUSED,
     "server_error": Failure.UNAVAILABLE,
     "prompt_too_long": Failure.CONTEXT,
-    # ACP's error codes and stop reasons
+    # ACP's error codes and stop reasons. Claude Code has `refusal` too.
     -32000: Failure.LOGIN,
     -32003: Failure.USAGE_LIMIT,
     -32004: Failure.UNAVAILABLE,

@@ -122,7 +122,10 @@ class Reader:
     def _failure(self, result: sdk.ResultMessage) -> HostError:
         said = result.result or "; ".join(result.errors or ()) or result.subtype
         name = result.terminal_reason if result.terminal_reason == "prompt_too_long" else self._error
-        if self._limit:
+        if result.stop_reason == "refusal":
+            name = result.stop_reason
+        # A plan stays "rejected" while extra usage pays for its requests, and those can fail in other ways.
+        if self._limit and (name == "rate_limit" or result.api_error_status == 429):
             return model_error("Claude Code", Failure.USAGE_LIMIT, said, _LOG_IN, self._limit.resets_at)
         return model_error("Claude Code", classify(said, name, result.api_error_status), said, _LOG_IN)
 
