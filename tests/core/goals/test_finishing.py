@@ -4,9 +4,22 @@ import pytest
 
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.model import ChangedFile, Files, Start
-from longwatch.core.goals import brief, evidence, finishing, gates, goals, leases, planning, todos
+from longwatch.core.goals import (
+    brief,
+    control,
+    evidence,
+    finishing,
+    gates,
+    goals,
+    leases,
+    notes,
+    planning,
+    todos,
+)
 from longwatch.core.goals.attempts import Breached, Checked, Unfinished
 from longwatch.core.goals.planning import Step
+from longwatch.core.turns import turns
+from longwatch.store.kinds import EventKind
 from tests.support.kernel import CHECK, refusal
 
 TEST = ChangedFile("tests/test_a.py", "deleted")
@@ -231,3 +244,22 @@ def test_files_that_were_never_recorded_cannot_be_protected_in_name_only(kernel)
     assert refusal(kernel.edit_goal, manual, protect=("tests/",)).code == "no_start"
     assert refusal(kernel.as_owner, leases.claim, unstarted).code == "no_start"
     assert kernel.read(todos.list_todos, unstarted).items[0].state == "open"
+
+
+@pytest.mark.parametrize("arrived", [False, True])
+def test_a_goal_does_not_end_on_a_finish_that_missed_a_correction(kernel, arrived):
+    goal, _ = kernel.add_goal("a", checks=("pytest -q",))
+    kernel.as_owner(control.steer_goal, goal, "this one is in the brief")
+    turn = kernel.take(goal)
+    kernel.as_owner(notes.add_note, goal, "a plain note asks for nothing")
+    note = kernel.as_owner(control.steer_goal, goal, "use tabs")
+    if arrived:
+        kernel.write(turns.record_said, [turns.Said(turn, EventKind.TURN_STEERED, {"by": note.id})])
+
+    kernel.finish(turn)
+
+    if not arrived:
+        again = kernel.take(goal)
+        assert kernel.todo(again.todo).failure.endswith("finish again:\nuse tabs")
+        kernel.finish(again)
+    assert kernel.goal(goal).state == "done"

@@ -42,6 +42,21 @@ def test_a_command_that_follows_the_finish_in_one_response_is_not_run(cli, shop,
     assert (shop / "app.txt").read_text() == "fixed\n"
 
 
+def test_a_correction_that_no_worker_has_heard_is_acted_on_before_the_goal_ends(cli, shop, model):
+    def steering(request):
+        cli("steer", "g1", "add a changelog too")
+        return Call("verdict", accept=True, reasons="it does the job")
+
+    work = iter([Shell(FIX), FINISH, Shell("touch CHANGELOG"), FINISH])
+    reviews = iter([steering, reviewed(None)])
+    model.script = lambda request: next(reviews)(request) if request.tool("verdict") else next(work)
+
+    goal = run(cli, shop, "--review")
+
+    assert (goal["outcome"], goal["spent"]["turns"], (shop / "CHANGELOG").exists()) == ("verified", 4, True)
+    assert "add a changelog too" in model.requests[3].prompt
+
+
 @pytest.mark.parametrize(("work", "done"), [(FIX, 1), ("true", 0)])
 def test_a_finish_that_passes_the_budget_is_seen_through_and_is_the_last_request(
     cli, shop, model, work, done

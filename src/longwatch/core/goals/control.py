@@ -60,7 +60,7 @@ def steer(tx: Transaction, actor: Actor, id: str, text: str) -> Turn | Note:
 
 def steer_goal(tx: Transaction, actor: Actor, goal: str, text: str) -> Note:
     actor.require("steer a goal", "steward")
-    note = notes.add_note(tx, actor, goal, text)
+    note = notes.add_note(tx, actor, goal, text, correction=True)
     for turn in turns.running_turns(tx, note.goal):
         if turn.todo:
             turns.emit(tx, EventKind.TURN_STEERING, turn, note=note.id)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from longwatch.core.base.actors import SERVICE, Actor
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, GoalState, Todo, TodoState
-from longwatch.core.goals import decision, evidence, gates, goals, leases, readiness, stalls, todos
+from longwatch.core.goals import decision, evidence, gates, goals, leases, notes, readiness, stalls, todos
 from longwatch.errors import Code, Conflict
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
@@ -101,7 +101,7 @@ def name_unfinished(tx: Transaction, goal: Goal, but: str = "", most: int = 8) -
 
 
 def conclude(tx: Transaction, goal_id: str, snapshot: str | None, accepted: bool = False) -> Goal:
-    """Once no todo is unfinished: end the goal, send it to review, or send a failing check back to work.
+    """Once no todo is unfinished: end the goal, send it to review, or send it back to work.
 
     `goal.files` must be current. Nothing happens while a check has not run on this snapshot.
     """
@@ -113,6 +113,10 @@ def conclude(tx: Transaction, goal_id: str, snapshot: str | None, accepted: bool
         return send_back(tx, goal, evidence.describe_failure(failed))
     if not all(found) or tx.value("SELECT 1 FROM gates WHERE goal = ? AND state = 'open'", goal.id):
         return goal
+    if not goal.manual and (late := notes.unheard_corrections(tx, goal.id)):
+        said = one_line(" / ".join(note.text for note in late), 1000)
+        why = Phrase("A correction came too late for the last turn. Act on it, and finish again:\n{}", said)
+        return send_back(tx, goal, why)
     checked = bool(goal.checks) or _owner_checked(tx, goal, snapshot)
     if not goal.manual and not accepted and (doubts := _doubts(goal, checked)):
         tx.emit(EventKind.REVIEW_DUE, goal=goal.id, doubts=doubts)

@@ -5,7 +5,7 @@ from longwatch.core.base.lookup import PAGE, get, page
 from longwatch.core.base.model import Goal, Page, Todo
 from longwatch.core.goals import readiness
 from longwatch.store.kinds import EventKind
-from longwatch.store.transaction import Row, Transaction
+from longwatch.store.transaction import Event, Row, Transaction
 from longwatch.text import one_line, require_text
 
 
@@ -20,8 +20,8 @@ class Note(Row, frozen=True, kw_only=True):
     created: float
 
 
-def add_note(tx: Transaction, actor: Actor, subject: str, text: str) -> Note:
-    """Leave a note on `subject`, which is a goal or a todo."""
+def add_note(tx: Transaction, actor: Actor, subject: str, text: str, *, correction: bool = False) -> Note:
+    """Leave a note on `subject`, a goal or a todo. A `correction` must be heard before the goal ends."""
     actor.require("leave a note", "steward", "worker", "agent", "service")
     todo = get(tx, Todo, subject) if subject.strip().lower().startswith("t") else None
     goal = readiness.unfinished_goal(tx, todo.goal if todo else subject)
@@ -35,8 +35,22 @@ def add_note(tx: Transaction, actor: Actor, subject: str, text: str) -> Note:
         text=require_text("note", text),
         created=tx.now,
     )
-    tx.emit(EventKind.NOTE_ADDED, goal=goal.id, todo=note.todo, by=actor.name, text=one_line(text, 300))
+    said = {"by": actor.name, "text": one_line(text, 300)} | ({"correction": note.id} if correction else {})
+    tx.emit(EventKind.NOTE_ADDED, goal=goal.id, todo=note.todo, **said)
     return tx.insert(note)
+
+
+def unheard_corrections(tx: Transaction, goal: str) -> list[Note]:
+    """Those that came after the last worker was briefed, and reached no worker's turn. Oldest first."""
+    last_claim = "SELECT id FROM events WHERE goal = ? AND kind = ? ORDER BY id DESC LIMIT 1"
+    briefed = tx.value(last_claim, goal, EventKind.TODO_CLAIMED) or 0
+
+    def since(kind: EventKind, field: str) -> list[str | None]:
+        found = tx.all(Event, "goal = ? AND id > ? AND kind = ? ORDER BY id", goal, briefed, kind)
+        return [event.data.get(field) for event in found]
+
+    heard = since(EventKind.TURN_STEERED, "by")
+    return [get(tx, Note, id) for id in since(EventKind.NOTE_ADDED, "correction") if id and id not in heard]
 
 
 def list_notes(tx: Transaction, goal: str, limit: int | None = PAGE, offset: int = 0) -> Page[Note]:
