@@ -25,7 +25,7 @@ from tests.support.proxy import Proxy
 
 NEAR, FAR = "192.0.2.1", "192.0.2.2"  # set aside for examples
 HOSTS = f"""\
-127.0.0.1 localhost loop.test
+127.0.0.1 localhost loop.test {socket.gethostname()}
 {FAR} registry.test other.test files.cdn.test cdn.test both.test
 {NEAR} self.test both.test
 ::ffff:127.0.0.1 mapped.test
@@ -105,9 +105,11 @@ class World:
     def __init__(self, folder, opened):
         self._folder, self._opened = folder, opened
         (folder / "hosts").write_text(HOSTS)
+        (folder / "resolv.conf").write_text("nameserver 127.0.0.1\n")  # where nothing listens
         _, self.near = self._hold("unshare", "--map-root-user", "--net", "--mount")
         far, self.far = self._hold(*self.near, "unshare", "--net")
-        link = f"mount --bind {folder}/hosts /etc/hosts; ip link add wire type veth peer wire netns {far}"
+        names = f"for f in hosts resolv.conf; do test ! -e /etc/$f || mount --bind {folder}/$f /etc/$f; done"
+        link = f"{names}; ip link add wire type veth peer wire netns {far}"
         for machine, first, address in ((self.near, link, NEAR), (self.far, ":", FAR)):
             up = f"ip address add {address}/24 dev wire; ip link set wire up; ip link set lo up"
             subprocess.run([*machine, "sh", "-ec", f"PATH=$PATH:/usr/sbin:/sbin; {first}; {up}"], check=True)
