@@ -49,7 +49,8 @@ class Pipe:
             if not line:
                 status = await self.keeper.wait()
                 await asyncio.wait([self._draining])
-                self._fail(Phrase("ended with status {} ({})", status, one_line(self.last_words[-300:], 300)))
+                words = one_line(self.last_words[-300:], 300)
+                self._fail(Phrase("ended with status {}{}", status, words and Phrase(" ({})", words)))
                 return None
             with suppress(msgspec.DecodeError, UnicodeDecodeError):
                 message = msgspec.json.decode(line, type=Json)
@@ -64,7 +65,7 @@ class Pipe:
 
     def _fail(self, what: str) -> None:
         message = "{} {}; try again, or run `longwatch doctor`"
-        self.failure = HostError(Failure.CRASHED, message, self._name, what.removesuffix(" ()"))
+        self.failure = HostError(Failure.CRASHED, message, self._name, what)
 
     async def _drain(self) -> None:
         while data := await self.keeper.stderr.read(2**16):

@@ -12,6 +12,7 @@ from longwatch.sandbox.service import SERVICES_FOLDER
 from longwatch.sandbox.start import Program, start_sandbox
 from longwatch.tasks import first_of
 from longwatch.text import one_line
+from longwatch.texts import Phrase, joined
 
 T = TypeVar("T")
 ADVICE_OPENING = "This turn's commands run in one sandbox."
@@ -55,7 +56,7 @@ class TurnSandbox:
         while data := await self.keeper.stderr.read(2**16):
             said = (said + data)[-_STDERR_KEPT:]
         words = one_line(said.decode(errors="replace"), _STDERR_KEPT)
-        cause = f"status {await self.keeper.wait()}" + (f", {words}" if words else "")
+        cause = joined(", ", [Phrase("status {}", await self.keeper.wait()), words])
         return HostError(Failure.CRASHED, "the sandbox ended during the turn ({}); try again", cause)
 
 

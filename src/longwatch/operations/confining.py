@@ -10,6 +10,7 @@ from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.environment import search_path
 from longwatch.store.database import store_files
 from longwatch.text import format_duration, storable
+from longwatch.texts import Phrase, joined
 
 
 def require_folder(folder: Path) -> None:
@@ -39,6 +40,10 @@ def confine(home: Home, owner: str, folder: Path, path: str, access: Access, wri
 
 def describe(result: CommandResult, limit: float) -> str:
     """A command's output, with what else its reader must know."""
-    timed_out = f"[ended at its time limit of {format_duration(limit)}]" if result.timed_out else None
-    hint = result.hint and f"[{result.hint}]"
-    return storable("\n".join(filter(None, [result.output.rstrip(), timed_out, hint])))
+    output, notes = storable(result.output.rstrip()), notes_on(result, limit)
+    return storable(joined("\n", [output, *notes])) if notes else output
+
+
+def notes_on(result: CommandResult, limit: float) -> list[str]:
+    timed_out = Phrase("ended at its time limit of {}", format_duration(limit)) if result.timed_out else None
+    return [Phrase("[{}]", note) for note in (timed_out, result.hint) if note]

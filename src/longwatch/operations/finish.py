@@ -20,7 +20,7 @@ from longwatch.operations.goal_folder import GoalFolder, protection_failure
 from longwatch.operations.project_file import trusted_project
 from longwatch.store.database import Store
 from longwatch.tasks import background, on_thread
-from longwatch.text import clip
+from longwatch.text import clip, one_line
 from longwatch.texts import Phrase
 from longwatch.workspace.layers.result import Result
 from longwatch.workspace.snapshots import Snapshots
@@ -29,11 +29,14 @@ from longwatch.workspace.snapshots import Snapshots
 class CheckFailed(Conflict):
     """A refused finish, with the failing check's `output`."""
 
-    def __init__(self, subject: str, failure: str) -> None:
-        cause = failure.partition("\n")[0].rstrip(":.")
-        message = Phrase("{} is not done: {}; fix that and retry", subject, cause[0].lower() + cause[1:])
+    def __init__(self, subject: str, verdict: Verdict) -> None:
+        if failed := verdict.failed:
+            cause = Phrase("the check `{}` {}", one_line(failed.command, 500), evidence.how_it_failed(failed))
+            message = Phrase("{} is not done: {}; fix that and retry", subject, cause)
+        else:
+            message = Phrase("{} is not done. {}", subject, verdict.failure)
         super().__init__(Code.CHECK_FAILED, message)
-        self.output = failure
+        self.output = verdict.failure
 
 
 async def finish_todo(
@@ -47,7 +50,7 @@ async def finish_todo(
         verdict = await _verify(home, store, goal, finishing.required_checks(goal, todo), todo.id)
     if verdict.failure:
         await store.awrite(finishing.refuse_todo, actor, id, token, clip(verdict.failure, 8000))
-        raise CheckFailed(todo.id, verdict.failure)
+        raise CheckFailed(todo.id, verdict)
     return await store.awrite(finishing.finish_todo, actor, id, token, summary, verdict.snapshot)
 
 
@@ -58,7 +61,7 @@ async def finish_goal(home: Home, store: Store, actor: Actor, id: str) -> Goal:
         goal = await store.aread(get, Goal, id)
     verdict = await _verify(home, store, goal, evidence.goal_checks(goal), None)
     if verdict.failure:
-        raise CheckFailed(goal.id, verdict.failure)
+        raise CheckFailed(goal.id, verdict)
     return await store.awrite(finishing.finish_goal, actor, id, verdict.snapshot)
 
 

@@ -10,12 +10,13 @@ from msgspec.structs import replace
 
 from longwatch.errors import Code, Conflict
 from longwatch.home import Home
-from longwatch.operations.confining import describe
+from longwatch.operations.confining import notes_on
 from longwatch.sandbox.commands import run_command
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.paths import LAYERS
 from longwatch.tasks import on_thread
-from longwatch.text import one_line
+from longwatch.text import one_line, storable
+from longwatch.texts import Phrase, joined
 from longwatch.workspace.checkouts import delete
 from longwatch.workspace.layers.elsewhere import through
 from longwatch.workspace.layers.layer import SHEET, Layer, entry_of
@@ -99,4 +100,5 @@ async def _run(command: str, confinement: Confinement) -> str | None:
     result = await run_command(command, replace(confinement, services=()), timeout=_SECONDS, keep_caches=True)
     if result.refusal:
         raise result.refusal
-    return None if result.passed else one_line(describe(result, _SECONDS)[-300:], 300) or "no output"
+    said = joined(" ", [one_line(storable(result.output.rstrip()[-300:]), 300), *notes_on(result, _SECONDS)])
+    return None if result.passed else said or Phrase("no output")

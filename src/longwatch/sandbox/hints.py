@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from longwatch.sandbox.caches import cache_variables
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.paths import hidden_paths, inside
+from longwatch.texts import Phrase
 
 _NO_NETWORK = (
     r"Network is unreachable|name resolution|not resolve host|ENETUNREACH|EAI_AGAIN|ProxyError"
@@ -29,50 +30,57 @@ def hint(output: str, confinement: Confinement, refused: Iterable[str] = ()) -> 
     if confinement.guest:  # no flag widens a guest's access
         return None
     if says(r"\.git\b.*(Read-only file system|resource busy)"):
-        return "the sandbox writes no .git; allow one by its own name, with --allow-write PATH/.git"
+        return Phrase("the sandbox writes no .git; allow one by its own name, with --allow-write PATH/.git")
     if says("Read-only file system|EROFS"):
         if missing := next((path for path in confinement.allow_write if not os.path.exists(path)), None):
-            return f"--allow-write opens only a path that exists; create {missing} first"
-        return "the sandbox refused a write; allow it with --allow-write PATH"
+            return Phrase("--allow-write opens only a path that exists; create {} first", missing)
+        return Phrase("the sandbox refused a write; allow it with --allow-write PATH")
     if says("AF_UNIX path too long|[Ss]ocket path .*too long"):
-        return "the sandbox's TMPDIR is too long for a socket; put TMPDIR=/tmp before the command"
+        return Phrase("the sandbox's TMPDIR is too long for a socket; put TMPDIR=/tmp before the command")
     if says(_SOCKET) and says(_DENIED):
-        return "the sandbox can't reach this machine's Unix sockets; allow one with --allow-write SOCKET"
+        return Phrase(
+            "the sandbox can't reach this machine's Unix sockets; allow one with --allow-write SOCKET"
+        )
     if says(_DENIED) and (hidden := _hidden_in(output, confinement)):
-        return f"the sandbox hides {hidden}; open it with --allow-write {hidden}"
+        return Phrase("the sandbox hides {}; open it with --allow-write {}", hidden, hidden)
     if says(_DENIED) and os.getuid() == 0:
-        return (
+        return Phrase(
             "in the sandbox root has no privileges; if a file is another user's, give it to root with chown"
         )
     if not confinement.network and (advice := _network_hint(output, confinement, refused)):
         return advice
     if f"{confinement.scratch}/cache/" in output and (cache := cache_variables()["XDG_CACHE_HOME"]).is_dir():
-        return f"this machine can't lend your cache to the sandbox; share it with --allow-write {cache}"
+        return Phrase(
+            "this machine can't lend your cache to the sandbox; share it with --allow-write {}", cache
+        )
     if says(_NO_VARIABLE):
-        return "the sandbox hands on only a few variables; add one with --env NAME"
+        return Phrase("the sandbox hands on only a few variables; add one with --env NAME")
     return None
 
 
 def _network_hint(output: str, confinement: Confinement, refused: Iterable[str]) -> str | None:
     if domains := list(dict.fromkeys(refused))[:5]:
         flags = " ".join(f"--allow-domain {domain}" for domain in domains)
-        return f"the sandbox refused {', '.join(domains)}; allow that with {flags}"
+        return Phrase("the sandbox refused {}; allow that with {}", ", ".join(domains), flags)
     if re.search(_NO_LISTENER, output):
         port = found[1] if (found := re.search(_LOCAL_PORT, output)) else "N"
         if port in map(str, confinement.ports):
             return None
-        return (
-            f"the sandbox can't reach this machine's ports; allow one with --allow-port {port} or all with "
-            "--network, or start it as a [[service]] in longwatch.toml"
+        return Phrase(
+            "the sandbox can't reach this machine's ports; allow one with --allow-port {} or all with "
+            "--network, or start it as a [[service]] in longwatch.toml",
+            port,
         )
     if not re.search(_NO_NETWORK, output):
         return None
     if confinement.domains:
-        return (
+        return Phrase(
             "allowed names are reached only through $HTTPS_PROXY; a program that ignores it needs --network"
         )
     name = found[1] if (found := re.search(_UNRESOLVED, output)) else "NAME"
-    return f"the sandbox has no network; allow one name with --allow-domain {name}, or all with --network"
+    return Phrase(
+        "the sandbox has no network; allow one name with --allow-domain {}, or all with --network", name
+    )
 
 
 def _hidden_in(output: str, confinement: Confinement) -> str | None:

@@ -4,6 +4,7 @@ import logging
 import shutil
 
 from longwatch.channels.shared.failures import explain
+from longwatch.core.base import attention
 from longwatch.core.base.model import Problem
 from longwatch.core.channels import grants
 from longwatch.hosts.failures import Failure
@@ -60,6 +61,18 @@ def test_a_delegation_in_a_folder_without_commits_says_so_and_resumes_from_its_c
 def test_the_stewards_commands_answer_in_the_apps_language(team, monkeypatch):
     monkeypatch.setattr(grants.App, "language", "zh")
     team.lark.wait_for_message(team.say(team.dm, "olive", "/cancel"), "没有等待确认的委派")
+
+
+def test_a_stored_notice_reaches_a_chinese_owner_in_chinese(team, monkeypatch, tmp_path):
+    monkeypatch.setattr(grants.App, "language", "zh")
+    shutil.move(team.shop / ".git", tmp_path / "aside")
+    team.topic("hello")
+    team.settle()
+
+    [notice], [item] = team.said(team.dm), team.store.read(attention.list_attention).items
+    assert f"failed as u1: {team.shop} is not in a git repository" in item.text
+    assert "git 仓库" in notice and str(team.shop) in notice
+    assert "failed" not in notice and "repository" not in notice
 
 
 def test_a_stranger_leaves_their_id_in_the_log_and_not_their_words(team, caplog):

@@ -92,7 +92,7 @@ class Connection:
         name = self._app.name
         if self._losses:
             if len(self._losses) > 1 or self._losses[-1].outcome is Outcome.FINAL:  # one loss is routine
-                await self._store.awrite(holders.report, name, f"down: {self._losses[-1]}")
+                await self._store.awrite(holders.report, name, Phrase("down: {}", self._losses[-1]))
             return
         await self._store.awrite(holders.report, name, None)
         await self._store.awrite(deliveries.make_due, name)

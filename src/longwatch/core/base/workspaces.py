@@ -90,7 +90,8 @@ def removal(name: str | None, work: str) -> Problem | None:
         return None
     cause = Phrase("workspace {} was removed", name.removesuffix(REMOVED))
     return Problem(
-        Code.NO_WORKSPACE, Phrase("{}, so this {} can't run again; start a new one in its place", cause, work)
+        Code.NO_WORKSPACE,
+        Phrase("{}, so this {} can't run again; start a new one in its place", cause, Phrase(work)),
     )
 
 

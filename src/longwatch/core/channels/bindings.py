@@ -17,7 +17,7 @@ from longwatch.errors import Code, Invalid, NotFound
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
-from longwatch.texts import Phrase
+from longwatch.texts import Phrase, joined
 
 DAILY_TOKENS = 5_000_000
 
@@ -30,7 +30,7 @@ class ListedApp(Struct, frozen=True):
 
 def require_id(what: str, id: str, *prefixes: str) -> str:
     if not re.fullmatch(rf"({'|'.join(prefixes)})_[\w-]+", id.strip(), re.ASCII):
-        starts = " or ".join(f"{prefix}_" for prefix in prefixes)
+        starts = joined("", [f"{prefixes[0]}_", *(Phrase(" or {}", f"{each}_") for each in prefixes[1:])])
         message = "'{}' is not {}; give the id that starts with {}"
         raise Invalid(Code.BAD_ID, message, one_line(id, 40), what, starts)
     return id.strip()

@@ -73,13 +73,16 @@ def all_passed(tx: Transaction, goal: str, snapshot: str | None, checks: Sequenc
     return all(found and found.passed for found in latest(tx, goal, snapshot, checks))
 
 
+def how_it_failed(evidence: Evidence) -> str:
+    """Words that can follow a failed check's command."""
+    if evidence.exit_code:
+        return Phrase("failed with exit status {}", evidence.exit_code)
+    return Phrase("did not finish" if evidence.exit_code is None else "does not count")
+
+
 def describe_failure(evidence: Evidence) -> str:
-    status = evidence.exit_code
-    ending = Phrase("did not finish") if status is None else Phrase("failed with exit status {}", status)
-    if status == 0:
-        ending = Phrase("does not count")
-    cause = Phrase("The check `{}` {}:", clip(evidence.command, 500), ending)
-    return joined("\n", [cause, clip(evidence.output, 4000).rstrip()])
+    cause = Phrase("The check `{}` {}:", clip(evidence.command, 500), how_it_failed(evidence))
+    return joined("\n", [cause, clip(evidence.output, 4000)])
 
 
 def list_evidence(tx: Transaction, goal: str, limit: int | None = PAGE, offset: int = 0) -> Page[Evidence]:

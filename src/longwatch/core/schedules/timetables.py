@@ -26,17 +26,18 @@ def parse_cron(typed: str) -> str:
     line = _SHORTHANDS.get(typed.strip().lower(), " ".join(typed.split()))
     try:
         if line.count(" ") != 4:  # the library would read a sixth field as seconds, and put it first
-            raise CronSimError("it needs five fields")
+            raise _not_cron(typed, Phrase("it needs five fields"))
         next(CronSim(line, datetime(2000, 1, 1)))
     except (CronSimError, StopIteration) as error:
-        message = (
-            "'{}' is not a cron line ({}); "
-            "write minute, hour, day, month and weekday, like '30 6 * * mon-fri'"
-        )
-        raise Invalid(
-            Code.BAD_CRON, message, one_line(typed, 60), str(error).lower() or Phrase("it is never due")
-        ) from None
+        raise _not_cron(typed, str(error).lower() or Phrase("it is never due")) from None
     return line
+
+
+def _not_cron(typed: str, why: str) -> Invalid:
+    message = (
+        "'{}' is not a cron line ({}); write minute, hour, day, month and weekday, like '30 6 * * mon-fri'"
+    )
+    return Invalid(Code.BAD_CRON, message, one_line(typed, 60), why)
 
 
 def parse_zone(typed: str) -> str:

@@ -1,0 +1,29 @@
+"""Finishing a manual goal's work runs its checks, and says why a finish is refused."""
+
+import asyncio
+from contextlib import closing
+
+import pytest
+
+from longwatch.core.base.actors import OWNER
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import Evidence
+from longwatch.operations.finish import CheckFailed, finish_goal
+from longwatch.store.database import open_store
+from longwatch.texts import Voice
+
+
+def test_a_refusal_and_the_sandboxs_hint_are_translated_and_the_output_is_not(cli, home, project):
+    check = "echo Read-only file system; exit 3"
+    cli("goal", "add", "tidy", "--manual", "--dir", project, "--check", check)
+    with closing(open_store(home)) as store:
+        with pytest.raises(CheckFailed) as refused:
+            asyncio.run(finish_goal(home, store, OWNER, "g1"))
+        stored = store.read(get, Evidence, "e1").output
+        chinese = store.read(lambda tx: Voice("zh", tx.recall).translate(stored))
+
+    message = refused.value.message
+    assert message == f"g1 is not done: the check `{check}` failed with exit status 3; fix that and retry"
+    assert Voice("zh").translate(message) == f"g1 尚未完成：检查 `{check}` 未通过，退出码 3；请解决后重试"
+    assert stored == "Read-only file system\n[the sandbox refused a write; allow it with --allow-write PATH]"
+    assert chinese == "Read-only file system\n[沙箱拒绝了一次写入；请用 --allow-write PATH 允许]"
