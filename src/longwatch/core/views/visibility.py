@@ -30,21 +30,12 @@ def show_turn(tx: Transaction, actor: Actor, id: str) -> Turn:
     return turn
 
 
-def list_events(
-    tx: Transaction,
-    actor: Actor,
-    subject: str | None = None,
-    *,
-    after: int | None = None,
-    before: int | None = None,
-    text: bool = True,
-    limit: int | None = PAGE,
-) -> list[Event]:
+def require_events(tx: Transaction, actor: Actor, subject: str | None) -> None:
+    """Refuse to list the events of this subject, or of everything, to an actor who may not read them."""
     if subject is None:
         actor.require("list events without naming a goal")
     else:
         find(tx, actor, subject)
-    return events.list_events(tx, subject, after=after, before=before, text=text, limit=limit)
 
 
 def show_status(tx: Transaction, actor: Actor, limit: int | None = PAGE) -> Status:

@@ -49,9 +49,8 @@ async def list_events(
     """Oldest first: the first events after `after`, or else the last ones. `text` includes agents' words."""
 
     def read(tx: Transaction) -> Events:
-        found = visibility.list_events(
-            tx, caller.actor, subject, after=after, before=before, text=text, limit=limit
-        )
+        visibility.require_events(tx, caller.actor, subject)
+        found = events.list_events(tx, subject, after=after, before=before, text=text, limit=limit)
         return Events(found, last_event(tx))
 
     return await caller.read(read)

@@ -12,58 +12,48 @@ from longwatch.store.transaction import Transaction
 from longwatch.web.api.routes import Id, Offset
 from longwatch.web.caller import Calling
 from longwatch.web.pages import forms
-from longwatch.web.pages.rendering import Html, Values, page
+from longwatch.web.pages.rendering import Values, page
 
 _TURNS = 20
 _EVENTS = 3000
 
 
-@get("/conversations")
-async def conversation_list(caller: Calling, offset: Offset = 0) -> Html:
-    def read(tx: Transaction) -> Values:
-        found, busy = conversations.list_conversations(tx, PAGE, offset), overview.busy_conversations(tx)
-        return {"found": found, "busy": busy, "offset": offset, **forms.choices(tx, caller.context)}
-
-    return await page(caller, "conversations", read)
+@page("/conversations", "conversations")
+def conversation_list(tx: Transaction, caller: Calling, offset: Offset = 0) -> Values:
+    found, busy = conversations.list_conversations(tx, PAGE, offset), overview.busy_conversations(tx)
+    return {"found": found, "busy": busy, **forms.choices(tx, caller.context)}
 
 
-@get("/conversations/{id:str}")
-async def conversation(caller: Calling, id: Id, offset: Offset = 0) -> Html:
-    def read(tx: Transaction) -> Values:
-        chat = find(tx, Conversation, id)
-        found, running = turns.list_turns(tx, chat.id, _TURNS, offset), conversations.running(tx, chat.id)
-        shown = found.items[::-1]
-        if running and not offset and running not in shown:  # a long queue must not hide what is at work
-            shown.insert(0, running)
-        # A turn that was cut short has no answer, so what it had said stands in for one.
-        unanswered = [turn for turn in shown if turn.started and turn.state is not TurnState.COMPLETED]
-        return {
-            "chat": chat,
-            "turns": shown,
-            "earlier": offset + _TURNS if offset + _TURNS < found.total else None,
-            "offset": offset,
-            "running": running,
-            "transcripts": {
-                turn.id: read_transcript(tx, turn.id, 200 if turn.ended else _EVENTS) for turn in unanswered
-            },
-            "approvals": approvals.list_pending(tx, running.id) if running else [],
-        }
-
-    return await page(caller, "conversation", read)
+@page("/conversations/{id:str}", "conversation")
+def conversation(tx: Transaction, id: Id, offset: Offset = 0) -> Values:
+    chat = find(tx, Conversation, id)
+    found, running = turns.list_turns(tx, chat.id, _TURNS, offset), conversations.running(tx, chat.id)
+    shown = found.items[::-1]
+    if running and not offset and running not in shown:  # a long queue must not hide what is at work
+        shown.insert(0, running)
+    # A turn that was cut short has no answer, so what it had said stands in for one.
+    unanswered = [turn for turn in shown if turn.started and turn.state is not TurnState.COMPLETED]
+    return {
+        "chat": chat,
+        "turns": shown,
+        "earlier": offset + _TURNS if offset + _TURNS < found.total else None,
+        "running": running,
+        "transcripts": {
+            turn.id: read_transcript(tx, turn.id, 200 if turn.ended else _EVENTS) for turn in unanswered
+        },
+        "approvals": approvals.list_pending(tx, running.id) if running else [],
+    }
 
 
-@get("/turns/{id:str}")
-async def turn_page(caller: Calling, id: Id, before: Offset = 0) -> Html:
-    def read(tx: Transaction) -> Values:
-        turn = find(tx, Turn, id)
-        return {
-            "turn": turn,
-            "titles": overview.titles(tx, [turn.todo]),
-            "transcript": read_transcript(tx, turn.id, _EVENTS, before),
-            "approvals": approvals.list_pending(tx, turn.id),
-        }
-
-    return await page(caller, "turn", read)
+@page("/turns/{id:str}", "turn")
+def turn_page(tx: Transaction, id: Id, before: Offset = 0) -> Values:
+    turn = find(tx, Turn, id)
+    return {
+        "turn": turn,
+        "titles": overview.titles(tx, [turn.todo]),
+        "transcript": read_transcript(tx, turn.id, _EVENTS, before),
+        "approvals": approvals.list_pending(tx, turn.id),
+    }
 
 
 @get("/turns/{id:str}/text")

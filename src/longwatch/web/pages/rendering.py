@@ -4,16 +4,18 @@ import asyncio
 import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from inspect import Signature, signature
 from typing import Any
 
-from litestar import Response
+from litestar import Response, get
+from litestar.handlers import HTTPRouteHandler
 from msgspec import Struct
 
 from longwatch.core.base import attention, outbox
 from longwatch.runner.context import Context
 from longwatch.store.transaction import Transaction, last_event
 from longwatch.texts import Recall, Voice
-from longwatch.web.caller import AnyRequest, Caller
+from longwatch.web.caller import AnyRequest, Caller, Calling
 from longwatch.web.pacing import Waves
 
 Html = Response[str]
@@ -30,7 +32,30 @@ class Reader(Struct, frozen=True):
     theme: str
 
 
-async def page(
+def page(path: str, template: str) -> Callable[[Callable[..., Values]], HTTPRouteHandler]:
+    """Serve a template. The function reads its values from a transaction, and takes a handler's arguments.
+
+    The template gets those arguments too, such as `offset`.
+    """
+
+    def route(read: Callable[..., Values]) -> HTTPRouteHandler:
+        _, *arguments = signature(read).parameters.values()
+
+        async def handler(caller: Calling, **given: Any) -> Html:
+            offered = given | {"caller": caller}
+            taken = {each.name: offered[each.name] for each in arguments}
+            return await respond(caller, template, lambda tx: given | read(tx, **taken))
+
+        # Litestar finds what to pass in these two.
+        first, _ = signature(handler).parameters.values()
+        handler.__signature__ = Signature([first, *(each for each in arguments if each.name != "caller")])  # type: ignore[attr-defined]
+        handler.__annotations__ |= {each.name: each.annotation for each in arguments}
+        return get(path)(handler)
+
+    return route
+
+
+async def respond(
     caller: Caller,
     template: str,
     read: Callable[[Transaction], Values],

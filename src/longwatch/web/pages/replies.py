@@ -1,7 +1,6 @@
 """Replies that have not reached their chat, and can be read here instead."""
 
 import msgspec
-from litestar import get
 
 from longwatch.core.base import outbox
 from longwatch.core.base.lookup import PAGE
@@ -10,26 +9,19 @@ from longwatch.core.base.outbox import Reply
 from longwatch.core.goals.results import Return, render_return
 from longwatch.store.transaction import Transaction
 from longwatch.web.api.routes import Id, Offset
-from longwatch.web.caller import Calling
-from longwatch.web.pages.rendering import Html, Values, page
+from longwatch.web.pages.rendering import Values, page
 
 
-@get("/replies")
-async def reply_list(caller: Calling, offset: Offset = 0) -> Html:
-    def read(tx: Transaction) -> Values:
-        found = outbox.list_undelivered(tx, PAGE, offset)
-        return {"found": found, "texts": {reply.id: _text(reply) for reply in found.items}, "offset": offset}
-
-    return await page(caller, "replies", read)
+@page("/replies", "replies")
+def reply_list(tx: Transaction, offset: Offset = 0) -> Values:
+    found = outbox.list_undelivered(tx, PAGE, offset)
+    return {"found": found, "texts": {reply.id: _text(reply) for reply in found.items}}
 
 
-@get("/replies/{id:str}")
-async def reply_page(caller: Calling, id: Id) -> Html:
-    def read(tx: Transaction) -> Values:
-        reply = find(tx, Reply, id)
-        return {"reply": reply, "text": _text(reply)}
-
-    return await page(caller, "reply", read)
+@page("/replies/{id:str}", "reply")
+def reply_page(tx: Transaction, id: Id) -> Values:
+    reply = find(tx, Reply, id)
+    return {"reply": reply, "text": _text(reply)}
 
 
 def _text(reply: Reply) -> str:

@@ -3,7 +3,6 @@
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
-from litestar import get
 from litestar.params import QueryParameter
 
 from longwatch.core.base import attention, workspaces
@@ -19,69 +18,58 @@ from longwatch.web.api.routes import Offset
 from longwatch.web.caller import Calling
 from longwatch.web.pages import forms
 from longwatch.web.pages.charts import Amount, bar_chart
-from longwatch.web.pages.rendering import Html, Values, page
+from longwatch.web.pages.rendering import Values, page
 
 
-@get("/")
-async def home(caller: Calling) -> Html:
-    def read(tx: Transaction) -> Values:
-        now = status.status(tx, 12)
-        return {
-            "status": now,
-            "needs": overview.needs(tx, now.attention.items),
-            "titles": overview.titles(
-                tx, [item.goal for item in now.attention.items] + [turn.goal for turn in now.running]
-            ),
-            "steps": {running.turn: transcripts.last_step(tx, running.turn) for running in now.running},
-            "done": overview.recently_done(tx, 5),
-            "today": _days(tx, 1)[0],
-        }
-
-    return await page(caller, "home", read)
+@page("/", "home")
+def home(tx: Transaction) -> Values:
+    now = status.status(tx, 12)
+    return {
+        "status": now,
+        "needs": overview.needs(tx, now.attention.items),
+        "titles": overview.titles(
+            tx, [item.goal for item in now.attention.items] + [turn.goal for turn in now.running]
+        ),
+        "steps": {running.turn: transcripts.last_step(tx, running.turn) for running in now.running},
+        "done": overview.recently_done(tx, 5),
+        "today": _days(tx, 1)[0],
+    }
 
 
-@get("/attention")
-async def attention_page(caller: Calling, offset: Offset = 0) -> Html:
-    def read(tx: Transaction) -> Values:
-        found = attention.list_attention(tx, PAGE, offset)
-        titles = overview.titles(tx, (item.goal for item in found.items))
-        return {"found": found, "needs": overview.needs(tx, found.items), "titles": titles, "offset": offset}
-
-    return await page(caller, "attention", read)
+@page("/attention", "attention")
+def attention_page(tx: Transaction, offset: Offset = 0) -> Values:
+    found = attention.list_attention(tx, PAGE, offset)
+    titles = overview.titles(tx, (item.goal for item in found.items))
+    return {"found": found, "needs": overview.needs(tx, found.items), "titles": titles}
 
 
-@get("/spending")
-async def spending_page(caller: Calling, days: Annotated[int, QueryParameter(ge=1, le=366)] = 30) -> Html:
-    def read(tx: Transaction) -> Values:
-        daily, subjects = _days(tx, days), spending.totals(tx, "subject", days, 20)
-        return {
-            "days": daily,
-            "chart": bar_chart([Amount(day.name[5:], day.tokens) for day in daily]),
-            "subjects": subjects,
-            "titles": overview.titles(tx, (total.name for total in subjects)),
-            "models": spending.totals(tx, "model", days, 20),
-            "cap": caller.settings.daily_tokens,
-        }
+@page("/spending", "spending")
+def spending_page(
+    tx: Transaction, caller: Calling, days: Annotated[int, QueryParameter(ge=1, le=366)] = 30
+) -> Values:
+    daily, subjects = _days(tx, days), spending.totals(tx, "subject", days, 20)
+    return {
+        "days": daily,
+        "chart": bar_chart([Amount(day.name[5:], day.tokens) for day in daily]),
+        "subjects": subjects,
+        "titles": overview.titles(tx, (total.name for total in subjects)),
+        "models": spending.totals(tx, "model", days, 20),
+        "cap": caller.settings.daily_tokens,
+    }
 
-    return await page(caller, "spending", read)
 
-
-@get("/workspaces")
-async def workspaces_page(caller: Calling, offset: Offset = 0) -> Html:
-    def read(tx: Transaction) -> Values:
-        found = workspaces.list_workspaces(tx, PAGE, offset)
-        return {
-            "found": found,
-            "dependents": {each.name: removal.dependents(tx, each.name) for each in found.items},
-            "machine": caller.home.machine,
-            "offset": offset,
-            "apps": bindings.describe_apps(tx),
-            "bindings": bindings.list_bindings(tx, 200).items,
-            "runners": runners.list_runners(tx),
-            **forms.choices(tx, caller.context),
-        }
-
-    return await page(caller, "workspaces", read)
+@page("/workspaces", "workspaces")
+def workspaces_page(tx: Transaction, caller: Calling, offset: Offset = 0) -> Values:
+    found = workspaces.list_workspaces(tx, PAGE, offset)
+    return {
+        "found": found,
+        "dependents": {each.name: removal.dependents(tx, each.name) for each in found.items},
+        "machine": caller.home.machine,
+        "apps": bindings.describe_apps(tx),
+        "bindings": bindings.list_bindings(tx, 200).items,
+        "runners": runners.list_runners(tx),
+        **forms.choices(tx, caller.context),
+    }
 
 
 def _days(tx: Transaction, count: int) -> list[Total]:
