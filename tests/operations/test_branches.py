@@ -25,6 +25,10 @@ def test_a_goal_starts_at_its_base_and_is_applied_only_on_top_of_that(cli, shop,
     git(shop, "switch", "main")
     add = ("Fix the app", "--dir", shop, "--check", f"test -f version && {CHECK}", "--base")
     assert cli.json("goal", "add", *add, "nope", status=1)["error"]["code"] == "unknown_base"
+    assert (
+        cli.json("schedule", "add", "--every", "1h", *add, "nope", status=1)["error"]["code"]
+        == "unknown_base"
+    )
     model.script = fixing()
     assert cli.json("run", *add, "release")["outcome"] == "verified"
     assert cli.json("goal", "apply", "g1", status=1)["error"]["code"] == "other_base"

@@ -43,7 +43,9 @@ def work(tx, goal):
 
 def test_old_transcripts_go_and_evidence_keys_and_whatever_is_owed_stay(store, clock, home):
     store.write(fill)
-    store.write(replays.once, OWNER, "request", notes.add_note, OWNER, "g1", "once")
+    store.write(
+        replays.once, OWNER, replays.RequestId("request", "goal note"), notes.add_note, OWNER, "g1", "once"
+    )
     unfinished, owed, old = store.write(work, "g1"), store.write(talk, Route("phone", "x")), store.write(talk)
     for turn in (owed, old):
         (home.attachments(turn.conversation) / "photo.png").touch()
