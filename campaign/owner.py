@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 from pathlib import Path
 from typing import Any
 
@@ -61,10 +62,11 @@ class Owner:
 
     def _rests(self, goal: str, job: Job) -> bool:
         state = self._state(goal)
-        if state == "paused" and not job.delegated:
-            self._stage.counts[
-                f"goals resumed after {self._call('GET', f'/goals/{goal}')['pause']['code']}"
-            ] += 1
+        pause = self._call("GET", f"/goals/{goal}")["pause"] if state == "paused" else None
+        if pause and re.search("No space left|disk is full|nearly full", pause["message"]):
+            self._stage.crashes.append(f"a full disk paused {goal}: {pause['message']}")
+        if pause and not job.delegated:
+            self._stage.counts[f"goals resumed after {pause['code']}"] += 1
             self._call("POST", f"/goals/{goal}/resume")
             return False
         return state in _AT_REST

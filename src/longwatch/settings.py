@@ -49,6 +49,8 @@ class Settings(Section, frozen=True):
     max_hosts: Positive = 32
     lease_seconds: Annotated[float, Meta(ge=1, le=86_400)] = 30  # how long a silent runner keeps its work
     daily_tokens: Positive = 20_000_000  # for all unattended work together
+    spare_disk_mb: Positive | None = None  # what agents must leave free; `disks.py` has the default
+    max_memory_mb: Positive | None = None  # for one turn or check, even where more is free
     on_attention: str | None = None  # a command that gets each item as JSON on its standard input
     language: Literal["en", "zh"] | None = None
 

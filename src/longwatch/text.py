@@ -35,6 +35,12 @@ def format_duration(seconds: float) -> str:
     return " ".join(filter(None, parts[:2])) or f"{seconds:.1f}s"
 
 
+def format_size(count: int) -> str:
+    if count >= 10**9:
+        return f"{count / 1e9:,.1f} GB"
+    return f"{count / 1e6:.1f} MB" if count >= 10**6 else f"{count / 1e3:.0f} KB"
+
+
 def require_text(what: str, text: str) -> str:
     """Refuse text that is blank, too long, or that a database or a command line can't carry."""
     what = Phrase(what)

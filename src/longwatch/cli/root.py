@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+from errno import ENOSPC
 from importlib import import_module
 
 import click
@@ -67,6 +68,14 @@ def longwatch() -> None:
         gc.enable()
 
 
+def _with_what_to_remove(session: Session, message: str, disk_full: bool) -> str:
+    if not (disk_full and "home" in session.__dict__):
+        return message
+    from longwatch.operations.make_room import what_to_remove
+
+    return message + what_to_remove(session.home)
+
+
 def run(arguments: list[str]) -> int:
     """Run one command, and give its exit status. Whatever goes wrong comes out as one line."""
     session = Session(json="--json" in arguments[: arguments.index("--") if "--" in arguments else None])
@@ -80,7 +89,8 @@ def run(arguments: list[str]) -> int:
     except LongwatchError as error:
         if error.output and not session.json:
             say(error.output)
-        return fail(session, error.code, error.message, 1, error.output and {"output": error.output})
+        message = _with_what_to_remove(session, error.message, error.code == Code.DISK_FULL)
+        return fail(session, error.code, message, 1, error.output and {"output": error.output})
     except click.exceptions.NoArgsIsHelpError as error:
         if session.json:
             return fail(session, Code.USAGE, "a subcommand is missing; see --help", 2)
@@ -96,9 +106,8 @@ def run(arguments: list[str]) -> int:
     except BrokenPipeError:
         return 1
     except OSError as error:
-        return fail(
-            session, Code.SYSTEM, f"{error}; check the path, its permissions and the free disk space", 1
-        )
+        message = f"{error}; check the path, its permissions and the free disk space"
+        return fail(session, Code.SYSTEM, _with_what_to_remove(session, message, error.errno == ENOSPC), 1)
     except Exception as error:
         if os.environ.get("LONGWATCH_DEBUG"):
             raise

@@ -11,6 +11,7 @@ from longwatch.errors import LongwatchError
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.pipe import Pipe
 from longwatch.hosts.protocol import Launch, Listener, Prompt, Session, ToolResult
+from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.keeper import Keeper
 from longwatch.text import format_duration, one_line, storable
 
@@ -95,6 +96,10 @@ class PipedHost(ABC):
     @property
     def alive(self) -> bool:
         return bool(self._pipe and not self._pipe.failure and not self._closing)
+
+    @property
+    def confinement(self) -> Confinement:
+        return self._launch.confinement
 
     async def start(self) -> Session:
         try:

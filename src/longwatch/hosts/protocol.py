@@ -106,6 +106,12 @@ class Host(Protocol):
     def alive(self) -> bool:
         """False before `start`, and once the process has died or was closed."""
 
+    @property
+    def confinement(self) -> Confinement: ...
+
+    def sandboxed(self) -> set[int]:
+        """The live processes of the turn's sandbox. Any thread may ask."""
+
     async def start(self) -> Session: ...
 
     async def run(self, prompt: Prompt, listener: Listener) -> str:

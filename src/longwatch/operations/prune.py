@@ -10,6 +10,7 @@ from longwatch.core.base.model import Conversation, Goal
 from longwatch.core.upkeep import pruning
 from longwatch.errors import LongwatchError, Unavailable
 from longwatch.home import Home
+from longwatch.operations.make_room import clear_temporary_files
 from longwatch.store.database import Store
 from longwatch.store.tables import Progress
 from longwatch.workspace.checkouts import delete
@@ -29,6 +30,7 @@ class Pruned(Struct):
     folders: int = 0
     checkouts: int = 0
     snapshot_bytes: int = 0
+    temporary_bytes: int = 0  # of any age, which go only while room is short
     kept: list[str] = []  # checkouts and layers of finished work that hold something found nowhere else
 
 
@@ -41,6 +43,8 @@ def prune(
     progress: Progress | None = None,
 ) -> Pruned:
     pruned, run = Pruned(dry_run), store.read if dry_run else store.write
+    actor.require("prune the store")
+    pruned.temporary_bytes = clear_temporary_files(home, store, dry_run)  # first, since a write needs room
     before, last = run(pruning.begin, actor, age, dry_run)
     for after in range(0, last, pruning.BATCH):
         pruned.events += run(pruning.drop_transcripts, before, after, last, dry_run)

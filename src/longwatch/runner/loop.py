@@ -5,11 +5,13 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
-from longwatch.core.base.lookup import known
+from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Goal, Problem, Turn, TurnKind
 from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.dispatch.dispatch import Advance
-from longwatch.core.goals.decision import Decision
+from longwatch.core.goals import full_disks
+from longwatch.core.goals.decision import Decision, Reason
+from longwatch.disks import shortage
 from longwatch.errors import Code, Unavailable
 from longwatch.home import Home
 from longwatch.runner.agenda import Agenda
@@ -46,7 +48,7 @@ _PROGRESS = (
     "reply.",
 )
 _AFFECTS_ALL = ("runner.", "cap.", EventKind.USAGE_LIFTED, "workspace.")
-_PASSING = (Code.STORE_UNREACHABLE, Code.STORE_BUSY, Code.RUNNER_RETIRED)
+_PASSING = (Code.STORE_UNREACHABLE, Code.STORE_BUSY, Code.DISK_FULL, Code.RUNNER_RETIRED)
 _SWEEP_SECONDS = 600
 
 
@@ -226,10 +228,23 @@ class Runner:
             await self.workload.start(_GOAL_JOBS[step.turn.kind](self.context, step.turn))
         elif step.crowded:
             self._agenda.add_when_a_turn_ends(goal)
+        if step.wait and step.wait.reason is Reason.DISK_FULL and await self._look_for_room(goal):
+            self._agenda.add([goal])
+            return
         if step.wait and step.wait.until is not None:
             self._agenda.add_later(goal, step.wait.until - now)
         if step.wait and step.idle and goal in self._adopted:
             self.waits.put_nowait(step.wait)
+
+    async def _look_for_room(self, id: str) -> bool:
+        """Whether this has ended the goal's wait."""
+        context = self.context
+        goal = await context.store.aread(get, Goal, id)
+        if await asyncio.to_thread(
+            shortage, context.home, context.settings, goal.dir, *goal.access.allow_write
+        ):
+            return False
+        return await context.store.awrite(full_disks.found_room, goal)
 
     async def _leave(self) -> None:
         await self.workload.abandon()

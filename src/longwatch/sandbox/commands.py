@@ -4,21 +4,25 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Awaitable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longwatch.errors import LongwatchError
+from longwatch.errors import Code, LongwatchError
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.environment import outside_environment, owner_environment
 from longwatch.sandbox.hints import hint
 from longwatch.sandbox.keeper import Keeper
+from longwatch.sandbox.limits.warden import watching
+from longwatch.sandbox.limits.watch import Watch
 from longwatch.sandbox.start import Program, start_sandbox
 from longwatch.text import storable
 
 KEPT = 64 * 1024  # bytes of output, at each end
 _REFUSALS_KEPT = 20
+_KILLED = 128 + 9
 
 _SHELL = ("/bin/sh", "-c", 'exec /bin/sh -c -- "$0" 2>&1')  # one stream, in the order of writing
 
@@ -30,7 +34,9 @@ class CommandResult(Struct, frozen=True, kw_only=True):
     timed_out: bool = False
     started: bool = True
     hint: str | None = None  # what to change, if the sandbox looks like the cause
-    refusal: LongwatchError | None = None  # why no sandbox started, which is no fault of the command's
+    refusal: LongwatchError | None = (
+        None  # no sandbox started, or the disk was full, which is no fault of the command's
+    )
 
     @property
     def passed(self) -> bool:
@@ -48,10 +54,9 @@ async def run_command(
     """Run `command` in a sandbox of its own, with no more access than an agent under the same confinement."""
     program = Program(command=[*_SHELL, command], stdin=bool(stdin), keep_caches=keep_caches, limit=KEPT)
     refused: deque[str] = deque(maxlen=_REFUSALS_KEPT)
-    result = await _run(
-        start_sandbox(replace(program, on_refusal=refused.append), confinement), timeout, stdin
-    )
-    if result.passed or result.refusal:
+    program, watch = replace(program, on_refusal=refused.append), Watch(confinement)
+    result = await _run(start_sandbox(program, confinement), timeout, stdin, watch)
+    if result.passed or result.refusal or watch.breach:
         return result
     return replace(result, hint=hint(result.output, confinement, refused))
 
@@ -61,7 +66,7 @@ async def run_approved(command: str, confinement: Confinement, *, timeout: float
     env = outside_environment(confinement)
     folder, state = confinement.outside or confinement.folder, confinement.state
     start = Keeper.start([*_SHELL, command], folder=folder, env=env, state=state, stdin=False, limit=KEPT)
-    return await _run(start, timeout, None)
+    return await _run(start, timeout, None, Watch(confinement))
 
 
 async def run_unconfined(
@@ -100,8 +105,10 @@ class _Output:
         return storable(data.decode(errors="replace"))
 
 
-async def _run(start: Awaitable[Keeper], timeout: float, stdin: bytes | None) -> CommandResult:
-    began, output = time.monotonic(), _Output()
+async def _run(
+    start: Awaitable[Keeper], timeout: float, stdin: bytes | None, watch: Watch | None = None
+) -> CommandResult:
+    began = time.monotonic()
     try:
         keeper = await start
     except (LongwatchError, OSError, ValueError) as error:
@@ -109,16 +116,25 @@ async def _run(start: Awaitable[Keeper], timeout: float, stdin: bytes | None) ->
         return CommandResult(
             exit_code=None, output=storable(str(error)), seconds=0, started=False, refusal=refusal
         )
-    async with keeper:
-        if stdin:
-            keeper.stdin.write(stdin)
-            keeper.stdin.close()
-        try:
-            async with asyncio.timeout(timeout):
-                await output.read(keeper.stdout)
-                code = await keeper.wait()
-        except TimeoutError:
-            return CommandResult(exit_code=None, output=output.text(), seconds=timeout, timed_out=True)
+    async with keeper, watching(watch, keeper.processes) if watch else nullcontext():
+        result = await _hear_out(keeper, timeout, stdin, began)
+    if not (watch and (breach := watch.breach)):
+        return result
+    refusal = breach if breach.code == Code.DISK_FULL else None
+    return replace(result, exit_code=_KILLED, hint=breach.message, refusal=refusal)
+
+
+async def _hear_out(keeper: Keeper, timeout: float, stdin: bytes | None, began: float) -> CommandResult:
+    output = _Output()
+    if stdin:
+        keeper.stdin.write(stdin)
+        keeper.stdin.close()
+    try:
+        async with asyncio.timeout(timeout):
+            await output.read(keeper.stdout)
+            code = await keeper.wait()
+    except TimeoutError:
+        return CommandResult(exit_code=None, output=output.text(), seconds=timeout, timed_out=True)
     seconds = time.monotonic() - began
     return CommandResult(
         exit_code=code, output=output.text(), seconds=seconds, started=code not in (126, 127)

@@ -29,6 +29,11 @@ if sys.platform == "linux":
 
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         resource.setrlimit(_RLIMIT_LOCKS, (mark, resource.getrlimit(_RLIMIT_LOCKS)[1]))
+        try:
+            with open("/proc/self/oom_score_adj", "wb", buffering=0) as score:
+                score.write(b"500")  # if memory runs out even so, the kernel ends these before others
+        except OSError:
+            return
 
     def _pids() -> list[int]:
         return [int(name) for name in os.listdir("/proc") if name.isdigit()]

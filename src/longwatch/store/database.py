@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
+from longwatch.disks import spend_reserve
 from longwatch.errors import Code, Invalid, Unavailable
 from longwatch.home import Home
 from longwatch.secrets import read_secrets
@@ -113,6 +114,8 @@ class Store:
             raise Invalid(Code.BAD_TEXT, "some text is not valid UTF-8; convert it and try again") from None
         except Exception as error:
             if explained := self.backend.explain(error):
+                if explained.code == Code.DISK_FULL and self._home:
+                    spend_reserve(self._home)  # so that the next try works
                 raise explained from error
             raise
 
@@ -177,4 +180,5 @@ def store_servers(home: Home) -> list[tuple[str, int]]:
 
 
 def open_store(home: Home) -> Store:
+    spend_reserve(home)
     return Store(backend_at(store_url(home)), home=home)

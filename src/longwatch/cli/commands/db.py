@@ -11,6 +11,7 @@ from longwatch.cli.options import duration, typed
 from longwatch.cli.output import Group, answer, fields
 from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
+from longwatch.text import format_size
 
 
 def _file(text: str) -> Path:
@@ -37,7 +38,7 @@ def backup(session: Session, file: Path | None) -> None:
 
     with _progress_bar(session) as progress:
         made = back_up(session.store, file or automatic_name(session.home, "asked"), progress)
-    answer(session, made, f"Backed up {made.rows:,} rows to {made.file} ({_size(made.bytes)}).")
+    answer(session, made, f"Backed up {made.rows:,} rows to {made.file} ({format_size(made.bytes)}).")
 
 
 @command.command()
@@ -136,8 +137,10 @@ def prune(session: Session, age: float, dry_run: bool) -> None:
     text = (
         f"{'Would drop' if dry_run else 'Dropped'} {gone.events:,} transcript events, "
         f"{gone.replays:,} request ids, {gone.folders:,} scratch folders, {gone.checkouts:,} checkouts and "
-        f"{'old' if dry_run else _size(gone.snapshot_bytes) + ' of'} snapshots."
+        f"{'old' if dry_run else format_size(gone.snapshot_bytes) + ' of'} snapshots."
     )
+    if gone.temporary_bytes:
+        text += f" Room is short, so also {format_size(gone.temporary_bytes)} of newer temporary files."
     answer(session, gone, "\n".join([text, *(f"Kept {path}: it holds work." for path in gone.kept)]))
 
 
@@ -152,7 +155,3 @@ def _progress_bar(session: Session) -> Iterator[Callable[[str, int, int], None] 
     with Progress(console=Console(stderr=True), transient=True) as bars:
         bar = bars.add_task("Connecting", total=None)
         yield lambda step, done, total: bars.update(bar, description=step, completed=done, total=total)
-
-
-def _size(count: int) -> str:
-    return f"{count / 1e6:,.1f} MB" if count >= 10**6 else f"{count / 1e3:.0f} KB"

@@ -140,7 +140,11 @@ def resume(session: Session, goal: str) -> None:
 @click.pass_obj
 def cancel(session: Session, goal: str) -> None:
     """End a goal for good. It stays readable, and its changes stay."""
-    _answer(session, _once_stopped(session, session.write(goals.cancel_goal, OWNER, goal)))
+    from longwatch.operations.make_room import drop_scratch
+
+    cancelled = _once_stopped(session, session.write(goals.cancel_goal, OWNER, goal))
+    drop_scratch(session.home, cancelled)
+    _answer(session, cancelled)
 
 
 @command.command()

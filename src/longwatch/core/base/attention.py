@@ -17,6 +17,7 @@ Kind = Literal[
     "approval",
     "budget",
     "daily_cap",
+    "disk",
     "paused",
     "dropped",
     "undelivered",

@@ -17,6 +17,7 @@ from longwatch.core.goals import (
     stalls,
 )
 from longwatch.core.turns import turns
+from longwatch.core.turns.failures import LIMITS
 from longwatch.core.turns.turns import Ending
 from longwatch.errors import Code, Conflict
 from longwatch.store.kinds import EventKind
@@ -165,6 +166,8 @@ def _end_work(tx: Transaction, goal: Goal, turn: Turn, todo: Todo, attempt: Unfi
         tx.update(todo, failure=refusal or todo.failure)
         return
     failure = refusal or (turn.error.message if turn.error and not changed else None)
+    if turn.error and turn.error.code in LIMITS:
+        failure = Phrase("The last turn was {}", Phrase(turn.error.message))
     # A wait that ends at once, again and again, is a stall like any other.
     waited = tx.value(
         "SELECT 1 FROM monitors WHERE id = ? AND command IS NULL AND due > ?", todo.id, tx.now + 60

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Gate, Goal, GoalState, Todo, TodoState
-from longwatch.core.goals import outages, readiness
+from longwatch.core.goals import full_disks, outages, readiness
 from longwatch.core.turns import budgets
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
@@ -22,6 +22,7 @@ class Reason(StrEnum):
     BUDGET = "budget"
     USAGE_LIMIT = "usage_limit"
     OUTAGE = "outage"
+    DISK_FULL = "disk_full"
     GATE = "gate"
     CLAIMED = "claimed"
     MONITOR = "monitor"
@@ -77,6 +78,8 @@ def hold(tx: Transaction, goal: Goal, spending: bool = True) -> Decision | None:
     if goal.state is not GoalState.ACTIVE:
         detail = Phrase("the goal is {}; add a new one for more work", Phrase(goal.state))
         return Decision(None, Reason(goal.state), detail)
+    if why := full_disks.why_waiting(tx, goal):
+        return Decision(None, Reason.DISK_FULL, why, tx.now + full_disks.LOOK_SECONDS)
     only_checks_left = goal.todos.total and not goal.todos.unfinished and not goal.closing.doubts
     if spending and not goal.manual and not only_checks_left:
         if shortage := budgets.overspent(goal) or budgets.over_daily_cap(tx, goal.pool):

@@ -18,7 +18,7 @@ from longwatch.core.base.model import (
     Start,
     Workspace,
 )
-from longwatch.core.goals import gates, leases, outages, readiness, returns, todos
+from longwatch.core.goals import full_disks, gates, leases, outages, readiness, returns, todos
 from longwatch.core.turns import budgets, stops, turns
 from longwatch.errors import Code, Conflict, Invalid
 from longwatch.store.kinds import EventKind
@@ -151,8 +151,11 @@ def resume_goal(tx: Transaction, actor: Actor, id: str) -> Goal:
     goal = readiness.unfinished_goal(tx, id)
     for agent in () if goal.manual else filter(None, [goal.agent, goal.reviewer]):
         budgets.lift_usage_limit(tx, agent)
-    if goal.state is GoalState.ACTIVE and not outages.retry_at(tx, goal):
+    if goal.state is GoalState.ACTIVE and not (
+        outages.retry_at(tx, goal) or full_disks.why_waiting(tx, goal)
+    ):
         return goal
+    full_disks.end_wait(tx, goal)
     if goal.start and goal.pause and goal.pause.code == Code.BRANCH_CHANGED:
         goal = tx.update(goal, start=replace(goal.start, branch=None))  # the owner accepts the new one
     attention.clear(tx, "paused", goal.id)
@@ -190,6 +193,7 @@ def list_goals(
 
 
 def _set_paused(tx: Transaction, goal: Goal, problem: Problem) -> Goal:
+    full_disks.end_wait(tx, goal)
     tx.emit(EventKind.GOAL_PAUSED, goal=goal.id, code=problem.code, message=problem.message)
     return tx.update(goal, state=GoalState.PAUSED, pause=problem)
 

@@ -5,17 +5,17 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Conversation, Goal, Problem, Todo, TodoState, Turn
-from longwatch.core.goals import goals, outages
+from longwatch.core.base.model import Conversation, Goal, Problem, Todo, TodoState, Turn, TurnKind
+from longwatch.core.goals import full_disks, goals, outages
 from longwatch.core.turns import failures, turns
-from longwatch.core.turns.failures import REMEDIES, Remedy
+from longwatch.core.turns.failures import LIMITS, REMEDIES, Remedy
 from longwatch.errors import Code
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 
 # Beside the hosts' failures. Any other error needs the owner.
-_UNHURT = (Code.INTERRUPTED, Code.BUDGET, Code.STORE_UNREACHABLE, Code.STORE_BUSY)
-_OWN_REMEDIES = dict.fromkeys((*_UNHURT, Code.TIMEOUT), Remedy.RETRY)
+_UNHURT = (Code.INTERRUPTED, Code.BUDGET, Code.STORE_UNREACHABLE, Code.STORE_BUSY, Code.DISK_FULL)
+_OWN_REMEDIES = dict.fromkeys((*_UNHURT, Code.TIMEOUT, *LIMITS), Remedy.RETRY)
 
 
 def is_excused(error: Problem | None) -> bool:
@@ -24,8 +24,9 @@ def is_excused(error: Problem | None) -> bool:
 
 
 def refund(tx: Transaction, turn: Turn) -> None:
-    """Give back a turn that an outage or a rejected request cut short. Its tokens stay charged."""
-    if outages.met_one(turn) or _remedy(turn.error) is Remedy.AFRESH:
+    """Give back a turn that an outage, a full disk or a rejection cut short. Its tokens stay charged."""
+    no_room = full_disks.met_one(turn) and turn.kind is not TurnKind.CHECK  # which was never counted
+    if no_room or outages.met_one(turn) or _remedy(turn.error) is Remedy.AFRESH:
         goal = get(tx, Goal, known(turn.goal))
         tx.update(goal, spent=replace(goal.spent, turns=goal.spent.turns - 1))
 
@@ -37,6 +38,8 @@ def recover(tx: Transaction, turn: Turn) -> None:
         remedy = _after_rejection(tx, goal, turn)
     if remedy is Remedy.OWNER or (outages.met_one(turn) and outages.outlasted(tx, goal)):
         goals.halt_goal(tx, goal, error)
+    elif full_disks.met_one(turn) and not goal.ended:
+        full_disks.begin_wait(tx, goal, error)
     elif remedy is Remedy.AFRESH:
         if turn.todo:
             tx.update(get(tx, Todo, turn.todo), conversation=None)

@@ -10,10 +10,10 @@ from longwatch.text import clip, one_line
 from longwatch.texts import Phrase, joined
 
 PATIENCE = 3
-# Durations, times of day, addresses and temporary names differ between runs of one and the same failure.
+# Durations, sizes, times of day, addresses and temporary names differ between runs of the same failure.
 _NOISE = (
     r"\d+(?:\.\d+)? ?(?:[mµn]?s|seconds?)\b|duration_ms\W+[\d.]+|\d\d:\d\d:\d\d\S*"
-    r"|0x[0-9a-f]+|(?:tmp|pytest-)\w+"
+    r"|0x[0-9a-f]+|(?:tmp|pytest-)\w+|[\d.,]+ [KMG]B\b"
 )
 
 

@@ -20,6 +20,7 @@ from longwatch.core.base.model import (
     Workspace,
 )
 from longwatch.core.turns import turns
+from longwatch.core.turns.failures import LIMITS
 from longwatch.errors import Code, Conflict, Forbidden, Invalid
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
@@ -144,6 +145,13 @@ def settle_steer(tx: Transaction, id: str, arrived: bool) -> None:
 
 def may_direct(actor: Actor, turn: Turn) -> bool:
     return actor.role in ("owner", "service") or (actor.role == "member" and actor.name == turn.requester)
+
+
+def limit_met(tx: Transaction, conversation: str) -> str | None:
+    """How its last turn took too much of the disk or memory, if it did."""
+    ran = "conversation = ? AND started IS NOT NULL AND ended IS NOT NULL ORDER BY number DESC"
+    last = tx.first(Turn, ran, conversation)
+    return last.error.message if last and last.error and last.error.code in LIMITS else None
 
 
 def running(tx: Transaction, id: str | None) -> Turn | None:

@@ -4,6 +4,8 @@ from enum import Enum, StrEnum, auto
 
 from longwatch.errors import Code
 
+LIMITS = (Code.DISK_LIMIT, Code.MEMORY_LIMIT)  # the agent took too much, and its next turn is told
+
 
 class Failure(StrEnum):
     """The value is the code of the turn's error."""

@@ -43,6 +43,11 @@ def finished_owner(tx: Transaction, name: str, before: float) -> Goal | Conversa
     return None if chat is None or _in_use(tx, "conversation", chat.id) else chat
 
 
+def is_idle(tx: Transaction, name: str) -> bool:
+    """Whether no turn is using the scratch folder of this name."""
+    return not (_in_use(tx, "goal", name) or _in_use(tx, "conversation", name))
+
+
 def needed_snapshots(tx: Transaction, before: float) -> set[str]:
     """The snapshots that a diff or undo needs, of any goal that is unfinished or was active lately."""
     kept = "(ended IS NULL OR ended >= ? OR EXISTS (SELECT 1 FROM events WHERE goal = goals.id AND at >= ?))"

@@ -47,6 +47,9 @@ class AcpHost(PipedHost):
         """The protocol has no way to."""
         return False
 
+    def sandboxed(self) -> set[int]:
+        return pipe.keeper.processes() if (pipe := self._pipe) else set()
+
     async def end_commands(self) -> None:
         if self._pipe and self._client:
             await self._pipe.keeper.end_processes(self._client.own_processes)

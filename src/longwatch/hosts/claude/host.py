@@ -33,6 +33,9 @@ class ClaudeHost(PipedHost):
     async def steer(self, key: str, text: str) -> bool:
         return self._client is not None and not self._closing and await self._client.steer(key, text)
 
+    def sandboxed(self) -> set[int]:
+        return sandbox.keeper.processes() if (sandbox := self._sandbox) else set()
+
     async def end_commands(self) -> None:
         if self._sandbox:
             await self._sandbox.end_commands()

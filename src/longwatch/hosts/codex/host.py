@@ -18,6 +18,7 @@ from longwatch.hosts.codex.turn import Turn
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.protocol import Launch, Listener, Prompt, Session
 from longwatch.hosts.sandboxed import sandbox_advice
+from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.keeper import Keeper
 from longwatch.settings import Settings
 from longwatch.tasks import together
@@ -115,6 +116,13 @@ class CodexHost:
             turn.corrections.discard(key)
             return False
         return True
+
+    @property
+    def confinement(self) -> Confinement:
+        return self._launch.confinement
+
+    def sandboxed(self) -> set[int]:
+        return self._sandboxes.processes()
 
     async def end_commands(self) -> None:
         await self._sandboxes.end_commands()

@@ -52,6 +52,9 @@ class Sandboxes:
             "sandboxPolicy": {"type": "externalSandbox", "networkAccess": network},
         }
 
+    def processes(self) -> set[int]:
+        return bridge.sandbox.keeper.processes() if (bridge := self._bridge) else set()
+
     async def end_commands(self) -> None:
         if self._bridge:
             await self._bridge.sandbox.end_commands()

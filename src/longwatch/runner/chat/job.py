@@ -61,6 +61,8 @@ class ChatJob(Job):
         (warm, role), message = await together(self._start_host(), self._admit())
         self.remark(*message.remarks)
         prompt = _prompt(await role.preface(), message)
+        if limit := await self.store.aread(conversations.limit_met, self._conversation.id):
+            prompt = replace(prompt, text=f"[From longwatch: your last turn was {limit}.]\n\n{prompt.text}")
         self._prompted = True
         await self._converse(warm, role, prompt)
         if self._was_rejected():

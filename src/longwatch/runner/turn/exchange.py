@@ -17,6 +17,8 @@ from longwatch.errors import Code, LongwatchError
 from longwatch.hosts.protocol import Activity, Host, Prompt, Session, ToolResult, Usage
 from longwatch.runner.turn.job import Job
 from longwatch.runner.turn.toolbox import Offer
+from longwatch.sandbox.limits.warden import watching
+from longwatch.sandbox.limits.watch import Watch
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.tasks import background, to_the_end, wait_at_most
@@ -67,6 +69,15 @@ class Exchange:
         allowance = await self._store.awrite(attach)
         if session.history_lost:
             self._job.remark(_HISTORY_LOST)
+        watch = Watch(self._host.confinement)
+        async with watching(watch, self._host.sandboxed, self.cut):
+            await self._converse(prompt, allowance)
+        if watch.breach:  # it may have been found only as the turn ended
+            self._job.fail(watch.breach)
+            self.closed = True
+            await self._host.close()
+
+    async def _converse(self, prompt: Prompt, allowance: spending.Allowance) -> None:
         answer = asyncio.create_task(self._host.run(prompt, self))
         answer.add_done_callback(lambda _: self._cut.set())
         try:

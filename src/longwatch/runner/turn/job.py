@@ -11,12 +11,23 @@ from longwatch.core.goals import attempts
 from longwatch.core.goals.attempts import Attempt
 from longwatch.core.turns import turns
 from longwatch.core.turns.turns import INTERRUPTED, Ending
+from longwatch.disks import keep_reserve, shortage, tells_of_full_disk
 from longwatch.errors import Code, LongwatchError, Unavailable
-from longwatch.hosts.failures import HostError
+from longwatch.hosts.failures import Failure, HostError
 from longwatch.runner.context import Context
 from longwatch.tasks import log
 from longwatch.text import storable
 from longwatch.texts import Phrase
+
+# What a full disk can look like, by the time that git, a host or a sandbox has reported it.
+_SYMPTOMS = (
+    Code.SYSTEM,
+    Code.FILE_ERROR,
+    Code.GIT_FAILED,
+    Code.SANDBOX,
+    Code.SETUP_FAILED,
+    Code(Failure.CRASHED),
+)
 
 
 def problem_of(error: Exception, subject: str) -> Problem:
@@ -67,6 +78,11 @@ class Job(ABC):
 
     def fail(self, error: Exception) -> None:
         problem = problem_of(error, self.turn.id)
+        if problem.code in _SYMPTOMS:
+            if short := shortage(self.context.home, self.context.settings):
+                problem = Problem(short.code, short.message)
+            elif tells_of_full_disk(problem.message):
+                problem = Problem(Code.DISK_FULL, problem.message)
         if self.ending.error is None:
             resets = error.resets if isinstance(error, HostError) else None
             self.ending = replace(self.ending, error=problem, resets=resets)
@@ -95,6 +111,10 @@ class Job(ABC):
     async def _begin(self) -> None:
         # A stop that was stored before this job existed sent its event to nobody.
         await self.store.aread(turns.live, self.turn.id)
+        if (short := shortage(self.context.home, self.context.settings)) is None:
+            keep_reserve(self.context.home)
+        elif self.turn.goal:  # a chat goes ahead, so that the owner can still ask and direct
+            raise short
         await self.work()
 
     async def _guard(self, step: Awaitable[None]) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from codex_cli_bin import bundled_package_dir
 
+from longwatch.disks import free_room
 from longwatch.sandbox import guards
 from longwatch.sandbox.confinement import Confinement, Stack
 from longwatch.sandbox.environment import trusted_path
@@ -49,7 +50,7 @@ class Bubblewrap:
 
     def build(self, layout: Layout, command: Sequence[str], init: bool, opened: ExitStack) -> Invocation:
         """With `init`, the command is process 1. `opened` gets the files to close once it has started."""
-        rules = seccomp.open_rules(opened)
+        rules = seccomp.open_rules(opened, self._most_room(layout) * 9 // 10)
         files: list[int] = [*rules]
         locks: list[int] = []
         arguments = [
@@ -134,6 +135,11 @@ class Bubblewrap:
                     sealed += [path] * (mount.upper is None)
         for path in sealed:  # last, since the mount points below them had to be created first
             yield from ("--remount-ro", path)
+
+    def _most_room(self, layout: Layout) -> int:
+        """On any disk where it can write. A layer lies beside the scratch folder."""
+        writable = (mount.path for mount in layout.mounts if isinstance(mount, Bind) and mount.write)
+        return max(free_room(path).bytes for path in (self._confinement.scratch, *writable))
 
     def _closed_file(self) -> Path:
         path = self._confinement.state / "sandbox/closed"

@@ -21,6 +21,7 @@ from longwatch.operations import edit_goal as editing
 from longwatch.operations.add_goal import GoalRequest
 from longwatch.operations.apply import Applied
 from longwatch.operations.edit_goal import GoalChange
+from longwatch.operations.make_room import drop_scratch
 from longwatch.operations.undo import Undone
 from longwatch.text import storable
 from longwatch.web.api.folders import require_absolute
@@ -107,7 +108,9 @@ async def resume_goal(caller: Calling, id: Id) -> Goal:
 
 @post("/goals/{id:str}/cancel")
 async def cancel_goal(caller: Calling, id: Id) -> Goal:
-    return await _once_stopped(caller, await caller.write(goals.cancel_goal, id))
+    cancelled = await _once_stopped(caller, await caller.write(goals.cancel_goal, id))
+    await asyncio.to_thread(drop_scratch, caller.home, cancelled)
+    return cancelled
 
 
 @post("/goals/{id:str}/raise-budget")

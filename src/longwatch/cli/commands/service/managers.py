@@ -23,6 +23,7 @@ Restart=on-failure
 RestartSec=5
 # Only the service is signalled, so that it ends its agents in order and stores how their turns ended.
 KillMode=mixed
+OOMPolicy=continue
 
 [Install]
 WantedBy=default.target
