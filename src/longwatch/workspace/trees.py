@@ -113,16 +113,29 @@ class Trees:
         for old_mode, new_mode, old, new, path in RAW_CHANGE.findall(result.stdout):
             yield path, File(old_mode, old), File(new_mode, new)
 
+    def _compare_all(self, spans: Sequence[Span]) -> Iterator[tuple[bytes, File, File]]:
+        """`compare` for each in order, in two calls of git however many turns a goal has had."""
+        if len(spans) < 3:
+            yield from (each for span in spans for each in self.compare(*span))
+            return
+        names = "".join(f"{name}^{{tree}}\n" for span in spans for name in span)
+        trees = self._git.run("cat-file", "--batch-check=%(objectname)", input=names.encode()).splitlines()
+        pairs = b"".join(b"%s %s\n" % pair for pair in zip(trees[::2], trees[1::2], strict=True))
+        result = self._git.attempt("diff-tree", "-r", "-z", "--stdin", input=pairs)
+        if result.returncode or b"missing" in pairs:
+            raise NotFound(Code.NO_SNAPSHOT, "that snapshot is not kept here; use the machine that took it")
+        for old_mode, new_mode, old, new, path in RAW_CHANGE.findall(result.stdout):
+            yield path, File(old_mode, old), File(new_mode, new)
+
     def edits(self, spans: Sequence[Span]) -> dict[bytes, list[Edit]]:
         """Each file's edits in order. Those with nobody else's in between count as one."""
         joined: list[Span] = []
         for before, after in spans:
             joined.append((joined.pop()[0] if joined and joined[-1][1] == before else before, after))
         edits: dict[bytes, list[Edit]] = {}
-        for before, after in joined:
-            for path, old, new in self.compare(before, after) if before != after else ():
-                own = edits.setdefault(path, [])
-                own.append((own.pop()[0] if own and own[-1][1] == old else old, new))
+        for path, old, new in self._compare_all([span for span in joined if span[0] != span[1]]):
+            own = edits.setdefault(path, [])
+            own.append((own.pop()[0] if own and own[-1][1] == old else old, new))
         return edits
 
     def change(self, spans: Sequence[Span]) -> Change:

@@ -4,6 +4,7 @@ import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -107,8 +108,13 @@ class Branch(Ground):
         self._worktree.track([path for path, old, _ in edits if old == NONE])
 
     def take(self) -> str:
-        self._owners = self._whole.take()
-        self._ours = Snapshots(self._home, self._worktree.root, self._whole.rules).take()
+        rules = self._whole.rules
+        with ThreadPoolExecutor(1) as beside:
+            owners = beside.submit(self._whole.take)
+            self._ours = Snapshots(self._home, self._worktree.root, rules).take()
+            self._owners = owners.result()
+        if rules != self._whole.rules:
+            self._ours = Snapshots(self._home, self._worktree.root, self._whole.rules).take()
         if self.root == self.path:
             return self._ours
         self._watcher.take()
