@@ -17,7 +17,8 @@ from longwatch.hosts.protocol import Activity, Prompt, Usage
 from longwatch.settings import Program, Settings
 from longwatch.testing.hosts import MODEL_KEY
 from longwatch.testing.model import Fail, Native, Say, Shell, anthropic
-from tests.support.hosts import Heard, failure_of
+from longwatch.workspace.layers.places import layer_in_place
+from tests.support.hosts import PNG, Heard, failure_of
 
 
 @pytest.fixture
@@ -31,6 +32,41 @@ def read(path):
 
 def write(path):
     return Native("Write", {"file_path": str(path), "content": "written"})
+
+
+async def test_in_a_layer_the_file_tools_work_inside_the_sandbox(rig, model, home):
+    workspace = rig.workspace
+    home.secrets.write_text("{}")
+    (workspace / "dos.txt").write_bytes(b"one\r\ntwo\r\ntwo\r\n")
+    (workspace / "dot.png").write_bytes(PNG)
+    layer = layer_in_place(home, "g1", workspace, list)
+    host, heard = await rig.start(stacks=layer.open("u1")[0]), Heard()
+
+    def edit(old, new, **more):
+        return Native("Edit", {"file_path": "dos.txt", "old_string": old, "new_string": new, **more})
+
+    steps = [edit("two", "2"), edit("three", "3"), edit("one\ntwo", "1\n2"), read(home.secrets)]
+    steps += [
+        write(workspace.parent / "outside"),
+        Native("Read", {"file_path": "dos.txt", "offset": 2, "limit": 1}),
+    ]
+    told = await rig.results(host, *steps, read(workspace / "dot.png"), heard=heard)
+    await host.close()
+
+    expected = [
+        "2 times",
+        "not in the file",
+        "has been written",
+        "is not a file",
+        "Read-only file system",
+        "2\t2\n",
+    ]
+    assert [words in result for words, result in zip(expected, told, strict=False)] == [True] * 6
+    assert '"type": "image"' in json.dumps(model.requests[-1].body["messages"])
+    assert [each.kind for each in heard.activities][:4] == ["edit", "edit", "edit", "read"]
+    assert (workspace / "dos.txt").read_bytes().startswith(b"one")
+    layer.land("u1", lambda _: None, last=True)
+    assert (workspace / "dos.txt").read_bytes() == b"1\r\n2\r\ntwo\r\n"
 
 
 async def test_file_tools_hold_to_the_confinement_through_links_and_dots(rig, model, home, tmp_path):

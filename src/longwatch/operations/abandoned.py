@@ -1,20 +1,41 @@
 """Landing what agents had written when their runner died."""
 
 from contextlib import suppress
+from pathlib import Path
 
-from longwatch.core.base.model import Goal
+from longwatch.core.base.lookup import get, known
+from longwatch.core.base.model import Conversation, Goal, Turn
+from longwatch.core.turns import conversations
 from longwatch.errors import LongwatchError
 from longwatch.home import Home
 from longwatch.operations.goal_folder import GoalFolder
+from longwatch.operations.messages import chat_message
 from longwatch.store.database import Store
 from longwatch.workspace.layers.layer import read_state
-from longwatch.workspace.layers.places import layers_of
+from longwatch.workspace.layers.places import layer_on_branch, layers_of
+from longwatch.workspace.worktrees import Worktree
 
 
 def land_abandoned(home: Home, store: Store) -> None:
-    """What can't land now is left to its goal's next turn, which says why. So is a chat's."""
+    """What can't land now is left to its next turn, which says why."""
     for place in layers_of(home):
-        goal = store.read(lambda tx, id: tx.first(Goal, "id = ?", id), place.parent.name)
-        if goal and goal.start and goal.machine == home.machine and read_state(place).turn:
-            with suppress(LongwatchError, OSError):
-                GoalFolder(home, store, goal, place.name).recover()
+        if id := read_state(place).turn:
+            turn = store.read(lambda tx, id: tx.first(Turn, "id = ? AND ended IS NOT NULL", id), id)
+            if (
+                turn
+                and turn.machine == home.machine
+                and place.parent.name == (turn.goal or turn.conversation)
+            ):
+                with suppress(LongwatchError, OSError):
+                    _land(home, store, turn, place.name)
+
+
+def _land(home: Home, store: Store, turn: Turn, name: str) -> None:
+    if turn.goal:
+        GoalFolder(home, store, store.read(get, Goal, turn.goal), name).recover()
+        return
+    chat = store.read(get, Conversation, name)
+    folder = Path(known(chat.dir))
+    layer_on_branch(home, name, name, folder).land(turn.id, lambda _: None, last=True)
+    if (worktree := Worktree(home, folder, name)).commit(chat_message(chat, turn.input, "")):
+        store.write(conversations.set_branch, name, worktree.branch)

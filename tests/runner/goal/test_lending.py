@@ -5,9 +5,13 @@ import os
 import subprocess
 import sys
 
-from longwatch.testing.model import Call, Say, Shell
+import pytest
+
+from longwatch.core.turns import approvals
+from longwatch.testing.model import Call, Hold, Native, Say, Shell
 from tests.support.goals import CHECK, FIX, fixing, reviewed, steps, todo_of
 from tests.support.repositories import commit, git, read, repository, write
+from tests.support.waiting import wait_until
 
 FINISH = Call("finish", summary="done")
 
@@ -193,3 +197,47 @@ def test_a_chat_on_a_branch_is_lent_too_and_sends_the_files_of_its_layer(chats, 
     )
     assert git(chats.folder, "show", f"longwatch/{chat}:copy.txt") == "lent\nmore"
     assert sorted(os.listdir(chats.folder)) == [".env", ".git", ".gitignore", "AGENTS.md"]
+
+
+def test_a_chats_crashed_turn_is_committed_to_its_branch(chats, cli, model):
+    repository(chats.folder, {"README.md": "Hello\n"})
+    model.script = [Shell("echo half > half.txt"), Hold()]
+    service = chats.serve()
+    chats.send(chat := chats.start(write=True, worktree=True), "write half")
+    wait_until(lambda: len(model.requests) == 2, "the agent's work")
+    service.kill()
+
+    cli("stop", chat)
+
+    assert "+half" in cli("conversation", "diff", chat).stdout
+
+
+@pytest.mark.parametrize("chosen_host", ["codex", "claude"], indirect=True)
+def test_a_command_that_leaves_the_sandbox_of_a_branch_works_on_that_branch(chats, cli, model, chosen_host):
+    repository(chats.folder, {"README.md": "Hello\n"})
+    outside = {
+        "codex": Call("run_outside", command="cp new.txt copy.txt", reason="to copy"),
+        "claude": Native("Bash", {"command": "cp new.txt copy.txt", "dangerouslyDisableSandbox": True}),
+    }
+    model.script = steps(Shell("echo new > new.txt"), outside[chosen_host])
+    chats.serve()
+    turn = chats.send(chat := chats.start(write=True, worktree=True), "copy it")
+    wait_until(lambda: chats.store.read(approvals.list_pending), "the request")
+
+    cli("approval", "allow", "a1")
+    chats.ended(turn)
+
+    assert git(chats.folder, "show", f"longwatch/{chat}:copy.txt") == "new"
+    assert not list(chats.folder.glob("*.txt"))
+
+
+def test_a_wait_on_a_branch_sees_the_layer_over_the_owners_folder_as_it_is_now(cli, shop, model, screens):
+    commit(shop, {".gitignore": "local\n"})
+    wait = steps(Shell("touch local made"), Call("wait", command="cat local made deployed"))
+    model.script = lambda r: (fixing() if "The wait is over" in r.prompt else wait)(r)
+    running = cli.start("run", "fix the app", "--dir", shop, "--check", CHECK, "--worktree")
+    running.wait_for("waiting: t1 waits for `cat")
+
+    (shop / "deployed").touch()
+
+    assert "verified" in running.wait().stdout

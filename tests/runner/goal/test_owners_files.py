@@ -1,5 +1,7 @@
 """The owner goes on working in the folder while a goal does, and loses nothing."""
 
+from pathlib import Path
+
 import psutil
 import pytest
 
@@ -72,6 +74,19 @@ def test_a_turn_that_could_not_land_is_kept_and_still_judged(cli, shop, model, m
 
     assert "Protected files were changed: tests/test_app.py" in model.requests[-1].results[-1]
     assert (goal["outcome"], goal["files"]["total"]) == (None, 2)
+
+
+def test_pruning_keeps_a_layer_whose_work_never_landed(cli, shop, meanwhile):
+    meanwhile.around(steps(Shell(FIX), meanwhile.step, Say("ok")))
+    running = start(cli, shop)
+    with meanwhile:
+        git(shop, "switch", "-c", "hotfix")
+    running.wait(1)
+    cli("goal", "cancel", "g1")
+
+    (kept,) = cli.json("db", "prune", "--older-than", "0.001s")["kept"]
+
+    assert read(Path(kept, "g1/files")) == {"app.txt": "fixed\n"}
 
 
 def test_a_log_that_a_server_appends_to_costs_no_review_and_blocks_no_undo(cli, shop, model):

@@ -64,7 +64,7 @@ class Bench:
 
     async def check(self, command, *outputs):
         async with trial_of(self.layer) as trial:
-            stacks = trial.show(self.result(*outputs))
+            stacks = trial.show(self.result(*outputs).changes)
             return await self.run(command, self._confined(self.folder, stacks=stacks))
 
     def changed(self):
@@ -181,6 +181,16 @@ async def test_no_git_folder_lands_and_no_new_tool_folder(in_place, owner):
     assert not (owner / "new/.git").exists()
 
 
+async def test_what_a_command_locked_still_lands_and_is_cleared_away(in_place, owner, home):
+    locking = "mkdir -p {0}/deep; echo x > {0}/deep/file; chmod 0 {0}/deep/file {0}/deep; chmod 500 {0}"
+    await in_place.turn(f"{locking.format('new')}; {locking.format('__pycache__')}")
+    await in_place.check(locking.format("litter"))
+    places.shrink(home, "g1")
+
+    assert read(owner)["new/deep/file"] == "x\n"
+    assert list(home.work.glob("layers/*")) == []
+
+
 async def test_a_landing_whose_record_was_lost_is_recorded_by_the_next(in_place, owner):
     def die(_):
         raise KeyboardInterrupt
@@ -233,6 +243,13 @@ async def test_a_branch_is_lent_the_owners_ignored_files_and_nothing_else_of_the
     on_branch.worktree.commit("Work")
     assert git(owner, "show", "longwatch/g1:a.txt", "longwatch/g1:hidden.txt") == LINES + "x\nx"
     assert read(owner)["build/app"] == "old\n"
+
+
+async def test_a_link_in_the_place_of_a_lent_folder_is_no_way_to_replace_it(on_branch):
+    await on_branch.turn("rm -r node_modules; ln -s src node_modules")
+
+    assert on_branch.changed() == {}
+    assert await on_branch.check("cat node_modules/pkg/index.js") == "pkg\n"
 
 
 async def test_a_subfolder_on_a_branch_sees_its_repository_and_writes_only_in_itself(

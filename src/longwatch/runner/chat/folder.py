@@ -73,9 +73,9 @@ class ChatFolder:
         layer = self._layer = await on_thread(
             layer_on_branch, home, conversation.id, conversation.id, self._dir
         )
-        if layer.turn:  # its runner died, or its host never started
+        if layer.turn:  # it could not land as it ended
             await self.land(layer.turn, last=True)
-        if conversation.access.write and conversation.branch is None:  # so no agent has written a file
+        elif conversation.access.write and conversation.branch is None:  # so no agent has written a file
             await set_up(home, conversation.id, layer, self._setup, confinement)
         stacks, _ = await on_thread(layer.open, turn)
         return replace(through(confinement, stacks), outside=worktree.folder)

@@ -85,6 +85,8 @@ class ChatJob(Job):
                     one_line(", ".join(paths), 300),
                 )
                 self.remark(Problem(Code.SUBMODULE_EDITED, text))
+        elif self._folder:
+            await self._folder.land(self.turn.id, last=True)
 
     async def before_leaving_sandbox(self) -> None:
         if self._folder:

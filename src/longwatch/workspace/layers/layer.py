@@ -88,7 +88,7 @@ class Layer:
             base = self.ground.take()
             self.ground.lay(self.place)
             # An ignored file of the agent's must not pass for an edit of one that git has come to see.
-            self.sheet.forget(sort_writes(self.store, self.sheet, base, self.ground.ignoring()).stale)
+            self.sheet.forget(sort_writes(self.store, self.sheet, base, self.ground).stale)
             conflicts = self._put_back(state, base)
             screen = self.screens(self.place, self.ground.path)
             stack = screen.show(self.ground.path, self.ground.lower(self.place), self.sheet)
@@ -143,9 +143,9 @@ class Layer:
         if state.turn:
             self.screens(self.place, self.ground.path).collect(self.sheet)
         try:
-            writes = sort_writes(self.store, self.sheet, state.base, self.ground.ignoring())
+            writes = sort_writes(self.store, self.sheet, state.base, self.ground)
         except NotFound:  # restored without its snapshots: each file that the folder has too is a conflict
-            writes = sort_writes(self.store, self.sheet, EMPTY_TREE, self.ground.ignoring())
+            writes = sort_writes(self.store, self.sheet, EMPTY_TREE, self.ground)
         if state.turn is None:
             return Draft(writes=writes)
         # A branch has no empty folders.

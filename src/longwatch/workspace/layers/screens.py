@@ -46,7 +46,8 @@ class Screens:
         """One that shows `folder`, and keeps what it needs in `place`."""
         if self._overlays:
             return Overlay(place)
-        inside = (path for path in (folder / ".git", *without, *self._private) if folder in path.parents)
+        git = filter(os.path.lexists, [folder / ".git"])  # it is shown by a mount of its own
+        inside = (path for path in (*git, *without, *self._private) if folder in path.parents)
         return Copy(place, {bytes(path.relative_to(folder)) for path in inside})
 
 

@@ -71,7 +71,7 @@ class Trial:
     def keep(self, base: str, target: Path) -> None:
         """Make what was written the sheet at `target`, less any change to the snapshot `base`."""
         sheet = self.written()
-        sheet.forget(sort_writes(self._store, sheet, base, self._ground.ignoring()).stale)
+        sheet.forget(sort_writes(self._store, sheet, base, self._ground).stale)
         delete(target)
         sheet.path.rename(target)
 

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from longwatch.workspace.folders import Entry, Folder, ancestors, is_writable_path
 from longwatch.workspace.git import locked
-from longwatch.workspace.ignoring import MARKERS, Ignoring
+from longwatch.workspace.ignoring import MARKERS
+from longwatch.workspace.layers.grounds import Ground
 from longwatch.workspace.layers.lookup import files_at
 from longwatch.workspace.layers.sheets import Sheet
 from longwatch.workspace.objects import Store
@@ -26,7 +27,7 @@ class Writes(Struct, frozen=True):
     stale: set[bytes] = set()  # those of the marks that cover files below
 
 
-def sort_writes(store: Store, sheet: Sheet, base: str, ignoring: Ignoring) -> Writes:
+def sort_writes(store: Store, sheet: Sheet, base: str, ground: Ground) -> Writes:
     """`base` is a snapshot of what lies below. A file that it has is never ignored."""
     marks = sheet.read()
     removals = marks.gone | marks.opaque
@@ -44,7 +45,9 @@ def sort_writes(store: Store, sheet: Sheet, base: str, ignoring: Ignoring) -> Wr
 
     unknown = everything - known
     asked = [*(unknown - marks.opaque - marks.empty), *(path + b"/" for path in unknown - marks.files)]
-    ignored = {path.removesuffix(b"/") for path in ignoring.ignored(asked)}
+    # A link in the place of a lent folder is ignored as that folder is.
+    asked += (path + b"/" for path in marks.files & unknown if (ground.path / os.fsdecode(path)).is_dir())
+    ignored = {path.removesuffix(b"/") for path in ground.ignoring().ignored(asked)}
     # A new virtual environment, or a cache that says so, is a tool's folder under any name.
     made = {os.path.dirname(path) for path in marks.files & unknown if os.path.basename(path) in MARKERS}
     made -= {b"", *(parent for path in files_at(store, base, made - {b""}) for parent in ancestors(path))}
