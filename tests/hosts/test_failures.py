@@ -30,6 +30,8 @@ REFUSALS = [
     (400, "Your credit balance is too low", Failure.REFUSED, "balance is too low"),
     (403, "Your billing is not active", Failure.REFUSED, "billing is not active"),
     (400, "Invalid schema for function 'get_quota'", Failure.REJECTED, "Invalid schema"),
+    (400, "messages.401: a call has no result", Failure.REJECTED, "has no result"),
+    (400, "input[512] has a bad `timeout` and connection_id", Failure.REJECTED, "input[512]"),
     (400, "Output blocked by content filtering policy", Failure.REFUSED, "filtering policy"),
 ]
 
@@ -102,6 +104,10 @@ def test_codexs_errors_get_their_remedy(problem, remedy):
         (RequestError.auth_required(), 0, Failure.LOGIN),
         (RequestError.quota_exceeded(), 0, Failure.USAGE_LIMIT),
         (RequestError.overloaded(), 0, Failure.UNAVAILABLE),
+        (RequestError(-32603, "Internal error: Cannot connect to API"), 1, Failure.UNAVAILABLE),
+        (RequestError(-32603, "Internal error: 503 try later"), 1, Failure.UNAVAILABLE),
+        (RequestError(-32603, "Internal error", {"code": "ECONNRESET"}), 1, Failure.UNAVAILABLE),
+        (RequestError(-32603, "Internal error: 'stream' must be true in messages.429"), 1, Failure.REJECTED),
         (RequestError(-32603, "Internal error: no"), 1, Failure.REJECTED),
         (RequestError(-32603, "Internal error: no"), 70, Failure.UNAVAILABLE),
     ],

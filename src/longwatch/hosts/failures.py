@@ -61,6 +61,7 @@ _BY_STATUS = {
     429: Failure.RATE_LIMIT,
     451: Failure.REFUSED,
 }
+_STATUS = r"(^|(status|code|HTTP|error)\W{1,3})"  # any other number may be a size, or a place in the history
 _LASTING_WORDS = (
     r"(disabled|deactivated|suspended) (organi[sz]ation|account|workspace)"
     r"|(organi[sz]ation|account|workspace) (has been|is|was) (disabled|deactivated|suspended)"
@@ -72,17 +73,19 @@ _BY_WORDS = {  # the first that matches
     r"context.?(length|limit|window|overflow)|prompt is too long": Failure.CONTEXT,
     r"encrypted.content": Failure.REJECTED,
     _LASTING_WORDS: Failure.REFUSED,
-    r"api.?key|unauthori[sz]ed|authenticat|sign in again|\b401\b": Failure.LOGIN,
+    rf"api.?key|unauthori[sz]ed|authenticat|sign in again|{_STATUS}401\b": Failure.LOGIN,
     r"model\b.{0,80}(not.?found|not exist)|model is not supported|(unknown|unsupported|invalid) model": (
         Failure.MODEL
     ),
     r"\bquota\b|insufficient_quota|usage.?limit": Failure.USAGE_LIMIT,
 }
 _PASSING_WORDS = {  # these count only where there is no status
-    r"rate.?limit|too many requests|\b429\b": Failure.RATE_LIMIT,
-    r"connect|network|socket|stream|time.?out|timed out|fetch failed|overload|unavailable|high demand"
-    r"|server.error|gateway|os error|failed to refresh token|\b5\d\d\b": Failure.UNAVAILABLE,
+    rf"rate.?limit|too many requests|{_STATUS}429\b": Failure.RATE_LIMIT,
+    r"connect(ion|ed|ing)?\b|ECONN|network|socket|stream (dis|closed|ended|error)|time.?out|timed out"
+    r"|fetch failed|overload|unavailable|high demand|server.error|gateway|os error|failed to refresh token"
+    rf"|{_STATUS}5\d\d\b": Failure.UNAVAILABLE,
 }
+_FIELD = r"(?<!\w)['`][\w.\[\]]+['`]"  # of the request, as a rejection quotes it
 _NEXT_STEP = {
     Failure.MODEL: Phrase("choose another model with --model"),
     Failure.SANDBOX: Phrase("run `longwatch doctor`"),
@@ -105,7 +108,7 @@ class HostError(LongwatchError):
 
 def classify(words: str, name: str | int | None = None, status: int | None = None) -> Failure:
     """An error that nothing here explains is a rejected request. Only evidence makes one an outage."""
-    words, named = words[:2000], _BY_NAME.get(name)
+    words, named = re.sub(_FIELD, "", words[:2000]), _BY_NAME.get(name)
     if named is Failure.LOGIN:  # which Claude Code calls every 403
         return _by_words(words, {_LASTING_WORDS: Failure.REFUSED}) or named
     if named and not (status and named is Failure.UNAVAILABLE):

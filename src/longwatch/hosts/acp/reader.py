@@ -1,6 +1,7 @@
 """Turns what an ACP agent sends into text, activity, usage, questions and failures."""
 
 import asyncio
+import json
 import time
 from typing import Literal
 
@@ -33,7 +34,7 @@ def classify(name: str, error: RequestError, silence: float = 0) -> HostError:
     Where those say nothing, the seconds of `silence` before the error do: a rejection comes at once, and an
     outage only after the agent's own retries, which take OpenCode over a minute.
     """
-    failure = failures.classify(f"{error} {error.data or ''}", error.code)
+    failure = failures.classify(f"{error} {json.dumps(error.data)}", error.code)
     if failure is Failure.REJECTED and silence > _RETRYING:
         failure = Failure.UNAVAILABLE
     return failures.model_error(name, failure, str(error).removeprefix("Internal error: "), _LOG_IN)
