@@ -213,6 +213,19 @@ async def test_a_turn_that_names_no_sandbox_can_run_nothing(rig, home, tmp_path)
     assert written(rig, "unnamed") == [0, 0]
 
 
+@both_modes
+async def test_with_extensions_on_the_model_cannot_choose_the_machine_over_its_sandbox(rig, home, tmp_path):
+    """Codex then has a local environment too, for the owner's MCP servers."""
+    home.config.write_text(f"extensions = true\n{rig.setup.config}")
+    made = tmp_path / "made"
+    command = Native("exec_command", {"cmd": f"touch {made}", "environment_id": "local"})
+    patch = f"*** Begin Patch\n*** Environment ID: local\n*** Add File: {made}\n+x\n*** End Patch"
+
+    results = await rig.results(await rig.start(), command, Native("apply_patch", patch))
+
+    assert all("environment" in result for result in results) and not made.exists()
+
+
 def thread_of_the_first_release(folder):
     """It ran in Codex's own sandbox, under a permission profile that is no longer defined."""
     config = {
