@@ -33,10 +33,13 @@ _HELP = printing_flag(["-h", "--help"], "Show this message and exit.", click.Con
 
 
 class Command(click.Command):
-    """A command with `--json`. `root.run` reads that first, so even a usage error is in JSON."""
+    """A command whose function gets the `Session` as its first argument, and that takes `--json`."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        if self.callback and not isinstance(self, click.Group):
+            self.callback = click.pass_obj(self.callback)
+        # `root.run` has read it already, so that even a usage error is answered in JSON.
         self.params.append(click.Option(["--json"], is_flag=True, expose_value=False, help="Answer in JSON."))
 
     def invoke(self, ctx: click.Context) -> Any:

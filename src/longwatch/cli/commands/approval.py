@@ -31,7 +31,6 @@ def describe(approval: Approval) -> str:
 
 @command.command("list")
 @paged
-@click.pass_obj
 def list_(session: Session, limit: int | None) -> None:
     """List what is waiting. Each is denied after 10 minutes."""
     retire_dead_runners(session)
@@ -44,7 +43,6 @@ def list_(session: Session, limit: int | None) -> None:
 
 @command.command()
 @click.argument("id")
-@click.pass_obj
 def allow(session: Session, id: str) -> None:
     """Let that one command run outside the sandbox, once."""
     allowed = session.write(approvals.decide, OWNER, id, True)
@@ -53,7 +51,6 @@ def allow(session: Session, id: str) -> None:
 
 @command.command()
 @click.argument("id")
-@click.pass_obj
 def deny(session: Session, id: str) -> None:
     """Refuse a command, or leave a question unanswered. The turn goes on."""
     denied = session.write(approvals.decide, OWNER, id, False)
@@ -63,7 +60,6 @@ def deny(session: Session, id: str) -> None:
 @command.command()
 @click.argument("id")
 @click.argument("text")
-@click.pass_obj
 def answer(session: Session, id: str, text: str) -> None:
     """Answer a question, in words or with an option's number."""
     answered = session.write(approvals.answer, OWNER, id, typed(text))

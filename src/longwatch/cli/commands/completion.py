@@ -8,8 +8,7 @@ from longwatch.cli.session import Session
 
 @click.command("completion", cls=Command)
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
-@click.pass_context
-def command(context: click.Context, shell: str) -> None:
+def command(session: Session, shell: str) -> None:
     """Print the script that completes commands in your shell.
 
     \b
@@ -18,8 +17,8 @@ def command(context: click.Context, shell: str) -> None:
     """
     from click.shell_completion import get_completion_class
 
-    session: Session = context.obj
     completer = get_completion_class(shell)
     assert completer
-    script = completer(context.find_root().command, {}, "longwatch", "_LONGWATCH_COMPLETE").source()
+    root = click.get_current_context().find_root().command
+    script = completer(root, {}, "longwatch", "_LONGWATCH_COMPLETE").source()
     answer(session, {"script": script}, script)

@@ -70,7 +70,6 @@ def _retell(turn: Turn) -> str:
 
 @command.command("list")
 @paged
-@click.pass_obj
 def list_(session: Session, limit: int | None) -> None:
     """List conversations, the most recently used first."""
     output.answer_page(
@@ -85,7 +84,6 @@ def list_(session: Session, limit: int | None) -> None:
 @command.command()
 @click.argument("id")
 @paged
-@click.pass_obj
 def show(session: Session, id: str, limit: int | None) -> None:
     """Show a conversation and its last turns, oldest first."""
     retire_dead_runners(session)
@@ -104,7 +102,6 @@ def show(session: Session, id: str, limit: int | None) -> None:
 
 @command.command()
 @click.argument("id")
-@click.pass_obj
 def diff(session: Session, id: str) -> None:
     """Show what a conversation's branch has that your checkout lacks, as a patch."""
     from longwatch.operations import changes
@@ -116,7 +113,6 @@ def diff(session: Session, id: str) -> None:
 @command.command()
 @click.argument("id")
 @squash_option
-@click.pass_obj
 def apply(session: Session, id: str, squash: bool) -> None:
     """Merge a conversation's branch into your checkout. Uncommitted work is never overwritten."""
     from longwatch.operations.apply import apply_conversation

@@ -27,7 +27,6 @@ def command() -> None:
 
 @command.command()
 @click.argument("file", type=_file, required=False)
-@click.pass_obj
 def backup(session: Session, file: Path | None) -> None:
     """Write a consistent copy of the store to a new FILE.
 
@@ -43,7 +42,6 @@ def backup(session: Session, file: Path | None) -> None:
 
 @command.command()
 @click.argument("file", type=_file)
-@click.pass_obj
 def verify(session: Session, file: Path) -> None:
     """Check that a backup is whole."""
     from longwatch.store import backup
@@ -55,7 +53,6 @@ def verify(session: Session, file: Path) -> None:
 
 @command.command()
 @click.argument("file", type=_file)
-@click.pass_obj
 def restore(session: Session, file: Path) -> None:
     """Fill an empty store from a backup."""
     from longwatch.operations import move_store
@@ -72,7 +69,6 @@ def restore(session: Session, file: Path) -> None:
 
 @command.command()
 @click.argument("url")
-@click.pass_obj
 def move(session: Session, url: str) -> None:
     """Carry the store to another database, and use that from now on.
 
@@ -91,7 +87,6 @@ def move(session: Session, url: str) -> None:
 
 @command.command()
 @click.argument("url")
-@click.pass_obj
 def join(session: Session, url: str) -> None:
     """Use a store that another machine has moved to URL. A URL of - is read from standard input."""
     from longwatch.operations import move_store
@@ -104,7 +99,6 @@ def join(session: Session, url: str) -> None:
 
 @command.command()
 @click.argument("machine")
-@click.pass_obj
 def adopt(session: Session, machine: str) -> None:
     """Take over the work of a MACHINE that is gone for good."""
     from longwatch.operations.relocate import adopt_machine
@@ -124,7 +118,6 @@ def adopt(session: Session, machine: str) -> None:
 @command.command()
 @duration("--older-than", "age", default="30d", help="Keep whatever is newer than this [30d].")
 @click.option("--dry-run", is_flag=True, help="Only count what could go.")
-@click.pass_obj
 def prune(session: Session, age: float, dry_run: bool) -> None:
     """Drop the transcripts, snapshots and folders of old work.
 

@@ -26,7 +26,6 @@ def describe(gate: Gate) -> str:
 @click.argument("goal", required=False)
 @click.option("--closed", is_flag=True, help="Answered and withdrawn gates too.")
 @paged
-@click.pass_obj
 def list_(session: Session, goal: str | None, closed: bool, limit: int | None) -> None:
     """List the open gates, of every goal or of one."""
     output.answer_page(
@@ -40,7 +39,6 @@ def list_(session: Session, goal: str | None, closed: bool, limit: int | None) -
 
 @command.command()
 @click.argument("gate")
-@click.pass_obj
 def show(session: Session, gate: str) -> None:
     """Show a gate's whole question, and its options."""
     found = session.store.read(get, Gate, gate)
@@ -51,7 +49,6 @@ def show(session: Session, gate: str) -> None:
 @click.argument("gate")
 @click.argument("text")
 @repeatable
-@click.pass_obj
 def answer(session: Session, gate: str, text: str) -> None:
     """Answer a gate, in words or by an option's number. The blocked work wakes, and reads it."""
     answered = session.write(gates.answer_gate, OWNER, gate, typed(text))
@@ -67,7 +64,6 @@ def answer(session: Session, gate: str, text: str) -> None:
 @click.option("--todo", "todos", multiple=True, metavar="TODO", help="Block this todo [the whole goal].")
 @click.option("--option", "options", multiple=True, metavar="TEXT", help="An answer to offer.")
 @repeatable
-@click.pass_obj
 def add(session: Session, goal: str, question: str, todos: tuple[str, ...], options: tuple[str, ...]) -> None:
     """Hold work until a question is answered."""
     gate = session.write(gates.open_gate, OWNER, goal, typed(question), todos, options)

@@ -35,7 +35,6 @@ def _answer(session: Session, goal: Goal) -> None:
 @click.option("--manual", is_flag=True, help="Call no model: outside agents work it with `todo claim`.")
 @click.option("--paused", is_flag=True, help="Hold it until `goal resume`, to add its todos first.")
 @repeatable
-@click.pass_obj
 def add(session: Session, /, objective: str, paused: bool, **options: Any) -> None:
     """Add a goal for `serve` to work on. An OBJECTIVE of - is read from standard input."""
     from longwatch.operations.add_goal import GoalRequest, add_goal, prepare_goal
@@ -53,7 +52,6 @@ def add(session: Session, /, objective: str, paused: bool, **options: Any) -> No
 @command.command("list")
 @click.option("--state", type=click.Choice(GoalState, case_sensitive=False), help="Only these.")
 @paged
-@click.pass_obj
 def list_(session: Session, state: GoalState | None, limit: int | None) -> None:
     """List goals, the newest first."""
     answer_page(
@@ -73,7 +71,6 @@ def list_(session: Session, state: GoalState | None, limit: int | None) -> None:
 
 @command.command()
 @_goal
-@click.pass_obj
 def show(session: Session, goal: str) -> None:
     """Show where a goal stands, and the evidence."""
     retire_dead_runners(session)
@@ -83,7 +80,6 @@ def show(session: Session, goal: str) -> None:
 @command.command("evidence")
 @click.argument("id", metavar="GOAL|EVIDENCE")
 @paged
-@click.pass_obj
 def evidence_(session: Session, id: str, limit: int | None) -> None:
     """List a goal's check results, or show the output of one."""
     if id.lower().startswith("e"):
@@ -110,7 +106,6 @@ def evidence_(session: Session, id: str, limit: int | None) -> None:
 @_goal
 @click.option("--objective", metavar="TEXT", help="A new objective.")
 @change_options
-@click.pass_obj
 def edit(session: Session, /, goal: str, objective: str | None, **options: Any) -> None:
     """Change a goal. --check, --protect and --output replace what it had; more budget resumes the work."""
     from longwatch.operations.edit_goal import GoalChange, edit_goal
@@ -121,7 +116,6 @@ def edit(session: Session, /, goal: str, objective: str | None, **options: Any) 
 
 @command.command()
 @_goal
-@click.pass_obj
 def pause(session: Session, goal: str) -> None:
     """Stop a goal's turns, and keep its state."""
     _answer(session, _once_stopped(session, session.write(goals.pause_goal, OWNER, goal)))
@@ -129,7 +123,6 @@ def pause(session: Session, goal: str) -> None:
 
 @command.command()
 @_goal
-@click.pass_obj
 def resume(session: Session, goal: str) -> None:
     """Let a paused goal go on."""
     _answer(session, session.write(goals.resume_goal, OWNER, goal))
@@ -137,7 +130,6 @@ def resume(session: Session, goal: str) -> None:
 
 @command.command()
 @_goal
-@click.pass_obj
 def cancel(session: Session, goal: str) -> None:
     """End a goal for good. It stays readable, and its changes stay."""
     from longwatch.operations.make_room import drop_scratch
@@ -151,7 +143,6 @@ def cancel(session: Session, goal: str) -> None:
 @_goal
 @click.option("--dir", type=click.Path(), metavar="PATH", help="Its folder on this machine.")
 @click.option("--keep-done", is_flag=True, help="The folder holds the work so far: leave done todos done.")
-@click.pass_obj
 def restart(session: Session, goal: str, dir: str | None, keep_done: bool) -> None:
     """Start a goal again elsewhere, when its machine is gone."""
     from longwatch.operations.relocate import restart_goal
@@ -168,7 +159,6 @@ def _once_stopped(session: Session, goal: Goal) -> Goal:
 
 @command.command()
 @_goal
-@click.pass_obj
 def finish(session: Session, goal: str) -> None:
     """Close a manual goal that has no todo left, if its checks pass."""
     import asyncio
@@ -180,7 +170,6 @@ def finish(session: Session, goal: str) -> None:
 
 @command.command()
 @_goal
-@click.pass_obj
 def diff(session: Session, goal: str) -> None:
     """Show what the goal's turns changed, as a patch."""
     from longwatch.operations import changes
@@ -191,7 +180,6 @@ def diff(session: Session, goal: str) -> None:
 
 @command.command()
 @_goal
-@click.pass_obj
 def undo(session: Session, goal: str) -> None:
     """Revert what the goal's turns changed, keeping your own edits. Run it again to redo."""
     from longwatch.operations.undo import undo_goal
@@ -211,7 +199,6 @@ def undo(session: Session, goal: str) -> None:
 @_goal
 @click.option("--unfinished", is_flag=True, help="Take the branch although the goal is not done.")
 @squash_option
-@click.pass_obj
 def apply(session: Session, goal: str, unfinished: bool, squash: bool) -> None:
     """Merge the goal's branch into your checkout. Uncommitted work is never overwritten."""
     from longwatch.operations.apply import apply_goal

@@ -18,7 +18,6 @@ from longwatch.store.transaction import Event, last_event
 )
 @click.option("--after", type=between(0, 2**62), metavar="N", help="Start after the event with this id.")
 @paged
-@click.pass_obj
 def command(session: Session, id: str | None, follow: bool, after: int | None, limit: int | None) -> None:
     """Show what has happened. An ID keeps it to one goal, todo, conversation or turn."""
     with session.store.transaction(write=False) as tx:

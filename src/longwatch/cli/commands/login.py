@@ -12,7 +12,6 @@ from longwatch.errors import Code, Unavailable
 @click.command("login", cls=Command, context_settings={"ignore_unknown_options": True})
 @click.option("--host", metavar="HOST", help="codex or claude [the default host].")
 @click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[HOST'S OPTIONS]")
-@click.pass_obj
 def command(session: Session, host: str | None, words: tuple[str, ...]) -> None:
     """Log Codex or Claude Code in to your account.
 

@@ -9,7 +9,6 @@ from longwatch.text import require_text
 
 @click.command("mcp", cls=Command)
 @click.option("--as", "name", default="mcp", metavar="NAME", help="Who holds the todos that it claims [mcp].")
-@click.pass_obj
 def command(session: Session, name: str) -> None:
     """Let your own agent claim and finish todos, over MCP.
 

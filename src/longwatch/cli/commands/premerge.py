@@ -29,7 +29,6 @@ _HOOK_VARIABLES = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE
     metavar="PATH",
     help="A folder of the repository [this one].",
 )
-@click.pass_obj
 def command(
     session: Session,
     base: str | None,

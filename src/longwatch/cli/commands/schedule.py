@@ -50,7 +50,6 @@ def _describe(schedule: Listed) -> str:
 @click.option("--skip-missed", is_flag=True, help="After downtime, wait for the next time [catch up once].")
 @goal_options
 @repeatable
-@click.pass_obj
 def add(session: Session, /, objective: str, **options: Any) -> None:
     """Add a schedule. Each due time makes one goal."""
     from longwatch.operations.add_schedule import ScheduleRequest, schedule_spec
@@ -63,7 +62,6 @@ def add(session: Session, /, objective: str, **options: Any) -> None:
 
 @command.command("list")
 @paged
-@click.pass_obj
 def list_(session: Session, limit: int | None) -> None:
     """List the schedules."""
     answer_page(
@@ -84,7 +82,6 @@ def list_(session: Session, limit: int | None) -> None:
 
 @command.command()
 @_schedule
-@click.pass_obj
 def show(session: Session, schedule: str) -> None:
     """Show a schedule, with its next three times."""
     found = session.store.read(schedules.show_schedule, schedule)
@@ -94,7 +91,6 @@ def show(session: Session, schedule: str) -> None:
 @command.command()
 @_schedule
 @paged
-@click.pass_obj
 def history(session: Session, schedule: str, limit: int | None) -> None:
     """Show what came of each due time, the newest first."""
     from longwatch.core.schedules.timetables import local_time
@@ -111,7 +107,6 @@ def history(session: Session, schedule: str, limit: int | None) -> None:
 
 @command.command()
 @_schedule
-@click.pass_obj
 def remove(session: Session, schedule: str) -> None:
     """Remove a schedule. A goal that it has started goes on."""
     removed = session.write(schedules.remove_schedule, OWNER, schedule)

@@ -30,7 +30,6 @@ _NEXT_STEPS = {
 @click.command("status", cls=Command)
 @click.option("--dismiss", metavar="ITEM", help="Put away an item that only informs.")
 @paged
-@click.pass_obj
 def command(session: Session, dismiss: str | None, limit: int | None) -> None:
     """What needs you, what is running, and what waits and why."""
     retire_dead_runners(session)

@@ -14,7 +14,6 @@ from longwatch.core.goals import control
 @click.argument("id")
 @click.argument("text")
 @repeatable
-@click.pass_obj
 def command(session: Session, id: str, text: str) -> None:
     """Correct a goal or a conversation while it works."""
     sent = session.write(control.steer, OWNER, id, typed(text))

@@ -15,7 +15,6 @@ from longwatch.core.turns.stops import Stop
 @click.command("stop", cls=Command)
 @click.argument("id")
 @repeatable
-@click.pass_obj
 def command(session: Session, id: str) -> None:
     """Stop a turn, conversation or goal, and all its processes.
 

@@ -39,7 +39,6 @@ def _answer(session: Session, todo: Todo) -> None:
 @_after
 @click.option("--priority", default=todos.DEFAULT_PRIORITY, metavar="N", help="Lowest goes first [100].")
 @repeatable
-@click.pass_obj
 def add(
     session: Session, goal: str, title: str, checks: tuple[str, ...], after: tuple[str, ...], priority: int
 ) -> None:
@@ -51,7 +50,6 @@ def add(
 @click.argument("goal")
 @click.argument("file", type=click.File("rb"))
 @repeatable
-@click.pass_obj
 def import_(session: Session, goal: str, file: BinaryIO) -> None:
     """Add every todo in a file, or none.
 
@@ -72,7 +70,6 @@ def import_(session: Session, goal: str, file: BinaryIO) -> None:
 @click.argument("goal")
 @click.option("--state", type=click.Choice(TodoState, case_sensitive=False), help="Only these.")
 @paged
-@click.pass_obj
 def list_(session: Session, goal: str, state: TodoState | None, limit: int | None) -> None:
     """List a goal's todos."""
     answer_page(
@@ -86,7 +83,6 @@ def list_(session: Session, goal: str, state: TodoState | None, limit: int | Non
 
 @command.command()
 @click.argument("todo")
-@click.pass_obj
 def show(session: Session, todo: str) -> None:
     """Show a todo, what it waits for, and the brief that a worker gets."""
     from longwatch.core.goals.handover import show_todo
@@ -104,7 +100,6 @@ def show(session: Session, todo: str) -> None:
 @click.option("--no-checks", is_flag=True, help="Remove its checks.")
 @click.option("--no-after", is_flag=True, help="Wait for no other todo.")
 @click.option("--priority", type=int, metavar="N", help="Lowest goes first.")
-@click.pass_obj
 def edit(
     session: Session,
     todo: str,
@@ -123,7 +118,6 @@ def edit(
 
 @command.command()
 @click.argument("todo")
-@click.pass_obj
 def drop(session: Session, todo: str) -> None:
     """Give a todo up. Those after it keep waiting until you decide about them."""
     _answer(session, session.write(todos.drop_todo, OWNER, todo))
@@ -131,7 +125,6 @@ def drop(session: Session, todo: str) -> None:
 
 @command.command()
 @click.argument("todo")
-@click.pass_obj
 def reopen(session: Session, todo: str) -> None:
     """Open a finished todo again, or take back a claimed one."""
     _answer(session, session.write(todos.reopen_todo, OWNER, todo))
@@ -139,7 +132,6 @@ def reopen(session: Session, todo: str) -> None:
 
 @command.command("next")
 @click.argument("goal")
-@click.pass_obj
 def next_(session: Session, goal: str) -> None:
     """Show the todo that is next, or why none is. Changes nothing."""
     from longwatch.core.goals import decision
@@ -154,7 +146,6 @@ def next_(session: Session, goal: str) -> None:
 @click.option("--as", "name", metavar="NAME", help="Who is working on it.")
 @duration("--lease", "seconds", default="30m", help="How long it is yours; up to 24h [30m].")
 @repeatable
-@click.pass_obj
 def claim(session: Session, goal: str, name: str | None, seconds: float) -> None:
     """Take the next ready todo."""
     from longwatch.core.goals import leases
@@ -172,7 +163,6 @@ def claim(session: Session, goal: str, name: str | None, seconds: float) -> None
 @click.argument("todo")
 @_lease
 @click.option("--summary", metavar="TEXT", help="What changed, and why.")
-@click.pass_obj
 def done(session: Session, todo: str, token: str, summary: str | None) -> None:
     """Run a claimed todo's checks, and finish it if they pass."""
     from longwatch.core.goals.finishing import Unchecked, finish_todo
@@ -192,7 +182,6 @@ def done(session: Session, todo: str, token: str, summary: str | None) -> None:
 @click.argument("todo")
 @_lease
 @duration("--for", "seconds", help="How long from now [as long as it was claimed].")
-@click.pass_obj
 def renew(session: Session, todo: str, token: str, seconds: float | None) -> None:
     """Keep a claimed todo for longer."""
     from longwatch.core.goals import leases
@@ -204,7 +193,6 @@ def renew(session: Session, todo: str, token: str, seconds: float | None) -> Non
 @command.command()
 @click.argument("todo")
 @_lease
-@click.pass_obj
 def release(session: Session, todo: str, token: str) -> None:
     """Give a claimed todo back."""
     from longwatch.core.goals import leases
@@ -216,7 +204,6 @@ def release(session: Session, todo: str, token: str) -> None:
 @click.argument("subject", metavar="TODO|GOAL")
 @click.argument("text")
 @repeatable
-@click.pass_obj
 def note(session: Session, subject: str, text: str) -> None:
     """Leave a note that later turns read. A TEXT of - is read from standard input."""
     from longwatch.core.goals.notes import add_note

@@ -21,7 +21,6 @@ def command(context: click.Context) -> None:
 
 
 @command.command()
-@click.pass_obj
 def show(session: Session) -> None:
     """Print the owner's token."""
     token = session.store.write(login.owner_token, OWNER, session.home)
@@ -30,7 +29,6 @@ def show(session: Session) -> None:
 
 @command.command()
 @click.option("--url", metavar="URL", help="Where the browser reaches `serve` [where it last listened].")
-@click.pass_obj
 def link(session: Session, url: str | None) -> None:
     """Print a link that logs one browser in. It lasts a day."""
     code = session.store.write(tokens.add_link, OWNER)
@@ -39,7 +37,6 @@ def link(session: Session, url: str | None) -> None:
 
 
 @command.command()
-@click.pass_obj
 def rotate(session: Session) -> None:
     """Replace the owner's token, and log every browser out.
 
@@ -51,7 +48,6 @@ def rotate(session: Session) -> None:
 
 @command.command()
 @click.argument("name")
-@click.pass_obj
 def add(session: Session, name: str) -> None:
     """Print a new worker's token. It is shown only this once."""
     issued = session.store.write(tokens.add_worker, OWNER, name)
@@ -60,7 +56,6 @@ def add(session: Session, name: str) -> None:
 
 @command.command("list")
 @paged
-@click.pass_obj
 def list_workers(session: Session, limit: int | None) -> None:
     """List the workers that have a token."""
     answer_page(
@@ -74,7 +69,6 @@ def list_workers(session: Session, limit: int | None) -> None:
 
 @command.command()
 @click.argument("name")
-@click.pass_obj
 def revoke(session: Session, name: str) -> None:
     """End a worker's token at once, with its open streams."""
     worker = session.store.write(tokens.revoke_worker, OWNER, name)

@@ -23,7 +23,6 @@ def command() -> None:
 @click.argument("dir", type=click.Path(), metavar="PATH")
 @agent_options
 @click.option("--no-steward", is_flag=True, help="Keep it out of the steward's sight.")
-@click.pass_obj
 def add(session: Session, /, no_steward: bool, **options: Any) -> None:
     """Name a folder. Its flags become the defaults for work there."""
     new = NewWorkspace(steward=not no_steward, **options)
@@ -38,7 +37,6 @@ def add(session: Session, /, no_steward: bool, **options: Any) -> None:
 @agent_options
 @click.option("--steward/--no-steward", default=None, help="Whether the steward may see and use it.")
 @click.option("--reset", is_flag=True, help="Forget the stored host and access flags first.")
-@click.pass_obj
 def change(session: Session, /, name: str, **options: Any) -> None:
     """Change a workspace. --allow-* and --env add to what is stored; --no-network drops names and ports."""
     change = WorkspaceChange(**options)
@@ -48,7 +46,6 @@ def change(session: Session, /, name: str, **options: Any) -> None:
 
 @command.command("list")
 @paged
-@click.pass_obj
 def list_(session: Session, limit: int | None) -> None:
     """List the workspaces."""
     answer_page(
@@ -62,7 +59,6 @@ def list_(session: Session, limit: int | None) -> None:
 
 @command.command()
 @click.argument("name")
-@click.pass_obj
 def remove(session: Session, name: str) -> None:
     """Forget a workspace. Its chats are unbound, and its schedules and waiting goals stop for good.
 

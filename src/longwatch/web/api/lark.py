@@ -11,7 +11,7 @@ from longwatch.core.base.model import Page
 from longwatch.core.channels import bindings
 from longwatch.core.channels.bindings import ListedApp
 from longwatch.core.channels.grants import Binding
-from longwatch.web.api.routes import Body, Id, Limit, Offset, add, delete, get, owner_only, post
+from longwatch.web.api.routes import Body, Id, Limit, Offset, add, delete, get, handlers_in, owner_only, post
 from longwatch.web.caller import Calling
 
 
@@ -64,9 +64,4 @@ async def unbind_chat(caller: Calling, id: Id, app: FromQuery[str | None] = None
     return await caller.write(bindings.unbind, app, id)
 
 
-router = Router(
-    "/",
-    tags=["lark"],
-    guards=[owner_only],
-    route_handlers=[list_apps, list_bindings, bind_chat, raise_cap, unbind_chat],
-)
+router = Router("/", tags=["lark"], guards=[owner_only], route_handlers=handlers_in(globals()))

@@ -33,7 +33,6 @@ _INSTEAD = {
 @click.option("--attach", "files", multiple=True, metavar="FILE", help="Send this image or file too.")
 @folder_options
 @agent_options
-@click.pass_obj
 def command(session: Session, /, text: str | None, files: tuple[str, ...], **options: Any) -> int:
     """Talk to an agent about a project.
 

@@ -20,7 +20,6 @@ def command(context: click.Context) -> None:
 
 
 @command.command("lark")
-@click.pass_obj
 def lark_demo(session: Session) -> None:
     """Two Topics, a stop and a crash, on a simulated Lark."""
     from longwatch.cli.commands.demo.lark import play
@@ -30,7 +29,6 @@ def lark_demo(session: Session) -> None:
 
 @command.command("web")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="The web page's port [any free one].")
-@click.pass_obj
 def web_demo(session: Session, port: int) -> None:
     """Open the web page on a scripted run."""
     from longwatch.cli.commands.demo.web import play

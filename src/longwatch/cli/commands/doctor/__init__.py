@@ -13,7 +13,6 @@ _UNTRIED = "No model was called. `longwatch doctor --live` tries your account on
 @click.command("doctor", cls=Command)
 @click.option("--host", metavar="HOST", help="Try this host [the default one].")
 @click.option("--live", is_flag=True, help="Use your real model and Lark Apps too.")
-@click.pass_obj
 def command(session: Session, host: str | None, live: bool) -> int:
     """Check this machine, and say how to mend what is wrong.
 

@@ -24,7 +24,6 @@ def command() -> None:
 @command.command()
 @click.argument("path", type=click.Path(path_type=Path))
 @click.option("--manual", is_flag=True, help="Call no model: outside agents work the goals.")
-@click.pass_obj
 def loopx(session: Session, path: Path, manual: bool) -> None:
     """Import a LoopX project's goals, paused. The project is not changed, and a second run adds nothing."""
     from longwatch.cli.commands.import_.loopx_files import read_project

@@ -23,7 +23,6 @@ def command() -> None:
 @click.option("--paste", is_flag=True, help="Paste the credentials of an App that exists already.")
 @click.option("--base-url", metavar="URL", help="Lark's API, if it is not Feishu's or Lark's own.")
 @click.option("--accounts-url", metavar="URL", help="Where Apps are registered; give it with --base-url.")
-@click.pass_obj
 def setup(session: Session, paste: bool, base_url: str | None, accounts_url: str | None) -> None:
     """Create an App with a QR code, or paste one's credentials."""
     from longwatch.cli.commands.lark import calls
@@ -40,7 +39,6 @@ def setup(session: Session, paste: bool, base_url: str | None, accounts_url: str
 @click.option("--app-id", required=True, metavar="ID", help="From the developer console: cli_…")
 @click.option("--owner", required=True, metavar="OPEN_ID", help="Your own id under this App: ou_…")
 @click.option("--base-url", metavar="URL", help="Lark's API [Feishu's, or else Lark's].")
-@click.pass_obj
 def add(session: Session, app_id: str, owner: str, base_url: str | None) -> None:
     """Add an App, or replace its secret. That comes from a prompt, or LONGWATCH_LARK_APP_SECRET."""
     from longwatch.cli.commands.lark import calls
@@ -57,7 +55,6 @@ def add(session: Session, app_id: str, owner: str, base_url: str | None) -> None
 @click.option("--allow", multiple=True, metavar="OPEN_ID|all", help="Who else may use it [nobody].")
 @click.option("--daily-tokens", type=between(1, 10**15 - 1), metavar="N", help="Its daily cap [5000000].")
 @_which_app
-@click.pass_obj
 def bind(
     session: Session,
     chat: str,
@@ -80,7 +77,6 @@ def bind(
 @command.command()
 @click.argument("chat", metavar="CHAT_ID")
 @_which_app
-@click.pass_obj
 def unbind(session: Session, chat: str, app_id: str | None) -> None:
     """Revoke a chat's binding. Its turns stop, and nothing more is sent for it."""
     removed = session.store.write(bindings.unbind, OWNER, app_id, chat)
@@ -89,7 +85,6 @@ def unbind(session: Session, chat: str, app_id: str | None) -> None:
 
 @command.command("list")
 @paged
-@click.pass_obj
 def list_(session: Session, limit: int | None) -> None:
     """List the Apps and their bindings."""
     apps, page = session.store.read(
@@ -112,7 +107,6 @@ def list_(session: Session, limit: int | None) -> None:
 @command.command()
 @_which_app
 @paged
-@click.pass_obj
 def chats(session: Session, app_id: str | None, limit: int | None) -> None:
     """List the groups that the bot is in, with their ids."""
     from longwatch.cli.commands.lark import calls
@@ -122,7 +116,6 @@ def chats(session: Session, app_id: str | None, limit: int | None) -> None:
 
 @command.command()
 @click.argument("app_id", metavar="APP_ID")
-@click.pass_obj
 def remove(session: Session, app_id: str) -> None:
     """Remove an App with its bindings and its secret."""
     app = session.store.write(bindings.remove_app, OWNER, app_id)
@@ -132,7 +125,6 @@ def remove(session: Session, app_id: str) -> None:
 
 @command.command()
 @click.argument("reply", metavar="REPLY_ID")
-@click.pass_obj
 def retry(session: Session, reply: str) -> None:
     """Send again a reply that `status` lists as not delivered."""
     owed = session.store.write(deliveries.retry, OWNER, reply)

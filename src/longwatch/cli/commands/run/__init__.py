@@ -15,8 +15,7 @@ from longwatch.cli.session import Session
 @click.option("--goal", metavar="GOAL", help="Go on with this goal. Other options change it first.")
 @goal_options
 @clearing_options
-@click.pass_context
-def command(context: click.Context, /, objective: str | None, goal: str | None, **options: Any) -> int:
+def command(session: Session, /, objective: str | None, goal: str | None, **options: Any) -> int:
     """Keep an agent working until your checks pass.
 
     \b
@@ -36,12 +35,10 @@ def command(context: click.Context, /, objective: str | None, goal: str | None, 
 
     if (objective is None) == (goal is None):
         raise click.UsageError("Give either an OBJECTIVE or --goal GOAL")
-    session: Session = context.obj
     if objective is not None:
         return asyncio.run(run_goal(session, GoalRequest(objective=typed(objective), **here(given(options)))))
-    changes = given(
-        {n: v for n, v in options.items() if context.get_parameter_source(n) is not ParameterSource.DEFAULT}
-    )
+    source = click.get_current_context().get_parameter_source
+    changes = given({name: options[name] for name in options if source(name) is not ParameterSource.DEFAULT})
     for name in changes:
         if name not in GoalChange.__struct_fields__:
             raise click.UsageError(f"--{name.replace('_', '-')} can't change once a goal exists")

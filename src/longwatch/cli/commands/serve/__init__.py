@@ -23,7 +23,6 @@ def address_options(command: Callable[..., Any]) -> Callable[..., Any]:
 @click.command("serve", cls=Command)
 @address_options
 @click.option("--installed", is_flag=True, hidden=True)  # started by systemd or launchd
-@click.pass_obj
 def command(session: Session, port: int, listen: str, allowed: tuple[str, ...], installed: bool) -> None:
     """Keep all work going, with the web page and Lark.
 

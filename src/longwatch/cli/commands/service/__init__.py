@@ -16,7 +16,6 @@ def command() -> None:
 @address_options
 @click.option("--env", "names", multiple=True, metavar="NAME", help="Give the service this variable too.")
 @click.option("--start/--no-start", default=True, help="Start it now, and at each login [yes].")
-@click.pass_obj
 def install(
     session: Session, port: int, listen: str, allowed: tuple[str, ...], names: tuple[str, ...], start: bool
 ) -> None:
@@ -45,7 +44,6 @@ def install(
 
 
 @command.command()
-@click.pass_obj
 def uninstall(session: Session) -> None:
     """Stop the service and remove it. Goals and conversations are kept."""
     from longwatch.cli import service_variables
