@@ -2,7 +2,7 @@
 
 import pytest
 
-from longwatch.testing.model import Call, Fail, Say, Shell
+from longwatch.testing.model import Call, Fail, Native, Say, Shell
 from tests.support.goals import CHECK, fixing, reviewed, steps
 
 POISON = "echo poison-$((6 * 7))"
@@ -66,3 +66,27 @@ def test_a_chat_keeps_a_history_that_was_not_the_cause(cli, model, refusals, sta
 
     assert answer["remarks"] == [] and "the port is 8123" in model.requests[-1].text
     assert status == 0 or "could not be verified" in answer["error"]["message"]
+
+
+def test_a_fresh_chat_knows_its_corrections_and_delegations_and_keeps_what_it_told(cli, shop, model):
+    def steering(request):
+        cli("steer", "c1", "and use tabs")
+        return Shell("true")
+
+    def until_corrected(request):
+        fresh = "start without it" in request.prompt
+        return Say("Delegated.") if fresh else REJECTION if "and use tabs" in request.text else Shell("true")
+
+    cli("workspace", "add", "shop", shop)
+    warning = Native("send_message_to_user_async", {"message": "The key has leaked."})
+    first = iter(
+        [lambda _: warning, lambda _: Call("delegate", workspace="shop", objective="fix it"), steering]
+    )
+    model.script = lambda request: next(first, until_corrected)(request)
+
+    answer = cli.json("chat", "--steward", "fix the shop")
+
+    assert answer["text"] == "The key has leaked.\n\nDelegated."
+    assert all(
+        said in model.requests[-1].prompt for said in ("fix the shop", "and use tabs", "Delegated as g1")
+    )

@@ -1,6 +1,7 @@
 """A turn of a chat, from any door."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -34,6 +35,7 @@ _FRESH = (
     "[From longwatch: the provider refused this conversation's history, so you start without it. "
     "Some of what the message asks may be done already: look before you repeat anything.]"
 )
+_MOST_CALLS = 20
 _AFRESH = Problem(
     Code.HISTORY_LOST,
     Phrase("the provider refused this conversation's history, so it started afresh without it"),
@@ -50,6 +52,7 @@ class ChatJob(Job):
         self._warm = None if self._command else hosts.take(conversation.id)
         self._host: Host | None = self._warm.host if self._warm else None
         self._folder: ChatFolder | None = None
+        self._exchanges: list[Exchange] = []
         self._prompted = self._reusable = False
 
     async def work(self) -> None:
@@ -98,6 +101,7 @@ class ChatJob(Job):
 
     async def _converse(self, warm: Warm, role: ChatRole, prompt: Prompt) -> None:
         exchange = Exchange(self, warm.host, role.offers, Budget().turn_seconds)
+        self._exchanges.append(exchange)
         await exchange.run(warm.session, prompt)
         self._reusable = not (exchange.closed or warm.launch.confinement.outside)  # a layer is shown afresh
 
@@ -126,7 +130,8 @@ class ChatJob(Job):
         step = {"step": "retry", "detail": one_line(rejection.message, 300)}
         self.context.transcript.add(self.turn, EventKind.TURN_ACTIVITY, step)
         warm = await self._open(launch)
-        await self._converse(warm, role, replace(prompt, text=f"{why}\n\n{prompt.text}"))
+        text = "\n\n".join([why, prompt.text, *_so_far(self._exchanges)])
+        await self._converse(warm, role, replace(prompt, text=text))
 
     async def _admit(self) -> Message:
         if self.turn.route is None:
@@ -167,6 +172,19 @@ class ChatJob(Job):
         self._host = create_host(launch, self.context.settings)
         self._warm = Warm(self._host, launch, await self._host.start())
         return self._warm
+
+
+def _so_far(exchanges: list[Exchange]) -> Iterator[str]:
+    """What the message alone doesn't say. Without it a correction is lost, or work is delegated twice."""
+    for exchange in exchanges:
+        yield from (f"[The person then added:]\n{text}" for text in exchange.corrections)
+    used = [
+        f"longwatch_{tool}: {one_line(said, 200)}" for each in exchanges for tool, said in each.tools_used
+    ]
+    if used:
+        yield "\n- ".join(
+            ["[From longwatch: you have made these calls for it already.]", *used[-_MOST_CALLS:]]
+        )
 
 
 def _prompt(preface: str, message: Message) -> Prompt:

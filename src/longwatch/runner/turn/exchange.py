@@ -43,6 +43,8 @@ class Exchange:
     def __init__(self, job: Job, host: Host, offers: Sequence[Offer[Any]], seconds: float) -> None:
         self.closed = False
         self.writes = 0  # steps so far that may have changed files
+        self.corrections: list[str] = []  # the messages that joined it and reached the model
+        self.tools_used: list[tuple[str, str]] = []  # ours, each with its result, if it succeeded
         self._job, self._host, self._turn, self._store = job, host, job.turn, job.store
         self._offers = {offer.tool.name: offer for offer in offers}
         self._seconds = seconds
@@ -50,7 +52,8 @@ class Exchange:
         self._calls = 0  # of our tools, under way
         self._ending = False  # a tool's result has asked for the turn's end
         self._overspent: LongwatchError | None = None
-        self._told: list[str] = []
+        self._told = [job.ending.text]  # a chat may try its message again, and what was told stays told
+        self._offered: dict[str, str | None] = {}  # the words of corrections, by key
         self._used = asyncio.Event()
         self._cut = asyncio.Event()
         self._one_tool = asyncio.Lock()
@@ -148,6 +151,8 @@ class Exchange:
         self._used.set()
         if key.startswith("u"):
             self._arrived.put_nowait(key)
+        if text := self._offered.pop(key, None):
+            self.corrections.append(text)
         self._job.context.transcript.add(self._turn, EventKind.TURN_STEERED, {"by": key})
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
@@ -158,6 +163,8 @@ class Exchange:
             result = await self._run_for_host(self._use(self._offers[tool], arguments))
         finally:
             self._calls -= 1
+        if result.ok:
+            self.tools_used.append((tool, result.text))
         if self._overspent and not result.ends_turn:
             self._job.fail(self._overspent)
             result = replace(result, ends_turn=True)
@@ -262,6 +269,7 @@ class Exchange:
             if message.ended is not None:
                 continue
             text = await self._admit_correction(message)
+            self._offered[key] = text
             if text is None or not await self._host.steer(key, text):
                 await self._store.awrite(conversations.settle_steer, key, False)
 
