@@ -53,7 +53,9 @@ async def run_clean(folder: GoalFolder, checker: Checker, commands: Sequence[str
             return await on_thread(_hold_to_its_files, folder, trial, result, ran) if ran.passed else ran
 
         verdict = await checker.run(commands, result.snapshot, confinement, folder.path, amend)
-        return verdict if verdict.failure else replace(verdict, built=await on_thread(_built, folder, trial))
+        if verdict.failure:
+            return verdict
+        return replace(verdict, built=await on_thread(_built, folder, trial, result))
 
 
 async def find_cause(
@@ -106,9 +108,11 @@ def _hold_to_its_files(folder: GoalFolder, trial: Trial, result: Result, ran: Ch
     return ran
 
 
-def _built(folder: GoalFolder, trial: Trial) -> dict[bytes, Entry]:
+def _built(folder: GoalFolder, trial: Trial, result: Result) -> dict[bytes, Entry]:
+    """Ignored or not, but none of the files that the checks were run on."""
     if not (wanted := folder.wanted()).globs:
         return {}
     sheet = trial.written()
-    ignored = folder.layer.ground.ignoring().ignored(wanted.matching(sheet.read().files))
-    return save(folder.snapshots.trees.store, sheet.path, ignored)
+    return save(
+        folder.snapshots.trees.store, sheet.path, wanted.matching(sheet.read().files - result.counted)
+    )

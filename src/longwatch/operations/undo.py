@@ -30,16 +30,19 @@ def undo_goal(home: Home, store: Store, actor: Actor, id: str, redo: bool | None
     if store.read(spans.left_open, goal.id, str(goal.dir)):
         store.write(spans.close_left_open, goal.id, str(goal.dir), snapshots.take())
     goal, found = store.read(spans.to_undo, actor, id, redo)
-    if not found:
+    doubtful = [span for span in store.read(spans.list_spans, goal.id, goal.dir) if span.doubtful]
+    if not (found or doubtful):
         message = "no turn of goal {} changed a file; there is nothing to undo"
         raise Conflict(Code.NOTHING_TO_UNDO, message, goal.id)
-    key = f"undo {goal.id} {found[-1].id} {found[-1].last}"
-    first, last = snapshots.revert(closed_spans(snapshots, found), key)
-    store.write(spans.record_undo, goal, first, last)
-    snapshots.landings.forget(key)
-    doubtful = [span for span in store.read(spans.list_spans, goal.id, goal.dir) if span.doubtful]
+    reverted = []
+    if found:
+        key = f"undo {goal.id} {found[-1].id} {found[-1].last}"
+        first, last = snapshots.revert(closed_spans(snapshots, found), key)
+        store.write(spans.record_undo, goal, first, last)
+        snapshots.landings.forget(key)
+        reverted = snapshots.changes([(first, last)])
     return Undone(
         **asdict(store.read(get, Goal, id)),
-        reverted=snapshots.changes([(first, last)]),
+        reverted=reverted,
         kept=snapshots.changes(closed_spans(snapshots, doubtful)),
     )

@@ -83,6 +83,15 @@ def test_outputs_are_reviewed_reach_the_folder_at_the_end_and_can_be_undone(cli,
     assert (read(shop / "out"), read(shop)[".env"]) == ({"kept.csv": "kept\n"}, "mine\n")
 
 
+def test_a_check_builds_an_output_that_git_would_see_but_rewrites_no_tracked_file(cli, shop, model):
+    model.script = reviewed(steps(Shell(FIX), FINISH))
+
+    goal = run(cli, shop, "--check", f"{CHECK} && echo built | tee app.txt report.txt", "--output", "*.txt")
+
+    assert (goal["outcome"], goal["files"]["outputs"]) == ("verified", ["report.txt"])
+    assert (read(shop)["report.txt"], read(shop)["app.txt"]) == ("built\n", "fixed\n")
+
+
 @pytest.mark.parametrize("where", [["--worktree"], ["--workers", 2]])
 def test_a_file_that_a_check_names_reaches_the_owner_of_a_branch_on_apply(cli, shop, model, home, where):
     model.script = reviewed(steps(Shell("mkdir out; echo 1,2 > out/report.csv"), FINISH))

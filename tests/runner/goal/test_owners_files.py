@@ -1,5 +1,6 @@
 """The owner goes on working in the folder while a goal does, and loses nothing."""
 
+import base64
 from pathlib import Path
 
 import psutil
@@ -7,6 +8,7 @@ import pytest
 
 from longwatch.testing.model import Call, Native, Say, Shell
 from tests.support.goals import CHECK, FIX, fixing, reviewed, steps
+from tests.support.hosts import PNG
 from tests.support.repositories import commit, git, read, write
 from tests.support.waiting import wait_until
 
@@ -134,11 +136,13 @@ def test_a_hosts_own_file_tools_see_and_write_the_layer(cli, shop, model, meanwh
     new = str(shop / "docs/new.txt")
     tools = {
         "codex": [
+            Shell(f"echo {base64.b64encode(PNG).decode()} | base64 -d > made.png"),
+            Native("view_image", {"path": str(shop / "made.png")}),
             Native(
                 "apply_patch",
                 "*** Begin Patch\n*** Update File: made.txt\n@@\n-made\n+edited\n"
                 "*** Add File: docs/new.txt\n+new\n*** End Patch\n",
-            )
+            ),
         ],
         "claude": [
             Native("Read", {"file_path": str(shop / "made.txt")}),
@@ -159,5 +163,6 @@ def test_a_hosts_own_file_tools_see_and_write_the_layer(cli, shop, model, meanwh
         assert git(shop, "status", "--short") == ""
 
     assert running.wait().json["outcome"] == "verified"
-    assert (read(shop)["made.txt"], read(shop)["docs/new.txt"]) == ("edited\n", "new\n")
+    assert ((shop / "made.txt").read_text(), Path(new).read_text()) == ("edited\n", "new\n")
+    assert chosen_host != "codex" or model.requests[-1].images == 1
     assert chosen_host != "claude" or "1\tmade" in model.requests[2].results[1]

@@ -1,7 +1,7 @@
 """A goal's files as they would be if its layer landed now: what its checks are run on."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from functools import partial
 from pathlib import Path
 
@@ -28,6 +28,7 @@ class Result(Struct, frozen=True, kw_only=True):
 
     snapshot: str
     files: Mapping[bytes, File]  # all that git would see
+    counted: Set[bytes]  # those of them that are in `snapshot`
     net: Mapping[bytes, Edit]  # the goal's whole change
     unlanded: Mapping[bytes, Entry | None]  # how it differs from the folder, outputs aside
     outputs: Mapping[bytes, Entry]
@@ -77,6 +78,7 @@ def merge_result(
     return Result(
         snapshot=present if same else trees.write(kept | {p: File.of(e) for p, e in outputs.items()}),
         files=files,
+        counted=kept.keys(),
         net=net,
         unlanded=unlanded,
         outputs=outputs,
