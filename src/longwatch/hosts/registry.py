@@ -7,7 +7,7 @@ from longwatch.texts import Phrase
 
 
 def create_host(launch: Launch, settings: Settings) -> Host:
-    """Starts nothing. Raises `HostError` if the host is not installed or not configured."""
+    """Make a host, without starting it. Raises `HostError` if it is not installed or not configured."""
     if reason := problem(launch.host, settings):
         raise HostError(Failure.MISSING, reason)
     if launch.host == "codex":

@@ -20,7 +20,7 @@ _STDERR_KEPT = 300
 
 
 class TurnSandbox:
-    """Its program stays for the whole turn, and starts each command."""
+    """A turn's sandbox. Its program stays for the whole turn, and starts each command."""
 
     def __init__(self, keeper: Keeper) -> None:
         self.keeper = keeper
@@ -37,7 +37,7 @@ class TurnSandbox:
             raise HostError(Failure.CRASHED, "the sandbox can't start: {}; put that right", error) from None
 
     async def watch(self, work: Coroutine[Any, Any, T]) -> T:
-        """Raises if the sandbox ends first: the agent could do nothing more, and would still be paid for."""
+        """Run `work`, and raise if the sandbox ends first, since an idle agent would still be paid for."""
 
         async def fail() -> NoReturn:
             raise await asyncio.shield(self.ended)

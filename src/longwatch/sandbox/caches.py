@@ -12,7 +12,7 @@ _OTHERS = """
 
 
 def owners_caches() -> list[Path]:
-    """Those that exist, outermost first."""
+    """The owner's cache folders that exist, outermost first."""
     return sorted(existing([*map(str, cache_variables().values()), *expanded(_OTHERS)]))
 
 

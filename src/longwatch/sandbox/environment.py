@@ -25,7 +25,7 @@ def search_path(folder: Path, path: str) -> str:
 
 
 def child_environment(confinement: Confinement) -> dict[str, str]:
-    """For a command inside the sandbox. Creates the scratch folders that it names."""
+    """Make the variables of a command inside the sandbox, and the scratch folders that they name."""
     temp, cache = confinement.scratch / "tmp", confinement.scratch / "cache"
     for folder in (temp, cache, confinement.scratch / ATTACHMENTS):
         if not os.path.lexists(folder):
@@ -51,12 +51,12 @@ def child_environment(confinement: Confinement) -> dict[str, str]:
 
 
 def outside_environment(confinement: Confinement) -> dict[str, str]:
-    """For an agent's command that the owner lets out of the sandbox, where our proxy is not."""
+    """Make the variables of a command that the owner lets out of the sandbox, where our proxy is not."""
     return child_environment(replace(confinement, network=True, env=(*confinement.env, "SSH_AUTH_SOCK")))
 
 
 def proxy_port(confinement: Confinement) -> int:
-    """On the sandbox's own loopback. It is below the range from which the kernel picks free ports."""
+    """The proxy's port on the sandbox's loopback, below the range from which the kernel picks free ones."""
     taken = {*confinement.ports, *(service.port for service in confinement.services)}
     return next(port for port in count(_PROXY_PORT) if port not in taken)
 
@@ -91,7 +91,7 @@ def owner_environment() -> dict[str, str]:
 
 
 def _large_files(folder: Path, temp: Path) -> dict[str, str]:
-    """Git LFS writes to its storage even for `git status`, and `.git` is read-only."""
+    """Point Git LFS's storage away from the read-only `.git`, since even `git status` writes there."""
     if not any(os.path.isdir(each / ".git/lfs") for each in (folder, *folder.parents)):
         return {}
     return {

@@ -11,7 +11,7 @@ from pathlib import Path
 
 
 def hold(guard: Path, opened: ExitStack) -> int:
-    """Create it if need be, and return its lock."""
+    """Create a guard's folder if need be, and return its lock."""
     while True:
         guard.mkdir(exist_ok=True)
         try:

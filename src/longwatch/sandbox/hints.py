@@ -22,7 +22,7 @@ _NO_VARIABLE = r"KeyError: '[A-Z][A-Z_\d]+'|parameter not set|unbound variable|n
 
 
 def hint(output: str, confinement: Confinement, refused: Iterable[str] = ()) -> str | None:
-    """`refused` are the domains that our proxy refused the command."""
+    """Say what to change, if the output blames the sandbox. `refused` are domains that our proxy refused."""
 
     def says(pattern: str) -> bool:
         return re.search(pattern, output) is not None

@@ -27,5 +27,5 @@ def project_instructions(confinement: Confinement, names: tuple[str, ...]) -> st
 
 
 def _is_root(folder: Path) -> bool:
-    """An empty `.git` is only a sandbox's guard."""
+    """Whether this is a repository's root. An empty `.git` is only a sandbox's guard."""
     return (folder / ".git").is_file() or os.path.exists(folder / ".git/HEAD")

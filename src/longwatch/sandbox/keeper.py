@@ -74,7 +74,7 @@ class Keeper:
         merge_stderr: bool = False,
         limit: int = LINE_LIMIT,
     ) -> Self:
-        """Raises `OSError` if `folder` is gone. A command that can't be run exits with 126 or 127.
+        """Start a command, which exits with 126 or 127 if it can't run. `OSError` if `folder` is gone.
 
         `env` is the whole environment. A record under `state` lets `end_leftovers` find the processes.
         Each of `guards` that they leave as an empty folder is removed.
@@ -200,7 +200,7 @@ def _own_name() -> str:
 
 @cache
 def _name(pid: int) -> str:
-    """Its random part tells this process from any earlier one."""
+    """Name this process, with a random part that tells it from an earlier one with its id."""
     import psutil
 
     return f"{pid}-{round(psutil.Process(pid).create_time() - psutil.boot_time())}-{os.urandom(4).hex()}"
@@ -211,7 +211,7 @@ def _records(state: Path) -> Path:
 
 
 def _descendants(pid: int) -> set[int]:
-    """The live ones. A command can shed the mark, but it can't leave the keeper's tree."""
+    """List the live processes below a keeper. A command can shed the mark, but can't leave the tree."""
     import psutil
 
     found = set()

@@ -15,7 +15,7 @@ class Bind(Struct, frozen=True):
 
 
 class Hidden(Struct, frozen=True):
-    """Opening it is refused. Mounts below it can still be reached by name."""
+    """A path that can't be opened. Mounts below it can still be reached by name."""
 
     path: Path
 

@@ -72,7 +72,7 @@ def _access(mount: Mount) -> str | None:
 
 
 def _name(path: Path) -> str:
-    """Codex reads some characters as a pattern, and takes only UTF-8."""
+    """Write a path for Codex, which reads some characters as a pattern and takes only UTF-8."""
     if re.search(r"[*?\[\]\ud800-\udfff]", str(path)):
         raise Forbidden(Code.SANDBOX, "the sandbox can't name {}; rename it, in UTF-8 and without *?[]", path)
     return ":root" if path == Path("/") else str(path)

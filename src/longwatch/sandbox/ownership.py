@@ -21,7 +21,7 @@ def unpacked_by_root(folder: Path) -> tuple[int, ...]:
 
 
 def require_writable(folder: Path, users: tuple[int, ...]) -> None:
-    """`users` are those whose files count as root's."""
+    """Refuse a folder that the sandbox could not write. The files of `users` count as root's."""
     if folder.is_dir() and not _writable(folder) and folder.stat().st_uid not in users:
         cure = f"chown -R {os.getuid()} {shlex.quote(str(folder))}"
         message = "the sandbox can't write in {}; run as its owner, or run `{}`"

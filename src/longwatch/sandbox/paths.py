@@ -41,7 +41,7 @@ def inside(path: Path, folders: Iterable[Path]) -> bool:
 
 
 def existing(names: Iterable[str]) -> set[Path]:
-    """Where those that exist really are."""
+    """Resolve the paths that exist, and leave out the others."""
     return {Path(os.path.realpath(name)) for name in names if os.path.isabs(name) and os.path.exists(name)}
 
 
@@ -57,12 +57,12 @@ def writable_paths(confinement: Confinement) -> list[Path]:
 
 
 def granted_sockets(confinement: Confinement) -> list[Path]:
-    """To allow a write to a Unix socket, by its own name, is to allow a connection."""
+    """List the Unix sockets that may be reached: those that `allow_write` names themselves."""
     return list(filter(_is_socket, _resolved(list(confinement.allow_write), confinement)))
 
 
 def hidden_paths(confinement: Confinement) -> list[Path]:
-    """Those that exist. A path that was granted by its own name is not hidden, unless it is longwatch's."""
+    """List the paths to hide. One that was granted by its own name is shown, unless it is longwatch's."""
     homes = [os.path.expanduser(home) for home in map(os.environ.get, _HOST_HOME_VARIABLES) if home]
     found = existing([*expanded(_HOST_HOMES), *expanded(_CREDENTIALS), *map(os.path.abspath, homes)])
     found -= {confinement.folder.resolve(), *writable_paths(confinement)}
@@ -72,7 +72,7 @@ def hidden_paths(confinement: Confinement) -> list[Path]:
 
 
 def file_rules(confinement: Confinement) -> dict[Path, Access]:
-    """The rule on the nearest enclosing path decides. A path with none can't be read."""
+    """Give each path's access. The nearest enclosing path decides, and one with none can't be read."""
     writable = writable_paths(confinement)
     attachments = [path for path in [confinement.scratch / ATTACHMENTS] if path.exists()]
     readable = _resolved([confinement.folder, *attachments, *confinement.allow_read], confinement)
@@ -107,7 +107,7 @@ def _is_socket(path: Path) -> bool:
 
 
 def _is_folder(path: Path) -> bool:
-    """And not a link to one, which an agent could aim at a hidden folder."""
+    """Whether it is a folder and not a link to one, which an agent could aim at a hidden folder."""
     return os.path.isdir(path) and not path.is_symlink()
 
 
@@ -117,7 +117,7 @@ def _rule(rules: dict[Path, Access], path: Path) -> tuple[Path, Access]:
 
 
 def _resolved(granted: list[Path], confinement: Confinement) -> list[Path]:
-    """Leaves out a path that leads out of a folder where an agent may have swapped it for a link."""
+    """Resolve paths, leaving out any that an agent may have swapped for a link out of its folder."""
     roots = [confinement.folder, confinement.scratch, *confinement.allow_write]
     return [
         path.resolve()

@@ -29,7 +29,7 @@ class Means(Struct, frozen=True, kw_only=True):
 
 
 def plan(confinement: Confinement, means: Means, *, keep_caches: bool) -> Layout:
-    """Creates the scratch folders that it names. Raises `Forbidden` if the confinement can't hold."""
+    """Lay out a sandbox's mounts, and create its scratch folders. `Forbidden` if it can't be confined."""
     env = child_environment(confinement)
     folder, scratch = confinement.folder.resolve(), confinement.scratch.resolve()
     users = unpacked_by_root(folder) if means.maps_users and not confinement.guest else ()
@@ -98,7 +98,7 @@ class _Mounts(dict[Path, Mount]):
 
 
 def _protect_git(mounts: _Mounts, roots: list[Path]) -> None:
-    """One that was granted by its own name has a mount already, and stays writable."""
+    """Make each `.git` read-only, but for one that was granted by its own name."""
     mounted = set(map(str, mounts))
     for root in roots:
         for path in git_paths(root, mounted):
@@ -107,7 +107,7 @@ def _protect_git(mounts: _Mounts, roots: list[Path]) -> None:
 
 
 def _is_vacant(git: Path) -> bool:
-    """An empty `.git` is only another sandbox's guard."""
+    """Whether there is no `.git` here. An empty one is only another sandbox's guard."""
     try:
         return not git.is_symlink() and not os.listdir(git)
     except OSError as error:
@@ -154,7 +154,7 @@ def _lend_caches(mounts: _Mounts, layers: Path, means: Means, keep: bool) -> Non
 
 
 def _pin(mounts: _Mounts) -> None:
-    """A mount point can't be renamed. So no folder above a hidden or read-only path can be swapped."""
+    """Mount each folder above a hidden or read-only path, since a mount point can't be renamed."""
     for path in [path for path in mounts if not mounts.writes(path)]:
         for parent in path.parents:
             if parent not in mounts and mounts.writes(parent):

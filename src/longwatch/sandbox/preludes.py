@@ -16,7 +16,7 @@ class Prelude(ABC):
         self._script, self._argument = script, argument
 
     def open_channel(self) -> tuple[socket.socket, socket.socket]:
-        """Our end and the script's."""
+        """Open a channel, and give our end and the script's."""
         return socket.socketpair(type=socket.SOCK_SEQPACKET)
 
     def command(self, channel: socket.socket) -> list[str]:
@@ -24,11 +24,11 @@ class Prelude(ABC):
 
     @abstractmethod
     async def attend(self, keeper: Keeper, channel: socket.socket) -> None:
-        """Our side of the talk. Raises `LongwatchError` or `OSError` if the program must not run."""
+        """Talk to the script. Raises `LongwatchError` or `OSError` if the program must not run."""
 
     @staticmethod
     async def readable(source: socket.socket) -> None:
-        """The event loop can't receive files or credentials itself."""
+        """Wait until a socket can be read, since the event loop can't receive files or credentials itself."""
         loop, ready = asyncio.get_running_loop(), asyncio.Event()
         loop.add_reader(source, ready.set)
         try:

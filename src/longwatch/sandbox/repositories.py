@@ -50,7 +50,7 @@ def linked_folder(git: Path) -> Path | None:
 
 @lru_cache(maxsize=16)
 def _listings(root: Path) -> dict[str, _Listing]:
-    """From the last search of `root`. With them, a search costs one `stat` for each unchanged folder."""
+    """Give the listings of `root`'s last search, which make an unchanged folder cost one `stat`."""
     return {}
 
 

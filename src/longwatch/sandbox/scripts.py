@@ -11,7 +11,7 @@ def script_command(script: str | Path) -> list[str]:
 
 
 def script_files(script: str | Path) -> list[Path]:
-    """What a sandbox must show for it to run there."""
+    """The files that a sandbox must show for a script to run there."""
     return [*_python(), Path(script).resolve()]
 
 

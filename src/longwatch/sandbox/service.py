@@ -16,7 +16,7 @@ Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\Z")]
 
 
 class Service(Section, frozen=True):
-    """`run`, `ready` and the values of `env` may use $PORT, and $DATA, an empty folder of its own."""
+    """One service. `run`, `ready` and the values of `env` may use $PORT, and $DATA, its own empty folder."""
 
     name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}\Z")]
     run: Command

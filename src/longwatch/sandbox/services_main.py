@@ -24,7 +24,7 @@ _PAUSE = 0.02  # seconds between tries, since a service sends no event
 
 
 class _NotReady(Exception):
-    """Holds what happened, as the rest of a sentence about the service."""
+    """A service did not start. Its message is the rest of a sentence about that service."""
 
 
 def _free_port() -> int:
@@ -40,7 +40,7 @@ def _answers(port: int) -> bool:
 
 
 def _place(service: dict[str, Any]) -> None:
-    """Give it a port and a folder, and give every command its variables."""
+    """Give a service its port and folder, and give every command its variables."""
     own = {"PORT": str(service["port"] or _free_port()), "DATA": service["data"]}
     service["own"] = own
     os.makedirs(own["DATA"], 0o700)

@@ -46,7 +46,7 @@ class Program(Struct, frozen=True, kw_only=True):
 
 
 class _NoStart(Exception):
-    """Holds what the sandbox said."""
+    """The sandbox did not start. Its message is what the sandbox said."""
 
 
 async def start_sandbox(program: Program, confinement: Confinement) -> Keeper:
@@ -81,7 +81,7 @@ async def start_sandbox(program: Program, confinement: Confinement) -> Keeper:
 
 
 def _preludes(program: Program, confinement: Confinement) -> list[Prelude]:
-    """The network comes first, since a service may need it."""
+    """List what runs before the program. The network comes first, since a service may need it."""
     preludes: list[Prelude] = []
     granted = bool(confinement.domains or confinement.ports) and not confinement.network
     if (granted or confinement.services) and sys.platform != "linux":

@@ -33,7 +33,7 @@ class HostSetup(Struct, frozen=True, kw_only=True):
 
 
 def scripted_host(host: str, url: str, folder: Path) -> HostSetup:
-    """`host` is one of `HOSTS`. It keeps its settings and history in `folder`, outside any workspace."""
+    """Set one of `HOSTS` up on the scripted model, with its settings and history in `folder`."""
     if host not in HOSTS:
         raise Invalid(Code.UNKNOWN_HOST, f"{host!r} can't be scripted; choose one of {', '.join(HOSTS)}")
     folder.mkdir(parents=True, exist_ok=True)
@@ -103,7 +103,7 @@ def _opencode(url: str, folder: Path) -> HostSetup:
 
 
 def _opencode_binary() -> str:
-    """Installed with `--ignore-scripts`, the command is a placeholder, and the program a sibling package."""
+    """Find OpenCode's program. With `--ignore-scripts` it is in a sibling of the command's package."""
     found = shutil.which("opencode")
     packages = Path(found).resolve().parent.parent.parent.glob("opencode-*-*/bin/opencode") if found else ()
     return min(map(str, packages), key=len, default="opencode")

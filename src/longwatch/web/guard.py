@@ -39,7 +39,7 @@ _HEADERS = {
 
 
 class _Response:
-    """Adds our headers to whatever is sent, and knows how far that has come."""
+    """Adds our headers to a response, and tracks whether it has started and ended."""
 
     def __init__(self, send: Send) -> None:
         self._send = send

@@ -329,7 +329,7 @@ class TurnState(StrEnum):
 
 
 class Turn(Row, frozen=True, kw_only=True):
-    """A turn runs at most once, so its id is the token that fences out a runner that has lost it."""
+    """One run of an agent on one input. It runs at most once, so its id fences out a runner that lost it."""
 
     table = "turns"
     id: str
@@ -362,7 +362,7 @@ class Turn(Row, frozen=True, kw_only=True):
 
 
 class Runner(Row, frozen=True, kw_only=True):
-    """Its lease, which `expires`, covers every turn, todo and conversation that it holds."""
+    """A process that takes turns. Its lease, which `expires`, covers all the work that it holds."""
 
     table = "runners"
     id: str

@@ -20,7 +20,7 @@ from longwatch.text import one_line
 
 
 class AcpClient:
-    """Uses the SDK's plain connection, because its typed replies drop a turn's usage."""
+    """One session. It uses the SDK's plain connection, because the typed replies drop a turn's usage."""
 
     def __init__(self, pipe: Pipe, launch: Launch) -> None:
         self.own_processes: set[int] = set()
@@ -148,14 +148,14 @@ class AcpClient:
         return None
 
     async def _call(self, tool: str, arguments: Json) -> ToolResult:
-        """The agent is left to end its turn, because a cancelled one reports no tokens at all."""
+        """Run one of our tools. The agent ends the turn itself, since a cancelled one reports no tokens."""
         if self._reader is None or self._reader.told_to_end:
             return ToolResult("The turn is over.", ok=False)
         result = await self._reader.turn.call(tool, arguments)
         return ToolResult(f"{result.text}\n{END_NOW}", result.ok) if result.ends_turn else result
 
     def _note_own_processes(self) -> None:
-        """Some agents start the bridge only with their first turn."""
+        """Record the agent's own processes until it begins work: some start the bridge only with a turn."""
         if not self._has_worked:
             self.own_processes = self._pipe.keeper.processes()
 

@@ -22,7 +22,7 @@ HEARTBEAT = 10.0
 
 
 class ToolServer:
-    """It listens on loopback, which the agent shares with us. Only the holder of the token is served."""
+    """Serves the tools on loopback, which the agent shares with us, to the holder of the token alone."""
 
     def __init__(
         self,
@@ -39,7 +39,7 @@ class ToolServer:
         self._bridges: set[asyncio.Task[None]] = set()
 
     async def start(self) -> Json:
-        """Returns the entry for a session's `mcpServers`. Agents put its name before each tool's."""
+        """Listen, and give the entry for a session's `mcpServers`. Agents put its name before each tool's."""
         self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0)
         port = self._server.sockets[0].getsockname()[1]
         self._reserved.enter_context(reserve(port))
@@ -101,7 +101,7 @@ class ToolServer:
         raise RequestError.method_not_found(method)
 
     async def _call_with_heartbeat(self, params: Json, connection: Connection) -> ToolResult:
-        """`finish` runs the checks, which can outlast an agent's patience with a silent tool."""
+        """Call a tool, reporting progress, since checks can outlast an agent's patience with silence."""
 
         async def beat(token: object) -> None:
             for count in itertools.count(1):

@@ -27,7 +27,7 @@ TOOL_PREFIX = f"mcp__{SERVER}__longwatch_"
 
 
 class Refused(Exception):
-    """The message is for the agent."""
+    """A tool call is not carried out. The message is for the agent."""
 
 
 class Access:
@@ -58,7 +58,7 @@ class Access:
 
     @property
     def advice(self) -> str:
-        """Where this differs from what Claude Code tells its model."""
+        """Tell the model where our sandbox differs from what Claude Code says of its own."""
         return (
             f"{sandbox_advice(self._confinement)} Each Bash command starts in the workspace: `cd` does not "
             "carry over. Only Bash sees what a command wrote in /tmp or in a cache. "
@@ -70,7 +70,7 @@ class Access:
 
     @property
     def deny_rules(self) -> list[str]:
-        """For what Claude Code reads without a tool call, such as recent files after a compaction."""
+        """Rules that hide paths from what Claude Code reads with no tool call, as after a compaction."""
         confinement = self._confinement
         granted = (confinement.folder, confinement.scratch, *confinement.allow_read, *confinement.allow_write)
         # A rule can't have exceptions.
@@ -81,7 +81,7 @@ class Access:
         return [f"Read(/{pattern}{below})" for pattern in patterns for below in ("", "/**")]
 
     async def admit(self, tool: str, arguments: Json, turn: Turn) -> Json:
-        """The arguments that the tool is to run with. Raises `Refused`."""
+        """Admit a tool call, and give the arguments that it is to run with. Raises `Refused`."""
         if tool == "Bash":
             kept = {name: arguments[name] for name in ("description", "timeout") if name in arguments}
             return kept | {"command": await self._command(arguments, turn)}
@@ -107,7 +107,7 @@ class Access:
         return shlex.join(["/usr/bin/env", "-i", *launcher, str(file)])
 
     def share_output(self, saved: str) -> str:
-        """Claude Code saves long output in its home, which is hidden. Says where the agent can read it."""
+        """Copy long output out of Claude Code's hidden home, and say where the agent can read it."""
         copy = self._confinement.scratch / ATTACHMENTS / f"output-{uuid.uuid4()}.txt"
         shutil.copyfile(saved, copy)
         return f"The sandbox hides {saved}. Read the full output from {copy} instead."

@@ -49,7 +49,7 @@ class ClaudeClient:
         self._sdk = sdk.ClaudeSDKClient(options, _Transport(pipe, access.aliases))
 
     async def connect(self) -> tuple[str | None, str | None]:
-        """The model and the provider that Claude Code says it will use."""
+        """Connect, and give the model and the provider that Claude Code says it will use."""
         await self._sdk.connect()
         # The SDK's public ways to learn the model need a prompt, or a dozen calls to the model's API.
         query: Any = self._sdk._query
@@ -57,7 +57,7 @@ class ClaudeClient:
         return applied.get("model"), applied.get("apiProvider")
 
     def run(self, prompt: Prompt, turn: Turn) -> Coroutine[Any, Any, str]:
-        """The turn takes corrections from this call on, even before its task first runs."""
+        """Give the turn's coroutine. It takes corrections from this call on, even before it first runs."""
         self._reader = Reader(turn, self._meter)
         self._prompted.clear()
         return self._converse(prompt, self._reader)
@@ -118,7 +118,7 @@ class ClaudeClient:
         return {"hookSpecificOutput": {"hookEventName": "PostToolUse", "additionalContext": note}}
 
     async def _after_tools(self, *_: object) -> sdk.HookJSONOutput:
-        """All the calls of a response have their results, and the next request is about to be made."""
+        """End the turn if a tool asked for that, just before the next request would be made."""
         if not (reader := self._reader):
             return {}
         ending, reader.turn.ending = reader.turn.ending, False
@@ -137,12 +137,12 @@ async def _image_block(path: Path) -> Json:
 
 
 async def _always_ask(*_: object) -> sdk.HookJSONOutput:
-    """Otherwise what Claude Code finds harmless, or the owner's settings allow, would skip `_decide`."""
+    """Send every tool call to `_decide`, even one that Claude Code or the owner's settings would allow."""
     return {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "ask"}}
 
 
 class _Transport(sdk.Transport):
-    """The SDK's own would start Claude Code with our whole environment, and with no keeper."""
+    """Joins the SDK to our pipe. Its own would start Claude Code with our whole environment and no keeper."""
 
     def __init__(self, pipe: Pipe, aliases: dict[str, str]) -> None:
         self._pipe, self._aliases = pipe, aliases

@@ -53,7 +53,7 @@ NAMES = tuple(_KINDS)
 
 
 class _Failed(Exception):
-    """The message is for the agent."""
+    """A tool call is not carried out. The message is for the agent."""
 
 
 class FileTools:
@@ -67,7 +67,7 @@ class FileTools:
         return [Tool(name, " ".join(each.pop("description").split()), each) for name, each in schemas.items()]
 
     async def call(self, name: str, arguments: Json) -> Json:
-        """An MCP tool's result."""
+        """Run a file tool, and give its result in MCP's form."""
         try:
             request = msgspec.convert(arguments, _KINDS[name], strict=False)
             async with self._one:

@@ -55,7 +55,7 @@ def problem(name: str, settings: Settings) -> str | None:
 
 
 def command(launch: Launch, settings: Settings, access: Access, private: Path) -> list[str]:
-    """All but the conversation's id. Writes the files that it names in `private`."""
+    """Build the command line but for the conversation's id, and write its files in `private`."""
     # Claude Code would read CLAUDE.md only along with the project's settings, whose hooks run unconfined.
     guidance = project_instructions(launch.confinement, ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"))
     instructions = private / "instructions.md"
@@ -84,7 +84,7 @@ def command(launch: Launch, settings: Settings, access: Access, private: Path) -
 
 
 def environment(launch: Launch, access: Access, private: Path) -> dict[str, str]:
-    """Claude Code's own. The agent's commands get none of it."""
+    """Make Claude Code's own environment. The agent's commands get none of it."""
     path = trusted_path(launch.confinement)
     shell = shutil.which("bash", path=path) or "/bin/bash"
     own = {"PATH": path, "TMPDIR": str(private), "CLAUDE_CODE_SHELL": shell}

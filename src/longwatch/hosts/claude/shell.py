@@ -19,7 +19,7 @@ _SOCKET = "shell"
 
 
 async def start_shell(confinement: Confinement, private: Path) -> TurnSandbox:
-    """Its socket is in `private`, where Claude Code can reach it and no command can."""
+    """Start the sandbox's shell, with its socket in `private`, which Claude Code can reach and no command."""
     (private / _SOCKET).unlink(missing_ok=True)
     with socket.socket(socket.AF_UNIX) as listener:
         _reach(listener.bind, private)
@@ -35,7 +35,7 @@ async def start_shell(confinement: Confinement, private: Path) -> TurnSandbox:
 
 
 def caller(private: Path) -> list[str]:
-    """Runs the command in the file that is named next. With no sandbox to run it, it fails."""
+    """The command line that has the sandbox run the file named after it. It fails if there is no sandbox."""
     return [*script_command(_CALLER_SCRIPT), str(private / _SOCKET)]
 
 
@@ -56,7 +56,7 @@ def run_in_shell(private: Path, command: str, data: bytes = b"") -> tuple[int, b
 
 
 def _reach(use: Callable[[str], None], folder: Path) -> None:
-    """A socket's path holds only about 100 bytes, but Linux has a short name for any open folder."""
+    """Bind the socket in `folder`, by Linux's short name for it, since a socket's path holds 100 bytes."""
     opened = os.open(folder, os.O_RDONLY)
     try:
         use(f"/proc/self/fd/{opened}/{_SOCKET}" if sys.platform == "linux" else f"{folder}/{_SOCKET}")

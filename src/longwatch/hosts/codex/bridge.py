@@ -30,7 +30,7 @@ _QUIET = logging.Logger("longwatch.bridge", logging.CRITICAL)  # any local progr
 
 
 class Bridge:
-    """One turn's. It takes one connection ever, so Codex can't redial its way into anything else."""
+    """One turn's bridge. It takes one connection ever, so Codex can't redial its way into anything else."""
 
     def __init__(self, sandbox: TurnSandbox, folder: Path) -> None:
         self.sandbox = sandbox
@@ -82,7 +82,7 @@ class Bridge:
 
     @property
     def environments(self) -> list[dict[str, str]]:
-        """For each `turn/start`: a resumed thread forgets it."""
+        """The `environments` to name at each `turn/start`, since a resumed thread forgets them."""
         return [{"environmentId": self.id, "cwd": str(self._folder)}]
 
     async def close(self) -> None:

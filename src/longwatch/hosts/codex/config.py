@@ -85,7 +85,7 @@ def environment(launch: Launch, settings: Settings) -> dict[str, str]:
 
 
 def thread_params(launch: Launch, settings: Settings, user: UserConfig) -> dict[str, Any]:
-    """For start, resume and fork alike: a resumed thread forgets its settings."""
+    """Give a thread's settings, for start, resume and fork alike, since a resumed thread forgets them."""
     confinement = launch.confinement
     config = {
         "shell_environment_policy": _command_variables(confinement, user),
@@ -151,7 +151,7 @@ def _code_mode(user: UserConfig) -> dict[str, Any]:
 
 
 def _command_variables(confinement: Confinement, user: UserConfig) -> dict[str, Any]:
-    """The sandbox's own. Tables are merged, so those that the user sets must be set back by name."""
+    """Give commands the sandbox's variables. Codex merges tables, so the user's are set back by name."""
     variables = child_environment(confinement)
     theirs = (user.shell_environment_policy or {}).get("set") or {}
     return {

@@ -41,12 +41,12 @@ class Connection:
         return self._pipe.last_words
 
     def send(self, **message: object) -> None:
-        """Does not wait for the pipe: a Codex that has stopped reading must not hold up a stop."""
+        """Send a message without waiting, since a Codex that has stopped reading must not hold up a stop."""
         if not self.keeper.stdin.is_closing():
             self.keeper.stdin.write(msgspec.json.encode(message, enc_hook=english) + b"\n")
 
     def tell(self, method: str, params: dict[str, Any]) -> None:
-        """A request whose reply is of no use."""
+        """Send a request, and ignore its reply."""
         self.send(id=next(self._ids), method=method, params=params)
 
     async def request(self, method: str, params: dict[str, Any], kind: type[T]) -> T:
@@ -67,11 +67,11 @@ class Connection:
             raise self.crash(Phrase("sent nonsense ({})", error)) from None
 
     async def wait(self, *futures: asyncio.Future[Any], timeout: float | None = None) -> None:
-        """Until one of them is done, or the connection ends."""
+        """Wait until one of the futures is done, or the connection ends."""
         await asyncio.wait([*futures, self.ended], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
 
     def end(self, reason: HostError) -> HostError:
-        """The first reason stands, and is what every later request fails with."""
+        """End the connection. The first reason stands, and every later request fails with it."""
         if not self.ended.done():
             self.ended.set_result(reason)
         return self.ended.result()

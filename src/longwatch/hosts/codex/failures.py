@@ -29,7 +29,7 @@ _BAD_SETTINGS = r"is no longer supported|invalid configuration|failed to read co
 
 
 def turn_failure(problem: Problem, resets: float | None, log: str = "") -> HostError:
-    """`log` is the end of Codex's standard error."""
+    """Turn a failed turn's problem into our error. `log` is the end of Codex's standard error."""
     said, (name, status) = problem.message, _cause(problem)
     if said.startswith("Missing environment variable"):
         return model_error("Codex", Failure.LOGIN, said, Phrase("set it where longwatch is started"))
@@ -44,7 +44,7 @@ def turn_failure(problem: Problem, resets: float | None, log: str = "") -> HostE
 
 
 def start_failure(error: Refused | HostError, log: str, home: Path) -> HostError:
-    """Codex refuses a request for most of what it can't start with, and exits for the rest."""
+    """Say why Codex did not start. It refuses a request for most causes, and exits for the rest."""
     if isinstance(error, HostError):
         last_words = log.rpartition("\n")[2]
         exited = error.failure is Failure.CRASHED and re.search(_BAD_SETTINGS, last_words)
@@ -62,7 +62,7 @@ def start_failure(error: Refused | HostError, log: str, home: Path) -> HostError
 
 
 def logged_out(home: Path, guest: bool) -> HostError:
-    """Other people's turns have a Codex home of their own, and the keyring files a login under its home."""
+    """Say how to log in. Guests have a Codex home of their own, and the keyring files a login by its home."""
     if guest and not (home / "auth.json").exists():
         message = (
             "Codex has no login for other people's turns, which can't use the system keyring; set "
@@ -79,7 +79,7 @@ def _settings_failure(words: str, home: Path) -> HostError:
 
 
 def _account_failure(words: str, log: str) -> Failure | None:
-    """With a ChatGPT login, Codex goes online before it starts a thread and after each token refresh."""
+    """Recognise a failure of the look-ups that a ChatGPT login makes, at a start and after each refresh."""
     if re.search(_OFFLINE, words):
         return Failure.UNAVAILABLE
     if re.search(_LOGGED_OUT, words):

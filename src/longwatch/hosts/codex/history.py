@@ -18,7 +18,7 @@ _CHANGED = "The sandbox has changed, and this replaces what you were told of it.
 
 
 def ending_note(results: Iterable[tuple[str, ToolResult]]) -> dict[str, Any]:
-    """Puts right what Codex records of an interrupt. It may quote a check, so it has no developer's rank."""
+    """A note that corrects Codex's record of an interrupt. It may quote a check, so it goes as a user's."""
     quoted = (f"<result tool={TOOL_PREFIX}{tool}>\n{result.text}\n</result>" for tool, result in results)
     content = [{"type": "input_text", "text": "\n".join([_ENDED, *quoted])}]
     return {"type": "message", "role": "user", "content": content}

@@ -20,7 +20,7 @@ _STEP = rf"(?m)^({_TIME}) .*codex_login::auth::manager: ({_BEGUN}|{_SAVED}|{_FAI
 async def let_refresh_finish(
     connection: Connection, home: Path, end_commands: Callable[[], Awaitable[None]]
 ) -> None:
-    """Call this before Codex is interrupted or ended. It returns at once unless a refresh is under way.
+    """Wait for a refresh that is under way, if any. Call it before Codex is interrupted or ended.
 
     A refresh token works once, and either would drop the answer that holds the next: the user would have
     to log in again. Only Codex gets this moment, and none of the agent's commands.
@@ -37,7 +37,7 @@ def refresh_went_unanswered(log: str) -> bool:
 
 
 def _refresh_began(connection: Connection, home: Path) -> float:
-    """In seconds since the epoch, or 0 if none is under way."""
+    """When the refresh that is under way began, in seconds since the epoch, or 0 if there is none."""
     if not connection.has_spoken:  # an old token is refreshed first of all, before there is a log
         return connection.opened if _has_refresh_token(home) else 0
     steps = _steps(connection.log)
@@ -51,7 +51,7 @@ def _steps(log: str) -> list[tuple[str, str]]:
 
 
 def _was_denied(steps: list[tuple[str, str]]) -> bool:
-    """Codex remembers that, and its later tries end without a request or a line in the log."""
+    """Whether the last refresh was denied. Codex remembers that, and its later tries end in silence."""
     outcome = next((step for _, step in reversed(steps) if step != _BEGUN), "")
     return bool(re.search(r"status=40[01]", outcome))
 

@@ -15,7 +15,7 @@ _UNSEEN_END = 0.3  # the same on a server that reports no tokens, where nothing 
 
 
 class Meter:
-    """Notifications and the rollout each miss some responses, so a turn is charged the larger sum."""
+    """Charges a turn the larger of two sums, since notifications and the rollout each miss some responses."""
 
     def __init__(self) -> None:
         self._total: Usage | None = None  # the thread's, as last notified
@@ -23,14 +23,14 @@ class Meter:
         self.begin(None, lambda _: None)
 
     def begin(self, rollout: str | None, charge: Callable[[Usage], None]) -> None:
-        """A new turn."""
+        """Begin counting a new turn."""
         self._rollout, self._charge = Rollout(rollout), charge
         self.turn: str | None = None
         self._notified = self._recorded = self._charged = Usage()
         self._responding = False
 
     def notified(self, news: UsageNews) -> None:
-        """Totals are replayed on resume, repeated on an interrupt, and drop when the context overflows."""
+        """Charge what a total adds. Totals replay on resume, repeat on an interrupt, and can drop."""
         before, self._total = self._total, _usage(news.token_usage.total)
         if (last := _usage(news.token_usage.last)) != Usage():
             self._latest = last
@@ -44,7 +44,7 @@ class Meter:
         self.read()
 
     def responding(self) -> None:
-        """The model has begun to think or to speak, so this response costs tokens whatever becomes of it."""
+        """Note that the model has begun a response, which costs tokens whatever becomes of it."""
         self._responding = True
 
     def read(self) -> None:

@@ -74,7 +74,7 @@ class Turn:
         await _cancel(self._following)
 
     def fail(self, error: Exception) -> None:
-        """The listener raised this, and the caller of `wait` must see it."""
+        """Pass an error that the listener raised on to the caller of `wait`."""
         if not self.ended.done():
             self.ended.set_exception(error)
 
@@ -142,7 +142,7 @@ class Turn:
                 self._say(item.id, item.text)
 
     def _charge_response(self) -> None:
-        """Now, and not when its tools return: they may run for long, and the runner may die meanwhile."""
+        """Charge a response as it ends, since its tools may run for long and the runner die meanwhile."""
         if not self._following:
             _start(self._follow_response(), self._following)
 

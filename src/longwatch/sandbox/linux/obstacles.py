@@ -14,7 +14,7 @@ _PROFILE = "bwrap-userns-restrict"
 
 
 def explain(complaint: str, root: Path = Path("/")) -> str:
-    """`complaint` is what bubblewrap said. `root` holds this machine's /proc."""
+    """Say why bubblewrap made this `complaint`, and what to do. `root` holds this machine's /proc."""
     cause = _obstacle(root) if re.search(_REFUSED, complaint) else None
     said = one_line(complaint.strip().rpartition("\n")[2], 200)
     return Phrase("the sandbox can't start: {}" if cause else "the sandbox can't start ({})", cause or said)
@@ -72,6 +72,6 @@ def _container(root: Path) -> str | None:
 
 
 def _set(settings: str) -> str:
-    """Now, and at every boot."""
+    """Give the command that changes a kernel setting, now and at every boot."""
     file = "/etc/sysctl.d/60-user-namespaces.conf"
     return f"`printf '%s\\n' {settings} | sudo tee -a {file} && sudo sysctl -p {file}`"

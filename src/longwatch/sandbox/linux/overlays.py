@@ -20,7 +20,7 @@ def checker() -> Callable[[Path], bool]:
 
 
 def arguments(overlay: Overlay, locks: list[int], opened: ExitStack) -> list[str]:
-    """bubblewrap's options for it. Adds its lock, if it takes one, to `locks`."""
+    """Give bubblewrap's options for an overlay, and add its lock, if it takes one, to `locks`."""
     lower, top = [overlay.path], ["--tmp-overlay"]
     if layer := overlay.layer:
         mask, upper, work = (_folder(layer / name) for name in ("mask", "upper", "work"))
@@ -36,7 +36,7 @@ def arguments(overlay: Overlay, locks: list[int], opened: ExitStack) -> list[str
 
 
 def make_removable(overlay: Overlay) -> None:
-    """The kernel leaves a folder of mode 000 in a layer, which would stop the removal of a scratch folder."""
+    """Open up the folder of mode 000 that the kernel leaves in a layer, so that it can be removed."""
     if overlay.layer:
         with suppress(OSError):
             (overlay.layer / "work/work").chmod(0o700)
@@ -50,14 +50,14 @@ def _folder(path: Path) -> Path:
 
 
 def _white_out(path: Path) -> None:
-    """To an overlay, this device means that the layers below have no such path."""
+    """Make the device that tells an overlay that the layers below have no such path."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with suppress(FileExistsError):
         os.mknod(path, stat.S_IFCHR, os.makedev(0, 0))
 
 
 def lock_layer(layer: Path, opened: ExitStack) -> int | None:
-    """Linux lets two overlays write to one layer, and then the first one's writes fail."""
+    """Lock a layer. Linux lets two overlays write to one, and then the first one's writes fail."""
     lock = os.open(layer, os.O_RDONLY)
     opened.callback(os.close, lock)
     try:

@@ -9,7 +9,7 @@ _RUN = Path("/run")  # nearly all are here, and more appear while a sandbox live
 
 
 def services() -> list[Path]:
-    """Outermost first: the usual folders, and each socket elsewhere that is open now."""
+    """List where services listen, outermost first: the usual folders, and each other open socket."""
     with open("/proc/net/unix", "rb") as table:
         rows = [line.rstrip(b"\n").split(maxsplit=7) for line in table]
     bound = {os.fsdecode(row[7]) for row in rows if len(row) == 8}

@@ -18,7 +18,7 @@ _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
 def arguments(stack: Stack, locks: list[int], opened: ExitStack) -> list[str]:
-    """bubblewrap's options for it. A read-only one must be sealed once the mounts below it are made."""
+    """Give bubblewrap's options for a stack. A read-only one must be sealed after the mounts below it."""
     path, sources = (
         str(stack.path),
         [word for each in stack.lower[::-1] for word in ("--overlay-src", str(each))],
@@ -37,7 +37,7 @@ def arguments(stack: Stack, locks: list[int], opened: ExitStack) -> list[str]:
 
 
 def works(folder: Path, place: Path) -> bool:
-    """Among the traps: an old bubblewrap, a mount inside `folder`, and a `place` that is inside it too."""
+    """Whether an overlay works here. An old bubblewrap, or a mount or `place` inside `folder`, bars it."""
     if place.is_relative_to(folder) or not overlays.checker()(folder) or _has_foreign_files(folder):
         return False
     trial = Path(mkdtemp(dir=place))
@@ -61,7 +61,7 @@ def works(folder: Path, place: Path) -> bool:
 
 
 def _has_foreign_files(folder: Path) -> bool:
-    """In a user namespace, an overlay can't change a file whose owner or group is not the user's own."""
+    """Whether a file has another owner or group, which an overlay in a user namespace can't change."""
     foreign = ("(", "!", "-uid", str(os.getuid()), "-o", "!", "-gid", str(os.getgid()), ")")
     command = ["find", str(folder), "-name", ".git", "-prune", "-o", *foreign, "-print", "-quit"]
     with suppress(OSError):

@@ -13,7 +13,7 @@ _CLONE_NEWUSER = 0x10000000
 
 
 def _map(pid: int, users: list[str]) -> None:
-    """Every group is mapped, since a file's group must be as well. That alone opens no file."""
+    """Map the users, and every group, since a file's group must be mapped too. That alone opens no file."""
     with open("/proc/self/gid_map") as table:
         groups = "".join(f"{first} {first} {count}\n" for first, _, count in map(str.split, table))
     for name, lines in (("uid", "".join(f"{uid} {uid} 1\n" for uid in users)), ("gid", groups)):

@@ -29,7 +29,7 @@ def is_local(address: Address, own: Collection[Address]) -> bool:
 
 
 def own_addresses() -> set[Address]:
-    """Read each time, since a VPN or a container can add one."""
+    """Read this machine's addresses afresh, since a VPN or a container can add one."""
     import psutil
 
     found = (each for interface in psutil.net_if_addrs().values() for each in interface)
@@ -37,7 +37,7 @@ def own_addresses() -> set[Address]:
 
 
 def resolve(name: str) -> list[Address]:
-    """In the system's order of preference. It blocks, and gives nothing for a name that is not known."""
+    """Give a name's addresses in the system's order, or none if it is unknown. It blocks."""
     try:
         found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
     except (socket.gaierror, UnicodeError):

@@ -91,7 +91,7 @@ def _listen(listener: socket.socket, host: str, port: int) -> bool:
 
 
 async def _handle(client: socket.socket, handler: Handler) -> None:
-    """No connection's fault may end the others."""
+    """Serve one connection, whose fault must not end the others."""
     try:
         with ExitStack() as opened, suppress(OSError):
             await handler(Stream(*await asyncio.open_connection(sock=client)).close_with(opened), opened)

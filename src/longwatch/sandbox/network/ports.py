@@ -29,7 +29,7 @@ def reserve(port: int) -> socket.socket:
 
 
 def require_grantable(home: Home, port: int) -> None:
-    """Asked when a port is granted and again at each connection, since either may take it later."""
+    """Refuse longwatch's own port and the store's. Ask at each connection too: either may take it later."""
     marked = _SOCKETS.exists() and f"@{_mark(port)}".encode() in _SOCKETS.read_bytes()
     if marked or port == urlsplit(home.web_url).port:
         raise Forbidden(Code.OWN_PORT, "port {} is longwatch's own, so it is never allowed", port)

@@ -63,7 +63,7 @@ class _Peer:
 
 
 class Proxy:
-    """`on_refusal` hears the rule that would have let a refused request through."""
+    """An HTTP proxy for the allowed domains. `on_refusal` hears the rule that a refused request lacked."""
 
     def __init__(self, home: Home, rules: Sequence[str], on_refusal: Callable[[str], object]) -> None:
         self._home, self._rules, self._on_refusal = home, rules, on_refusal
@@ -143,7 +143,7 @@ def _target(request: h11.Request) -> _Target:
 
 
 async def _refuse(client: _Peer, refusal: _Refusal) -> None:
-    """Some programs show the status line and some the body, so both say why."""
+    """Refuse a request, saying why in both status line and body, since programs show either."""
     why = f"longwatch: {refusal.why}".encode("ascii", "replace")
     headers = [(b"content-type", b"text/plain"), (b"content-length", b"%d" % (len(why) + 1)), _CLOSE]
     await client.send(h11.Response(status_code=refusal.status, reason=why, headers=headers))
@@ -154,7 +154,7 @@ async def _refuse(client: _Peer, refusal: _Refusal) -> None:
 
 
 async def _open_tunnel(proxy: _Peer, target: _Target, upstream: Upstream) -> bytes:
-    """Gives what the far end has sent already."""
+    """Open a tunnel, and give what the far end has sent already."""
     headers = [(b"host", target.authority.encode()), *upstream.headers]
     await proxy.send(h11.Request(method="CONNECT", target=target.authority, headers=headers))
     await proxy.send(h11.EndOfMessage())

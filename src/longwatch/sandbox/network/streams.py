@@ -30,12 +30,12 @@ class Stream(NamedTuple):
 
 
 async def look_up(call: Callable[..., T], *arguments: object) -> T:
-    """On threads of their own, so that a slow name server holds up nothing else of the runner's."""
+    """Resolve a name on threads of its own, so that a slow name server holds up nothing else."""
     return await asyncio.get_running_loop().run_in_executor(_LOOK_UPS, call, *arguments)
 
 
 async def connect(hosts: Iterable[object], port: int, opened: ExitStack, tls: bool = False) -> Stream:
-    """To the first that answers. Raises `OSError` if none does."""
+    """Connect to the first address that answers. Raises `OSError` if none does."""
     failure = OSError("the name is not known")
     for host in hosts:
         try:
@@ -47,7 +47,7 @@ async def connect(hosts: Iterable[object], port: int, opened: ExitStack, tls: bo
 
 
 async def splice(one: Stream, other: Stream) -> None:
-    """Until both have finished sending."""
+    """Carry bytes both ways, until both sides have finished sending."""
     await together(_pour(one, other), _pour(other, one))
 
 

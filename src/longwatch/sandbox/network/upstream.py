@@ -15,7 +15,7 @@ class Upstream(Struct, frozen=True):
 
 
 def upstream_for(scheme: str, name: str, port: int) -> Upstream | None:
-    """Raises `ValueError` if the variable names no HTTP proxy."""
+    """Find the owner's own proxy for a host. Raises `ValueError` if its variable names no HTTP proxy."""
     proxies = getproxies_environment()
     url = proxies.get(scheme) or proxies.get("all")
     if not url or proxy_bypass(f"{name}:{port}"):

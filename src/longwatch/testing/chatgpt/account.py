@@ -46,7 +46,7 @@ class Account:
         return request.headers.get("authorization", "").removeprefix("Bearer ") in self._access_tokens
 
     async def refresh(self, request: web.Request) -> web.Response:
-        """A refresh token works once: whoever loses the answer has lost the login."""
+        """Trade a refresh token for new tokens. It works once, so a lost answer is a lost login."""
         if self.refresh_status != 200:
             return web.Response(status=self.refresh_status)
         offered = (await request.json()).get("refresh_token")

@@ -21,7 +21,7 @@ class Gateway:
         self._refusal = refusal
 
     async def over_socket(self, request: web.Request) -> web.WebSocketResponse:
-        """A request may name the socket's last response, and then holds only what is new since."""
+        """Answer over a WebSocket. A request that names the last response holds only what is new since."""
         socket = web.WebSocketResponse(max_msg_size=0)
         await socket.prepare(request)
         history: list[Json] = []
@@ -44,7 +44,7 @@ class Gateway:
         return socket
 
     async def over_http(self, request: web.Request) -> web.StreamResponse:
-        """What Codex falls back to once its sockets have failed."""
+        """Answer over HTTP, which Codex falls back to once its sockets have failed."""
         stream = web.StreamResponse(headers={"content-type": "text/event-stream"})
         with suppress(ConnectionError):
             async for news in self._answer(request, await request.json()):
@@ -69,7 +69,7 @@ class Gateway:
                 yield news
 
     def _compact(self) -> list[Json]:
-        """The summary is opaque to Codex, so the script is not asked for one."""
+        """Answer a compaction. The summary is opaque to Codex, so the script is not asked for one."""
         if isinstance(answer := self.compaction, Fail):
             return [_error(answer.status, *responses.error(answer))]
         self.compactions += 1

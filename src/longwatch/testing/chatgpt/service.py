@@ -18,7 +18,7 @@ _TOKEN_PATH = "/oauth/token"
 
 
 class ChatGPT:
-    """`home` becomes a Codex home with a login, and with no model or provider chosen."""
+    """A stand-in for ChatGPT. `home` becomes a Codex home with a login, and no model or provider chosen."""
 
     def __init__(self, model: ScriptedModel, home: Path) -> None:
         self.model = model
@@ -54,7 +54,7 @@ class ChatGPT:
 
     @property
     def env(self) -> dict[str, str]:
-        """For Codex, or for the longwatch process that starts it."""
+        """The variables that send Codex here. Set them for it, or for the longwatch that starts it."""
         return {
             "CODEX_HOME": str(self.home),
             "CODEX_CA_CERTIFICATE": str(self._certificate),

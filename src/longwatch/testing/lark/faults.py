@@ -17,7 +17,7 @@ class Refusal(Exception):
 
 @dataclass(eq=False)
 class Call:
-    """Times are by `time.monotonic`."""
+    """One call to the API. Times are by `time.monotonic`."""
 
     name: str  # as in `server.ROUTES`
     path: dict[str, str]

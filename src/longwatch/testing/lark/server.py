@@ -77,7 +77,7 @@ class Server:
             raise ExceptionGroup("the Lark simulator could not answer a call", self._crashes)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        """From any thread. Work starts in the order that it was given."""
+        """Start work on the server's loop, from any thread, in the order that it was given."""
 
         def start() -> None:
             task = self.loop.create_task(work)

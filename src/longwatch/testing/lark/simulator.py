@@ -26,7 +26,7 @@ When = Callable[[Call], bool] | None
 
 
 class Lark:
-    """Use as `with Lark() as lark`, from any thread, with `lark.url` as the base URL.
+    """A simulated Lark. Use it as `with Lark() as lark`, from any thread, with `lark.url` as the base URL.
 
     The `wait_for` methods block, so from a coroutine call them through `asyncio.to_thread`.
     """
@@ -63,7 +63,7 @@ class Lark:
             return self._world.add_chat(name, "topic" if topics else "group", list(apps))
 
     def add_file(self, name: str, data: bytes, *, image: bool = False) -> str:
-        """The key, for a message's content."""
+        """Store a file, and give its key for a message's content."""
         with self._lock:
             return self._world.add_file(name, data, image=image)
 
@@ -108,7 +108,7 @@ class Lark:
         return message
 
     def edit(self, message: Message, text: str, *, at: Sequence[Member] = ()) -> None:
-        """Lark pushes no event for this."""
+        """Change a message's content. As at Lark, no event is pushed."""
         with self._lock:
             message.mentions = list(at)
             message.rewrite(json.dumps({"text": "".join(f"@_user_{n + 1} " for n in range(len(at))) + text}))
@@ -180,7 +180,7 @@ class Lark:
                 self._server.loop.call_soon_threadsafe(connection.transport.abort)
 
     def silence_sockets(self, app: App) -> None:
-        """They stay open and carry nothing more, not even pongs."""
+        """Keep the sockets open, but carry nothing more on them, not even pongs."""
         for connection in self.connections(app):
             connection.silent = True
 
@@ -200,15 +200,15 @@ class Lark:
         return self._fault(name, times, when, done=done, refusal=Refusal(code, "scripted fault", status))
 
     def hold(self, name: str, *, times: int | None = None, done: bool = False, when: When = None) -> Fault:
-        """The calls hang until `release()`, and then go on, even if their client has given up."""
+        """Make calls hang until `release()`. They then go on, even if their client has given up."""
         return self._fault(name, times, when, done=done, holds=True)
 
     def drop(self, name: str, *, times: int | None = 1, done: bool = False, when: When = None) -> Fault:
-        """The connection is reset. A client may repeat a GET once by itself."""
+        """Reset these calls' connections. A client may repeat a GET once by itself."""
         return self._fault(name, times, when, done=done, drops=True)
 
     def garble(self, name: str, *, times: int | None = 1, done: bool = False, when: When = None) -> Fault:
-        """The answer is a gateway's error page."""
+        """Answer these calls with a gateway's error page."""
         return self._fault(name, times, when, done=done, garbles=True)
 
     def tamper(
@@ -227,7 +227,7 @@ class Lark:
     # Looking and waiting
 
     def calls(self, *names: str) -> list[Call]:
-        """Those with these names, or all, in the order that they began."""
+        """List the calls with these names, or all, in the order that they began."""
         with self._lock:
             return [call for call in self._server.calls if not names or call.name in names]
 
@@ -250,7 +250,7 @@ class Lark:
         return self.wait_for(lambda: [each for each in self.connections(app) if not each.silent], timeout)[-1]
 
     def wait_for_calls(self, name: str, count: int = 1, timeout: float = 30) -> list[Call]:
-        """Until that many have begun."""
+        """Wait until that many calls have begun."""
         return self.wait_for(lambda: calls if len(calls := self.calls(name)) >= count else None, timeout)
 
     def wait_for_message(self, where: Chat | Message | None, text: str = "", timeout: float = 30) -> Message:
@@ -260,7 +260,7 @@ class Lark:
         )[0]
 
     def wait_for_ack(self, event: Push | Message, timeout: float = 30) -> Push:
-        """Of this push, or of the latest one about this message."""
+        """Wait until this push, or the latest one about this message, is acknowledged."""
         push = (
             event if isinstance(event, Push) else [each for each in self.pushes if each.message is event][-1]
         )

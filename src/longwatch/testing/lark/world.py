@@ -30,7 +30,7 @@ ALL_EVENTS = PRESET_EVENTS | {"im.message.recalled_v1"}
 
 @dataclass
 class Behaviour:
-    """Times are in seconds."""
+    """The simulator's limits and delays. Times are in seconds."""
 
     latency: float = 0  # of each HTTP call, half before it takes effect and half after
     rate_limits: bool = True
@@ -74,7 +74,7 @@ class App:
         self.bot_id = self.open_id("bot")
 
     def open_id(self, person: str) -> str:
-        """A person is a name here. As at Lark, each App knows them by another id."""
+        """Give the id by which this App knows a named person. As at Lark, each App has another."""
         return f"ou_{person}_{self.id.removeprefix('cli_')}"
 
 

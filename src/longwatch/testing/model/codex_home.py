@@ -34,7 +34,7 @@ stream_max_retries = 0
 
 
 def write_codex_home(path: Path, url: str, *, env_key: str | None = None) -> Path:
-    """It names no model, so Codex picks the one that it would for a user, with that model's tools.
+    """Write a Codex home for the scripted model. It names no model, so Codex picks as it would for a user.
 
     The providers are `scripted`, the default, and `second`. `Request.path` starts with the one used.
     """

@@ -29,7 +29,7 @@ _WIRES: dict[str, Wire] = {"responses": responses, "messages": anthropic, "compl
 
 
 class ScriptedModel:
-    """A list gives one step to each request, and then says "ok". A function is asked every time."""
+    """A model's server. A list gives one step to each request and then "ok"; a function gives each."""
 
     def __init__(self, script: Script = ()) -> None:
         self.requests: list[Request] = []

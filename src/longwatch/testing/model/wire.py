@@ -13,7 +13,7 @@ Frame = tuple[bytes, Literal["text", "usage"] | None]  # with what it carries, w
 
 
 class Wire(Protocol):
-    """One module for each API."""
+    """How one model API is spoken. Each has a module that implements this."""
 
     def messages(self, body: Json) -> Iterator[Message]: ...
 
@@ -26,7 +26,7 @@ class Wire(Protocol):
         """The response to the request in `body`."""
 
     def error(self, step: Fail) -> tuple[dict[str, str], Json]:
-        """Headers and body."""
+        """Give the headers and body of an error response."""
 
 
 def new_id(prefix: str) -> str:
