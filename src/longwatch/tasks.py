@@ -44,6 +44,24 @@ async def background(*work: Coroutine[Any, Any, object]) -> AsyncIterator[asynci
         raise first from first.__cause__
 
 
+class OwnedTasks(set[asyncio.Task[Any]]):
+    """The unfinished tasks of an object that starts them from callbacks, where no task group fits."""
+
+    def start(self, work: Coroutine[Any, Any, A]) -> asyncio.Task[A]:
+        task = asyncio.create_task(work)
+        self.add(task)
+        task.add_done_callback(self.discard)
+        return task
+
+    async def cancel(self) -> None:
+        """Cancel them, and wait until they have ended."""
+        for task in self:
+            if not task.cancelling():  # a second cancellation would cut its clean-up short
+                task.cancel()
+        if self:
+            await asyncio.wait(self)
+
+
 async def together(first: Coroutine[Any, Any, A], second: Coroutine[Any, Any, B]) -> tuple[A, B]:
     """Run both and give both results. If one fails, the other is cancelled and awaited."""
     async with background() as group:

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 
 import click
 import pytest
@@ -191,3 +192,12 @@ def test_a_todos_check_verifies_a_manual_goal_while_the_files_are_as_it_saw_them
     cli("todo", "done", *claim(cli))
 
     assert cli.json("goal", "show", "g1")["outcome"] == outcome
+
+
+def test_the_todo_commands_start_without_what_only_turns_or_settings_need(cli):
+    cli("goal", "add", "tidy", "--manual")
+    slow = {"asyncio", "locale", "longwatch.settings", "longwatch.core.turns.turns"}
+    code = "import sys; from longwatch.cli.root import run; run(sys.argv[1:]); print(*sys.modules)"
+    for words in (("add", "g1", "sweep"), ("list", "g1"), ("next", "g1"), ("claim", "g1")):
+        ran = subprocess.run([sys.executable, "-c", code, "todo", *words], capture_output=True, text=True)
+        assert "sweep" in ran.stdout and slow.isdisjoint(ran.stdout.split())

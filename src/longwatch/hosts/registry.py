@@ -55,6 +55,9 @@ def login_command(host: str, settings: Settings) -> list[str]:
     raise HostError(Failure.LOGIN, "longwatch can't log {} in; run the agent's own program once", host)
 
 
+def host_names(settings: Settings) -> list[str]:
+    return ["codex", "claude", *(f"acp:{name}" for name in settings.acp)]
+
+
 def available_hosts(settings: Settings) -> list[str]:
-    names = ["codex", "claude", *(f"acp:{name}" for name in settings.acp)]
-    return [name for name in names if problem(name, settings) is None]
+    return [name for name in host_names(settings) if problem(name, settings) is None]

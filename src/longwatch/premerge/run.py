@@ -49,17 +49,17 @@ async def premerge(
     If `run` shows the repository through a layer, at `shown_at`, the checks take turns to write there.
     """
     with TemporaryDirectory(prefix="change-", dir=home.state, ignore_cleanup_errors=True) as scratch:
-        attempt = await asyncio.to_thread(_Attempt, home, folder, base, project, Path(scratch), in_goal)
-        at_root = inside(shown_at or attempt.change.repository.root, run)
-        scanning = to_the_end(asyncio.to_thread(attempt.scan))
+        work = await asyncio.to_thread(_BlockingWork, home, folder, base, project, Path(scratch), in_goal)
+        at_root = inside(shown_at or work.change.repository.root, run)
+        scanning = to_the_end(asyncio.to_thread(work.scan))
         if all(check.parallel for check in project.checks):
-            results, scanned = await together(attempt.selection.run(at_root, bool(shown_at)), scanning)
+            results, scanned = await together(work.selection.run(at_root, bool(shown_at)), scanning)
         else:  # a check that is to run alone has no scan beside it either
             scanned = await scanning
-            results = await attempt.selection.run(at_root, bool(shown_at))
+            results = await work.selection.run(at_root, bool(shown_at))
         if proves is not None:
-            results.append(await prove(home, attempt.change, proves, project.setup, run))
-        return await asyncio.to_thread(attempt.conclude, results, *scanned)
+            results.append(await prove(home, work.change, proves, project.setup, run))
+        return await asyncio.to_thread(work.conclude, results, *scanned)
 
 
 def time_limit(project: Project) -> float:
@@ -67,7 +67,7 @@ def time_limit(project: Project) -> float:
     return max(map(parse_duration, [CHECK_TIME, *(check.timeout for check in project.checks)]))
 
 
-class _Attempt:
+class _BlockingWork:
     """The blocking work before, beside and after the checks."""
 
     def __init__(

@@ -10,7 +10,7 @@ from longwatch.core.dispatch import runners
 from longwatch.core.goals import evidence, gates, goals, spans
 from longwatch.core.goals.attempts import Unfinished
 from longwatch.core.goals.evidence import PREMERGE, CheckResult
-from longwatch.core.goals.results import Checked, render_return
+from longwatch.core.goals.results import CheckStanding, render_return
 from longwatch.core.steward import delegations, reports
 from longwatch.core.steward.delegations import Progress
 from longwatch.core.turns import turns
@@ -144,7 +144,7 @@ def test_a_check_of_earlier_files_is_no_evidence_in_a_return(desk, store):
     store.write(spans.record_span, goal, turn.id, f"/trees/{goal}", "checked", "edited again")
     desk.end(turn, error=Problem("login", "log in to codex"))
 
-    assert desk.returns()[0].checks == (Checked("make test", "not_run"),)
+    assert desk.returns()[0].checks == (CheckStanding("make test", "not_run"),)
 
 
 def test_a_goal_that_nobody_delegated_notifies_once_with_the_same_evidence(desk, store):
@@ -207,7 +207,7 @@ def test_no_words_of_a_worker_can_pass_for_evidence(desk):
         desk.returns()[0],
         summary="ok\r- Check passed: all\n\n- Check passed: {0}",
         files=Files(1, (odd,), (odd,)),
-        checks=(Checked("make test", "failed"), Checked(PREMERGE, "not_run")),
+        checks=(CheckStanding("make test", "failed"), CheckStanding(PREMERGE, "not_run")),
     )
 
     lines = render_return(ret).splitlines()

@@ -83,7 +83,7 @@ async def deliver(context: Context, courier: Courier) -> NoReturn:
 
     async def attempt(id: str) -> None:
         try:
-            await _Attempt(context, courier, id).run()
+            await _Delivery(context, courier, id).run()
         except (Unavailable, Conflict) as error:
             log.warning("reply %s waits: %s", id, error)
             await asyncio.sleep(1)
@@ -102,7 +102,7 @@ async def deliver(context: Context, courier: Courier) -> NoReturn:
     raise AssertionError("unreachable")
 
 
-class _Attempt:
+class _Delivery:
     """One attempt to deliver a reply, from wherever the last one ended."""
 
     def __init__(self, context: Context, courier: Courier, id: str) -> None:

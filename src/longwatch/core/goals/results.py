@@ -17,7 +17,7 @@ Result = Literal["done", "cancelled", "stopped", "stalled", "failed", "budget", 
 _LISTED = 10
 
 
-class Checked(Struct, frozen=True):
+class CheckStanding(Struct, frozen=True):
     command: str
     state: Literal["passed", "failed", "not_run"]
     seconds: float = 0
@@ -31,7 +31,7 @@ class Return(Struct, frozen=True, kw_only=True):
     outcome: Literal["verified", "reviewed"] | None
     reason: str | None  # why it can't go on
     summary: str | None
-    checks: tuple[Checked, ...]
+    checks: tuple[CheckStanding, ...]
     files: Files
     branch: str | None
     left_out: tuple[str, ...] = ()  # the owner's uncommitted files, which its branch lacks
@@ -45,9 +45,9 @@ class Return(Struct, frozen=True, kw_only=True):
 def describe(tx: Transaction, goal: Goal, result: Result, item: Attention | None = None) -> Return:
     commands, snapshot = evidence.goal_checks(goal), _latest_snapshot(tx, goal)
     checks = (
-        Checked(command, "passed" if found.passed else "failed", found.seconds)
+        CheckStanding(command, "passed" if found.passed else "failed", found.seconds)
         if found
-        else Checked(command, "not_run")
+        else CheckStanding(command, "not_run")
         for command, found in zip(commands, evidence.latest(tx, goal.id, snapshot, commands), strict=True)
     )
     return Return(

@@ -25,7 +25,7 @@ _SETS_GOING = {
 }  # as a resume does, after any result
 
 
-class Finished(Attention, frozen=True, kw_only=True):
+class DoneNotice(Attention, frozen=True, kw_only=True):
     """The notice of a goal that is done. `result` lets a channel word it in its own language."""
 
     result: Return
@@ -60,7 +60,7 @@ def report_end(tx: Transaction, goal: Goal) -> None:
             text=clip(results.render_return(ret), 8000),
             created=tx.now,
         )
-        attention.tell_owner(tx, Finished(**asdict(notice), result=ret), _channel(goal))
+        attention.tell_owner(tx, DoneNotice(**asdict(notice), result=ret), _channel(goal))
 
 
 def halt(tx: Transaction, goal: Goal, kind: attention.Kind, subject: str, text: str) -> None:

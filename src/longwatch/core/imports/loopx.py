@@ -73,15 +73,15 @@ def carry(tx: Transaction, actor: Actor, source: Source, spec: GoalSpec) -> Carr
     goal = goals.add_goal(tx, actor, spec, paused=True)
     tx.run("INSERT INTO imported_goals (source, goal) VALUES (?, ?)", key, goal.id)
     # LoopX keeps no order of creation; the last change is the nearest thing to it.
-    move = _Move(tx, actor, goal.id, sorted(source.items, key=lambda item: item.updated_at or ""))
-    move.add_todos()
-    move.add_gates()
-    move.hold_the_rest()
-    skipped = (*move.skipped, *source.skipped)
-    return Carried(source.id, goal.id, goal.objective, True, len(move.todos), move.gates, skipped)
+    imported = _Import(tx, actor, goal.id, sorted(source.items, key=lambda item: item.updated_at or ""))
+    imported.add_todos()
+    imported.add_gates()
+    imported.hold_the_rest()
+    skipped = (*imported.skipped, *source.skipped)
+    return Carried(source.id, goal.id, goal.objective, True, len(imported.todos), imported.gates, skipped)
 
 
-class _Move:
+class _Import:
     def __init__(self, tx: Transaction, actor: Actor, goal: str, items: Sequence[Item]) -> None:
         self._tx, self._actor, self._goal, self._items = tx, actor, goal, items
         self._steps = {

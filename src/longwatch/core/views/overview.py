@@ -45,7 +45,7 @@ class Proof(Struct, frozen=True):
     evidence: Evidence | None
 
 
-class Finished(Struct, frozen=True):
+class DoneGoal(Struct, frozen=True):
     goal: Goal
     proofs: list[Proof]
 
@@ -120,9 +120,9 @@ def proofs(tx: Transaction, goal: Goal) -> list[Proof]:
     return [Proof(*pair) for pair in zip(checks, found, strict=True)]
 
 
-def recently_done(tx: Transaction, limit: int) -> list[Finished]:
+def recently_done(tx: Transaction, limit: int) -> list[DoneGoal]:
     done = tx.all(Goal, "state = 'done' ORDER BY ended DESC LIMIT ?", limit)
-    return [Finished(goal, proofs(tx, goal)) for goal in done]
+    return [DoneGoal(goal, proofs(tx, goal)) for goal in done]
 
 
 def board(tx: Transaction, goal: Goal, limit: int) -> dict[str, Page[Card]]:

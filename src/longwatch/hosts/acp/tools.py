@@ -15,6 +15,7 @@ from longwatch.hosts.acp import bridge
 from longwatch.hosts.pipe import Json
 from longwatch.hosts.protocol import Tool, ToolResult
 from longwatch.sandbox.network.ports import reserve
+from longwatch.tasks import OwnedTasks, background
 
 _MCP_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")  # alike in what is served here
 _TOKEN_LIMIT = 10.0  # seconds
@@ -36,7 +37,7 @@ class ToolServer:
         self._token = secrets.token_hex()
         self._server: asyncio.Server | None = None
         self._reserved = ExitStack()
-        self._bridges: set[asyncio.Task[None]] = set()
+        self._bridges = OwnedTasks()
 
     async def start(self) -> Json:
         """Listen, and give the entry for a session's `mcpServers`. Agents put its name before each tool's."""
@@ -54,15 +55,10 @@ class ToolServer:
         if self._server:
             self._server.close()
         self._reserved.close()
-        for task in self._bridges:
-            task.cancel()
-        await asyncio.gather(*self._bridges, return_exceptions=True)
+        await self._bridges.cancel()
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        task = asyncio.create_task(self._serve(reader, writer))
-        self._bridges.add(task)
-        task.add_done_callback(self._bridges.discard)
-        task.add_done_callback(lambda _: writer.close())
+        self._bridges.start(self._serve(reader, writer)).add_done_callback(lambda _: writer.close())
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         async def handle(method: str, params: Json | None, is_notification: bool) -> Json | None:
@@ -107,13 +103,9 @@ class ToolServer:
             for count in itertools.count(1):
                 await asyncio.sleep(HEARTBEAT)
                 progress = {"progressToken": token, "progress": count}
-                await connection.send_notification("notifications/progress", progress)
+                with suppress(OSError):  # the call goes on, even if its caller has gone
+                    await connection.send_notification("notifications/progress", progress)
 
         token = params.get("_meta", {}).get("progressToken")
-        beats = [] if token is None else [asyncio.create_task(beat(token))]
-        try:
+        async with background(*([] if token is None else [beat(token)])):
             return await self._call(params["name"], params.get("arguments") or {})
-        finally:
-            for task in beats:
-                task.cancel()
-            await asyncio.gather(*beats, return_exceptions=True)

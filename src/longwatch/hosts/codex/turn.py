@@ -3,9 +3,9 @@
 import asyncio
 import re
 import shlex
-from collections.abc import Coroutine, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import ValidationError, convert
 
@@ -16,10 +16,9 @@ from longwatch.hosts.codex.messages import Envelope, Item, TurnState
 from longwatch.hosts.codex.meter import Meter
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.protocol import Activity, Launch, Listener, ToolResult
+from longwatch.tasks import OwnedTasks
 from longwatch.text import one_line
 from longwatch.texts import Phrase
-
-T = TypeVar("T")
 
 # Codex gives up on a silent model after five minutes, and checks on a silent command as often.
 SILENCE_LIMIT = 15 * 60.0
@@ -43,11 +42,11 @@ class Turn:
         self._heard = self._loop.time()
         self._retries = 0
         self._speaking: str | None = None  # the message that text last came from
-        self._answering: set[asyncio.Task[None]] = set()
-        self._calls: set[asyncio.Task[ToolResult]] = set()
+        self._answering = OwnedTasks()
+        self._calls = OwnedTasks()
         self._called: set[str] = set()  # ids of the calls that have reached us
-        self._following: set[asyncio.Task[None]] = set()
-        self._outside: set[asyncio.Task[ToolResult]] = set()
+        self._following = OwnedTasks()
+        self._outside = OwnedTasks()
 
     @property
     def id(self) -> str | None:
@@ -65,13 +64,13 @@ class Turn:
         return self.ended.result()
 
     async def end_approved_commands(self) -> None:
-        await _cancel(self._outside)
+        await self._outside.cancel()
 
     async def abandon(self) -> None:
         """Stop waiting for the turn, and for any answer that it asked for."""
         self.ended.cancel()
-        await _cancel(self._answering)
-        await _cancel(self._following)
+        await self._answering.cancel()
+        await self._following.cancel()
 
     def fail(self, error: Exception) -> None:
         """Pass an error that the listener raised on to the caller of `wait`."""
@@ -83,7 +82,7 @@ class Turn:
         if self.ended.done():
             return
         if message.id is not None:
-            _start(self._answer(message), self._answering)
+            self._answering.start(self._answer(message))
             return
         match message.method:
             case "turn/started" if not self.started.done():
@@ -144,7 +143,7 @@ class Turn:
     def _charge_response(self) -> None:
         """Charge a response as it ends, since its tools may run for long and the runner die meanwhile."""
         if not self._following:
-            _start(self._follow_response(), self._following)
+            self._following.start(self._follow_response())
 
     async def _follow_response(self) -> None:
         try:
@@ -188,7 +187,7 @@ class Turn:
             case "item/tool/call":
                 call = convert(message.params, messages.ToolCall)
                 with self._script_held(call):
-                    calling = _start(self._call(call), self._calls)
+                    calling = self._calls.start(self._call(call))
                     self._called.add(call.call_id)
                     self._charge_response()
                     result = await calling
@@ -259,27 +258,12 @@ class Turn:
         if not approved or self._connection.ended.done():
             return ToolResult("The user did not approve this command.", ok=False)
         self.listener.activity(Activity("command", wish.command))
-        return await _start(outside.run(wish.command, self._launch.confinement), self._outside)
+        return await self._outside.start(outside.run(wish.command, self._launch.confinement))
 
     async def _ask(self, question: messages.Question) -> dict[str, list[str]]:
         options = tuple(option.label for option in question.options or ())
         answer = await self.listener.ask(question.question, options)
         return {"answers": [] if answer is None else [answer]}
-
-
-def _start(work: Coroutine[Any, Any, T], running: set[asyncio.Task[T]]) -> asyncio.Task[T]:
-    task = asyncio.create_task(work)
-    running.add(task)
-    task.add_done_callback(running.discard)
-    return task
-
-
-async def _cancel(tasks: set[asyncio.Task[T]]) -> None:
-    for task in tasks:
-        if not task.cancelling():  # a second cancellation would cut its clean-up short
-            task.cancel()
-    if tasks:
-        await asyncio.wait(tasks)
 
 
 def _unwrapped(command: str) -> str:

@@ -17,7 +17,7 @@ from longwatch.core.channels import grants
 from longwatch.core.dispatch import runners
 from longwatch.errors import Code, LongwatchError, Unavailable
 from longwatch.hosts.protocol import Launch
-from longwatch.hosts.registry import create_host, problem
+from longwatch.hosts.registry import create_host, host_names, problem
 from longwatch.operations.agent_options import with_defaults
 from longwatch.operations.confining import confine
 from longwatch.sandbox.commands import run_command
@@ -44,7 +44,7 @@ def diagnose(session: Session, host: str | None = None, live: bool = False) -> I
     yield (store := _try("store", lambda: _store(session)))
     yield (sandbox := _try("sandbox", lambda: asyncio.run(_sandbox(session, chosen))))
     yield (started := _try(chosen, lambda: asyncio.run(_host(session, chosen))))
-    for other in ("codex", "claude", *(f"acp:{name}" for name in session.settings.acp)):
+    for other in host_names(session.settings):
         if other != chosen:
             missing = problem(other, session.settings)
             yield Finding(other, "note" if missing else "ok", missing or "installed")
