@@ -37,6 +37,19 @@ def test_a_turn_that_fills_its_layer_is_ended_keeps_its_work_and_the_next_is_tol
     assert (shop / "half.txt").exists() and not (shop / "dump.bin").exists()
 
 
+def test_a_check_that_fills_the_disk_through_a_deleted_file_fails_and_the_agent_is_told(
+    disk, cli, shop, model
+):
+    flood = "exec 3>log; rm log; head -c 60000000 /dev/zero >&3; "
+    flood += "while head -c 500000 /dev/zero >&3; do sleep 0.01; done"
+    model.script = fixing()
+
+    goal = run(cli, shop, "--check", f"{CHECK} || {{ {flood}; }}").wait().json
+
+    assert goal["outcome"] == "verified"
+    assert "before the disk filled" in prompts(model)[0].prompt and f"{shop}/log;" in prompts(model)[0].prompt
+
+
 @pytest.mark.parametrize("chosen_host", ["codex", "claude", "acp:opencode"], indirect=True)
 def test_a_chats_turn_that_takes_too_much_memory_is_ended_and_the_next_is_told(
     chosen_host, home, cli, shop, model
