@@ -107,7 +107,7 @@ class HostError(LongwatchError):
 
 
 def classify(words: str, name: str | int | None = None, status: int | None = None) -> Failure:
-    """An error that nothing here explains is a rejected request. Only evidence makes one an outage."""
+    """Give an error's kind. One that nothing explains is a rejected request; an outage needs evidence."""
     words, named = re.sub(_FIELD, "", words[:2000]), _BY_NAME.get(name)
     if named is Failure.LOGIN:  # which Claude Code calls every 403
         return _by_words(words, {_LASTING_WORDS: Failure.REFUSED}) or named

@@ -72,7 +72,7 @@ class Client(Protocol):
 
 
 class PipedHost(ABC):
-    """After `Failure.CRASHED`, a failed start or a cancelled call, the host has closed itself."""
+    """A host behind a pipe. It closes itself after `Failure.CRASHED`, a failed start or a cancelled call."""
 
     def __init__(self, name: str, launch: Launch) -> None:
         self._name = name

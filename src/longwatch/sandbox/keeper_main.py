@@ -46,7 +46,7 @@ if sys.platform == "linux":
             return False
 
     def _is_child(pid: int) -> bool:
-        """Far cheaper than reading each process's parent, when many hosts are running."""
+        """Whether it is our child. This is far cheaper than reading each process's parent."""
         try:
             os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         except ChildProcessError:
@@ -95,11 +95,11 @@ else:
         kill({-child})  # the runner ends those that left the command's group
 
     def _reap_descendants() -> None:
-        """Orphans can't be adopted here."""
+        """End and reap the descendants, on a system where orphans can't be adopted."""
 
 
 def kill(pids: set[int]) -> set[int]:
-    """Returns those that could be signalled."""
+    """Kill the processes, and return those that could be signalled."""
     signalled = set()
     for pid in pids:
         try:
@@ -111,7 +111,7 @@ def kill(pids: set[int]) -> set[int]:
 
 
 def remove_guards(guards: list[str]) -> None:
-    """Each that is still an empty folder, unless another sandbox holds it."""
+    """Remove each guard that is still an empty folder, unless another sandbox holds it."""
     for path in guards:
         import fcntl
 
@@ -130,7 +130,7 @@ def remove_guards(guards: list[str]) -> None:
 
 
 def close_record(record: str) -> None:
-    """For when a keeper's processes are all gone."""
+    """Remove a keeper's record and guards, once its processes are all gone."""
     try:
         with open(record, "rb") as file:
             remove_guards(os.fsdecode(file.read()).split("\0"))

@@ -44,7 +44,7 @@ class AcpHost(PipedHost):
         self._settings = settings
 
     async def steer(self, key: str, text: str) -> bool:
-        """The protocol has no way to."""
+        """Decline, since the protocol can't steer a running turn."""
         return False
 
     def sandboxed(self) -> set[int]:
@@ -82,7 +82,7 @@ class AcpHost(PipedHost):
 
 
 def _variables(agent: AcpAgent) -> dict[str, str]:
-    """Its keys and settings. PATH and TMPDIR stay the turn's."""
+    """Give the variables with the agent's keys and settings. PATH and TMPDIR stay the turn's."""
     login = login_environment(agent.pass_env)
     login.pop("TMPDIR", None)
     return {name: value for name, value in (login | agent.env).items() if name != "PATH"}
@@ -110,6 +110,6 @@ def _refuse_what_cannot_hold(launch: Launch) -> None:
 
 
 def _program(agent: AcpAgent) -> str | None:
-    """Found on longwatch's own PATH, because the turn's begins in the workspace."""
+    """Find the agent's program on longwatch's own PATH, because the turn's begins in the workspace."""
     found = shutil.which(os.path.expanduser(agent.command[0]))
     return found and os.path.abspath(found)

@@ -29,7 +29,7 @@ _LOG_IN = Phrase("log in with the agent's own program, or name its key in `pass_
 
 
 def classify(name: str, error: RequestError, silence: float = 0) -> HostError:
-    """The protocol carries no HTTP status, so most errors are known only by their words.
+    """Turn an agent's error into ours. ACP carries no HTTP status, so most are known only by their words.
 
     Where those say nothing, the seconds of `silence` before the error do: a rejection comes at once, and an
     outage only after the agent's own retries, which take OpenCode over a minute.
@@ -77,7 +77,7 @@ class Reader:
             raise failures.model_error(self._launch.host, failures.classify(said, reason), said, _LOG_IN)
 
     async def permit(self, request: Json) -> Json:
-        """Whatever the answer, the agent stays in the sandbox. So where nobody can be asked, it is yes."""
+        """Answer a request for permission. It stays in the sandbox, so with nobody to ask it is yes."""
         reason = "The agent asks before this step. It stays inside the sandbox."
         allowed = not self._launch.interactive or await self.turn.wait_for(
             self._listener.approve(_detail(request["toolCall"]), reason)

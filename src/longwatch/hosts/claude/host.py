@@ -97,7 +97,7 @@ class ClaudeHost(PipedHost):
 
 
 def _is_session_id(text: str) -> bool:
-    """Claude Code would take anything else for the title of one of the owner's own conversations."""
+    """Whether it is a UUID. Claude Code would take anything else for the title of an owner's conversation."""
     try:
         return str(uuid.UUID(text)) == text
     except ValueError:

@@ -216,7 +216,7 @@ class CodexHost:
             raise
 
     async def _fork(self, connection: Connection, params: dict[str, Any]) -> ThreadReply:
-        """A fork takes the default model, and replays the token totals only along with its turns."""
+        """Fork a thread. A fork takes the default model, and replays its totals only with its turns."""
         source = await connection.request("thread/read", {"threadId": params["threadId"]}, ThreadReply)
         params = {"model": source.thread.model, **params, "excludeTurns": False}
         return await connection.request("thread/fork", params, ThreadReply)

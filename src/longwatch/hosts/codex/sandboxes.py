@@ -69,7 +69,7 @@ class Sandboxes:
 
 
 async def _end_with(bridge: "Bridge", connection: Connection) -> None:
-    """Left alone, Codex would redial for 45 seconds at each command, and then call the turn complete."""
+    """End the connection when the bridge breaks. Codex would redial for 45 seconds at each command."""
     reason = await asyncio.shield(bridge.broken)
     with suppress(Refused, HostError):  # if Codex itself has died, that is the better reason
         await connection.request("environment/status", {"environmentId": bridge.id}, dict)
