@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from longwatch.core.base import replays
+from longwatch.core.base import attention, replays
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.model import ConversationSpec, GoalSpec, Route, TurnKind
 from longwatch.core.channels import deliveries
@@ -14,6 +14,7 @@ from longwatch.core.turns import conversations, turns
 from longwatch.errors import NotFound
 from longwatch.operations.prune import prune
 from longwatch.store.transaction import last_event
+from longwatch.texts import Phrase, Voice
 from longwatch.workspace.snapshots import Snapshots
 from longwatch.workspace.worktrees import Worktree
 from tests.store.sample import contents, fill
@@ -101,3 +102,19 @@ def test_snapshots_and_checkouts_go_unless_a_goal_or_its_work_needs_them(store, 
         snapshots.changes(changes["g1"])
     snapshots.revert(changes["g3"])
     assert (shop / "app.txt").read_text() == "g2"
+
+
+def test_the_parts_of_a_text_go_once_no_row_holds_or_quotes_it(store, home):
+    def chinese(text):
+        return store.read(lambda tx: Voice("zh", tx.recall).translate(text))
+
+    for name in ("t1", "t2", "t3", "t4"):  # the first stays in an event, and the last in the item
+        store.write(attention.raise_item, "schedule", "s1", Phrase("{} is ready", name))
+    store.write(attention.raise_item, "schedule", "s2", Phrase("the goal {}", Phrase("t3 is ready")))
+
+    prune(home, store, OWNER, DAY, dry_run=True)
+    assert chinese("t2 is ready") == "t2 已就绪"
+    prune(home, store, OWNER, DAY)
+
+    texts = ("t1 is ready", "t2 is ready", "the goal t3 is ready", "t4 is ready")
+    assert [*map(chinese, texts)] == ["t1 已就绪", "t2 is ready", "目标t3 已就绪", "t4 已就绪"]

@@ -12,6 +12,7 @@ from longwatch.errors import LongwatchError, Unavailable
 from longwatch.home import Home
 from longwatch.operations.make_room import clear_temporary_files
 from longwatch.store.database import Store
+from longwatch.store.phrases import forget_phrases, unused_phrases
 from longwatch.store.tables import Progress
 from longwatch.workspace.checkouts import delete
 from longwatch.workspace.guests import GuestCheckout
@@ -72,6 +73,7 @@ def prune(
             if not dry_run:
                 delete(folder)
     if not dry_run:
+        store.write(forget_phrases, store.read(unused_phrases))
         pruned.snapshot_bytes = _prune_snapshots(home, store, before)
         # The space is reused even if it can't be given back, which itself takes room.
         with suppress(Unavailable), store.connection() as connection:
