@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from longwatch.errors import Code, Invalid
 from longwatch.home import Home
-from longwatch.texts import Phrase
+from longwatch.texts import Phrase, joined
 
 T = TypeVar("T")
 Positive = Annotated[int, Meta(gt=0, lt=10**15)]
@@ -69,7 +69,15 @@ def read_toml(path: Path, kind: type[T]) -> T:
         )
         raise Invalid(Code.BAD_CONFIG, "{} is not TOML: {}; {}", path, error, advice) from None
     except msgspec.ValidationError as error:
-        raise Invalid(Code.BAD_CONFIG, "{}: {}; correct the file and try again", path, error) from None
+        raise Invalid(
+            Code.BAD_CONFIG, "{}: {}; correct the file and try again", path, _detail(error)
+        ) from None
+
+
+def _detail(error: msgspec.ValidationError) -> str:
+    """Say what is wrong and where. If a section's own check said it, that stays a phrase."""
+    said = error.__cause__.args[0] if isinstance(error.__cause__, ValueError) else ""
+    return joined("", [said, str(error).removeprefix(said)])
 
 
 def _host(typed: str) -> str:

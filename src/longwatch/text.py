@@ -3,10 +3,11 @@
 import re
 
 from longwatch.errors import Code, Invalid
-from longwatch.texts import Phrase
+from longwatch.texts import Phrase, joined
 
 TEXT_LIMIT = 2**20
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_COUNTS = {"d": Phrase("{}d"), "h": Phrase("{}h"), "m": Phrase("{}m"), "s": Phrase("{}s")}
 _AMOUNT = r"(\d+(?:\.\d+)?) *([smhd]) *"
 # Escape sequences first, then whatever control or bidirectional-override characters are left.
 _CONTROLS = (
@@ -31,8 +32,8 @@ def format_duration(seconds: float) -> str:
     for unit, size in _UNITS.items():
         count, left = divmod(left, size)
         if count or parts:
-            parts.append(f"{count}{unit}" if count else "")
-    return " ".join(filter(None, parts[:2])) or f"{seconds:.1f}s"
+            parts.append(Phrase(_COUNTS[unit], count) if count else "")
+    return joined(" ", parts[:2]) or Phrase("{}s", f"{seconds:.1f}")
 
 
 def format_size(count: int) -> str:

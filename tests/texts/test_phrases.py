@@ -1,11 +1,15 @@
 """Our words are translated, now or after they are stored. Everyone else's stay as they are."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from longwatch.core.base import attention
-from longwatch.errors import Code, Conflict
+from longwatch.errors import Code, Conflict, Invalid
+from longwatch.settings import read_toml
+from longwatch.text import format_duration
 from longwatch.texts import Phrase, Voice, joined, quote
+from longwatch.workspace.project import Project
 
 CHINESE = Voice("zh")
 AWKWARD = st.lists(st.sampled_from(["{}", "{0}", "{a.b}", "{", "}", "%s", "%", "Done", "图"])).map("".join)
@@ -48,3 +52,20 @@ def test_a_stored_phrase_is_english_in_its_row_and_chinese_to_a_chinese_reader(s
     released = "t2 is ready"  # stored before phrases were
     assert chinese(stored("g5", Phrase(released))) == released
     assert chinese(stored("g6", Phrase("the goal {}", Phrase(released)))) == "目标t2 is ready"
+
+
+def test_a_duration_is_said_in_its_readers_language():
+    said = [format_duration(seconds) for seconds in (0.25, 7500, 86405)]
+    assert said == ["0.2s", "2h 5m", "1d"]
+    assert [*map(CHINESE.translate, said)] == ["0.2 秒", "2 小时 5 分", "1 天"]
+
+
+def test_what_a_settings_files_own_check_refuses_is_translated_and_keeps_its_place(tmp_path):
+    file = tmp_path / "longwatch.toml"
+    file.write_text('[[check]]\nname = "a"\nrun = "true"\ntimeout = "soon"\n')
+    with pytest.raises(Invalid) as refused:
+        read_toml(file, Project)
+
+    chinese = CHINESE.translate(refused.value.message)
+    assert "'soon' is not a duration" in str(refused.value) and "$.check[0]" in str(refused.value)
+    assert "duration" not in chinese and "'soon'" in chinese and "$.check[0]" in chinese

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from longwatch.errors import Code, NotFound, Unavailable
 from longwatch.text import one_line
+from longwatch.texts import Phrase
 
 # These come first because the user's PATH may start with a virtual environment inside the workspace.
 SYSTEM_PATH = "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin"
@@ -161,7 +162,8 @@ def readable(path: bytes) -> str:
 def listed(paths: Iterable[bytes]) -> str:
     """The first few names, for an error's one line."""
     names = [one_line(readable(path)) for path in sorted(paths)]
-    return ", ".join(names[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")
+    first = ", ".join(names[:10])
+    return Phrase("{} and {:,} more", first, len(names) - 10) if len(names) > 10 else first
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from longwatch.errors import Code, Invalid
 from longwatch.sandbox.service import Service
 from longwatch.settings import Section, read_toml
 from longwatch.text import parse_duration
+from longwatch.texts import Phrase
 from longwatch.workspace.repository import Repository
 
 PROJECT_FILE = "longwatch.toml"
@@ -42,7 +43,9 @@ class Scan(Section, frozen=True):
             try:
                 re.compile(pattern)
             except re.error as error:
-                raise ValueError(f"the pattern {name!r} is not a regular expression ({error})") from None
+                raise ValueError(
+                    Phrase("the pattern {!r} is not a regular expression ({})", name, error)
+                ) from None
 
 
 class Project(Section, frozen=True):
@@ -53,9 +56,9 @@ class Project(Section, frozen=True):
 
     def __post_init__(self) -> None:
         if len({check.name for check in self.checks}) < len(self.checks):
-            raise ValueError("two checks have the same name")
+            raise ValueError(Phrase("two checks have the same name"))
         if len({service.name for service in self.services}) < len(self.services):
-            raise ValueError("two services have the same name")
+            raise ValueError(Phrase("two services have the same name"))
 
 
 def read_project(folder: Path) -> Project:

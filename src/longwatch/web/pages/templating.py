@@ -10,11 +10,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from longwatch.text import clip, format_duration, one_line, printable, storable
-from longwatch.texts import Voice, catalogue
+from longwatch.texts import Phrase, Voice, catalogue
 from longwatch.web.pages import assets
 from longwatch.workspace.attachments import is_image
 
-_CHINESE_UNITS = str.maketrans({"d": " 天", "h": " 小时", "m": " 分", "s": " 秒"})
 _voice = ContextVar[Voice]("voice")  # an imported macro sees none of its page's values
 
 
@@ -38,7 +37,7 @@ def environment(language: str) -> Environment:
         amount=amount,
         clip=clip,
         coded=_coded,
-        duration=partial(_duration, language),
+        duration=_duration,
         filename=lambda path: PurePath(path).name,
         grouped="{:,}".format,
         line=one_line,
@@ -79,9 +78,8 @@ def _visible(command: str) -> str:
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in command)
 
 
-def _duration(language: str, seconds: float) -> str:
-    text = format_duration(seconds) if seconds else "0s"
-    return text.translate(_CHINESE_UNITS) if language == "zh" else text
+def _duration(seconds: float) -> str:
+    return _voice.get().translate(format_duration(seconds) if seconds else Phrase("{}s", 0))
 
 
 def _time(moment: float, kind: str = "ago") -> Markup:
