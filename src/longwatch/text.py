@@ -77,6 +77,13 @@ def printable(text: str) -> str:
     return text if text.isprintable() else re.sub(_CONTROLS, "", text)
 
 
+def visible(command: str, kept: str = "\n\t") -> str:
+    """Spell out characters that hide or reorder text, so that a command reads as it will run."""
+    if command.isprintable():
+        return command
+    return "".join(c if c.isprintable() or c in kept else ascii(c)[1:-1] for c in command)
+
+
 def one_line(text: str, width: int = 100) -> str:
     line = " ".join(printable(text[: width * 8]).split())
     return line if len(line) <= width else line[: width - 1] + "…"

@@ -31,8 +31,8 @@ async def serve_channels(runner: Runner) -> NoReturn:
         return {app.channel: (app, secrets[app.secret_name]) for app in apps if app.secret_name in secrets}
 
     async with asyncio.TaskGroup() as tasks:
-        changes = context.feed.follow(context.feed.last)
         while True:
+            seen = context.feed.last
             apps = await retrying(
                 "reading Apps", configured, lambda error: isinstance(error, LongwatchError), 5
             )
@@ -44,8 +44,7 @@ async def serve_channels(runner: Runner) -> NoReturn:
                 if login != used:
                     served[name] = login, tasks.create_task(_start(context, app, secret, task))
             runner.presence.announce()
-            while not any(event.kind.startswith("app.") for event in await anext(changes)):
-                pass
+            await context.feed.wait_for(seen, lambda event: event.kind.startswith("app."))
     raise AssertionError("unreachable")
 
 

@@ -77,7 +77,7 @@ def prune(
         pruned.snapshot_bytes = _prune_snapshots(home, store, before)
         # The space is reused even if it can't be given back, which itself takes room.
         with suppress(Unavailable), store.connection() as connection:
-            store.backend.compact(connection)
+            connection.compact()
     return pruned
 
 

@@ -16,12 +16,6 @@ class Backend(Protocol):
     def servers(self) -> list[tuple[str, int]]:
         """Each host and port that `connect` may use. The host is "" for a Unix socket."""
 
-    def run_script(self, connection: Connection, script: str) -> None:
-        """Run a migration's statements inside the open transaction."""
-
-    def compact(self, connection: Connection) -> None:
-        """Give back the space of deleted rows, where the database does not see to that itself."""
-
     def explain(self, error: Exception) -> LongwatchError | None:
         """What a driver's error means to a person, or None if it is a bug."""
 

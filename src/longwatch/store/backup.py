@@ -45,11 +45,11 @@ def restore(
             clear(
                 store.backend, connection, version, "restore into a new LONGWATCH_HOME or an empty database"
             )
-            schema.migrate(store.backend, connection, 0, backup.format)
+            schema.migrate(connection, 0, backup.format)
             meter = Meter(progress, "Restoring", backup.rows)
             for table, rows in _sections(file, source, tables_of(backup.format)):
                 connection.load(table.table, table.columns, meter.over(rows))
-            schema.migrate(store.backend, connection, backup.format, schema.VERSION)
+            schema.migrate(connection, backup.format, schema.VERSION)
             settled = settle(Transaction(connection, now))
             connection.commit(wake=True)
     return backup, settled

@@ -127,7 +127,7 @@ class Store:
             file = automatic_name(self._home or Home.open(), f"format-{version}")
             write_backup(connection, version, file)
         if version < schema.VERSION:
-            schema.migrate(self.backend, connection, version, schema.VERSION)
+            schema.migrate(connection, version, schema.VERSION)
         connection.commit(wake=False)
 
     def close(self) -> None:

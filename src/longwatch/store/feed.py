@@ -2,8 +2,8 @@
 
 import asyncio
 from bisect import bisect_right
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager, suppress
 
 from longwatch.errors import Code, Unavailable
 from longwatch.store.database import Store
@@ -40,6 +40,16 @@ class Feed:
                 batch = await self._read(after)
             after = batch[-1].id
             yield batch
+
+    async def wait_for(
+        self, after: int, wanted: Callable[[Event], bool], seconds: float | None = None
+    ) -> None:
+        """Wait until a wanted event comes after that id, or the time is up."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds), aclosing(self.follow(after)) as batches:
+                async for batch in batches:
+                    if any(map(wanted, batch)):
+                        return
 
     async def _read(self, after: int) -> list[Event]:
         def is_outage(error: Exception) -> bool:

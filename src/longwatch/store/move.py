@@ -121,7 +121,7 @@ class _Move:
             message = "{} was part of another move; use an empty one or a new file"
             raise Conflict(Code.NOT_EMPTY, message, self._to)
         clear(self._target.backend, connection, version, _REMEDY, discard=remains)
-        schema.migrate(self._target.backend, connection, 0, schema.VERSION)
+        schema.migrate(connection, 0, schema.VERSION)
 
     def _copy(self, mark: Mark) -> int:
         with self._source.transaction(write=False, fenced=True) as tx, self._target.connection() as target:

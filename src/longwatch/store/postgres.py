@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
 from contextlib import aclosing, suppress
 from itertools import chain, islice
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 import psycopg
@@ -15,7 +15,6 @@ from psycopg.types.json import set_json_loads
 from longwatch.errors import Code, Invalid, LongwatchError, Unavailable
 from longwatch.store.postgres_pipeline import Answer, Pipeline
 from longwatch.store.postgres_watchdog import WatchedConnection, listen
-from longwatch.store.transaction import Connection
 
 # A peer that vanishes is noticed within about ten seconds, well inside a runner's lease.
 _DEFAULTS = {
@@ -76,6 +75,9 @@ class PostgresConnection:
 
     def run_script(self, script: str) -> None:
         self._pipeline.flush().execute(script)
+
+    def compact(self) -> None:
+        pass
 
     def load(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         db, rest, batches = self._pipeline.flush(), iter(rows), 0
@@ -145,12 +147,6 @@ class Postgres:
         hosts = [*filter(None, listed("hostaddr"))] or listed("host")
         ports = [int(port or 5432) for port in listed("port") if port.isdecimal() or not port]
         return [("" if host.startswith(("/", "@")) else host, port) for host in hosts for port in ports]
-
-    def run_script(self, connection: Connection, script: str) -> None:
-        cast(PostgresConnection, connection).run_script(script)
-
-    def compact(self, connection: Connection) -> None:
-        pass
 
     def explain(self, error: Exception) -> LongwatchError | None:
         if not isinstance(error, psycopg.Error):

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from longwatch.store.backend import Backend
 from longwatch.store.transaction import Connection
 
 VERSION = 2
@@ -12,11 +11,11 @@ _FORMAT = """CREATE TABLE format (version BIGINT NOT NULL, fence TEXT, move TEXT
 INSERT INTO format (version) VALUES (0)"""
 
 
-def migrate(backend: Backend, connection: Connection, version: int, target: int) -> None:
+def migrate(connection: Connection, version: int, target: int) -> None:
     """Bring a store from `version` to `target` inside the open write transaction: all of it, or none."""
     if version == 0:
-        backend.run_script(connection, _FORMAT)
+        connection.run_script(_FORMAT)
     for number in range(version + 1, target + 1):
         for script in sorted((MIGRATIONS / f"{number:04}").glob("*.sql")):
-            backend.run_script(connection, script.read_text(encoding="utf-8"))
+            connection.run_script(script.read_text(encoding="utf-8"))
     connection.execute("UPDATE format SET version = ?", (target,))

@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 
 from longwatch.errors import Code, Invalid, LongwatchError, Unavailable
-from longwatch.store.transaction import Connection, insert_sql
+from longwatch.store.transaction import insert_sql
 from longwatch.texts import Phrase
 
 sqlite3.register_converter("JSON", msgspec.json.decode)
@@ -61,6 +61,17 @@ class SqliteConnection:
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         self.db.executemany(sql, rows)
+
+    def run_script(self, script: str) -> None:
+        # `executescript` would commit first. Only a key spelt INTEGER becomes the row id.
+        for statement in script.replace("BIGINT PRIMARY KEY", "INTEGER PRIMARY KEY").split(";\n"):
+            self.db.execute(statement)
+
+    def compact(self) -> None:
+        sql = "SELECT 4 * freelist_count > page_count FROM pragma_freelist_count, pragma_page_count"
+        if self.db.execute(sql).fetchall()[0][0]:  # it rewrites the whole store, in place
+            self.db.execute("VACUUM")
+            self.db.execute("PRAGMA wal_checkpoint").fetchall()
 
     def load(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         self.db.executemany(insert_sql(table, tuple(columns)), rows)
@@ -114,17 +125,6 @@ class Sqlite:
 
     def servers(self) -> list[tuple[str, int]]:
         return []
-
-    def run_script(self, connection: Connection, script: str) -> None:
-        # `executescript` would commit first. Only a key spelt INTEGER becomes the row id.
-        for statement in script.replace("BIGINT PRIMARY KEY", "INTEGER PRIMARY KEY").split(";\n"):
-            connection.execute(statement, ())
-
-    def compact(self, connection: Connection) -> None:
-        sql = "SELECT 4 * freelist_count > page_count FROM pragma_freelist_count, pragma_page_count"
-        if connection.execute(sql, ()).fetchall()[0][0]:  # it rewrites the whole store, in place
-            connection.execute("VACUUM", ())
-            connection.execute("PRAGMA wal_checkpoint", ()).fetchall()
 
     def explain(self, error: Exception) -> LongwatchError | None:
         if isinstance(error, OverflowError):

@@ -51,9 +51,8 @@ class Meter:
 @cache
 def tables_of(version: int) -> Sequence[Table]:
     """A format's tables, each after those that it refers to, read from a new store in memory."""
-    backend = Sqlite(Path(":memory:"))
-    with closing(backend.connect()) as blank:
-        schema.migrate(backend, blank, 0, version)
+    with closing(Sqlite(Path(":memory:")).connect()) as blank:
+        schema.migrate(blank, 0, version)
 
         def ask(sql: str, table: str) -> list[Any]:
             return blank.execute(sql, [table]).fetchall()

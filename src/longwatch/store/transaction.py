@@ -52,6 +52,12 @@ class Connection(Protocol):
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None: ...
 
+    def run_script(self, script: str) -> None:
+        """Run a migration's statements inside the open transaction."""
+
+    def compact(self) -> None:
+        """Give back the space of deleted rows, where the database does not see to that itself."""
+
     def load(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         """Insert any number of rows, the quickest way."""
 

@@ -10,7 +10,7 @@ from longwatch.core.base.actors import OWNER
 from longwatch.core.base.model import Page
 from longwatch.core.turns import approvals
 from longwatch.core.turns.approvals import Approval
-from longwatch.text import one_line
+from longwatch.text import one_line, visible
 
 
 @click.group("approval", cls=output.Group)
@@ -22,9 +22,7 @@ def describe(approval: Approval) -> str:
     if approval.kind == "question":
         options = "".join(f"\n  {number}. {option}" for number, option in enumerate(approval.options, 1))
         return f"The agent asks: {approval.text}{options}"
-    # Whatever a terminal would hide is spelt out, since all of it would run.
-    spelt = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in approval.text)
-    shown = "".join(f"\n  $ {line}" for line in spelt.split("\n"))
+    shown = "".join(f"\n  $ {line}" for line in visible(approval.text, kept="\n").split("\n"))
     reason = f" ({one_line(approval.reason, 300)})" if approval.reason else ""
     return f"The agent asks to run this outside the sandbox, once{reason}:{shown}"
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine, Sequence
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from typing import Any, Literal, TypeVar
 
 from msgspec.structs import replace
@@ -21,7 +21,7 @@ from longwatch.sandbox.limits.warden import watching
 from longwatch.sandbox.limits.watch import Watch
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
-from longwatch.tasks import background, to_the_end, wait_at_most
+from longwatch.tasks import OwnedTasks, background, to_the_end, wait_at_most
 from longwatch.text import clip, format_duration, one_line, storable
 from longwatch.texts import Phrase
 
@@ -57,8 +57,8 @@ class Exchange:
         self._used = asyncio.Event()
         self._cut = asyncio.Event()
         self._one_tool = asyncio.Lock()
-        self._asked: set[asyncio.Task[Any]] = set()  # tool calls, approvals and questions under way
-        self._writes: set[asyncio.Task[Any]] = set()
+        self._asked = OwnedTasks()  # tool calls, approvals and questions under way
+        self._writes = OwnedTasks()  # they may wait out an outage, so are awaited only once the host is gone
         self._arrived: asyncio.Queue[str] = asyncio.Queue()
 
     async def run(self, session: Session, prompt: Prompt) -> None:
@@ -130,7 +130,7 @@ class Exchange:
         """It goes out with the answer. Nobody waits for a goal's answers, so there it is a note too."""
         self._told.append(message)
         if subject := self._turn.todo or self._turn.goal:
-            self._write(self._leave_note(subject, clip(storable(message), _LONGEST_NOTE)))
+            self._writes.start(self._leave_note(subject, clip(storable(message), _LONGEST_NOTE)))
 
     async def _leave_note(self, subject: str, text: str) -> None:
         with suppress(LongwatchError):  # the goal has ended, or the message is blank
@@ -182,9 +182,7 @@ class Exchange:
 
     async def _run_for_host(self, work: Coroutine[Any, Any, T]) -> T:
         """Run what the host asked for in a task that we end, so that no check outlives its turn."""
-        task = asyncio.create_task(work)
-        self._asked.add(task)
-        task.add_done_callback(self._asked.discard)
+        task = self._asked.start(work)
         if self._cut.is_set():
             task.cancel()
         return await task
@@ -204,16 +202,15 @@ class Exchange:
             )
 
         await self._job.context.transcript.flush()
-        follow = self._job.context.feed.follow(self._job.context.feed.last)
+        feed = self._job.context.feed
+        after = feed.last
         id = (await self._store.awrite(request)).id
         try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(approvals.PATIENCE), aclosing(follow):
-                    async for events in follow:
-                        if any(
-                            e.kind == EventKind.APPROVAL_SETTLED and e.data["approval"] == id for e in events
-                        ):
-                            break
+            await feed.wait_for(
+                after,
+                lambda e: e.kind == EventKind.APPROVAL_SETTLED and e.data["approval"] == id,
+                approvals.PATIENCE,
+            )
         finally:
             await self._store.awrite(approvals.deny_pending, self._turn.id, id)
         return await self._store.aread(get, Approval, id)
@@ -245,18 +242,11 @@ class Exchange:
 
     def _pay(self) -> "asyncio.Task[spending.Allowance]":
         usage, self._unpaid = self._unpaid, Usage()
-        return self._write(
+        return self._writes.start(
             self._job.context.persist(
                 spending.charge, self._turn.id, _tokens(usage), usage.cached, usage.estimated
             )
         )
-
-    def _write(self, write: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
-        """Start a write. It may wait out an outage, so `_finish` awaits it only once the host is gone."""
-        task = asyncio.create_task(write)
-        self._writes.add(task)
-        task.add_done_callback(self._writes.discard)
-        return task
 
     async def _pass_corrections(self) -> None:
         while True:
@@ -288,7 +278,7 @@ class Exchange:
         while True:
             key = await self._arrived.get()
             await asyncio.shield(
-                self._write(self._job.context.persist(conversations.settle_steer, key, True))
+                self._writes.start(self._job.context.persist(conversations.settle_steer, key, True))
             )
 
 

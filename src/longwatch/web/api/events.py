@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from typing import Annotated, TypeAlias
 
 import msgspec
@@ -83,11 +83,9 @@ async def show_turn(
     turn = await caller.read(visibility.show_turn, caller.actor, id)
     if turn.ended or not wait:
         return turn
-    with suppress(TimeoutError):
-        async with asyncio.timeout(wait), aclosing(feed.follow(after)) as batches:
-            async for batch in batches:
-                if any(event.kind == EventKind.TURN_ENDED and event.turn == turn.id for event in batch):
-                    break
+    await feed.wait_for(
+        after, lambda event: event.kind == EventKind.TURN_ENDED and event.turn == turn.id, wait
+    )
     return await caller.read(lookup.get, Turn, turn.id)
 
 

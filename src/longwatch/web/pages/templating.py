@@ -9,7 +9,7 @@ from pathlib import PurePath
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from longwatch.text import clip, format_duration, one_line, printable, storable
+from longwatch.text import clip, format_duration, one_line, printable, storable, visible
 from longwatch.texts import Phrase, Voice, catalogue
 from longwatch.web.pages import assets
 from longwatch.workspace.attachments import is_image
@@ -46,7 +46,7 @@ def environment(language: str) -> Environment:
         storable=storable,
         time=_time,
         translated=lambda text: _voice.get().translate(text),
-        visible=_visible,
+        visible=visible,
     )
     templates.tests.update(image=is_image)
     return templates
@@ -69,13 +69,6 @@ def _say(known: dict[str, str], phrase: str, **values: object) -> str:
 def _coded(text: str) -> Markup:
     """Mark up as code what the service's own messages put between backticks."""
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
-
-
-def _visible(command: str) -> str:
-    """Spell out characters that hide or reorder text, so that a command reads as it will run."""
-    if command.isprintable():
-        return command
-    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in command)
 
 
 def _duration(seconds: float) -> str:

@@ -27,7 +27,7 @@ from longwatch.operations.edit_goal import GoalChange, edit_goal
 from longwatch.operations.goal_folder import report_files
 from longwatch.runner.loop import Runner, open_runner
 from longwatch.store.kinds import EventKind
-from longwatch.store.transaction import Transaction
+from longwatch.store.transaction import Event, Transaction
 from longwatch.tasks import background, first_of
 
 _STATUSES = {Reason.GATE: 3, Reason.DEPENDENCY: 3, Reason.BUDGET: 4}
@@ -101,14 +101,9 @@ async def _ask(runner: Runner, question: Gate, progress: Progress) -> None:
 
     store, seen = runner.context.store, runner.context.feed.last
 
-    async def overtaken() -> None:
-        """Return once another door has answered, or other work can go on."""
-        async for events in runner.context.feed.follow(seen):
-            if any(
-                e.goal == question.goal and e.kind.startswith(("gate.", "goal.", EventKind.TURN_ENDED))
-                for e in events
-            ):
-                return
+    def overtakes(event: Event) -> bool:
+        """Whether another door may have answered, or other work may go on."""
+        return event.goal == question.goal and event.kind.startswith(("gate.", "goal.", EventKind.TURN_ENDED))
 
     async def typed() -> str:
         prompt = PromptSession[str]("Your answer: ", output=create_output(sys.stderr))
@@ -123,7 +118,7 @@ async def _ask(runner: Runner, question: Gate, progress: Progress) -> None:
     await progress.catch_up()
     with progress.aside():
         say(f"\n{gate.describe(question)}", err=True)
-        text = await first_of(typed(), overtaken())
+        text = await first_of(typed(), runner.context.feed.wait_for(seen, overtakes))
     if text is not None:
         with suppress(Conflict):
             await store.awrite(gates.answer_gate, OWNER, question.id, text)
