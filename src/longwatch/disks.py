@@ -1,4 +1,4 @@
-"""How much room a disk has, how much of it must stay free, and the reserve for clearing a full one."""
+"""How much room a disk has, and how much of it must stay free."""
 
 import errno
 import os
@@ -15,7 +15,6 @@ from longwatch.texts import Phrase
 
 MB = 10**6
 _SPARE_BYTES, _SPARE_FILES = 1000 * MB, 50_000  # or a tenth of the disk, if that is less
-_RESERVE = 8 * MB
 _WORDS = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "database or disk is full")
 
 
@@ -64,22 +63,3 @@ def shortage(home: Home, settings: Settings, *folders: str | None) -> Unavailabl
 def tells_of_full_disk(text: str) -> bool:
     """For an error that has come through another program, such as git."""
     return any(words in text for words in _WORDS)
-
-
-def keep_reserve(home: Home) -> None:
-    """Hold a little of the disk. SQLite needs room even to read, so a full disk would lock the owner out."""
-    with suppress(OSError), (home.state / "reserve").open("ab") as file:
-        if file.tell() >= _RESERVE:
-            return
-        if hasattr(os, "posix_fallocate"):
-            os.posix_fallocate(file.fileno(), 0, _RESERVE)
-        else:
-            file.write(bytes(_RESERVE))
-
-
-def spend_reserve(home: Home) -> None:
-    """Give it up, if the disk is full."""
-    with suppress(OSError):
-        disk = os.statvfs(home.state)
-        if disk.f_bavail * disk.f_frsize < MB or (disk.f_files and not disk.f_favail):
-            (home.state / "reserve").unlink()

@@ -1,8 +1,11 @@
 """Where longwatch keeps things on this machine."""
 
 import os
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+
+_RESERVE = 8 * 10**6  # bytes
 
 
 class Home:
@@ -47,6 +50,23 @@ class Home:
 
     def worktrees(self) -> Path:
         return self._work_folder("worktrees")
+
+    def keep_reserve(self) -> None:
+        """Hold a little of the disk. SQLite needs room even to read, so a full one would lock us out."""
+        with suppress(OSError), (self.state / "reserve").open("ab") as file:
+            if file.tell() >= _RESERVE:
+                return
+            if hasattr(os, "posix_fallocate"):
+                os.posix_fallocate(file.fileno(), 0, _RESERVE)
+            else:
+                file.write(bytes(_RESERVE))
+
+    def spend_reserve(self) -> None:
+        """Give the reserve up, if the disk is full."""
+        with suppress(OSError):
+            disk = os.statvfs(self.state)
+            if disk.f_bavail * disk.f_frsize < 10**6 or (disk.f_files and not disk.f_favail):
+                (self.state / "reserve").unlink()
 
     def _work_folder(self, *parts: str) -> Path:
         _make_private(self.work)

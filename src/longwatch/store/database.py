@@ -7,7 +7,6 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
-from longwatch.disks import spend_reserve
 from longwatch.errors import Code, Invalid, Unavailable
 from longwatch.home import Home
 from longwatch.secrets import read_secrets
@@ -115,7 +114,7 @@ class Store:
         except Exception as error:
             if explained := self.backend.explain(error):
                 if explained.code == Code.DISK_FULL and self._home:
-                    spend_reserve(self._home)  # so that the next try works
+                    self._home.spend_reserve()  # so that the next try works
                 raise explained from error
             raise
 
@@ -180,5 +179,5 @@ def store_servers(home: Home) -> list[tuple[str, int]]:
 
 
 def open_store(home: Home) -> Store:
-    spend_reserve(home)
+    home.spend_reserve()
     return Store(backend_at(store_url(home)), home=home)

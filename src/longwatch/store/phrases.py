@@ -11,7 +11,7 @@ from longwatch.texts import Phrase
 def unused_phrases(tx: Transaction) -> list[str]:
     """Give the digests of the phrases whose English no row holds. Nothing points to one, so it reads all."""
     stored = tx.rows("SELECT digest, parts FROM phrases")
-    unused: dict[str, tuple[str, object]] = {Phrase.from_parts(row[1]): row for row in stored}
+    unused: dict[str, tuple[str, object]] = {Phrase.from_parts(row[1]): row for row in stored if row[1]}
 
     def spare(value: object) -> None:
         if isinstance(value, list | dict):

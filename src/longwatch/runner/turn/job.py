@@ -11,7 +11,7 @@ from longwatch.core.goals import attempts
 from longwatch.core.goals.attempts import Attempt
 from longwatch.core.turns import turns
 from longwatch.core.turns.turns import INTERRUPTED, Ending
-from longwatch.disks import keep_reserve, shortage, tells_of_full_disk
+from longwatch.disks import shortage, tells_of_full_disk
 from longwatch.errors import Code, LongwatchError, Unavailable
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.runner.context import Context
@@ -112,7 +112,7 @@ class Job(ABC):
         # A stop that was stored before this job existed sent its event to nobody.
         await self.store.aread(turns.live, self.turn.id)
         if (short := shortage(self.context.home, self.context.settings)) is None:
-            keep_reserve(self.context.home)
+            self.context.home.keep_reserve()
         elif self.turn.goal:  # a chat goes ahead, so that the owner can still ask and direct
             raise short
         await self.work()
