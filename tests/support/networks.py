@@ -45,10 +45,10 @@ pickle.dump(result, sys.stdout.buffer)
 """
 
 
-def run_under(prefix, command, confinement):
-    """`run_command`, in a process that `prefix` starts."""
+def run_under(prefix, command, confinement, first=""):
+    """`run_command`, in a process that `prefix` starts, after the Python code `first`."""
     given = pickle.dumps((command, confinement))
-    ran = subprocess.run([*prefix, sys.executable, "-c", _RUN], input=given, capture_output=True)
+    ran = subprocess.run([*prefix, sys.executable, "-c", first + _RUN], input=given, capture_output=True)
     assert (ran.returncode, ran.stderr.decode()) == (0, "")
     return pickle.loads(ran.stdout)
 

@@ -37,6 +37,8 @@ def hint(output: str, confinement: Confinement, refused: Iterable[str] = ()) -> 
         return Phrase("the sandbox refused a write; allow it with --allow-write PATH")
     if says("AF_UNIX path too long|[Ss]ocket path .*too long"):
         return Phrase("the sandbox's TMPDIR is too long for a socket; put TMPDIR=/tmp before the command")
+    if says(r"(?i)socket") and says("Operation not permitted|EPERM") and not confinement.network:
+        return Phrase("on this machine the sandbox has no Unix sockets; allow them with --network")
     if says(_SOCKET) and says(_DENIED):
         return Phrase(
             "the sandbox can't reach this machine's Unix sockets; allow one with --allow-write SOCKET"

@@ -20,7 +20,7 @@ from longwatch.sandbox.preludes import Prelude
 
 if sys.platform == "linux":
     from longwatch.sandbox.linux.bwrap import Bubblewrap as Way
-    from longwatch.sandbox.linux.bwrap import ways
+    from longwatch.sandbox.linux.bwrap import own_preludes, ways
 else:
     from longwatch.sandbox.macos import Seatbelt as Way
     from longwatch.sandbox.macos import ways
@@ -81,8 +81,10 @@ async def start_sandbox(program: Program, confinement: Confinement) -> Keeper:
 
 
 def _preludes(program: Program, confinement: Confinement) -> list[Prelude]:
-    """List what runs before the program. The network comes first, since a service may need it."""
+    """List what runs before the program. Services come last: they need the network, and must be fenced."""
     preludes: list[Prelude] = []
+    if sys.platform == "linux":
+        preludes += own_preludes(confinement)
     granted = bool(confinement.domains or confinement.ports) and not confinement.network
     if (granted or confinement.services) and sys.platform != "linux":
         raise Unavailable(

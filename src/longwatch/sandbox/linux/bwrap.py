@@ -17,6 +17,7 @@ from longwatch.sandbox.layout import Bind, Empty, Guard, Hidden, Invocation, Lay
 from longwatch.sandbox.linux import fence_main, overlays, seccomp, sockets, stacks
 from longwatch.sandbox.linux.obstacles import explain
 from longwatch.sandbox.plan import Means
+from longwatch.sandbox.preludes import Prelude
 from longwatch.sandbox.scripts import script_command, script_files
 
 _USERS_SCRIPT = Path(__file__).with_name("users_main.py")
@@ -157,6 +158,15 @@ def _open_exactly(path: Path, opened: ExitStack) -> int:
     if os.readlink(f"/proc/self/fd/{file}") != str(path):
         raise FileNotFoundError(f"{path} has become a link")
     return file
+
+
+def own_preludes(confinement: Confinement) -> list[Prelude]:
+    """Those that make up for what this kernel lacks. A guest sees no folder that holds sockets."""
+    if confinement.guest or confinement.network or fence_main.available() or not seccomp.known_machine():
+        return []
+    from longwatch.sandbox.linux.connections import Connections
+
+    return [Connections(confinement)]
 
 
 def ways(confinement: Confinement) -> list[Bubblewrap]:
