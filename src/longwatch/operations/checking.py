@@ -31,6 +31,7 @@ class Verdict(Struct, frozen=True):
     failed: Evidence | None = None  # the first
     unstartable: Evidence | None = None
     built: Mapping[bytes, Entry] = {}  # the outputs that they made
+    touched: Sequence[bytes] = ()  # by the owner as they ran, so that they passed on no known snapshot
 
 
 class Checker(Struct, frozen=True):
@@ -50,10 +51,13 @@ class Checker(Struct, frozen=True):
         confinement: Confinement,
         folder: Path | None = None,
         amend: Amend | None = None,
+        between: Callable[[], Awaitable[None]] | None = None,
     ) -> Verdict:
         """`folder` holds the files on this machine. `amend` sees each result before it is stored."""
         failed, unstartable, about = [], None, (self.goal.id, self.todo, self.turn)
-        for command in commands:
+        for number, command in enumerate(commands):
+            if number and between:
+                await between()
             await self.store.awrite(evidence.announce, *about, command)
             result, started = await self._run(command, confinement, folder or Path(known(self.goal.folder)))
             found = await self.store.awrite(

@@ -52,10 +52,30 @@ async def run_clean(folder: GoalFolder, checker: Checker, commands: Sequence[str
                 ran = replace(ran, output=f"{ran.output}\n[{trouble}]".lstrip())
             return await on_thread(_hold_to_its_files, folder, trial, result, ran) if ran.passed else ran
 
-        verdict = await checker.run(commands, result.snapshot, confinement, folder.path, amend)
+        async def between() -> None:
+            await on_thread(trial.outdate_builds)
+
+        if installing:
+            await between()
+        verdict = await checker.run(commands, result.snapshot, confinement, folder.path, amend, between)
         if verdict.failure:
             return verdict
         return replace(verdict, built=await on_thread(_built, folder, trial, result))
+
+
+async def run_on_still_files(
+    folder: GoalFolder, checker: Checker, commands: Sequence[str], result: Result
+) -> Verdict:
+    """A clean run whose pass counts for no snapshot if the owner wrote one of its files meanwhile.
+
+    Checks see the folder live, and snapshots from before and after miss a `git stash` that is popped again.
+    """
+    verdict = await run_clean(folder, checker, commands, result)
+    live = result.counted - result.unlanded.keys() if commands and not verdict.failure else ()
+    if touched := await on_thread(folder.layer.ground.touched, live, result.taken):
+        await folder.store.awrite(evidence.detach, folder.goal.id, result.snapshot, commands)
+        return replace(verdict, snapshot=evidence.UNKNOWN, touched=touched)
+    return verdict
 
 
 async def find_cause(

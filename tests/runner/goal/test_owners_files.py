@@ -122,10 +122,46 @@ def test_a_file_that_the_owner_breaks_during_the_last_check_is_checked_again(cli
     assert read(shop)["lib.txt"] == "unwell\n"
 
 
-def waiting_check(pid):
+def test_a_pass_while_the_owners_edit_was_stashed_counts_for_nothing(cli, shop, model, tmp_path):
+    commit(shop, {"lib.txt": "sound\n"})
+    write(shop, {"lib.txt": "unwell\n"})
+    model.script = fixing()
+    stashed, popped = tmp_path / "stashed", tmp_path / "popped"
+    check = (
+        f"{CHECK} && until test -f {stashed}; do sleep 0.0606; done && grep sound lib.txt && "
+        f"until test -f {popped}; do sleep 0.0607; done"
+    )
+    running = start(cli, shop, "--max-turns", 1, check=check)
+    wait_until(lambda: waiting_check(running.pid), "the check")
+    git(shop, "stash")
+    stashed.touch()
+    wait_until(lambda: waiting_check(running.pid, "0.0607"), "the check to read the file")
+    git(shop, "stash", "pop")
+    popped.touch()
+
+    assert running.wait(4).json["outcome"] is None
+
+
+@pytest.mark.parametrize("where", [[], ["--worktree"]])
+def test_what_the_owner_builds_during_one_check_is_not_what_the_next_tests(cli, shop, model, tmp_path, where):
+    commit(shop, {".gitignore": "app\n", "Makefile": "app: app.txt\n\tcp app.txt app\n"})
+    model.script = steps(Shell("echo worse > app.txt"), FINISH)
+    go = tmp_path / "go"
+    slow = f"grep worse app.txt && until test -f {go}; do sleep 0.0606; done"
+    running = start(cli, shop, "--check", "make && grep broken app", "--max-turns", 1, *where, check=slow)
+    wait_until(lambda: waiting_check(running.pid), "the check")
+
+    write(shop, {"app": "broken\n"})
+    go.touch()
+
+    running.wait(4)
+    assert "Not done" in model.requests[-1].results[-1]
+
+
+def waiting_check(pid, nap="0.0606"):
     try:
         return any(
-            child.cmdline() == ["sleep", "0.0606"] for child in psutil.Process(pid).children(recursive=True)
+            child.cmdline() == ["sleep", nap] for child in psutil.Process(pid).children(recursive=True)
         )
     except psutil.Error:
         return False

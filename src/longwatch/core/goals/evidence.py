@@ -13,6 +13,7 @@ from longwatch.text import clip, one_line
 from longwatch.texts import Phrase, joined
 
 PREMERGE = "[premerge]"  # stands among a goal's checks for a valid `premerge` receipt
+UNKNOWN = ""  # the snapshot of a check whose files were written while it ran
 
 
 class CheckResult(Struct, frozen=True):
@@ -53,6 +54,12 @@ def record(
         seconds=round(result.seconds, 3),
     )
     return tx.insert(evidence)
+
+
+def detach(tx: Transaction, goal: str, snapshot: str, checks: Sequence[str]) -> None:
+    """The last run of these checks was not on that snapshot after all."""
+    for found in filter(None, latest(tx, goal, snapshot, checks)):
+        tx.update(found, snapshot=UNKNOWN)
 
 
 def note_rewritten_tests(tx: Transaction, goal_id: str) -> None:

@@ -12,7 +12,7 @@ from longwatch.hosts.failures import Failure
 from longwatch.hosts.protocol import Prompt, ToolResult
 from longwatch.hosts.registry import problem
 from longwatch.operations.checking import Checker, Verdict
-from longwatch.operations.clean_run import run_clean
+from longwatch.operations.clean_run import run_clean, run_on_still_files
 from longwatch.operations.delivery import deliver_outputs
 from longwatch.operations.goal_folder import GoalFolder
 from longwatch.operations.start import observe_start
@@ -71,13 +71,13 @@ class CheckJob(GoalJob):
             evidence.all_passed, self.goal.id, result.snapshot, checks
         ):
             checked, afresh = result, bool(checks and afresh)
-            verdict, runs = await run_clean(folder, self._checker(), checks, checked), runs + 1
-            if verdict.failure or (result := await on_thread(folder.result)).snapshot == checked.snapshot:
+            verdict, runs = await run_on_still_files(folder, self._checker(), checks, checked), runs + 1
+            if verdict.failure or (result := await on_thread(folder.result)).snapshot == verdict.snapshot:
                 break
             if runs == _RUNS:
                 changed = folder.snapshots.trees.compare(checked.snapshot, result.snapshot)
                 message = "{} kept changing while the checks ran; leave that alone for one run, or ignore it"
-                raise Conflict(Code.BUSY, message, listed(path for path, *_ in changed))
+                raise Conflict(Code.BUSY, message, listed({*verdict.touched, *(p for p, *_ in changed)}))
         files, breach = await on_thread(folder.files, result), folder.breach(result)
         self._seen = (
             Breached(files=files, failure=breach)

@@ -7,7 +7,7 @@ from longwatch.core.base.model import Goal, Todo
 from longwatch.core.goals import finishing, outputs
 from longwatch.core.turns import turns
 from longwatch.operations.checking import Checker, Verdict
-from longwatch.operations.clean_run import find_cause, run_clean
+from longwatch.operations.clean_run import find_cause, run_on_still_files
 from longwatch.operations.goal_folder import GoalFolder
 from longwatch.runner.goal.merging import Merger
 from longwatch.store.transaction import Transaction
@@ -75,9 +75,9 @@ class Judge:
                 return Ruling(result.snapshot, conflict, moved)
         checks = finishing.required_checks(goal, todo)
         checker = Checker(folder.home, self._store, goal, todo.id, self._turn)
-        verdict = await run_clean(folder, checker, checks, result)
+        verdict = await run_on_still_files(folder, checker, checks, result)
         if verdict.failure is None:
-            return Ruling(result.snapshot)
+            return Ruling(verdict.snapshot)
         failure, asked = await self._explain(goal, todo, checks, result, verdict)
         self._last_failure = failure
         return Ruling(result.snapshot, failure, moved or asked)

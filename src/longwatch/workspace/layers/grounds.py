@@ -38,18 +38,23 @@ class Ground(ABC):
     def ignoring(self) -> Ignoring:
         return Snapshots(self._home, self.path, self._watcher.rules).ignoring()
 
-    def newer_than_lent(self) -> int:
-        """The time now in nanoseconds, or later if a build of the owner's is dated later."""
+    def last_built(self) -> int:
+        """The latest time, in nanoseconds, of the owner's ignored files, tools' folders and logs aside."""
         roots = Snapshots(self._home, self.path, self._watcher.rules).ignored_roots()
-        times = [time.time_ns()]
+        times = [0]
         for root in (self.path / os.fsdecode(root) for root in roots if not is_tools(root + b"/")):
             with suppress(OSError):
                 inside = () if root.is_symlink() else islice(walk([root]), max(0, _MOST_DATED - len(times)))
-                times += (found.st_mtime_ns + 1 for found in (root.lstat(), *(each[2] for each in inside)))
+                found = [(bytes(root), root.lstat()), *((path, each) for path, _, each in inside)]
+                times += (0 if path.endswith(b".log") else each.st_mtime_ns for path, each in found)
         return max(times)
 
     def keep(self, landed: Landed) -> None:  # noqa: B027 (the owner's folder needs nothing more)
         """Hear what has landed in `folder`."""
+
+    def touched(self, paths: Iterable[bytes], since: int) -> list[bytes]:
+        """Those of these files that the owner has written since then, even to put them back as they were."""
+        return []
 
     @abstractmethod
     def take(self) -> str:
@@ -57,7 +62,7 @@ class Ground(ABC):
 
     @abstractmethod
     def lay(self, place: Path, newest: int | None = None) -> None:
-        """Get ready to be shown as of the last `take`. A check gives `newest`, from `newer_than_lent`."""
+        """Get ready to be shown as of the last `take`. A check gives a time after `last_built`."""
 
     @abstractmethod
     def lower(self, place: Path) -> list[Path]:
@@ -74,6 +79,16 @@ class OwnersFolder(Ground):
 
     def take(self) -> str:
         return self._watcher.take()
+
+    def touched(self, paths: Iterable[bytes], since: int) -> list[bytes]:
+        def is_touched(path: bytes) -> bool:
+            try:  # a time still to come is from a clock that was wrong
+                return since < os.lstat(folder + path).st_ctime_ns <= time.time_ns()
+            except OSError:
+                return True
+
+        folder = bytes(self.path) + b"/"
+        return sorted(filter(is_touched, paths))
 
     def lay(self, place: Path, newest: int | None = None) -> None:
         """It is shown live."""

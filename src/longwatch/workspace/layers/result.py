@@ -1,6 +1,7 @@
 """A goal's files as they would be if its layer landed now: what its checks are run on."""
 
 import os
+import time
 from collections.abc import Collection, Mapping, Sequence, Set
 from functools import partial
 from pathlib import Path
@@ -35,6 +36,7 @@ class Result(Struct, frozen=True, kw_only=True):
     conflicts: Sequence[bytes]
     writes: Writes  # of the layer
     present: str  # the folder itself
+    taken: int  # when that was looked at, in nanoseconds
 
     @property
     def changes(self) -> dict[bytes, Entry | None]:
@@ -51,7 +53,7 @@ def merge_result(
     landed: bool,
 ) -> Result:
     """`spans` are what the goal has landed. `shared` has the outputs of other workers."""
-    present, trees = layer.ground.take(), snapshots.trees
+    taken, present, trees = time.time_ns(), layer.ground.take(), snapshots.trees
     draft, net = Draft() if landed and layer.turn else layer.draft(), snapshots.net(spans)
     files = {path: file for path, _, file in trees.compare(EMPTY_TREE, present)}
     counted = _counted(layer.ground.folder, files)
@@ -85,6 +87,7 @@ def merge_result(
         conflicts=sorted(conflicts),
         writes=draft.writes,
         present=present,
+        taken=taken,
     )
 
 

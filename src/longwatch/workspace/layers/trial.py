@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from itertools import count
@@ -27,6 +28,7 @@ class Trial:
         self._place = next(filter(self._hold, (layer.place.parent / str(number) for number in count())))
         self._scratch = Copy(self._place / "own")
         self._changes, self._sheet = Sheet(self._place / "changes"), Sheet(self._place / "written")
+        self._dated = 0  # the time that changed files are shown with
 
     @property
     def _screen(self) -> Screen:
@@ -37,14 +39,20 @@ class Trial:
     ) -> tuple[Stack, ...]:
         """The ground with these changes. Lent files are the owner's, but for the sheets in `over`."""
         self._wipe()
-        newest = self._ground.newer_than_lent()
-        self._ground.lay(self._place, newest)
+        self._lay(self._ground.last_built())
         lower = [*over, *self._ground.lower(self._place)]
         entries = {path: entry for path, entry in changes.items() if entry}
         needed = {parent for path in entries for parent in ancestors(path)} | entries.keys()
         self._changes.hide(changes.keys() - entries.keys(), lower, needed)
-        self._changes.put(self._store, entries, newest)
+        self._changes.put(self._store, entries, self._dated)
         return self._stacks([self._changes.path, *lower], self._sheet if write else None, self._place)
+
+    def outdate_builds(self) -> None:
+        """Between commands: an overlay shows what the owner has built since, which must hide no change."""
+        if (built := self._ground.last_built()) >= self._dated:
+            self._lay(built)
+            for path in self._changes.read().files:
+                os.utime(self._changes.at(path), ns=(self._dated, self._dated), follow_symlinks=False)
 
     def show_layer(self) -> tuple[Stack, ...]:
         """What the agent would see, read-only, and with the owner's files as they are now."""
@@ -83,6 +91,10 @@ class Trial:
     def _stacks(self, lower: Sequence[Path], sheet: Sheet | None, laid: Path) -> tuple[Stack, ...]:
         stack = self._screen.show(self._ground.path, lower, sheet)
         return stack, *self._ground.around(self._place, self._layer.screens, laid)
+
+    def _lay(self, built: int) -> None:
+        self._dated = max(time.time_ns(), built + 1)
+        self._ground.lay(self._place, self._dated)
 
     def _wipe(self) -> None:
         self._changes.clear()
