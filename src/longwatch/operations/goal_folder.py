@@ -174,10 +174,14 @@ class GoalFolder:
         return implied and (self.setup() or implied)
 
     def files(self, result: Result | None = None) -> Files:
-        """The goal's change. Only a `result` tells its outputs from other ignored files."""
+        """The goal's change. Only with a `result` does it say what to install."""
         changes = file_changes(result.net if result else self.snapshots.net(self.spans()))
-        made = result.outputs.keys() if result else set()
-        kept = {place: files - made for place, files in places.ignored_files(self.home, self.goal.id).items()}
+        held = places.ignored_files(self.home, self.goal.id)
+        if result:
+            made = set(result.outputs)
+        else:
+            made = {path for place, files in held.items() for path in self.wanted().among(place, files)}
+        kept = {place: files - made for place, files in held.items()}
         holders = [place for place, files in kept.items() if files]
         others = Files(
             outputs=self.name_ignored(made),

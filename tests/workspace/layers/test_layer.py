@@ -170,6 +170,15 @@ async def test_an_ignored_file_of_the_agents_never_replaces_one_that_the_owner_c
     assert in_place.changed() == {}
 
 
+async def test_a_cache_of_the_agents_never_removes_what_the_owner_puts_in_its_folders_place(in_place, owner):
+    await in_place.turn("touch src/deep/c.pyc")
+    shutil.rmtree(owner / "src/deep")
+    write(owner, {"src/deep": "now a file\n"})
+
+    assert await in_place.turn("cat src/deep") == "now a file\n"
+    assert in_place.changed() == {}
+
+
 async def test_no_git_folder_lands_and_no_new_tool_folder(in_place, owner):
     repository(owner / "vendor", {"lib.txt": "lib\n"})
     await in_place.turn(

@@ -186,7 +186,7 @@ def undo(session: Session, goal: str) -> None:
 
     retire_dead_runners(session)
     undone = undo_goal(session.home, session.store, OWNER, goal)
-    caveat = "Of the files that git ignores, only outputs were ever changed."
+    caveat = "Files that git ignores are not covered, outputs aside."
     lines = [f"{file.status:8} {one_line(file.path, 200)}" for file in undone.reverted]
     lines += [
         f"kept     {one_line(file.path, 200)} (changed after a crash, perhaps by you)" for file in undone.kept

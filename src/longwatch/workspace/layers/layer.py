@@ -112,13 +112,13 @@ class Layer:
             if landed.before != landed.after:
                 self.ground.keep(landed)
                 record(landed)
+            self._landings.forget(key)
 
         with self._locked() as state:
             if state.turn != turn:
                 return []
             if unrecorded := self._landings.landed(key):
                 keep(unrecorded)
-                self._landings.forget(key)
             draft = self._draft(state)
             edits = {path: [edit] for path, edit in draft.edits.items() if path not in draft.unresolved}
             new = {path: each for path, each in draft.entries.items() if each.is_folder or path in edits}
@@ -135,7 +135,6 @@ class Layer:
                 sent = {path: new for path, (_, new) in draft.edits.items() if path not in refused}
                 state = replace(state, sent=state.sent | sent)
             self._save(state)
-            self._landings.forget(key)
             self.sheet.forget(state.spent)
             return sorted(refused)
 

@@ -24,7 +24,7 @@ class Writes(Struct, frozen=True):
     ignored: set[bytes] = set()  # files
     ignored_gone: set[bytes] = set()  # lent files and folders that it removes
     marks: set[bytes] = set()  # all on the sheet that is not about ignored files
-    stale: set[bytes] = set()  # those of the marks that cover files below
+    stale: set[bytes] = set()  # all on the sheet that covers files below
 
 
 def sort_writes(store: Store, sheet: Sheet, base: str, ground: Ground) -> Writes:
@@ -60,7 +60,7 @@ def sort_writes(store: Store, sheet: Sheet, base: str, ground: Ground) -> Writes
         ignored=marks.files & ignored,
         ignored_gone=removals & ignored,
         marks=everything - ignored,
-        stale=everything & known,
+        stale={path for path in everything if path in known or not below.keys().isdisjoint(ancestors(path))},
     )
 
 
