@@ -4,10 +4,9 @@ import gc
 import io
 import sys
 from contextlib import suppress
-from typing import NoReturn
 
 
-def main() -> NoReturn:
+def main() -> None:
     # Modules are never garbage, and looking for some among them costs more than most commands do.
     # `root` turns the collector on again, once the command's own modules have loaded too.
     gc.disable()

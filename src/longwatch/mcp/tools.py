@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Gate, Goal, GoalState, Page, Problem, Todo, TodoState
+from longwatch.core.base.model import DEFAULT_PRIORITY, Gate, Goal, GoalState, Page, Problem, Todo, TodoState
 from longwatch.core.goals import decision, gates, goals, handover, leases, notes, todos
 from longwatch.core.views import visibility
 from longwatch.errors import LongwatchError
@@ -69,7 +69,7 @@ class AddTodo(Arguments, frozen=True):
     title: str
     checks: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
-    priority: int = todos.DEFAULT_PRIORITY
+    priority: int = DEFAULT_PRIORITY
 
 
 class ClaimTodo(Arguments, frozen=True):

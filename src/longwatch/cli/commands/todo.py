@@ -1,4 +1,4 @@
-"""`longwatch todo`."""
+"""`longwatch todo`. Scripts call these in loops, so each imports only the part of the core that it uses."""
 
 from typing import BinaryIO
 
@@ -8,8 +8,7 @@ from longwatch.cli.options import duration, paged, repeatable, typed
 from longwatch.cli.output import Group, answer, answer_page
 from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
-from longwatch.core.base.model import Todo, TodoState
-from longwatch.core.goals import todos
+from longwatch.core.base.model import DEFAULT_PRIORITY, Todo, TodoState
 from longwatch.text import one_line
 
 _lease = click.option("--lease", "token", required=True, metavar="TOKEN", help="From `todo claim`.")
@@ -37,12 +36,14 @@ def _answer(session: Session, todo: Todo) -> None:
 @click.argument("title")
 @_checks
 @_after
-@click.option("--priority", default=todos.DEFAULT_PRIORITY, metavar="N", help="Lowest goes first [100].")
+@click.option("--priority", default=DEFAULT_PRIORITY, metavar="N", help="Lowest goes first [100].")
 @repeatable
 def add(
     session: Session, goal: str, title: str, checks: tuple[str, ...], after: tuple[str, ...], priority: int
 ) -> None:
     """Add a todo. A TITLE of - is read from standard input."""
+    from longwatch.core.goals import todos
+
     _answer(session, session.write(todos.add_todo, OWNER, goal, typed(title), checks, after, priority))
 
 
@@ -72,6 +73,8 @@ def import_(session: Session, goal: str, file: BinaryIO) -> None:
 @paged
 def list_(session: Session, goal: str, state: TodoState | None, limit: int | None) -> None:
     """List a goal's todos."""
+    from longwatch.core.goals import todos
+
     answer_page(
         session,
         session.store.read(todos.list_todos, goal, state, limit),
@@ -111,6 +114,8 @@ def edit(
     priority: int | None,
 ) -> None:
     """Change a todo. --check and --after replace what it had."""
+    from longwatch.core.goals import todos
+
     title = title and typed(title)
     new_checks, new_after = checks if checks or no_checks else None, after if after or no_after else None
     _answer(session, session.write(todos.edit_todo, OWNER, todo, title, new_checks, new_after, priority))
@@ -120,6 +125,8 @@ def edit(
 @click.argument("todo")
 def drop(session: Session, todo: str) -> None:
     """Give a todo up. Those after it keep waiting until you decide about them."""
+    from longwatch.core.goals import todos
+
     _answer(session, session.write(todos.drop_todo, OWNER, todo))
 
 
@@ -127,6 +134,8 @@ def drop(session: Session, todo: str) -> None:
 @click.argument("todo")
 def reopen(session: Session, todo: str) -> None:
     """Open a finished todo again, or take back a claimed one."""
+    from longwatch.core.goals import todos
+
     _answer(session, session.write(todos.reopen_todo, OWNER, todo))
 
 

@@ -9,6 +9,7 @@ from longwatch.errors import Code
 from longwatch.store.transaction import Row
 
 T = TypeVar("T")
+DEFAULT_PRIORITY = 100
 UNATTENDED = "unattended"  # the daily cap that all work shares when nobody is at a terminal for it
 
 
@@ -231,7 +232,7 @@ class Todo(Row, frozen=True, kw_only=True):
     title: str
     state: TodoState = TodoState.OPEN
     waits: Literal["gate", "monitor", "dependency"] | None = None
-    priority: int = 100
+    priority: int = DEFAULT_PRIORITY
     checks: tuple[str, ...] = ()  # the owner's
     agent_checks: tuple[str, ...] = ()
     author: str = "owner"

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, get, window
-from longwatch.core.base.model import Goal, Page, Todo, TodoState
+from longwatch.core.base.model import DEFAULT_PRIORITY, Goal, Page, Todo, TodoState
 from longwatch.core.goals import dependencies, gates, readiness
 from longwatch.core.turns import stops
 from longwatch.errors import Code, Conflict, Forbidden, Invalid
@@ -15,7 +15,6 @@ from longwatch.store.transaction import Transaction
 from longwatch.text import one_line, require_text
 
 TODO_LIMIT = 1_000_000
-DEFAULT_PRIORITY = 100
 # Linux refuses to start a program with a longer argument.
 _COMMAND_LIMIT = 100_000
 

@@ -9,7 +9,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from longwatch.core.goals.todos import DEFAULT_PRIORITY, TODO_LIMIT
+from longwatch.core.base.model import DEFAULT_PRIORITY
+from longwatch.core.goals.todos import TODO_LIMIT
 from longwatch.errors import Code, Invalid
 from longwatch.text import TEXT_LIMIT, one_line
 from longwatch.texts import Phrase

@@ -10,7 +10,7 @@ from litestar.params import FromQuery, JSONBody, QueryParameter
 
 from longwatch.core.base import lookup
 from longwatch.core.base.lookup import PAGE
-from longwatch.core.base.model import Gate, Page, Todo, TodoState
+from longwatch.core.base.model import DEFAULT_PRIORITY, Gate, Page, Todo, TodoState
 from longwatch.core.goals import decision, gates, handover, leases, notes, todos
 from longwatch.core.goals.decision import Decision
 from longwatch.core.goals.handover import BriefedClaim, ShownTodo
@@ -28,7 +28,7 @@ class NewTodo(Body, frozen=True):
     title: str
     checks: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
-    priority: int = todos.DEFAULT_PRIORITY
+    priority: int = DEFAULT_PRIORITY
 
 
 class TodoChange(Body, frozen=True):
