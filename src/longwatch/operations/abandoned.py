@@ -1,5 +1,6 @@
 """Landing what agents had written when their runner died."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,14 +17,18 @@ from longwatch.workspace.layers.places import layer_on_branch, layers_of
 from longwatch.workspace.worktrees import Worktree
 
 
-def land_abandoned(home: Home, store: Store) -> None:
-    """What can't land now is left to its next turn, which says why."""
+def land_abandoned(home: Home, store: Store, wanted: Callable[[Turn], bool]) -> None:
+    """Only `wanted` turns: another goal may have been cancelled so that what its layer keeps never lands.
+
+    What can't land now is left to its next turn, which says why.
+    """
     for place in layers_of(home):
         if id := read_state(place).turn:
             turn = store.read(lambda tx, id: tx.first(Turn, "id = ? AND ended IS NOT NULL", id), id)
             if (
                 turn
                 and turn.machine == home.machine
+                and wanted(turn)
                 and place.parent.name == (turn.goal or turn.conversation)
             ):
                 with suppress(LongwatchError, OSError):

@@ -12,22 +12,32 @@ from longwatch.home import Home
 from longwatch.store.database import Store
 from longwatch.workspace.folders import Entry
 from longwatch.workspace.git import readable
+from longwatch.workspace.journal import Landed
 from longwatch.workspace.layers.outputs import deliver
 from longwatch.workspace.objects import EMPTY_TREE
 from longwatch.workspace.snapshots import Snapshots
 
 _APPLY = "apply"  # stands for the turn in a span that `goal apply` made
+_RECOVERED = "outputs"  # and in one whose maker died before it could record it
 
 
 def deliver_outputs(
     home: Home, store: Store, goal: Goal, turn: str, outputs: Mapping[bytes, Entry]
 ) -> list[str]:
     """Gives the paths that this changed."""
-    snapshots, key = Snapshots(home, Path(known(goal.dir))), f"outputs {goal.id}"
-    landed = deliver(snapshots, outputs, key)
-    store.write(spans.record_span, goal.id, turn, known(goal.dir), landed.before, landed.after)
-    snapshots.landings.forget(key)
+    record_delivered(home, store, goal)
+    snapshots = Snapshots(home, Path(known(goal.dir)))
+    landed = deliver(snapshots, outputs, _key(goal))
+    _record(store, snapshots, goal, turn, landed)
     return [readable(path) for path, *_ in snapshots.trees.compare(landed.before, landed.after)]
+
+
+def record_delivered(home: Home, store: Store, goal: Goal) -> None:
+    """Outputs that landed just before a crash. Nothing else knows the owner's files that they replaced."""
+    if goal.dir and goal.machine == home.machine:
+        snapshots = Snapshots(home, Path(goal.dir))
+        if landed := snapshots.landings.landed(_key(goal)):
+            _record(store, snapshots, goal, _RECOVERED, landed)
 
 
 def deliver_kept_outputs(home: Home, store: Store, goal: Goal) -> list[str]:
@@ -41,3 +51,12 @@ def deliver_kept_outputs(home: Home, store: Store, goal: Goal) -> list[str]:
     return deliver_outputs(
         home, store, goal, _APPLY, {path: replace(modes[path], blob=file.blob) for path, _, file in files}
     )
+
+
+def _record(store: Store, snapshots: Snapshots, goal: Goal, turn: str, landed: Landed) -> None:
+    store.write(spans.record_span, goal.id, turn, known(goal.dir), landed.before, landed.after)
+    snapshots.landings.forget(_key(goal))
+
+
+def _key(goal: Goal) -> str:
+    return f"outputs {goal.id} {goal.created}"  # another store may have had a goal of that id

@@ -4,7 +4,7 @@ import os
 
 import psutil
 
-from longwatch.core.base.model import Runner
+from longwatch.core.base.model import Runner, Turn
 from longwatch.core.dispatch import runners
 from longwatch.home import Home
 from longwatch.sandbox.keeper import end_leftovers
@@ -25,8 +25,9 @@ async def recover_dead(home: Home, store: Store) -> list[Runner]:
     for runner in present:
         if runner.machine == home.machine and not _alive(runner):
             await end_leftovers(home.state, runner.pid, runner.born)
+            cut_short = await store.aread(_running_turns, runner.id)
             await store.awrite(runners.retire, runner.id)
-            await on_thread(_land_abandoned, home, store)
+            await on_thread(_land_abandoned, home, store, cut_short)
         elif runner.expires <= now:
             lapsed.append(runner)
     return lapsed
@@ -39,10 +40,14 @@ async def retire_silent(home: Home, store: Store, runner: Runner) -> None:
     await store.awrite(runners.retire, runner.id, only_if_expired=True)
 
 
-def _land_abandoned(home: Home, store: Store) -> None:
+def _running_turns(tx: Transaction, runner: str) -> set[str]:
+    return {turn.id for turn in tx.all(Turn, "state = 'running' AND runner = ?", runner)}
+
+
+def _land_abandoned(home: Home, store: Store, turns: set[str]) -> None:
     from longwatch.operations.abandoned import land_abandoned  # git is slow to load, and crashes are rare
 
-    land_abandoned(home, store)
+    land_abandoned(home, store, lambda turn: turn.id in turns)
 
 
 def _runners_now(tx: Transaction) -> tuple[list[Runner], float]:

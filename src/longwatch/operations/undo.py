@@ -12,6 +12,7 @@ from longwatch.errors import Code, Conflict
 from longwatch.home import Home
 from longwatch.operations.abandoned import land_abandoned
 from longwatch.operations.changes import closed_spans, require_here
+from longwatch.operations.delivery import record_delivered
 from longwatch.store.database import Store
 from longwatch.workspace.snapshots import FileChange, Snapshots
 
@@ -23,10 +24,12 @@ class Undone(Goal, frozen=True, kw_only=True):
 
 def undo_goal(home: Home, store: Store, actor: Actor, id: str, redo: bool | None = None) -> Undone:
     """Revert the turns' own changes, or the last undo. `redo` insists on one of the two."""
+    actor.require("undo a goal")
+    record_delivered(home, store, store.read(get, Goal, id))
     goal, _ = store.read(spans.to_undo, actor, id, redo)
     require_here(home, goal)
     snapshots = Snapshots(home, Path(goal.dir or home.work))
-    land_abandoned(home, store)
+    land_abandoned(home, store, lambda turn: turn.goal == goal.id)
     if store.read(spans.left_open, goal.id, str(goal.dir)):
         store.write(spans.close_left_open, goal.id, str(goal.dir), snapshots.take())
     goal, found = store.read(spans.to_undo, actor, id, redo)

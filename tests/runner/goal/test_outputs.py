@@ -1,10 +1,15 @@
 """Ignored files are no part of a result, unless they are its outputs."""
 
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from longwatch.core.base.actors import OWNER
+from longwatch.core.goals import spans
 from longwatch.core.goals.outputs import named_paths
+from longwatch.operations.apply import apply_goal
+from longwatch.store.database import open_store
 from longwatch.testing.model import Call, Shell
 from tests.support.goals import CHECK, FIX, prompts, reviewed, steps
 from tests.support.repositories import commit, read, write
@@ -90,6 +95,23 @@ def test_a_check_builds_an_output_that_git_would_see_but_rewrites_no_tracked_fil
 
     assert (goal["outcome"], goal["files"]["outputs"]) == ("verified", ["report.txt"])
     assert (read(shop)["report.txt"], read(shop)["app.txt"]) == ("built\n", "fixed\n")
+
+
+def test_undo_restores_what_an_output_replaced_just_before_a_crash(cli, shop, model, home, monkeypatch):
+    def die(*_):
+        raise KeyboardInterrupt
+
+    write(shop, {".env": "mine\n"})
+    model.script = reviewed(steps(Shell("echo theirs > .env"), FINISH))
+    run(cli, shop, "--check", "grep theirs .env", "--output", ".env", "--worktree")
+    monkeypatch.setattr(spans, "record_span", die)
+    with closing(open_store(home)) as store, pytest.raises(KeyboardInterrupt):
+        apply_goal(home, store, OWNER, "g1")
+    assert read(shop)[".env"] == "theirs\n"
+
+    cli("goal", "undo", "g1")
+
+    assert read(shop)[".env"] == "mine\n"
 
 
 @pytest.mark.parametrize("where", [["--worktree"], ["--workers", 2]])

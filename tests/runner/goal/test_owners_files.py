@@ -91,6 +91,24 @@ def test_pruning_keeps_a_layer_whose_work_never_landed(cli, shop, meanwhile):
     assert read(Path(kept, "g1/files")) == {"app.txt": "fixed\n"}
 
 
+def test_what_a_cancelled_goal_could_not_land_never_comes_with_another_goals_undo(
+    cli, shop, model, meanwhile
+):
+    meanwhile.around(steps(Shell("rm check.sh"), meanwhile.step, Say("ok")))
+    running = start(cli, shop)
+    with meanwhile:
+        git(shop, "switch", "-c", "hotfix")
+    running.wait(1)
+    cli("goal", "cancel", "g1")
+    git(shop, "switch", "main")
+    model.script = fixing()
+
+    start(cli, shop).wait()
+    cli("goal", "undo", "g2")
+
+    assert git(shop, "status", "--short") == ""
+
+
 def test_a_log_that_a_server_appends_to_costs_no_review_and_blocks_no_undo(cli, shop, model):
     def script(request):
         with (shop / "server.log").open("a") as log:

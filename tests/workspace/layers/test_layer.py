@@ -213,6 +213,30 @@ async def test_a_landing_whose_record_was_lost_is_recorded_by_the_next(in_place,
     assert in_place.changed() == {"new.txt": "added"}
 
 
+async def test_a_turn_lands_whichever_screen_the_next_process_would_choose(
+    home, confined, in_place, owner, screens
+):
+    for number, overlays in enumerate([screens != "overlays", screens == "overlays", screens != "overlays"]):
+        in_place.begin()
+        await in_place.run(f"echo {number} > src/b.txt; rm -f made; echo {number} > made")
+        os.environ["LONGWATCH_OVERLAYS"] = str(int(overlays))
+        in_place = Bench(home, confined, owner)
+
+        assert in_place.land() == []
+        assert read(owner) == TRACKED | IGNORED | dict.fromkeys(["src/b.txt", "made"], f"{number}\n")
+
+
+async def test_a_copy_that_is_deleted_to_make_room_deletes_nothing_of_the_owners(home, confined, owner):
+    os.environ["LONGWATCH_OVERLAYS"] = "0"
+    bench = Bench(home, confined, owner)
+    bench.begin()
+    shutil.rmtree(bench.confinement.stacks[0].upper)
+
+    assert bench.land() == []
+    assert read(owner) == TRACKED | IGNORED
+    assert await bench.turn("cat src/b.txt") == "b\n"
+
+
 async def test_a_file_that_landed_in_mid_turn_can_still_be_taken_back(in_place, owner):
     in_place.begin()
     await in_place.run("echo new > new.txt; echo 1 > a.txt")

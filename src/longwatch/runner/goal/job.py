@@ -9,6 +9,7 @@ from longwatch.core.base.model import Agent, Conversation, Goal, GoalState, Turn
 from longwatch.core.goals import attempts
 from longwatch.hosts.protocol import Host, Launch
 from longwatch.hosts.registry import create_host
+from longwatch.operations.delivery import record_delivered
 from longwatch.operations.goal_folder import GoalFolder
 from longwatch.operations.setup import set_up
 from longwatch.runner.context import Context
@@ -50,6 +51,7 @@ class GoalJob(Job):
         folder = await on_thread(GoalFolder, home, self.store, self.goal, todo)
         await on_thread(folder.watch_branch)
         await on_thread(folder.recover)
+        await on_thread(record_delivered, home, self.store, self.goal)
         if self.goal.worktree and not todo:
             start = self.goal.start.snapshot if self.goal.start else None
             await set_up(home, id, folder.layer, folder.setup, folder.confinement(()), start)

@@ -140,7 +140,7 @@ class Layer:
 
     def _draft(self, state: State) -> Draft:
         if state.turn:
-            self.screens(self.place, self.ground.path).collect(self.sheet)
+            self.screens.collect(self.place, self.ground.path, self.sheet)
         try:
             writes = sort_writes(self.store, self.sheet, state.base, self.ground)
         except NotFound:  # restored without its snapshots: each file that the folder has too is a conflict

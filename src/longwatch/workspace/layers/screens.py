@@ -5,6 +5,7 @@ import shutil
 import stat
 from collections.abc import Container, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
@@ -23,6 +24,7 @@ from longwatch.workspace.layers.sheets import Sheet, is_file, walk
 _Stamp = tuple[int, ...]
 _Copied = dict[bytes, tuple[_Stamp, _Stamp]]
 _FOLDER = (0,)
+_FILES, _LIST = "copy", "copied"
 
 
 class Screen(Protocol):
@@ -31,21 +33,31 @@ class Screen(Protocol):
     def show(self, path: Path, lower: Sequence[Path], sheet: Sheet | None) -> Stack:
         """What a sandbox is to mount at `path`. `lower` is topmost first. Without a sheet it is read-only."""
 
-    def collect(self, sheet: Sheet) -> None:
-        """Make sure that all that was written since `show` is on the sheet."""
-
 
 class Screens:
     """Chooses the screen for a folder of the owner's. `owner` is the goal or conversation that wants it."""
 
     def __init__(self, home: Home, root: Path, owner: str) -> None:
         self._private = [home.state, home.work, *store_files(home)]
-        self._overlays = load_settings(home).overlays and can_overlay(root, home.layers(owner))
+        self._home, self._root, self._owner = home, root, owner
 
     def __call__(self, place: Path, folder: Path, *without: Path) -> Screen:
         """One that shows `folder`, and keeps what it needs in `place`."""
-        if self._overlays:
-            return Overlay(place)
+        return Overlay(place) if self._overlays else self._copy(place, folder, *without)
+
+    def collect(self, place: Path, folder: Path, sheet: Sheet) -> None:
+        """Make sure that all that was written since `show` is on the sheet, where an overlay has put it.
+
+        The screen that was shown decides: after a crash this process might well choose the other.
+        """
+        if Copy.files_in(place):
+            self._copy(place, folder).collect(sheet)
+
+    @cached_property
+    def _overlays(self) -> bool:
+        return load_settings(self._home).overlays and can_overlay(self._root, self._home.layers(self._owner))
+
+    def _copy(self, place: Path, folder: Path, *without: Path) -> "Copy":
         git = filter(os.path.lexists, [folder / ".git"])  # it is shown by a mount of its own
         inside = (path for path in (*git, *without, *self._private) if folder in path.parents)
         return Copy(place, {bytes(path.relative_to(folder)) for path in inside})
@@ -53,28 +65,29 @@ class Screens:
 
 class Overlay:
     def __init__(self, place: Path) -> None:
-        self._work = place / "work"
+        self._work, self._list = place / "work", place / _LIST
 
     def show(self, path: Path, lower: Sequence[Path], sheet: Sheet | None) -> Stack:
+        self._list.unlink(missing_ok=True)  # an earlier copy is not what commands write to
         if sheet is None:
             return Stack(path, tuple(lower))
         self._work.mkdir(parents=True, exist_ok=True)
         return Stack(path, tuple(lower), sheet.path, self._work)
-
-    def collect(self, sheet: Sheet) -> None:
-        """The kernel wrote there."""
 
 
 class Copy:
     """Showing it again copies only what has changed, below it or in it. Paths in `skip` are left out."""
 
     def __init__(self, place: Path, skip: Container[bytes] = ()) -> None:
-        self._files, self._skip = Sheet(place / "copy"), skip
-        self._list = place / "copied"  # for each path, the stamps of its source and of its copy
+        self._list = place / _LIST  # for each path, the stamps of its source and of its copy
+        if not self.files_in(place):
+            self._list.unlink(missing_ok=True)
+        self._files, self._skip = Sheet(place / _FILES), skip
 
     @staticmethod
     def files_in(place: Path) -> Path | None:
-        return place / "copy" if (place / "copied").exists() else None
+        """None too if somebody has deleted the copy, which must not pass for an agent's deleting it all."""
+        return place / _FILES if (place / _LIST).exists() and (place / _FILES).is_dir() else None
 
     def show(self, path: Path, lower: Sequence[Path], sheet: Sheet | None) -> Stack:
         stacked = walk([sheet.path, *lower] if sheet else lower, self._skip)
@@ -98,8 +111,6 @@ class Copy:
         return copy if sheet else copy.read_only()
 
     def collect(self, sheet: Sheet) -> None:
-        if not self._list.exists():
-            return
         earlier, copied = self._read(), {}
         present = {name: stamp for name, stamp in self._survey().items() if stamp}
         for name, stamp in present.items():

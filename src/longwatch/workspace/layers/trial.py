@@ -64,7 +64,7 @@ class Trial:
         return self._scratch.show(self._place, [seed] if seed else [], None).lower[0]
 
     def written(self) -> Sheet:
-        self._screen.collect(self._sheet)
+        self._layer.screens.collect(self._place, self._ground.path, self._sheet)
         return self._sheet
 
     def rewritten(self, result: Result) -> set[bytes]:
