@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from longwatch.core.base.actors import SERVICE, Actor
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, GoalState, Todo, TodoState
-from longwatch.core.goals import decision, evidence, gates, goals, leases, notes, readiness, stalls, todos
+from longwatch.core.goals import decision, evidence, gates, leases, notes, readiness, todos
 from longwatch.errors import Code, Conflict
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
@@ -105,6 +105,8 @@ def conclude(tx: Transaction, goal_id: str, snapshot: str | None, accepted: bool
 
     `goal.files` must be current. Nothing happens while a check has not run on this snapshot.
     """
+    from longwatch.core.goals import goals  # it loads all of `turns`, which a plain `todo done` never needs
+
     goal = get(tx, Goal, goal_id)
     found = evidence.latest(tx, goal.id, snapshot, evidence.goal_checks(goal))
     if goal.todos.unfinished or goal.state is not GoalState.ACTIVE:
@@ -129,6 +131,8 @@ def conclude(tx: Transaction, goal_id: str, snapshot: str | None, accepted: bool
 
 def send_back(tx: Transaction, goal: Goal, failure: str) -> Goal:
     """Reopen the last todo with this failure, because the todos are finished and the goal is not."""
+    from longwatch.core.goals import stalls
+
     tx.update(goal, closing=replace(goal.closing, doubts=()))
     if last := tx.first(Todo, "goal = ? AND state = 'done' ORDER BY ended DESC, number DESC", goal.id):
         last = readiness.move(tx, last, TodoState.OPEN, EventKind.TODO_REOPENED)
