@@ -13,6 +13,7 @@ from longwatch.home import Home
 from longwatch.operations.changes import conversation_branch, require_here
 from longwatch.operations.delivery import deliver_kept_outputs
 from longwatch.operations.messages import chat_message, goal_message
+from longwatch.operations.stopping import wait_for_stop
 from longwatch.store.database import Store
 from longwatch.texts import Phrase
 from longwatch.workspace.applying import Merged, apply_branch, branch_subjects
@@ -35,6 +36,7 @@ def apply_goal(
 ) -> Applied:
     """Merge the goal's branch into the owner's checkout, and put its outputs there."""
     actor.require("apply a goal")
+    wait_for_stop(home, store, id, saved=True)
     goal = store.read(get, Goal, id)
     if goal.branch is None or goal.dir is None:
         message = "goal {} has no branch; its changes, if any, are in its folder already"
@@ -58,6 +60,7 @@ def apply_conversation(
 ) -> AppliedConversation:
     """Merge what a conversation's turns have committed into the owner's checkout. It can go on afterwards."""
     actor.require("apply a conversation")
+    wait_for_stop(home, store, id, saved=True)
     conversation = store.read(get, Conversation, id)
     dir, branch = conversation_branch(home, conversation)
     whole = chat_message(conversation, conversation.title, _steps(dir, branch)) if squash else None

@@ -14,8 +14,12 @@ _PATIENCE = 60
 _GRACE = 2  # after a sleep every lease has lapsed, and a healthy runner needs a moment to answer
 
 
-async def until_stopped(home: Home, store: Store, target: str) -> None:
-    """Wait until the target's turns have ended, finishing the stop if their runner died or froze."""
+async def until_stopped(home: Home, store: Store, target: str, *, saved: bool = False) -> None:
+    """Wait until the target's processes are gone, finishing the stop if their runner died or froze.
+
+    With `saved`, wait until its stopped turns have ended too, with their changes landed.
+    """
+    waits = stops.unsaved if saved else stops.pending
     async with open_feed(store) as feed:
         for waited in range(_PATIENCE):
             seen = feed.last
@@ -24,7 +28,7 @@ async def until_stopped(home: Home, store: Store, target: str) -> None:
                     await retire_silent(home, store, lapsed)
             with suppress(TimeoutError):
                 async with asyncio.timeout(1):
-                    while await store.aread(stops.pending, target):
+                    while await store.aread(waits, target):
                         seen = (await anext(feed.follow(seen)))[-1].id
                     return
     message = "the stop is stored, but {}'s runner has not answered; check its machine"

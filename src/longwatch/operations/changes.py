@@ -7,6 +7,7 @@ from longwatch.core.base.model import Conversation, Goal
 from longwatch.core.goals import spans
 from longwatch.errors import Code, Conflict
 from longwatch.home import Home
+from longwatch.operations.stopping import wait_for_stop
 from longwatch.store.database import Store
 from longwatch.workspace.applying import branch_changes, branch_diff
 from longwatch.workspace.snapshots import FileChange, Snapshots
@@ -19,6 +20,7 @@ def changed_files(home: Home, store: Store, id: str) -> list[FileChange]:
 
 
 def goal_diff(home: Home, store: Store, id: str, limit: int | None = None) -> str:
+    wait_for_stop(home, store, id, saved=True)
     snapshots, found = _goal_spans(home, store, id)
     return snapshots.diff(found, limit) if found else ""
 
@@ -30,6 +32,7 @@ def conversation_files(home: Home, store: Store, id: str) -> list[FileChange]:
 
 
 def conversation_diff(home: Home, store: Store, id: str, limit: int | None = None) -> str:
+    wait_for_stop(home, store, id, saved=True)
     dir, branch = conversation_branch(home, store.read(get, Conversation, id))
     return branch_diff(Path(dir), branch, limit)
 

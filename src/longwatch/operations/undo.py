@@ -13,6 +13,7 @@ from longwatch.home import Home
 from longwatch.operations.abandoned import land_abandoned
 from longwatch.operations.changes import closed_spans, require_here
 from longwatch.operations.delivery import record_delivered
+from longwatch.operations.stopping import wait_for_stop
 from longwatch.store.database import Store
 from longwatch.workspace.snapshots import FileChange, Snapshots
 
@@ -25,6 +26,7 @@ class Undone(Goal, frozen=True, kw_only=True):
 def undo_goal(home: Home, store: Store, actor: Actor, id: str, redo: bool | None = None) -> Undone:
     """Revert the turns' own changes, or the last undo. `redo` insists on one of the two."""
     actor.require("undo a goal")
+    wait_for_stop(home, store, id, saved=True)
     record_delivered(home, store, store.read(get, Goal, id))
     goal, _ = store.read(spans.to_undo, actor, id, redo)
     require_here(home, goal)

@@ -70,6 +70,7 @@ class EventKind(OpenEnum):
     TURN_ACTIVITY = "turn.activity"
     TURN_AFRESH = "turn.afresh"
     TURN_ENDED = "turn.ended"
+    TURN_HALTED = "turn.halted"
     TURN_PROMPTED = "turn.prompted"
     TURN_QUEUED = "turn.queued"
     TURN_STARTED = "turn.started"

@@ -88,9 +88,9 @@ class Caller:
         """Name what a repeat of this request must match, for a handler that streams its body."""
         self._content = digest
 
-    async def wait_for_stops(self, target: str) -> None:
-        if await self.read(stops.pending, target):
-            await until_stopped(self.home, self.store, target)
+    async def wait_for_stops(self, target: str, *, saved: bool = False) -> None:
+        if await self.read(stops.unsaved if saved else stops.pending, target):
+            await until_stopped(self.home, self.store, target, saved=saved)
 
     async def _once(
         self, key: str, result: type[T], run: Callable[[Transaction], T]

@@ -10,6 +10,7 @@ from longwatch.core.base.lookup import get
 from longwatch.core.goals import control
 from longwatch.core.turns import stops
 from longwatch.core.turns.stops import Stop
+from longwatch.operations.stopping import wait_for_stop
 
 
 @click.command("stop", cls=Command)
@@ -21,9 +22,10 @@ def command(session: Session, id: str) -> None:
     Waiting messages are dropped, and a goal is paused. It returns once the processes are gone.
     """
     stop = session.write(control.stop, OWNER, id)
-    wait_for_stops(session, stop.target)
+    wait_for_stop(session.home, session.store, stop.target, saved=False)
     stop = session.store.read(get, Stop, stop.id)
-    answer(session, stop, receipt(stop))
+    saving = " Its changes are still being saved." if session.store.read(stops.unsaved, stop.target) else ""
+    answer(session, stop, receipt(stop) + saving)
 
 
 def receipt(stop: Stop) -> str:
@@ -39,9 +41,5 @@ def receipt(stop: Stop) -> str:
 
 
 def wait_for_stops(session: Session, target: str) -> None:
-    if session.store.read(stops.pending, target):
-        import asyncio
-
-        from longwatch.operations.await_stop import until_stopped
-
-        asyncio.run(until_stopped(session.home, session.store, target))
+    """Wait until the target's stopped turns have ended, with their changes saved."""
+    wait_for_stop(session.home, session.store, target, saved=True)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from longwatch.core.base import outbox
 from longwatch.core.base.actors import Actor
-from longwatch.core.base.model import Route
+from longwatch.core.base.model import Route, Turn
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction, marks
 
@@ -55,7 +55,7 @@ def freeze(
             stop=stop.id,
             by=actor.name,
         )
-    return stop if running else _complete(tx, stop)
+    return stop if _still_runs(tx, stop) else _complete(tx, stop)
 
 
 def interrupt(tx: Transaction, actor: Actor, target: str, running: Sequence[str]) -> None:
@@ -64,12 +64,24 @@ def interrupt(tx: Transaction, actor: Actor, target: str, running: Sequence[str]
         freeze(tx, actor, target, running)
 
 
+def halt(tx: Transaction, turn: Turn) -> None:
+    """Note that a stopped turn's processes are gone, so that no stop waits while its changes are saved."""
+    if tx.value("SELECT 1 FROM turns WHERE id = ? AND stop IS NOT NULL AND ended IS NULL", turn.id):
+        tx.emit(EventKind.TURN_HALTED, goal=turn.goal, conversation=turn.conversation, turn=turn.id)
+        complete_after(tx, turn.id)
+
+
 def complete_after(tx: Transaction, turn: str) -> None:
-    """Complete each stop that waited only for this turn, which has ended."""
+    """Complete each stop that waited only for this turn, which has ended or halted."""
     for stop in tx.all(Stop, "ended IS NULL ORDER BY created"):
-        still_running = f"SELECT 1 FROM turns WHERE id IN ({marks(stop.turns)}) AND ended IS NULL"
-        if turn in stop.turns and not tx.value(still_running, *stop.turns):
+        if turn in stop.turns and not _still_runs(tx, stop):
             _complete(tx, stop)
+
+
+def _still_runs(tx: Transaction, stop: Stop) -> bool:
+    halted = "SELECT 1 FROM events WHERE events.turn = turns.id AND events.kind = ?"
+    sql = f"SELECT 1 FROM turns WHERE id IN ({marks(stop.turns)}) AND ended IS NULL AND NOT EXISTS ({halted})"
+    return bool(stop.turns and tx.value(sql, *stop.turns, EventKind.TURN_HALTED.value))
 
 
 def _complete(tx: Transaction, stop: Stop) -> Stop:
@@ -83,3 +95,9 @@ def _complete(tx: Transaction, stop: Stop) -> Stop:
 
 def pending(tx: Transaction, target: str) -> bool:
     return bool(tx.value("SELECT 1 FROM stops WHERE ended IS NULL AND target = ?", target))
+
+
+def unsaved(tx: Transaction, target: str) -> bool:
+    """Whether a stopped turn of the target has yet to end. Its changes land before it does."""
+    sql = "SELECT 1 FROM turns WHERE state = 'running' AND stop IS NOT NULL AND ? IN (id, goal, conversation)"
+    return bool(tx.value(sql, target))

@@ -71,10 +71,13 @@ class ChatJob(Job):
         if self._was_rejected():
             await self._recover(warm, role, prompt)
 
-    async def wind_up(self) -> None:
+    async def end_host(self) -> None:
         if self._host and not self._reusable:
             await self._host.close()
-        elif self._warm:
+
+    async def wind_up(self) -> None:
+        await self.end_host()
+        if self._reusable and self._warm:
             self._warm.session = replace(self._warm.session, history_lost=False)
             self._hosts.keep(self._conversation.id, self._warm)
         if self._folder and self._prompted:

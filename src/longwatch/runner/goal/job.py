@@ -73,9 +73,12 @@ class GoalJob(Job):
         self.host = create_host(launch, self.context.settings)
         return self.host
 
-    async def wind_up(self) -> None:
+    async def end_host(self) -> None:
         if self.host:
             await self.host.close()
+
+    async def wind_up(self) -> None:
+        await self.end_host()
 
     async def tidy(self) -> None:
         goal, home = await self.load_goal(), self.context.home

@@ -9,15 +9,17 @@ from msgspec.structs import replace
 from longwatch.core.base.model import Problem, Turn
 from longwatch.core.goals import attempts
 from longwatch.core.goals.attempts import Attempt
-from longwatch.core.turns import turns
+from longwatch.core.turns import stops, turns
 from longwatch.core.turns.turns import INTERRUPTED, Ending
 from longwatch.disks import shortage, tells_of_full_disk
 from longwatch.errors import Code, LongwatchError, Unavailable
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.runner.context import Context
-from longwatch.tasks import log
+from longwatch.tasks import background, log, log_failure
 from longwatch.text import storable
 from longwatch.texts import Phrase
+
+_USUAL_END = 0.5  # seconds
 
 # What a full disk can look like, by the time that git, a host or a sandbox has reported it.
 _SYMPTOMS = (
@@ -59,6 +61,9 @@ class Job(ABC):
     async def wind_up(self) -> None:
         """Clear up after `work`, however that ended. It is never cancelled."""
 
+    async def end_host(self) -> None:  # noqa: B027
+        """Return once the agent's processes are gone. It may be called while `wind_up` runs."""
+
     async def tidy(self) -> None:  # noqa: B027
         """Remove what is no longer needed, once the ending is stored."""
 
@@ -90,13 +95,24 @@ class Job(ABC):
     async def run(self) -> None:
         work = asyncio.create_task(self._guard(self._begin()))
         await asyncio.wait([work, self._aborted], return_when=asyncio.FIRST_COMPLETED)
-        if work.cancel() or work.cancelled():
-            await asyncio.wait([work])
-            self.ending = replace(self.ending, error=INTERRUPTED)  # a stored stop overrides this
-        await self._guard(self.wind_up())
+        async with background(self._confirm_stop()):
+            if work.cancel() or work.cancelled():
+                await asyncio.wait([work])
+                self.ending = replace(self.ending, error=INTERRUPTED)  # a stored stop overrides this
+            await self._guard(self.wind_up())
         await self.context.transcript.flush()
         await self._end()
         await self._guard(self.tidy())
+
+    async def _confirm_stop(self) -> None:
+        """Most turns end at once, which confirms their stop. One that has much to save must not delay it."""
+        await asyncio.wait([self._aborted])
+        await asyncio.sleep(_USUAL_END)
+        try:
+            await self.end_host()
+            await self.context.persist(stops.halt, self.turn)
+        except Exception as error:  # the turn's end will confirm it
+            log_failure("confirming a stop", error)
 
     async def _end(self) -> None:
         persist, id = self.context.persist, self.turn.id

@@ -92,7 +92,7 @@ async def edit_goal(caller: Calling, id: Id, data: JSONBody[GoalChange]) -> Goal
 
 
 async def _once_stopped(caller: Caller, goal: Goal) -> Goal:
-    await caller.wait_for_stops(goal.id)
+    await caller.wait_for_stops(goal.id, saved=True)
     return await caller.read(lookup.get, Goal, goal.id)
 
 
