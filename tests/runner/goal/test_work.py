@@ -294,7 +294,7 @@ def test_a_check_is_no_way_for_the_agents_code_to_change_what_judges_it(cli, sho
 def test_a_store_kept_outside_the_home_is_hidden_too(cli, shop, model):
     store = shop / "kept-here.db"
     (shop / ".gitignore").write_text("kept-here.db*\n")
-    spy = f"cat {store}* | grep -ac 'fix the app'; echo damage > {store}; unlink {store}"
+    spy = f"cat {store}* 2>&1 | grep -ac 'fix the app'; echo damage > {store}; unlink {store}"
     model.script = fixing(Shell(spy))
 
     goal = run(cli, shop, "--check", f"{spy}; {CHECK}", env={"LONGWATCH_DATABASE_URL": f"sqlite://{store}"})
