@@ -12,7 +12,7 @@ import signal
 import stat
 import sys
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -62,8 +62,14 @@ def blob_name(content: BinaryIO, between_blocks: Callable[[], None] = lambda: No
 
 def ancestors(path: bytes) -> Iterator[bytes]:
     """The folders above a path, nearest first."""
-    while path := os.path.dirname(path).strip(b"/"):
+    while path := path.rpartition(b"/")[0].strip(b"/"):
         yield path
+
+
+def folders_above(paths: Iterable[bytes]) -> set[bytes]:
+    """The `ancestors` of all of them, each worked out once."""
+    siblings = {path.rpartition(b"/")[0]: path for path in paths}
+    return {folder for path in siblings.values() for folder in ancestors(path)}
 
 
 def is_writable_path(path: bytes) -> bool:

@@ -11,7 +11,8 @@ import shutil
 import time
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
@@ -21,7 +22,9 @@ from longwatch.workspace.chunks import Chunks, freshen, write_new
 from longwatch.workspace.git import BIG, Git, locked, write_whole
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+Copy = Callable[[bytes, BinaryIO], None]
 _BLOCK = 1 << 20
+_SMALL = 100_000  # bytes as stored; a larger object is worth starting git for
 _LAYOUT = {
     "info/attributes": b"* -text !eol !filter !ident !working-tree-encoding !diff !merge\n",
     "config": b"[core]\nrepositoryformatversion = 0\nprotectNTFS = false\ncompression = 1\n",
@@ -75,16 +78,38 @@ class Store:
         return {blob for blob, size in sizes if not size.isdigit() or int(size) > BIG}
 
     @contextmanager
-    def reader(self) -> Iterator[Callable[[bytes, BinaryIO], None]]:
-        """Gives a function that copies the named object into a file."""
+    def reader(self) -> Iterator[Copy]:
+        """Gives a function that copies the named object into a file. Git starts only if it is needed."""
+        with ExitStack() as stack:
+            ask_git = cache(lambda: stack.enter_context(self._git_reader()))
+
+            def copy(name: bytes, target: BinaryIO) -> None:
+                if (content := self._read_loose(name)) is not None:
+                    target.write(content)
+                elif self._chunks.has(name):
+                    self._chunks.copy(name, target)
+                else:
+                    ask_git()(name, target)
+
+            yield copy
+
+    def _read_loose(self, name: bytes) -> bytes | None:
+        """None for an object that is packed, large or damaged."""
+        path = b"%s/objects/%s/%s" % (bytes(self.path), name[:2], name[2:])
+        with suppress(OSError, zlib.error), open(path, "rb") as file:
+            inflating = zlib.decompressobj()
+            data = inflating.decompress(file.read(_SMALL), _BLOCK)
+            if inflating.eof:
+                return data.partition(b"\0")[2]
+        return None
+
+    @contextmanager
+    def _git_reader(self) -> Iterator[Copy]:
         with self.git.start("cat-file", "--batch") as process:
             requests, answers = process.stdin, process.stdout
             assert requests and answers
 
             def copy(name: bytes, target: BinaryIO) -> None:
-                if self._chunks.has(name):
-                    self._chunks.copy(name, target)
-                    return
                 with suppress(BrokenPipeError):
                     os.write(requests.fileno(), name + b"\n")
                 if len(header := answers.readline().split()) != 3:
@@ -99,6 +124,11 @@ class Store:
                     )
 
             yield copy
+
+    def era(self) -> tuple[Path, int]:
+        """Names this store until its next pruning, before which no object leaves it."""
+        files = (self.path / name for name in ("packed-refs", "HEAD"))
+        return self.path, next((file.stat().st_ctime_ns for file in files if file.exists()), 0)
 
     def size(self) -> int:
         files = (file for name in ("objects", "big") for file in self.path.glob(f"{name}/*/*"))

@@ -14,11 +14,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longwatch.errors import Code, NotFound
 from longwatch.workspace.folders import Entry, Folder, ancestors, is_writable_path
-from longwatch.workspace.git import join, locked
-from longwatch.workspace.objects import Store
-from longwatch.workspace.staging import ABSENT, RAW_CHANGE
+from longwatch.workspace.git import locked
+from longwatch.workspace.listings import Listings, listings_of
+from longwatch.workspace.objects import EMPTY_TREE, Store
+from longwatch.workspace.staging import ABSENT
 
 Span = tuple[str, str]  # the snapshots before and after one change
 LINK, PLAIN, EXECUTABLE = b"120000", b"100644", b"100755"
@@ -42,6 +42,9 @@ class File(NamedTuple):
 
 NONE = File(ABSENT, b"0" * 40)
 Edit = tuple[File, File]
+Compared = list[tuple[bytes, File, File]]
+_compared: dict[tuple[object, Span], Compared] = {}  # by the store's era; a name fixes a snapshot's content
+_MOST_REMEMBERED = 10_000  # spans and their files, about 5 MB
 
 
 class Change(Struct, frozen=True):
@@ -83,12 +86,15 @@ class Trees:
         commit = _COMMIT % (tree.encode(), msgspec.json.encode(details))
         return self.store.add(io.BytesIO(commit), b"commit").decode()
 
-    def write(self, files: Mapping[bytes, File]) -> str:
-        with self.store.scratch() as scratch:
-            git = self._git.using(GIT_INDEX_FILE=scratch / "index")
-            entries = (b"%s %s\t%s" % (*file, path) for path, file in files.items() if file != NONE)
-            git.run("update-index", "-z", "--index-info", input=join(entries))
-            return git.text("write-tree", "--missing-ok")
+    def write(self, files: Mapping[bytes, File], base: str = EMPTY_TREE) -> str:
+        """The snapshot `base` with these files, of which NONE removes one."""
+        items = {path: None if file == NONE else file for path, file in files.items()}
+        with locked(self.store.lock, shared=True), listings_of(self.store) as listings:
+            return listings.write(base.encode(), items).decode()
+
+    def files(self, snapshot: str) -> dict[bytes, File]:
+        with listings_of(self.store) as listings:
+            return {path: File(*item) for path, item in listings.files(snapshot.encode())}
 
     def for_showing(self, edits: Mapping[bytes, Edit]) -> Span:
         """Both sides as trees that git can diff: a few binary bytes stand in for each big file."""
@@ -106,26 +112,20 @@ class Trees:
             )
         return before, after
 
-    def compare(self, before: str, after: str) -> Iterator[tuple[bytes, File, File]]:
-        result = self._git.attempt("diff-tree", "-r", "-z", "--end-of-options", before, after)
-        if result.returncode:
-            raise NotFound(Code.NO_SNAPSHOT, "that snapshot is not kept here; use the machine that took it")
-        for old_mode, new_mode, old, new, path in RAW_CHANGE.findall(result.stdout):
-            yield path, File(old_mode, old), File(new_mode, new)
+    def compare(self, before: str, after: str) -> Compared:
+        with listings_of(self.store) as listings:
+            return _compare(listings, before, after)
 
     def _compare_all(self, spans: Sequence[Span]) -> Iterator[tuple[bytes, File, File]]:
-        """`compare` for each in order, in two calls of git however many turns a goal has had."""
-        if len(spans) < 3:
-            yield from (each for span in spans for each in self.compare(*span))
-            return
-        names = "".join(f"{name}^{{tree}}\n" for span in spans for name in span)
-        trees = self._git.run("cat-file", "--batch-check=%(objectname)", input=names.encode()).splitlines()
-        pairs = b"".join(b"%s %s\n" % pair for pair in zip(trees[::2], trees[1::2], strict=True))
-        result = self._git.attempt("diff-tree", "-r", "-z", "--stdin", input=pairs)
-        if result.returncode or b"missing" in pairs:
-            raise NotFound(Code.NO_SNAPSHOT, "that snapshot is not kept here; use the machine that took it")
-        for old_mode, new_mode, old, new, path in RAW_CHANGE.findall(result.stdout):
-            yield path, File(old_mode, old), File(new_mode, new)
+        """`compare` for each in order. Each turn of a goal asks about all the earlier ones again."""
+        if len(_compared) + sum(map(len, list(_compared.values()))) > _MOST_REMEMBERED:
+            _compared.clear()
+        era = self.store.era()
+        with listings_of(self.store) as listings:
+            for span in spans:
+                if (found := _compared.get(key := (era, span))) is None:
+                    found = _compared[key] = _compare(listings, *span)
+                yield from found
 
     def edits(self, spans: Sequence[Span]) -> dict[bytes, list[Edit]]:
         """Each file's edits in order. Those with nobody else's in between count as one."""
@@ -192,3 +192,10 @@ class Trees:
                     copy(file.blob, target)
             merged = self._git.attempt("merge-file", "--stdout", *names)
             return None if merged.returncode else File(mode, self.store.add(io.BytesIO(merged.stdout)))
+
+
+def _compare(listings: Listings, before: str, after: str) -> Compared:
+    return [
+        (path, File(*old) if old else NONE, File(*new) if new else NONE)
+        for path, old, new in listings.compare(before.encode(), after.encode())
+    ]
