@@ -52,3 +52,7 @@ class Verdict(Struct, frozen=True):
     summary: str
     findings: tuple[Finding, ...] = ()
     uncommitted: bool = False  # of a valid receipt: HEAD is not what was tested
+
+    def passes(self, committed: bool) -> bool:
+        """Whether the receipt holds: for HEAD itself if `committed`, or else for the files as they are."""
+        return self.state == "valid" and not (committed and self.uncommitted)

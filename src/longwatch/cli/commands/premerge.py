@@ -71,9 +71,8 @@ def _verify(session: Session, folder: Path, base: str | None, committed: bool) -
     from longwatch.premerge.render import findings_as_text
 
     verdict = verify(session.home, folder, base)
-    valid = verdict.state == "valid"
     document = {
-        "passed": valid and not (committed and verdict.uncommitted),
+        "passed": verdict.passes(committed),
         "receipt": verdict.state,
         "summary": verdict.summary,
         "findings": verdict.findings,
@@ -82,7 +81,7 @@ def _verify(session: Session, folder: Path, base: str | None, committed: bool) -
     if committed and verdict.uncommitted:
         message = "the receipt is for files that HEAD lacks; commit or ignore all that `git status` shows"
         return fail(session, Code.UNCOMMITTED_WORK, message, 1, document)
-    if valid:
+    if verdict.passes(committed):
         rest = " Not all of it is committed." if verdict.uncommitted else ""
         answer(session, document, f"The receipt is valid: {verdict.summary}.{rest}")
         return 0

@@ -36,7 +36,7 @@ class Bubblewrap:
         self._fenced = not confinement.guest and fence_main.available()
 
     def means(self, programs: Sequence[Path]) -> Means:
-        """`programs` are the files that the command itself needs."""
+        """Say what this way can do. `programs` are the files that the command itself needs."""
         services: Sequence[Path] = ()
         if self._fenced:
             programs = [*programs, *script_files(fence_main.__file__)]
@@ -50,7 +50,7 @@ class Bubblewrap:
         )
 
     def build(self, layout: Layout, command: Sequence[str], init: bool, opened: ExitStack) -> Invocation:
-        """With `init`, the command is process 1. `opened` gets the files to close once it has started."""
+        """Build the command line. With `init` it is process 1. `opened` gets the files to close after."""
         rules = seccomp.open_rules(opened, self._most_room(layout) * 9 // 10)
         files: list[int] = [*rules]
         locks: list[int] = []
@@ -152,7 +152,7 @@ class Bubblewrap:
 
 
 def _open_exactly(path: Path, opened: ExitStack) -> int:
-    """An agent that is still at work could have put a link there since the plan, aimed at any folder."""
+    """Open a path and refuse any link in it, which a running agent could have put there since the plan."""
     file = os.open(path, os.O_PATH)
     opened.callback(os.close, file)
     if os.readlink(f"/proc/self/fd/{file}") != str(path):
@@ -170,7 +170,7 @@ def own_preludes(confinement: Confinement) -> list[Prelude]:
 
 
 def ways(confinement: Confinement) -> list[Bubblewrap]:
-    """The best first. Codex's bubblewrap may be newer than the system's, which AppArmor may alone allow."""
+    """List the ways to build a sandbox, best first. Codex's bubblewrap is newer, but AppArmor may bar it."""
     installed = shutil.which("bwrap", path=trusted_path(confinement))
     programs = [*filter(None, [installed]), str(bundled_package_dir() / "codex-resources/bwrap")]
     every = [(program, overlay) for overlay in (True, False) for program in programs]
