@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from longwatch.operations.move_store import require_tls_choice
+from longwatch.operations.upkeep.move_store import require_tls_choice
 
 
 def test_a_backup_goes_where_no_agent_can_read_it(cli, home):

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from longwatch.operations.recover import born
+from longwatch.operations.upkeep.recover import born
 from longwatch.sandbox.keeper import Keeper, end_leftovers
 from tests.support.waiting import descendants, is_running, wait_gone
 

@@ -12,7 +12,7 @@ def retire_dead_runners(session: Session) -> None:
     if session.store.read(_any_in_doubt, session.home.machine):
         import asyncio
 
-        from longwatch.operations.recover import recover_dead
+        from longwatch.operations.upkeep.recover import recover_dead
 
         asyncio.run(recover_dead(session.home, session.store))
 

@@ -71,7 +71,7 @@ def longwatch() -> None:
 def _with_what_to_remove(session: Session, message: str, disk_full: bool) -> str:
     if not (disk_full and "home" in session.__dict__):
         return message
-    from longwatch.operations.make_room import what_to_remove
+    from longwatch.operations.upkeep.make_room import what_to_remove
 
     return message + what_to_remove(session.home)
 

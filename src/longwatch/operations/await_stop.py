@@ -6,7 +6,7 @@ from contextlib import suppress
 from longwatch.core.turns import stops
 from longwatch.errors import Code, Unavailable
 from longwatch.home import Home
-from longwatch.operations.recover import recover_dead, retire_silent
+from longwatch.operations.upkeep.recover import recover_dead, retire_silent
 from longwatch.store.database import Store
 from longwatch.store.feed import open_feed
 

@@ -10,10 +10,10 @@ from longwatch.core.base.model import Goal
 from longwatch.core.goals import spans
 from longwatch.errors import Code, Conflict
 from longwatch.home import Home
-from longwatch.operations.abandoned import land_abandoned
 from longwatch.operations.changes import closed_spans, require_here
 from longwatch.operations.delivery import record_delivered
 from longwatch.operations.stopping import wait_for_stop
+from longwatch.operations.upkeep.abandoned import land_abandoned
 from longwatch.store.database import Store
 from longwatch.workspace.snapshots import FileChange, Snapshots
 

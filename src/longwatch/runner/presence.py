@@ -10,7 +10,7 @@ from longwatch.core.dispatch import runners
 from longwatch.core.turns import budgets
 from longwatch.errors import Code, Conflict, Invalid, Unavailable
 from longwatch.hosts.registry import available_hosts
-from longwatch.operations.recover import born, recover_dead, retire_silent
+from longwatch.operations.upkeep.recover import born, recover_dead, retire_silent
 from longwatch.runner.context import Context
 from longwatch.settings import load_settings
 from longwatch.store.transaction import Transaction

@@ -55,7 +55,7 @@ def verify(session: Session, file: Path) -> None:
 @click.argument("file", type=_file)
 def restore(session: Session, file: Path) -> None:
     """Fill an empty store from a backup."""
-    from longwatch.operations import move_store
+    from longwatch.operations.upkeep import move_store
 
     with _progress_bar(session) as progress:
         found, machines = move_store.restore(session.home, session.store, file, progress)
@@ -75,7 +75,7 @@ def move(session: Session, url: str) -> None:
     URL is postgresql://USER:PASSWORD@HOST/DATABASE, or sqlite:///ABSOLUTE/PATH for a new file. A URL of - is
     read from standard input. If a move is cut short, run it again.
     """
-    from longwatch.operations import move_store
+    from longwatch.operations.upkeep import move_store
 
     url = typed(url).strip()
     with _progress_bar(session) as progress:
@@ -89,7 +89,7 @@ def move(session: Session, url: str) -> None:
 @click.argument("url")
 def join(session: Session, url: str) -> None:
     """Use a store that another machine has moved to URL. A URL of - is read from standard input."""
-    from longwatch.operations import move_store
+    from longwatch.operations.upkeep import move_store
 
     url = typed(url).strip()
     name, notes = move_store.join(session.home, url), move_store.notes_on(url)
@@ -101,7 +101,7 @@ def join(session: Session, url: str) -> None:
 @click.argument("machine")
 def adopt(session: Session, machine: str) -> None:
     """Take over the work of a MACHINE that is gone for good."""
-    from longwatch.operations.relocate import adopt_machine
+    from longwatch.operations.upkeep.relocate import adopt_machine
 
     taken = adopt_machine(session.home, session.store, OWNER, machine.strip())
     counts = (
@@ -123,7 +123,7 @@ def prune(session: Session, age: float, dry_run: bool) -> None:
 
     Goals, answers, evidence and replies that are owed all stay. Files are pruned on this machine only.
     """
-    from longwatch.operations import prune
+    from longwatch.operations.upkeep import prune
 
     with _progress_bar(session) as progress:
         gone = prune.prune(session.home, session.store, OWNER, age, dry_run, progress)

@@ -132,7 +132,7 @@ def resume(session: Session, goal: str) -> None:
 @_goal
 def cancel(session: Session, goal: str) -> None:
     """End a goal for good. It stays readable, and its changes stay."""
-    from longwatch.operations.make_room import drop_scratch
+    from longwatch.operations.upkeep.make_room import drop_scratch
 
     cancelled = _once_stopped(session, session.write(goals.cancel_goal, OWNER, goal))
     drop_scratch(session.home, cancelled)
@@ -145,7 +145,7 @@ def cancel(session: Session, goal: str) -> None:
 @click.option("--keep-done", is_flag=True, help="The folder holds the work so far: leave done todos done.")
 def restart(session: Session, goal: str, dir: str | None, keep_done: bool) -> None:
     """Start a goal again elsewhere, when its machine is gone."""
-    from longwatch.operations.relocate import restart_goal
+    from longwatch.operations.upkeep.relocate import restart_goal
 
     _answer(session, restart_goal(session.home, session.store, OWNER, goal, dir, keep_done))
 

@@ -16,13 +16,14 @@ from longwatch.core.goals import evidence, goals, notes
 from longwatch.core.goals.notes import Note
 from longwatch.core.turns import turns
 from longwatch.operations import add_goal as adding
-from longwatch.operations import apply, changes, finish, relocate, undo
+from longwatch.operations import apply, changes, finish, undo
 from longwatch.operations import edit_goal as editing
 from longwatch.operations.add_goal import GoalRequest
 from longwatch.operations.apply import Applied
 from longwatch.operations.edit_goal import GoalChange
-from longwatch.operations.make_room import drop_scratch
 from longwatch.operations.undo import Undone
+from longwatch.operations.upkeep import relocate
+from longwatch.operations.upkeep.make_room import drop_scratch
 from longwatch.text import storable
 from longwatch.web.api.folders import require_absolute
 from longwatch.web.api.routes import Body, Id, Limit, Offset, Text, add, get, handlers_in, patch, post

@@ -11,7 +11,7 @@ from longwatch.core.turns import turns
 from longwatch.core.upkeep import after_restore
 from longwatch.errors import Code, Conflict, Invalid, Unavailable
 from longwatch.home import Home
-from longwatch.operations.recover import recover_dead, retire_silent
+from longwatch.operations.upkeep.recover import recover_dead, retire_silent
 from longwatch.store import backup
 from longwatch.store import move as moving
 from longwatch.store.backup_writer import Backup

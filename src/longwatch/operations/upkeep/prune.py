@@ -10,7 +10,7 @@ from longwatch.core.base.model import Conversation, Goal
 from longwatch.core.upkeep import pruning
 from longwatch.errors import LongwatchError, Unavailable
 from longwatch.home import Home
-from longwatch.operations.make_room import clear_temporary_files
+from longwatch.operations.upkeep.make_room import clear_temporary_files
 from longwatch.store.database import Store
 from longwatch.store.phrases import forget_phrases, unused_phrases
 from longwatch.store.tables import Progress

@@ -12,7 +12,7 @@ from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.goals import goals, notes, spans
 from longwatch.core.turns import conversations, turns
 from longwatch.errors import NotFound
-from longwatch.operations.prune import prune
+from longwatch.operations.upkeep.prune import prune
 from longwatch.store.transaction import last_event
 from longwatch.texts import Phrase, Voice
 from longwatch.workspace.snapshots import Snapshots

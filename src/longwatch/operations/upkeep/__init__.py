@@ -1,0 +1,1 @@
+"""Keeping the store and this machine in order, and taking over from runners and machines that are gone."""
