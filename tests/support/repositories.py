@@ -69,6 +69,9 @@ def booby_trap(folder, proof):
     keys = ["core.fsmonitor", "filter.x=y.clean", "filter.x=y.smudge", "filter.x=y.process", "merge.x.driver"]
     for key in [*keys, "diff.external", "diff.x.textconv", "gpg.program", "uploadpack.packObjectsHook"]:
         git(folder, "config", key, str(script))
+    git(folder, "config", "hook.trap.command", str(script))  # from git 2.54 on
+    for event in ("post-index-change", "reference-transaction"):
+        git(folder, "config", "--add", "hook.trap.event", event)
     for key in ("commit.gpgSign", "filter.x=y.required", "log.showSignature"):
         git(folder, "config", key, "true")
 

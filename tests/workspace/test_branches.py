@@ -115,7 +115,13 @@ def test_a_guests_commit_gets_neither_the_owners_name_nor_their_key(home, shop, 
     assert git(shop, "log", "-1", "--format=%an %G?", "topic") == "longwatch N"
 
 
-@pytest.mark.parametrize("named", ["tools/run", "{shop}/tools/run", "run", "{outside}/link", "included"])
+@pytest.mark.parametrize(
+    "named",
+    [
+        *("tools/run", "{shop}/tools/run", "run", "{outside}/link", "{outside}/by-way-of/other"),
+        *("included", "included by a link", "included at one remove"),
+    ],
+)
 def test_a_program_that_a_turn_could_have_written_never_runs(home, shop, tmp_path, monkeypatch, named):
     script = f"#!/bin/sh\ntouch {tmp_path}/ran\ncat"
     commit(shop, {"tools/run": script, ".gitattributes": "*.bin filter=own\n"})
@@ -124,9 +130,16 @@ def test_a_program_that_a_turn_could_have_written_never_runs(home, shop, tmp_pat
     commit(shop)
     (tmp_path / "link").symlink_to(shop / "tools/run")
     monkeypatch.setenv("PATH", f"tools:{shop}/tools:{os.environ['PATH']}")
-    if named == "included":
+    (shop / "way-out").symlink_to(tmp_path)
+    (tmp_path / "by-way-of").symlink_to(shop / "way-out")
+    if named.startswith("included"):
         text = f'[gpg]\nprogram={tmp_path}/other\n[filter "own"]\nclean={tmp_path}/other'
-        configure(write(shop, {"shared": text}), include_path="../shared", commit_gpgsign=True)
+        elsewhere = write(tmp_path, {"elsewhere": text}) / "elsewhere"
+        if "link" in named:
+            (shop / "shared").symlink_to(elsewhere)
+        else:
+            write(shop, {"shared": f"[include]\npath={elsewhere}" if "remove" in named else text})
+        configure(shop, include_path="../shared", commit_gpgsign=True)
     else:
         program = named.format(shop=shop, outside=tmp_path)
         configure(shop, commit_gpgsign=True, gpg_program=program, filter_own_clean=program)
@@ -221,6 +234,21 @@ def test_submodules_are_filled_at_their_recorded_commits_with_no_origin(home, ne
     assert git(tree.folder, "status", "--short") == "" and tree.unfilled() == tree.submodule_edits() == []
     assert git(nested, "diff", "--name-only", "main", "g") == "c"
     assert tree.remove() and read(nested) == before
+
+
+@pytest.mark.parametrize("written", ["its program", "its repository"])
+def test_a_submodules_filter_that_a_turn_could_have_written_never_runs(home, nested, tmp_path, written):
+    library, command = nested / "vendor/lib", f"touch {tmp_path}/ran; cat"
+    if written == "its program":
+        command = f"sh {write(nested, {'tools/run': command}) / 'tools/run'}"
+    else:  # as a writing chat can, where the owner has not checked the submodule out
+        git(nested, "submodule", "deinit", "--all", "--force")
+        git(nested, "clone", str(nested / ".git/modules/vendor/lib"), str(library))
+    configure(library, filter_own_smudge=command)
+    write(Path(git(library, "rev-parse", "--absolute-git-dir")), {"info/attributes": "* filter=own"})
+
+    assert read(worktree(home, nested).folder / "vendor/lib")["l"] == "1"
+    assert not (tmp_path / "ran").exists()
 
 
 def test_edits_in_a_submodule_are_named_and_kept(home, nested):

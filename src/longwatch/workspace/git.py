@@ -38,6 +38,9 @@ _VARIABLES = {
 }
 _SETTINGS = {
     "core.hooksPath": os.devnull,
+    # Hooks that the settings name, for the events that plumbing has. Git 2.54 needs each by its name.
+    "hook.post-index-change.enabled": "false",
+    "hook.reference-transaction.enabled": "false",
     "core.fsmonitor": "false",
     "core.untrackedCache": "false",
     "core.ignoreStat": "false",

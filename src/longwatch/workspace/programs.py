@@ -9,7 +9,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -18,7 +18,11 @@ from longwatch.workspace.git import SYSTEM_PATH, Git, owner_variables, split
 _STEPS = ("clean", "smudge", "process")
 _FILTER_KEY = re.compile(r"(?s)filter\.(.*)\.(?:clean|smudge|process|required)")
 # Settings through which git or git-lfs could be led to start something else.
-_POTENT = (b"filter.", b"gpg.", b"lfs.", b"credential.", b"url.", b"core.sshcommand", b"core.askpass")
+_POTENT = (
+    *(b"filter.", b"gpg.", b"lfs.", b"credential.", b"url.", b"core.sshcommand", b"core.askpass"),
+    *(b"include.", b"includeif."),
+)
+_MOST_LINKS = 40  # as the kernel allows
 _ELSEWHERE = 'cd / || exit; unset GIT_INDEX_FILE; export GIT_WORK_TREE=/ GIT_DIR="$LONGWATCH_GIT_DIR"\n'
 # git-lfs takes content only from this machine, and leaves a pointer where there is none.
 _OFFLINE = {
@@ -116,9 +120,11 @@ class Programs:
         return os.path.lexists(self._root / word) and self._in_project(word)
 
     def _in_project(self, path: str) -> bool:
-        """By its name or by where it leads: a virtual environment's `python` is a link out of it."""
+        """Whether the way to it passes through: a virtual environment's `python` is a link out of it."""
         place = self._root / path
-        return any(each.is_relative_to(self._root) for each in (place.parent.resolve(), place.resolve()))
+        return Path(os.path.realpath(place)) == self._root or any(
+            self._root in step.parents for step in _steps(place)
+        )
 
     @cached_property
     def _set_from_project(self) -> bool:
@@ -128,10 +134,21 @@ class Programs:
         origins = {
             origin for origin, key in zip(listing[::2], listing[1::2], strict=True) if key.startswith(_POTENT)
         }
-        files = (
-            (self._root / os.fsdecode(each[5:])).resolve() for each in origins if each.startswith(b"file:")
-        )
+        files = (git.folder / os.fsdecode(each[5:]) for each in origins if each.startswith(b"file:"))
+        inside = (step for file in files for step in _steps(file) if self._root in step.parents)
+        # Folders on the way to a submodule's `.git` set nothing. A link there could lead anywhere.
         return any(
-            file.is_relative_to(self._root) and ".git" not in file.relative_to(self._root).parts
-            for file in files
+            ".git" not in step.relative_to(self._root).parts and (step.is_symlink() or not step.is_dir())
+            for step in inside
         )
+
+
+def _steps(path: Path) -> Iterator[Path]:
+    """Each folder, link and file that the system passes as it looks up an absolute path."""
+    place, names, links = Path("/"), list(path.parts[1:]), 0
+    while names and links <= _MOST_LINKS:
+        name = names.pop(0)
+        yield (place := place.parent if name == ".." else place / name)
+        if os.path.islink(place):
+            target = place.parent / os.readlink(place)
+            place, names, links = Path("/"), [*target.parts[1:], *names], links + 1

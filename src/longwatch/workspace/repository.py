@@ -27,15 +27,16 @@ _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", 
 
 
 class Repository:
-    def __init__(self, root: Path, git_dir: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, git_dir: Path, project: Path | None = None) -> None:
+        """`project` is the checkout that holds it, if it is a submodule."""
+        self.root, self._project = root, project or root
         self.git_dir = git_dir  # this checkout's HEAD and index
         self.common = _follow(git_dir / "commondir") or git_dir  # objects and branches
 
     @classmethod
-    def at(cls, root: Path) -> "Repository | None":
+    def at(cls, root: Path, project: Path | None = None) -> "Repository | None":
         git_dir = _follow(root / ".git", "gitdir: ") or root / ".git"
-        return cls(root, git_dir) if (git_dir / "HEAD").is_file() else None
+        return cls(root, git_dir, project) if (git_dir / "HEAD").is_file() else None
 
     @classmethod
     def find(cls, folder: Path) -> "Repository | None":
@@ -50,7 +51,7 @@ class Repository:
 
     @property
     def reader(self) -> Git:
-        """For commands that read no file's content, and so start no filter."""
+        """For commands that read no file's content and change nothing, and so start no filter or hook."""
         return Git(self.root, GIT_DIR=self.git_dir, GIT_COMMON_DIR=self.common, GIT_WORK_TREE=self.root)
 
     @cached_property
@@ -59,14 +60,18 @@ class Repository:
 
     @cached_property
     def git(self) -> Git:
-        """For any plumbing command: filters and merge drivers are switched off."""
-        keys = map(os.fsdecode, self.reader.paths("config", "--list", "--name-only"))
+        """For any plumbing command: filters, merge drivers and hooks are switched off."""
+        keys = list(map(os.fsdecode, self.reader.paths("config", "--list", "--name-only")))
         programs = (re.fullmatch(rf"(?s)(?:filter|merge)\..*\.({'|'.join(_HARMLESS)})", key) for key in keys)
-        return self.reader.using(settings={key[0]: _HARMLESS[key[1]] for key in programs if key})
+        hooks = (re.fullmatch(r"(?s)(hook\..*)\.command", key) for key in keys)
+        return self.reader.using(
+            settings={key[0]: _HARMLESS[key[1]] for key in programs if key}
+            | {f"{hook[1]}.enabled": "false" for hook in hooks if hook}
+        )
 
     @cached_property
     def programs(self) -> Programs:
-        return Programs(self.reader, self.root, self.git_dir, self.settings)
+        return Programs(self.reader, self._project, self.git_dir, self.settings)
 
     @cached_property
     def filtering(self) -> Git:
@@ -133,7 +138,7 @@ class Repository:
     def move_own_branch(self, branch: str, commit: str) -> None:
         """Point a branch that longwatch made, and whose lock the caller holds, at a commit."""
         (self.common / "refs/heads" / f"{branch}.lock").unlink(missing_ok=True)
-        self.reader.run("update-ref", "-m", "longwatch", f"refs/heads/{branch}", commit)
+        self.git.run("update-ref", "-m", "longwatch", f"refs/heads/{branch}", commit)
 
     def commit(self, tree: str, message: Message, *parents: str, as_owner: bool = True) -> str:
         """In the owner's name, and signed if theirs are and their key answers. Otherwise in longwatch's."""

@@ -81,7 +81,7 @@ class Submodules:
     def _sources(self, path: bytes) -> Iterator[Repository]:
         """The owner's checkout of it, and then those that git keeps for other branches."""
         place = self._owner.root / os.fsdecode(path)
-        if checkout := Repository.at(place):
+        if checkout := Repository.at(place, self._owner.root):
             yield checkout
         for top in dict.fromkeys((self._owner.git_dir, self._owner.common)):
             for folder, inner, files in os.walk(top / "modules"):
@@ -107,7 +107,11 @@ class Submodules:
         place, index = self._place(path), self._index(path)
         index.with_suffix(".lock").unlink(missing_ok=True)
         settings = {"core.sparseCheckout": "false"}
-        return source.filtering.using(place, settings, GIT_WORK_TREE=place, GIT_INDEX_FILE=index)
+        # A turn can create a repository in a subfolder, with settings of its choice, but not in `.git`.
+        owners = self._owner.common.resolve()
+        trusted = all(folder.resolve().is_relative_to(owners) for folder in (source.git_dir, source.common))
+        git = source.filtering if trusted else source.git
+        return git.using(place, settings, GIT_WORK_TREE=place, GIT_INDEX_FILE=index)
 
     def _give_history(self, source: Repository, path: bytes, commit: str) -> None:
         """Built beside the worktree, out of the agent's reach, and with objects of its own."""

@@ -150,7 +150,7 @@ class Worktree(Checkout):
             delete(self.admin)
             delete(self._file.with_suffix(".modules"))
             if tip and merged_into not in (None, record.branch):
-                self._owner.reader.run("update-ref", "-d", f"refs/heads/{record.branch}", tip)
+                self._owner.git.run("update-ref", "-d", f"refs/heads/{record.branch}", tip)
             self._forget()
             return True
 
