@@ -140,8 +140,8 @@ def _as_checked_out(
         present = {path: File.of(folder.read(path)).blob for path in old}
     edited = _edited(owner, store, old)
     bases = {path: File(file.mode, present[path]) for path, file in old.items() if path not in edited}
-    bases |= _check_out(owner, store, head, edited)
-    wanted = _check_out(owner, store, result, new)
+    bases |= check_out(owner, store, head, edited)
+    wanted = check_out(owner, store, result, new)
     empty = Entry(stat.S_IFDIR | 0o755)
     return Change(
         {path: [(bases.get(path, NONE), wanted.get(path, NONE))] for path in old.keys() | new.keys()},
@@ -163,7 +163,7 @@ def _edited(owner: Repository, store: Store, files: Mapping[bytes, File]) -> set
         return set(git.paths("diff-files", "--name-only"))
 
 
-def _check_out(owner: Repository, store: Store, commit: str, paths: Collection[bytes]) -> dict[bytes, File]:
+def check_out(owner: Repository, store: Store, commit: str, paths: Collection[bytes]) -> dict[bytes, File]:
     """Into the store, by way of an empty folder, in which git takes the commit's own attributes."""
     if not paths:
         return {}

@@ -13,6 +13,7 @@ from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from longwatch.workspace.folders import Entry, Folder, ancestors, is_writable_path
@@ -24,6 +25,14 @@ from longwatch.workspace.trees import EXECUTABLE, LINK, NONE, Change, File, Tree
 
 _TRIES = 4  # a path that is written under our hands this often counts as a conflict
 _RECEIPT_SECONDS = 30 * 86400
+
+
+class Foreseen(Struct, frozen=True):
+    """What a landing would do to the folder as it is now."""
+
+    entries: dict[bytes, Entry | None] = {}  # None for a file that goes
+    conflicts: set[bytes] = set()
+    blocked: set[bytes] = set()  # those of them where a folder that can't be emptied is in a file's way
 
 
 class Landings:
@@ -70,6 +79,13 @@ class Landings:
                 except Overtaken as error:
                     overtaken |= {path: overtaken.get(path, 0) + 1 for path in error.paths}
                     time.sleep(0.02 * max(overtaken.values()))  # for a save to end
+
+    def foresee(self, change: Change) -> Foreseen:
+        with locked(self._store.lock, shared=True), Folder(self._folder) as folder:
+            plan = _Plan(Trees(self._store), folder, change, set())
+        # A path that is removed and then written ends as it is written.
+        entries = {step.path: step.new for step in plan.steps if step.new or (step.old and step.old.blob)}
+        return Foreseen(entries, plan.conflicts, plan.blocked)
 
     def landed(self, key: str) -> Landed | None:
         """What was landed under this key, if anything was and it has not been forgotten."""
@@ -139,6 +155,7 @@ class _Plan:
         self._trees, self._folder, self._change, self._busy = trees, folder, change, busy
         self.token = os.urandom(4).hex()
         self.conflicts: set[bytes] = set()
+        self.blocked: set[bytes] = set()
         self._seen: dict[bytes, Entry | None] = {}
         self._removed: dict[bytes, Entry] = {}
         self._written: dict[bytes, Entry] = {}
@@ -200,6 +217,7 @@ class _Plan:
         if now and not now.blob:  # a folder, or a pipe or the like
             if (folders := self._emptied(path)) is None:
                 self.conflicts.add(path)
+                self.blocked.update([path] * now.is_folder)
                 return
             self._removed |= folders
         if self._make_parents(path):

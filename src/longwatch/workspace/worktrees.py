@@ -2,21 +2,24 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from longwatch.errors import Code, Conflict
 from longwatch.home import Home
+from longwatch.workspace.applying import check_out
 from longwatch.workspace.checkouts import Checkout, Record, delete
 from longwatch.workspace.commits import Message
-from longwatch.workspace.filters import keep_filtered, without_content
-from longwatch.workspace.folders import ancestors
-from longwatch.workspace.git import Git, join, listed, readable
+from longwatch.workspace.filters import filters_of, keep_filtered, without_content
+from longwatch.workspace.folders import Folder, ancestors
+from longwatch.workspace.git import BIG, Git, join, listed, locked, readable
+from longwatch.workspace.objects import Store
 from longwatch.workspace.repository import Repository
 from longwatch.workspace.staging import RAW_CHANGE, stage_all
 from longwatch.workspace.submodules import Submodules
+from longwatch.workspace.trees import NONE, Edit, File
 
 _MARKER = re.compile(rb"^(?:<{7}|>{7}) ", re.MULTILINE)
 
@@ -41,6 +44,10 @@ class Worktree(Checkout):
     def branch(self) -> str:
         return str(self._record().branch)
 
+    @property
+    def _prefix(self) -> bytes:
+        return b"".join(os.fsencode(f"{part}/") for part in self._subfolder.parts)
+
     def create(self, branch: str, start: str | None = None, base: str | None = None) -> str:
         """Make a new branch named like `branch`, check it out and return its name.
 
@@ -63,14 +70,33 @@ class Worktree(Checkout):
             self._settle()
             return self.branch
 
-    def track(self, paths: list[bytes]) -> None:
-        """Have the next commit take these new files of `folder`, even if an ignore file names them."""
-        if paths:
+    def track(self, modes: Mapping[bytes, bytes]) -> None:
+        """Have the next commit take these files of `folder`, despite ignore files and `core.fileMode`."""
+        if modes:
             with self._locked():
-                git, prefix = self._git(), b"".join(os.fsencode(f"{part}/") for part in self._subfolder.parts)
+                git, prefix = self._git(), self._prefix
                 empty = git.run("hash-object", "-w", "--stdin").strip()
-                entries = (b"100644 %s\t%s%s" % (empty, prefix, path) for path in paths)
+                entries = (b"%s %s\t%s%s" % (mode, empty, prefix, path) for path, mode in modes.items())
                 git.run("update-index", "-z", "--index-info", input=join(entries))
+
+    def lost_in_commit(self, store: Store, paths: Collection[bytes]) -> dict[bytes, Edit]:
+        """Those of these files of `folder` that a commit would not give back as they are, and what it would.
+
+        Big files and those under a filter are taken on trust.
+        """
+        if not paths:
+            return {}
+        with self._locked(), locked(store.lock, shared=True), Folder(self.folder.resolve()) as folder:
+            record, inside = self._settle(), set(self.in_submodules(paths))
+            small = (path for path in paths if (found := folder.status(path)) and found.st_size <= BIG)
+            names = {self._prefix + path: path for path in small if path not in inside}
+            tree, staged = self._stage(record), set(self._git().paths("ls-files"))
+            for commit in (tree, record.base or self._owner.fork_point(record.tip)):
+                for name in filters_of(self._owner, commit, names):
+                    del names[name]
+            given = check_out(self._owner, store, tree, names.keys() & staged)
+            pairs = {p: (File.of(folder.read(p)), given.get(name, NONE)) for name, p in names.items()}
+        return {path: (now, then) for path, (now, then) in pairs.items() if NONE != now != then}
 
     def commit(self, message: Message | str) -> str | None:
         """Commit everything, and so finish a merge. Returns the commit, or None if nothing had changed."""

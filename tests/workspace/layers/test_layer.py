@@ -12,6 +12,7 @@ import pytest
 from longwatch.errors import Conflict
 from longwatch.sandbox.commands import run_command
 from longwatch.sandbox.instructions import project_instructions
+from longwatch.workspace.applying import apply_branch
 from longwatch.workspace.layers import elsewhere, places
 from longwatch.workspace.layers.outputs import Wanted
 from longwatch.workspace.layers.result import merge_result
@@ -200,6 +201,42 @@ async def test_what_a_command_locked_still_lands_and_is_cleared_away(in_place, o
     assert list(home.work.glob("layers/*")) == []
 
 
+@pytest.mark.parametrize("branch", [False, True], ids=["in place", "on a branch"])
+async def test_checks_see_the_modes_and_names_that_the_owner_gets(home, confined, owner, branch):
+    def listed():
+        return subprocess.run(listing, shell=True, cwd=owner, capture_output=True, text=True).stdout
+
+    listing = "find . -name .git -prune -o ! -type d -printf '%p %y %m %s\\n' | LC_ALL=C sort | cat -v"
+    git(owner, "config", "core.fileMode", "false")
+    bench, before = Bench(home, confined, owner, branch), listed()
+    bench.begin()
+    await bench.run(
+        "echo x | tee -a a.txt key run; chmod 600 a.txt key; chmod +x run; chmod 700 src/b.txt; "
+        r"""ln -s a.txt .gitmodules; mkfifo pipe; mkdir .GIT; touch .GIT/x "$(printf 'a\nb\377')" """
+    )
+    checked = await bench.check(listing)
+
+    bench.land()
+    if branch:
+        bench.worktree.commit("Work")
+        apply_branch(home, owner, "longwatch/g1")
+
+    assert listed() == checked
+    assert "./run f 755" in checked
+    if not branch:
+        Snapshots(home, owner).revert(bench.spans)
+        assert listed() == before
+
+
+async def test_a_folder_that_holds_the_owners_ignored_files_never_becomes_a_link(in_place, owner):
+    write(owner, {"src/.env": "mine\n"})
+    in_place.begin()
+    await in_place.run("mv src lib; ln -s lib src")
+
+    assert in_place.result().blocked == in_place.land() == in_place.begin().blocked == [b"src"]
+    assert await in_place.run("test ! -L src && cat src/.env lib/b.txt") == "mine\nb\n"
+
+
 async def test_a_landing_whose_record_was_lost_is_recorded_by_the_next(in_place, owner):
     def die(_):
         raise KeyboardInterrupt
@@ -321,8 +358,10 @@ async def test_a_worktree_from_before_layers_keeps_its_ignored_files_for_the_age
     worktree = Worktree(home, owner, "g1")
     worktree.create("longwatch/g1")
     write(worktree.folder, {"build/report": "report\n", "node_modules/pkg/index.js": "tied to this path\n"})
+    write(worktree.folder, {"src/.gitignore": "hidden.txt\n", "src/hidden.txt": "in no commit\n"})
     bench = Bench(home, confined, owner, branch=True)
 
+    await bench.check("! test -e src/hidden.txt")
     assert await bench.turn("cat build/report node_modules/pkg/index.js") == "report\npkg\n"
     await bench.check("! test -e build/report")
 

@@ -11,6 +11,7 @@ from longwatch.errors import Code, Conflict, Unavailable
 from longwatch.hosts.failures import Failure
 from longwatch.hosts.protocol import Prompt, ToolResult
 from longwatch.hosts.registry import problem
+from longwatch.operations.as_committed import match_the_commit
 from longwatch.operations.checking import Checker, Verdict
 from longwatch.operations.clean_run import run_clean, run_on_still_files
 from longwatch.operations.delivery import deliver_outputs
@@ -65,6 +66,7 @@ class CheckJob(GoalJob):
 
     async def verify(self, folder: GoalFolder, *, afresh: bool = False) -> tuple[Result, Verdict]:
         """Run the goal's checks until the files hold still for them. `afresh` even if they have passed."""
+        await on_thread(match_the_commit, folder, self.turn.id)
         checks, result = evidence.goal_checks(self.goal), await on_thread(folder.result)
         verdict, runs = Verdict(result.snapshot), 0
         while afresh or not await self.store.aread(
@@ -79,6 +81,8 @@ class CheckJob(GoalJob):
                 message = "{} kept changing while the checks ran; leave that alone for one run, or ignore it"
                 raise Conflict(Code.BUSY, message, listed({*verdict.touched, *(p for p, *_ in changed)}))
         files, breach = await on_thread(folder.files, result), folder.breach(result)
+        if not (verdict.failure or breach):  # after a crash, or with `premerge`, some may be uncommitted
+            await on_thread(folder.commit_turn, None, "")
         self._seen = (
             Breached(files=files, failure=breach)
             if breach

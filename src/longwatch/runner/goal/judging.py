@@ -30,6 +30,19 @@ def conflict_failure(paths: list[bytes]) -> str:
     return Phrase("These changes conflict with the owner's, so they have not landed: {}.", listed(paths))
 
 
+def blocked_failure(paths: list[bytes]) -> str:
+    message = (
+        "These must stay folders, since they hold files of the owner's that you can't remove: {}. "
+        "Do without that change, or ask the owner to move those files."
+    )
+    return Phrase(message, listed(paths))
+
+
+def conversion_note(paths: list[bytes]) -> str:
+    message = "It passed until git had stored {}: it converts line endings, and refuses a few names."
+    return Phrase(message, listed(paths))
+
+
 def conflicts_note(conflicts: Conflicts) -> str:
     """A last section for the brief, if an earlier turn's changes could not land."""
     lines = []
@@ -39,6 +52,8 @@ def conflicts_note(conflicts: Conflicts) -> str:
         )
     if conflicts.lost:
         lines.append(f"These are as the owner has them, so make your change anew: {listed(conflicts.lost)}.")
+    if conflicts.blocked:
+        lines.append(blocked_failure(conflicts.blocked))
     return "\n".join(["\n\n# The owner changed the same files meanwhile", *lines]) if lines else ""
 
 
@@ -60,6 +75,8 @@ class Judge:
         if merger or goal.premerge:  # git is to read the files, and it can't see the layer
             await on_thread(folder.land, self._turn, last=False)
         result = await on_thread(folder.result)
+        if blocked := list(result.blocked):
+            return Ruling(result.snapshot, blocked_failure(blocked))
         if result.conflicts:
             unresolved = set(result.conflicts) <= folder.layer.marked
             advice = " Resolve their markers." if unresolved else " Your next turn will show both versions."

@@ -9,12 +9,13 @@ from longwatch.core.goals.attempts import Finished, Unfinished
 from longwatch.core.turns import turns
 from longwatch.errors import LongwatchError
 from longwatch.hosts.protocol import Prompt, ToolResult
+from longwatch.operations.as_committed import match_the_commit
 from longwatch.operations.ask_for_access import ask_for_access
 from longwatch.operations.goal_folder import GoalFolder
 from longwatch.operations.setup import install
 from longwatch.runner.context import Context
 from longwatch.runner.goal.job import GoalJob
-from longwatch.runner.goal.judging import Judge, Ruling, conflict_failure, conflicts_note
+from longwatch.runner.goal.judging import Judge, Ruling, conflict_failure, conflicts_note, conversion_note
 from longwatch.runner.goal.merging import Merger
 from longwatch.runner.goal.work_tools import INSTRUCTIONS, AskOwner, Finish, Plan, Remember, Wait
 from longwatch.runner.turn.exchange import Exchange
@@ -23,6 +24,7 @@ from longwatch.sandbox.confinement import Confinement
 from longwatch.store.kinds import EventKind
 from longwatch.tasks import on_thread, together
 from longwatch.text import clip, one_line, storable
+from longwatch.texts import joined
 from longwatch.workspace.layers.result import Result
 
 _REFUSALS = 3
@@ -114,11 +116,17 @@ class WorkJob(GoalJob):
             self._failure = conflict_failure(conflicts)
         if (ruling := self._ruling) is None:
             return
+        is_last = (
+            self._summary is not None and not self._merger and (await self.load_goal()).todos.unfinished == 1
+        )
+        converted = await on_thread(match_the_commit, self._folder, self.turn.id) if is_last else []
         self._result = await on_thread(self._folder.result)
         self._snapshot = None if self._merger else self._result.snapshot
         if self._summary is None or conflicts:
             return
         passed = self._result.snapshot == ruling.snapshot or await self._passes_again()
+        if converted and not passed:
+            self._failure = joined("\n\n", [self._failure, conversion_note(converted)])
         if passed and (self._merger is None or await self._merger.land(self._passes_again)):
             self._snapshot, self._failure, self._done = known(self._ruling).snapshot, None, True
 

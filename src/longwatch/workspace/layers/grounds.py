@@ -120,7 +120,9 @@ class Branch(Ground):
     def keep(self, landed: Landed) -> None:
         """A new file goes on the branch, whatever the agent has done to the branch's ignore files."""
         edits = self._trees.compare(landed.before, landed.after)
-        self._worktree.track([path for path, old, _ in edits if old == NONE])
+        self._worktree.track(
+            {path: new.mode for path, old, new in edits if NONE.mode != new.mode != old.mode}
+        )
 
     def take(self) -> str:
         rules = self._whole.rules

@@ -46,10 +46,18 @@ class Draft(Struct, frozen=True):
     unresolved: set[bytes] = set()  # edits that still hold conflict markers
     writes: Writes = Writes()
 
+    @property
+    def change(self) -> Change:
+        """All of it that may land."""
+        edits = {path: [edit] for path, edit in self.edits.items() if path not in self.unresolved}
+        new = {path: (None, each) for path, each in self.entries.items() if each.is_folder or path in edits}
+        return Change(edits, {**new})
+
 
 class Conflicts(Struct, frozen=True):
     marked: list[bytes]  # they hold both versions
     lost: list[bytes]  # they can't, so they are as the owner has them
+    blocked: list[bytes]  # files that were to replace a folder in which the owner has ignored ones
 
 
 def read_state(place: Path) -> State:
@@ -120,14 +128,11 @@ class Layer:
             if unrecorded := self._landings.landed(key):
                 keep(unrecorded)
             draft = self._draft(state)
-            edits = {path: [edit] for path, edit in draft.edits.items() if path not in draft.unresolved}
-            new = {path: each for path, each in draft.entries.items() if each.is_folder or path in edits}
-            refused = set(draft.unresolved)
-            if edits or new:
-                change = Change(edits, {path: (None, entry) for path, entry in new.items()})
+            change, refused = draft.change, set(draft.unresolved)
+            if change.edits or change.details:
                 landed = self._landings.land(change, whole=False, key=key)
                 keep(landed)
-                refused.update(path for path in landed.conflicts if path in edits)
+                refused.update(path for path in landed.conflicts if path in change.edits)
             if last:
                 conflicts = self._span({path: draft.edits[path] for path in refused}) if refused else None
                 state = State(conflicts=conflicts, marked=draft.unresolved, spent=draft.writes.marks)
@@ -147,9 +152,11 @@ class Layer:
             writes = sort_writes(self.store, self.sheet, EMPTY_TREE, self.ground)
         if state.turn is None:
             return Draft(writes=writes)
-        # A branch has no empty folders.
-        folders = writes.folders if isinstance(self.ground, OwnersFolder) else set()
-        entries = save(self.store, self.sheet.path, writes.files | folders)
+        if isinstance(self.ground, OwnersFolder):
+            entries = save(self.store, self.sheet.path, writes.files | writes.folders)
+        else:  # a branch has no empty folders, and only git's modes
+            saved = save(self.store, self.sheet.path, writes.files)
+            entries = {path: entry_of(File.of(entry)) for path, entry in saved.items()}
         before = writes.covered | state.sent
         after = dict.fromkeys(before, NONE) | {path: File.of(entries.get(path)) for path in writes.files}
         pairs = {path: (before.get(path, NONE), new) for path, new in after.items()}
@@ -169,10 +176,14 @@ class Layer:
         edits = list(self._trees.compare(*state.conflicts)) if state.conflicts else []
         owners = files_at(self.store, base, (path for path, *_ in edits))
         folders = {parent for path in owners for parent in ancestors(path)}
-        conflicts, files = Conflicts([], []), {}
+        conflicts, files = Conflicts([], [], []), {}
+        blocked = self._landings.foresee(Change({path: [(old, new)] for path, old, new in edits}, {})).blocked
         for path, old, new in edits:
             if path in folders or not owners.keys().isdisjoint(ancestors(path)):
                 conflicts.lost.append(path)
+                continue
+            if path in blocked:
+                conflicts.blocked.append(path)
                 continue
             merged = self._trees.merge(old, owners.get(path, NONE), new)
             if (file := merged or with_markers(self.store, old, owners.get(path, NONE), new)) is None:
@@ -195,8 +206,5 @@ class Layer:
         write_whole(self.place / STATE, msgspec.msgpack.encode(state))
 
 
-def entry_of(file: File, like: Entry | None = None) -> Entry:
-    """With the mode of `like`, if that is the same kind of file."""
-    if like and File.of(like).mode == file.mode:
-        return replace(like, blob=file.blob)
+def entry_of(file: File) -> Entry:
     return Entry(stat.S_IFLNK | 0o777 if file.mode == LINK else int(file.mode, 8), blob=file.blob)

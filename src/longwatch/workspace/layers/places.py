@@ -84,10 +84,11 @@ def shrink(home: Home, owner: str, name: str | None = None) -> None:
 def _adopt_ignored(home: Home, layer: Layer) -> None:
     """Before layers, agents wrote ignored files into the worktree, and its tools were tied to that path."""
     folder = layer.ground.folder
-    snapshots = Snapshots(home, folder, layer.ground.ignoring().rules)
-    snapshots.take()
-    for root in snapshots.ignored_roots():
-        if is_tools(root) or is_tools(root + b"/"):
-            delete(folder / os.fsdecode(root))
-        else:
-            (folder / os.fsdecode(root)).rename(layer.sheet.make_room(root))
+    for rules in (None, layer.ground.ignoring().rules):  # no commit took what the branch's own rules ignore
+        snapshots = Snapshots(home, folder, rules)
+        snapshots.take()
+        for root in snapshots.ignored_roots():
+            if is_tools(root) or is_tools(root + b"/"):
+                delete(folder / os.fsdecode(root))
+            else:
+                (folder / os.fsdecode(root)).rename(layer.sheet.make_room(root))

@@ -11,7 +11,7 @@ from msgspec import Struct
 from longwatch.workspace.dependencies import install_command
 from longwatch.workspace.folders import Entry, ancestors
 from longwatch.workspace.ignoring import tracked_files
-from longwatch.workspace.layers.layer import Draft, Layer, entry_of
+from longwatch.workspace.layers.layer import Draft, Layer
 from longwatch.workspace.layers.lookup import content
 from longwatch.workspace.layers.outputs import Wanted
 from longwatch.workspace.layers.sheets import Sheet
@@ -34,6 +34,7 @@ class Result(Struct, frozen=True, kw_only=True):
     unlanded: Mapping[bytes, Entry | None]  # how it differs from the folder, outputs aside
     outputs: Mapping[bytes, Entry]
     conflicts: Sequence[bytes]
+    blocked: Sequence[bytes]  # those of them where a folder of the owner's is in a file's way
     writes: Writes  # of the layer
     present: str  # the folder itself
     taken: int  # when that was looked at, in nanoseconds
@@ -58,17 +59,13 @@ def merge_result(
     files = {path: file for path, _, file in trees.compare(EMPTY_TREE, present)}
     counted = _counted(layer.ground.folder, files)
 
-    unlanded: dict[bytes, Entry | None] = {path: e for path, e in draft.entries.items() if e.is_folder}
-    conflicts = set(draft.unresolved)
-    for path, (old, new) in draft.edits.items():
-        now = files.get(path, NONE)
-        if (merged := trees.merge(old, now, new)) is None:
-            conflicts.add(path)
-        elif merged != now:
-            first, last = net.get(path, (now, now))
-            net[path] = first, trees.merge(now, last, merged) or merged
-            files[path] = merged
-            unlanded[path] = None if merged == NONE else entry_of(merged, draft.entries.get(path))
+    landing = snapshots.landings.foresee(draft.change)
+    unlanded, conflicts = landing.entries, draft.unresolved | (landing.conflicts & draft.edits.keys())
+    for path in unlanded.keys() & draft.edits.keys():
+        now, merged = files.get(path, NONE), File.of(unlanded[path])
+        first, last = net.get(path, (now, now))
+        net[path] = first, trees.merge(now, last, merged) or merged
+        files[path] = merged
     files = {path: file for path, file in files.items() if file != NONE}
     net = {path: edit for path, edit in net.items() if edit[0] != edit[1]}
 
@@ -85,6 +82,7 @@ def merge_result(
         unlanded=unlanded,
         outputs=outputs,
         conflicts=sorted(conflicts),
+        blocked=sorted(landing.blocked),
         writes=draft.writes,
         present=present,
         taken=taken,

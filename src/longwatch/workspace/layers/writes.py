@@ -55,13 +55,19 @@ def sort_writes(store: Store, sheet: Sheet, base: str, ground: Ground) -> Writes
 
     return Writes(
         covered=covered,
-        files=set(filter(is_writable_path, marks.files - ignored)),
+        files={path for path in marks.files - ignored if _can_be_stored(sheet, path)},
         folders=set(filter(is_writable_path, marks.empty - ignored - known)),
         ignored=marks.files & ignored,
         ignored_gone=removals & ignored,
         marks=everything - ignored,
         stale={path for path in everything if path in known or not below.keys().isdisjoint(ancestors(path))},
     )
+
+
+def _can_be_stored(sheet: Sheet, path: bytes) -> bool:
+    """Git leaves a link called `.gitmodules` out of a snapshot, so no diff or undo would know of it."""
+    refused = b".gitmodules" in path.lower().split(b"/") and sheet.at(path).is_symlink()
+    return is_writable_path(path) and not refused
 
 
 def save(store: Store, root: Path, paths: Iterable[bytes]) -> dict[bytes, Entry]:

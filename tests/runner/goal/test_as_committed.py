@@ -1,0 +1,47 @@
+"""A goal on a branch is verified for the files that its commits hold."""
+
+import pytest
+
+from longwatch.testing.model import Call, Say, Shell
+from tests.support.goals import CHECK, FIX, prompts, reviewed, steps
+from tests.support.repositories import commit, git, read
+
+FINISH = Call("finish", summary="done")
+
+
+def run(cli, shop, check, *options, status=0):
+    return cli.json("run", "do it", "--dir", shop, "--worktree", "--check", check, *options, status=status)
+
+
+@pytest.mark.parametrize(
+    ("work", "check", "path"),
+    [
+        (r"printf 'a\r\n' > dos.txt", "test $(wc -c < dos.txt) = 3", "dos.txt"),
+        ("touch git~1", "test -e git~1", "git~1"),
+    ],
+)
+def test_a_pass_on_what_git_does_not_keep_is_refused_with_the_reason(cli, shop, model, work, check, path):
+    commit(shop, {".gitattributes": "* text=auto\n"})
+    model.script = reviewed(steps(Shell(work), FINISH))
+
+    assert run(cli, shop, check, "--max-turns", 2, status=4)["outcome"] is None
+    assert f"It passed until git had stored {path}" in prompts(model)[1].prompt
+
+
+def test_a_conversion_that_the_checks_do_not_mind_costs_no_turn(cli, shop, model):
+    commit(shop, {".gitattributes": "*.bat text eol=crlf\n"})
+    model.script = steps(Shell(f"{FIX}; echo run > run.bat"), FINISH)
+
+    goal = run(cli, shop, CHECK)
+    cli("goal", "apply", "g1")
+
+    assert (goal["outcome"], goal["spent"]["turns"], read(shop)["run.bat"]) == ("verified", 1, "run\r\n")
+
+
+def test_work_that_no_turn_committed_is_on_the_branch_once_it_is_verified(cli, shop, model):
+    model.script = reviewed(steps(Shell(FIX), Say("ok")))
+    run(cli, shop, CHECK, "--premerge", "--max-turns", 1, status=4)
+    cli("todo", "drop", "t1")
+
+    assert cli.json("run", "--goal", "g1", "--max-turns", 5)["outcome"] == "verified"
+    assert git(shop, "show", "longwatch/g1:app.txt") == "fixed"
