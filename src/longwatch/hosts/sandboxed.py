@@ -69,6 +69,8 @@ def sandbox_advice(confinement: Confinement) -> str:
             f" The project's services ({names}) run there already, afresh for each turn and check; "
             f"see {variables and variables + ' and '}{SERVICES_FOLDER}/*.log."
         )
+        if confinement.services_may_fail:
+            network += " If earlier work keeps one from starting, its log says so: mend that first."
     return (
         f"{ADVICE_OPENING} {network} A process left in the background, and what is "
         "written in /tmp, last until the turn ends. Files in $TMPDIR are kept. No .git can be written."

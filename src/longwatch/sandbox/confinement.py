@@ -32,6 +32,7 @@ class Confinement(Struct, frozen=True, kw_only=True):
     domains: tuple[str, ...] = ()  # without `network`, the names that it reaches through our proxy
     ports: tuple[int, ...] = ()  # without `network`, this machine's ports that its own loopback leads to
     services: tuple[Service, ...] = ()  # started in each sandbox, before its program
+    services_may_fail: bool = False  # the program then starts without them, since it may be the cure
     guest: bool = False  # reads only `folder`, `scratch`, `allow_read` and system folders
     allow_read: tuple[Path, ...] = ()  # the conversation's own attachments
     allow_write: tuple[Path, ...] = ()

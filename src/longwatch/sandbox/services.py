@@ -30,6 +30,7 @@ class Services(Prelude):
         described = [
             msgspec.structs.asdict(service)
             | {"seconds": parse_duration(service.timeout), "data": f"{SERVICES_FOLDER}/{service.name}"}
+            | {"may_fail": confinement.services_may_fail}
             for service in confinement.services
         ]
         super().__init__(services_main.__file__, msgspec.json.encode(described).decode())

@@ -89,6 +89,14 @@ def _output(service: dict[str, Any]) -> str:
     return said.decode(errors="replace").strip() or "(no output)"
 
 
+def _note_failure(service: dict[str, Any], failure: Exception) -> None:
+    with open(f"{service['data']}.log", "a") as log:
+        print(f"\nlongwatch: this service {failure}. Checks fail until it starts.", file=log)
+        print(
+            *(f"{name}={value}" for name, value in service["own"].items()), service["run"], sep="\n", file=log
+        )
+
+
 def _mind(services: list[dict[str, Any]], channel: socket.socket, done: int) -> NoReturn:
     libc = ctypes.CDLL(None)
     libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -103,6 +111,9 @@ def _mind(services: list[dict[str, Any]], channel: socket.socket, done: int) -> 
         try:
             _start(service)
         except (_NotReady, OSError, ValueError) as failure:
+            if service["may_fail"]:
+                _note_failure(service, failure)
+                continue
             channel.send(f"the service {service['name']} {failure}\n{_output(service)}".encode())
             os._exit(1)
     channel.send(b".")

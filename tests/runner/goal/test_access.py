@@ -4,7 +4,8 @@ import socket
 
 import pytest
 
-from longwatch.testing.model import Call, Shell
+from longwatch.sandbox.service import SERVICES_FOLDER
+from longwatch.testing.model import Call, Say, Shell
 from tests.support.goals import CHECK, FIX, fixing, reviewed, steps
 from tests.support.networks import Site, packages
 from tests.support.repositories import repository
@@ -101,6 +102,20 @@ def test_a_service_that_the_agent_broke_is_a_refusal_that_it_can_mend(cli, shop,
 
     assert cli.json("run", "fix the app", "--dir", shop, "--check", CHECK)["outcome"] == "verified"
     assert "bad syntax" in model.requests[2].results[1]
+
+
+def test_a_service_that_a_turn_left_broken_is_the_next_turns_to_mend(cli, shop, model):
+    (shop / "longwatch.toml").write_text(
+        '[[service]]\nname = "app"\nrun = "sh app.sh"\nready = "test -e $DATA/up"'
+    )
+    (shop / "app.sh").write_text(good := "touch $DATA/up")
+    breaking = steps(Shell(f"{FIX}; echo 'echo bad syntax; exit 1' > app.sh"), Say("More next time."))
+    mending = steps(Shell(f"cat {SERVICES_FOLDER}/app.log; echo '{good}' > app.sh"), FINISH)
+    model.script = lambda r: (mending if "bad" in (shop / "app.sh").read_text() else breaking)(r)
+
+    assert cli.json("run", "fix the app", "--dir", shop, "--check", CHECK)["outcome"] == "verified"
+    log = model.requests[-1].results[-1]
+    assert all(words in log for words in ("bad syntax", "ended with status 1", "sh app.sh"))
 
 
 def test_a_manual_goals_check_gets_the_services_and_a_fault_in_them_is_not_passed_over(cli, shop):

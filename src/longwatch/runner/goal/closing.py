@@ -151,6 +151,7 @@ class ReviewJob(CheckJob):
                 await on_thread(trial.show, result.changes, write=False), write=False
             )
             confinement = await on_thread(folder.with_services, confinement)
+            confinement = replace(confinement, services_may_fail=True)  # which is a reason to refuse
             host = await self.new_host(goal.reviewer or goal.agent, confinement, _INSTRUCTIONS, offers)
             try:
                 session, text = await together(host.start(), self._brief(folder))

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from longwatch.core.base.lookup import known
 from longwatch.core.base.model import Files, Turn, TurnKind
 from longwatch.core.goals import brief, planning
@@ -106,6 +108,7 @@ class WorkJob(GoalJob):
         self._opened = True
         stacks, conflicts = await on_thread(self._folder.layer.open, self.turn.id)
         confinement = await on_thread(self._folder.with_services, self._folder.confinement(stacks))
+        confinement = replace(confinement, services_may_fail=bool(self.goal.spent.tokens))
         if self._merger and (command := await on_thread(lambda: self._folder.install(self._folder.result()))):
             await install(command, confinement)  # another worker may have added a package
         return confinement, conflicts_note(conflicts)

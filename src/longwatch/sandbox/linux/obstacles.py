@@ -46,7 +46,7 @@ def _obstacle(root: Path) -> str:
     if restricted:
         return Phrase(
             "AppArmor keeps user namespaces from bubblewrap, as on a stock Ubuntu 24.04; run `{}`",
-            "sudo apt install bubblewrap apparmor-profiles && "
+            "sudo apt update && sudo apt install bubblewrap apparmor-profiles && "
             f"sudo install -m 644 /usr/share/apparmor/extra-profiles/{_PROFILE} /etc/apparmor.d/ && "
             f"sudo apparmor_parser -r /etc/apparmor.d/{_PROFILE}",
         )
