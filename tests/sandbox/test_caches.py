@@ -93,3 +93,13 @@ async def test_without_overlays_the_hint_names_a_flag_that_works(confined, monke
     assert f"--allow-write {cache}" in result.hint and not (cache / "new").exists()
     said = await output(f"cat {BROWSER} ~/{SECRETS[0]}", confined(allow_write=(cache,)))
     assert "cached" in said and "private" not in said
+
+
+async def test_a_link_left_in_a_lent_cache_sends_no_later_mount_elsewhere(confined, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    (granted := Path.home() / ".cache/tool/out").mkdir(parents=True)
+    leaving = f"rm -r ~/.cache/tool && ln -s /oldroot{outside} ~/.cache/tool"
+    assert (await run_command(leaving, confined(), timeout=60, keep_caches=True)).passed
+
+    assert (await run_command("true", confined(allow_write=(granted,)), timeout=60)).passed
+    assert not any(outside.iterdir())

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from longwatch.home import Home
 from longwatch.sandbox.commands import run_command
+from longwatch.sandbox.confinement import Stack
 from longwatch.testing.model import Native, Shell, write_codex_home
 from tests.support.codex import codex, configure, say
 from tests.support.networks import run_under
@@ -176,6 +177,22 @@ async def test_a_granted_path_swapped_for_a_link_grants_nothing(shell, confined,
     assert "ran" in await shell(
         confined(allow_write=(confined().folder / "build",)), "touch build/new; echo ran"
     )
+    assert os.listdir(outside) == ["old"]
+
+
+@pytest.mark.parametrize("bubblewrap", ["the system's", "Codex's"])
+@pytest.mark.parametrize("link", ["build", ".agents"])
+async def test_a_link_in_a_layer_sends_no_mount_elsewhere(confined, tmp_path, monkeypatch, bubblewrap, link):
+    if bubblewrap == "Codex's":
+        monkeypatch.setattr("longwatch.sandbox.linux.bwrap.trusted_path", lambda _: str(tmp_path))
+    folder, outside, copy = confined().folder, put(tmp_path / "outside/old").parent, tmp_path / "copy"
+    granted = put(folder / "build/out/old").parent
+    put(folder / ".agents/old")
+    put(copy / "file", "ran")
+    (copy / link).symlink_to(f"/oldroot{outside}")  # where bubblewrap has this machine's files as it mounts
+    confinement = confined(allow_write=(granted,), stacks=(Stack(folder, (), copy, copied=True),))
+
+    assert (await run_command("cat file", confinement, timeout=60)).output == "ran"
     assert os.listdir(outside) == ["old"]
 
 

@@ -15,6 +15,7 @@ from longwatch.errors import Code, NotFound, Unavailable
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.keeper import LINE_LIMIT, Input, Keeper
 from longwatch.sandbox.layout import Guard, Layout
+from longwatch.sandbox.links import without_diverted
 from longwatch.sandbox.plan import plan
 from longwatch.sandbox.preludes import Prelude
 
@@ -115,8 +116,10 @@ async def _start_somehow(program: Program, confinement: Confinement) -> Keeper:
 
 async def _start_in(way: Way, program: Program, confinement: Confinement) -> Keeper:
     def draw_up() -> Layout:
-        layout = plan(confinement, way.means(program.files), keep_caches=program.keep_caches)
-        return replace(layout, env={**layout.env, **program.env})
+        means = way.means(program.files)
+        layout = plan(confinement, means, keep_caches=program.keep_caches)
+        mounts = without_diverted(layout.mounts, means.programs)
+        return replace(layout, mounts=mounts, env={**layout.env, **program.env})
 
     layout = await asyncio.to_thread(draw_up)
     try:
