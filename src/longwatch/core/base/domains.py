@@ -29,7 +29,7 @@ def require_domain(typed: str) -> str:
     host, shown = plain_name(host), one_line(typed, 60)
     name = host.removeprefix("*.")
     if not (typed.isascii() and is_name(name)) or (colon and not re.fullmatch("[0-9]{1,5}", port)):
-        message = "'{}' is not a domain name; write it like pypi.org, *.example.com or example.com:8443"
+        message = "'{}' is not a domain name; write it like example.com, *.example.com or example.com:8443"
         raise Invalid(Code.BAD_DOMAIN, message, shown)
     if name.rpartition(".")[2] == "localhost":
         raise Invalid(Code.BAD_DOMAIN, "'{}' is this machine; name the port with --allow-port", shown)
