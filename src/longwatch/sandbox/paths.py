@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -36,8 +37,14 @@ _SYSTEM_FOLDERS = "/bin /sbin /lib /lib32 /lib64 /usr /etc /nix/store /run/curre
 SYSTEM = tuple(map(Path, _SYSTEM_FOLDERS.split()))
 
 
+@lru_cache(maxsize=1024)
+def above(path: Path) -> tuple[Path, ...]:
+    """`path.parents`, which is slow, and which each sandbox's plan asks for thousands of times."""
+    return tuple(path.parents)
+
+
 def inside(path: Path, folders: Iterable[Path]) -> bool:
-    return any(path.is_relative_to(folder) for folder in folders)
+    return not {path, *above(path)}.isdisjoint(folders)
 
 
 def existing(names: Iterable[str]) -> set[Path]:
@@ -67,7 +74,7 @@ def hidden_paths(confinement: Confinement) -> list[Path]:
     found = existing([*expanded(_HOST_HOMES), *expanded(_CREDENTIALS), *map(os.path.abspath, homes)])
     found -= {confinement.folder.resolve(), *writable_paths(confinement)}
     state = confinement.state.resolve()
-    found |= {file.resolve() for file in confinement.store if file.exists() and state not in file.parents}
+    found |= {file.resolve() for file in confinement.store if file.exists() and state not in above(file)}
     return sorted(found | {state, confinement.work.resolve(), confinement.scratch.resolve() / LAYERS})
 
 
@@ -112,7 +119,7 @@ def _is_folder(path: Path) -> bool:
 
 
 def _rule(rules: dict[Path, Access], path: Path) -> tuple[Path, Access]:
-    nearest = next((folder for folder in (path, *path.parents) if folder in rules), Path("/"))
+    nearest = next((folder for folder in (path, *above(path)) if folder in rules), Path("/"))
     return nearest, rules.get(nearest, "deny")
 
 
@@ -122,7 +129,7 @@ def _resolved(granted: list[Path], confinement: Confinement) -> list[Path]:
     return [
         path.resolve()
         for path in granted
-        if all(path.resolve().is_relative_to(root.resolve()) for root in roots if root in path.parents)
+        if all(inside(path.resolve(), [root.resolve()]) for root in roots if root in above(path))
     ]
 
 

@@ -13,7 +13,15 @@ from longwatch.sandbox.confinement import Confinement, Stack
 from longwatch.sandbox.environment import child_environment
 from longwatch.sandbox.layout import Bind, Empty, Guard, Hidden, Layout, Mount, Overlay
 from longwatch.sandbox.ownership import require_writable, unpacked_by_root
-from longwatch.sandbox.paths import GIT, LAYERS, LOGIN_SCRIPT, file_rules, granted_sockets, writable_paths
+from longwatch.sandbox.paths import (
+    GIT,
+    LAYERS,
+    LOGIN_SCRIPT,
+    above,
+    file_rules,
+    granted_sockets,
+    writable_paths,
+)
 from longwatch.sandbox.repositories import git_paths, linked_folder
 
 _TEMP = Path("/tmp")
@@ -83,7 +91,7 @@ class _Mounts(dict[Path, Mount]):
 
     def at(self, path: Path) -> Mount | None:
         """The mount that decides what `path` is."""
-        return next((self[place] for place in (path, *path.parents) if place in self), None)
+        return next((self[place] for place in (path, *above(path)) if place in self), None)
 
     def writes(self, path: Path) -> bool:
         """Whether a write at `path` changes this machine's own files."""
@@ -128,7 +136,7 @@ def _give_temp(mounts: _Mounts, confinement: Confinement, means: Means, sockets:
         mounts.add(Empty(_TEMP))
         kept += [LOGIN_SCRIPT, *(Path(os.path.realpath(each)) for each in confinement.path.split(os.pathsep))]
         kept += filter(None, [linked_folder(confinement.folder / GIT)])
-    for top in {Path(*path.parts[:3]) for path in kept if _TEMP in path.parents}:
+    for top in {Path(*path.parts[:3]) for path in kept if _TEMP in above(path)}:
         if top not in mounts and os.path.exists(top):
             mounts.add(Bind(top))
 
@@ -145,9 +153,9 @@ def _lend_caches(mounts: _Mounts, layers: Path, means: Means, keep: bool) -> Non
             raise Forbidden(Code.SANDBOX, "{} holds a link; remove that folder", layers.parent)
         # Absent rather than refused, because Maven and Gradle give up on settings that they can't read.
         secrets = [
-            path for path, mount in mounts.items() if isinstance(mount, Hidden) and cache in path.parents
+            path for path, mount in mounts.items() if isinstance(mount, Hidden) and cache in above(path)
         ]
-        without = tuple(path for path in secrets if not any(path in other.parents for other in mounts))
+        without = tuple(path for path in secrets if not any(path in above(other) for other in mounts))
         for path in without:
             del mounts[path]
         mounts.add(Overlay(cache, layer, keep, without))
@@ -156,7 +164,7 @@ def _lend_caches(mounts: _Mounts, layers: Path, means: Means, keep: bool) -> Non
 def _pin(mounts: _Mounts) -> None:
     """Mount each folder above a hidden or read-only path, since a mount point can't be renamed."""
     for path in [path for path in mounts if not mounts.writes(path)]:
-        for parent in path.parents:
+        for parent in above(path):
             if parent not in mounts and mounts.writes(parent):
                 mounts.add(Bind(parent, write=True))
 

@@ -16,6 +16,7 @@ from longwatch.sandbox.environment import trusted_path
 from longwatch.sandbox.layout import Bind, Empty, Guard, Hidden, Invocation, Layout, Overlay
 from longwatch.sandbox.linux import fence_main, overlays, seccomp, sockets, stacks
 from longwatch.sandbox.linux.obstacles import explain
+from longwatch.sandbox.paths import above
 from longwatch.sandbox.plan import Means
 from longwatch.sandbox.preludes import Prelude
 from longwatch.sandbox.scripts import script_command, script_files
@@ -109,10 +110,11 @@ class Bubblewrap:
         if os.getuid() == 0:  # root needs no privilege to change the kernel's settings
             yield from ("--ro-bind", "/proc/sys", "/proc/sys")
         writable = {mount.path for mount in layout.mounts if isinstance(mount, Bind) and mount.write}
+        holders = {folder for mount in mounts for folder in above(mount.path)}
         for mount in mounts:
             path = str(mount.path)
             match mount:
-                case Bind(write=write) if writable.intersection(mount.path.parents):
+                case Bind(write=write) if writable.intersection(above(mount.path)):
                     files.append(_open_exactly(mount.path, opened))
                     yield from ("--bind-fd" if write else "--ro-bind-fd", str(files[-1]), path)
                 case Bind(write=write):
@@ -120,7 +122,7 @@ class Bubblewrap:
                 case Hidden() if not mount.path.is_dir():
                     yield from ("--ro-bind", str(self._closed_file()), path)
                 case Hidden():
-                    passable = any(mount.path in other.path.parents for other in mounts)
+                    passable = mount.path in holders
                     yield from ("--perms", "111" if passable else "000", "--tmpfs", path)
                     sealed.append(path)
                 case Empty():
