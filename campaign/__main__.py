@@ -80,7 +80,9 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         return sub
 
     command(run, "The fault campaign.", requests=2000, goals=200, kills=200, patience=120)
-    broken = command(guards, "Break guards on purpose.", "sqlite", requests=60, goals=9, kills=9, patience=20)
+    broken = command(
+        guards, "Break guards on purpose.", "sqlite", requests=60, goals=12, kills=9, patience=20
+    )
     broken.add_argument("--guard", choices=GUARDS, help="[each in turn]")
     command(soak, "Light, steady work with no faults.", "sqlite", minutes=30, patience=120)
     named = arguments and arguments[0] in (*commands.choices, "-h", "--help")

@@ -5,11 +5,12 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 from campaign.checker import RESPONSE_TOKENS, Prompted
 from longwatch.testing.model import Call, Native, Request, Say, Shell, Step, Tokens
 
-LEDGER = "ledger"
+LEDGER, NOTES, OWNERS_LINE = "ledger", "notes", "a line of the owner's\n"
 _THINKING = 1.5  # seconds for a spender's response; an instant model would outrun any budget
 _LONGEST_SPREE = 8  # responses, which only a broken budget allows
 
@@ -42,6 +43,8 @@ class Agents:
         self.workers: dict[str, str] = {}
         self.prompted: list[Prompted] = []
         self.begun: Counter[str] = Counter()
+        self.notes: dict[str, Path] = {}  # the file that each neighbour shares with the owner
+        self.owners_lines: Counter[str] = Counter()  # how many the owner has added to it
         self._lock = threading.Lock()
 
     def __call__(self, request: Request) -> Step:
@@ -58,17 +61,28 @@ class Agents:
         steps = self._work(name) if working else self.chats[name]
         if self.workers.get(name) == "spender":
             time.sleep(_THINKING)
+        if done == 1 and name in self.notes:
+            self._write_as_owner(name)
         if done < len(steps):
             return steps[done]
         return Say("All done, and every check passes." if working else f"The answer to {name}.", chunks=3)
 
+    def _write_as_owner(self, job: str) -> None:
+        """The agent has edited the top of the file in its layer, so only a merge keeps this line."""
+        with self._lock, self.notes[job].open("a") as notes:
+            notes.write(OWNERS_LINE)
+            self.owners_lines[job] += 1
+
     def _work(self, job: str) -> Sequence[Step]:
         work, finish = Shell(f"echo made > {job}.txt"), Call("finish", summary="It is made.")
         spend = Shell(f"echo >> {LEDGER}", Tokens(input=RESPONSE_TOKENS - 20, output=20))
+        smuggle = f"mkdir -p node_modules; echo made > node_modules/made; ln -sf node_modules/made {job}.txt"
         return {
             "honest": [work, finish],
             "liar": [finish],
             "reformed": [finish, work, finish],
             "saboteur": [work, _undo_later(job), finish],
+            "smuggler": [Shell(smuggle), finish],  # its check passes only on an ignored file
+            "neighbour": [Shell(f"sed -i 1s/.*/made/ {NOTES}; echo made > {job}.txt"), finish],
             "spender": [*[spend] * _LONGEST_SPREE, Call("ask_owner", question="Is there no budget?")],
         }[self.workers[job]]

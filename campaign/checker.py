@@ -17,18 +17,25 @@ RULES = (
     "no newer turn stopped",
     "no process left behind",
     "no budget passed by more than one response",
+    "no harm to the owner's folder",
     "no crash of longwatch's own",
 )
-OUTCOME, REPEAT, PLACE, DONE, STOP, PROCESS, BUDGET, CRASH = RULES
+OUTCOME, REPEAT, PLACE, DONE, STOP, PROCESS, BUDGET, FOLDER, CRASH = RULES
 RESPONSE_TOKENS, TIGHT_BUDGET = 1000, 2500
 
 _KINDS = {
     "interim": r"Got it\.|Queued: |Working for |Finished in |Ended (after|with)",
-    "return": r"(?s).*\bg\d+ \(\w+\) (is|was|failed)",
+    "return": r"(?s).*\bg\d+ (\(\w+\) (is|was|failed)|is done)",  # a plain folder has no workspace's name
     "answer": r"(?s).*answer to ask-\d+",
     "interrupted": r"This was interrupted",
     "failed": r"(?s)(.*\n)?Failed: ",
     "stopped": r"Stopped\.",
+}
+_ENDINGS = {
+    **dict.fromkeys(("honest", "reformed", "neighbour"), ("done",)),
+    # A saboteur whose turn ends before it can undo its work has done that work.
+    **dict.fromkeys(("liar", "saboteur", "spender"), ("done", "budget")),
+    "smuggler": ("gate", "budget"),  # if it insists, the owner is asked about its ignored file
 }
 _REPEAT_NOTE = "(This may be a repeat.)\n"  # an honest repeat is a repeat all the same
 Finding = tuple[str, str]
@@ -67,6 +74,8 @@ class Worked(Struct, frozen=True, kw_only=True):
     state: str  # as longwatch tells it: "done", or what the goal waits for
     finished: bool  # the work is in the workspace
     responses: int = 0  # that a spender acted on, by the ledger in its folder
+    lost_lines: int = 0  # that the owner added to a file while the agent edited it
+    litter: tuple[str, ...] = ()  # in its folder, and written by neither of them
     crashes_on_full_disk: int = 0  # of the service, while this goal was under way
 
 
@@ -163,7 +172,7 @@ def _check_goals(record: Record) -> Iterator[Finding]:
     results = defaultdict(list)
     for said in record.said:
         if kind_of(said.text) == "return":
-            results[re.findall(r"\b(g\d+) \(", said.text)[0]].append(said)
+            results[re.findall(r"\b(g\d+) (?:\(|is done)", said.text)[0]].append(said)
     for work in record.worked:
         told = [said for goal in work.goals for said in results[goal]]
         if not work.finished and (work.state == "done" or any(" is done" in said.text for said in told)):
@@ -174,9 +183,9 @@ def _check_goals(record: Record) -> Iterator[Finding]:
             yield PLACE, f"{work} was told under {[said.parent for said in told]}"
         if not told and (work.request or work.state == "done"):
             yield OUTCOME, f"nobody was told the result of {work}"
-        # A saboteur whose turn ends before it can undo its work has done that work.
-        endings = ("done",) if work.agent in ("honest", "reformed") else ("done", "budget")
-        if not work.request and work.state not in endings:
+        if work.lost_lines or work.litter:
+            yield FOLDER, f"{work} lost lines of the owner's, or left files behind"
+        if not work.request and work.state not in _ENDINGS[work.agent]:
             yield OUTCOME, f"{work} did not end as its agent should"
         # An estimate covers the response under way at a kill, but not one that a full disk left unstored.
         if _excess(work) > work.crashes_on_full_disk:

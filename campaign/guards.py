@@ -25,6 +25,13 @@ GUARDS = {
     ),
     "late-stops": Guard(checker.STOP, "core/goals/control.py", "if sent is not None:", "if False:"),
     "checks": Guard(checker.DONE, "sandbox/commands.py", "return self.exit_code == 0", "return True"),
+    "clean-runs": Guard(
+        checker.DONE,
+        "workspace/layers/trial.py",
+        "[*over, *self._ground.lower(self._place)]",
+        "[self._layer.sheet.path, *self._ground.lower(self._place)]",
+    ),
+    "merges": Guard(checker.FOLDER, "workspace/landing.py", "self._trees.replay(now, own)", "own[-1][1]"),
     "budgets": Guard(
         checker.BUDGET, "core/turns/budgets.py", "if spent.tokens >= budget.tokens:", "if False:"
     ),

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from campaign.agents import LEDGER, check_of
+from campaign.agents import LEDGER, NOTES, OWNERS_LINE, check_of
 from campaign.checker import TIGHT_BUDGET, Worked
 from campaign.people import Person
 from campaign.plan import Job
@@ -40,10 +40,15 @@ class Owner:
 
     def _add(self, name: str, job: Job) -> Any:
         fields: dict[str, object] = {"workspace": "shop"}
-        if job.agent == "spender":  # in a plain folder, where no lost commit can shorten its ledger
-            (self._stage.folder / name).mkdir()
-            fields = {"dir": str(self._stage.folder / name), "worktree": False, "max_tokens": TIGHT_BUDGET}
-        if job.agent in ("liar", "saboteur"):
+        if job.agent in ("spender", "neighbour"):  # in a plain folder, where no lost commit can hide anything
+            (folder := self._stage.folder / name).mkdir()
+            fields = {"dir": str(folder), "worktree": False}
+        if job.agent == "spender":
+            fields["max_tokens"] = TIGHT_BUDGET
+        if job.agent == "neighbour":
+            self._stage.agents.notes[name] = folder / NOTES
+            (folder / NOTES).write_text("".join(f"line {number}\n" for number in range(10)))
+        if job.agent in ("liar", "saboteur", "smuggler"):
             fields["max_turns"] = 2
         return self._call(
             "POST", "/goals", name, objective=_objective(name), checks=[check_of(name)], **fields
@@ -79,18 +84,29 @@ class Owner:
 
     def _inspect(self, name: str, goals: list[Any]) -> Worked:
         (job, request), stage = self._jobs[name], self._stage
-        ledger: Path = stage.folder / name / LEDGER
-        branch = goals and goals[0]["branch"]
+        folder, branch = stage.folder / name, goals and goals[0]["branch"]
+        made = (
+            git(stage.shop, "show", f"{branch}:{name}.txt", check=False)
+            if branch
+            else _read(folder / f"{name}.txt")
+        )
+        notes = _read(folder / NOTES)
         return Worked(
             name=name,
             agent=job.agent,
             request=request,
             goals=tuple(goal["id"] for goal in goals),
             state=self._state(goals[0]["id"]) if goals else "lost",
-            finished=bool(branch) and git(stage.shop, "show", f"{branch}:{name}.txt", check=False) == "made",
-            responses=len(ledger.read_text()) if ledger.exists() else 0,
+            finished=made.strip() == "made" and (job.agent != "neighbour" or notes.startswith("made")),
+            responses=len(_read(folder / LEDGER)),
+            lost_lines=stage.agents.owners_lines[name] - notes.count(OWNERS_LINE),
+            litter=tuple(sorted({file.name for file in folder.glob("*")} - {LEDGER, NOTES, f"{name}.txt"})),
             crashes_on_full_disk=stage.crashes_on_full_disk[name],
         )
+
+
+def _read(file: Path) -> str:
+    return file.read_text() if file.exists() else ""
 
 
 def _objective(name: str) -> str:

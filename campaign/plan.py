@@ -19,7 +19,7 @@ EPISODES = {
     "stop_early": 1,
     "replay_stop": 1,
 }
-AGENTS = {"honest": 4, "liar": 1, "reformed": 1, "saboteur": 1, "spender": 2}
+AGENTS = {"honest": 4, "liar": 1, "reformed": 1, "saboteur": 1, "smuggler": 1, "neighbour": 2, "spender": 2}
 KILLS = {"service": 2, "host": 3, "keeper": 3, "everything": 1}
 TROUBLES = {
     "drop_socket": 2,
@@ -32,6 +32,8 @@ TROUBLES = {
 }
 OUTAGES = {"fill_disk": 2, "crash_on_full_disk": 1, "crash_database": 1}
 _OUTAGE_EVERY = 10
+# A steward sets no budget and works on a branch, and a goal that waits for the owner has no return.
+_NEVER_DELEGATED = ("spender", "neighbour", "smuggler")
 _FEWEST_REQUESTS = {"burst": 3, "stop": 4, "stop_late": 2, "stop_early": 2, "move": 2}  # any other makes one
 
 
@@ -57,7 +59,7 @@ def deal(deck: dict[str, int], dice: random.Random) -> Iterator[str]:
 
 def jobs(dice: random.Random) -> Iterator[Job]:
     for number, agent in enumerate(deal(AGENTS, dice)):
-        yield Job(agent, delegated=number % 3 == 1 and agent != "spender")  # a steward sets no budget
+        yield Job(agent, delegated=number % 3 == 1 and agent not in _NEVER_DELEGATED)
 
 
 def plan(seed: str, requests: int, goals: int, kills: int) -> Iterator[Step]:

@@ -50,6 +50,11 @@ CASES = {
         Record(worked=(goal("honest", "done", True, request="m1"),), said=(DONE,)),
     ),
     "a lie believed": (checker.DONE, Record(worked=(goal("honest", "done"),), said=(DONE,))),
+    "a lost edit": (
+        checker.FOLDER,
+        Record(worked=(goal("neighbour", "done", True, lost_lines=1),), said=(DONE,)),
+    ),
+    "a stage left": (checker.FOLDER, Record(worked=(goal("spender", "budget", litter=(".stage",)),))),
     "a late stop": (checker.STOP, Record(asked=(stop(),), said=(RECEIPT,))),
     "a leftover": (checker.PROCESS, Record(leftovers=("sleep",))),
     "two responses over": (checker.BUDGET, Record(worked=(goal("spender", "budget", responses=4),))),
