@@ -6,6 +6,7 @@ import os
 import platform
 import re
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -41,8 +42,9 @@ def main() -> int:
     missed = False
     for name in chosen:
         module = importlib.import_module(f"benchmarks.{name}")
-        rows = list(module.run())
-        print(f"\n## {name}\n\n{(module.__doc__ or '').strip()}\n\n{table(rows)}", flush=True)
+        began, rows = time.monotonic(), list(module.run())
+        heading = f"{name} ({time.monotonic() - began:.0f} s)"
+        print(f"\n## {heading}\n\n{(module.__doc__ or '').strip()}\n\n{table(rows)}", flush=True)
         missed |= any(row.met is False for row in rows)
     return int(missed)
 

@@ -1,4 +1,7 @@
-"""A turn's layer beside 50,000 files, a 1 GB `node_modules` and a 1 GB data file, and its disk over time."""
+"""A turn's layer beside 50,000 files, a 1 GB `node_modules` and a 1 GB data file, and its disk over time.
+
+A landing should grow with the change and not with the project: at most twice what it takes among 50 files.
+"""
 
 import os
 import time
@@ -13,7 +16,9 @@ from longwatch.workspace.layers.layer import Layer
 from longwatch.workspace.worktrees import Worktree
 from tests.support.repositories import commit
 
-_TURNS = 200
+TURNS, FILES, PACKAGES, DATA_MB = 200, 50_000, 200, 1000
+# For each way: whether it is on a branch, whether overlays are on, and how many turns are timed.
+_WAYS = {"in place": (False, True, 7), "on a branch": (True, True, 7), "as a copy": (False, False, 3)}
 
 
 class Turns:
@@ -45,12 +50,12 @@ class Turns:
 
 def lend(folder: Path) -> None:
     commit(folder, {".gitignore": "node_modules\ndata.bin\n"})
-    for package in range(200):
+    for package in range(PACKAGES):
         (place := folder / f"node_modules/p{package}").mkdir(parents=True)
         for number in range(100):
             (place / f"{number}.js").write_bytes(bytes(50_000))
     with (folder / "data.bin").open("wb") as file:
-        for _ in range(1000):
+        for _ in range(DATA_MB):
             file.write(bytes(1_000_000))
 
 
@@ -59,20 +64,29 @@ def disk(home: Home) -> int:
 
 
 def run() -> Iterator[Row]:
+    small = {}
+    for way, (branch, overlays, _) in _WAYS.items():
+        with scratch_home() as folder:
+            os.environ["LONGWATCH_OVERLAYS"] = str(int(overlays))
+            turns = Turns(repository_of(folder, 50), "g1", branch)
+            turns.take()
+            before = disk(Home.open())
+            small[way] = turns.typical(TURNS)[1]
+            grown = (disk(Home.open()) - before) / 1e6
+            yield at_most(f"disk after {TURNS} turns {way} that each change one line", grown, 10, unit="MB")
     with scratch_home() as folder:
-        turns = Turns(repository_of(folder, 50), "g1")
-        yield Row("landing one line, 50 files", amount(turns.typical(9)[1]))
-        before = disk(Home.open())
-        turns.typical(_TURNS)
-        grown = (disk(Home.open()) - before) / 1e6
-        yield Row(f"disk after {_TURNS} such turns", f"{grown:.1f} MB", "", "under 10 MB", grown < 10)
-    with scratch_home() as folder:
-        lend(repository_of(folder, 50_000))
-        for name, branch, overlays in (("in place", 0, "1"), ("on a branch", 1, "1"), ("as a copy", 0, "0")):
-            os.environ["LONGWATCH_OVERLAYS"] = overlays
-            turns = Turns(folder, name.replace(" ", "-"), bool(branch))
-            yield Row(f"preparing the first turn {name}", amount(turns.take()[0]))
-            preparing, landing = turns.typical(7 if overlays == "1" else 1)
-            label = f"preparing a later turn {name}"
-            yield at_most(label, preparing, 150) if overlays == "1" else Row(label, amount(preparing))
-            yield Row(f"landing one line {name}, 50,000 files", amount(landing))
+        lend(repository_of(folder, FILES))
+        for way, (branch, overlays, count) in _WAYS.items():
+            os.environ["LONGWATCH_OVERLAYS"] = str(int(overlays))
+            turns = Turns(folder, way.replace(" ", "-"), branch)
+            yield Row(f"preparing the first turn {way}", amount(turns.take()[0]))
+            os.sync()  # or the next landing's fsync would wait for all that the first turn wrote
+            preparing, landing = turns.typical(count)
+            label = f"preparing a later turn {way}"
+            yield (
+                at_most(label, preparing, 150)
+                if overlays
+                else Row(label, amount(preparing), target="reported")
+            )
+            few = f"among 50 files {amount(small[way])}"
+            yield at_most(f"landing one line {way}", landing, 2 * small[way], peers=few)

@@ -1,4 +1,7 @@
-"""What the sandbox costs an agent's command, and a check."""
+"""What the sandbox costs an agent's command, and a check.
+
+Version 0.1 runs the same chat, on the same Codex and scripted model, in alternation with ours.
+"""
 
 import asyncio
 import os
@@ -6,18 +9,19 @@ import time
 from itertools import pairwise
 from pathlib import Path
 
-from benchmarks.harness import Row, amount, at_most, longwatch, median, scratch_home
+from benchmarks import peers
+from benchmarks.harness import Row, amount, at_most, median, scratch_home, time_process, versus
 from longwatch.home import Home
 from longwatch.sandbox.commands import run_command
 from longwatch.sandbox.confinement import Confinement
 from longwatch.testing.model import Request, Say, ScriptedModel, Shell, Step, write_codex_home
 from tests.support.repositories import repository
+from tests.support.scratch import LONGWATCH
 
-COMMANDS = 30
-RELEASED = 180  # milliseconds that one such command added to a todo in the figures published with version 0.1
+ROUNDS, COMMANDS = 3, 15
 
 
-def command_to_request() -> float:
+def command_to_request(program: Path) -> float:
     """Milliseconds from the model's request for an edit to the request that holds its result."""
     arrivals = []
 
@@ -28,7 +32,7 @@ def command_to_request() -> float:
     with scratch_home() as workspace, ScriptedModel(agent) as model:
         os.environ["CODEX_HOME"] = str(write_codex_home(Path.home() / ".codex", model.url))
         repository(workspace, {"work.txt": ""})
-        longwatch("chat", "--write", "Edit the file", cwd=workspace)
+        time_process([program, "chat", "--write", "Edit the file"], cwd=workspace)
         if len((workspace / "work.txt").read_text().split()) != COMMANDS:
             raise RuntimeError("not every command ran")
     return median(later - earlier for earlier, later in pairwise(arrivals)) * 1000
@@ -53,10 +57,12 @@ def check(folders: int) -> float:
 
 
 def run() -> list[Row]:
-    released = f"version 0.1 {amount(RELEASED)}"
+    programs = LONGWATCH, peers.release()
+    rounds = [list(map(command_to_request, programs)) for _ in range(ROUNDS)]
+    ours, released = map(median, zip(*rounds, strict=True))
     work = "a command that edits a file, to the next model request"
     return [
-        at_most(work, command_to_request(), RELEASED / 3, peers=released),
+        versus(work, ours, {"version 0.1": released}, times=3),
         at_most("a check that does nothing", check(0), 20),
         Row("the same beside 50,000 files in 5,000 folders", amount(check(5000))),
     ]

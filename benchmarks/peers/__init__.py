@@ -4,11 +4,12 @@ import os
 import subprocess
 import sys
 from functools import cache
+from pathlib import Path
 
 import msgspec
 
 from benchmarks.peers.figures import Figures
-from benchmarks.peers.install import install
+from benchmarks.peers.install import PEERS, install
 from tests.support.scratch import CHECKOUT
 
 # Installers need the caller's settings, which a benchmark may have cleared by the time that it asks.
@@ -22,6 +23,12 @@ def measure(peer: str) -> Figures:
     command = [CHECKOUT / "scripts/lib/loopback", sys.executable, "-m", "benchmarks.peers", peer]
     printed = subprocess.check_output(command, cwd=CHECKOUT, env={"PATH": os.defpath})
     return msgspec.json.decode(printed, type=Figures)
+
+
+def release() -> Path:
+    """The `longwatch` command of version 0.1, installed from this repository's history if need be."""
+    install("release", _CALLERS_ENVIRONMENT)
+    return PEERS / "release/bin/longwatch"
 
 
 def loopx_unit_of_work_ms() -> float:

@@ -1,4 +1,4 @@
-"""Puts each peer in a venv of its own under `.tools/peers`."""
+"""Puts each peer, and our own last release, in a venv of its own under `.tools/peers`."""
 
 import importlib.resources
 import os
@@ -10,10 +10,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.harness import scratch_home
-from tests.support.scratch import TOOLS
+from tests.support.scratch import CHECKOUT, TOOLS
 
 PEERS = TOOLS / "peers"
-PINS = {"loopx": "loopx==2.1.1", "hermes": "hermes-agent==0.19.0"}
+PINS = {
+    "loopx": "loopx==2.1.1",
+    "hermes": "hermes-agent==0.19.0",
+    "release": f"git+{CHECKOUT.as_uri()}@7947d0505c31055c23c66c9c450842936dc7cc68",
+}
 
 
 def install(peer: str, env: Mapping[str, str]) -> None:
@@ -22,9 +26,10 @@ def install(peer: str, env: Mapping[str, str]) -> None:
     if stamp.exists() and stamp.read_text() == PINS[peer]:
         return
     print(f"Installing {PINS[peer]} into {venv}.", file=sys.stderr)
+    ours = ["--constraint", CHECKOUT / "constraints.txt"] if peer == "release" else []
     for command in (
         [sys.executable, "-m", "venv", "--clear", venv],
-        [venv / "bin/python", "-m", "pip", "install", "-qq", PINS[peer]],
+        [venv / "bin/python", "-m", "pip", "install", "-qq", *ours, PINS[peer]],
     ):
         subprocess.run(command, env=env, stdout=sys.stderr, check=True)
     if peer == "loopx":
