@@ -83,5 +83,6 @@ def _attributes_of(owner: Repository, commit: str, paths: Iterable[bytes]) -> It
     with TemporaryDirectory() as scratch:
         (files := Path(scratch, "files")).mkdir()
         git = owner.filtering.using(files, GIT_WORK_TREE=files, GIT_INDEX_FILE=Path(scratch, "index"))
-        git.run("update-index", "-z", "--index-info", input=entries)
+        if entries:
+            git.run("update-index", "-z", "--index-info", input=entries)
         yield git

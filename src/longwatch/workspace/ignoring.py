@@ -13,7 +13,7 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from longwatch.workspace.folders import ancestors
+from longwatch.workspace.folders import ancestors, folders_above
 from longwatch.workspace.git import MOST_ARGUMENTS, join, owner_settings, split
 from longwatch.workspace.objects import Store
 from longwatch.workspace.repository import Repository
@@ -44,7 +44,7 @@ class Ignoring:
         matched = _matching(self._store, self.rules, set(paths))
         if not matched:
             return matched
-        above = {parent for path in matched for parent in ancestors(path)}
+        above = folders_above(matched)
         tracked = tracked_files(self._folder, above, matched)
         holders = {os.path.dirname(path) for path in tracked}
         holders.update(parent for holder in list(holders) for parent in ancestors(holder))
@@ -108,7 +108,7 @@ def read_rules(store: Store, folder: Path, instead: Mapping[bytes, bytes] | None
         elif name in MARKERS and parent:
             marked.add(parent)
     if marked:
-        marked -= {parent for path in tracked_files(folder, nested) for parent in ancestors(path)}
+        marked -= folders_above(tracked_files(folder, nested))
     return rules()
 
 

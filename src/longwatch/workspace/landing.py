@@ -16,7 +16,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longwatch.workspace.folders import Entry, Folder, ancestors, is_writable_path
+from longwatch.workspace.folders import Entry, Folder, ancestors, folders_above, is_writable_path
 from longwatch.workspace.git import locked
 from longwatch.workspace.heads import Advance
 from longwatch.workspace.journal import PHASES, STAGE, Journal, Landed, Overtaken, Run, Step, read_journal
@@ -269,9 +269,9 @@ class _Plan:
 
     def _drop_emptied_folders(self) -> None:
         details = self._change.details
-        candidates = {parent for path in self._removed for parent in ancestors(path)}
+        candidates = folders_above(self._removed)
         candidates |= {path for path, (old, _) in details.items() if old and old.is_folder}
-        needed = {parent for path in self._written for parent in ancestors(path)} | self._busy
+        needed = folders_above(self._written) | self._busy
         for path in sorted(candidates - needed - self._written.keys() - self._removed.keys(), reverse=True):
             new = details.get(path, (None, None))[1]
             if (new and new.is_folder) or not is_writable_path(path):

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longwatch.workspace.folders import Entry, Folder, ancestors, is_writable_path
+from longwatch.workspace.folders import Entry, Folder, folders_above, is_writable_path
 from longwatch.workspace.git import locked
 from longwatch.workspace.listings import Listings, listings_of
 from longwatch.workspace.objects import EMPTY_TREE, Store
@@ -68,7 +68,7 @@ class Trees:
         entries = {}
         with locked(self.store.lock, shared=True), Folder(root) as folder:
             wanted = {path for path in paths if is_writable_path(path)}
-            above = {parent for path in wanted for parent in ancestors(path)}
+            above = folders_above(wanted)
             for path in wanted | above:
                 found = folder.status(path)
                 if found and stat.S_ISDIR(found.st_mode):

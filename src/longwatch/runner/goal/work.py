@@ -136,7 +136,8 @@ class WorkJob(GoalJob):
     async def _passes_again(self) -> bool:
         self._ruling = await self._judge.rule(known(self._summary))
         self._failure = self._ruling.failure
-        self._result = await on_thread(self._folder.result)
+        if not self._merger:  # which has no use for it, and whose queue of workers is waiting
+            self._result = await on_thread(self._folder.result)
         return self._failure is None
 
     async def _finish(self, claim: Finish) -> ToolResult:

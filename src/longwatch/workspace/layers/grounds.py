@@ -11,7 +11,7 @@ from pathlib import Path
 
 from longwatch.home import Home
 from longwatch.sandbox.confinement import Stack
-from longwatch.workspace.folders import ancestors
+from longwatch.workspace.folders import folders_above
 from longwatch.workspace.git import write_whole
 from longwatch.workspace.ignoring import Ignoring, tracked_files
 from longwatch.workspace.journal import Landed
@@ -142,12 +142,11 @@ class Branch(Ground):
         mask, root = Sheet(place / "mask"), self._worktree.root
         mask.clear()
         absent = {path for path, _, ours in differences if ours == NONE}
-        above = {parent for path in absent for parent in ancestors(path)}
+        above = folders_above(absent)
         mask.hide(absent, [self.root], {each for each in above if (root / os.fsdecode(each)).is_dir()})
         differing = {path for path, _, ours in differences if ours != NONE}
         if newest or not (self._place / "dated").exists():
-            files = (path for path, *_ in self._trees.compare(EMPTY_TREE, self._ours))
-            self._date_as_owners(path for path in files if path not in differing)
+            self._date_as_owners(self._trees.files(self._ours).keys() - differing)
         moment = newest or time.time_ns()
         for path in differing:  # or a build tool would take the owner's build for theirs
             with suppress(FileNotFoundError):
@@ -172,7 +171,7 @@ class Branch(Ground):
     def uncommitted(self) -> list[bytes]:
         """The paths in the owner's folder that differ from the branch and from the owner's last commit."""
         differences = list(self._trees.compare(self._owners, self._ours))
-        tracked = tracked_files(self.root, {parent for path, *_ in differences for parent in ancestors(path)})
+        tracked = tracked_files(self.root, folders_above(path for path, *_ in differences))
         edited = set(self._repository.git.paths("diff-index", "--name-only", "--ignore-submodules", "HEAD"))
         paths = (
             self.root / os.fsdecode(path) for path, *_ in differences if path in edited or path not in tracked

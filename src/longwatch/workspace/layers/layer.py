@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from longwatch.errors import NotFound
 from longwatch.home import Home
 from longwatch.sandbox.confinement import Stack
-from longwatch.workspace.folders import Entry, ancestors
+from longwatch.workspace.folders import Entry, ancestors, folders_above
 from longwatch.workspace.git import locked, write_whole
 from longwatch.workspace.journal import Landed
 from longwatch.workspace.layers.conflicts import has_markers, with_markers
@@ -175,7 +175,7 @@ class Layer:
         """Put the edits that could not land on the sheet again, merged with the owner's files as they are."""
         edits = list(self._trees.compare(*state.conflicts)) if state.conflicts else []
         owners = files_at(self.store, base, (path for path, *_ in edits))
-        folders = {parent for path in owners for parent in ancestors(path)}
+        folders = folders_above(owners)
         conflicts, files = Conflicts([], [], []), {}
         blocked = self._landings.foresee(Change({path: [(old, new)] for path, old, new in edits}, {})).blocked
         for path, old, new in edits:

@@ -15,7 +15,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from longwatch.workspace.checkouts import delete
-from longwatch.workspace.folders import Entry, ancestors
+from longwatch.workspace.folders import Entry, ancestors, folders_above
 from longwatch.workspace.objects import Store
 
 _OPAQUE = "user.overlay.opaque"
@@ -85,7 +85,7 @@ class Sheet:
     def hide(self, paths: Iterable[bytes], below: Sequence[Path], spare: Container[bytes] = ()) -> None:
         """White out these files, and each folder below that holds nothing else, unless it is to be spared."""
         hidden = set(paths)
-        for folder in sorted({parent for path in hidden for parent in ancestors(path)}, reverse=True):
+        for folder in sorted(folders_above(hidden), reverse=True):
             if folder not in spare and names(below, folder) <= hidden:
                 hidden.add(folder)
         for path in hidden:

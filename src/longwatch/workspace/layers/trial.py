@@ -11,7 +11,7 @@ from pathlib import Path
 from longwatch.sandbox.confinement import Stack
 from longwatch.tasks import on_thread
 from longwatch.workspace.checkouts import delete
-from longwatch.workspace.folders import Entry, Folder, ancestors
+from longwatch.workspace.folders import Entry, Folder, ancestors, folders_above
 from longwatch.workspace.layers.layer import Layer
 from longwatch.workspace.layers.result import Result
 from longwatch.workspace.layers.screens import Copy, Screen
@@ -42,7 +42,7 @@ class Trial:
         self._lay(self._ground.last_built())
         lower = [*over, *self._ground.lower(self._place)]
         entries = {path: entry for path, entry in changes.items() if entry}
-        needed = {parent for path in entries for parent in ancestors(path)} | entries.keys()
+        needed = folders_above(entries) | entries.keys()
         self._changes.hide(changes.keys() - entries.keys(), lower, needed)
         self._changes.put(self._store, entries, self._dated)
         return self._stacks([self._changes.path, *lower], self._sheet if write else None, self._place)

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longwatch.workspace.folders import Entry, Folder, ancestors, is_writable_path
+from longwatch.workspace.folders import Entry, Folder, ancestors, folders_above, is_writable_path
 from longwatch.workspace.git import locked
 from longwatch.workspace.ignoring import MARKERS
 from longwatch.workspace.layers.grounds import Ground
@@ -35,13 +35,13 @@ def sort_writes(store: Store, sheet: Sheet, base: str, ground: Ground) -> Writes
         return Writes()
     below = files_at(store, base, everything)
     hiding = marks.files | removals
-    folders = {parent for path in everything for parent in ancestors(path)} | marks.empty
+    folders = folders_above(everything) | marks.empty
     covered = {
         path: file
         for path, file in below.items()
         if path in hiding or path in folders or not hiding.isdisjoint(ancestors(path))
     }
-    known = below.keys() | {parent for path in below for parent in ancestors(path)}
+    known = below.keys() | folders_above(below)
 
     unknown = everything - known
     asked = [*(unknown - marks.opaque - marks.empty), *(path + b"/" for path in unknown - marks.files)]
