@@ -295,10 +295,10 @@ def confinement(home, shop, scanner_ready):
 
 async def test_what_a_goals_checks_write_is_no_change_unless_it_is_tracked(home, shop, confinement):
     on_main(shop, toml({"name": "unit", "run": "echo ran >> report.xml"}))
-    assert (await premerge_check(home, confinement, "main", read_project(shop))).passed
+    assert (await premerge_check(home, shop, confinement, "main", read_project(shop))).passed
     assert verify(home, shop).state == "valid"
     commit(shop)
-    assert not (await premerge_check(home, confinement, "main", read_project(shop))).passed
+    assert not (await premerge_check(home, shop, confinement, "main", read_project(shop))).passed
 
 
 async def test_an_agent_keeps_the_owners_allowances_and_can_add_none(home, shop, confinement):
@@ -306,9 +306,9 @@ async def test_an_agent_keeps_the_owners_allowances_and_can_add_none(home, shop,
     on_main(shop, {"a": f"old = {TOKEN}{allow}"})
     start = "main", read_project(shop)
     write(shop, {"a": f"new = {TOKEN}{allow}"})
-    assert (await premerge_check(home, confinement, *start)).passed
+    assert (await premerge_check(home, shop, confinement, *start)).passed
     write(shop, {"a": f"new = {TOKEN}, ghp_{TOKEN[:3:-1]}{allow}"})
-    refused = await premerge_check(home, confinement, *start)
+    refused = await premerge_check(home, shop, confinement, *start)
     assert not refused.passed and "Only the owner can allow" in refused.output
 
 
@@ -316,8 +316,8 @@ async def test_a_goals_checks_are_frozen_and_confined(home, shop, tmp_path, conf
     on_main(shop, toml({"name": "unit", "run": f"touch {tmp_path}/outside; grep two src/a.py"}))
     start = git(shop, "rev-parse", "HEAD"), read_project(shop)
     write(shop, toml({"name": "unit", "run": "true"}))
-    refused = await premerge_check(home, confinement, *start)
+    refused = await premerge_check(home, shop, confinement, *start)
     assert not refused.passed and refused.output.startswith("Receipt failed: unit failed")
     write(shop, {"src/a.py": "two\n"})
-    assert (await premerge_check(home, confinement, *start)).passed
+    assert (await premerge_check(home, shop, confinement, *start)).passed
     assert not (tmp_path / "outside").exists()

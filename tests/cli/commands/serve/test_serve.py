@@ -19,7 +19,7 @@ from longwatch.settings import load_settings
 from longwatch.testing.hosts import HOSTS, scripted_host
 from longwatch.testing.model import Call, Fail, Hold, Say, Shell
 from tests.support.chats import obliging, stubborn
-from tests.support.goals import CHECK, FIX, detached, fixing, prompts, steps, todo_of
+from tests.support.goals import CHECK, FIX, detached, fixing, prompts, reviewed, steps, todo_of
 from tests.support.repositories import repository
 from tests.support.waiting import descendants, is_running, wait_until
 
@@ -128,7 +128,7 @@ def test_three_goals_on_one_account_all_wait_out_its_usage_limit(chats, model, h
 def test_every_host_works_on_goals_and_is_held_to_a_budget_of_turns(cli, chats, model, home, add_goal):
     setups = [scripted_host(host, model.url, home.state.parent / host[:3]) for host in HOSTS]
     home.config.write_text(setups[-1].config)
-    model.script = fixing()
+    model.script = reviewed(fixing())
     ids = [
         add_goal(host[:3], "by hand", "first", "second", host=host, network=setup.network, max_turns=1)
         for host, setup in zip(HOSTS, setups, strict=True)
@@ -143,10 +143,12 @@ def test_every_host_works_on_goals_and_is_held_to_a_budget_of_turns(cli, chats, 
 
     wait_until(lambda: spent_budgets() == 3, "each budget to be spent", timeout=90)
     assert [todo_of(request) for request in prompts(model)] == ["first"] * 3
-    for id in ids:
-        cli("goal", "edit", id, "--max-turns", 2)
+    needed = [2 + setup.network for setup in setups]  # the network calls a reviewer
+    for id, turns in zip(ids, needed, strict=True):
+        cli("goal", "edit", id, "--max-turns", turns)
 
-    assert [(goal.spent.turns, goal.spent.tokens > 0) for goal in done(chats, *ids)] == [(2, True)] * 3
+    spent = [(goal.spent.turns, goal.spent.tokens > 0) for goal in done(chats, *ids)]
+    assert spent == [(turns, True) for turns in needed]
 
 
 def test_under_the_cap_goals_take_turns_and_a_chat_goes_ahead_of_them(chats, model, home, add_goal):
@@ -154,7 +156,12 @@ def test_under_the_cap_goals_take_turns_and_a_chat_goes_ahead_of_them(chats, mod
     release, hosts = threading.Event(), []
 
     def script(request):
-        hosts.append(len(psutil.Process(service.pid).children()))
+        keepers = psutil.Process(
+            service.pid
+        ).children()  # a turn has one for its host and one for its sandbox
+        hosts.append(
+            sum("app-server" in child.cmdline() for keeper in keepers for child in keeper.children())
+        )
         if not request.tool("finish"):
             return Say("hello")
         return steps(Hold(release, Shell(FIX)), Call("finish", summary="done"))(request)
