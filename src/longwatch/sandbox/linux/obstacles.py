@@ -29,7 +29,10 @@ def _obstacle(root: Path) -> str:
     # WSL 2's kernels end in `-microsoft-standard-WSL2`.
     if (setting("kernel.osrelease") or "").endswith("-Microsoft"):
         name = os.environ.get("WSL_DISTRO_NAME", "DISTRIBUTION")
-        return Phrase("WSL 1 has no user namespaces; in PowerShell, run `wsl --set-version {} 2`", name)
+        return Phrase(
+            "WSL 1 has no user namespaces; back up your files, and in PowerShell run `{}`",
+            f"wsl --set-version {name} 2",
+        )
 
     restricted = setting("kernel.apparmor_restrict_unprivileged_userns") == "1"
     switches = {"user.max_user_namespaces": 15000, "kernel.unprivileged_userns_clone": 1}
