@@ -1,4 +1,4 @@
-"""Installs one part of what the scripts need: `product`, `development` or `programs`.
+"""Installs one part of what the scripts need: `product`, `development`, `programs` or `compilers`.
 
 It runs before anything is installed, so it uses the standard library alone.
 """
@@ -39,6 +39,7 @@ DEBIAN_PACKAGES = {  # by a program that each brings
     "systemd-analyze": "systemd",
     "tmux": "tmux",
 }
+COMPILERS = {"cargo": "cargo", "cc": "build-essential", "cmake": "cmake"}  # only acceptance cases need these
 
 
 def succeeds(*words: str | Path) -> bool:
@@ -102,13 +103,16 @@ def install_debian_packages(packages: list[str]) -> None:
     run(*apt, "install", "--no-install-recommends", *packages)
 
 
-def install_programs() -> None:
-    """The real parts that tests drive."""
+def install_missing(packages: dict[str, str]) -> None:
     folders = [*os.get_exec_path(), "/usr/sbin", *map(str, Path("/usr/lib/postgresql").glob("*/bin"))]
     path = os.pathsep.join(folders)
-    if missing := [name for program, name in DEBIAN_PACKAGES.items() if not shutil.which(program, path=path)]:
+    if missing := [name for program, name in packages.items() if not shutil.which(program, path=path)]:
         install_debian_packages(missing)
 
+
+def install_programs() -> None:
+    """The real parts that tests drive."""
+    install_missing(DEBIAN_PACKAGES)
     stamp = TOOLS / "installed-opencode"
     if not (stamp.exists() and stamp.read_text() == OPENCODE):
         print(f"Installing {OPENCODE} into {TOOLS}.", flush=True)
@@ -126,6 +130,8 @@ def main(part: str) -> None:
     fcntl.flock(lock, fcntl.LOCK_EX)
     if part == "programs":
         install_programs()
+    elif part == "compilers":
+        install_missing(COMPILERS)
     else:
         install_python_packages(development=part == "development")
 

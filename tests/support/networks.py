@@ -106,7 +106,7 @@ class World:
         self._folder, self._opened = folder, opened
         (folder / "hosts").write_text(HOSTS)
         (folder / "resolv.conf").write_text("nameserver 127.0.0.1\n")  # where nothing listens
-        _, self.near = self._hold("unshare", "--map-root-user", "--net", "--mount")
+        self.near_pid, self.near = self._hold("unshare", "--map-root-user", "--net", "--mount")
         far, self.far = self._hold(*self.near, "unshare", "--net")
         names = f"for f in hosts resolv.conf; do test ! -e /etc/$f || mount --bind {folder}/$f /etc/$f; done"
         link = f"{names}; ip link add wire type veth peer wire netns {far}"
