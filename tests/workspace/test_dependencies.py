@@ -6,6 +6,10 @@ from longwatch.workspace.dependencies import install_command
 
 NODE = '{"scripts": {"test": "%s"}, "dependencies": {%s}}'
 PYTHON = '[project]\nversion = "%s"\ndependencies = [%s]\n'
+EXTRAS = '[project.optional-dependencies]\ntest = ["pytest", %s]\n'
+GROUPS = '[dependency-groups]\nlint = ["ruff", {include-group = "x"}, "--index-url=y"]\n'
+SETUP = 'NEEDS = [%s]\nsetup(version="%s", install_requires=NEEDS, extras_require={"test": NEEDS + [%s]})'
+PIP = "python -m pip install"
 
 
 @pytest.mark.parametrize(
@@ -18,6 +22,21 @@ PYTHON = '[project]\nversion = "%s"\ndependencies = [%s]\n'
         ({"pyproject.toml": PYTHON % (1, "")}, {"pyproject.toml": PYTHON % (2, "")}, None),
         ({}, {"pyproject.toml": PYTHON % (1, '"six"')}, "python -m pip install -e ."),
         ({}, {"pyproject.toml": PYTHON % (1, '"six"'), "uv.lock": ""}, "uv sync --inexact"),
+        ({"pyproject.toml": EXTRAS % ""}, {"pyproject.toml": EXTRAS % '"six>=1"'}, f"{PIP} 'six>=1'"),
+        ({"pyproject.toml": EXTRAS % '"six"'}, {"pyproject.toml": EXTRAS % ""}, f"{PIP} -e ."),
+        ({}, {"pyproject.toml": PYTHON % (1, '"six"') + GROUPS}, f"{PIP} -e . ruff"),
+        (
+            {"uv.lock": ""},
+            {"pyproject.toml": EXTRAS % "" + GROUPS},
+            "uv sync --inexact --extra=test --group=lint",
+        ),
+        ({}, {"setup.cfg": "[options]\ninstall_requires =\n  six"}, f"{PIP} -e ."),
+        ({}, {"setup.cfg": "[options.extras_require]\ntest = six; pytz"}, f"{PIP} pytz six"),
+        ({}, {"setup.cfg": "[flake8]\nmax-line-length = 99", "app/setup.py": "def setup(:"}, None),
+        ({"setup.py": SETUP % ("", 1, "")}, {"setup.py": SETUP % ("", 2, "")}, None),
+        ({"setup.py": SETUP % ("", 1, "")}, {"setup.py": SETUP % ("", 1, '"pytz"')}, f"{PIP} pytz"),
+        ({"setup.py": SETUP % ("", 1, "")}, {"setup.py": SETUP % ('"six"', 1, "")}, f"{PIP} -e . six"),
+        ({}, {"setup.py": "setup(install_requires=[", "setup.cfg": "no section"}, f"{PIP} -e ."),
         ({}, {"requirements/dev.txt": "six"}, "python -m pip install -r requirements/dev.txt"),
         ({"Cargo.lock": ""}, {"Cargo.lock": None, "README.md": ""}, None),
     ],

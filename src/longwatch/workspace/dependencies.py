@@ -18,10 +18,12 @@ _NODE = {
     "package-lock.json": "npm install",
 }
 _PYTHON = {"uv.lock": "uv sync --inexact", "poetry.lock": "poetry install", "pdm.lock": "pdm sync"}
+_PIP = "python -m pip install"
+_PYTHON_MANIFESTS = ("pyproject.toml", "setup.cfg", "setup.py")
 # For each manifest: the lock files that may go with it, and what installs it where there is none.
 _MANIFESTS = {
     "package.json": (_NODE, "npm install"),
-    "pyproject.toml": (_PYTHON, "python -m pip install -e ."),
+    **dict.fromkeys(_PYTHON_MANIFESTS, (_PYTHON, f"{_PIP} -e .")),
     "Pipfile": ({"Pipfile.lock": "pipenv sync --dev"}, "pipenv install --dev"),
     "Cargo.toml": ({"Cargo.lock": "cargo fetch"}, "cargo fetch"),
     "go.mod": ({"go.sum": "go mod download"}, "go mod download"),
@@ -44,10 +46,11 @@ def _step(path: str, before: Read, after: Read) -> tuple[str, str] | None:
     if not (listed or name in _LOCKS or name in _MANIFESTS) or (content := after(path)) is None:
         return None
     if listed:
-        return "", f"python -m pip install -r {shlex.quote(path)}"
+        return "", f"{_PIP} -r {shlex.quote(path)}"
     if name in _LOCKS:
         return folder, _LOCKS[name]
-    if _declared(name, before(path) or b"") == _declared(name, content):
+    (old, had), (new, has) = _declared(name, before(path) or b""), _declared(name, content)
+    if (old, had) == (new, has):
         return None
     locks, plain = _MANIFESTS[name]
     above = folder.split("/") if folder else []
@@ -55,20 +58,32 @@ def _step(path: str, before: Read, after: Read) -> tuple[str, str] | None:
     for root in ("/".join(above[:depth]) for depth in range(len(above), -1, -1)):
         for lock, command in locks.items():
             if after(posixpath.join(root, lock)) is not None:
+                if lock == "uv.lock" and (options := {f"--{kind}={group}" for kind, group, _ in has - had}):
+                    return folder, f"{command} {shlex.join(sorted(options))}"
                 return root, command
+    if added := {package for *_, package in has - had}:  # installing the project would leave these out
+        return folder, f"{_PIP if old == new else plain} {shlex.join(sorted(added))}"
     return folder, plain
 
 
-def _declared(name: str, content: bytes) -> object:
-    """The part of a manifest that is about dependencies, since the rest changes far more often."""
+def _declared(name: str, content: bytes) -> tuple[object, set[tuple[str, str, str]]]:
+    """The part of a manifest that is about dependencies, since the rest changes far more often.
+
+    Python's extras and groups come apart from the others.
+    """
     import tomllib  # 10 ms that most commands never need
 
+    from longwatch.workspace.requirements import as_pyproject, take_optional
+
     with suppress(ValueError, RecursionError):
+        if name in _PYTHON_MANIFESTS:
+            optional = take_optional(pyproject := as_pyproject(name, content))
+            return _about_dependencies(pyproject), optional
         if name.endswith(".json"):
-            return _about_dependencies(json.loads(content or b"{}"))
+            return _about_dependencies(json.loads(content or b"{}")), set()
         if name.endswith(".toml"):
-            return _about_dependencies(tomllib.loads(content.decode()))
-    return content
+            return _about_dependencies(tomllib.loads(content.decode())), set()
+    return content, set()
 
 
 def _about_dependencies(table: object) -> dict[str, object]:
