@@ -2,7 +2,8 @@
 
 import pytest
 
-from longwatch.workspace.dependencies import install_command
+from longwatch.workspace.dependencies import install_command, pip_of
+from tests.support.repositories import write
 
 NODE = '{"scripts": {"test": "%s"}, "dependencies": {%s}}'
 PYTHON = '[project]\nversion = "%s"\ndependencies = [%s]\n'
@@ -46,3 +47,19 @@ def test_only_a_change_to_dependencies_calls_for_their_install(before, changes, 
         return lambda path: None if files.get(path) is None else files[path].encode()
 
     assert install_command(changes, reader(before), reader(before | changes)) == command
+
+
+@pytest.mark.parametrize(
+    ("files", "command"),
+    [
+        ({}, PIP),
+        ({".venv/pyvenv.cfg": "home = /usr/bin\nuv = 0.14.0\n"}, "uv pip install"),
+        ({".venv/pyvenv.cfg": "home = /usr/bin\nuv = 0.14.0\n", ".venv/bin/pip": ""}, PIP),
+    ],
+)
+def test_a_venv_that_uv_made_without_pip_is_installed_into_by_uv(tmp_path, files, command):
+    pip = pip_of(write(tmp_path, files))
+    assert (
+        install_command(["requirements.txt"], {}.get, lambda _: b"six", pip)
+        == f"{command} -r requirements.txt"
+    )

@@ -170,7 +170,7 @@ class GoalFolder:
         edits: Mapping[bytes, Edit] = result.net
         if start and self.name != self.goal.id:  # other workers' changes count too
             edits = {path: (old, new) for path, old, new in trees.compare(start.snapshot, result.present)}
-        implied = install_for(trees.store, edits, result.files)
+        implied = install_for(trees.store, edits, result.files, self.layer.ground.path)
         return implied and (self.setup() or implied)
 
     def files(self, result: Result | None = None) -> Files:

@@ -2,10 +2,12 @@
 
 import json
 import posixpath
+import re
 import shlex
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 Read = Callable[[str], bytes | None]  # a file's content in one version of the project, if it has the file
 
@@ -23,7 +25,7 @@ _PYTHON_MANIFESTS = ("pyproject.toml", "setup.cfg", "setup.py")
 # For each manifest: the lock files that may go with it, and what installs it where there is none.
 _MANIFESTS = {
     "package.json": (_NODE, "npm install"),
-    **dict.fromkeys(_PYTHON_MANIFESTS, (_PYTHON, f"{_PIP} -e .")),
+    **dict.fromkeys(_PYTHON_MANIFESTS, (_PYTHON, "{pip} -e .")),
     "Pipfile": ({"Pipfile.lock": "pipenv sync --dev"}, "pipenv install --dev"),
     "Cargo.toml": ({"Cargo.lock": "cargo fetch"}, "cargo fetch"),
     "go.mod": ({"go.sum": "go mod download"}, "go mod download"),
@@ -33,20 +35,30 @@ _MANIFESTS = {
 _LOCKS = {name: command for locks, _ in _MANIFESTS.values() for name, command in locks.items()}
 
 
-def install_command(changed: Iterable[str], before: Read, after: Read) -> str | None:
+def pip_of(project: Path) -> str:
+    """The command that installs into its `.venv`. One that uv made has no pip."""
+    settings = project / ".venv/pyvenv.cfg"
+    with suppress(OSError):
+        by_uv = settings.is_file() and re.search(rb"(?m)^uv *=", settings.read_bytes())
+        if by_uv and not (project / ".venv/bin/pip").exists():
+            return "uv pip install"
+    return _PIP
+
+
+def install_command(changed: Iterable[str], before: Read, after: Read, pip: str = _PIP) -> str | None:
     """What to run in the project's folder after this change. None if it leaves the dependencies alone."""
-    steps = dict.fromkeys(filter(None, (_step(path, before, after) for path in sorted(changed))))
+    steps = dict.fromkeys(filter(None, (_step(path, before, after, pip) for path in sorted(changed))))
     commands = [f"(cd {shlex.quote('./' + folder)} && {run})" if folder else run for folder, run in steps]
     return " && ".join(commands) or None
 
 
-def _step(path: str, before: Read, after: Read) -> tuple[str, str] | None:
+def _step(path: str, before: Read, after: Read, pip: str) -> tuple[str, str] | None:
     folder, name = posixpath.split(path)
     listed = fnmatchcase(name, "*requirements*.txt") or fnmatchcase(f"/{path}", "*/requirements/*.txt")
     if not (listed or name in _LOCKS or name in _MANIFESTS) or (content := after(path)) is None:
         return None
     if listed:
-        return "", f"{_PIP} -r {shlex.quote(path)}"
+        return "", f"{pip} -r {shlex.quote(path)}"
     if name in _LOCKS:
         return folder, _LOCKS[name]
     (old, had), (new, has) = _declared(name, before(path) or b""), _declared(name, content)
@@ -61,8 +73,9 @@ def _step(path: str, before: Read, after: Read) -> tuple[str, str] | None:
                 if lock == "uv.lock" and (options := {f"--{kind}={group}" for kind, group, _ in has - had}):
                     return folder, f"{command} {shlex.join(sorted(options))}"
                 return root, command
+    plain = plain.format(pip=pip)
     if added := {package for *_, package in has - had}:  # installing the project would leave these out
-        return folder, f"{_PIP if old == new else plain} {shlex.join(sorted(added))}"
+        return folder, f"{pip if old == new else plain} {shlex.join(sorted(added))}"
     return folder, plain
 
 

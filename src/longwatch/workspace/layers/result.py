@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from longwatch.workspace.dependencies import install_command
+from longwatch.workspace.dependencies import install_command, pip_of
 from longwatch.workspace.folders import Entry, ancestors
 from longwatch.workspace.ignoring import tracked_files
 from longwatch.workspace.layers.layer import Draft, Layer
@@ -89,7 +89,9 @@ def merge_result(
     )
 
 
-def install_for(store: Store, edits: Mapping[bytes, Edit], files: Mapping[bytes, File]) -> str | None:
+def install_for(
+    store: Store, edits: Mapping[bytes, Edit], files: Mapping[bytes, File], owners: Path
+) -> str | None:
     """The command that installs the dependencies that these edits changed. `files` are as they leave them."""
 
     def read(version: Mapping[bytes, File], path: str) -> bytes | None:
@@ -97,7 +99,8 @@ def install_for(store: Store, edits: Mapping[bytes, Edit], files: Mapping[bytes,
         return None if file == NONE else content(store, file)
 
     before = {path: old for path, (old, _) in edits.items()}
-    return install_command(map(os.fsdecode, edits), partial(read, before), partial(read, files))
+    changed = map(os.fsdecode, edits)
+    return install_command(changed, partial(read, before), partial(read, files), pip_of(owners))
 
 
 def _counted(folder: Path, files: Collection[bytes]) -> Collection[bytes]:
