@@ -272,3 +272,15 @@ def test_a_correction_with_nothing_to_correct_runs_by_itself_and_says_so(team, m
     go.set()
     team.lark.wait_for_message(root, "painted")
     assert model.requests[0].prompt == "make it red"
+
+
+def test_an_answer_by_number_is_confirmed_in_the_options_own_words(team):
+    spec = GoalSpec(objective="ship", dir=str(team.shop), machine=team.home.machine, manual=True)
+    goal = team.store.write(goals.add_goal, OWNER, spec)
+    gate = team.store.write(gates.open_gate, SERVICE, goal.id, "Which colour?", options=["red", "teal"])
+    team.card_with("teal")
+
+    team.say(team.dm, "olive", f"/answer {gate.id} 2")
+
+    team.lark.wait_for_message(team.dm, f"Answered {gate.id}: teal")
+    assert team.store.read(get, Gate, gate.id).answer == "teal"
