@@ -46,6 +46,9 @@ def prepare(folder: Path, *only: str) -> None:
 
 def run(folder: Path, *only: str) -> Iterator[Finding]:
     projects, ways, users, layers = _chosen(only)
+    # Entering a mount namespace leaves the working folder.
+    program = ["env", f"--chdir={CHECKOUT}", *map("=".join, TOOLCHAINS.items())]
+    program += [sys.executable, "-Em", "acceptance.matrix.cell"]
     marks = {}
     with ExitStack() as opened:
         (folder / "world").mkdir(exist_ok=True)
@@ -57,13 +60,6 @@ def run(folder: Path, *only: str) -> Iterator[Finding]:
         world.lend(database.url())
         for user in users:
             cells = list(itertools.product(projects, ways, [user], layers))
-            program = [
-                "env",
-                *map("=".join, TOOLCHAINS.items()),
-                sys.executable,
-                "-Em",
-                "acceptance.matrix.cell",
-            ]
             command = [
                 *prefix_for(user, world, folder),
                 *program,
