@@ -9,14 +9,14 @@ from pathlib import Path
 from msgspec import Struct
 
 from longwatch.workspace.dependencies import install_command, pip_of
-from longwatch.workspace.folders import Entry, ancestors
+from longwatch.workspace.folders import Entry, folders_above
 from longwatch.workspace.ignoring import tracked_files
 from longwatch.workspace.layers.layer import Draft, Layer
 from longwatch.workspace.layers.lookup import content
 from longwatch.workspace.layers.outputs import Wanted
 from longwatch.workspace.layers.sheets import Sheet
 from longwatch.workspace.layers.writes import Writes, save
-from longwatch.workspace.objects import EMPTY_TREE, Store
+from longwatch.workspace.objects import Store
 from longwatch.workspace.snapshots import Snapshots
 from longwatch.workspace.trees import NONE, Edit, File, Span
 
@@ -56,7 +56,7 @@ def merge_result(
     """`spans` are what the goal has landed. `shared` has the outputs of other workers."""
     taken, present, trees = time.time_ns(), layer.ground.take(), snapshots.trees
     draft, net = Draft() if landed and layer.turn else layer.draft(), snapshots.net(spans)
-    files = {path: file for path, _, file in trees.compare(EMPTY_TREE, present)}
+    files, edited = trees.files(present), dict[bytes, File]()
     counted = _counted(layer.ground.folder, files)
 
     landing = snapshots.landings.foresee(draft.change)
@@ -65,19 +65,20 @@ def merge_result(
         now, merged = files.get(path, NONE), File.of(unlanded[path])
         first, last = net.get(path, (now, now))
         net[path] = first, trees.merge(now, last, merged) or merged
-        files[path] = merged
-    files = {path: file for path, file in files.items() if file != NONE}
+        files[path] = edited[path] = merged
+        if merged == NONE:
+            del files[path]
     net = {path: edit for path, edit in net.items() if edit[0] != edit[1]}
 
     outputs = save(trees.store, shared.path, wanted.among(shared.path, shared.read().files)) if shared else {}
     outputs |= save(trees.store, layer.sheet.path, wanted.among(layer.sheet.path, draft.writes.ignored))
     outputs = {path: entry for path, entry in outputs.items() if path not in files}
-    kept = {path: file for path, file in files.items() if path in counted or path in net}
-    same = len(kept) == len(files) and not unlanded and not outputs
+    uncounted = files.keys() - counted - net.keys()
+    edited |= dict.fromkeys(uncounted, NONE) | {path: File.of(entry) for path, entry in outputs.items()}
     return Result(
-        snapshot=present if same else trees.write(kept | {p: File.of(e) for p, e in outputs.items()}),
+        snapshot=trees.write(edited, present) if edited else present,
         files=files,
-        counted=kept.keys(),
+        counted=files.keys() - uncounted,
         net=net,
         unlanded=unlanded,
         outputs=outputs,
@@ -103,7 +104,7 @@ def install_for(
     return install_command(changed, partial(read, before), partial(read, files), pip_of(owners))
 
 
-def _counted(folder: Path, files: Collection[bytes]) -> Collection[bytes]:
+def _counted(folder: Path, files: Collection[bytes]) -> set[bytes]:
     """The owner's files on which a result depends: the tracked ones or, where none is, all but logs."""
-    tracked = tracked_files(folder, {parent for path in files for parent in ancestors(path)})
+    tracked = tracked_files(folder, folders_above(files))
     return tracked or {path for path in files if not path.endswith(b".log")}
