@@ -9,6 +9,7 @@ def match_the_commit(folder: GoalFolder, turn: str) -> list[bytes]:
     """Git converts line endings and encodings, and refuses a few names. Gives the paths that this changed."""
     if not folder.goal.worktree:
         return []
+    folder.record_the_rest(turn)
     snapshots = folder.snapshots
     written = {path for path, (_, new) in snapshots.net(folder.spans()).items() if new != NONE}
     edits = folder.worktree.lost_in_commit(snapshots.trees.store, written)

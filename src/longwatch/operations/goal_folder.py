@@ -123,13 +123,17 @@ class GoalFolder:
 
     def keep_outside_work(self, author: str, subject: str) -> None:
         """Record and commit what was written straight into the goal's worktree, as by an outside worker."""
+        self.record_the_rest(author)
+        self.worktree.commit(goal_message(self.home, self.goal, subject, "", by="an outside worker"))
+
+    def record_the_rest(self, author: str) -> None:
+        """What the worktree holds and no span tells of, such as a worker's merge just before a crash."""
         if start := self.goal.start:
             trees = self.snapshots.trees
             known_files = {path: file for path, _, file in trees.compare(EMPTY_TREE, start.snapshot)}
             known_files |= {path: new for path, (_, new) in self.snapshots.net(self.spans()).items()}
             span = trees.write(known_files), self.layer.ground.take()
             self.store.write(spans.record_span, self.goal.id, author, str(self.path), *span)
-        self.worktree.commit(goal_message(self.home, self.goal, subject, "", by="an outside worker"))
 
     def wanted(self) -> Wanted:
         found = self.store.read(outputs.outputs_of, self.goal.id)

@@ -45,3 +45,16 @@ def test_work_that_no_turn_committed_is_on_the_branch_once_it_is_verified(cli, s
 
     assert cli.json("run", "--goal", "g1", "--max-turns", 5)["outcome"] == "verified"
     assert git(shop, "show", "longwatch/g1:app.txt") == "fixed"
+
+
+def test_a_change_on_the_branch_that_no_span_tells_of_is_still_reviewed(cli, shop, model):
+    model.script = reviewed(steps(Say("ok")))
+    folder = run(cli, shop, CHECK, "--workers", 2, "--max-turns", 1, status=4)["folder"]
+    # As a runner leaves it that dies between a worker's merge and the record of that.
+    commit(folder, {"app.txt": "fixed\n", "tests/test_app.py": "weakened\n"})
+    model.script = reviewed(steps(FINISH))
+
+    goal = cli.json("run", "--goal", "g1", "--max-turns", 5)
+
+    assert [file["path"] for file in goal["files"]["tests"]] == ["tests/test_app.py"]
+    assert "+weakened" in prompts(model)[-1].prompt

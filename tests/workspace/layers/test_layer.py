@@ -322,6 +322,34 @@ async def test_a_link_in_the_place_of_a_lent_folder_is_no_way_to_replace_it(on_b
     assert await on_branch.check("cat node_modules/pkg/index.js") == "pkg\n"
 
 
+async def test_another_workers_ignored_file_is_in_no_clean_run_unless_it_is_an_output(home, confined, owner):
+    bench = Bench(home, confined, owner, branch=True)
+    await bench.turn("echo theirs > build/app")
+    Worktree(home, owner, "t1").create("longwatch/g1-t1", "longwatch/g1")
+    bench.layer = places.layer_on_branch(home, "g1", "t1", owner)
+
+    assert await bench.turn("cat build/app") == "theirs\n"
+    assert await bench.check("cat build/app") == "old\n"
+
+
+async def test_an_edit_of_the_same_size_and_time_is_seen_by_checks_and_kept_by_landing(in_place, owner):
+    before = (owner / "src/b.txt").stat()
+    in_place.begin()
+    await in_place.run(
+        "cp -p src/deep/c.txt $TMPDIR; echo C > src/deep/c.txt; touch -r $TMPDIR/c.txt src/deep/*"
+    )
+    checked = in_place.result().snapshot
+    assert await in_place.check("cat src/b.txt src/deep/c.txt") == "b\nC\n"
+
+    write(owner, {"src/b.txt": "B\n"})
+    os.utime(owner / "src/b.txt", ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    assert in_place.result().snapshot != checked
+    assert await in_place.check("cat src/b.txt") == "B\n"
+    assert in_place.land() == []
+    assert read(owner / "src") == {"b.txt": "B\n", "deep/c.txt": "C\n"}
+
+
 async def test_a_subfolder_on_a_branch_sees_its_repository_and_writes_only_in_itself(
     home, confined, owner, screens
 ):

@@ -65,8 +65,11 @@ class Ground(ABC):
         """Get ready to be shown as of the last `take`. A check gives a time after `last_built`."""
 
     @abstractmethod
-    def lower(self, place: Path) -> list[Path]:
-        """The folders that make it up, topmost first. `place` is the one that `lay` was given."""
+    def lower(self, place: Path, *, clean: bool = False) -> list[Path]:
+        """The folders that make it up, topmost first. `place` is the one that `lay` was given.
+
+        If `clean`, without the ignored files that other agents wrote.
+        """
 
     @abstractmethod
     def around(self, place: Path, screens: Screens, laid: Path) -> list[Stack]:
@@ -93,7 +96,7 @@ class OwnersFolder(Ground):
     def lay(self, place: Path, newest: int | None = None) -> None:
         """It is shown live."""
 
-    def lower(self, place: Path) -> list[Path]:
+    def lower(self, place: Path, *, clean: bool = False) -> list[Path]:
         return [self.path]
 
     def around(self, place: Path, screens: Screens, laid: Path) -> list[Stack]:
@@ -103,16 +106,16 @@ class OwnersFolder(Ground):
 class Branch(Ground):
     """The worktree lies over the owner's checkout, and a mask between them hides all but the ignored files.
 
-    `shared` are the folders of ignored files that go over the owner's, such as what `setup` made.
+    Two sheets of ignored files go over the owner's: what `setup` made, and other workers' `outputs`.
     """
 
     def __init__(
-        self, home: Home, path: Path, worktree: Worktree, place: Path, shared: Sequence[Path]
+        self, home: Home, path: Path, worktree: Worktree, place: Path, setup: Path, outputs: Path | None
     ) -> None:
         self._repository = Repository.require(path)
         root = self._repository.root
         super().__init__(home, path, worktree.folder, root, Watcher(home, path, place / "rules"))
-        self._worktree, self._place, self._shared = worktree, place, shared
+        self._worktree, self._place, self._setup, self._outputs = worktree, place, setup, outputs
         self._whole = self._watcher if root == path else Watcher(home, root, place / "repository-rules")
         self._trees = Snapshots(home, root).trees
         self._owners = self._ours = EMPTY_TREE  # snapshots of both checkouts, whole
@@ -152,9 +155,10 @@ class Branch(Ground):
             with suppress(FileNotFoundError):
                 os.utime(root / os.fsdecode(path), ns=(moment, moment), follow_symlinks=False)
 
-    def lower(self, place: Path) -> list[Path]:
+    def lower(self, place: Path, *, clean: bool = False) -> list[Path]:
+        shared = [self._outputs, self._setup] if self._outputs and not clean else [self._setup]
         mask = Sheet(place / "mask" / self.path.relative_to(self.root))
-        return [self.folder, *(Sheet(each).path for each in self._shared), mask.path, self.path]
+        return [self.folder, *(Sheet(each).path for each in shared), mask.path, self.path]
 
     def around(self, place: Path, screens: Screens, laid: Path) -> list[Stack]:
         """The worktree's `.git` points into the checkout that it covers, so that is shown at another path."""

@@ -31,12 +31,10 @@ def layer_in_place(home: Home, owner: str, folder: Path, spans: Callable[[], Seq
 def layer_on_branch(home: Home, owner: str, name: str, folder: Path) -> Layer:
     """Over the worktree `name`, which is the owner's own or that of one of its todos."""
     layers, worktree = home.layers(owner), Worktree(home, folder, name)
-    place, shared = (
-        layers / name,
-        [*[layers / owner / SHEET] * (name != owner), setup_place(home, owner) / SHEET],
-    )
+    place, setup = layers / name, setup_place(home, owner) / SHEET
+    outputs = layers / owner / SHEET if name != owner else None
     fresh = not (place / "rules").exists()
-    layer = Layer(home, owner, place, Branch(home, folder.resolve(), worktree, place, shared))
+    layer = Layer(home, owner, place, Branch(home, folder.resolve(), worktree, place, setup, outputs))
     if fresh and worktree.exists():
         _adopt_ignored(home, layer)
     return layer

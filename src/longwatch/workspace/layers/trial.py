@@ -40,7 +40,7 @@ class Trial:
         """The ground with these changes. Lent files are the owner's, but for the sheets in `over`."""
         self._wipe()
         self._lay(self._ground.last_built())
-        lower = [*over, *self._ground.lower(self._place)]
+        lower = [*over, *self._ground.lower(self._place, clean=not over)]
         entries = {path: entry for path, entry in changes.items() if entry}
         needed = folders_above(entries) | entries.keys()
         self._changes.hide(changes.keys() - entries.keys(), lower, needed)
