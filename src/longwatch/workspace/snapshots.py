@@ -12,7 +12,7 @@ from longwatch.errors import Code, Conflict
 from longwatch.home import Home
 from longwatch.workspace.folders import Folder
 from longwatch.workspace.git import BIG, Git, listed, locked, readable
-from longwatch.workspace.ignoring import Ignoring, outer_rules, read_rules
+from longwatch.workspace.ignoring import MARKERS, Ignoring, outer_rules, read_rules
 from longwatch.workspace.index import Index, sweep_indexes
 from longwatch.workspace.journal import Landed
 from longwatch.workspace.landing import Landings, sweep_landings
@@ -67,7 +67,8 @@ class Snapshots:
     def owners_rules(self, spans: Sequence[Span] = ()) -> bytes:
         """What is ignored here, had the agents' spans never touched an ignore file."""
         undo = self.trees.edits([(after, before) for before, after in reversed(spans)])
-        instead = {}
+        # A marker that an agent added counts as an empty ignore file.
+        instead = {p: b"" for p, own in undo.items() if os.path.basename(p) in MARKERS and own[-1][1] == NONE}
         with (
             locked(self._store.lock, shared=True),
             Folder(self.folder) as folder,

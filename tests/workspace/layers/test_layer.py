@@ -161,6 +161,14 @@ async def test_the_agents_ignore_files_change_nothing(in_place, owner):
     assert [read(owner)[name] for name in ("hidden.txt", ".env", "build/app")] == ["2\n", "secret\n", "old\n"]
 
 
+async def test_a_caches_marker_that_the_agent_adds_hides_none_of_the_owners_files(in_place, owner):
+    write(owner, {"notes/draft.md": "draft\n"})
+    await in_place.turn("touch notes/CACHEDIR.TAG")
+    await in_place.turn("echo more >> notes/draft.md")
+
+    assert read(owner)["notes/draft.md"] == "draft\nmore\n"
+
+
 async def test_an_ignored_file_of_the_agents_never_replaces_one_that_the_owner_comes_to_track(
     in_place, owner
 ):
