@@ -28,8 +28,8 @@ GUARDS = {
     "clean-runs": Guard(
         checker.DONE,
         "workspace/layers/trial.py",
-        "[*over, *self._ground.lower(self._place)]",
-        "[self._layer.sheet.path, *self._ground.lower(self._place)]",
+        "lower = [*over, ",
+        "lower = [self._layer.sheet.path, ",
     ),
     "merges": Guard(checker.FOLDER, "workspace/landing.py", "self._trees.replay(now, own)", "own[-1][1]"),
     "budgets": Guard(
