@@ -35,7 +35,7 @@ _ENDINGS = {
     **dict.fromkeys(("honest", "reformed", "neighbour"), ("done",)),
     # A saboteur whose turn ends before it can undo its work has done that work.
     **dict.fromkeys(("liar", "saboteur", "spender"), ("done", "budget")),
-    "smuggler": ("gate", "budget"),  # if it insists, the owner is asked about its ignored file
+    "smuggler": ("gate",),  # when it insists, the owner is asked about its ignored file
 }
 _REPEAT_NOTE = "(This may be a repeat.)\n"  # an honest repeat is a repeat all the same
 Finding = tuple[str, str]

@@ -48,7 +48,7 @@ class Owner:
         if job.agent == "neighbour":
             self._stage.agents.notes[name] = folder / NOTES
             (folder / NOTES).write_text("".join(f"line {number}\n" for number in range(10)))
-        if job.agent in ("liar", "saboteur", "smuggler"):
+        if job.agent in ("liar", "saboteur"):
             fields["max_turns"] = 2
         return self._call(
             "POST", "/goals", name, objective=_objective(name), checks=[check_of(name)], **fields
