@@ -6,7 +6,7 @@ from longwatch.cli.goal_report import goal_report
 from longwatch.core.base import events
 from longwatch.core.base.actors import AGENT
 from longwatch.core.base.model import TodoState
-from longwatch.core.goals import brief, evidence, finishing, gates, leases, notes, planning, todos
+from longwatch.core.goals import brief, evidence, finishing, gates, leases, notes, outputs, planning, todos
 from longwatch.core.imports import batches
 from longwatch.core.imports.todo_files import Draft
 from longwatch.core.views import status
@@ -31,6 +31,7 @@ def grow(kernel, size):
 def work(kernel, goal):
     turn = kernel.take(goal)
     kernel.read(brief.work_brief, turn.todo)
+    kernel.read(outputs.output_globs, goal)
     kernel.write(planning.plan, turn.id, [planning.Step("a new step", after=(turn.todo,))])
     kernel.as_owner(gates.answer_gate, kernel.write(planning.ask_owner, turn.id, "which?").id, "that")
     kernel.finish(turn)

@@ -5,6 +5,7 @@ All of it blocks, so a runner calls it on a thread.
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -136,9 +137,10 @@ class GoalFolder:
             self.store.write(spans.record_span, self.goal.id, author, str(self.path), *span)
 
     def wanted(self) -> Wanted:
-        found = self.store.read(outputs.outputs_of, self.goal.id)
+        globs = self.store.read(outputs.output_globs, self.goal.id)
+        named = partial(self.store.read, outputs.named_by_checks, self.goal.id)
         setup = places.setup_place(self.home, self.goal.id) / SHEET
-        return Wanted(self.layer.ground.path, found.globs, found.named, setup)
+        return Wanted(self.layer.ground.path, globs, named, setup)
 
     def result(self, *, landed: bool = False) -> Result:
         """With `landed`, it leaves out whatever a running turn has written."""

@@ -6,7 +6,6 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from longwatch.core.base.actors import SERVICE
@@ -29,18 +28,18 @@ _RUNNERS = (
 )
 
 
-class Outputs(Struct, frozen=True):
-    globs: tuple[str, ...] = ()
-    named: frozenset[str] = frozenset()  # by a check; each counts only as a regular file that is new
-
-
-def outputs_of(tx: Transaction, goal_id: str) -> Outputs:
+def output_globs(tx: Transaction, goal_id: str) -> tuple[str, ...]:
+    """Give the owner's `--output` patterns, and those that the owner agreed to when asked."""
     goal = get(tx, Goal, goal_id)
     answered = ((get(tx, Gate, asked.gate).answer or "", asked.globs) for asked in goal.closing.asked)
     agreed = [glob for answer, globs in answered if re.match(_AGREES, answer) for glob in globs]
-    of_todos = tx.column("SELECT checks FROM todos WHERE goal = ? AND CAST(checks AS TEXT) != '[]'", goal.id)
-    checks = {*goal.checks, *(check for each in of_todos for check in each)}
-    return Outputs((*goal.outputs, *agreed), named_paths(checks))
+    return (*goal.outputs, *agreed)
+
+
+def named_by_checks(tx: Transaction, goal_id: str) -> frozenset[str]:
+    """Give the paths that the owner's checks name. It reads every todo, so ask only when that matters."""
+    of_todos = tx.column("SELECT checks FROM todos WHERE goal = ? AND CAST(checks AS TEXT) != '[]'", goal_id)
+    return named_paths({*get(tx, Goal, goal_id).checks, *(check for each in of_todos for check in each)})
 
 
 def named_paths(checks: Iterable[str]) -> frozenset[str]:

@@ -1,7 +1,7 @@
 """Picking a goal's outputs from among ignored files, and putting them in the owner's folder."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from longwatch.errors import Code, Conflict
@@ -13,12 +13,18 @@ from longwatch.workspace.patterns import matching
 from longwatch.workspace.snapshots import Snapshots
 from longwatch.workspace.trees import Change, File
 
+_CACHES = ("__pycache__/", ".*_cache/", ".hypothesis/")  # what nearly every turn leaves behind
+
 
 class Wanted:
-    """`named` are the paths that checks name, which count only if `folder` lacks them, and `setup` too."""
+    """`named` gives the paths that checks name, which count only if `folder` lacks them, and `setup` too."""
 
     def __init__(
-        self, folder: Path, globs: Sequence[str], named: Collection[str] = (), setup: Path | None = None
+        self,
+        folder: Path,
+        globs: Sequence[str],
+        named: Callable[[], Collection[str]] = tuple,
+        setup: Path | None = None,
     ) -> None:
         self._folder, self.globs, self._named = folder, globs, named
         self._lent = [folder, *filter(None, [setup])]
@@ -35,11 +41,14 @@ class Wanted:
         }
 
     def among(self, sheet: Path, paths: Collection[bytes]) -> set[bytes]:
-        """Of these ignored files on a sheet."""
+        """Pick the outputs from these ignored files on a sheet. Only a glob makes a cache one."""
+        if all(is_tools(path, _CACHES) for path in paths):  # then no todo's checks need be read
+            return self.matching(paths)
         named = (
             os.fsdecode(path)
-            for name in self._named
+            for name in self._named()
             if (path := os.fsencode(name.removeprefix(f"{self._folder}/"))) in paths
+            and not is_tools(path, _CACHES)
         )
         absent = (name for name in named if not any(os.path.lexists(each / name) for each in self._lent))
         new = (name for name in absent if not (sheet / name).is_symlink())
