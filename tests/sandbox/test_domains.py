@@ -108,7 +108,7 @@ def test_a_bare_name_carries_only_the_web_and_a_name_with_a_port_carries_anythin
 
 def test_the_owners_proxy_is_used_for_allowed_names_only_and_its_password_stays_outside(world, confined):
     upstream, direct = world.site(world.near, 3128), world.site(world.far, 80)
-    url = "http://olive:s%40cret@127.0.0.1:3128"
+    url = "http://olive:s%40cret@127.0.0.1:3128"  # premerge: allow a made-up login
     os.environ.update(http_proxy=url, HTTPS_PROXY=url, NO_PROXY="cdn.test")
     script = (
         "curl -s registry.test/a other.test/b loop.test/c cdn.test/d inner.test/e; "
@@ -138,7 +138,10 @@ def test_this_machine_its_link_and_metadata_services_are_closed(address):
     assert is_closed(ip_address(address), OWN)
 
 
-@pytest.mark.parametrize("address", ["192.0.2.2", "10.1.2.3", "198.18.0.7", "2001:db8::2", "fd12::1"])
+@pytest.mark.parametrize(
+    "address",
+    ["192.0.2.2", "10.1.2.3", "198.18.0.7", "2001:db8::2", "fd12::1"],  # premerge: allow sample addresses
+)
 def test_other_machines_are_open_also_on_a_private_network(address):
     assert not is_closed(ip_address(address), OWN)
 
