@@ -7,6 +7,7 @@ from longwatch.core.base import events
 from longwatch.core.base.actors import AGENT
 from longwatch.core.base.model import TodoState
 from longwatch.core.goals import brief, evidence, finishing, gates, leases, notes, outputs, planning, todos
+from longwatch.core.goals.review.brief import review_brief
 from longwatch.core.imports import batches
 from longwatch.core.imports.todo_files import Draft
 from longwatch.core.views import status
@@ -44,7 +45,7 @@ def work(kernel, goal):
     kernel.write(finishing.send_back, kernel.goal(goal), "it broke")
     kernel.as_owner(todos.drop_todo, claim.todo.id)
     kernel.read(goal_report, kernel.goal(goal))
-    kernel.read(brief.review_brief, goal, "")
+    kernel.read(review_brief, goal, "")
     kernel.read(events.list_events, goal)
     kernel.read(status.status)
 

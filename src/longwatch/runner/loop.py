@@ -17,8 +17,9 @@ from longwatch.home import Home
 from longwatch.runner.agenda import Agenda
 from longwatch.runner.chat.job import ChatJob
 from longwatch.runner.context import Context
-from longwatch.runner.goal.closing import CheckJob, ReviewJob
+from longwatch.runner.goal.closing import CheckJob
 from longwatch.runner.goal.job import GoalJob
+from longwatch.runner.goal.review import ReviewJob
 from longwatch.runner.goal.work import WorkJob
 from longwatch.runner.presence import Presence
 from longwatch.runner.transcript import Transcript

@@ -5,6 +5,7 @@ import pytest
 from longwatch.core.base.actors import AGENT
 from longwatch.core.base.model import Access, Grant
 from longwatch.core.goals import access_requests, brief, gates, planning
+from longwatch.core.goals.review.brief import review_brief
 from longwatch.errors import Invalid
 from longwatch.texts import Voice
 from tests.support.kernel import CHECK, refusal
@@ -79,4 +80,4 @@ def test_an_allowed_port_calls_a_reviewer(kernel):
     goal, _ = kernel.add_goal("a", checks=(CHECK,), access=Access(allow_port=(5432,)))
     kernel.finish(kernel.take(goal))
     assert kernel.take(goal).kind == "review"
-    assert "a port of this machine" in kernel.read(brief.review_brief, goal, "")
+    assert "a port of this machine" in kernel.read(review_brief, goal, "")

@@ -6,6 +6,7 @@ from longwatch.core.base.actors import AGENT
 from longwatch.core.dispatch import runners
 from longwatch.core.goals import brief, gates, notes, planning, todos
 from longwatch.core.goals.planning import Step
+from longwatch.core.goals.review.brief import review_brief
 from longwatch.core.imports import batches
 from longwatch.core.imports.todo_files import Draft
 from tests.support.kernel import CHECK, refusal
@@ -141,7 +142,7 @@ def test_dropping_a_todo_of_the_owners_needs_a_reviewer_who_is_told(kernel):
     kernel.finish(turn)
 
     assert kernel.take(goal).kind == "review"
-    assert "# Todos dropped\n- the hard part" in kernel.read(brief.review_brief, goal, "")
+    assert "# Todos dropped\n- the hard part" in kernel.read(review_brief, goal, "")
 
 
 def test_a_dropped_todo_cannot_be_parked(kernel):

@@ -8,6 +8,7 @@ from longwatch.core.base.actors import SERVICE, Actor
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, GoalState, Todo, TodoState
 from longwatch.core.goals import decision, evidence, gates, leases, notes, readiness, todos
+from longwatch.core.goals.review.doubts import doubts_about
 from longwatch.errors import Code, Conflict
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
@@ -120,7 +121,7 @@ def conclude(tx: Transaction, goal_id: str, snapshot: str | None, accepted: bool
         why = Phrase("A correction came too late for the last turn. Act on it, and finish again:\n{}", said)
         return send_back(tx, goal, why)
     checked = bool(goal.checks) or _owner_checked(tx, goal, snapshot)
-    if not goal.manual and not accepted and (doubts := _doubts(goal, checked)):
+    if not goal.manual and not accepted and (doubts := doubts_about(goal, checked)):
         tx.emit(EventKind.REVIEW_DUE, goal=goal.id, doubts=doubts)
         return tx.update(goal, closing=replace(goal.closing, doubts=doubts))
     goal = tx.update(goal, closing=replace(goal.closing, snapshot=snapshot))
@@ -168,27 +169,3 @@ def _owner_checked(tx: Transaction, goal: Goal, snapshot: str | None) -> bool:
         todo.checks and evidence.all_passed(tx, goal.id, snapshot, todo.checks)
         for todo in tx.all(Todo, f"id IN ({checked}) AND state = 'done'", goal.id, snapshot)
     )
-
-
-def _doubts(goal: Goal, checked: bool) -> tuple[str, ...]:
-    """List the reasons why passing checks may be hollow, each of which calls for a review."""
-    access, rules = goal.access, (".gitignore", ".gitattributes")
-    doubts = {
-        Phrase("the owner asked for a review"): goal.review,
-        Phrase("no check of the owner's ran on the final files"): not checked,
-        Phrase("the checks were never seen to fail"): goal.checks and goal.start and goal.start.checks_passed,
-        Phrase("existing tests or their configuration were changed"): bool(goal.files.tests),
-        Phrase("the agent dropped a todo that it did not write"): goal.closing.dropped,
-        Phrase("ignore rules or attributes were changed"): any(
-            f.path.endswith(rules) for f in goal.files.tests
-        ),
-        Phrase("the checks changed existing tests as they ran"): goal.closing.rewrote_tests,
-        Phrase(
-            "the dependencies were changed, and installing them runs the agent's code"
-        ): goal.files.install,
-        Phrase("ignored files are part of the result, as outputs"): goal.outputs or goal.files.outputs,
-        Phrase("the agent could write outside the folder, where a check may read"): access.allow_write,
-        Phrase("the agent had the network, which a check may use"): access.network,
-        Phrase("the agent could reach a port of this machine, which a check may use"): access.allow_port,
-    }
-    return tuple(doubt for doubt, holds in doubts.items() if holds)

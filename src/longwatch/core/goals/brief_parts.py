@@ -1,0 +1,65 @@
+"""The parts that every brief is made of, each with a cap on its size."""
+
+from collections.abc import Sequence
+
+from longwatch.core.base.model import Gate, Goal
+from longwatch.core.goals import evidence, granting
+from longwatch.core.goals.notes import Note
+from longwatch.store.transaction import Transaction
+from longwatch.text import clip, one_line
+
+_LONGEST_LIST = 20
+ONE_TOO_MANY = f"LIMIT {_LONGEST_LIST + 1}"  # so that a list knows when it is cut
+
+
+def sections(*sections: tuple[str, str | None]) -> str:
+    return "\n\n".join(f"# {title}\n{body}" for title, body in sections if body)
+
+
+def fit(lines: Sequence[str], size: int, noun: str) -> str:
+    """List the lines in at most about `size` bytes, and say so if some are left out."""
+    kept: list[str] = []
+    for line in lines:
+        if len(kept) == _LONGEST_LIST or (kept and len(line.encode()) > size):
+            return "\n".join([*kept, f"(More {noun} were left out to keep this short.)"])
+        kept.append("- " + clip(line, size))
+        size -= len(kept[-1].encode())
+    return "\n".join(kept)
+
+
+def commands(checks: Sequence[str]) -> str:
+    named = [
+        "`longwatch premerge`, which the service runs" if c == evidence.PREMERGE else f"`{c}`" for c in checks
+    ]
+    return fit(named, 1500, "checks")
+
+
+def from_owner(tx: Transaction, goal: Goal, todo: str | None = None) -> str:
+    """List the owner's words, those about this todo first, so that no others can crowd them out."""
+    newest = f"ORDER BY ended DESC, number DESC {ONE_TOO_MANY}"
+    own = "id IN (SELECT gate FROM gated_todos WHERE todo = ?) AND answer IS NOT NULL"
+    gates = tx.all(Gate, f"{own} {newest}", todo)
+    gates += tx.all(Gate, f"goal = ? AND state = 'answered' {newest}", goal.id)
+    answers = [
+        f'Asked "{one_line(gate.question, 200)}", the owner answered{_effect(gate)}: {gate.answer}'
+        for gate in dict.fromkeys(gates)
+    ]
+    notes = list_notes(tx, goal, todo, ("owner", "steward"), 4000)
+    return "\n".join(filter(None, [fit(answers, 4000, "answers"), notes]))
+
+
+def _effect(gate: Gate) -> str:
+    return "" if not gate.grants else " (allowed)" if granting.is_granted(gate) else " (not allowed)"
+
+
+def list_notes(tx: Transaction, goal: Goal, todo: str | None, authors: Sequence[str], size: int) -> str:
+    newest = f"author = ? ORDER BY number DESC {ONE_TOO_MANY}"
+    found = {
+        note
+        for author in authors
+        for column, id in (("todo", todo), ("goal", goal.id))
+        for note in tx.all(Note, f"{column} = ? AND {newest}", id, author)
+    }
+    ordered = sorted(found, key=lambda note: (todo is None or note.todo != todo, -note.number))
+    lines = [note.text if note.todo in (None, todo) else f"On {note.todo}: {note.text}" for note in ordered]
+    return fit(lines, size, "notes")
