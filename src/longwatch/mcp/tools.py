@@ -67,6 +67,7 @@ class AddTodo(Arguments, frozen=True):
 
     goal: str
     title: str
+    details: str = ""
     checks: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
     priority: int = DEFAULT_PRIORITY
@@ -137,7 +138,9 @@ def offers(home: Home, store: Store, actor: Actor) -> list[Offer[Any]]:
         _offer(
             "add_todo",
             AddTodo,
-            lambda a: write(todos.add_todo, actor, a.goal, a.title, a.checks, a.after, a.priority),
+            lambda a: write(
+                todos.add_todo, actor, a.goal, a.title, a.checks, a.after, a.priority, details=a.details
+            ),
         ),
         _offer(
             "claim_todo",

@@ -195,3 +195,17 @@ def test_a_todo_that_the_owner_reopens_starts_afresh(kernel):
     kernel.as_owner(todos.reopen_todo, todo)
 
     assert kernel.take(goal).kind == "work"
+
+
+def test_a_todos_details_reach_its_worker_whole_and_only_their_author_or_the_owner_changes_them(kernel):
+    goal, _ = kernel.add_goal("a")
+    details = "Keep the old names.\n" * 500
+    owners = kernel.add_todo(goal, "b", details=details)
+    turn = kernel.take(goal)
+
+    (planned,), _ = kernel.write(planning.plan, turn.id, [Step("c", details="Start in cli.py")])
+
+    assert details in kernel.read(brief.work_brief, owners)
+    assert "Start in cli.py" in kernel.read(brief.work_brief, planned.id)
+    assert refusal(kernel.write, planning.plan, turn.id, [Step(id=owners, details="")]).code == "forbidden"
+    assert kernel.as_owner(todos.edit_todo, planned.id, details="").details == ""

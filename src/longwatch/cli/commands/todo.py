@@ -13,6 +13,7 @@ from longwatch.text import one_line
 
 _lease = click.option("--lease", "token", required=True, metavar="TOKEN", help="From `todo claim`.")
 _checks = click.option("--check", "checks", multiple=True, metavar="CMD", help="A command that must pass.")
+_details = click.option("--details", metavar="TEXT", help="All that its worker needs to know; - reads stdin.")
 _after = click.option("--after", multiple=True, metavar="TODO", help="A todo that must be done first.")
 
 
@@ -34,17 +35,27 @@ def _answer(session: Session, todo: Todo) -> None:
 @command.command()
 @click.argument("goal")
 @click.argument("title")
+@_details
 @_checks
 @_after
 @click.option("--priority", default=DEFAULT_PRIORITY, metavar="N", help="Lowest goes first [100].")
 @repeatable
 def add(
-    session: Session, goal: str, title: str, checks: tuple[str, ...], after: tuple[str, ...], priority: int
+    session: Session,
+    goal: str,
+    title: str,
+    details: str | None,
+    checks: tuple[str, ...],
+    after: tuple[str, ...],
+    priority: int,
 ) -> None:
     """Add a todo. A TITLE of - is read from standard input."""
     from longwatch.core.goals import todos
 
-    _answer(session, session.write(todos.add_todo, OWNER, goal, typed(title), checks, after, priority))
+    title, details = typed(title), typed(details or "")
+    _answer(
+        session, session.write(todos.add_todo, OWNER, goal, title, checks, after, priority, details=details)
+    )
 
 
 @command.command("import")
@@ -98,6 +109,7 @@ def show(session: Session, todo: str) -> None:
 @command.command()
 @click.argument("todo")
 @click.option("--title", help="New text.")
+@_details
 @_checks
 @_after
 @click.option("--no-checks", is_flag=True, help="Remove its checks.")
@@ -107,6 +119,7 @@ def edit(
     session: Session,
     todo: str,
     title: str | None,
+    details: str | None,
     checks: tuple[str, ...],
     after: tuple[str, ...],
     no_checks: bool,
@@ -116,9 +129,12 @@ def edit(
     """Change a todo. --check and --after replace what it had."""
     from longwatch.core.goals import todos
 
-    title = title and typed(title)
+    title, details = title and typed(title), details and typed(details)
     new_checks, new_after = checks if checks or no_checks else None, after if after or no_after else None
-    _answer(session, session.write(todos.edit_todo, OWNER, todo, title, new_checks, new_after, priority))
+    edited = session.write(
+        todos.edit_todo, OWNER, todo, title, new_checks, new_after, priority, details=details
+    )
+    _answer(session, edited)
 
 
 @command.command()

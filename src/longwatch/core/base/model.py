@@ -230,6 +230,7 @@ class Todo(Row, frozen=True, kw_only=True):
     number: int
     goal: str
     title: str
+    details: str = ""
     state: TodoState = TodoState.OPEN
     waits: Literal["gate", "monitor", "dependency"] | None = None
     priority: int = DEFAULT_PRIORITY

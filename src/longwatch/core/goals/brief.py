@@ -23,6 +23,7 @@ def work_brief(tx: Transaction, todo_id: str, replan: bool = False) -> str:
     return sections(
         ("Objective", goal.objective),
         (f"Your todo ({todo.id})", "The whole objective." if todo.title == goal.objective else todo.title),
+        ("Details", todo.details),
         ("Replan now", _REPLAN if replan else None),
         ("Checks that must pass when you finish", commands(checks)),
         (

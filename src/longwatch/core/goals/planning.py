@@ -17,10 +17,11 @@ _LONGEST_PLAN = 200
 _LONGEST_WAIT = 30 * 86400
 
 
-class Step(Struct, frozen=True):
+class Step(Struct, frozen=True, forbid_unknown_fields=True):
     """A new todo, or with `id` a change to one. `after` holds ids, or titles from the same plan."""
 
     title: str | None = None
+    details: str | None = None
     check: str | None = None
     after: tuple[str, ...] | None = None
     id: str | None = None
@@ -43,9 +44,8 @@ def plan(tx: Transaction, turn: str, steps: Sequence[Step]) -> tuple[list[Todo],
         after = None if step.after is None else [by_title.get(name, name) for name in step.after]
         if after is not None and todo.author == "owner":
             after += dependencies.needs(tx, todo.id)
-        todos.edit_todo(
-            tx, AGENT, todo.id, step.title, [step.check] if step.check else None, after, step.priority
-        )
+        checks = [step.check] if step.check else None
+        todos.edit_todo(tx, AGENT, todo.id, step.title, checks, after, step.priority, details=step.details)
     return [get(tx, Todo, todo.id) for todo in planned], last_event(tx) != before
 
 

@@ -33,6 +33,10 @@ def require_priority(priority: int) -> int:
     return priority
 
 
+def require_details(details: str) -> str:
+    return require_text("todo", details) if details.strip() else ""
+
+
 def require_room(goal: Goal, more: int) -> None:
     if goal.todos.total + more > TODO_LIMIT:
         raise Invalid(Code.TOO_MANY, "a goal holds at most {:,} todos; start another goal", TODO_LIMIT)
@@ -46,6 +50,8 @@ def add_todo(
     checks: Sequence[str] = (),
     after: Sequence[str] = (),
     priority: int = DEFAULT_PRIORITY,
+    *,
+    details: str = "",
 ) -> Todo:
     actor.require("add a todo", "worker", "agent", "service")
     goal = readiness.unfinished_goal(tx, goal_id)
@@ -56,6 +62,7 @@ def add_todo(
         number=number,
         goal=goal.id,
         title=require_text("todo", title),
+        details=require_details(details),
         priority=require_priority(priority),
         checks=checks if actor.role == "owner" else (),
         agent_checks=() if actor.role == "owner" else checks,
@@ -79,15 +86,18 @@ def edit_todo(
     checks: Sequence[str] | None = None,
     after: Sequence[str] | None = None,
     priority: int | None = None,
+    *,
+    details: str | None = None,
 ) -> Todo:
     """Change what is given. An agent's `checks` replace its own, never the owner's."""
     actor.require("change a todo", "agent")
     old = todo = readiness.unfinished_todo(tx, id)
-    if title is not None and title != todo.title:
+    title, details = todo.title if title is None else title, todo.details if details is None else details
+    if (title, details) != (todo.title, todo.details):
         if actor.role != "owner" and todo.author != "agent":
             message = "only the owner can reword {}; add a todo or a note instead"
             raise Forbidden(Code.FORBIDDEN, message, todo.id)
-        todo = tx.update(todo, title=require_text("todo", title))
+        todo = tx.update(todo, title=require_text("todo", title), details=require_details(details))
     if checks is not None:
         todo = tx.update(
             todo, **{"checks" if actor.role == "owner" else "agent_checks": require_checks(checks)}

@@ -33,9 +33,9 @@ class Finish(Struct, frozen=True):
 
 
 class Plan(Struct, frozen=True):
-    """Split work too big for one turn into todos, each for a fresh agent that sees only its title, the
-    objective and the notes. check: a shell command that proves it done. after: ids, or titles in this call,
-    to wait for. With id, revise or drop that todo. Lower priority goes first (default 100)."""
+    """Split work too big for one turn into todos, each for a fresh agent that sees only its title and
+    details, the objective and the notes. check: a shell command that proves it done. after: ids, or titles in
+    this call, to wait for. With id, revise or drop that todo. Lower priority goes first (default 100)."""
 
     todos: list[Step]
 

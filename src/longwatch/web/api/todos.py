@@ -26,6 +26,7 @@ from longwatch.web.caller import AnyRequest, Calling
 
 class NewTodo(Body, frozen=True):
     title: str
+    details: str = ""
     checks: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
     priority: int = DEFAULT_PRIORITY
@@ -33,6 +34,7 @@ class NewTodo(Body, frozen=True):
 
 class TodoChange(Body, frozen=True):
     title: str | None = None
+    details: str | None = None
     checks: tuple[str, ...] | None = None
     after: tuple[str, ...] | None = None
     priority: int | None = None
@@ -82,7 +84,9 @@ async def list_todos(
 
 @add("/goals/{id:str}/todos")
 async def add_todo(caller: Calling, id: Id, data: JSONBody[NewTodo]) -> Todo:
-    return await caller.write(todos.add_todo, id, data.title, data.checks, data.after, data.priority)
+    return await caller.write(
+        todos.add_todo, id, data.title, data.checks, data.after, data.priority, details=data.details
+    )
 
 
 @add("/goals/{id:str}/import", request_max_body_size=None, operation_class=RawBody)
@@ -119,7 +123,9 @@ async def show_todo(caller: Calling, id: Id) -> ShownTodo:
 
 @patch("/todos/{id:str}")
 async def edit_todo(caller: Calling, id: Id, data: JSONBody[TodoChange]) -> Todo:
-    return await caller.write(todos.edit_todo, id, data.title, data.checks, data.after, data.priority)
+    return await caller.write(
+        todos.edit_todo, id, data.title, data.checks, data.after, data.priority, details=data.details
+    )
 
 
 @post("/todos/{id:str}/renew")
