@@ -1,6 +1,7 @@
 """What benchmarks share. Each is a module here whose `run()` yields `Row`s."""
 
 import math
+import os
 import statistics
 import subprocess
 import sys
@@ -113,6 +114,7 @@ def longwatch(*words: str | Path, cwd: Path | None = None, status: int = 0) -> S
 def scratch_home() -> Iterator[Path]:
     """Give this process and its children a cleared environment and a new home; yield an empty workspace."""
     with scratch_user() as folder:
+        os.environ["LONGWATCH_REVIEW"] = "0"  # the same work as the released version and the peers do
         workspace = folder / "workspace"
         workspace.mkdir()
         yield workspace

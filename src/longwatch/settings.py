@@ -46,6 +46,7 @@ class Settings(Section, frozen=True):
     steward: Steward = Steward()
     extensions: bool = False  # the owner's own MCP servers, plugins, memories and web search
     overlays: bool = True  # False: layers are copies, as they are anyway where overlays can't be had
+    review: bool = True  # False: new goals are as with `--no-review`, unless they say otherwise
     max_hosts: Positive = 32
     lease_seconds: Annotated[float, Meta(ge=1, le=86_400)] = 30  # how long a silent runner keeps its work
     daily_tokens: Positive = 20_000_000  # for all unattended work together
@@ -92,10 +93,10 @@ def load_settings(home: Home) -> Settings:
         settings.steward, host=settings.steward.host and _host(settings.steward.host)
     )
     settings = msgspec.structs.replace(settings, host=_host(settings.host), steward=steward)
-    if overlays := os.environ.get("LONGWATCH_OVERLAYS"):
-        settings = msgspec.structs.replace(
-            settings, overlays=overlays.lower() not in ("0", "false", "no", "off")
-        )
+    for switch in ("overlays", "review"):
+        if typed := os.environ.get(f"LONGWATCH_{switch.upper()}"):
+            on = typed.lower() not in ("0", "false", "no", "off")
+            settings = msgspec.structs.replace(settings, **{switch: on})
     if provider := os.environ.get("LONGWATCH_CODEX_MODEL_PROVIDER"):
         codex = msgspec.structs.replace(settings.codex, provider=provider)
         return msgspec.structs.replace(settings, codex=codex)

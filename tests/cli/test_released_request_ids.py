@@ -42,7 +42,7 @@ def released(home):
         yield store
 
 
-def test_each_command_repeats_its_first_answer_and_changes_nothing(cli, released):
+def test_each_command_repeats_its_first_answer_and_changes_nothing(cli, released, default_review):
     before = contents(released)
 
     for number, (words, field, value) in enumerate(COMMANDS):
@@ -51,6 +51,13 @@ def test_each_command_repeats_its_first_answer_and_changes_nothing(cli, released
     assert contents(released) == before
     reused = cli.json("todo", "add", "g1", "another", "--request-id", 1, status=1)
     assert reused["error"]["code"] == "request_reused"
+
+
+@pytest.mark.parametrize("words", [("goal", "add", "a"), ("schedule", "add", "a", "--every", "1h")])
+def test_no_review_makes_another_request_than_the_default(cli, words, default_review):
+    words = (*words, *PLACE, "--request-id", 1)
+    assert cli.json(*words)["id"] == cli.json(*words)["id"]
+    assert cli.json(*words, "--no-review", status=1)["error"]["code"] == "request_reused"
 
 
 def test_an_idempotency_key_repeats_its_first_answer(cli, released):

@@ -8,7 +8,7 @@ import pytest
 
 from longwatch.testing.model import Call, Shell
 from tests.docs import manual
-from tests.support.goals import steps
+from tests.support.goals import reviewed, steps
 from tests.support.repositories import repository
 
 FILES = {
@@ -41,13 +41,14 @@ def shell(script, folder):
     return done.stdout
 
 
-def test_a_first_goal_is_verified_shown_and_backed_up(shop, model):
-    model.script = steps(Shell(FIX), Call("finish", summary="fixed the total"))
+def test_a_first_goal_is_verified_shown_and_backed_up(shop, model, default_review):
+    model.script = reviewed(steps(Shell(FIX), Call("finish", summary="fixed the total")))
     first, rest = example("docs/goals.md", "goal diff").split("\n", 1)
     readme = example("README.md", "longwatch run")
     assert list(manual.commands(readme)) == list(manual.commands(first))
 
     assert "g1 is done, verified" in shell(readme, Path.home())
+    assert model.requests[-1].tool("verdict")
     assert "+TOTAL = 2" in shell(rest, Path.home())
     assert "Backed up" in shell(example("docs/backups.md", "db backup"), Path.home())
     assert "Dropped" in shell(example("docs/backups.md", "db prune"), Path.home())

@@ -72,7 +72,14 @@ def pytest_sessionfinish(session):
 @pytest.fixture(autouse=True)
 def _own_user():
     with scratch_user():
+        os.environ["LONGWATCH_REVIEW"] = "0"  # a review starts one more agent, and few tests are about it
         yield
+
+
+@pytest.fixture
+def default_review(_own_user):
+    """Every goal is reviewed, as it is for a user. List it before a fixture that starts a service."""
+    del os.environ["LONGWATCH_REVIEW"]
 
 
 @pytest.fixture(autouse=True)

@@ -106,7 +106,11 @@ def _done_options(command: F) -> F:
             metavar="GLOB",
             help="Ignored files that are part of the result.",
         ),
-        click.option("--review/--no-review", default=None, help="A fresh agent must accept the result too."),
+        click.option(
+            "--review/--no-review",
+            default=None,
+            help="A fresh agent must accept the result: always, or only on doubt [always].",
+        ),
         click.option("--review-host", metavar="HOST", help="Review on this host."),
         click.option("--review-model", metavar="NAME", help="Review with this model."),
         click.option("--max-turns", type=_COUNT, metavar="N", help="Budget of turns [50]."),

@@ -40,7 +40,9 @@ def goal_spec(tx: Transaction, home: Home, settings: Settings, request: GoalRequ
     request = replace(request, worktree=request.worktree or request.base is not None)
     on_branch = (request.worktree or request.workers > 1) and not request.manual
     place = prepare_folder.find_place(tx, home, settings, request.dir, request.workspace, anywhere=on_branch)
-    base = GoalSpec(objective=request.objective, **asdict(place))
+    base = GoalSpec(
+        objective=request.objective, review=settings.review and not request.manual, **asdict(place)
+    )
     spec = replace(base, **spec_fields(settings, base, replace(request, dir=None, workspace=None)))
     if not spec.manual:
         prepare_folder.require_project(spec.dir)

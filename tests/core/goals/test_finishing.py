@@ -3,7 +3,7 @@
 import pytest
 
 from longwatch.core.base.actors import Actor
-from longwatch.core.base.model import ChangedFile, Files, Start
+from longwatch.core.base.model import Budget, ChangedFile, Files, Start
 from longwatch.core.goals import (
     brief,
     control,
@@ -107,7 +107,21 @@ def test_a_pass_that_may_be_hollow_needs_a_reviewer(kernel, spec, start, files, 
     assert kernel.goal(goal).state == "active"
     kernel.judge(kernel.take(goal), "good too", accepted=True)
 
-    assert (kernel.goal(goal).outcome, kernel.goal(goal).spent.turns) == (outcome, 4)
+    assert (kernel.goal(goal).outcome, kernel.goal(goal).spent.turns) == (outcome, 2)
+
+
+@pytest.mark.parametrize(("accepted", "reason"), [(True, "done"), (False, "budget")])
+def test_a_goal_on_its_last_turn_is_still_reviewed_and_a_refusal_buys_no_further_one(
+    kernel, accepted, reason
+):
+    (goal,) = kernel.add_goal(checks=(CHECK,), review=True, budget=Budget(turns=1))
+    kernel.finish(kernel.take(goal))
+    kernel.end(kernel.take(goal), "rate_limit")
+    kernel.as_owner(goals.resume_goal, goal)
+
+    kernel.judge(kernel.take(goal), accepted=accepted)
+
+    assert (kernel.advance(goal).wait.reason, kernel.goal(goal).spent.turns) == (reason, 1)
 
 
 def test_an_agents_own_check_verifies_nothing(kernel):

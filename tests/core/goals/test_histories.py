@@ -275,8 +275,9 @@ class Machine(RuleBasedStateMachine):
             if step.turn.todo:
                 assert step.turn.todo == self.first_ready()
             if step.turn.kind != "check":
-                assert self.turns < before.budget.turns
                 assert self.spent_tokens < before.budget.tokens
+            if step.turn.todo:
+                assert self.turns < before.budget.turns
                 self.turns += 1
             self.running[step.turn.id] = step.turn.todo
             if before.start is None:
@@ -332,7 +333,8 @@ class Machine(RuleBasedStateMachine):
         turn = self.turn(which)
         error = "interrupted" if turn.kind == "check" else error
         self.k.end(turn, error)
-        self.turns -= error == "rate_limit" and turn.id not in self.stopped  # an outage costs no turn
+        if turn.todo and turn.id not in self.stopped:
+            self.turns -= error == "rate_limit"  # an outage costs no turn
         self.stopped |= self.running.keys() if self.goal.pause else set()
         del self.running[turn.id]
         self.learn()

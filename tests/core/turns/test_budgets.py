@@ -9,7 +9,9 @@ from longwatch.core.turns import budgets, spending, turns
 from tests.support.kernel import CHECK
 
 
-def test_every_kind_of_turn_is_charged_once_and_waiting_and_checking_are_free(kernel):
+def test_every_kind_of_turn_is_charged_once_but_only_work_counts_as_a_turn(
+    kernel,
+):
     goal, _ = kernel.add_goal("a", checks=(CHECK,), review=True)
 
     def spend():
@@ -31,7 +33,7 @@ def test_every_kind_of_turn_is_charged_once_and_waiting_and_checking_are_free(ke
     kernel.judge(spend(), accepted=True)
 
     assert (replan.kind, kernel.goal(goal).state) == ("replan", "done")
-    assert kernel.goal(goal).spent == Spent(7, 700, pytest.approx(70))
+    assert kernel.goal(goal).spent == Spent(6, 700, pytest.approx(70))
     assert [(total.tokens, total.cached) for total in kernel.read(spending.totals, "subject")] == [
         (700, 35000)
     ]

@@ -143,7 +143,7 @@ def test_a_package_that_one_worker_adds_is_installed_for_the_others_and_the_owne
 
     assert (goal["outcome"], goal["spent"]["turns"], goal["files"]["install"]) == (
         "verified",
-        3,
+        2,
         "npm install",
     )
     assert "the dependencies were changed" in model.requests[-1].prompt

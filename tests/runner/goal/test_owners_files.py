@@ -119,7 +119,7 @@ def test_a_log_that_a_server_appends_to_costs_no_review_and_blocks_no_undo(cli, 
 
     goal = start(cli, shop, "--review").wait().json
 
-    assert (goal["outcome"], goal["spent"]["turns"], goal["files"]["total"]) == ("verified", 2, 1)
+    assert (goal["outcome"], goal["spent"]["turns"], goal["files"]["total"]) == ("verified", 1, 1)
     assert cli.json("goal", "evidence", "g1")["total"] == 2
     assert [file["path"] for file in cli.json("goal", "undo", "g1")["reverted"]] == ["app.txt"]
 

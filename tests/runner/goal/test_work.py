@@ -120,7 +120,7 @@ def test_a_hollow_pass_needs_a_reviewer_who_cannot_write(cli, shop, model, optio
 
     goal = run(cli, shop, *options)
 
-    assert (goal["outcome"], goal["spent"]["turns"]) == (outcome, 2)
+    assert (goal["outcome"], goal["spent"]["turns"]) == (outcome, 1)
     assert (shop / "app.txt").read_text() == "fixed\n"
 
 
@@ -134,7 +134,7 @@ def test_a_reviewers_reasons_go_to_the_next_turn(cli, shop, model):
 
     goal = run(cli, shop, "--check", CHECK, "--review-model", "second-opinion")
 
-    assert (goal["outcome"], goal["spent"]["turns"]) == ("verified", 4)
+    assert (goal["outcome"], goal["spent"]["turns"]) == ("verified", 2)
     assert [request.model == "second-opinion" for request in prompts(model)] == [False, True, False, True]
 
 

@@ -30,7 +30,7 @@ def test_a_question_a_wait_a_third_refusal_a_finish_and_a_verdict_cost_no_furthe
     cli("gate", "answer", cli.json("gate", "list")["items"][0]["id"], "this way")
     goal = cli.json("run", "--goal", "g1")
 
-    assert (goal["outcome"], goal["spent"]["turns"]) == ("verified", 5)
+    assert (goal["outcome"], goal["spent"]["turns"]) == ("verified", 4)
     assert (len(model.requests), goal["spent"]["tokens"]) == (8, 8 * 120)
     assert all(said in model.requests[5].text for said in ("Asked.", "Parked.", "Not done."))
 
@@ -53,7 +53,7 @@ def test_a_correction_that_no_worker_has_heard_is_acted_on_before_the_goal_ends(
 
     goal = run(cli, shop, "--review")
 
-    assert (goal["outcome"], goal["spent"]["turns"], (shop / "CHANGELOG").exists()) == ("verified", 4, True)
+    assert (goal["outcome"], goal["spent"]["turns"], (shop / "CHANGELOG").exists()) == ("verified", 2, True)
     assert "add a changelog too" in model.requests[3].prompt
 
 

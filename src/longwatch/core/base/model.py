@@ -197,7 +197,7 @@ class GoalSpec(Row, frozen=True, kw_only=True):
     workers: int = 1
     worktree: bool = False  # work on a branch of its own, not in `dir` itself
     base: str | None = None  # the branch, tag or commit that it starts from, if not HEAD
-    review: bool = False
+    review: bool = False  # whether or not anything is in doubt. `Settings.review` is the owner's default
     premerge: bool = False
     manual: bool = False
     pool: str | None = UNATTENDED  # the daily cap that it counts against

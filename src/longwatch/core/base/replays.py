@@ -47,7 +47,7 @@ _ALWAYS_HASHED = {
     "review premerge manual pool",
     "ScheduleSpec": "cron zone every when skip_missed",
 }
-_IN_PLACE_OF_NONE = {"checks": (), "protect": (), "review": False}  # format 1 could not leave these unsaid
+_IN_PLACE_OF_NONE = {"checks": (), "protect": ()}  # format 1 could not leave these unsaid
 
 
 class RequestId(NamedTuple):
@@ -70,9 +70,10 @@ def once(
     key = _digest(actor, require_text("request id", request.id))
     parameters = signature(operation).parameters
     named = {name: value for name, value in kwargs.items() if value != parameters[name].default}
-    digest = _digest(*_HASHED_AS.get(request.name, [request.name]), _hashed(args), _hashed(named))
+    name = _HASHED_AS.get(request.name, [request.name])
+    digest, released = (_digest(*name, _hashed(args, old), _hashed(named, old)) for old in (False, True))
     for first_digest, first in tx.rows("SELECT digest, result FROM replays WHERE id = ?", key):
-        if first_digest != digest:
+        if first_digest not in (digest, released):
             message = "that request id was used for a different request; use a new one"
             raise Conflict(Code.REQUEST_REUSED, message)
         result: T = decode_result(first, get_type_hints(operation)["return"])
@@ -94,20 +95,24 @@ def decode_result(stored: str, kind: Any) -> Any:
     return msgspec.json.decode(stored, type=last)
 
 
-def _hashed(value: object) -> object:
+def _hashed(value: object, released: bool) -> object:
     """What a digest covers of an argument: all but the later fields of structs that have their defaults."""
     if isinstance(value, list | tuple):
-        return [_hashed(each) for each in value]
+        return [_hashed(each, released) for each in value]
     if isinstance(value, dict):
-        return {name: _hashed(each) for name, each in value.items()}
+        return {name: _hashed(each, released) for name, each in value.items()}
     if not isinstance(value, msgspec.Struct):
         return value
     optional = _optional_fields(type(value))
-    return {
-        name: _IN_PLACE_OF_NONE.get(name) if each is None else _hashed(each)
+    fields = {
+        name: _IN_PLACE_OF_NONE.get(name) if each is None else _hashed(each, released)
         for name, each in msgspec.structs.asdict(value).items()
         if name not in optional or each != optional[name]
     }
+    # Format 1 hashed False for a review that nobody asked for, which is not what `--no-review` means.
+    if "review" in fields and (released or fields["review"] is False):
+        fields["review"] = False if released else "on doubt"
+    return fields
 
 
 @cache

@@ -154,12 +154,11 @@ def _next_step(tx: Transaction, goal: Goal, runner: Runner, busy: bool) -> Advan
             _new_conversation(tx, goal, goal.reviewer or goal.agent) if kind is TurnKind.REVIEW else None
         )
         turn = turns.queue_turn(tx, kind, goal=goal.id, conversation=reviewer, requester=SERVICE.name)
-    if kind is not TurnKind.CHECK:
-        closing_state = replace(goal.closing, doubts=()) if working else goal.closing
+    if working:
         tx.update(
             goal,
             spent=replace(goal.spent, turns=goal.spent.turns + 1),
-            closing=closing_state,
+            closing=replace(goal.closing, doubts=()),
         )
     return Advance(turn=turns.start_turn(tx, turn, runner, folder))
 

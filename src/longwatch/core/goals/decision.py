@@ -82,9 +82,9 @@ def hold(tx: Transaction, goal: Goal, spending: bool = True) -> Decision | None:
         return Decision(None, Reason.DISK_FULL, why, tx.now + full_disks.LOOK_SECONDS)
     only_checks_left = goal.todos.total and not goal.todos.unfinished and not goal.closing.doubts
     if spending and not goal.manual and not only_checks_left:
-        if shortage := budgets.overspent(goal) or budgets.over_daily_cap(tx, goal.pool):
-            return Decision(None, Reason.BUDGET, shortage.detail, shortage.until)
         reviewing = goal.closing.doubts and not goal.todos.unfinished
+        if shortage := budgets.overspent(goal, turns=not reviewing) or budgets.over_daily_cap(tx, goal.pool):
+            return Decision(None, Reason.BUDGET, shortage.detail, shortage.until)
         agent = goal.reviewer if reviewing and goal.reviewer else goal.agent
         if resets := budgets.usage_limited_until(tx, agent):
             detail = Phrase(

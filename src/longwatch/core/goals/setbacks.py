@@ -25,8 +25,9 @@ def is_excused(error: Problem | None) -> bool:
 
 def refund(tx: Transaction, turn: Turn) -> None:
     """Give back a turn that an outage, a full disk or a rejection cut short. Its tokens stay charged."""
-    no_room = full_disks.met_one(turn) and turn.kind is not TurnKind.CHECK  # which was never counted
-    if no_room or outages.met_one(turn) or _remedy(turn.error) is Remedy.AFRESH:
+    if turn.kind in (TurnKind.CHECK, TurnKind.REVIEW):
+        return  # it was never counted
+    if full_disks.met_one(turn) or outages.met_one(turn) or _remedy(turn.error) is Remedy.AFRESH:
         goal = get(tx, Goal, known(turn.goal))
         tx.update(goal, spent=replace(goal.spent, turns=goal.spent.turns - 1))
 

@@ -42,7 +42,7 @@ def goal_list(
 
 @page("/goals/new", "goal/new")
 def new_goal(tx: Transaction, caller: Calling) -> Values:
-    return forms.choices(tx, caller.context) | {"budget": Budget()}
+    return forms.choices(tx, caller.context) | {"budget": Budget(), "review": caller.context.settings.review}
 
 
 @page("/goals/{id:str}", "goal/board")

@@ -143,12 +143,11 @@ def test_every_host_works_on_goals_and_is_held_to_a_budget_of_turns(cli, chats, 
 
     wait_until(lambda: spent_budgets() == 3, "each budget to be spent", timeout=90)
     assert [todo_of(request) for request in prompts(model)] == ["first"] * 3
-    needed = [2 + setup.network for setup in setups]  # the network calls a reviewer
-    for id, turns in zip(ids, needed, strict=True):
-        cli("goal", "edit", id, "--max-turns", turns)
+    for id in ids:
+        cli("goal", "edit", id, "--max-turns", 2)
 
     spent = [(goal.spent.turns, goal.spent.tokens > 0) for goal in done(chats, *ids)]
-    assert spent == [(turns, True) for turns in needed]
+    assert spent == [(2, True)] * 3
 
 
 def test_under_the_cap_goals_take_turns_and_a_chat_goes_ahead_of_them(chats, model, home, add_goal):

@@ -1,4 +1,4 @@
-"""The goal demo: a false "done" is refused, and then the fix is verified."""
+"""The goal demo: a false "done" is refused, and then the fix is checked and reviewed."""
 
 import asyncio
 
@@ -14,6 +14,8 @@ _SCRIPT = (
     Call("finish", summary="The code looks right to me, and all the tests pass."),
     Shell(FIX),
     Call("finish", summary="The discount was subtracted as cents. It is now taken as a percentage."),
+    Shell(CHECK),  # the reviewer, from here on
+    Call("verdict", accept=True, reasons="`total` works out any percentage, and the tests are untouched."),
 )
 
 

@@ -8,7 +8,6 @@ def doubts_about(goal: Goal, checked: bool) -> tuple[str, ...]:
     """List the reasons why passing checks may be hollow, each of which calls for a review."""
     access, rules = goal.access, (".gitignore", ".gitattributes")
     doubts = {
-        Phrase("the owner asked for a review"): goal.review,
         Phrase("no check of the owner's ran on the final files"): not checked,
         Phrase("the checks were never seen to fail"): goal.checks and goal.start and goal.start.checks_passed,
         Phrase("existing tests or their configuration were changed"): bool(goal.files.tests),
@@ -25,4 +24,5 @@ def doubts_about(goal: Goal, checked: bool) -> tuple[str, ...]:
         Phrase("the agent had the network, which a check may use"): access.network,
         Phrase("the agent could reach a port of this machine, which a check may use"): access.allow_port,
     }
-    return tuple(doubt for doubt, holds in doubts.items() if holds)
+    found = tuple(doubt for doubt, holds in doubts.items() if holds)
+    return found or ((Phrase("it is this goal's last step"),) if goal.review else ())
