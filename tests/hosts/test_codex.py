@@ -7,6 +7,7 @@ import os
 import threading
 import time
 from pathlib import Path
+from unittest.mock import ANY
 
 import psutil
 import pytest
@@ -47,7 +48,7 @@ async def test_a_turn_streams_runs_commands_and_calls_our_tools(confined, model)
         answer = await say(host, "go", heard)
 
     assert answer == heard.said == "All done, 谢谢."
-    assert heard.activities == [Activity("command", "echo 你好 > file"), Activity("tool", "note")]
+    assert heard.activities == [Activity("command", "echo 你好 > file", ANY), Activity("tool", "note")]
     assert heard.asked == [("note", {"text": "a\nb"})]
     assert (confined().folder / "file").read_text() == "你好\n"
     last = model.requests[-1]
@@ -81,7 +82,7 @@ async def test_patches_land_in_the_folder_only(confined, model, tmp_path):
     async with codex(confined()) as host:
         await say(host, listener=heard)
 
-    assert heard.activities[0] == Activity("edit", str(confined().folder / "inside"))
+    assert heard.activities[0] == Activity("edit", str(confined().folder / "inside"), ANY)
     assert (confined().folder / "inside").read_text() == "text\n"
     assert not (tmp_path / "outside").exists()
 

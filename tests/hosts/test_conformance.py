@@ -311,3 +311,28 @@ async def test_a_response_that_is_cut_off_is_charged_by_estimate(rig, model):
         # Claude Code has counted the input by then. Codex has nothing, so the last response stands in.
         assert heard.used.estimated == {"codex": 550, "claude": 4}[rig.name], end
         assert heard.used.input + heard.used.output - heard.used.estimated >= 550
+
+
+@pytest.mark.parametrize("host_name", [*HOSTS, "codex/gpt-5.5"])
+async def test_each_command_is_reported_with_its_end_and_so_is_one_that_was_refused(rig):
+    heard, long = Heard(), "echo " + "word " * 1000 + "end"
+    refused = {
+        "codex": [Shell("rm -rf x"), Shell("true", escalate=True)],
+        "claude": [Shell("true", escalate=True)],
+    }
+    refused = refused.get(rig.name, [])
+    steps = [Shell("echo out; echo err >&2; exit 3"), *refused, Shell(long), Shell("seq 100000")]
+    await rig.results(await rig.start(), *steps, heard=heard)
+    ends = {outcome.id: outcome for outcome in heard.outcomes}
+    commands = [(each.detail, ends[each.id]) for each in heard.activities if each.kind == "command"]
+    assert [(end.state, end.exit_code) for _, end in commands] == [
+        ("failed", 3),
+        *[("rejected", None)] * len(refused),
+        ("ok", 0),
+        ("ok", 0),
+    ]
+    assert all(
+        step.command in given and end.output for step, (given, end) in zip(steps, commands, strict=True)
+    )
+    assert sorted(commands[0][1].output.split()) == ["err", "out"]
+    assert (commands[-2][0], commands[-1][1].output.split()[-1]) == (long, "100000")

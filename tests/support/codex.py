@@ -17,7 +17,8 @@ class Heard:
         self.approves, self.answer = approves, answer
         self.said, self.activities, self.usages, self.receipts, self.asked = "", [], [], [], []
         self.spoke = asyncio.Event()
-        self.told = []
+        self.told, self.outcomes = [], []
+        self.outcome = self.outcomes.append
         self.tell = self.told.append
 
     def text(self, delta):

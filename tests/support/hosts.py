@@ -43,7 +43,8 @@ class Heard:
         self.answers = list(answers)
         self.deltas, self.activities, self.usages, self.steers = [], [], [], []
         self.calls, self.approvals, self.questions = [], [], []
-        self.told = []
+        self.told, self.outcomes = [], []
+        self.outcome = self.outcomes.append
         self.text = self.deltas.append
         self.tell = self.told.append
         self.activity = self.activities.append

@@ -72,6 +72,16 @@ class Activity(Struct, frozen=True):
 
     kind: Literal["command", "edit", "read", "tool", "compaction", "retry"]
     detail: str = ""
+    id: str = ""  # the host's name for a command or an edit, by which its `Outcome` is known
+
+
+class Outcome(Struct, frozen=True):
+    """How a step ended. It was `rejected` if the host, or the person whom it asked, did not let it start."""
+
+    id: str
+    state: Literal["ok", "failed", "rejected"]
+    output: str = ""
+    exit_code: int | None = None
 
 
 class Listener(Protocol):
@@ -84,6 +94,9 @@ class Listener(Protocol):
         """A message or question that the agent sent the person in mid-turn. Its answer won't repeat it."""
 
     def activity(self, activity: Activity) -> None: ...
+
+    def outcome(self, outcome: Outcome) -> None:
+        """A step has ended. One that the turn's end cuts short may have none."""
 
     def usage(self, usage: Usage) -> None: ...
 

@@ -71,5 +71,5 @@ def test_a_long_transcript_is_read_in_parts_that_lose_nothing(store):
         last = transcripts.read_transcript(tx, "u1", 4)
         first = transcripts.read_transcript(tx, "u1", 4, last.earlier)
         made = Step("command", "make")
-        assert [each.steps or each.text for each in first.passages + last.passages] == [(made,), "a", "bcde"]
+        assert [each.text for each in first.entries + last.entries] == ["make", "a", "bcde"]
         assert (first.earlier, transcripts.last_step(tx, "u1")) == (None, made)

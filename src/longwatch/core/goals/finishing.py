@@ -132,13 +132,14 @@ def conclude(tx: Transaction, goal_id: str, snapshot: str | None, accepted: bool
 
 def send_back(tx: Transaction, goal: Goal, failure: str) -> Goal:
     """Reopen the last todo with this failure, because the todos are finished and the goal is not."""
-    from longwatch.core.goals import stalls
+    from longwatch.core.goals import refusals, stalls
 
     tx.update(goal, closing=replace(goal.closing, doubts=()))
     if last := tx.first(Todo, "goal = ? AND state = 'done' ORDER BY ended DESC, number DESC", goal.id):
         last = readiness.move(tx, last, TodoState.OPEN, EventKind.TODO_REOPENED)
     else:
         last = todos.add_todo(tx, SERVICE, goal.id, goal.objective)
+    refusals.record_sent_back(tx, last, failure)
     stalls.send_back(tx, last, failure)
     return get(tx, Goal, goal.id)
 

@@ -7,7 +7,8 @@ from longwatch.store.transaction import Transaction, last_event
 
 BATCH = 20_000  # event ids to a transaction, so that other writers get their turns
 _REPLAY_SECONDS = 7 * 86400  # the least time for which a request id is remembered
-_OLD_TRANSCRIPT = """id > ? AND id <= ? AND kind IN ('turn.text', 'turn.activity', 'turn.usage') AND EXISTS (
+_OLD_TRANSCRIPT = """id > ? AND id <= ?
+AND kind IN ('turn.text', 'turn.activity', 'turn.activity.ended', 'turn.usage') AND EXISTS (
     SELECT 1 FROM turns WHERE turns.id = events.turn AND turns.ended < ?
     AND NOT EXISTS (SELECT 1 FROM goals WHERE goals.id = turns.goal AND goals.ended IS NULL)
     AND NOT EXISTS (SELECT 1 FROM outbox WHERE key = 'answer:' || turns.id AND state IN ('owed', 'refused'))

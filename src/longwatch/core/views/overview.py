@@ -27,8 +27,8 @@ from longwatch.text import one_line
 
 # Word for word the condition of the index `milestones`, or SQLite would not use it.
 _MILESTONE = """kind NOT IN (
-    'turn.text', 'turn.activity', 'turn.usage', 'turn.prompted', 'turn.steering', 'check.started',
-    'todo.claimed', 'todo.renewed', 'todo.released', 'attention.raised', 'attention.cleared'
+    'turn.text', 'turn.activity', 'turn.activity.ended', 'turn.usage', 'turn.prompted', 'turn.steering',
+    'check.started', 'todo.claimed', 'todo.renewed', 'todo.released', 'attention.raised', 'attention.cleared'
 )"""
 
 

@@ -11,7 +11,7 @@ from longwatch.hosts import failures
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.pipe import Json
 from longwatch.hosts.piped import Turn
-from longwatch.hosts.protocol import Activity, Launch, Usage
+from longwatch.hosts.protocol import Activity, Launch, Outcome, Usage
 from longwatch.texts import Phrase
 
 END_NOW = "End your turn now."
@@ -129,12 +129,13 @@ class Reader:
                 kind = _KINDS.get(call.get("kind", ""))
                 detail = _detail(call)
                 self._listener.activity(
-                    Activity(kind or "tool", detail if kind else detail.removeprefix("longwatch_"))
+                    Activity(kind or "tool", detail if kind else detail.removeprefix("longwatch_"), step)
                 )
         if status == "in_progress":
             self.turn.waits.add(step)
         elif status != "pending":
             self.turn.waits.discard(step)
+            self._listener.outcome(_outcome(step, update))
             # Calls reach us by another way, and can overtake updates. So only an update can tell.
             self.told_to_end |= self.turn.ending and END_NOW in str(update)
 
@@ -146,3 +147,15 @@ def _detail(call: Json) -> str:
         case {"locations": [{"path": str(path)}, *_]} if call.get("kind") != "execute":
             return path
     return str(call.get("title") or "")
+
+
+def _outcome(step: str, update: Json) -> Outcome:
+    """ACP has no field for an exit status. Agents put one in `rawOutput`, each in its own way."""
+    blocks = (each.get("content") or {} for each in update.get("content", ()))
+    output = "\n".join(block["text"] for block in blocks if isinstance(block.get("text"), str))
+    match update.get("rawOutput"):
+        case {"metadata": {"exit": int(code)}} | {"exit_code": int(code)} | {"exitCode": int(code)}:
+            return Outcome(step, "failed" if code else "ok", output, code)
+        case {"metadata": {"exit": None}}:  # OpenCode ended it
+            return Outcome(step, "failed", output)
+    return Outcome(step, "ok" if update["status"] == "completed" else "failed", output)

@@ -1,14 +1,19 @@
 """Turns Claude Code's messages into text, activity, usage and the end of a turn."""
 
+import os
+import re
+from contextlib import suppress
+
 import claude_agent_sdk as sdk
 
 from longwatch.hosts.claude.access import SERVER, TOOL_PREFIX
 from longwatch.hosts.failures import Failure, HostError, classify, model_error
 from longwatch.hosts.pipe import Json
 from longwatch.hosts.piped import Turn
-from longwatch.hosts.protocol import BYTES_PER_TOKEN, Activity, Listener, Usage
+from longwatch.hosts.protocol import BYTES_PER_TOKEN, Activity, Listener, Outcome, Usage
 from longwatch.texts import Phrase
 
+_ENDS = 2**16  # bytes that are read from each end of a long output
 _LOG_IN = Phrase("run `longwatch login --host claude`, or set ANTHROPIC_API_KEY")
 
 
@@ -68,6 +73,7 @@ class Reader:
         self._listener = turn.listener
         self._meter = meter
         self._streamed: str | None = None
+        self._commands: set[str] = set()  # ids of those under way
         self._error: str | None = None
         self._limit: sdk.RateLimitInfo | None = None
 
@@ -82,6 +88,10 @@ class Reader:
                 self._read_blocks(message)
             case sdk.UserMessage(uuid=str(message_id)) if message_id in self.corrections:
                 self._listener.steered(self.corrections.pop(message_id))
+            case sdk.UserMessage(content=list(blocks)):
+                for block in blocks:
+                    if isinstance(block, sdk.ToolResultBlock):
+                        self._read_outcome(block, message.tool_use_result)
             case sdk.RateLimitEvent(rate_limit_info=limit):
                 self._limit = limit if limit.status == "rejected" else None
             case sdk.SystemMessage(subtype="compact_boundary"):
@@ -104,10 +114,21 @@ class Reader:
     def _read_blocks(self, message: sdk.AssistantMessage) -> None:
         for block in message.content:
             if isinstance(block, sdk.ToolUseBlock):
+                if block.name == "Bash":
+                    self._commands.add(block.id)
                 self._listener.activity(_activity(block))
             elif isinstance(block, sdk.TextBlock) and message.message_id != self._streamed:
                 self.turn.end_message()  # after a broken stream, Claude Code asks again without one
                 self.turn.say(block.text)
+
+    def _read_outcome(self, result: sdk.ToolResultBlock, details: object) -> None:
+        id, said = result.tool_use_id, result.content or ""
+        text = said if isinstance(said, str) else "\n".join(part.get("text", "") for part in said)
+        if id in self._commands:
+            self._commands.remove(id)
+            self._listener.outcome(_command_outcome(id, text, bool(result.is_error), details))
+        else:
+            self._listener.outcome(Outcome(id, "failed" if result.is_error else "ok", text))
 
     def _read_result(self, result: sdk.ResultMessage) -> bool:
         self._meter.settle(result, self._listener)
@@ -133,9 +154,33 @@ class Reader:
 def _activity(call: sdk.ToolUseBlock) -> Activity:
     match call.name.removeprefix(f"mcp__{SERVER}__"):
         case "Bash":
-            return Activity("command", str(call.input.get("command", "")))
+            return Activity("command", str(call.input.get("command", "")), call.id)
         case "Read":
             return Activity("read", str(call.input.get("file_path", "")))
         case "Edit" | "Write":
-            return Activity("edit", str(call.input.get("file_path", "")))
+            return Activity("edit", str(call.input.get("file_path", "")), call.id)
     return Activity("tool", call.name.removeprefix(TOOL_PREFIX))
+
+
+def _command_outcome(id: str, text: str, is_error: bool, details: object) -> Outcome:
+    """Claude Code gives an exit status only in words, and only if it is not 0."""
+    if is_error and (exited := re.match(r"Exit code (\d+)\n?", text)):
+        return Outcome(id, "failed", text[exited.end() :], int(exited[1]))
+    match details:
+        case _ if is_error:
+            return Outcome(id, "rejected", re.sub("</?tool_use_error>", "", text))
+        case {"interrupted": True} | {"backgroundTaskId": str()}:  # it ran out of time
+            return Outcome(id, "failed", text)
+        case {"persistedOutputPath": str(path)}:
+            with suppress(OSError):
+                text = _both_ends(path)
+        case {"stdout": str(output), "stderr": str(errors)}:
+            text = "\n".join(filter(None, (output, errors)))
+    return Outcome(id, "ok", text, 0)
+
+
+def _both_ends(path: str) -> str:
+    with open(path, "rb") as file:
+        head = file.read(_ENDS)
+        file.seek(max(os.path.getsize(path) - _ENDS, len(head)))
+        return (head + file.read(_ENDS)).decode(errors="replace")

@@ -69,8 +69,8 @@ class CodexHost:
         connection = self._connection
         if self._closing or not connection:
             raise connection.end(_closed()) if connection else _closed()
-        self._meter.begin(self._rollout, listener.usage)
         turn = self._turn = Turn(connection, listener, self._launch, self._meter)
+        self._meter.begin(self._rollout, listener.usage, turn.tool_returned)
         images = [{"type": "localImage", "path": str(image)} for image in prompt.images]
         params = {"threadId": self._thread, "input": [{"type": "text", "text": prompt.text}, *images]}
         try:

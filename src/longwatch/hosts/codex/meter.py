@@ -7,7 +7,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from longwatch.hosts.codex.messages import Tokens, UsageNews
-from longwatch.hosts.codex.rollout import Rollout
+from longwatch.hosts.codex.rollout import Returned, Rollout
 from longwatch.hosts.protocol import BYTES_PER_TOKEN, Usage
 
 RESPONSE_LIMIT = 10.0  # seconds for a response to end after its tool call
@@ -20,11 +20,11 @@ class Meter:
     def __init__(self) -> None:
         self._total: Usage | None = None  # the thread's, as last notified
         self._latest = Usage()  # the last response's
-        self.begin(None, lambda _: None)
+        self.begin(None, lambda _: None, lambda *_: None)
 
-    def begin(self, rollout: str | None, charge: Callable[[Usage], None]) -> None:
+    def begin(self, rollout: str | None, charge: Callable[[Usage], None], returned: Returned) -> None:
         """Begin counting a new turn."""
-        self._rollout, self._charge = Rollout(rollout), charge
+        self._rollout, self._charge = Rollout(rollout, returned), charge
         self.turn: str | None = None
         self._notified = self._recorded = self._charged = Usage()
         self._responding = False

@@ -6,7 +6,7 @@ the user once saved in Codex would stand in for the owner's answer.
 
 from msgspec import Struct
 
-from longwatch.hosts.protocol import Launch, Tool, ToolResult
+from longwatch.hosts.protocol import Launch, Outcome, Tool
 from longwatch.sandbox.commands import run_approved
 from longwatch.sandbox.confinement import Confinement
 
@@ -33,7 +33,7 @@ def may_ask(launch: Launch) -> bool:
     return launch.interactive and not launch.confinement.guest
 
 
-async def run(command: str, confinement: Confinement) -> ToolResult:
+async def run(id: str, command: str, confinement: Confinement) -> Outcome:
     result = await run_approved(command, confinement, timeout=TIMEOUT)
-    status = "Timed out" if result.timed_out else f"Exit status {result.exit_code}"
-    return ToolResult(f"{status}. Output:\n{result.output}", ok=result.passed)
+    exit_code = None if result.timed_out else result.exit_code
+    return Outcome(id, "ok" if result.passed else "failed", result.output, exit_code)

@@ -1,11 +1,12 @@
 """Follows the file in which Codex saves a thread, for what its notifications leave out.
 
 Codex notifies a response's tokens only once the response's tools have returned, and a remote compaction's
-never. The file has each count as soon as the response ends, and still has it after Codex has died.
+never. The file has each count as soon as the response ends, and still has it after Codex has died. It also
+has the calls that Codex refused to run.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -15,6 +16,8 @@ from msgspec import Struct
 from longwatch.hosts.protocol import Usage
 
 _LARGEST_ITEM = 40_000  # bytes that count toward the size: more than that is an image, or gets cut short
+
+Returned = Callable[[str, str, str, list[str]], None]  # a call's id, tool and input, and its result's texts
 
 
 class _Counts(Struct, frozen=True):
@@ -29,6 +32,9 @@ class _Payload(Struct, frozen=True):
     usage: _Counts | None = None
     call_id: str | None = None
     name: str | None = None
+    arguments: Any = None
+    input: Any = None
+    output: Any = None
     info: dict[str, Any] | None = None
 
 
@@ -40,11 +46,13 @@ class _Line(Struct, frozen=True):
 class Rollout:
     """What is added to the file from now on. A file that can't be read counts as one that doesn't grow."""
 
-    def __init__(self, path: str | None) -> None:
+    def __init__(self, path: str | None, returned: Returned) -> None:
         self.call_uncounted = False  # the model has called a tool, in a response that has no count yet
         self.open_calls: dict[str, str] = {}  # the tool's name for each call that has no output yet, by id
         self.never_counted = False  # responses have ended, and the server has reported tokens for none
         self.size = 0  # bytes of the items that the model is sent
+        self._returned = returned
+        self._inputs: dict[str, str] = {}  # of the open calls
         self._path = path or ""
         self._offset = 0
         with suppress(OSError):
@@ -78,8 +86,12 @@ class Rollout:
         if item.type in ("function_call", "custom_tool_call"):
             self.call_uncounted = True
             self.open_calls[item.call_id or ""] = item.name or ""
-        elif item.call_id:
-            self.open_calls.pop(item.call_id, None)
+            self._inputs[item.call_id or ""] = str(item.arguments or item.input or "")
+        elif item.call_id and item.call_id in self.open_calls:
+            parts = item.output if isinstance(item.output, list) else [{"text": item.output}]
+            texts = [part["text"] for part in parts if isinstance(part.get("text"), str)]
+            tool, given = self.open_calls.pop(item.call_id), self._inputs.pop(item.call_id)
+            self._returned(item.call_id, tool, given, texts)
 
     def _lines(self) -> list[bytes]:
         try:

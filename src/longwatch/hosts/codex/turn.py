@@ -1,21 +1,19 @@
 """One turn: passes what Codex says to a listener, and the listener's answers back."""
 
 import asyncio
-import re
-import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from msgspec import ValidationError, convert
 
-from longwatch.hosts.codex import messages, outside
+from longwatch.hosts.codex import messages, outside, steps
 from longwatch.hosts.codex.config import TOOL_PREFIX
 from longwatch.hosts.codex.connection import Connection, Refused
 from longwatch.hosts.codex.messages import Envelope, Item, TurnState
 from longwatch.hosts.codex.meter import Meter
 from longwatch.hosts.failures import Failure, HostError
-from longwatch.hosts.protocol import Activity, Launch, Listener, ToolResult
+from longwatch.hosts.protocol import Activity, Launch, Listener, Outcome, ToolResult
 from longwatch.tasks import OwnedTasks
 from longwatch.text import one_line
 from longwatch.texts import Phrase
@@ -102,6 +100,11 @@ class Turn:
             case "error":
                 self._retry(convert(message.params, messages.Retry))
 
+    def tool_returned(self, id: str, tool: str, given: str, parts: list[str]) -> None:
+        if rejected := steps.rejection(id, tool, given, parts):
+            self.listener.activity(rejected[0])
+            self.listener.outcome(rejected[1])
+
     def _say(self, item: str, text: str) -> None:
         if text:
             self.listener.text(text if self._speaking in (None, item) else "\n\n" + text)
@@ -114,10 +117,11 @@ class Turn:
             case "reasoning" | "agentMessage" if not item.delivery:
                 self._meter.responding()
             case "commandExecution":
-                self.listener.activity(Activity("command", _unwrapped(item.command)))
+                self.listener.activity(Activity("command", steps.unwrapped(item.command), item.id))
                 self._charge_response()
             case "fileChange":
-                self.listener.activity(Activity("edit", ", ".join(change.path for change in item.changes)))
+                paths = ", ".join(change.path for change in item.changes)
+                self.listener.activity(Activity("edit", paths, item.id))
             case "imageView":
                 self.listener.activity(Activity("read", item.path))
             case "dynamicToolCall" | "mcpToolCall" | "webSearch":
@@ -130,6 +134,8 @@ class Turn:
         if item.type == "userMessage" and item.client_id:
             self.corrections.discard(item.client_id)
             self.listener.steered(item.client_id)
+        elif item.type in ("commandExecution", "fileChange"):
+            self.listener.outcome(steps.outcome_of(item))
         elif item.type == "contextCompaction":
             self._meter.read()
         elif item.type == "agentMessage" and item.delivery:
@@ -242,35 +248,32 @@ class Turn:
         if self.concluded:
             return ToolResult("The turn is over.", ok=False)
         if tool == outside.TOOL.name:
-            result = await self._run_outside(call.arguments)
+            result = await self._run_outside(call.call_id, call.arguments)
         else:
             result = await self.listener.call(tool, call.arguments)
         self.results.append((tool, result))
         return result
 
-    async def _run_outside(self, arguments: dict[str, Any]) -> ToolResult:
+    async def _run_outside(self, id: str, arguments: dict[str, Any]) -> ToolResult:
         try:
             wish = convert(arguments, outside.Arguments)
         except ValidationError as error:
             return ToolResult(str(error), ok=False)
         # A conversation keeps its tools when it is resumed, so being offered this one proves nothing.
-        approved = outside.may_ask(self._launch) and await self.listener.approve(wish.command, wish.reason)
+        may_ask, step = outside.may_ask(self._launch), Activity("command", wish.command, id)
+        if not may_ask:
+            self.listener.activity(step)
+            self.listener.outcome(Outcome(id, "rejected", "No command can leave the sandbox here."))
+        approved = may_ask and await self.listener.approve(wish.command, wish.reason)
         if not approved or self._connection.ended.done():
             return ToolResult("The user did not approve this command.", ok=False)
-        self.listener.activity(Activity("command", wish.command))
-        return await self._outside.start(outside.run(wish.command, self._launch.confinement))
+        self.listener.activity(step)
+        ran = await self._outside.start(outside.run(id, wish.command, self._launch.confinement))
+        self.listener.outcome(ran)
+        status = "Timed out" if ran.exit_code is None else f"Exit status {ran.exit_code}"
+        return ToolResult(f"{status}. Output:\n{ran.output}", ok=ran.state == "ok")
 
     async def _ask(self, question: messages.Question) -> dict[str, list[str]]:
         options = tuple(option.label for option in question.options or ())
         answer = await self.listener.ask(question.question, options)
         return {"answers": [] if answer is None else [answer]}
-
-
-def _unwrapped(command: str) -> str:
-    """The command as the agent wrote it, without the system shell that Codex put around it."""
-    try:
-        words = shlex.split(command) if len(command) < 4096 else []
-    except ValueError:
-        return command
-    wrapped = len(words) == 3 and re.fullmatch(r"(/usr)?/bin/(ba|z)?sh -c", " ".join(words[:2]))
-    return words[2] if wrapped else command

@@ -13,7 +13,7 @@ from longwatch.core.dispatch import runners
 from longwatch.core.turns import conversations
 from longwatch.core.turns.failures import REMEDIES, Remedy, after_rejection
 from longwatch.errors import Code
-from longwatch.hosts.protocol import Host, Launch, Prompt
+from longwatch.hosts.protocol import Activity, Host, Launch, Prompt
 from longwatch.hosts.registry import create_host
 from longwatch.operations.messages import chat_message
 from longwatch.runner.chat.folder import ChatFolder
@@ -24,7 +24,6 @@ from longwatch.runner.chat.warm import Warm, WarmHosts
 from longwatch.runner.context import Context, Message
 from longwatch.runner.turn.exchange import Exchange
 from longwatch.runner.turn.job import Job
-from longwatch.store.kinds import EventKind
 from longwatch.tasks import together
 from longwatch.text import one_line
 from longwatch.texts import Phrase
@@ -130,8 +129,7 @@ class ChatJob(Job):
 
     async def _try_again(self, launch: Launch, role: ChatRole, why: str, prompt: Prompt) -> None:
         rejection, self.ending = known(self.ending.error), replace(self.ending, error=None)
-        step = {"step": "retry", "detail": one_line(rejection.message, 300)}
-        self.context.transcript.add(self.turn, EventKind.TURN_ACTIVITY, step)
+        self.steps.begin(Activity("retry", rejection.message))
         warm = await self._open(launch)
         text = "\n\n".join([why, prompt.text, *_so_far(self._exchanges)])
         await self._converse(warm, role, replace(prompt, text=text))

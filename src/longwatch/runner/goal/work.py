@@ -6,9 +6,8 @@ from msgspec.structs import replace
 
 from longwatch.core.base.lookup import known
 from longwatch.core.base.model import Files, Turn, TurnKind
-from longwatch.core.goals import brief, planning
+from longwatch.core.goals import brief, planning, refusals
 from longwatch.core.goals.attempts import Finished, Unfinished
-from longwatch.core.turns import turns
 from longwatch.errors import LongwatchError
 from longwatch.hosts.protocol import Prompt, ToolResult
 from longwatch.operations.as_committed import match_the_commit
@@ -23,7 +22,6 @@ from longwatch.runner.goal.work_tools import INSTRUCTIONS, AskOwner, Finish, Pla
 from longwatch.runner.turn.exchange import Exchange
 from longwatch.runner.turn.toolbox import Offer
 from longwatch.sandbox.confinement import Confinement
-from longwatch.store.kinds import EventKind
 from longwatch.tasks import on_thread, together
 from longwatch.text import clip, one_line, storable
 from longwatch.texts import joined
@@ -80,6 +78,8 @@ class WorkJob(GoalJob):
         await self._exchange.run(session, Prompt(text + note))
         await host.close()
         await self._land_and_judge()
+        if self._summary is not None and not self._done and self._failure:
+            await self.store.awrite(refusals.record_finish, self.turn, self._summary, self._failure)
 
     async def wind_up(self) -> None:
         await super().wind_up()
@@ -152,17 +152,15 @@ class WorkJob(GoalJob):
         except LongwatchError as error:
             self._exchange.cut(error)  # the fault is ours or the folder's, and no agent can mend it
             raise
+        await self.store.awrite(refusals.record_finish, self.turn, summary, self._ruling.failure)
         if self._ruling.failure:
-            return await self._refuse(self._ruling.failure, self._ruling.ends_turn)
+            return self._refuse(self._ruling.failure, self._ruling.ends_turn)
         self._summary = summary
         return ToolResult("Accepted.", ends_turn=True)
 
-    async def _refuse(self, failure: str, ends_turn: bool) -> ToolResult:
+    def _refuse(self, failure: str, ends_turn: bool) -> ToolResult:
         self._refusals += 1
         self._failure = failure
-        await self.store.awrite(
-            turns.emit, EventKind.FINISH_REFUSED, self.turn, reason=one_line(failure.partition("\n")[0], 200)
-        )
         return ToolResult(
             f"Not done. {failure}", ok=False, ends_turn=ends_turn or self._refusals >= _REFUSALS
         )

@@ -14,7 +14,7 @@ from longwatch.core.goals.notes import Note, add_note
 from longwatch.core.turns import approvals, conversations, spending, turns
 from longwatch.core.turns.approvals import Approval
 from longwatch.errors import Code, LongwatchError
-from longwatch.hosts.protocol import Activity, Host, Prompt, Session, ToolResult, Usage
+from longwatch.hosts.protocol import Activity, Host, Outcome, Prompt, Session, ToolResult, Usage
 from longwatch.runner.turn.job import Job
 from longwatch.runner.turn.toolbox import Offer
 from longwatch.sandbox.limits.warden import watching
@@ -22,7 +22,7 @@ from longwatch.sandbox.limits.watch import Watch
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.tasks import OwnedTasks, background, to_the_end, wait_at_most
-from longwatch.text import clip, format_duration, one_line, storable
+from longwatch.text import clip, format_duration, storable
 from longwatch.texts import Phrase
 
 T = TypeVar("T")
@@ -139,8 +139,10 @@ class Exchange:
     def activity(self, activity: Activity) -> None:
         self._ending = False  # the agent goes on, so its budget must be able to stop it
         self.writes += activity.kind in ("command", "edit")
-        step = {"step": activity.kind, "detail": one_line(storable(activity.detail[:2000]), 300)}
-        self._job.context.transcript.add(self._turn, EventKind.TURN_ACTIVITY, step)
+        self._job.steps.begin(activity)
+
+    def outcome(self, outcome: Outcome) -> None:
+        self._job.steps.end(outcome)
 
     def usage(self, usage: Usage) -> None:
         self._unpaid += usage

@@ -15,6 +15,7 @@ from longwatch.disks import shortage, tells_of_full_disk
 from longwatch.errors import Code, LongwatchError, Unavailable
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.runner.context import Context
+from longwatch.runner.turn.steps import Steps
 from longwatch.tasks import background, log, log_failure
 from longwatch.text import storable
 from longwatch.texts import Phrase
@@ -50,6 +51,7 @@ class Job(ABC):
         self.store = context.store
         self.turn = turn
         self.ending = Ending()
+        self.steps = Steps(context.transcript, turn)
         self.corrections: asyncio.Queue[str] = asyncio.Queue()  # ids of messages and notes that steer it
         self._aborted = asyncio.get_running_loop().create_future()
 

@@ -127,7 +127,7 @@ export async function refresh() {
 
 function matters(event) {
   const { subject, ignores } = state();
-  if (ignores.split(" ").includes(event.kind)) return false;
+  if (ignores.split(" ").some((kind) => `${event.kind}.`.startsWith(`${kind}.`))) return false;
   if (!subject || /^(attention|runner|reply|workspace|cap|usage)\.|^goal\.(done|cancelled)/.test(event.kind)) return true;
   return [event.goal, event.todo, event.conversation, event.turn].includes(subject);
 }

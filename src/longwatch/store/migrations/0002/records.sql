@@ -1,0 +1,20 @@
+-- Each claim of "done" that did not hold. `of_goal` and `of_todo` count them, so that no report has to.
+CREATE TABLE refusals (
+    id TEXT PRIMARY KEY,
+    goal TEXT NOT NULL REFERENCES goals (id),
+    todo TEXT NOT NULL REFERENCES todos (id),
+    turn TEXT,
+    of_goal BIGINT NOT NULL,
+    of_todo BIGINT NOT NULL,
+    created DOUBLE PRECISION NOT NULL,
+    summary TEXT NOT NULL,
+    failure TEXT NOT NULL
+);
+CREATE UNIQUE INDEX refusals_of_goal ON refusals (goal, of_goal);
+CREATE UNIQUE INDEX refusals_of_todo ON refusals (todo, of_todo);
+
+DROP INDEX milestones;
+CREATE INDEX milestones ON events (goal, id) WHERE goal IS NOT NULL AND kind NOT IN (
+    'turn.text', 'turn.activity', 'turn.activity.ended', 'turn.usage', 'turn.prompted', 'turn.steering',
+    'check.started', 'todo.claimed', 'todo.renewed', 'todo.released', 'attention.raised', 'attention.cleared'
+);
