@@ -171,6 +171,40 @@ class Closing(Struct, frozen=True):
     outputs: str | None = None  # a snapshot of a branch's outputs, for `goal apply`
 
 
+class Plan(Struct, frozen=True):
+    """Where a goal with `plan_first` stands. The steps are its todos."""
+
+    approach: str = ""  # in the planner's words
+    gate: str | None = None  # the one that last showed it
+    approved: bool = False
+
+
+class Round(Struct, frozen=True, kw_only=True):
+    """A further round of a goal that had ended."""
+
+    number: int  # from 2
+    text: str  # what the owner asked for
+    todo: str
+    created: float
+    after: str  # how the round before it ended: an outcome, or else a state
+    summary: str | None = None  # of the round before it
+    spent: Spent = Spent()  # before it
+    span: int = 0  # the number of the goal's last span before it
+    merge: bool = False  # its branch is to take in the owner's commits
+    begun: bool = False  # its first turn has made the files ready
+    found: Literal["kept", "applied", "undone", "deleted"] = "kept"  # what had become of the earlier work
+    conflicts: tuple[str, ...] = ()  # with the owner's commits, until a worker has resolved them
+
+
+class Headway(Struct, frozen=True):
+    """The work since the checks last showed progress, or a reviewer last looked."""
+
+    turns: int = 0  # since a todo was last finished, too
+    detours: int = 0  # changes of plan, and results that were sent back
+    evidence: int = 0  # the number of the last from before it
+    doubt: str | None = None  # why that reviewer saw no progress
+
+
 class Origin(Struct, frozen=True):
     """Who delegated a goal, and so where its return goes."""
 
@@ -200,6 +234,7 @@ class GoalSpec(Row, frozen=True, kw_only=True):
     review: bool = False  # whether or not anything is in doubt. `Settings.review` is the owner's default
     premerge: bool = False
     manual: bool = False
+    plan_first: bool = False  # no work starts until the owner has approved a plan
     pool: str | None = UNATTENDED  # the daily cap that it counts against
 
 
@@ -218,10 +253,22 @@ class Goal(GoalSpec, frozen=True, kw_only=True):
     branch: str | None = None  # where a worktree's result is
     start: Start | None = None
     closing: Closing = Closing()
+    plan: Plan = Plan()
+    rounds: tuple[Round, ...] = ()
+    headway: Headway = Headway()
     origin: Origin | None = None
     runner: str | None = None  # the `run` command that has it to itself
     created: float
     ended: float | None = None
+
+    @property
+    def round(self) -> Round | None:
+        """The present one, unless that is the first."""
+        return self.rounds[-1] if self.rounds else None
+
+    @property
+    def planning(self) -> bool:
+        return self.plan_first and not self.plan.approved
 
 
 class Todo(Row, frozen=True, kw_only=True):
@@ -275,6 +322,7 @@ class Evidence(Row, frozen=True, kw_only=True):
     exit_code: int | None  # None after a time-out
     output: str
     seconds: float
+    outdated: bool = False  # of an earlier round, so it verifies nothing now
     created: float
 
 
@@ -317,6 +365,8 @@ class TurnKind(StrEnum):
     CHAT = "chat"
     WORK = "work"
     REPLAN = "replan"
+    PLAN = "plan"  # read-only, for the owner to approve
+    ASSESS = "assess"  # a reviewer says whether the work is getting anywhere
     REVIEW = "review"
     CHECK = "check"  # the service prepares or verifies a goal: no agent, and no charge
     RETURN = "return"  # a delegation's result, entered in the steward's conversation with no model call

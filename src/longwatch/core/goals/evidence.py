@@ -68,7 +68,7 @@ def note_rewritten_tests(tx: Transaction, goal_id: str) -> None:
 
 
 def latest(tx: Transaction, goal: str, snapshot: str | None, checks: Sequence[str]) -> list[Evidence | None]:
-    where = "goal = ? AND snapshot = ? AND command = ? ORDER BY number DESC"
+    where = "goal = ? AND snapshot = ? AND command = ? AND NOT outdated ORDER BY number DESC"
     return [tx.first(Evidence, where, goal, snapshot, check) for check in checks]
 
 
