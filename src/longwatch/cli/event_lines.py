@@ -47,6 +47,10 @@ _LINES: dict[str, Callable[[Data], str | None]] = {
         "checkout, and a filter must be set up outside the project"
     ).format_map,
     EventKind.GOAL_PAUSED: "paused: {message}".format_map,
+    EventKind.GOAL_APPLIED: "{message}".format_map,
+    EventKind.GOAL_APPLY_REFUSED: "{message}".format_map,
+    EventKind.GOAL_UNDONE: lambda data: data.get("message", "undone, or redone"),  # version 0.1 did not say
+    EventKind.GOAL_REDONE: "{message}".format_map,
     EventKind.GOAL_RESUMED: "resumed".format_map,
     EventKind.GOAL_RESTARTED: "restarted, away from {machine}".format_map,
     EventKind.TODO_IMPORTED: "new todos {first} to {last}".format_map,

@@ -1,9 +1,11 @@
 """A goal in words: where it stands, how we know, what it changed and what it cost."""
 
+import time
 from collections.abc import Sequence
 
 from longwatch.core.base.model import ChangedFile, Goal, GoalState
 from longwatch.core.goals import evidence
+from longwatch.core.goals.owners import moves
 from longwatch.core.views import status
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, format_duration, one_line
@@ -11,6 +13,7 @@ from longwatch.text import clip, format_duration, one_line
 _OUTCOMES = {
     "verified": "done, verified: longwatch ran your checks and they passed",
     "reviewed": "done, reviewed: a fresh reviewer accepted it, but no check of yours ran on the result",
+    "undone": "undone: its changes were taken out of your folder, and `longwatch goal undo` brings them back",
     None: "done, with no check of yours run on the result",
 }
 
@@ -60,7 +63,8 @@ def goal_report(tx: Transaction, goal: Goal, left: bool = False) -> str:
         ],
         "Base": [goal.base],
         "Folder": [goal.dir or goal.workspace],
-        "Branch": [goal.branch and f"{goal.branch} (bring it in with `longwatch goal apply {goal.id}`)"],
+        "Branch": [_branch(goal)],
+        "History": [f"{_clock(move.at)}  {one_line(moves.describe(move), 400)}" for move in goal.moves[-5:]],
         "Return": [_delivery(tx, goal) if goal.origin else None],
         "Agent": [] if goal.manual else [" ".join(filter(None, [agent.host, agent.model, agent.provider]))],
         "Spent": [] if goal.manual else [spending(goal)],
@@ -71,6 +75,26 @@ def goal_report(tx: Transaction, goal: Goal, left: bool = False) -> str:
         if any(values):
             lines += [f"  {'' if index else label:10} {value}" for index, value in enumerate(values)]
     return "\n".join(lines)
+
+
+def standing(goal: Goal) -> str:
+    """Its state in a word or two, for a list."""
+    word, last = goal.outcome or goal.state, goal.last_apply
+    if last is None:
+        return word
+    if last.kind == "refused":
+        return f"{word}, apply refused"
+    return f"{word}, applied{'' if last.checked or not last.files else ' unchecked'}"
+
+
+def _branch(goal: Goal) -> str | None:
+    if goal.last_apply and goal.last_apply.kind == "applied":
+        return goal.branch
+    return goal.branch and f"{goal.branch} (bring it in with `longwatch goal apply {goal.id}`)"
+
+
+def _clock(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
 
 
 def _delivery(tx: Transaction, goal: Goal) -> str | None:

@@ -6,7 +6,8 @@ from msgspec.structs import asdict
 
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Conversation, Goal, GoalState
+from longwatch.core.base.model import Conversation, Goal, GoalState, Move
+from longwatch.core.goals.owners import moves
 from longwatch.core.turns import turns
 from longwatch.errors import Code, Conflict
 from longwatch.home import Home
@@ -19,6 +20,7 @@ from longwatch.texts import Phrase
 from longwatch.workspace.applying import Merged, apply_branch, branch_subjects
 from longwatch.workspace.commits import Message
 from longwatch.workspace.repository import Repository
+from longwatch.workspace.worktrees import current_branch
 
 
 class Applied(Goal, frozen=True, kw_only=True):
@@ -52,6 +54,8 @@ def apply_goal(
         whole = goal_message(home, goal, title, _steps(goal.dir, goal.branch) or goal.summary or "")
     merged = _apply(home, store, goal.dir, goal.branch, whole)
     applied = [*merged.paths, *deliver_kept_outputs(home, store, goal)]
+    move = Move(kind="applied", folder=goal.dir, branch=current_branch(Path(goal.dir)), files=len(applied))
+    goal = store.write(moves.record, goal.id, move)
     return Applied(**asdict(goal), applied=applied, warning=merged.warning)
 
 

@@ -8,6 +8,7 @@ from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal
 from longwatch.core.goals import spans
+from longwatch.core.goals.owners import moves
 from longwatch.errors import Code, Conflict
 from longwatch.home import Home
 from longwatch.operations.changes import closed_spans, require_here
@@ -16,6 +17,7 @@ from longwatch.operations.stopping import wait_for_stop
 from longwatch.operations.upkeep.abandoned import land_abandoned
 from longwatch.store.database import Store
 from longwatch.workspace.snapshots import FileChange, Snapshots
+from longwatch.workspace.worktrees import current_branch
 
 
 class Undone(Goal, frozen=True, kw_only=True):
@@ -43,9 +45,9 @@ def undo_goal(home: Home, store: Store, actor: Actor, id: str, redo: bool | None
     if found:
         key = f"undo {goal.id} {found[-1].id} {found[-1].last}"
         first, last = snapshots.revert(closed_spans(snapshots, found), key)
-        store.write(spans.record_undo, goal, first, last)
+        reverted, branch = snapshots.changes([(first, last)]), current_branch(snapshots.folder)
+        store.write(moves.record_undo, goal.id, found, (first, last), len(reverted), branch)
         snapshots.landings.forget(key)
-        reverted = snapshots.changes([(first, last)])
     return Undone(
         **asdict(store.read(get, Goal, id)),
         reverted=reverted,

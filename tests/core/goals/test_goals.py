@@ -6,6 +6,7 @@ from longwatch.core.base import events, replays
 from longwatch.core.base.actors import AGENT, OWNER, STEWARD, Actor
 from longwatch.core.base.model import Budget
 from longwatch.core.goals import gates, goals, handover, leases, notes, planning, spans, todos
+from longwatch.core.goals.owners import moves
 from longwatch.core.views import status
 from longwatch.store.transaction import last_event
 from tests.support.kernel import CHECK, refusal
@@ -162,5 +163,5 @@ def test_an_undo_or_a_redo_that_says_which_it_is_cannot_be_repeated(kernel):
 
     for redo, repeated in [(False, "undone"), (True, "not_undone"), (False, "undone")]:
         found, (span,) = kernel.as_owner(spans.to_undo, goal, redo)
-        kernel.write(spans.record_undo, found, span.last, span.first)
+        kernel.write(moves.record_undo, found.id, [span], (span.last, span.first), 1, None)
         assert refusal(kernel.as_owner, spans.to_undo, goal, redo).code == repeated

@@ -6,7 +6,7 @@ import click
 
 from longwatch.cli.changes import answer_diff, describe_applied, squash_option
 from longwatch.cli.dead_runners import retire_dead_runners
-from longwatch.cli.goal_report import goal_report
+from longwatch.cli.goal_report import goal_report, standing
 from longwatch.cli.options import change_options, given, goal_options, here, paged, repeatable, typed
 from longwatch.cli.output import Group, answer, answer_page, fields
 from longwatch.cli.session import Session
@@ -60,7 +60,7 @@ def list_(session: Session, state: GoalState | None, limit: int | None) -> None:
         ("ID", "STATE", "TODOS", "TOKENS", "OBJECTIVE"),
         lambda g: (
             g.id,
-            g.outcome or g.state,
+            standing(g),
             f"{g.todos.done}/{g.todos.total}",
             f"{g.spent.tokens:,}",
             g.objective,
@@ -188,6 +188,10 @@ def undo(session: Session, goal: str) -> None:
     undone = undo_goal(session.home, session.store, OWNER, goal)
     caveat = "Files that git ignores are not covered, outputs aside."
     lines = [f"{file.status:8} {one_line(file.path, 200)}" for file in undone.reverted]
+    if undone.reverted and (move := undone.moves[-1]).todos:
+        lines.append(
+            f"{'Open' if move.kind == 'undone' else 'Done'} again: {one_line(', '.join(move.todos))}"
+        )
     lines += [
         f"kept     {one_line(file.path, 200)} (changed after a crash, perhaps by you)" for file in undone.kept
     ]

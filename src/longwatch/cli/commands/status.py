@@ -11,6 +11,7 @@ from longwatch.cli.session import Session
 from longwatch.core.base import attention
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.attention import Attention
+from longwatch.core.goals.owners import moves
 from longwatch.core.views.status import Running, Status, status
 from longwatch.text import format_duration, one_line
 
@@ -61,7 +62,9 @@ def describe(now: Status) -> str:
     ]
     nothing = 'Nothing needs you, and nothing is running. Start with `longwatch run "OBJECTIVE" --check CMD`.'
     present = _section("Runners", len(runners), table(runners, "  ").splitlines())
-    return "\n\n".join(filter(None, [*(sections if any(sections) else [nothing]), present]))
+    moved = [f"  {each.goal}  {one_line(moves.describe(each.move), 400)}" for each in now.moved]
+    lately = _section("Applied or undone in the last day", len(moved), moved)
+    return "\n\n".join(filter(None, [*(sections if any(sections) else [nothing]), lately, present]))
 
 
 def _section(title: str, total: int, lines: list[str]) -> str:

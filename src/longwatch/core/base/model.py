@@ -205,6 +205,24 @@ class Headway(Struct, frozen=True):
     doubt: str | None = None  # why that reviewer saw no progress
 
 
+Outcome = Literal["verified", "reviewed", "undone"]
+
+
+class Move(Struct, frozen=True, kw_only=True):
+    """One apply, undo or redo of a goal's work. `refused` is an apply whose checks failed."""
+
+    kind: Literal["applied", "refused", "undone", "redone"]
+    at: float = 0
+    folder: str
+    branch: str | None = None  # the one that was checked out there
+    commit: str | None = None  # its newest, before an apply
+    files: int = 0  # how many it changed
+    checked: bool = False  # the goal's checks ran on the merged files first
+    failure: str | None = None
+    todos: tuple[str, ...] = ()  # those that an undo opened again, or a redo closed
+    outcome: Outcome | None = None  # the one that an undo took away
+
+
 class Origin(Struct, frozen=True):
     """Who delegated a goal, and so where its return goes."""
 
@@ -219,6 +237,8 @@ class GoalSpec(Row, frozen=True, kw_only=True):
     objective: str
     checks: tuple[str, ...] = ()
     protect: tuple[str, ...] = ()
+    hidden: str | None = None  # the id of its hidden checks, whose commands are stored apart
+    hide: tuple[str, ...] = ()  # paths that only those see
     outputs: tuple[str, ...] = ()  # globs of ignored files that are part of the result
     workspace: str | None = None
     dir: str | None = None
@@ -243,7 +263,7 @@ class Goal(GoalSpec, frozen=True, kw_only=True):
     id: str
     number: int
     state: GoalState = GoalState.ACTIVE
-    outcome: Literal["verified", "reviewed"] | None = None
+    outcome: Outcome | None = None
     pause: Problem | None = None  # why it is paused
     summary: str | None = None
     spent: Spent = Spent()
@@ -256,6 +276,8 @@ class Goal(GoalSpec, frozen=True, kw_only=True):
     plan: Plan = Plan()
     rounds: tuple[Round, ...] = ()
     headway: Headway = Headway()
+    moves: tuple[Move, ...] = ()  # the last few, oldest first
+    moved: float | None = None  # when the newest was made
     origin: Origin | None = None
     runner: str | None = None  # the `run` command that has it to itself
     created: float
@@ -269,6 +291,14 @@ class Goal(GoalSpec, frozen=True, kw_only=True):
     @property
     def planning(self) -> bool:
         return self.plan_first and not self.plan.approved
+
+    @property
+    def last_apply(self) -> Move | None:
+        """What brought its finished work to the owner's checkout or, failing that, the last try."""
+        tries = [
+            m for m in self.moves if m.kind in ("applied", "refused") and self.ended and m.at >= self.ended
+        ]
+        return next(reversed([move for move in tries if move.files] or tries), None)
 
 
 class Todo(Row, frozen=True, kw_only=True):

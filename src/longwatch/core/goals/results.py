@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from longwatch.core.base.attention import Attention
-from longwatch.core.base.model import Budget, ChangedFile, Files, Goal, Spent
+from longwatch.core.base.model import Budget, ChangedFile, Files, Goal, Outcome, Spent
 from longwatch.core.goals import evidence, spans
 from longwatch.store.transaction import Transaction
 from longwatch.text import format_duration, one_line
@@ -28,7 +28,7 @@ class Return(Struct, frozen=True, kw_only=True):
     workspace: str | None
     objective: str  # its first words
     result: Result
-    outcome: Literal["verified", "reviewed"] | None
+    outcome: Outcome | None
     reason: str | None  # why it can't go on
     summary: str | None
     checks: tuple[CheckStanding, ...]
@@ -81,6 +81,7 @@ def _latest_snapshot(tx: Transaction, goal: Goal) -> str | None:
 _HEADLINES = {
     "verified": Phrase("{} is done and verified"),
     "reviewed": Phrase("{} is done: reviewed, but no check of yours ran"),
+    "undone": Phrase("{} was done, and you have undone it"),
     "done": Phrase("{} is done, with no check run"),
     "cancelled": Phrase("{} was cancelled"),
     "stopped": Phrase("{} was stopped"),

@@ -3,11 +3,10 @@
 from itertools import takewhile
 
 from longwatch.core.base.actors import Actor
-from longwatch.core.base.lookup import get, known
+from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, GoalState
 from longwatch.core.turns import turns
 from longwatch.errors import Code, Conflict
-from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction
 
 
@@ -78,6 +77,9 @@ def to_undo(tx: Transaction, actor: Actor, goal_id: str, redo: bool | None = Non
     goal = get(tx, Goal, goal_id)
     spans = list_spans(tx, goal.id, goal.dir)
     if goal.worktree and not spans:  # or else its outputs were applied
+        if any(move.kind == "applied" and move.files for move in goal.moves):
+            message = "goal {} reached your folder as commits; take those back with `git revert`"
+            raise Conflict(Code.ON_BRANCH, message, goal.id)
         message = "goal {} never touched your folder; delete its branch to discard it"
         raise Conflict(Code.ON_BRANCH, message, goal.id)
     if goal.state is GoalState.ACTIVE and not goal.manual and turns.running_turns(tx, goal.id):
@@ -91,8 +93,3 @@ def to_undo(tx: Transaction, actor: Actor, goal_id: str, redo: bool | None = Non
         raise Conflict(Code.NOT_UNDONE, "goal {} is not undone; there is nothing to redo", goal.id)
     certain = [span for span in spans if not span.doubtful]
     return goal, spans[-1:] if spans and spans[-1].turn is None else certain
-
-
-def record_undo(tx: Transaction, goal: Goal, first: str, last: str) -> None:
-    record_span(tx, goal.id, None, known(goal.dir), first, last)
-    tx.emit(EventKind.GOAL_UNDONE, goal=goal.id)

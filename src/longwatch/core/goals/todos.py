@@ -109,7 +109,13 @@ def edit_todo(
         tx.emit(
             EventKind.TODO_EDITED, goal=todo.goal, todo=todo.id, by=actor.name, was=one_line(old.title, 400)
         )
+    if actor.role == "owner" and todo.state is TodoState.CLAIMED and _wording(todo) != _wording(old):
+        reopen_todo(tx, actor, todo.id)  # its worker was given another task, and must not finish this one
     return get(tx, Todo, todo.id)
+
+
+def _wording(todo: Todo) -> tuple[object, ...]:
+    return todo.title, todo.details, todo.checks
 
 
 def drop_todo(tx: Transaction, actor: Actor, id: str) -> Todo:

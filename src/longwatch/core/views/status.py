@@ -20,6 +20,8 @@ from longwatch.core.base.model import (
 from longwatch.core.dispatch import placement, runners
 from longwatch.core.goals import decision
 from longwatch.core.goals.decision import Decision, Reason
+from longwatch.core.goals.owners import moves
+from longwatch.core.goals.owners.moves import Moved
 from longwatch.core.turns import turns
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
@@ -59,6 +61,7 @@ class Status(Struct, frozen=True):
     waiting: Page[Waiting]
     undelivered: int
     runners: list[Runner]
+    moved: list[Moved] = []  # applied, undone or redone in the last day
 
 
 def status(tx: Transaction, limit: int | None = PAGE) -> Status:
@@ -75,6 +78,7 @@ def status(tx: Transaction, limit: int | None = PAGE) -> Status:
         ),
         undelivered=outbox.list_undelivered(tx, 0).total,
         runners=present,
+        moved=moves.lately(tx),
     )
 
 

@@ -11,6 +11,7 @@ from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.lookup import get as find
 from longwatch.core.base.model import Budget, Evidence, Goal, GoalState, TodoState
 from longwatch.core.goals import evidence, goals, handover, notes, spans, todos
+from longwatch.core.goals.owners import moves
 from longwatch.core.steward import delegations
 from longwatch.core.views import overview, status, transcripts
 from longwatch.errors import LongwatchError
@@ -59,6 +60,7 @@ def board(tx: Transaction, id: Id) -> Values:
         "delegation": delegations.progress(tx, goal) if goal.origin else None,
         "board": overview.board(tx, goal, 8),
         "graph": lay_out(overview.plan(tx, goal, 60)),
+        "moves": [(move, moves.describe(move)) for move in reversed(goal.moves[-5:])],
         "proofs": overview.proofs(tx, goal),
         "notes": notes.list_notes(tx, goal.id, 5),
     }

@@ -1,0 +1,1 @@
+"""The owner's own side of a goal: its hidden checks, and applying or undoing its work."""

@@ -1,0 +1,123 @@
+"""The record of applying, undoing and redoing a goal's work, which keeps its outcome and its todos true."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from longwatch.core.base.lookup import get, known
+from longwatch.core.base.model import Goal, GoalState, Move, Todo, TodoState
+from longwatch.core.goals import gates, readiness, spans
+from longwatch.core.goals.spans import Span
+from longwatch.store.kinds import EventKind
+from longwatch.store.transaction import Transaction
+from longwatch.text import one_line
+from longwatch.texts import Phrase
+
+_KEPT = 20  # the log has them all
+_LATELY = 86400
+_EVENTS = {
+    "applied": EventKind.GOAL_APPLIED,
+    "refused": EventKind.GOAL_APPLY_REFUSED,
+    "undone": EventKind.GOAL_UNDONE,
+    "redone": EventKind.GOAL_REDONE,
+}
+
+
+class Moved(Struct, frozen=True):
+    goal: str
+    objective: str
+    move: Move
+
+
+def record(tx: Transaction, goal_id: str, move: Move) -> Goal:
+    goal = get(tx, Goal, goal_id)
+    tx.emit(
+        _EVENTS[move.kind],
+        goal=goal.id,
+        message=describe(move),
+        folder=move.folder,
+        branch=move.branch,
+        files=move.files,
+        checked=move.checked,
+    )
+    return tx.update(goal, moves=(*goal.moves, replace(move, at=tx.now))[-_KEPT:], moved=tx.now)
+
+
+def record_undo(
+    tx: Transaction,
+    goal_id: str,
+    reverted: Sequence[Span],
+    span: tuple[str, str],
+    files: int,
+    branch: str | None,
+) -> Goal:
+    """`span` is what taking back the `reverted` spans wrote. If that was the last undo, this is a redo."""
+    goal = get(tx, Goal, goal_id)
+    folder = known(goal.dir)
+    redo = spans.is_undone(spans.list_spans(tx, goal.id, folder))
+    spans.record_span(tx, goal.id, None, folder, *span)
+    move = Move(kind="redone" if redo else "undone", folder=folder, branch=branch, files=files)
+    if not goal.worktree and span[0] != span[1]:  # of a branch only the outputs are taken back
+        move = _restore(tx, goal, move) if redo else _take_back(tx, goal, move, reverted)
+    return record(tx, goal.id, move)
+
+
+def describe(move: Move) -> str:
+    place = Phrase("{} (on {})", move.folder, move.branch) if move.branch else move.folder
+    files = Phrase("1 file") if move.files == 1 else Phrase("{:,} files", move.files)
+    if move.kind == "refused":
+        return Phrase("not applied to {}: a check failed on the merged files", place)
+    if move.kind == "undone":
+        return Phrase("undone in {}: {} put back", place, files)
+    if move.kind == "redone":
+        return Phrase("redone in {}: {} brought back", place, files)
+    if not move.files:
+        return Phrase("applied to {}, which had it all already", place)
+    if move.checked:
+        return Phrase("applied to {}: {} changed, after the checks passed on the merged files", place, files)
+    return Phrase("applied to {}: {} changed, unchecked", place, files)
+
+
+def lately(tx: Transaction, limit: int = 5) -> list[Moved]:
+    """The newest move of each goal that had one in the last day, newest first."""
+    found = tx.all(Goal, "moved > ? ORDER BY moved DESC LIMIT ?", tx.now - _LATELY, limit)
+    return [Moved(goal.id, one_line(goal.objective, 200), goal.moves[-1]) for goal in found if goal.moves]
+
+
+def _take_back(tx: Transaction, goal: Goal, move: Move, reverted: Sequence[Span]) -> Move:
+    if goal.ended is not None:
+        tx.update(goal, outcome="undone" if goal.state is GoalState.DONE else None)
+        return replace(move, outcome=goal.outcome)
+    if reverted[-1].turn is None:  # a redo, which had brought back the work of all before it
+        reverted = spans.list_spans(tx, goal.id, goal.dir)
+    turns = {span.turn for span in reverted}
+    worked = {
+        todo for turn, todo in tx.rows("SELECT id, todo FROM turns WHERE goal = ?", goal.id) if turn in turns
+    }
+    gone = [
+        t
+        for t in tx.all(Todo, "goal = ? AND state = 'done' ORDER BY ended, number", goal.id)
+        if t.id in worked
+    ]
+    tx.update(goal, closing=replace(goal.closing, doubts=()))
+    for todo in gone:
+        readiness.move(tx, todo, TodoState.OPEN, EventKind.TODO_REOPENED, idle_turns=0, same_failures=0)
+    return replace(move, todos=tuple(todo.id for todo in gone))
+
+
+def _restore(tx: Transaction, goal: Goal, move: Move) -> Move:
+    undo = next((each for each in reversed(goal.moves) if each.kind == "undone"), None)
+    if undo and goal.outcome == "undone":
+        tx.update(goal, outcome=undo.outcome)
+    if undo is None or goal.ended is not None:
+        return move
+    # One that was reworded or given another check meanwhile has not been done as it now reads.
+    edits = "SELECT todo FROM events WHERE goal = ? AND kind = ? AND at >= ?"
+    edited = set(tx.column(edits, goal.id, EventKind.TODO_EDITED, undo.at))
+    back = [id for id in undo.todos if id not in edited and get(tx, Todo, id).state is TodoState.OPEN]
+    for id in back:
+        tx.run("DELETE FROM monitors WHERE id = ?", id)
+        readiness.move(tx, get(tx, Todo, id), TodoState.DONE, EventKind.TODO_DONE, waits=None)
+        gates.withdraw_idle(tx, id)
+    return replace(move, todos=tuple(back))

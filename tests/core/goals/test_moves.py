@@ -1,0 +1,58 @@
+"""What a goal says of itself stays true when its work is undone, or its todos are reworded."""
+
+import pytest
+
+from longwatch.core.goals import finishing, leases, spans, todos
+from longwatch.core.goals.owners import moves
+from longwatch.core.views.status import status
+from tests.support.kernel import CHECK, refusal
+
+
+def undo(kernel, id):
+    _, found = kernel.as_owner(spans.to_undo, id)
+    return kernel.write(moves.record_undo, id, found, (found[-1].last, found[0].first), 1, "main")
+
+
+def test_an_undone_goal_is_not_verified_until_it_is_redone(kernel):
+    goal, _ = kernel.add_goal("a", checks=(CHECK,), review=False)
+    kernel.finish(kernel.take(goal))
+
+    assert [undo(kernel, goal).outcome for _ in range(3)] == ["undone", "verified", "undone"]
+    assert [move.kind for move in kernel.goal(goal).moves] == ["undone", "redone", "undone"]
+    assert (kernel.events("goal.undone"), kernel.events("goal.redone")) == (2, 1)
+    (moved,) = kernel.read(status).moved
+    assert moves.describe(moved.move) == "undone in /project1 (on main): 1 file put back"
+
+
+def test_an_undo_opens_the_todos_whose_work_is_gone_and_a_redo_closes_them(kernel):
+    goal, *ids = kernel.add_goal("only reads", "writes", "writes too", "later")
+    for snapshot in ("broken", "good1", "good2"):
+        kernel.finish(kernel.take(goal), snapshot)
+
+    def states():
+        return " ".join(kernel.todo(id).state for id in ids)
+
+    for expected in ("done open open open", "done done done open", "done open open open"):
+        undo(kernel, goal)
+        assert states() == expected
+    kernel.as_owner(todos.edit_todo, ids[2], "writes something else")
+    undo(kernel, goal)
+    assert states() == "done done open open"
+
+
+@pytest.mark.parametrize("change", [{"title": "other"}, {"details": "more"}, {"checks": [CHECK]}])
+def test_a_todo_is_never_done_under_words_that_its_worker_did_not_see(kernel, change):
+    goal, id = kernel.add_goal("a")
+    turn = kernel.take(goal)
+    kernel.as_owner(todos.edit_todo, id, **change)
+    kernel.finish(turn)
+    assert kernel.todo(id).state == "open"
+    turn = kernel.take(goal)
+    kernel.as_owner(todos.edit_todo, id, priority=1)
+    kernel.finish(turn)
+    assert kernel.todo(id).state == "done"
+
+    manual, id = kernel.add_goal("a", manual=True)
+    lease = kernel.as_owner(leases.claim, manual).lease
+    kernel.as_owner(todos.edit_todo, id, **change)
+    assert refusal(kernel.as_owner, finishing.finish_todo, id, lease).code == "lease_lost"
