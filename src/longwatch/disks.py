@@ -11,7 +11,7 @@ from longwatch.errors import Code, Unavailable
 from longwatch.home import Home
 from longwatch.settings import Settings
 from longwatch.text import format_size
-from longwatch.texts import Phrase
+from longwatch.texts import Action, Phrase
 
 MB = 10**6
 _SPARE_BYTES, _SPARE_FILES = 1000 * MB, 50_000  # or a tenth of the disk, if that is less
@@ -45,10 +45,10 @@ def disk_full(folder: Path, free: Room, spare: Room) -> Unavailable:
     needed = (
         format_size(spare.bytes) if free.bytes < spare.bytes else Phrase("room for {:,} files", spare.files)
     )
-    message = (
-        "the disk of {} is nearly full, and work needs {} free; make room, perhaps with `longwatch db prune`"
+    message = "the disk of {} is nearly full, and work needs {} free; make room{}"
+    return Unavailable(
+        Code.DISK_FULL, message, folder, needed, Action(None, ", perhaps with `longwatch db prune`")
     )
-    return Unavailable(Code.DISK_FULL, message, folder, needed)
 
 
 def shortage(home: Home, settings: Settings, *folders: str | None) -> Unavailable | None:

@@ -26,6 +26,7 @@ ERRORS |= {"LongwatchError", "HostError", "Unauthorized"}
 NAMERS = ("require", "require_text")  # these put their first argument into a refusal
 # Which argument of each call is a template.
 TEMPLATE_AT = {"Phrase": 0, "say": 0, "_say": 0, **dict.fromkeys(NAMERS, 0), **dict.fromkeys(ERRORS, 1)}
+TEMPLATE_AT["Action"] = 1
 # These store a message, or hold it to be shown.
 PHRASE_AT = {"Problem": 1, "raise_item": 3, "halt": 4, "Decision": 2, "Shortage": 0}
 

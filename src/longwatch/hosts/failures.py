@@ -9,7 +9,7 @@ import re
 from longwatch.core.turns.failures import Failure
 from longwatch.errors import Code, LongwatchError
 from longwatch.text import one_line
-from longwatch.texts import Phrase
+from longwatch.texts import Action, Phrase
 
 __all__ = ["Failure", "HostError", "classify", "model_error"]
 
@@ -87,8 +87,8 @@ _PASSING_WORDS = {  # these count only where there is no status
 }
 _FIELD = r"(?<!\w)['`][\w.\[\]]+['`]"  # of the request, as a rejection quotes it
 _NEXT_STEP = {
-    Failure.MODEL: Phrase("choose another model with --model"),
-    Failure.SANDBOX: Phrase("run `longwatch doctor`"),
+    Failure.MODEL: Action(Phrase("choose another model"), "choose another model with --model"),
+    Failure.SANDBOX: Action(Phrase("correct that on the machine that runs it"), "run `longwatch doctor`"),
     Failure.REFUSED: Phrase("take that up with the provider, or choose another"),
     Failure.USAGE_LIMIT: Phrase("wait for the limit to reset, or raise it with the provider"),
     Failure.RATE_LIMIT: Phrase("try again in a minute"),

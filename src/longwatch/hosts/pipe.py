@@ -9,7 +9,7 @@ import msgspec
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.sandbox.keeper import Keeper
 from longwatch.text import one_line
-from longwatch.texts import Phrase, english
+from longwatch.texts import Action, Phrase, english
 
 Json = dict[str, Any]
 _NOISE_LIMIT = 100  # lines in a row that are not messages; a banner or a stray log line is forgiven
@@ -64,8 +64,10 @@ class Pipe:
         await asyncio.wait([self._draining])
 
     def _fail(self, what: str) -> None:
-        message = "{} {}; try again, or run `longwatch doctor`"
-        self.failure = HostError(Failure.CRASHED, message, self._name, what)
+        message = "{} {}; try again{}"
+        self.failure = HostError(
+            Failure.CRASHED, message, self._name, what, Action(None, ", or run `longwatch doctor`")
+        )
 
     async def _drain(self) -> None:
         while data := await self.keeper.stderr.read(2**16):

@@ -16,7 +16,7 @@ from longwatch.operations.delivery import deliver_kept_outputs
 from longwatch.operations.messages import chat_message, goal_message
 from longwatch.operations.stopping import wait_for_stop
 from longwatch.store.database import Store
-from longwatch.texts import Phrase
+from longwatch.texts import Action, Phrase
 from longwatch.workspace.applying import Merged, apply_branch, branch_subjects
 from longwatch.workspace.commits import Message
 from longwatch.workspace.repository import Repository
@@ -44,8 +44,14 @@ def apply_goal(
         message = "goal {} has no branch; its changes, if any, are in its folder already"
         raise Conflict(Code.NO_BRANCH, message, goal.id)
     if goal.state is not GoalState.DONE and not unfinished:
-        message = "goal {} is {}, so its branch is unverified; add --unfinished to take it"
-        raise Conflict(Code.NOT_DONE, message, goal.id, Phrase(goal.state))
+        message = "goal {} is {}, so its branch is unverified; {}"
+        raise Conflict(
+            Code.NOT_DONE,
+            message,
+            goal.id,
+            Phrase(goal.state),
+            Action(Phrase("let it finish first"), "add --unfinished to take it"),
+        )
     require_here(home, goal)
     _require_base(goal, Path(goal.dir))
     whole = None

@@ -9,6 +9,7 @@ from longwatch.errors import Code, Conflict
 from longwatch.home import Home
 from longwatch.operations.stopping import wait_for_stop
 from longwatch.store.database import Store
+from longwatch.texts import Action, Phrase
 from longwatch.workspace.applying import branch_changes, branch_diff
 from longwatch.workspace.snapshots import FileChange, Snapshots
 from longwatch.workspace.trees import Span
@@ -53,8 +54,15 @@ def _goal_spans(home: Home, store: Store, id: str) -> tuple[Snapshots, list[Span
     snapshots = goal_snapshots(home, goal)
     if goal.manual:  # no turns: all that has changed since it was added
         if goal.start is None:
-            message = "{}'s files were not recorded; add a manual goal with a --check"
-            raise Conflict(Code.NO_START, message, goal.id)
+            message = "{}'s files were not recorded; {}"
+            raise Conflict(
+                Code.NO_START,
+                message,
+                goal.id,
+                Action(
+                    Phrase("a manual goal has them only with a check"), "add a manual goal with a --check"
+                ),
+            )
         return snapshots, [(goal.start.snapshot, goal.closing.snapshot or snapshots.take())]
     return snapshots, closed_spans(snapshots, store.read(spans.list_spans, goal.id, goal.folder))
 

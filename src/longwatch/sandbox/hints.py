@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from longwatch.sandbox.caches import cache_variables
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.paths import hidden_paths, inside
-from longwatch.texts import Phrase
+from longwatch.texts import Action, Phrase
+from longwatch.texts.actions import Do
 
 _NO_NETWORK = (
     r"Network is unreachable|name resolution|not resolve host|ENETUNREACH|EAI_AGAIN|ProxyError"
@@ -30,21 +31,37 @@ def hint(output: str, confinement: Confinement, refused: Iterable[str] = ()) -> 
     if confinement.guest:  # no flag widens a guest's access
         return None
     if says(r"\.git\b.*(Read-only file system|resource busy)"):
-        return Phrase("the sandbox writes no .git; allow one by its own name, with --allow-write PATH/.git")
+        return Phrase(
+            "the sandbox writes no .git; {}",
+            Action(Do.ALLOW, "allow one by its own name, with --allow-write PATH/.git"),
+        )
     if says("Read-only file system|EROFS"):
         if missing := next((path for path in confinement.allow_write if not os.path.exists(path)), None):
-            return Phrase("--allow-write opens only a path that exists; create {} first", missing)
-        return Phrase("the sandbox refused a write; allow it with --allow-write PATH")
+            return Phrase(
+                "{}; create {} first",
+                Action(
+                    Phrase("only a path that exists can be opened"),
+                    "--allow-write opens only a path that exists",
+                ),
+                missing,
+            )
+        return Phrase("the sandbox refused a write; {}", Action(Do.ALLOW, "allow it with --allow-write PATH"))
     if says("AF_UNIX path too long|[Ss]ocket path .*too long"):
         return Phrase("the sandbox's TMPDIR is too long for a socket; put TMPDIR=/tmp before the command")
     if says(r"(?i)socket") and says("Operation not permitted|EPERM") and not confinement.network:
-        return Phrase("on this machine the sandbox has no Unix sockets; allow them with --network")
+        return Phrase(
+            "on this machine the sandbox has no Unix sockets; {}",
+            Action(Do.ALLOW, "allow them with --network"),
+        )
     if says(_SOCKET) and says(_DENIED):
         return Phrase(
-            "the sandbox can't reach this machine's Unix sockets; allow one with --allow-write SOCKET"
+            "the sandbox can't reach this machine's Unix sockets; {}",
+            Action(Do.ALLOW, "allow one with --allow-write SOCKET"),
         )
     if says(_DENIED) and (hidden := _hidden_in(output, confinement)):
-        return Phrase("the sandbox hides {}; open it with --allow-write {}", hidden, hidden)
+        return Phrase(
+            "the sandbox hides {}; {}", hidden, Action(Do.ALLOW, "open it with --allow-write {}", hidden)
+        )
     if says(_DENIED) and os.getuid() == 0:
         return Phrase(
             "in the sandbox root has no privileges; if a file is another user's, give it to root with chown"
@@ -53,35 +70,42 @@ def hint(output: str, confinement: Confinement, refused: Iterable[str] = ()) -> 
         return advice
     if f"{confinement.scratch}/cache/" in output and (cache := cache_variables()["XDG_CACHE_HOME"]).is_dir():
         return Phrase(
-            "this machine can't lend your cache to the sandbox; share it with --allow-write {}", cache
+            "this machine can't lend your cache to the sandbox; {}",
+            Action(Do.ALLOW, "share it with --allow-write {}", cache),
         )
     if says(_NO_VARIABLE):
-        return Phrase("the sandbox hands on only a few variables; add one with --env NAME")
+        return Phrase(
+            "the sandbox hands on only a few variables; {}", Action(Do.ALLOW, "add one with --env NAME")
+        )
     return None
 
 
 def _network_hint(output: str, confinement: Confinement, refused: Iterable[str]) -> str | None:
     if domains := list(dict.fromkeys(refused))[:5]:
         flags = " ".join(f"--allow-domain {domain}" for domain in domains)
-        return Phrase("the sandbox refused {}; allow that with {}", ", ".join(domains), flags)
+        return Phrase(
+            "the sandbox refused {}; {}", ", ".join(domains), Action(Do.ALLOW, "allow that with {}", flags)
+        )
     if re.search(_NO_LISTENER, output):
         port = found[1] if (found := re.search(_LOCAL_PORT, output)) else "N"
         if port in map(str, confinement.ports):
             return None
         return Phrase(
-            "the sandbox can't reach this machine's ports; allow one with --allow-port {} or all with "
-            "--network, or start it as a [[service]] in longwatch.toml",
-            port,
+            "the sandbox can't reach this machine's ports; {}, "
+            "or start it as a [[service]] in longwatch.toml",
+            Action(Phrase("allow the port"), "allow one with --allow-port {} or all with --network", port),
         )
     if not re.search(_NO_NETWORK, output):
         return None
     if confinement.domains:
         return Phrase(
-            "allowed names are reached only through $HTTPS_PROXY; a program that ignores it needs --network"
+            "allowed names are reached only through $HTTPS_PROXY; a program that ignores it {}",
+            Action(Phrase("needs the whole network"), "needs --network"),
         )
     name = found[1] if (found := re.search(_UNRESOLVED, output)) else "NAME"
     return Phrase(
-        "the sandbox has no network; allow one name with --allow-domain {}, or all with --network", name
+        "the sandbox has no network; {}",
+        Action(Do.ALLOW, "allow one name with --allow-domain {}, or all with --network", name),
     )
 
 

@@ -12,6 +12,7 @@ from longwatch.sandbox.keeper import Keeper
 from longwatch.sandbox.preludes import Prelude
 from longwatch.sandbox.service import SERVICES_FOLDER
 from longwatch.text import one_line, parse_duration, storable
+from longwatch.texts import Action, Phrase
 
 _CREDENTIALS = struct.Struct("iII")  # a process id, as this side numbers it, then a user and a group
 
@@ -22,8 +23,9 @@ class Services(Prelude):
             if service.port and confinement.network:
                 raise Conflict(
                     Code.SERVICE_FAILED,
-                    "with --network, turns and checks share this machine's ports, so the service {} can't "
+                    "{}, turns and checks share this machine's ports, so the service {} can't "
                     "keep port {}; in longwatch.toml, leave out `port` and pass on $PORT through `env`",
+                    Action(Phrase("with the network allowed"), "with --network"),
                     service.name,
                     service.port,
                 )

@@ -18,6 +18,7 @@ from longwatch.sandbox.layout import Guard, Layout
 from longwatch.sandbox.links import without_diverted
 from longwatch.sandbox.plan import plan
 from longwatch.sandbox.preludes import Prelude
+from longwatch.texts import Action, Phrase
 
 if sys.platform == "linux":
     from longwatch.sandbox.linux.bwrap import Bubblewrap as Way
@@ -89,7 +90,9 @@ def _preludes(program: Program, confinement: Confinement) -> list[Prelude]:
     granted = bool(confinement.domains or confinement.ports) and not confinement.network
     if (granted or confinement.services) and sys.platform != "linux":
         raise Unavailable(
-            Code.SANDBOX, "--allow-domain, --allow-port and [[service]] need Linux; leave them out"
+            Code.SANDBOX,
+            "{} and [[service]] need Linux; leave them out",
+            Action(Phrase("allowed domains, allowed ports"), "--allow-domain, --allow-port"),
         )
     if granted:
         from longwatch.sandbox.network.gateway import Gateway  # most sandboxes need neither

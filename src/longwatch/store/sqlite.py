@@ -15,7 +15,7 @@ import msgspec
 
 from longwatch.errors import Code, Invalid, LongwatchError, Unavailable
 from longwatch.store.transaction import insert_sql
-from longwatch.texts import Phrase
+from longwatch.texts import Action, Phrase
 
 sqlite3.register_converter("JSON", msgspec.json.decode)
 sqlite3.register_converter("BOOLEAN", lambda stored: stored != b"0")
@@ -135,7 +135,8 @@ class Sqlite:
             return Unavailable(Code.DISK_FULL, message, self.name, error)
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             remedy = Phrase(
-                "stop longwatch, move it and its -wal file aside, and run `longwatch db restore FILE`"
+                "stop longwatch, move it and its -wal file aside, and {}",
+                Action(Phrase("restore a backup"), "run `longwatch db restore FILE`"),
             )
             return Unavailable(Code.STORE_DAMAGED, "{} is damaged ({}); {}", self.name, error, remedy)
         if code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM):

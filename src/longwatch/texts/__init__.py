@@ -1,5 +1,6 @@
 """The catalogue of English and Chinese. English is written where it is used; `zh/` translates it."""
 
+import re
 from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any, Self
@@ -23,7 +24,7 @@ class Phrase(str):
         kept, kept_named = [*map(_keep, values)], {name: _keep(value) for name, value in named.items()}
         text = _fill(template, kept, kept_named)
         for inner in (template, *kept):
-            if isinstance(inner, cls) and inner == text:  # nothing was added to it
+            if cls is Phrase and isinstance(inner, cls) and inner == text:  # nothing was added to it
                 return inner
         phrase = super().__new__(cls, text)
         phrase.template, phrase.values, phrase.named = english(template), kept, kept_named
@@ -34,17 +35,44 @@ class Phrase(str):
         named = {name: _pack(value) for name, value in self.named.items()}
         return [self.template, [*map(_pack, self.values)], named]
 
-    @classmethod
-    def from_parts(cls, parts: list[Any]) -> Self:
-        template, values, named = parts
-        return cls(template, *map(_unpack, values), **{name: _unpack(value) for name, value in named.items()})
+    @staticmethod
+    def from_parts(parts: list[Any]) -> "Phrase":
+        template, values, named, *instead = parts
+        if instead:
+            return Action(_unpack(instead[0]), template, *map(_unpack, values))
+        return Phrase(
+            template, *map(_unpack, values), **{name: _unpack(each) for name, each in named.items()}
+        )
+
+
+class Action(Phrase):
+    """The next step in a message. Its template is the terminal's words, and other doors have their own.
+
+    `instead` is what a page shows: a `Do`, whose subject is the first value; a phrase; or None for nothing.
+    """
+
+    instead: str | None
+
+    def __new__(cls, instead: str | None, template: str, /, *values: object) -> Self:
+        action = super().__new__(cls, template, *values)
+        action.instead = instead
+        return action
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return self.instead, self.template, *self.values
+
+    def parts(self) -> list[Any]:
+        return [*super().parts(), _pack(self.instead)]
 
 
 Recall = Callable[[str], Phrase | None]
 
 
 class Voice:
-    """Says things to one reader. Call it as you would `Phrase`. `recall` finds a stored text's phrase."""
+    """Says things to one reader. Call it as you would `Phrase`. `recall` finds a stored text's phrase.
+
+    It words actions as the terminal does. A door with words of its own overrides `_word`.
+    """
 
     def __init__(self, language: str, recall: Recall | None = None) -> None:
         self.language, self._recall = language, recall or (lambda text: None)
@@ -54,18 +82,42 @@ class Voice:
 
     def translate(self, text: str) -> str:
         """Translate a phrase, or a text that was stored as one. Anything else stays as it is."""
-        if self.language == "en":
+        if self.language == "en" and "longwatch " not in text and "--" not in text:  # so it has no action
             return english(text)
-        return str(self._render(text if isinstance(text, Phrase) else self._recall(text) or text))
+        return str(self._render(self._phrase(text)))
+
+    def may_capitalise(self, text: object) -> bool:
+        """Whether it opens with an English word of ours. A path or a name must keep its case."""
+        if self.language != "en" or not isinstance(text, Phrase):
+            return False
+        phrase = self._recall(text) or text if not text.values else text
+        if phrase.template.startswith("{}") and phrase.values:
+            return self.may_capitalise(phrase.values[0])
+        ours = phrase.values or phrase.template in catalogue("zh")  # a stranger's words may be wrapped
+        return bool(ours and re.match(r"(?!longwatch|git )[a-z']+( |,|$)", phrase.template))
+
+    def _word(self, action: Action) -> str | None:
+        """This door's words for an action, or None for the terminal's."""
+        return None
+
+    def _phrase(self, text: str) -> str:
+        """Give back its parts to a text that was read from the store."""
+        if isinstance(text, Phrase) and (text.values or text.named or isinstance(text, Action)):
+            return text
+        if isinstance(text, Phrase) and text.template in catalogue(self.language):
+            return text
+        return self._recall(text) or text
 
     def _render(self, text: object) -> object:
         if not isinstance(text, Phrase):
             return text
-        known = catalogue(self.language)
-        if not (text.values or text.named or text.template in known):
-            text = self._recall(text) or text  # it was read from the store
-        named = {name: self._render(value) for name, value in text.named.items()}
-        return _fill(known.get(text.template, text.template), [*map(self._render, text.values)], named)
+        phrase = self._phrase(text)
+        assert isinstance(phrase, Phrase)
+        if isinstance(phrase, Action) and (words := self._word(phrase)) is not None:
+            return words
+        template = catalogue(self.language).get(phrase.template, phrase.template)
+        named = {name: self._render(value) for name, value in phrase.named.items()}
+        return _fill(template, [*map(self._render, phrase.values)], named)
 
 
 def joined(separator: str, parts: Iterable[str | None]) -> Phrase:
@@ -101,12 +153,12 @@ def _keep(value: object) -> object:
     """Reduce a value to what can be stored. An error of ours stands for its message."""
     if isinstance(message := getattr(value, "message", None), Phrase):
         return message
-    return value if type(value) in (Phrase, int, float) else str(value)
+    return value if type(value) in (Phrase, Action, int, float) else str(value)
 
 
 def _pack(value: object) -> object:
     return value.parts() if isinstance(value, Phrase) else value
 
 
-def _unpack(value: object) -> object:
+def _unpack(value: Any) -> Any:
     return Phrase.from_parts(value) if isinstance(value, list) else value

@@ -7,7 +7,6 @@ from litestar.datastructures import State
 from litestar.di import Provide
 from litestar.exceptions import HTTPException, SerializationException
 
-from longwatch.core.base.model import Problem
 from longwatch.errors import Code, LongwatchError
 from longwatch.runner.context import Context
 from longwatch.tasks import log
@@ -16,7 +15,7 @@ from longwatch.texts import Phrase
 from longwatch.web import api, pages
 from longwatch.web.api.openapi import OPENAPI, OpenEnums
 from longwatch.web.caller import AnyRequest, provide_caller
-from longwatch.web.errors import Failure, for_caller, is_page, status_of
+from longwatch.web.errors import for_caller, is_page, status_of
 from longwatch.web.pages.rendering import refusal
 
 _BODY_LIMIT = 8 * 2**20  # room for the longest text, with every character escaped
@@ -57,8 +56,8 @@ def _failure(
 ) -> Response[Any]:
     if is_page(request.scope["path"]):
         return Response(refusal(request, status, message), status_code=status, media_type="text/html")
-    problem = Problem(code, for_caller(message, request.scope["headers"]))
-    return Response(Failure(problem, output), status_code=status, media_type="application/json")
+    failure = for_caller(code, message, request.scope["headers"], output)
+    return Response(failure, status_code=status, media_type="application/json")
 
 
 def _refused(request: AnyRequest, error: LongwatchError) -> Response[Any]:
@@ -108,5 +107,5 @@ def _sent_as(request: AnyRequest, argument: str) -> str:
 def _failed(request: AnyRequest, error: Exception) -> Response[Any]:
     log.error("%s %s failed", request.method, one_line(request.scope["path"]), exc_info=error)
     return _failure(
-        request, 500, Code.INTERNAL, Phrase("longwatch itself failed; the log of `serve` has the details")
+        request, 500, Code.INTERNAL, Phrase("longwatch itself failed; the service's log has the details")
     )

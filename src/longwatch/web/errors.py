@@ -7,7 +7,7 @@ from msgspec import Struct
 from longwatch.core.base.model import Problem
 from longwatch.errors import Code, Conflict, Forbidden, LongwatchError, NotFound, Unavailable
 from longwatch.text import one_line, storable
-from longwatch.texts import Voice
+from longwatch.texts import english
 
 
 class Unauthorized(LongwatchError):
@@ -17,6 +17,7 @@ class Unauthorized(LongwatchError):
 class Failure(Struct, frozen=True, omit_defaults=True):
     error: Problem
     output: str | None = None  # of a check that failed
+    html: str | None = None  # the message with its links and buttons, if a page's script asked
 
 
 _STATUSES = {Unauthorized: 401, Forbidden: 403, NotFound: 404, Conflict: 409, Unavailable: 503}
@@ -27,10 +28,21 @@ def is_page(path: str) -> bool:
     return path.split("/")[1:2] != ["api"]
 
 
-def for_caller(message: str, headers: Iterable[tuple[bytes, bytes]]) -> str:
-    """Word a refusal for JSON. That is English, unless a Chinese page's script asked."""
-    language = "zh" if (b"longwatch-language", b"zh-Hans") in headers else "en"
-    return one_line(storable(Voice(language).translate(message)), 2000)
+def for_caller(
+    code: Code, message: str, headers: Iterable[tuple[bytes, bytes]], output: str | None = None
+) -> Failure:
+    """Word a refusal for JSON: as the terminal does, unless a page's script asked."""
+
+    def fit(words: str) -> str:
+        return one_line(storable(words), 2000)
+
+    if not (asked := dict(headers).get(b"longwatch-language")):
+        return Failure(Problem(code, fit(english(message))), output)
+    from longwatch.web.wording import PageVoice, coded
+
+    voice = PageVoice("zh" if asked == b"zh-Hans" else "en")
+    html = voice.html(message, True, lambda words: coded(fit(words)))
+    return Failure(Problem(code, fit(voice.plain(message))), output, str(html))
 
 
 def status_of(error: LongwatchError) -> int:

@@ -9,14 +9,13 @@ from urllib.parse import parse_qs
 import msgspec
 
 from longwatch.core.base import tokens
-from longwatch.core.base.model import Problem
 from longwatch.core.base.tokens import Token
 from longwatch.errors import Code, LongwatchError, Unavailable
 from longwatch.runner.context import Context
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.web.auth import LOCKED, Headers, Hosts, authenticate, require_origin
-from longwatch.web.errors import Failure, Unauthorized, for_caller, is_page, status_of
+from longwatch.web.errors import Unauthorized, for_caller, is_page, status_of
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -76,9 +75,7 @@ class _Response:
             page = await asyncio.to_thread(_refusal_page, scope, status, error.message)
             await self.whole(status, page, headers | {"content-type": "text/html; charset=utf-8"})
         else:
-            body = msgspec.json.encode(
-                Failure(Problem(error.code, for_caller(error.message, scope["headers"])))
-            )
+            body = msgspec.json.encode(for_caller(error.code, error.message, scope["headers"]))
             await self.whole(status, body, headers | {"content-type": "application/json"})
 
 

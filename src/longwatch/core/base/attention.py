@@ -10,6 +10,8 @@ from longwatch.errors import Code, Conflict, NotFound
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction
 from longwatch.text import clip
+from longwatch.texts import Action
+from longwatch.texts.actions import Do
 
 Kind = Literal[
     "gate",
@@ -93,7 +95,9 @@ def dismiss(tx: Transaction, actor: Actor, id: str) -> Attention:
     actor.require("dismiss an item")
     item = tx.first(Attention, "id = ?", id)
     if item is None:
-        raise NotFound(Code.NOT_FOUND, "there is no such item; see `longwatch status`")
+        raise NotFound(
+            Code.NOT_FOUND, "there is no such item; {}", Action(Do.SEE_STATUS, "see `longwatch status`")
+        )
     if item.kind not in ("undelivered", "channel", "schedule"):
         raise Conflict(Code.STILL_NEEDED, "work waits on {}; answer it, or cancel that work", item.subject)
     clear(tx, item.kind, item.subject)

@@ -6,6 +6,7 @@ from typing import Literal
 
 from longwatch.errors import Code, Invalid
 from longwatch.text import one_line
+from longwatch.texts import Action, Phrase
 
 _LABEL = r"[a-z0-9_](?:[a-z0-9_-]{0,61}[a-z0-9])?"
 # A last label that is a number would make an address of the name, as `127.1` and `0x7f000001` are.
@@ -32,9 +33,19 @@ def require_domain(typed: str) -> str:
         message = "'{}' is not a domain name; write it like example.com, *.example.com or example.com:8443"
         raise Invalid(Code.BAD_DOMAIN, message, shown)
     if name.rpartition(".")[2] == "localhost":
-        raise Invalid(Code.BAD_DOMAIN, "'{}' is this machine; name the port with --allow-port", shown)
+        raise Invalid(
+            Code.BAD_DOMAIN,
+            "'{}' is this machine; {}",
+            shown,
+            Action(Phrase("allow its port instead"), "name the port with --allow-port"),
+        )
     if host != name and "." not in name:
-        raise Invalid(Code.BAD_DOMAIN, "'{}' covers too much; name a domain, or use --network", shown)
+        raise Invalid(
+            Code.BAD_DOMAIN,
+            "'{}' covers too much; {}",
+            shown,
+            Action(Phrase("name a domain, or allow the whole network"), "name a domain, or use --network"),
+        )
     return f"{host}:{require_port(int(port))}" if colon else host
 
 

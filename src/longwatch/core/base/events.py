@@ -5,6 +5,8 @@ from longwatch.core.base.model import Conversation, Goal, Todo, Turn
 from longwatch.errors import Code, NotFound
 from longwatch.store.transaction import Event, Transaction, last_event
 from longwatch.text import one_line
+from longwatch.texts import Action
+from longwatch.texts.actions import Do
 
 Subject = Goal | Todo | Conversation | Turn
 _KINDS: dict[str, type[Subject]] = {"g": Goal, "t": Todo, "c": Conversation, "u": Turn}
@@ -14,8 +16,10 @@ def find(tx: Transaction, id: str) -> Subject:
     """The goal, todo, conversation or turn with this id."""
     kind = _KINDS.get(id.strip().lower()[:1])
     if kind is None:
-        message = "'{}' is no goal, todo, conversation or turn; see `longwatch status`"
-        raise NotFound(Code.NOT_FOUND, message, one_line(id, 40))
+        message = "'{}' is no goal, todo, conversation or turn; {}"
+        raise NotFound(
+            Code.NOT_FOUND, message, one_line(id, 40), Action(Do.SEE_STATUS, "see `longwatch status`")
+        )
     return get(tx, kind, id)
 
 

@@ -6,26 +6,34 @@ from longwatch.core.base.model import Page
 from longwatch.errors import Code, Invalid, NotFound
 from longwatch.store.transaction import Row, Transaction
 from longwatch.text import one_line
-from longwatch.texts import Phrase
+from longwatch.texts import Action, Phrase
+from longwatch.texts.actions import Do
 
 R = TypeVar("R", bound=Row)
 T = TypeVar("T")
 PAGE = 50
 _WHERE_TO_LOOK = {
-    "Goal": "goal list",
-    "Todo": "todo list GOAL",
-    "Gate": "gate list",
-    "Conversation": "conversation list",
-    "Workspace": "workspace list",
-    "Schedule": "schedule list",
+    "Goal": (Do.SEE_GOALS, "goal list"),
+    "Todo": (Do.SEE_GOALS, "todo list GOAL"),
+    "Gate": (Do.SEE_STATUS, "gate list"),
+    "Conversation": (Do.SEE_CONVERSATIONS, "conversation list"),
+    "Workspace": (Do.SEE_WORKSPACES, "workspace list"),
+    "Schedule": (Do.SEE_SCHEDULES, "schedule list"),
 }
 
 
 def get(tx: Transaction, kind: type[R], id: str) -> R:
     if found := get_if(tx, kind, id, "TRUE"):
         return found
-    noun, command = Phrase(kind.__name__.lower()), _WHERE_TO_LOOK.get(kind.__name__, "status")
-    raise NotFound(Code.NOT_FOUND, "there is no {} '{}'; see `longwatch {}`", noun, one_line(id, 40), command)
+    noun = Phrase(kind.__name__.lower())
+    where, command = _WHERE_TO_LOOK.get(kind.__name__, (Do.SEE_STATUS, "status"))
+    raise NotFound(
+        Code.NOT_FOUND,
+        "there is no {} '{}'; {}",
+        noun,
+        one_line(id, 40),
+        Action(where, "see `longwatch {}`", command),
+    )
 
 
 def get_if(tx: Transaction, kind: type[R], id: str, where: str, *values: Any) -> R | None:

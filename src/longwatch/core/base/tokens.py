@@ -14,6 +14,7 @@ from longwatch.errors import Code, Conflict, Invalid, NotFound
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction
 from longwatch.text import one_line
+from longwatch.texts import Action
 
 Kind = Literal["owner", "worker", "link", "cookie"]
 LINK_SECONDS = 86400
@@ -105,8 +106,10 @@ def revoke_worker(tx: Transaction, actor: Actor, name: str) -> Worker:
     actor.require("revoke a worker's token")
     token = tx.first(Token, "kind = 'worker' AND name = ?", name.strip().lower())
     if token is None:
-        message = "there is no worker '{}'; see `longwatch token list`"
-        raise NotFound(Code.NOT_FOUND, message, one_line(name, 40))
+        message = "there is no worker '{}'; {}"
+        raise NotFound(
+            Code.NOT_FOUND, message, one_line(name, 40), Action(None, "see `longwatch token list`")
+        )
     tx.run("DELETE FROM tokens WHERE id = ?", token.id)
     tx.emit(EventKind.TOKEN_REVOKED, name=token.name)
     return Worker(token.name, token.created)

@@ -11,7 +11,7 @@ from longwatch.errors import Code, Conflict, Invalid
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line, require_text
-from longwatch.texts import Phrase
+from longwatch.texts import Action, Phrase
 
 # Added to a workspace's name in the rows that outlive it. No workspace can be given such a name.
 REMOVED = " (removed)"
@@ -34,7 +34,11 @@ def require_agent(agent: Agent) -> None:
 def require_access(access: Access) -> None:
     for name in access.env:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-            raise Invalid(Code.BAD_ENV, "a variable is passed on by its name alone, as in --env NPM_TOKEN")
+            raise Invalid(
+                Code.BAD_ENV,
+                "a variable is passed on by its name alone{}",
+                Action(Phrase(", such as NPM_TOKEN"), ", as in --env NPM_TOKEN"),
+            )
     for path in access.allow_write:
         if not require_text("writable path", path).startswith("/"):
             raise Invalid(Code.BAD_PATH, "'{}' is not an absolute path; give the whole path", one_line(path))
@@ -48,8 +52,13 @@ def add_workspace(tx: Transaction, actor: Actor, workspace: Workspace, folder: F
         message = "a workspace's name is up to 64 letters, digits, '.', '-' or '_'; change it"
         raise Invalid(Code.BAD_NAME, message)
     if folder_on(tx, name, folder.machine):
-        message = "workspace {} exists already; change it with `longwatch workspace set`"
-        raise Conflict(Code.EXISTS, message, name)
+        message = "workspace {} exists already; {}"
+        raise Conflict(
+            Code.EXISTS,
+            message,
+            name,
+            Action(Phrase("edit it in the list"), "change it with `longwatch workspace set`"),
+        )
     known = tx.first(Workspace, "id = ?", name) or tx.insert(Workspace(id=name))
     if tx.value("SELECT 1 FROM folders WHERE workspace = ?", name):
         workspace = known
@@ -77,7 +86,15 @@ def set_workspace(
         here, chats = folder_on(tx, new.id, folder.machine), bound_chats(tx, new.id)
         if chats and here and here.dir != folder.dir and not keep_bindings:
             cause = Phrase("the chats bound to {} ({}) would see the new folder", new.id, ", ".join(chats))
-            raise Conflict(Code.BOUND, "{}; unbind them first, or keep the bindings (--keep-bindings)", cause)
+            raise Conflict(
+                Code.BOUND,
+                "{}; {}",
+                cause,
+                Action(
+                    Phrase("unbind them first, or choose to keep them"),
+                    "unbind them first, or keep the bindings (--keep-bindings)",
+                ),
+            )
         tx.run("DELETE FROM folders WHERE workspace = ? AND machine = ?", new.id, folder.machine)
         tx.insert(Folder(workspace=new.id, machine=folder.machine, dir=folder.dir, path=folder.path))
     tx.emit(EventKind.WORKSPACE_CHANGED, workspace=new.id)

@@ -17,7 +17,8 @@ from longwatch.errors import Code, Invalid, NotFound
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
-from longwatch.texts import Phrase, joined
+from longwatch.texts import Action, Phrase, joined
+from longwatch.texts.actions import Do
 
 DAILY_TOKENS = 5_000_000
 
@@ -77,10 +78,19 @@ def choose_app(tx: Transaction, id: str | None) -> App:
         return grants.get_app(tx, id)
     apps = grants.list_apps(tx)
     if not apps:
-        raise NotFound(Code.NO_APP, "there is no Lark App yet; run `longwatch lark setup`")
+        raise NotFound(
+            Code.NO_APP,
+            "there is no Lark App yet; {}",
+            Action(Phrase("set one up on the machine that runs longwatch"), "run `longwatch lark setup`"),
+        )
     if len(apps) > 1:
         names = ", ".join(app.id for app in apps)
-        raise Invalid(Code.WHICH_APP, "there are several Apps ({}); choose one with --app-id", names)
+        raise Invalid(
+            Code.WHICH_APP,
+            "there are several Apps ({}); {}",
+            names,
+            Action(Phrase("choose one"), "choose one with --app-id"),
+        )
     return apps[0]
 
 
@@ -103,7 +113,11 @@ def bind(
     old = grants.binding_of(tx, app.id, chat)
     chat = old.chat if old else chat
     if workspace is None and (chat != app.owner or write or allow):
-        raise Invalid(Code.NO_WORKSPACE, "only the owner's DM can go to the steward; give --workspace NAME")
+        raise Invalid(
+            Code.NO_WORKSPACE,
+            "only the owner's DM can go to the steward; {}",
+            Action(Phrase("choose a workspace"), "give --workspace NAME"),
+        )
     people = [*map(_grantee, allow), *([chat] if chat.startswith("ou_") else [])]
     wanted = Binding(
         id="",
@@ -131,10 +145,19 @@ def unbind(tx: Transaction, actor: Actor, app_id: str | None, chat: str) -> Bind
     apps = grants.list_apps(tx) if app_id is None else [grants.get_app(tx, app_id)]
     found = [(app, binding) for app in apps if (binding := grants.binding_of(tx, app.id, chat.strip()))]
     if not found:
-        message = "chat '{}' is not bound; see `longwatch lark list`"
-        raise NotFound(Code.NOT_FOUND, message, one_line(chat, 40))
+        message = "chat '{}' is not bound; {}"
+        raise NotFound(
+            Code.NOT_FOUND,
+            message,
+            one_line(chat, 40),
+            Action(Do.SEE_WORKSPACES, "see `longwatch lark list`"),
+        )
     if len(found) > 1:
-        raise Invalid(Code.WHICH_APP, "that chat is bound under several Apps; choose one with --app-id")
+        raise Invalid(
+            Code.WHICH_APP,
+            "that chat is bound under several Apps; {}",
+            Action(Phrase("choose one"), "choose one with --app-id"),
+        )
     [(app, binding)] = found
     _remove(tx, binding)
     if binding.chat == app.owner and binding.workspace:
@@ -150,7 +173,11 @@ def double_cap(tx: Transaction, actor: Actor, pool: str) -> Binding:
     actor.require("raise a daily cap")
     binding = binding_with_pool(tx, pool)
     if binding is None:
-        raise NotFound(Code.NOT_FOUND, "that chat is no longer bound; see `longwatch lark list`")
+        raise NotFound(
+            Code.NOT_FOUND,
+            "that chat is no longer bound; {}",
+            Action(Do.SEE_WORKSPACES, "see `longwatch lark list`"),
+        )
     return _announce(tx, tx.update(binding, daily_tokens=2 * binding.daily_tokens))
 
 

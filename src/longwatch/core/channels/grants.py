@@ -7,7 +7,8 @@ from longwatch.errors import Code, NotFound
 from longwatch.settings import Settings
 from longwatch.store.transaction import Row, Transaction
 from longwatch.text import one_line
-from longwatch.texts import Voice
+from longwatch.texts import Action, Voice
+from longwatch.texts.actions import ChatVoice, Do
 
 EVERYONE = "all"
 KINDS = ("lark",)  # of chat service; each names a door, and starts its own error codes
@@ -39,7 +40,7 @@ class App(Row, frozen=True, kw_only=True):
 
     def voice(self, settings: Settings, tx: Transaction | None = None) -> Voice:
         """With a transaction, it can translate stored texts too."""
-        return Voice(settings.language or self.language, tx.recall if tx else None)
+        return ChatVoice(settings.language or self.language, tx.recall if tx else None)
 
     def actor(self, person: str) -> Actor:
         return OWNER if person == self.owner else Actor("member", person)
@@ -87,7 +88,12 @@ def list_apps(tx: Transaction) -> list[App]:
 def get_app(tx: Transaction, id: str) -> App:
     if app := tx.first(App, "id = ?", id.strip()):
         return app
-    raise NotFound(Code.NOT_FOUND, "there is no App '{}'; see `longwatch lark list`", one_line(id, 40))
+    raise NotFound(
+        Code.NOT_FOUND,
+        "there is no App '{}'; {}",
+        one_line(id, 40),
+        Action(Do.SEE_WORKSPACES, "see `longwatch lark list`"),
+    )
 
 
 def bindings_of(tx: Transaction, app: str) -> list[Binding]:

@@ -11,7 +11,8 @@ from longwatch.core.base.model import Budget, ChangedFile, Files, Goal, Outcome,
 from longwatch.core.goals import evidence, spans
 from longwatch.store.transaction import Transaction
 from longwatch.text import format_duration, one_line
-from longwatch.texts import Phrase, joined, quote
+from longwatch.texts import Action, Phrase, joined, quote
+from longwatch.texts.actions import Do
 
 Result = Literal["done", "cancelled", "stopped", "stalled", "failed", "budget", "unfinished"]
 _LISTED = 10
@@ -134,8 +135,8 @@ def render_return(ret: Return) -> Phrase:
         ret.reason and quote(Phrase(ret.reason)),
         joined("\n", (Phrase("- {}", fact) for fact in facts)),
         ret.summary and Phrase("The worker's summary:\n{}", quote(ret.summary)),
-        Phrase("Bring it in with `longwatch goal apply {}`", ret.goal) if to_apply else None,
-        Phrase("Go on with `longwatch goal resume {}`", ret.goal) if to_resume else None,
+        Action(Do.APPLY, "Bring it in with `longwatch goal apply {}`", ret.goal) if to_apply else None,
+        Action(Do.RESUME, "Go on with `longwatch goal resume {}`", ret.goal) if to_resume else None,
     ]
     return joined("\n\n", parts)
 

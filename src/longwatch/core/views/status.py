@@ -25,7 +25,8 @@ from longwatch.core.goals.owners.moves import Moved
 from longwatch.core.turns import turns
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
-from longwatch.texts import Phrase, joined
+from longwatch.texts import Action, Phrase, joined
+from longwatch.texts.actions import Do
 
 
 class Running(Struct, frozen=True):
@@ -88,7 +89,13 @@ def why_waiting(tx: Transaction, goal: Goal, present: list[Runner] | None = None
     if decided.reason not in (Reason.READY, Reason.EMPTY) or turns.running_turns(tx, goal.id):
         return decided
     if goal.manual:
-        hint = Phrase("{}; take it with `longwatch todo claim {}`", decided.detail, goal.id)
+        hint = Phrase(
+            "{}; {}",
+            decided.detail,
+            Action(
+                Phrase("a worker of yours can take it"), "take it with `longwatch todo claim {}`", goal.id
+            ),
+        )
         return Decision(decided.todo, decided.reason, hint) if decided.todo else decided
     present = runners.list_runners(tx) if present is None else present
     return Decision(decided.todo, Reason.READY, _missing_runner(tx, goal, present))
@@ -106,11 +113,21 @@ def _missing_runner(tx: Transaction, goal: Goal, present: list[Runner]) -> str:
         )
     names = (Phrase(" or {}", name) if index else name for index, name in enumerate(machines))
     where = joined("", names) or Phrase("any machine with its workspace")
-    message = "no runner is up on {}; start `longwatch serve` or `longwatch run --goal {}` there"
-    detail = Phrase(message, where, goal.id)
+    message = "no runner is up on {}; {}"
+    detail = Phrase(
+        message,
+        where,
+        Action(
+            Phrase("start longwatch there"),
+            "start `longwatch serve` or `longwatch run --goal {}` there",
+            goal.id,
+        ),
+    )
     several = up or tx.value("SELECT 1 FROM attention WHERE kind = 'machine'")
     if several and goal.machine:
-        return Phrase("{}, or move it with `longwatch goal restart {}`", detail, goal.id)
+        return Phrase(
+            "{}, or {}", detail, Action(Do.RESTART, "move it with `longwatch goal restart {}`", goal.id)
+        )
     return detail
 
 

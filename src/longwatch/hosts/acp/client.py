@@ -17,6 +17,7 @@ from longwatch.hosts.piped import Turn
 from longwatch.hosts.protocol import Launch, Prompt, Session, ToolResult
 from longwatch.sandbox.instructions import project_instructions
 from longwatch.text import one_line
+from longwatch.texts import Action, Phrase
 
 
 class AcpClient:
@@ -112,9 +113,19 @@ class AcpClient:
                 option = _model_option(await self._request("session/set_config_option", **choice))
         model: str | None = option.get("currentValue")
         if wanted and model != wanted:
-            message = "{} reports the model {}, not {}; choose one that it offers, or leave out --model"
+            message = "{} reports the model {}, not {}; {}"
             found = one_line(model or "none", 150)
-            raise HostError(Failure.MODEL, message, self._launch.host, found, one_line(wanted, 150))
+            raise HostError(
+                Failure.MODEL,
+                message,
+                self._launch.host,
+                found,
+                one_line(wanted, 150),
+                Action(
+                    Phrase("choose one that it offers, or none"),
+                    "choose one that it offers, or leave out --model",
+                ),
+            )
         return model
 
     async def _content(self, prompt: Prompt) -> list[Json]:

@@ -15,7 +15,7 @@ from longwatch.sandbox.environment import login_environment
 from longwatch.sandbox.start import Program, start_sandbox
 from longwatch.settings import AcpAgent, Settings
 from longwatch.text import one_line
-from longwatch.texts import Phrase
+from longwatch.texts import Action, Phrase
 
 if TYPE_CHECKING:
     from longwatch.hosts.acp.client import AcpClient
@@ -102,11 +102,19 @@ def _refuse_what_cannot_hold(launch: Launch) -> None:
         message = "{} can't be cut off from the network, so it serves only the owner; use codex or claude"
         raise HostError(Failure.SANDBOX, message, name)
     if not launch.confinement.network:
-        message = "{} must reach its model, so its commands get the network too; allow it with --network"
-        raise HostError(Failure.SANDBOX, message, name)
+        message = "{} must reach its model, so its commands get the network too; {}"
+        raise HostError(
+            Failure.SANDBOX, message, name, Action(Phrase("allow the network"), "allow it with --network")
+        )
     if launch.provider:
-        message = "{} can't confirm the provider {!r}; leave it out, and use --model"
-        raise HostError(Failure.PROVIDER, message, name, launch.provider)
+        message = "{} can't confirm the provider {!r}; {}"
+        raise HostError(
+            Failure.PROVIDER,
+            message,
+            name,
+            launch.provider,
+            Action(Phrase("leave it out, and name a model"), "leave it out, and use --model"),
+        )
 
 
 def _program(agent: AcpAgent) -> str | None:

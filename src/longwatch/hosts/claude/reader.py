@@ -11,10 +11,13 @@ from longwatch.hosts.failures import Failure, HostError, classify, model_error
 from longwatch.hosts.pipe import Json
 from longwatch.hosts.piped import Turn
 from longwatch.hosts.protocol import BYTES_PER_TOKEN, Activity, Listener, Outcome, Usage
-from longwatch.texts import Phrase
+from longwatch.texts import Action, Phrase
 
 _ENDS = 2**16  # bytes that are read from each end of a long output
-_LOG_IN = Phrase("run `longwatch login --host claude`, or set ANTHROPIC_API_KEY")
+_LOG_IN = Action(
+    Phrase("log in to Claude Code on the machine that runs it, or set ANTHROPIC_API_KEY there"),
+    "run `longwatch login --host claude`, or set ANTHROPIC_API_KEY",
+)
 
 
 class Meter:

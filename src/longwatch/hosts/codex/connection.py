@@ -12,7 +12,7 @@ from longwatch.hosts.codex.messages import Envelope
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.pipe import Pipe
 from longwatch.sandbox.keeper import Keeper
-from longwatch.texts import Phrase, english
+from longwatch.texts import Action, Phrase, english
 
 T = TypeVar("T")
 REPLY_TIMEOUT = 60.0
@@ -77,7 +77,11 @@ class Connection:
         return self.ended.result()
 
     def crash(self, what: str) -> HostError:
-        return self.end(HostError(Failure.CRASHED, "Codex {}; try again, or run `longwatch doctor`", what))
+        return self.end(
+            HostError(
+                Failure.CRASHED, "Codex {}; try again{}", what, Action(None, ", or run `longwatch doctor`")
+            )
+        )
 
     async def close(self) -> None:
         await self._pipe.close()

@@ -11,9 +11,12 @@ from longwatch.hosts.codex.connection import Refused
 from longwatch.hosts.codex.messages import Problem
 from longwatch.hosts.failures import Failure, HostError, classify, model_error
 from longwatch.text import one_line
-from longwatch.texts import Phrase
+from longwatch.texts import Action, Phrase
 
-_LOG_IN = Phrase("run `longwatch login --host codex`, or correct the provider's key")
+_LOG_IN = Phrase(
+    "{}, or correct the provider's key",
+    Action(Phrase("log in to Codex on the machine that runs it"), "run `longwatch login --host codex`"),
+)
 _NO_CREDIT = "Quota exceeded."  # Codex names this as it does a plan's limit, but it never resets
 # Codex calls most errors inside a stream a disconnection, and drops their code. These words are a server's.
 _REJECTED_IN_STREAM = r"stream disconnected before completion: ((Invalid|Unsupported|Malformed) .*)"
@@ -58,7 +61,12 @@ def start_failure(error: Refused | HostError, log: str, home: Path) -> HostError
     if "provider" in said.lower():
         message = "Codex: {}; define it in Codex's config.toml, or choose another"
         return HostError(Failure.PROVIDER, message, said)
-    return HostError(Failure.CRASHED, "Codex refused to start: {}; run `longwatch doctor`", said)
+    return HostError(
+        Failure.CRASHED,
+        "Codex refused to start: {}; {}",
+        said,
+        Action(Phrase("correct that on the machine that runs it"), "run `longwatch doctor`"),
+    )
 
 
 def logged_out(home: Path, guest: bool) -> HostError:
@@ -66,10 +74,21 @@ def logged_out(home: Path, guest: bool) -> HostError:
     if guest and not (home / "auth.json").exists():
         message = (
             "Codex has no login for other people's turns, which can't use the system keyring; set "
-            'cli_auth_credentials_store = "file" in {}, and run `longwatch login --host codex`'
+            'cli_auth_credentials_store = "file" in {}, and {}'
         )
-        return HostError(Failure.LOGIN, message, home / "config.toml")
-    return HostError(Failure.LOGIN, "Codex is not logged in; run `longwatch login --host codex`")
+        return HostError(
+            Failure.LOGIN,
+            message,
+            home / "config.toml",
+            Action(
+                Phrase("log in to Codex on the machine that runs it"), "run `longwatch login --host codex`"
+            ),
+        )
+    return HostError(
+        Failure.LOGIN,
+        "Codex is not logged in; {}",
+        Action(Phrase("log in to Codex on the machine that runs it"), "run `longwatch login --host codex`"),
+    )
 
 
 def _settings_failure(words: str, home: Path) -> HostError:

@@ -13,6 +13,7 @@ from longwatch.home import Home
 from longwatch.operations.prepare_folder import current_path, existing_folder, manual_start
 from longwatch.store.database import Store
 from longwatch.store.transaction import Transaction
+from longwatch.texts import Action
 
 
 def restart_goal(
@@ -46,7 +47,12 @@ def _usual_folder(tx: Transaction, home: Home, goal: Goal, keep_done: bool) -> s
     if not (goal.manual or keep_done) and tx.value(elsewhere, goal.workspace, goal.machine):
         return None
     if goal.dir and not os.path.isdir(goal.dir):
-        raise NotFound(Code.NO_FOLDER, "this machine has no folder {}; name another with --dir", goal.dir)
+        raise NotFound(
+            Code.NO_FOLDER,
+            "this machine has no folder {}; {}",
+            goal.dir,
+            Action(None, "name another with --dir"),
+        )
     return goal.dir
 
 

@@ -23,14 +23,16 @@ from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.tasks import OwnedTasks, background, to_the_end, wait_at_most
 from longwatch.text import clip, format_duration, storable
-from longwatch.texts import Phrase
+from longwatch.texts import Action, Phrase
+from longwatch.texts.actions import Do
 
 T = TypeVar("T")
 _HISTORY_LOST = Problem(
     Code.HISTORY_LOST, Phrase("the host no longer had this conversation, so its earlier history is gone")
 )
 _UNPAID = Phrase(
-    "the turn reached a limit of its budget while the store could not be written; see `longwatch status`"
+    "the turn reached a limit of its budget while the store could not be written; {}",
+    Action(Do.SEE_STATUS, "see `longwatch status`"),
 )
 _LONGEST_ANSWER = 32 * 2**20
 _LONGEST_NOTE = 20_000

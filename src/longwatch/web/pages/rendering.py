@@ -14,7 +14,7 @@ from msgspec import Struct
 from longwatch.core.base import attention, outbox
 from longwatch.runner.context import Context
 from longwatch.store.transaction import Transaction, last_event
-from longwatch.texts import Recall, Voice
+from longwatch.texts import Recall
 from longwatch.web.caller import AnyRequest, Caller, Calling
 from longwatch.web.pacing import Waves
 
@@ -104,7 +104,7 @@ def _make(context: Context, reader: Reader, template: str, read: Callable[[Trans
 def _fill(reader: Reader, template: str, values: Values, recall: Recall | None = None) -> str:
     from longwatch.web.pages.templating import render  # a service that nobody looks at needs no Jinja
 
-    return render(template, Voice(reader.language, recall), values | {"reader": reader})
+    return render(template, reader.language, recall, values | {"reader": reader})
 
 
 def _reader(request: AnyRequest, setting: str | None = None) -> Reader:

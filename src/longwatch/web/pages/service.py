@@ -3,10 +3,13 @@
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
+from litestar import get
 from litestar.params import QueryParameter
+from litestar.response import Redirect
 
-from longwatch.core.base import attention, workspaces
+from longwatch.core.base import attention, lookup, workspaces
 from longwatch.core.base.lookup import PAGE
+from longwatch.core.base.model import Gate
 from longwatch.core.channels import bindings
 from longwatch.core.dispatch import runners
 from longwatch.core.turns import spending
@@ -14,7 +17,7 @@ from longwatch.core.turns.spending import Total
 from longwatch.core.upkeep import removal
 from longwatch.core.views import overview, status, transcripts
 from longwatch.store.transaction import Transaction
-from longwatch.web.api.routes import Offset
+from longwatch.web.api.routes import Id, Offset
 from longwatch.web.caller import Calling
 from longwatch.web.pages import forms
 from longwatch.web.pages.charts import Amount, bar_chart
@@ -41,6 +44,13 @@ def attention_page(tx: Transaction, offset: Offset = 0) -> Values:
     found = attention.list_attention(tx, PAGE, offset)
     titles = overview.titles(tx, (item.goal for item in found.items))
     return {"found": found, "needs": overview.needs(tx, found.items), "titles": titles}
+
+
+@get("/gates/{id:str}")
+async def question(caller: Calling, id: Id) -> Redirect:
+    """A question is shown on its goal's page."""
+    gate = await caller.read(lookup.get, Gate, id)
+    return Redirect(f"/goals/{gate.goal}#needs")
 
 
 @page("/spending", "spending")

@@ -1,25 +1,26 @@
 """The templates, and the words and filters that they use. Everything is escaped unless it is `Markup`."""
 
-import re
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import cache, partial
 from pathlib import PurePath
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from longwatch.text import clip, format_duration, one_line, printable, storable, visible
-from longwatch.texts import Phrase, Voice, catalogue
+from longwatch.texts import Phrase, Recall, catalogue
 from longwatch.web.pages import assets
+from longwatch.web.wording import PageVoice, coded, link
 from longwatch.workspace.attachments import is_image
 
-_voice = ContextVar[Voice]("voice")  # an imported macro sees none of its page's values
+_voice = ContextVar[partial[PageVoice]]("voice")  # an imported macro sees none of its page's values
 
 
-def render(template: str, voice: Voice, values: dict[str, object]) -> str:
-    _voice.set(voice)
-    return environment(voice.language).get_template(f"{template}.html").render(values)
+def render(template: str, language: str, recall: Recall | None, values: dict[str, object]) -> str:
+    _voice.set(partial(PageVoice, language, recall, goal=getattr(values.get("goal"), "id", None)))
+    return environment(language).get_template(f"{template}.html").render(values)
 
 
 @cache
@@ -36,16 +37,18 @@ def environment(language: str) -> Environment:
     templates.filters.update(
         amount=amount,
         clip=clip,
-        coded=_coded,
+        coded=coded,
         duration=_duration,
         filename=lambda path: PurePath(path).name,
         grouped="{:,}".format,
         line=one_line,
+        link=link,
         markdown=_markdown,
         printable=printable,
+        said=_said,
         storable=storable,
         time=_time,
-        translated=lambda text: _voice.get().translate(text),
+        translated=lambda text: _voice.get()().plain(text),
         visible=visible,
     )
     templates.tests.update(image=is_image)
@@ -63,16 +66,21 @@ def amount(count: int) -> str:
 
 def _say(known: dict[str, str], phrase: str, **values: object) -> str:
     said = known.get(phrase, phrase)
-    return _coded(said).format(**values) if values else said
+    return coded(said).format(**values) if values else said
 
 
-def _coded(text: str) -> Markup:
-    """Mark up as code what the service's own messages put between backticks."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
+def _said(text: str, sentence: bool = False, width: int = 0, prose: bool = False, **where: Any) -> Markup:
+    """Show a message of ours with its links and buttons: on one line of `width`, as Markdown, or whole."""
+
+    def show(words: str) -> Markup:
+        fit = printable(storable(words))
+        return _markdown(fit) if prose else coded(one_line(fit, width) if width else fit)
+
+    return _voice.get()(**where).html(text, sentence, show)
 
 
 def _duration(seconds: float) -> str:
-    return _voice.get().translate(format_duration(seconds) if seconds else Phrase("{}s", 0))
+    return _voice.get()().plain(format_duration(seconds) if seconds else Phrase("{}s", 0))
 
 
 def _time(moment: float, kind: str = "ago") -> Markup:

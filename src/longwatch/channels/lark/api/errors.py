@@ -8,10 +8,11 @@ import msgspec
 from longwatch.channels.shared.protocol import About, ChannelError, Outcome
 from longwatch.errors import Code
 from longwatch.text import one_line
-from longwatch.texts import Phrase
+from longwatch.texts import Action, Phrase
 
 T = TypeVar("T")
 GROUP_SCOPE = "im:message.group_msg"
+_GRANT = Action(Phrase("grant it in the developer console"), "`longwatch doctor` says how to grant it")
 
 
 class Cause(StrEnum):
@@ -45,7 +46,7 @@ _ADVICE = {
     Cause.CREDENTIALS: Phrase(
         "Lark refused the App's id or secret{}; check both, and whether it is Feishu or Lark"
     ),
-    Cause.SCOPE: Phrase("the App lacks a permission{}; `longwatch doctor` says how to grant it"),
+    Cause.SCOPE: Phrase("the App lacks a permission{}; {}"),
     Cause.APP: Phrase("the App or its bot is switched off{}; enable it in the developer console and publish"),
     Cause.QUOTA: Phrase("the tenant's monthly call quota is spent{}; raise it or wait for the next month"),
     Cause.CONNECTIONS: Phrase("the App has too many long connections{}; stop the other programs that use it"),
@@ -100,7 +101,10 @@ class LarkError(ChannelError):
         said = detail if isinstance(detail, Phrase) else one_line(f"{number or ''} {detail}", 300)
         if number == 230027:
             said = Phrase("{}; a group needs the scope {}", said, GROUP_SCOPE)
-        super().__init__(Code(f"lark_{cause}"), _ADVICE[cause], Phrase(" ({})", said) if said else "")
+        remedy = [_GRANT] if cause is Cause.SCOPE else []
+        super().__init__(
+            Code(f"lark_{cause}"), _ADVICE[cause], Phrase(" ({})", said) if said else "", *remedy
+        )
         self.cause = cause
         self.about = next((about for about, causes in _ABOUT.items() if cause in causes), None)
         self.number = number

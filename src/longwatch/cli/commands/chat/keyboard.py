@@ -18,6 +18,7 @@ from longwatch.core.turns.approvals import Approval
 from longwatch.errors import Code, Invalid, LongwatchError
 from longwatch.tasks import background, first_of
 from longwatch.text import one_line
+from longwatch.texts import Voice
 
 _HELP = [
     ("/stop", "end the turn and its processes, and drop waiting messages (or Ctrl-C)"),
@@ -78,7 +79,9 @@ class Terminal:
             try:
                 await self._take(entry.text, entry.asked)
             except LongwatchError as error:
-                self.screen.line(error.message[0].upper() + error.message[1:], "problem")
+                said = error.message
+                capital = Voice("en").may_capitalise(said)
+                self.screen.line(said[0].upper() + said[1:] if capital else said, "problem")
             self.screen.refresh()
 
     async def _take(self, text: str, asked: Approval | None) -> None:

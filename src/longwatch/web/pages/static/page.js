@@ -55,7 +55,7 @@ async function call(form, address, body) {
   } catch {
     throw new Error(words.unreachable);
   }
-  if (!response.ok) throw new Error(answer.error.message);
+  if (!response.ok) throw Object.assign(new Error(answer.error.message), { html: answer.html });
   return answer;
 }
 
@@ -84,14 +84,15 @@ function clear(form, sent) {
 document.addEventListener("submit", async (event) => {
   const { target: form, submitter: button } = event;
   event.preventDefault();
-  if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
+  const question = button?.dataset.confirm || form.dataset.confirm;
+  if (form.ariaBusy || (question && !confirm(question))) return;
   const feedback = form.querySelector(".feedback") ?? document.getElementById("feedback");
   const sent = [...form.querySelectorAll("textarea")].map((field) => [field, field.value]);
   const body = fieldsOf(form, button);
   form.ariaBusy = "true";
   tell(feedback, "");
   try {
-    const address = form.getAttribute("action");
+    const address = button?.getAttribute("formaction") ?? form.getAttribute("action");
     const answer = await (address ? call(form, address, body) : sendMessage(form, body));
     unanswered.delete(form);
     if (form.dataset.then) return location.assign(form.dataset.then.replace("{id}", answer.id));
@@ -100,7 +101,9 @@ document.addEventListener("submit", async (event) => {
     if (form.dataset.conversation) toEnd();
     refresh();
   } catch (error) {
-    tell(feedback.isConnected ? feedback : document.getElementById("feedback"), error.message);
+    const place = feedback.isConnected ? feedback : document.getElementById("feedback");
+    tell(place, error.message);
+    if (error.html) place.innerHTML = error.html; // the server's own markup, in which all else is escaped
   } finally {
     form.ariaBusy = null;
   }
@@ -134,6 +137,15 @@ document.addEventListener("dragover", (event) => {
 document.addEventListener("drop", (event) => attach(event, event.dataTransfer.files));
 
 document.addEventListener("change", ({ target }) => target.type === "file" && showFiles(target.form));
+
+// What a link or the browser's own validation points at may be folded away.
+function unfold(element) {
+  for (let fold = element?.closest("details"); fold; fold = fold.parentNode.closest("details")) fold.open = true;
+}
+const unfoldTarget = () => unfold(document.getElementById(location.hash.slice(1)));
+unfoldTarget();
+addEventListener("hashchange", unfoldTarget);
+document.addEventListener("invalid", ({ target }) => unfold(target), true);
 
 // On a phone the present tab may be out of sight.
 const tab = document.querySelector(".tabs [aria-current]");

@@ -1,0 +1,37 @@
+"""The next steps for which a door may have a button, a link or a command of its own."""
+
+from enum import StrEnum, auto
+
+from longwatch.texts import Action, Phrase, Voice
+
+
+class Do(StrEnum):
+    """The first argument of an `Action`. `web/wording.py` has the page's button for each."""
+
+    ADD_GOAL = auto()
+    ADD_TODO = auto()
+    ALLOW = auto()
+    ANSWER = auto()
+    APPLY = auto()
+    EDIT_GOAL = auto()
+    FINISH = auto()
+    RAISE_BUDGET = auto()
+    REOPEN = auto()
+    RESTART = auto()
+    RESUME = auto()
+    SEE_CONVERSATIONS = auto()
+    SEE_GOALS = auto()
+    SEE_SCHEDULES = auto()
+    SEE_STATUS = auto()
+    SEE_WORKSPACES = auto()
+    STEER = auto()
+    STOP = auto()
+
+
+class ChatVoice(Voice):
+    """Gives a chat's own command where it has one. For the rest, its owner needs the terminal's."""
+
+    def _word(self, action: Action) -> str | None:
+        if action.instead == Do.ANSWER:
+            return self.translate(Phrase("send `/answer {} TEXT`", action.values[0]))
+        return None

@@ -1,0 +1,57 @@
+"""A message carries its next step as a value, and each door words that in its own way."""
+
+import re
+
+from longwatch.core.base import attention
+from longwatch.errors import Code, Invalid
+from longwatch.texts import Action, Phrase, Voice
+from longwatch.texts.actions import ChatVoice, Do
+from longwatch.web.pages.prose import markdown
+from longwatch.web.wording import BUTTONS, PageVoice
+
+PAUSED = Phrase("{} is paused: {}", "g1", Action(Do.RESUME, "go on with `longwatch goal resume {}`", "g1"))
+
+
+def test_every_next_step_has_its_button():
+    assert set(BUTTONS) == set(Do)
+
+
+def test_a_stored_message_is_worded_by_each_door(store):
+    store.write(attention.raise_item, "paused", "g1", PAUSED)
+    [item] = store.read(attention.list_attention).items
+    assert item.text == "g1 is paused: go on with `longwatch goal resume g1`"
+
+    for language, label in (("en", "Resume"), ("zh", "恢复")):
+        html = store.read(lambda tx, language=language: PageVoice(language, tx.recall).html(item.text))
+        assert '<a class="id" href="/goals/g1">g1</a>' in html and "longwatch" not in html
+        assert f'formaction="/api/goals/g1/resume" data-confirm="">{label}</button>' in html
+    assert "`longwatch goal resume g1`" in store.read(lambda tx: Voice("zh", tx.recall).translate(item.text))
+    asked = Action(Do.ANSWER, "use `longwatch gate answer {} TEXT`", "q4")
+    assert ChatVoice("en").translate(asked) == "send `/answer q4 TEXT`"
+
+
+def test_a_step_that_a_page_lacks_is_reworded_or_left_out():
+    def shown(instead):
+        return PageVoice("en").html(Phrase("{}; {}", "it failed", Action(instead, "use --this")))
+
+    assert shown(None) == shown(Do.ALLOW) == "it failed"
+    assert shown(Phrase("choose one")) == "it failed; choose one"
+
+
+def test_only_a_word_of_ours_gets_a_capital():
+    def capital(message, *values):
+        return "capital" in PageVoice("en").html(Invalid(Code.BAD_PATH, message, *values).message, True)
+
+    assert capital("there is no {} '{}'", "goal", "g9") and capital("{}; more", Phrase("choose one"))
+    assert not any(capital("{} is ready", name) for name in ("/var/x", "longwatch/g3", "my project"))
+    assert not capital("fatal words of another program") and not capital("longwatch can't use {}", "it")
+
+
+def test_other_peoples_words_make_no_link_button_or_markup():
+    theirs = "<b>t1</b> \U000f0000 `longwatch stop g1`"
+    html = PageVoice("en").html(Phrase("there is no {} '{}' in {}", theirs, "g9", "g2"))
+    assert (
+        re.findall("<(\\w+)", html) == ["code", "a"] and "longwatch stop g1" in html and "\U000f0000" in html
+    )
+    in_a_title = Phrase("{}{}{}", '[x](https://a.test "', "g1", '")')
+    assert 'class="id"' not in PageVoice("en").html(in_a_title, render=markdown)
