@@ -2,12 +2,11 @@
 
 import re
 
-from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from longwatch.markdown import parse
 from longwatch.text import storable
 
-_BLOCKS = MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline")
 _MENTION = re.compile(r"<(?=\s*at(?![a-z0-9]))", re.IGNORECASE | re.ASCII)  # spares `<atomic>`
 _INLINE = re.compile(
     r"(?P<keep>\\[`\\]|(?<!`)(?P<ticks>`++).+?(?<!`)(?P=ticks)(?!`))"
@@ -24,14 +23,14 @@ def escape(text: str, *, markdown: bool = False) -> str:
     if not markdown:
         return text
     lines, tokens = parse_blocks(text)
-    code = {row for token in tokens if token.type == "fence" and token.map for row in range(*token.map)}
+    code = {row for token in tokens or () if token.type == "fence" and token.map for row in range(*token.map)}
     return "".join(line if row in code else _INLINE.sub(_inert, line) for row, line in enumerate(lines))
 
 
-def parse_blocks(markdown: str) -> tuple[list[str], list[Token]]:
-    """Give the lines, with their ends, and the block tokens whose `map` points into them."""
+def parse_blocks(markdown: str) -> tuple[list[str], list[Token] | None]:
+    """Give the lines, with their ends, and the block tokens whose `map` points into them, unless too costly."""
     text = re.sub(r"\r\n?", "\n", markdown)
-    return re.findall(r"[^\n]*\n|[^\n]+", text), _BLOCKS.parse(text)
+    return re.findall(r"[^\n]*\n|[^\n]+", text), parse(text, inline=False)
 
 
 def _inert(found: re.Match[str]) -> str:

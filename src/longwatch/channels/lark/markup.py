@@ -42,10 +42,12 @@ def split(markdown: str, size: int = PART_BYTES) -> list[Part]:
     """Cut text into ordered parts, or none if it is blank. The same text gives the same parts.
 
     Cuts fall between blocks where they can. A code block or table that is cut is reopened in the next part.
+    Markdown that costs too much to parse goes as plain text.
     """
     sources: list[list[str]] = [[]]
     used = tables = 0
-    for block in _blocks(storable(markdown), size):
+    lines, tokens = parse_blocks(storable(markdown))
+    for block in [_Block(lines)] if tokens is None else _blocks(lines, tokens, size):
         for piece in _pieces(block, size):
             cost = _cost(piece)
             if used + cost > size or tables + block.tables > PART_TABLES:
@@ -54,12 +56,14 @@ def split(markdown: str, size: int = PART_BYTES) -> list[Part]:
             sources[-1].append(piece)
             used += cost
             tables += block.tables
-    return [_part(source.strip("\n")) for source in map("".join, sources) if source.strip()]
+    return [
+        _part(source.strip("\n"), tokens is not None) for source in map("".join, sources) if source.strip()
+    ]
 
 
-def _part(source: str) -> Part:
+def _part(source: str, drawn: bool) -> Part:
     plain = text(source)
-    rich = cards.card(cards.markdown(source), summary=source) if _MARKUP.search(source) else plain
+    rich = cards.card(cards.markdown(source), summary=source) if drawn and _MARKUP.search(source) else plain
     return Part(source, rich, plain)
 
 
@@ -69,8 +73,7 @@ def _cost(source: str) -> int:
     return len(encoded) - len(r'"\"\""') + 4 * (source.count("<") + source.count("!"))
 
 
-def _blocks(markdown: str, size: int) -> Iterator[_Block]:
-    lines, tokens = parse_blocks(markdown)
+def _blocks(lines: list[str], tokens: list[Token], size: int) -> Iterator[_Block]:
     framed = {token.map[0]: token for token in tokens if token.map and token.type in ("fence", "table_open")}
     cuts = {0, len(lines), *(token.map[0] for token in tokens if token.map and token.level == 0)}
     cuts.update(row for token in framed.values() for row in token.map or ())

@@ -3,29 +3,27 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
-from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup
 
-_LONGEST = 200_000  # characters; parsing more would hold up the service
+from longwatch.markdown import PARSER, parse
+
 _LONGEST_KEPT = 20_000
-_parser = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
 
 
 def markdown(text: str) -> Markup:
-    if len(text) > _LONGEST:
-        return Markup('<div class="typed">{}</div>').format(text)
     return _kept(text) if len(text) <= _LONGEST_KEPT else _render(text)
 
 
 def _render(text: str) -> Markup:
-    tokens = _parser.parse(text)
+    if (tokens := parse(text)) is None:
+        return Markup('<div class="typed">{}</div>').format(text)
     for token in tokens:
         if alignment := token.attrs.pop("style", None):  # the content policy allows no inline style
             token.attrs["class"] = str(alignment).removeprefix("text-align:")
         if token.children:
             token.children = list(_inert(token.children))
-    return Markup(_parser.renderer.render(tokens, _parser.options, {}))
+    return Markup(PARSER.renderer.render(tokens, PARSER.options, {}))
 
 
 # A live page asks for the same finished answers with every new word of the last one.

@@ -2,19 +2,19 @@
 
 import re
 
-from markdown_it import MarkdownIt
 from rich.console import Console
 from rich.markdown import Heading, Markdown
 from rich.theme import Theme
 
+from longwatch.markdown import parse
 from longwatch.text import printable
 
-# rich's own parser drops whatever looks like HTML, such as the <T> of a generic type.
-_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
 _THEME = Theme({"markdown.code": "cyan", "markdown.item.bullet": "none"})
 # Beyond these sizes, drawing would hold up the runner that shares this process.
 _LONGEST_LIVE = 4_000
 _LONGEST_DRAWN = 100_000
+_MOST_CODE = 15_000
+_STEPS = 3_000  # rich takes far longer over a cell or a list item than the parser does
 _PADDING = re.compile(r" +((?:\x1b\[0m)?)$", re.MULTILINE)
 
 
@@ -31,20 +31,23 @@ class Arriving:
 
     def __init__(self) -> None:
         self.open = ""
+        self._plain = False  # it costs too much to split
 
     def add(self, words: str) -> str:
         """Take more words, and give the blocks that they finish."""
         self.open += printable(words)
-        if "\n" not in words or len(self.open) > _LONGEST_DRAWN:
+        if "\n" not in words or self._plain or len(self.open) > _LONGEST_DRAWN:
             return ""
         lines = self.open.split("\n")
-        whole = _PARSER.parse("\n".join(lines[:-1]))  # half a line may yet turn out to be something else
-        last = max((token.map[0] for token in whole if token.level == 0 and token.map), default=0)
+        # Half a line may yet turn out to be something else.
+        whole = parse("\n".join(lines[:-1]), inline=False, steps=_STEPS)
+        self._plain = whole is None
+        last = max((token.map[0] for token in whole or () if token.level == 0 and token.map), default=0)
         self.open = "\n".join(lines[last:])
         return "\n".join(lines[:last])
 
     def finish(self) -> str:
-        rest, self.open = self.open, ""
+        rest, self.open, self._plain = self.open, "", False
         return rest
 
     def preview(self, width: int, height: int) -> str:
@@ -54,10 +57,13 @@ class Arriving:
 
 def draw(source: str, width: int) -> str:
     """Render Markdown as text with colour codes."""
-    if not source.strip() or len(source) > _LONGEST_DRAWN:
+    # rich's own parser drops whatever looks like HTML, such as the <T> of a generic type.
+    if len(source) > _LONGEST_DRAWN or not (tokens := parse(source, steps=_STEPS)):
+        return source.strip()
+    if sum(len(token.content) for token in tokens if token.type == "fence") > _MOST_CODE:
         return source.strip()
     markdown = _Markdown("", code_theme="ansi_dark", hyperlinks=False)
-    markdown.parsed = _PARSER.parse(source)
+    markdown.parsed = tokens
     console = Console(width=width, force_terminal=True, color_system="standard", theme=_THEME)
     with console.capture() as captured:
         console.print(markdown)
