@@ -25,7 +25,7 @@ from longwatch.core.base.actors import OWNER
 from longwatch.core.base.model import GoalSpec
 from longwatch.core.goals import goals
 from longwatch.core.imports import batches
-from longwatch.core.imports.todo_files import Draft
+from longwatch.core.imports.drafts import Draft
 from longwatch.home import Home
 from longwatch.store.database import open_store
 from longwatch.testing.model import Say, ScriptedModel, write_codex_home

@@ -17,7 +17,7 @@ from longwatch.core.base.model import ConversationSpec, GoalSpec
 from longwatch.core.dispatch import runners
 from longwatch.core.goals import control, finishing, goals, leases
 from longwatch.core.imports import batches
-from longwatch.core.imports.todo_files import Draft
+from longwatch.core.imports.drafts import Draft
 from longwatch.core.turns import conversations
 from longwatch.home import Home
 from longwatch.secrets import read_secrets, write_secret

@@ -9,7 +9,7 @@ from longwatch.core.base.model import TodoState
 from longwatch.core.goals import brief, evidence, finishing, gates, leases, notes, outputs, planning, todos
 from longwatch.core.goals.review.brief import review_brief
 from longwatch.core.imports import batches
-from longwatch.core.imports.todo_files import Draft
+from longwatch.core.imports.drafts import Draft
 from longwatch.core.views import status
 from longwatch.store.database import Store
 from longwatch.store.sqlite import Sqlite

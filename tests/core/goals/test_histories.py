@@ -22,7 +22,7 @@ from longwatch.core.dispatch import runners
 from longwatch.core.goals import brief, control, finishing, gates, goals, leases, monitors, planning, todos
 from longwatch.core.goals.planning import Step
 from longwatch.core.imports import batches
-from longwatch.core.imports.todo_files import Draft
+from longwatch.core.imports.drafts import Draft
 from longwatch.core.turns import spending, turns
 from longwatch.errors import Conflict, LongwatchError
 from tests.support.kernel import CHECK, Kernel

@@ -15,7 +15,7 @@ from longwatch.core.goals import (
     todos,
 )
 from longwatch.core.imports import batches
-from longwatch.core.imports.todo_files import Draft
+from longwatch.core.imports.drafts import Draft
 from longwatch.core.turns import budgets
 from longwatch.store.transaction import Transaction, last_event
 from tests.support.kernel import refusal

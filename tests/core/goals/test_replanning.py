@@ -8,7 +8,7 @@ from longwatch.core.goals import brief, gates, notes, planning, todos
 from longwatch.core.goals.planning import Step
 from longwatch.core.goals.review.brief import review_brief
 from longwatch.core.imports import batches
-from longwatch.core.imports.todo_files import Draft
+from longwatch.core.imports.drafts import Draft
 from tests.support.kernel import CHECK, refusal
 
 

@@ -19,7 +19,7 @@ JSON_LINES = '{"title": "parse"}\n{"title": "解析", "done": true}\n'
 
 
 def read(text):
-    return [(draft.title, draft.state) for draft in read_todos(text.encode())]
+    return [(draft.title, draft.state) for draft in read_todos(text.encode()).drafts]
 
 
 def lines(*records):
@@ -63,23 +63,34 @@ def test_a_list_with_no_boxes_is_all_open_and_a_link_is_no_box():
     assert read("- [x](a.md) first\n* * *\n- second") == [("[x](a.md) first", "open"), ("second", "open")]
 
 
-def test_indented_lines_are_more_of_an_items_text_and_code_keeps_its_shape():
-    body = "like this:\n```\nif a:\n    - [ ] b\n```"
+def test_a_wrapped_line_is_more_of_the_title_and_the_rest_are_details_that_keep_their_shape():
+    code = "```\nif a:\n    - [ ] b\n```"
 
-    assert read("- [ ] parse\n  " + body.replace("\n", "\n  ")) == [(f"parse\n{body}", "open")]
+    (draft,) = read_todos(("- [ ] parse\n  like this:\n  " + code.replace("\n", "\n  ")).encode()).drafts
+
+    assert (draft.title, draft.details) == ("parse\nlike this:", code)
 
 
 @pytest.mark.parametrize(
     ("data", "named"),
     [
         (b"- [ ] a\n- b\n- [ ] c", "line 2: this list item has no [ ] box"),
-        (b"- [ ] a\n- [?] b", "line 2: this list item has no [ ] box"),
+        (b"- [ ] a\n- [?] b", "line 2: the mark [?] is not known"),
+        (b"- [x] a\n  - [WIP] b", "line 2: the mark [WIP] is not known"),
+        (b"- [!] a", "line 1: the mark [!] is not known"),
         (b"- [ ] a\n```\n- [ ] b", "line 2: what begins here is never closed"),
         (b"- [ ] a\n<!-- b\n- [ ] c", "line 2: what begins here is never closed"),
-        (b'{"title": "a"}\n{"title": "b", "chek": "make"}', "line 2: Object contains unknown field `chek`"),
+        (b'{"title": "a"}\n{"title": "b", "chek": "make"}', "line 2: the field `chek` is not known"),
+        (b'{"title": "a", "status": "open", "chek": "make"}', "line 1: the field `chek` is not known"),
+        (b'[{"id": 4, "title": "a", "status": "shipped"}]', "task 4: the status 'shipped' is not known"),
         (b'{"title": "a"}\n{"title": "b"', "line 2"),
-        (b'[{"title": "a"}]', "one object a line"),
-        (b'{\n"title": "a"\n}', "one object a line"),
+        (b'{\n"tasks": [{"title": "a"},]\n}', "the JSON that begins at line 1 is not valid"),
+        (b'{\n"version": "1.0"\n}', "holds no list of tasks"),
+        (b"tasks:\n  - title: a\n    status: done", "this file is YAML; convert it"),
+        (b"Id,Title,Status\n1,a,done", "this file is a table"),
+        (b"* Plan\n** DONE a", "this file is Org mode"),
+        (b"PK\x03\x04\0", "this file is a zip or office file"),
+        (b"# Task ID: 1\n# Title: a\n- a step", "one task of Task Master"),
         (b'{"title": ' + b"[" * 100_000, "line 1"),
         ("- [ ] a".encode("utf-16"), "save it as UTF-8"),
         ("- [ ] 解析".encode("gbk"), "save it as UTF-8"),
@@ -116,7 +127,7 @@ def test_any_file_is_read_or_refused(pieces):
 
 
 def load(kernel, goal, text):
-    return kernel.as_owner(batches.import_todos, goal, read_todos(text.encode()))
+    return kernel.as_owner(batches.import_todos, goal, read_todos(text.encode()).drafts)
 
 
 def test_an_item_waits_for_those_nested_under_it(kernel):

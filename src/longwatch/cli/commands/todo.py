@@ -61,21 +61,28 @@ def add(
 @command.command("import")
 @click.argument("goal")
 @click.argument("file", type=click.File("rb"))
+@click.option("--tag", metavar="NAME", help="Which list of a Task Master file, if it has several.")
 @repeatable
-def import_(session: Session, goal: str, file: BinaryIO) -> None:
+def import_(session: Session, goal: str, file: BinaryIO, tag: str | None) -> None:
     """Add every todo in a file, or none.
 
     \b
-    A Markdown checklist, where an item waits for those nested under it:
+    A Markdown checklist, such as spec-kit's tasks.md or Ralph's fix_plan.md:
       - [ ] parse the header
-    or JSON Lines, where `after` holds ids or titles:
+    Task Master's tasks.json, Ralph's prd.json, or JSON Lines, where `after` holds ids or titles:
       {"id": "a", "title": "…", "check": "pytest -q", "after": [], "priority": 1}
     """
     from longwatch.core.imports.batches import import_todos
     from longwatch.core.imports.todo_files import FILE_LIMIT, read_todos
 
-    added = session.write(import_todos, OWNER, goal, read_todos(file.read(FILE_LIMIT + 1)))
-    answer(session, added, f"Added to {added.goal}: {added.first} to {added.last} ({added.total:,} in all)")
+    found = read_todos(file.read(FILE_LIMIT + 1), tag)
+    added = session.write(import_todos, OWNER, goal, found.drafts, remarks=found.remarks)
+    counts = {"open": added.open, "done": added.done, "dropped": added.dropped}
+    each = "".join(f", {count:,} {state}" for state, count in counts.items() if count).replace(",", ":", 1)
+    lines = [f"Added to {added.goal}: {added.first} to {added.last} ({added.total:,} in all{each})"]
+    if added.first_dropped:
+        lines.append(f"To work on a dropped one, reopen it: longwatch todo reopen {added.first_dropped}")
+    answer(session, added, "\n".join([*lines, *added.remarks]))
 
 
 @command.command("list")

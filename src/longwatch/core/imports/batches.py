@@ -11,7 +11,7 @@ from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Todo, TodoState
 from longwatch.core.goals import dependencies, readiness, todos
-from longwatch.core.imports.todo_files import Draft, at_line
+from longwatch.core.imports.drafts import Draft
 from longwatch.errors import Code, Invalid
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
@@ -27,9 +27,16 @@ class Imported(Struct, frozen=True):
     total: int
     first: str
     last: str
+    open: int = 0
+    done: int = 0
+    dropped: int = 0
+    first_dropped: str | None = None
+    remarks: tuple[str, ...] = ()  # on what was left out of the file
 
 
-def import_todos(tx: Transaction, actor: Actor, goal_id: str, drafts: Sequence[Draft]) -> Imported:
+def import_todos(
+    tx: Transaction, actor: Actor, goal_id: str, drafts: Sequence[Draft], *, remarks: tuple[str, ...] = ()
+) -> Imported:
     actor.require("import todos")
     goal = readiness.unfinished_goal(tx, goal_id)
     todos.require_room(goal, len(drafts))
@@ -50,10 +57,23 @@ def import_todos(tx: Transaction, actor: Actor, goal_id: str, drafts: Sequence[D
     tx.insert_many(Todo, starmap(todo, enumerate(drafts, first)))
     pairs = ((number, needed) for number, needs in links.items() for needed in needs)
     dependencies.link(tx, ((f"t{number}", f"t{needed}", state(needed) == "done") for number, needed in pairs))
-    readiness.count(tx, goal.id, **Counter(draft.state for draft in drafts))
+    counts = Counter(draft.state for draft in drafts)
+    readiness.count(tx, goal.id, **counts)
     for dropped in {needed for needs in links.values() for needed in needs if state(needed) == "dropped"}:
         readiness.flag_if_stranding(tx, f"t{dropped}")
-    imported = Imported(goal.id, len(drafts), f"t{first}", f"t{first + len(drafts) - 1}")
+    imported = Imported(
+        goal.id,
+        len(drafts),
+        f"t{first}",
+        f"t{first + len(drafts) - 1}",
+        counts["open"],
+        counts["done"],
+        counts["dropped"],
+        next(
+            (f"t{number}" for number in range(first, first + len(drafts)) if state(number) == "dropped"), None
+        ),
+        remarks,
+    )
     tx.emit(
         EventKind.TODO_IMPORTED, goal=goal.id, total=imported.total, first=imported.first, last=imported.last
     )
@@ -69,6 +89,7 @@ def _todo(tx: Transaction, goal: str, draft: Draft, number: int, waits: bool) ->
             number=number,
             goal=goal,
             title=require_text("todo", draft.title),
+            details=todos.require_details(draft.details),
             state=TodoState(draft.state),
             waits="dependency" if waits else None,
             priority=todos.require_priority(draft.priority),
@@ -77,7 +98,7 @@ def _todo(tx: Transaction, goal: str, draft: Draft, number: int, waits: bool) ->
             ended=None if draft.state == "open" else tx.now,
         )
     except Invalid as error:
-        raise at_line(draft.line, error.message) from None
+        raise draft.refusal(error.message) from None
 
 
 def _links(tx: Transaction, goal: str, drafts: Sequence[Draft], first: int) -> Links:
@@ -91,7 +112,7 @@ def _links(tx: Transaction, goal: str, drafts: Sequence[Draft], first: int) -> L
                 found[name] = _AMBIGUOUS if name in found else number
         known |= found
 
-    def resolve(name: str, line: int) -> int:
+    def resolve(name: str, draft: Draft) -> int:
         if name not in known:
             stored = "SELECT number FROM todos WHERE id = ? AND goal = ?"
             known[name] = tx.value(stored, storable(name).lower(), goal)
@@ -99,11 +120,11 @@ def _links(tx: Transaction, goal: str, drafts: Sequence[Draft], first: int) -> L
             fits = (
                 Phrase("no todo") if known[name] is None else Phrase("several todos; give each its own `id`")
             )
-            raise at_line(line, Phrase("`after` names '{}', which fits {}", one_line(name, 60), fits))
+            raise draft.refusal(Phrase("`after` names '{}', which fits {}", one_line(name, 60), fits))
         return known[name]
 
     return {
-        number: tuple({resolve(name, draft.line) for name in draft.after})
+        number: tuple({resolve(name, draft) for name in draft.after})
         for number, draft in enumerate(drafts, first)
         if draft.after
     }
@@ -111,7 +132,7 @@ def _links(tx: Transaction, goal: str, drafts: Sequence[Draft], first: int) -> L
 
 def _refuse_cycle(drafts: Sequence[Draft], links: Links, first: int) -> None:
     def name(number: int) -> str:
-        return f"{one_line(drafts[number - first].title, 30)} (line {drafts[number - first].line})"
+        return f"{one_line(drafts[number - first].title, 30)} ({drafts[number - first].place})"
 
     if cycle := _find_cycle(links, first, len(drafts)):
         raise dependencies.cycle_error(cycle, name)

@@ -11,7 +11,7 @@ from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, GoalSpec, Todo
 from longwatch.core.goals import gates, goals, monitors, notes
 from longwatch.core.imports import batches
-from longwatch.core.imports.todo_files import Draft
+from longwatch.core.imports.drafts import Draft
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
 

@@ -90,8 +90,13 @@ async def add_todo(caller: Calling, id: Id, data: JSONBody[NewTodo]) -> Todo:
 
 
 @add("/goals/{id:str}/import", request_max_body_size=None, operation_class=RawBody)
-async def import_todos(caller: Calling, request: AnyRequest, id: Id) -> Imported:
-    """The body is a Markdown checklist or JSON Lines, of at most 100 MB. All are added, or none."""
+async def import_todos(
+    caller: Calling, request: AnyRequest, id: Id, tag: FromQuery[str | None] = None
+) -> Imported:
+    """The body is a Markdown checklist or JSON, of at most 100 MB. All are added, or none.
+
+    `tag` picks one list of a Task Master file.
+    """
     caller.actor.require("import todos")  # before the file is read
     file = bytearray()
     async for chunk in request.stream():
@@ -99,9 +104,8 @@ async def import_todos(caller: Calling, request: AnyRequest, id: Id) -> Imported
         if len(file) > todo_files.FILE_LIMIT:
             break
     caller.identify_by(hashlib.sha256(file).hexdigest())
-    return await caller.write(
-        batches.import_todos, id, await asyncio.to_thread(todo_files.read_todos, bytes(file))
-    )
+    found = await asyncio.to_thread(todo_files.read_todos, bytes(file), tag)
+    return await caller.write(batches.import_todos, id, found.drafts, remarks=found.remarks)
 
 
 @get("/goals/{id:str}/next")
