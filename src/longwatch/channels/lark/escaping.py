@@ -28,7 +28,7 @@ def escape(text: str, *, markdown: bool = False) -> str:
 
 
 def parse_blocks(markdown: str) -> tuple[list[str], list[Token] | None]:
-    """Give the lines, with their ends, and the block tokens whose `map` points into them, unless too costly."""
+    """Give the lines with their ends and, unless too costly, block tokens whose `map` points into them."""
     text = re.sub(r"\r\n?", "\n", markdown)
     return re.findall(r"[^\n]*\n|[^\n]+", text), parse(text, inline=False)
 
