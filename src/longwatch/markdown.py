@@ -44,7 +44,7 @@ def _uncounted(text: str) -> int:
 
 
 def _count_block(state: StateBlock, line: int, end: int, silent: bool) -> bool:
-    _spend(state, 2 + len(state.tokens) - state.env.get("tokens", 0))
+    _spend(state, 2 + (len(state.tokens) - state.env.get("tokens", 0)) // 2)
     state.env["tokens"] = len(state.tokens)
     return False
 

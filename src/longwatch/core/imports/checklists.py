@@ -104,8 +104,7 @@ class Checklist:
             problem = Phrase("this list item has no [ ] box, though others do; add one, or remove the line")
             raise at_line(self._among.number, problem)
         if self._items and draft.state == "open":
-            draft.name = f"line {line.number}"
-            self._items[-1].children.append(draft.name)
+            self._items[-1].children.append(draft.by_line())
         self._items.append(_Item(line, draft))
         self._label, self._among, self._last_box = None, None, self._items[0].line
         self.tasks.append(Task(draft, self._items[0].draft, self._heading, self._phase))

@@ -26,6 +26,11 @@ class Draft(Struct, gc=False):
     def place(self) -> str:
         return Phrase("task {}", one_line(self.task, 40)) if self.task else Phrase("line {}", self.line)
 
+    def by_line(self) -> str:
+        """Name it after its line, so that another can wait for it."""
+        self.name = f"line {self.line}"
+        return self.name
+
     def refusal(self, problem: str) -> Invalid:
         return Invalid(Code.BAD_LINE, "{}: {}; nothing was imported", self.place, problem)
 

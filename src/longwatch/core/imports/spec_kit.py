@@ -46,9 +46,7 @@ def link(tasks: Sequence[Task]) -> None:
                 before, step = step, []
             joinable = task.heading if parallel else None
             step = step if draft.line in late else [*step, draft]
-        for other in (*before, *needed):
-            other.name = f"line {other.line}"
-        draft.after = tuple(dict.fromkeys([*draft.after, *(f"line {o.line}" for o in (*before, *needed))]))
+        draft.after = tuple(dict.fromkeys([*draft.after, *(each.by_line() for each in (*before, *needed))]))
         draft.details = "\n".join(filter(None, [draft.details, *task.phase]))
 
 
