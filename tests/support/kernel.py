@@ -10,6 +10,8 @@ from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.goals import attempts, decision, evidence, finishing, goals, spans, todos
 from longwatch.core.goals.attempts import Checked, Finished, Reviewed, Started, Unfinished
 from longwatch.core.goals.evidence import CheckResult
+from longwatch.core.goals.final import luck
+from longwatch.core.goals.final.checks import final_checks
 from longwatch.core.turns.turns import Ending
 from longwatch.errors import LongwatchError
 
@@ -87,12 +89,13 @@ class Kernel:
         self.end(turn, attempt=Started(Start(snapshot, checks_passed=snapshot.startswith("good"))))
 
     def check(self, goal, snapshot, checks, todo=None):
-        """Run these checks, and give the failure."""
+        """Run these checks with any repeats, and give the failure."""
         passed, failure = snapshot.startswith("good"), None
         for command in checks:
             result = CheckResult(command, passed, int(not passed), "1 passed" if passed else "1 failed", 0.1)
             found = self.write(evidence.record, goal, todo, None, snapshot, result)
             failure = None if passed else evidence.describe_failure(found)
+        self.write(luck.settle, goal, snapshot, checks)
         return failure
 
     def end(self, turn, error=None, resets=None, attempt=None):
@@ -109,14 +112,15 @@ class Kernel:
 
     def finish(self, turn, snapshot="good", files=Files()):  # noqa: B008
         """The agent claims that its todo is done."""
-        required = finishing.required_checks(self.goal(turn.goal), self.todo(turn.todo))
+        required = self.read(finishing.required_checks, self.goal(turn.goal), self.todo(turn.todo))
         failure = self.check(turn.goal, snapshot, required, turn.todo)
         self.leave(turn, snapshot, files=files, **({"failure": failure} if failure else {"summary": "ok"}))
 
     def judge(self, turn, snapshot="good", accepted=None):
         """A closing turn: the goal's checks, and in a review a verdict if they pass."""
         goal = self.goal(turn.goal)
-        reviewing = not self.check(goal.id, snapshot, goal.checks) and turn.kind is TurnKind.REVIEW
+        failure = self.check(goal.id, snapshot, self.read(final_checks, goal))
+        reviewing = not failure and turn.kind is TurnKind.REVIEW
         seen = {"snapshot": snapshot, "files": goal.files}
         if reviewing and accepted is not None:
             self.end(turn, attempt=Reviewed(accepted=accepted, reasons="it is hollow", **seen))

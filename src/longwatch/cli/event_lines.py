@@ -76,6 +76,7 @@ _LINES: dict[str, Callable[[Data], str | None]] = {
     EventKind.CHECK_PASSED: lambda data: (
         f"check passed: {data['command']} ({format_duration(data['seconds'])})"
     ),
+    EventKind.CHECK_FLAKY: "check is FLAKY, since it had passed on the same files: {command}".format_map,
     EventKind.CHECK_FAILED: "check FAILED: {command} (see `longwatch goal evidence {evidence}`)".format_map,
     EventKind.FINISH_REFUSED: lambda data: f"the agent said done; refused: {data['reason'].rstrip(':')}",
     EventKind.NOTE_ADDED: "note from {by}: {text}".format_map,

@@ -98,6 +98,7 @@ def _done_options(command: F) -> F:
     """What counts as done, and what may be spent. These can change later, unlike a goal's place."""
     return _all_of(
         click.option("--check", "checks", multiple=True, metavar="CMD", help="A command that must pass."),
+        click.option("--always", multiple=True, metavar="CMD", help="One that must pass after every todo."),
         click.option("--protect", multiple=True, metavar="GLOB", help="Refuse a finish that changed these."),
         click.option(
             "--output",
@@ -136,6 +137,7 @@ def goal_options(command: F) -> F:
 def clearing_options(command: F) -> F:
     return _all_of(
         click.option("--no-checks", is_flag=True, help="Remove the goal's checks."),
+        click.option("--no-always", is_flag=True, help="Remove those that must pass after every todo."),
         click.option("--no-protect", is_flag=True, help="Protect no file any more."),
         click.option("--no-outputs", is_flag=True, help="Remove the goal's outputs."),
     )(command)

@@ -69,6 +69,7 @@ class AddTodo(Arguments, frozen=True):
     title: str
     details: str = ""
     checks: tuple[str, ...] = ()
+    check_once: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
     priority: int = DEFAULT_PRIORITY
 
@@ -139,7 +140,15 @@ def offers(home: Home, store: Store, actor: Actor) -> list[Offer[Any]]:
             "add_todo",
             AddTodo,
             lambda a: write(
-                todos.add_todo, actor, a.goal, a.title, a.checks, a.after, a.priority, details=a.details
+                todos.add_todo,
+                actor,
+                a.goal,
+                a.title,
+                a.checks,
+                a.after,
+                a.priority,
+                details=a.details,
+                check_once=a.check_once,
             ),
         ),
         _offer(

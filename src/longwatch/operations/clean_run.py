@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -57,7 +58,15 @@ async def run_clean(folder: GoalFolder, checker: Checker, commands: Sequence[str
 
         if installing:
             await between()
-        verdict = await checker.run(commands, result.snapshot, confinement, folder.path, amend, between)
+        verdict = await checker.run(
+            commands,
+            result.snapshot,
+            confinement,
+            folder.path,
+            amend,
+            between,
+            partial(_touched, folder, result),
+        )
         if verdict.failure:
             return verdict
         return replace(verdict, built=await on_thread(_built, folder, trial, result))
@@ -71,11 +80,14 @@ async def run_on_still_files(
     Checks see the folder live, and snapshots from before and after miss a `git stash` that is popped again.
     """
     verdict = await run_clean(folder, checker, commands, result)
-    live = result.counted - result.unlanded.keys() if commands and not verdict.failure else ()
-    if touched := await on_thread(folder.layer.ground.touched, live, result.taken):
+    if commands and not verdict.failure and (touched := await _touched(folder, result)):
         await folder.store.awrite(evidence.detach, folder.goal.id, result.snapshot, commands)
         return replace(verdict, snapshot=evidence.UNKNOWN, touched=touched)
     return verdict
+
+
+async def _touched(folder: GoalFolder, result: Result) -> list[bytes]:
+    return await on_thread(folder.layer.ground.touched, result.counted - result.unlanded.keys(), result.taken)
 
 
 async def find_cause(
@@ -83,7 +95,7 @@ async def find_cause(
 ) -> Cause | None:
     """Try a failed check again with the agent's ignored files, if it has any."""
     failed = verdict.failed
-    if failed is None or not failed.exit_code or failed.command == PREMERGE:
+    if failed is None or failed.flaky or not failed.exit_code or failed.command == PREMERGE:
         return None
     written = without_caches(result.writes.ignored - result.outputs.keys())
     removed = without_caches(result.writes.ignored_gone)

@@ -18,6 +18,7 @@ class GoalChange(AgentOptions, frozen=True, kw_only=True):
 
     objective: str | None = None
     checks: tuple[str, ...] | None = None
+    always: tuple[str, ...] | None = None
     protect: tuple[str, ...] | None = None
     outputs: tuple[str, ...] | None = None
     review: bool | None = None

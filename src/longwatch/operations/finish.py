@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from longwatch.core.base.actors import Actor
-from longwatch.core.base.lookup import get
+from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Goal, Todo
 from longwatch.core.goals import evidence, finishing, leases
 from longwatch.core.goals.finishing import Unchecked
@@ -18,6 +19,7 @@ from longwatch.operations.clean_run import run_clean
 from longwatch.operations.confining import confine
 from longwatch.operations.goal_folder import GoalFolder, protection_failure
 from longwatch.operations.project_file import trusted_project
+from longwatch.operations.verifying.final_run import Run, run_repeating
 from longwatch.store.database import Store
 from longwatch.tasks import background, on_thread
 from longwatch.text import clip, one_line
@@ -47,7 +49,7 @@ async def finish_todo(
     except Unchecked:
         goal, todo = await store.aread(finishing.claimed, actor, id, token)
     async with background(_keep_lease(store, actor, todo.id, token)):
-        verdict = await _verify(home, store, goal, finishing.required_checks(goal, todo), todo.id)
+        verdict = await _verify(home, store, goal, todo)
     if verdict.failure:
         await store.awrite(finishing.refuse_todo, actor, id, token, clip(verdict.failure, 8000))
         raise CheckFailed(todo.id, verdict)
@@ -59,17 +61,20 @@ async def finish_goal(home: Home, store: Store, actor: Actor, id: str) -> Goal:
         return await store.awrite(finishing.finish_goal, actor, id)
     except Unchecked:
         goal = await store.aread(get, Goal, id)
-    verdict = await _verify(home, store, goal, evidence.goal_checks(goal), None)
+    verdict = await _verify(home, store, goal, None)
     if verdict.failure:
         raise CheckFailed(goal.id, verdict)
     return await store.awrite(finishing.finish_goal, actor, id, verdict.snapshot)
 
 
-async def _verify(home: Home, store: Store, goal: Goal, checks: Sequence[str], todo: str | None) -> Verdict:
+async def _verify(home: Home, store: Store, goal: Goal, todo: Todo | None) -> Verdict:
     if goal.machine != home.machine or goal.folder is None:
         message = "goal {}'s files are not on this machine; finish it where they are"
         raise Conflict(Code.OTHER_MACHINE, message, goal.id)
-    checker, snapshots = Checker(home, store, goal, todo, None), Snapshots(home, Path(goal.folder))
+    checker, snapshots = (
+        Checker(home, store, goal, todo.id if todo else None, None),
+        Snapshots(home, Path(goal.folder)),
+    )
     folder = None if goal.manual else await on_thread(GoalFolder, home, store, goal)
     result = await on_thread(_landed_result, folder) if folder else None
     present = result.present if result else await on_thread(snapshots.take)
@@ -78,14 +83,25 @@ async def _verify(home: Home, store: Store, goal: Goal, checks: Sequence[str], t
         if failure := protection_failure(goal, (change.path for change in changes)):
             return Verdict(present, failure)
     if folder and result:
-        verdict = await run_clean(folder, checker, checks, result)
-        if todo and goal.worktree and not verdict.failure:
-            await on_thread(folder.keep_outside_work, todo, (await store.aread(get, Todo, todo)).title)
-        return verdict
+        snapshot = result.snapshot
+        run: Run = partial(run_clean, folder, checker, result=result)
+    else:
+        snapshot, run = present, partial(_run_in_place, checker, present)
+    if todo and goal.todos.unfinished > 1:
+        verdict = await run(finishing.todo_checks(goal, todo))
+    else:
+        verdict = await run_repeating(checker, run, snapshot, todo)
+    if folder and todo and goal.worktree and not verdict.failure:
+        await on_thread(folder.keep_outside_work, todo.id, todo.title)
+    return verdict
+
+
+async def _run_in_place(checker: Checker, present: str, checks: Sequence[str]) -> Verdict:
+    """A manual goal has no layer: its checks see the folder as its worker left it."""
     if not checks:
         return Verdict(present)
-    # A manual goal has no layer: its checks see the folder as its worker left it.
-    confinement = confine(home, goal.id, Path(goal.folder), goal.path, goal.access, write=True)
+    goal = checker.goal
+    confinement = confine(checker.home, goal.id, Path(known(goal.folder)), goal.path, goal.access, write=True)
     project = await on_thread(trusted_project, goal, lambda: False)  # no turn works a manual goal
     return await checker.run(checks, present, replace(confinement, services=project.services))
 

@@ -93,7 +93,7 @@ def require_repository(folder: Path | None, optional: bool = True, base: str | N
 
 def manual_start(home: Home, spec: GoalSpec) -> Start | None:
     """Record a manual goal's files if its checks need them, since no runner will look at its folder."""
-    if not (spec.manual and spec.dir and (spec.checks or spec.protect or spec.premerge)):
+    if not (spec.manual and spec.dir and (spec.checks or spec.always or spec.protect or spec.premerge)):
         return None
     from longwatch.operations.start import observe_start  # git is slow to load, and most commands need none
 

@@ -14,6 +14,7 @@ class EventKind(OpenEnum):
     BINDING_REMOVED = "binding.removed"
     CAP_CHANGED = "cap.changed"
     CHECK_FAILED = "check.failed"
+    CHECK_FLAKY = "check.flaky"
     CHECK_PASSED = "check.passed"
     CHECK_STARTED = "check.started"
     CONVERSATION_CHANGED = "conversation.changed"

@@ -136,9 +136,11 @@ def test_an_agents_own_check_verifies_nothing(kernel):
 
 
 @pytest.mark.parametrize(("final", "outcome"), [("good", "verified"), ("broken by later work", "reviewed")])
-def test_a_todos_check_verifies_the_goal_only_if_it_passed_on_the_final_files(kernel, final, outcome):
+def test_a_check_that_holds_once_verifies_the_goal_only_if_it_passed_on_the_final_files(
+    kernel, final, outcome
+):
     (goal,) = kernel.add_goal()
-    kernel.add_todo(goal, "checked", checks=[CHECK]), kernel.add_todo(goal, "unchecked")
+    kernel.add_todo(goal, "checked", check_once=[CHECK]), kernel.add_todo(goal, "unchecked")
     kernel.finish(kernel.take(goal), "good")
 
     kernel.finish(kernel.take(goal), final)

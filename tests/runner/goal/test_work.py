@@ -34,7 +34,7 @@ def test_a_false_done_is_refused_and_the_real_fix_is_verified(cli, shop, model, 
     assert model.requests[1].results[0].startswith("Not done.")
     assert "app is broken" in model.requests[1].results[0]
     results = cli.json("goal", "evidence", goal["id"])["items"]
-    assert [result["passed"] for result in results] == [True, False, False]
+    assert [result["passed"] for result in results] == [True] * 3 + [False] * 2
     assert results[0]["snapshot"] == goal["closing"]["snapshot"] != results[1]["snapshot"]
     assert git(shop, "rev-parse", "HEAD") == head
     assert git(shop, "diff", "--cached", "--name-only") == ""
@@ -59,14 +59,14 @@ def test_a_change_after_the_finish_is_checked_again(cli, shop, model, chosen_hos
     assert "broken again" in cli.json("todo", "list", goal["id"])["items"][0]["failure"]
 
 
-def test_what_a_check_writes_is_no_change_and_causes_no_second_run(cli, shop, model):
+def test_what_a_check_writes_is_no_change_and_causes_no_further_run(cli, shop, model):
     model.script = fixing()
 
     goal = run(cli, shop, "--check", f"echo ran >> runs.txt; {CHECK}")
 
     assert [file["path"] for file in goal["files"]["changed"]] == ["app.txt"]
     assert not (shop / "runs.txt").exists()
-    assert cli.json("goal", "evidence", goal["id"])["total"] == 2
+    assert cli.json("goal", "evidence", goal["id"])["total"] == 1 + 3  # the start, and three in a row
 
 
 def test_a_check_that_cannot_start_ends_the_run_before_any_model_call(cli, shop, model):

@@ -13,6 +13,7 @@ from longwatch.text import one_line
 
 _lease = click.option("--lease", "token", required=True, metavar="TOKEN", help="From `todo claim`.")
 _checks = click.option("--check", "checks", multiple=True, metavar="CMD", help="A command that must pass.")
+_once = click.option("--check-once", multiple=True, metavar="CMD", help="One that is not rerun at the end.")
 _details = click.option("--details", metavar="TEXT", help="All that its worker needs to know; - reads stdin.")
 _after = click.option("--after", multiple=True, metavar="TODO", help="A todo that must be done first.")
 
@@ -37,6 +38,7 @@ def _answer(session: Session, todo: Todo) -> None:
 @click.argument("title")
 @_details
 @_checks
+@_once
 @_after
 @click.option("--priority", default=DEFAULT_PRIORITY, metavar="N", help="Lowest goes first [100].")
 @repeatable
@@ -46,6 +48,7 @@ def add(
     title: str,
     details: str | None,
     checks: tuple[str, ...],
+    check_once: tuple[str, ...],
     after: tuple[str, ...],
     priority: int,
 ) -> None:
@@ -53,9 +56,10 @@ def add(
     from longwatch.core.goals import todos
 
     title, details = typed(title), typed(details or "")
-    _answer(
-        session, session.write(todos.add_todo, OWNER, goal, title, checks, after, priority, details=details)
+    added = session.write(
+        todos.add_todo, OWNER, goal, title, checks, after, priority, details=details, check_once=check_once
     )
+    _answer(session, added)
 
 
 @command.command("import")
@@ -118,6 +122,7 @@ def show(session: Session, todo: str) -> None:
 @click.option("--title", help="New text.")
 @_details
 @_checks
+@_once
 @_after
 @click.option("--no-checks", is_flag=True, help="Remove its checks.")
 @click.option("--no-after", is_flag=True, help="Wait for no other todo.")
@@ -128,6 +133,7 @@ def edit(
     title: str | None,
     details: str | None,
     checks: tuple[str, ...],
+    check_once: tuple[str, ...],
     after: tuple[str, ...],
     no_checks: bool,
     no_after: bool,
@@ -139,7 +145,15 @@ def edit(
     title, details = title and typed(title), details and typed(details)
     new_checks, new_after = checks if checks or no_checks else None, after if after or no_after else None
     edited = session.write(
-        todos.edit_todo, OWNER, todo, title, new_checks, new_after, priority, details=details
+        todos.edit_todo,
+        OWNER,
+        todo,
+        title,
+        new_checks,
+        new_after,
+        priority,
+        details=details,
+        check_once=check_once or None,
     )
     _answer(session, edited)
 

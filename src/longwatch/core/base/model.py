@@ -159,6 +159,23 @@ class OutputsGate(Struct, frozen=True):
     globs: tuple[str, ...]
 
 
+class Flaky(Struct, frozen=True):
+    """A check that has failed on files on which it had passed."""
+
+    command: str
+    times: int
+    gate: str | None = None  # the last question about it, whose yes makes one pass enough
+
+
+class Blame(Struct, frozen=True):
+    """What the stored snapshots say of a final check that fails."""
+
+    command: str
+    since: str  # the evidence of its last pass
+    todo: str | None  # whose work broke it; None if it fails without the goal's later work too
+    files: tuple[str, ...] = ()  # what that work changed
+
+
 class Closing(Struct, frozen=True):
     """What decides whether a goal whose todos are finished is done, and with which outcome."""
 
@@ -169,6 +186,8 @@ class Closing(Struct, frozen=True):
     rewrote_tests: bool = False  # a check that passed had changed existing tests as it ran
     asked: tuple[OutputsGate, ...] = ()
     outputs: str | None = None  # a snapshot of a branch's outputs, for `goal apply`
+    flaky: tuple[Flaky, ...] = ()
+    blame: Blame | None = None
 
 
 class Plan(Struct, frozen=True):
@@ -236,6 +255,7 @@ class GoalSpec(Row, frozen=True, kw_only=True):
 
     objective: str
     checks: tuple[str, ...] = ()
+    always: tuple[str, ...] = ()  # checks that must pass after every todo too
     protect: tuple[str, ...] = ()
     hidden: str | None = None  # the id of its hidden checks, whose commands are stored apart
     hide: tuple[str, ...] = ()  # paths that only those see
@@ -312,6 +332,8 @@ class Todo(Row, frozen=True, kw_only=True):
     waits: Literal["gate", "monitor", "dependency"] | None = None
     priority: int = DEFAULT_PRIORITY
     checks: tuple[str, ...] = ()  # the owner's
+    check_once: tuple[str, ...] = ()  # those of them that are not run again at the end of the goal
+    mending: bool = False  # it was finished, and given back because its work broke a check
     agent_checks: tuple[str, ...] = ()
     author: str = "owner"
     holder: str | None = None
@@ -322,6 +344,10 @@ class Todo(Row, frozen=True, kw_only=True):
     same_failures: int = 0
     created: float
     ended: float | None = None
+
+    @property
+    def lasting_checks(self) -> tuple[str, ...]:
+        return tuple(check for check in self.checks if check not in self.check_once)
 
 
 class Gate(Row, frozen=True, kw_only=True):
@@ -352,6 +378,9 @@ class Evidence(Row, frozen=True, kw_only=True):
     exit_code: int | None  # None after a time-out
     output: str
     seconds: float
+    survey: bool = False  # it ran to see how things stand, and no finish rested on it
+    flaky: bool = False  # it failed after a pass on the same files
+    steady: bool = False  # it ended the repeats that tell a pass from luck
     outdated: bool = False  # of an earlier round, so it verifies nothing now
     created: float
 

@@ -16,6 +16,7 @@ from longwatch.core.goals import (
     spans,
     stalls,
 )
+from longwatch.core.goals.final.checks import final_checks
 from longwatch.core.turns import turns
 from longwatch.core.turns.failures import LIMITS
 from longwatch.core.turns.turns import Ending
@@ -113,7 +114,7 @@ def _apply(tx: Transaction, goal: Goal, turn: Turn, attempt: Attempt) -> None:
         case Reviewed():
             _take_verdict(tx, goal, turn, attempt)
         case Checked():
-            results = evidence.latest(tx, goal.id, attempt.snapshot, evidence.goal_checks(goal))
+            results = evidence.latest(tx, goal.id, attempt.snapshot, final_checks(tx, goal))
             if turn.kind is TurnKind.REVIEW and all(result.passed for result in results if result):
                 _count_missing_verdict(tx, goal, turn)
             elif turn.kind is TurnKind.REVIEW or not turn.error:
@@ -152,7 +153,7 @@ def _held_todo(tx: Transaction, turn: Turn) -> Todo | None:
 def _end_work(tx: Transaction, goal: Goal, turn: Turn, todo: Todo, attempt: Unfinished | Finished) -> None:
     snapshot = attempt.snapshot
     changed = attempt.planned or spans.is_new(tx, goal, turn.id)
-    passed = not todo.waits and evidence.all_passed(tx, goal.id, snapshot, finishing.own_checks(todo))
+    passed = not todo.waits and evidence.all_passed(tx, goal.id, snapshot, finishing.todo_checks(goal, todo))
     if isinstance(attempt, Finished) and passed:
         finishing.complete(tx, goal, stalls.tally(tx, todo, changed, None), attempt.summary)
         if attempt.files is not None and goal.workers == 1:

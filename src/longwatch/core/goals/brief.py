@@ -18,7 +18,7 @@ _REPLAN = (
 def work_brief(tx: Transaction, todo_id: str, replan: bool = False) -> str:
     todo = get(tx, Todo, todo_id)
     goal = get(tx, Goal, todo.goal)
-    checks = finishing.required_checks(goal, todo)
+    checks = finishing.required_checks(tx, goal, todo)
     before = goal.start.failure if goal.start and not goal.todos.done else None
     return sections(
         ("Objective", goal.objective),

@@ -14,6 +14,12 @@ from longwatch.texts import Phrase, joined
 
 PREMERGE = "[premerge]"  # stands among a goal's checks for a valid `premerge` receipt
 UNKNOWN = ""  # the snapshot of a check whose files were written while it ran
+# A whole command is too long to index, and given a bare `command = ?` SQLite passes over the index.
+_RUNS = "goal = ? AND snapshot = ? AND substr(command, 1, 100) = ? AND command || '' = ?"
+_FLAKY = Phrase(
+    "This check is flaky: it had passed on the same files. If your change or the code that it tests can be "
+    "the cause, mend that. Otherwise finish again; the third time that this happens, the owner is asked."
+)
 
 
 class CheckResult(Struct, frozen=True):
@@ -25,11 +31,18 @@ class CheckResult(Struct, frozen=True):
 
 
 def goal_checks(goal: Goal) -> tuple[str, ...]:
-    return (*goal.checks, PREMERGE) if goal.premerge else goal.checks
+    """The goal's own. `final.checks.final_checks` adds those of its finished todos."""
+    return tuple(dict.fromkeys((*goal.always, *goal.checks, *[PREMERGE] * goal.premerge)))
 
 
 def record(
-    tx: Transaction, goal: str, todo: str | None, turn: str | None, snapshot: str, result: CheckResult
+    tx: Transaction,
+    goal: str,
+    todo: str | None,
+    turn: str | None,
+    snapshot: str,
+    result: CheckResult,
+    survey: bool = False,
 ) -> Evidence:
     """Store a check's result. No door offers this, so nobody can submit a result of their own."""
     number = tx.number("e")
@@ -40,6 +53,7 @@ def record(
         todo=todo,
         turn=turn,
         snapshot=snapshot,
+        survey=survey,
         created=tx.now,
         **asdict(result),
     )
@@ -68,8 +82,24 @@ def note_rewritten_tests(tx: Transaction, goal_id: str) -> None:
 
 
 def latest(tx: Transaction, goal: str, snapshot: str | None, checks: Sequence[str]) -> list[Evidence | None]:
-    where = "goal = ? AND snapshot = ? AND command = ? AND NOT outdated ORDER BY number DESC"
-    return [tx.first(Evidence, where, goal, snapshot, check) for check in checks]
+    return [_last_run(tx, goal, snapshot, check) for check in checks]
+
+
+def has_passed(tx: Transaction, goal: str, snapshot: str, check: str) -> bool:
+    return snapshot != UNKNOWN and _last_run(tx, goal, snapshot, check, "AND passed") is not None
+
+
+def is_steady(tx: Transaction, goal: str, snapshot: str | None, check: str) -> bool:
+    """Whether it has had its repeats on these files, and has not failed on them since."""
+    found = _last_run(tx, goal, snapshot, check, "AND (steady OR NOT passed)")
+    return found is not None and found.passed
+
+
+def _last_run(
+    tx: Transaction, goal: str, snapshot: str | None, check: str, which: str = ""
+) -> Evidence | None:
+    where = f"{_RUNS} AND NOT outdated {which} ORDER BY number DESC"
+    return tx.first(Evidence, where, goal, snapshot, check[:100], check)
 
 
 def newest(tx: Transaction, goal: str) -> Evidence | None:
@@ -89,7 +119,7 @@ def how_it_failed(evidence: Evidence) -> str:
 
 def describe_failure(evidence: Evidence) -> str:
     cause = Phrase("The check `{}` {}:", clip(evidence.command, 500), how_it_failed(evidence))
-    return joined("\n", [cause, clip(evidence.output, 4000)])
+    return joined("\n", [cause, clip(evidence.output, 4000), _FLAKY if evidence.flaky else None])
 
 
 def list_evidence(tx: Transaction, goal: str, limit: int | None = PAGE, offset: int = 0) -> Page[Evidence]:

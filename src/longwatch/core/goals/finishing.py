@@ -1,13 +1,12 @@
 """Done means checked: a todo or a goal ends only on evidence for the exact snapshot."""
 
-from collections.abc import Sequence
-
 from msgspec.structs import replace
 
 from longwatch.core.base.actors import SERVICE, Actor
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, GoalState, Todo, TodoState
-from longwatch.core.goals import decision, evidence, gates, leases, notes, readiness, todos
+from longwatch.core.goals import decision, evidence, gates, leases, notes, readiness, standing, todos
+from longwatch.core.goals.final.checks import all_hold, describe_failure, final_checks
 from longwatch.core.goals.review.doubts import doubts_about
 from longwatch.errors import Code, Conflict
 from longwatch.store.kinds import EventKind
@@ -25,14 +24,16 @@ class Unchecked(Conflict):
         )
 
 
-def own_checks(todo: Todo) -> tuple[str, ...]:
-    return tuple(dict.fromkeys((*todo.checks, *todo.agent_checks)))
+def todo_checks(goal: Goal, todo: Todo) -> tuple[str, ...]:
+    """Give the checks that this todo must pass whether or not it is the last."""
+    owners = todo.lasting_checks if todo.mending else todo.checks  # the others have held once
+    return tuple(dict.fromkeys((*owners, *todo.agent_checks, *goal.always)))
 
 
-def required_checks(goal: Goal, todo: Todo) -> tuple[str, ...]:
-    """Give the checks that this todo's finish must pass: its own and, for the last todo, the goal's."""
-    last = evidence.goal_checks(goal) if goal.todos.unfinished == 1 else ()
-    return tuple(dict.fromkeys((*own_checks(todo), *last)))
+def required_checks(tx: Transaction, goal: Goal, todo: Todo) -> tuple[str, ...]:
+    """Give the checks that this todo's finish must pass: its own and, for the last todo, the final ones."""
+    final = final_checks(tx, goal) if goal.todos.unfinished == 1 else ()
+    return tuple(dict.fromkeys((*todo_checks(goal, todo), *final)))
 
 
 def claimed(tx: Transaction, actor: Actor, id: str, token: str) -> tuple[Goal, Todo]:
@@ -56,7 +57,7 @@ def finish_todo(
     """Finish a todo for an outside worker. With no snapshot, there must be nothing to check."""
     goal, todo = claimed(tx, actor, id, token)
     closes = goal.manual and goal.todos.unfinished == 1
-    _require_evidence(tx, goal, snapshot, required_checks(goal, todo), closes)
+    _require_evidence(tx, goal, snapshot, todo, closes)
     todo = complete(tx, goal, todo, summary and require_text("summary", summary))
     if closes:
         conclude(tx, goal.id, snapshot)
@@ -85,7 +86,7 @@ def finish_goal(tx: Transaction, actor: Actor, id: str, snapshot: str | None = N
         raise Conflict(Code.TODOS_OPEN, message, goal.id, name_unfinished(tx, goal))
     if not goal.manual:
         raise Conflict(Code.NOT_MANUAL, "a runner verifies this goal; use `longwatch run --goal {}`", goal.id)
-    _require_evidence(tx, goal, snapshot, evidence.goal_checks(goal), closes=True)
+    _require_evidence(tx, goal, snapshot, None, closes=True)
     return conclude(tx, goal.id, snapshot)
 
 
@@ -104,23 +105,25 @@ def name_unfinished(tx: Transaction, goal: Goal, but: str = "", most: int = 8) -
 def conclude(tx: Transaction, goal_id: str, snapshot: str | None, accepted: bool = False) -> Goal:
     """Once no todo is unfinished: end the goal, send it to review, or send it back to work.
 
-    `goal.files` must be current. Nothing happens while a check has not run on this snapshot.
+    `goal.files` must be current. Nothing happens while a check is owed a run on this snapshot.
     """
     from longwatch.core.goals import goals  # it loads all of `turns`, which a plain `todo done` never needs
 
     goal = get(tx, Goal, goal_id)
-    found = evidence.latest(tx, goal.id, snapshot, evidence.goal_checks(goal))
     if goal.todos.unfinished or goal.state is not GoalState.ACTIVE:
         return goal
+    found = evidence.latest(tx, goal.id, snapshot, final_checks(tx, goal))
     if failed := next((result for result in found if result and not result.passed), None):
-        return send_back(tx, goal, evidence.describe_failure(failed))
-    if not all(found) or tx.value("SELECT 1 FROM gates WHERE goal = ? AND state = 'open'", goal.id):
+        return send_back(tx, goal, describe_failure(tx, goal, failed))
+    if not all_hold(tx, goal, snapshot) or tx.value(
+        "SELECT 1 FROM gates WHERE goal = ? AND state = 'open'", goal.id
+    ):
         return goal
     if not goal.manual and (late := notes.unheard_corrections(tx, goal.id)):
         said = one_line(" / ".join(note.text for note in late), 1000)
         why = Phrase("A correction came too late for the last turn. Act on it, and finish again:\n{}", said)
         return send_back(tx, goal, why)
-    checked = bool(goal.checks) or _owner_checked(tx, goal, snapshot)
+    checked = _owner_checked(tx, goal, snapshot)
     if not goal.manual and not accepted and (doubts := doubts_about(goal, checked)):
         tx.emit(EventKind.REVIEW_DUE, goal=goal.id, doubts=doubts)
         return tx.update(goal, closing=replace(goal.closing, doubts=doubts))
@@ -153,18 +156,22 @@ def _open_to_finishing(tx: Transaction, id: str) -> Goal:
 
 
 def _require_evidence(
-    tx: Transaction, goal: Goal, snapshot: str | None, checks: Sequence[str], closes: bool
+    tx: Transaction, goal: Goal, snapshot: str | None, todo: Todo | None, closes: bool
 ) -> None:
     # Whoever brings a snapshot has looked at the protected files in it. At the close it also tells
     # whether an earlier check still vouches for the files.
     if snapshot is None and (goal.protect or (closes and evidence.newest(tx, goal.id))):
         raise Unchecked
-    if not evidence.all_passed(tx, goal.id, snapshot, checks):
+    if todo and not evidence.all_passed(tx, goal.id, snapshot, todo_checks(goal, todo)):
+        raise Unchecked
+    if goal.todos.unfinished <= 1 and not all_hold(tx, goal, snapshot, todo):
         raise Unchecked
 
 
 def _owner_checked(tx: Transaction, goal: Goal, snapshot: str | None) -> bool:
-    """Whether a todo's check vouches for these files. One that passed before later work says nothing."""
+    """Whether a check vouches for these files. One that held once, before later work, says nothing."""
+    if goal.checks or goal.always or standing.commands(tx, goal.id):
+        return True
     checked = "SELECT todo FROM evidence WHERE goal = ? AND snapshot = ? ORDER BY number DESC LIMIT 100"
     return any(
         todo.checks and evidence.all_passed(tx, goal.id, snapshot, todo.checks)

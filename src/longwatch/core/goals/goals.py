@@ -31,7 +31,7 @@ _MOST_WORKERS = 64
 
 def require_spec(spec: GoalSpec) -> None:
     require_text("objective", spec.objective)
-    todos.require_checks(spec.checks)
+    todos.require_checks((*spec.checks, *spec.always))
     for pattern in spec.protect:
         require_text("protected pattern", pattern)
     for pattern in spec.outputs:
@@ -96,13 +96,14 @@ def edit_goal(tx: Transaction, actor: Actor, id: str, **fields: Any) -> Goal:
             "UPDATE todos SET title = ? WHERE goal = ? AND author = 'service' AND title = ? AND ended IS NULL"
         )
         tx.run(retitle, edited.objective, goal.id, goal.objective)
-    if "checks" in changes and goal.start and not goal.manual:
+    rechecked = changes.keys() & {"checks", "always"}
+    if rechecked and goal.start and not goal.manual:
         # Nobody saw the new checks fail, so a pass proves nothing by itself. Before any work, just run them.
         unseen = replace(goal.start, checks_passed=True, failure=None)
         edited = tx.update(edited, start=unseen if goal.spent.anything else None)
     if changes.keys() & {"objective", "access", "protect"}:
         _interrupt(tx, actor, goal)
-    elif "checks" in changes:
+    elif rechecked:
         # A worker meets the new checks when it finishes. Any other turn is judging by the old ones.
         judging = [turn.id for turn in turns.running_turns(tx, goal.id) if turn.todo is None]
         stops.interrupt(tx, actor, goal.id, judging)

@@ -11,9 +11,12 @@ from longwatch.store.transaction import Transaction
 _YES = {"yes", "y", "yes please", "ok", "okay", "allow", "是", "是的", "好", "好的", "可以", "允许", "同意"}
 
 
+def says_yes(gate: Gate) -> bool:
+    return (gate.answer or "").strip().rstrip(".!。！").replace(",", "").casefold() in _YES
+
+
 def is_granted(gate: Gate) -> bool:
-    answer = (gate.answer or "").strip().rstrip(".!。！").replace(",", "").casefold()
-    return gate.grants is not None and answer in _YES
+    return gate.grants is not None and says_yes(gate)
 
 
 def grant(tx: Transaction, gate: Gate) -> None:

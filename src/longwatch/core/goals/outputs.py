@@ -39,7 +39,8 @@ def output_globs(tx: Transaction, goal_id: str) -> tuple[str, ...]:
 def named_by_checks(tx: Transaction, goal_id: str) -> frozenset[str]:
     """Give the paths that the owner's checks name. It reads every todo, so ask only when that matters."""
     of_todos = tx.column("SELECT checks FROM todos WHERE goal = ? AND CAST(checks AS TEXT) != '[]'", goal_id)
-    return named_paths({*get(tx, Goal, goal_id).checks, *(check for each in of_todos for check in each)})
+    goal = get(tx, Goal, goal_id)
+    return named_paths({*goal.checks, *goal.always, *(check for each in of_todos for check in each)})
 
 
 def named_paths(checks: Iterable[str]) -> frozenset[str]:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from longwatch.core.base import attention
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, GoalState, Todo, TodoCounts, TodoState
+from longwatch.core.goals import standing
 from longwatch.errors import Code, Conflict
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
@@ -77,6 +78,7 @@ def move(tx: Transaction, todo: Todo, state: TodoState, event: EventKind, **chan
     tx.emit(event, goal=todo.goal, todo=todo.id, title=one_line(todo.title), holder=moved.holder)
     if TodoState.DONE in (state, todo.state):
         done = state is TodoState.DONE
+        (standing.add if done else standing.remove)(tx, todo)
         refresh(
             tx, *tx.column("UPDATE dependencies SET met = ? WHERE needs = ? RETURNING todo", done, todo.id)
         )

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, get, window
 from longwatch.core.base.model import DEFAULT_PRIORITY, Goal, Page, Todo, TodoState
-from longwatch.core.goals import dependencies, gates, readiness
+from longwatch.core.goals import dependencies, gates, readiness, standing
 from longwatch.core.turns import stops
 from longwatch.errors import Code, Conflict, Forbidden, Invalid
 from longwatch.store.kinds import EventKind
@@ -52,11 +52,12 @@ def add_todo(
     priority: int = DEFAULT_PRIORITY,
     *,
     details: str = "",
+    check_once: Sequence[str] = (),
 ) -> Todo:
     actor.require("add a todo", "worker", "agent", "service")
     goal = readiness.unfinished_goal(tx, goal_id)
     require_room(goal, 1)
-    checks, number = require_checks(checks), tx.number("t")
+    checks, number = require_checks((*checks, *check_once)), tx.number("t")
     todo = Todo(
         id=f"t{number}",
         number=number,
@@ -65,6 +66,7 @@ def add_todo(
         details=require_details(details),
         priority=require_priority(priority),
         checks=checks if actor.role == "owner" else (),
+        check_once=require_checks(check_once) if actor.role == "owner" else (),
         agent_checks=() if actor.role == "owner" else checks,
         author=actor.role,
         created=tx.now,
@@ -88,20 +90,30 @@ def edit_todo(
     priority: int | None = None,
     *,
     details: str | None = None,
+    check_once: Sequence[str] | None = None,
 ) -> Todo:
-    """Change what is given. An agent's `checks` replace its own, never the owner's."""
+    """Change what is given. An agent's `checks` replace its own, never the owner's.
+
+    The owner's `checks` replace all of the owner's, and `check_once` alone only those of its kind. Both can
+    change after the todo is done, since it is held to them until the goal ends.
+    """
     actor.require("change a todo", "agent")
-    old = todo = readiness.unfinished_todo(tx, id)
+    old = todo = get(tx, Todo, id)
+    only_checks = actor.role == "owner" and (title, details, after, priority) == (None,) * 4
+    if todo.state is TodoState.DONE and only_checks and (checks, check_once) != (None, None):
+        readiness.unfinished_goal(tx, todo.goal)
+    else:
+        readiness.unfinished_todo(tx, id)
     title, details = todo.title if title is None else title, todo.details if details is None else details
     if (title, details) != (todo.title, todo.details):
         if actor.role != "owner" and todo.author != "agent":
             message = "only the owner can reword {}; add a todo or a note instead"
             raise Forbidden(Code.FORBIDDEN, message, todo.id)
         todo = tx.update(todo, title=require_text("todo", title), details=require_details(details))
-    if checks is not None:
-        todo = tx.update(
-            todo, **{"checks" if actor.role == "owner" else "agent_checks": require_checks(checks)}
-        )
+    if actor.role == "owner" and (checks, check_once) != (None, None):
+        todo = _set_checks(tx, todo, todo.lasting_checks if checks is None else checks, check_once or ())
+    elif checks is not None:
+        todo = tx.update(todo, agent_checks=require_checks(checks))
     if priority is not None:
         todo = tx.update(todo, priority=require_priority(priority))
     relinked = after is not None and dependencies.set_needs(tx, todo, after)
@@ -116,6 +128,14 @@ def edit_todo(
 
 def _wording(todo: Todo) -> tuple[object, ...]:
     return todo.title, todo.details, todo.checks
+
+
+def _set_checks(tx: Transaction, todo: Todo, checks: Sequence[str], once: Sequence[str]) -> Todo:
+    edited = tx.update(todo, checks=require_checks((*checks, *once)), check_once=require_checks(once))
+    if todo.state is TodoState.DONE:
+        standing.remove(tx, todo)
+        standing.add(tx, edited)
+    return edited
 
 
 def drop_todo(tx: Transaction, actor: Actor, id: str) -> Todo:
@@ -148,7 +168,9 @@ def reopen_todo(tx: Transaction, actor: Actor, id: str) -> Todo:
         if todo.state is TodoState.CLAIMED:
             return todo
         raise Conflict(Code.STILL_RUNNING, "a turn on {} is still ending; try again in a moment", todo.id)
-    return readiness.move(tx, todo, TodoState.OPEN, EventKind.TODO_REOPENED, idle_turns=0, same_failures=0)
+    return readiness.move(
+        tx, todo, TodoState.OPEN, EventKind.TODO_REOPENED, idle_turns=0, same_failures=0, mending=False
+    )
 
 
 def list_todos(

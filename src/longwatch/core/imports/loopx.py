@@ -118,7 +118,8 @@ class _Import:
 
     def _add_details(self, step: Item, todo: Todo) -> None:
         if step.finished and (step.check or step.evidence):
-            self._tx.update(todo, checks=(step.check,) if step.check else (), summary=step.evidence)
+            checks = (step.check,) if step.check else ()
+            self._tx.update(todo, checks=checks, check_once=checks, summary=step.evidence)
         if step.note and step.note.strip():
             notes.add_note(self._tx, SERVICE, todo.id, f"On {todo.id}: {step.note}")
         if step.finished and step.check:

@@ -97,7 +97,7 @@ def restart_goal(
     tx.run("UPDATE todos SET conversation = NULL WHERE goal = ? AND conversation IS NOT NULL", goal.id)
     if not keep_done:
         for todo in tx.all(Todo, "goal = ? AND state = 'done' ORDER BY number", goal.id):
-            readiness.move(tx, todo, TodoState.OPEN, EventKind.TODO_REOPENED, summary=None)
+            readiness.move(tx, todo, TodoState.OPEN, EventKind.TODO_REOPENED, summary=None, mending=False)
     tx.update(
         goal,
         machine=dir and here,
@@ -108,7 +108,7 @@ def restart_goal(
         branch=None,
         start=None,
         files=Files(),
-        closing=Closing(dropped=goal.closing.dropped),
+        closing=Closing(dropped=goal.closing.dropped, flaky=goal.closing.flaky),
         # Nobody can now tell what the earlier turns did to tests or protected files.
         review=goal.review or (keep_done and goal.spent.anything),
     )

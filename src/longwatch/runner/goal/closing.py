@@ -3,16 +3,17 @@
 from msgspec.structs import replace
 
 from longwatch.core.base.model import Start
-from longwatch.core.goals import evidence
 from longwatch.core.goals.attempts import Attempt, Breached, Checked, Started
+from longwatch.core.goals.final.checks import all_hold, final_checks
 from longwatch.errors import Code, Conflict, Unavailable
 from longwatch.hosts.failures import Failure
 from longwatch.hosts.registry import problem
 from longwatch.operations.as_committed import match_the_commit
 from longwatch.operations.checking import Checker, Verdict
-from longwatch.operations.clean_run import run_clean, run_on_still_files
+from longwatch.operations.clean_run import run_clean
 from longwatch.operations.goal_folder import GoalFolder
 from longwatch.operations.start import observe_start
+from longwatch.operations.verifying.final_run import run_final
 from longwatch.runner.goal.job import GoalJob
 from longwatch.tasks import on_thread
 from longwatch.text import one_line
@@ -46,13 +47,12 @@ class CheckJob(GoalJob):
     async def verify(self, folder: GoalFolder, *, afresh: bool = False) -> tuple[Result, Verdict]:
         """Run the goal's checks until the files hold still for them. `afresh` even if they have passed."""
         await on_thread(match_the_commit, folder, self.turn.id)
-        checks, result = evidence.goal_checks(self.goal), await on_thread(folder.result)
+        result = await on_thread(folder.result)
         verdict, runs = Verdict(result.snapshot), 0
-        while afresh or not await self.store.aread(
-            evidence.all_passed, self.goal.id, result.snapshot, checks
-        ):
-            checked, afresh = result, bool(checks and afresh)
-            verdict, runs = await run_on_still_files(folder, self._checker(), checks, checked), runs + 1
+        afresh = afresh and bool(await self.store.aread(final_checks, self.goal))
+        while afresh or not await self.store.aread(all_hold, self.goal, result.snapshot):
+            checked = result
+            verdict, runs = await run_final(folder, self._checker(), checked), runs + 1
             if verdict.failure or (result := await on_thread(folder.result)).snapshot == verdict.snapshot:
                 break
             if runs == _RUNS:
@@ -69,21 +69,23 @@ class CheckJob(GoalJob):
         )
         return result, verdict
 
-    def _checker(self, *, every: bool = False) -> Checker:
-        return Checker(self.context.home, self.store, self.goal, None, self.turn.id, every)
+    def _checker(self, *, survey: bool = False) -> Checker:
+        return Checker(self.context.home, self.store, self.goal, None, self.turn.id, survey)
 
     async def _start(self, folder: GoalFolder) -> Start:
         goal, result = self.goal, await on_thread(folder.result)
         start = await on_thread(observe_start, self.context.home, goal, folder.path, result.present)
         whole = replace(result, snapshot=start.snapshot)
-        verdict = await run_clean(folder, self._checker(every=True), goal.checks, whole)
+        checks = list(dict.fromkeys((*goal.always, *goal.checks)))
+        verdict = await run_clean(folder, self._checker(survey=True), checks, whole)
         if check := verdict.unstartable:
             message = (
                 "the check `{}` can't start ({}); "
-                "install what it needs, or change it with `longwatch goal edit {} --check CMD`"
+                "install what it needs, or change it with `longwatch goal edit {} {} CMD`"
             )
             command, output = one_line(check.command), one_line(check.output, 300)
-            raise Conflict(Code.CHECK_CANNOT_START, message, command, output, goal.id)
+            option = "--always" if check.command in goal.always else "--check"
+            raise Conflict(Code.CHECK_CANNOT_START, message, command, output, goal.id, option)
         passed = verdict.failure is None
         left_out, unfilled = await on_thread(folder.left_out), await on_thread(folder.unfilled)
         return replace(

@@ -9,6 +9,7 @@ from longwatch.core.turns import turns
 from longwatch.operations.checking import Checker, Verdict
 from longwatch.operations.clean_run import find_cause, run_on_still_files
 from longwatch.operations.goal_folder import GoalFolder
+from longwatch.operations.verifying.final_run import run_final
 from longwatch.runner.goal.merging import Merger
 from longwatch.store.transaction import Transaction
 from longwatch.tasks import on_thread
@@ -90,13 +91,18 @@ class Judge:
             moved = result.present != before  # and a mounted layer would not show that
             if conflict:
                 return Ruling(result.snapshot, conflict, moved)
-        checks = finishing.required_checks(goal, todo)
+        checks = await self._store.aread(finishing.required_checks, goal, todo)
         checker = Checker(folder.home, self._store, goal, todo.id, self._turn)
-        verdict = await run_on_still_files(folder, checker, checks, result)
+        if goal.todos.unfinished == 1:
+            verdict = await run_final(folder, checker, result, todo)
+        else:
+            verdict = await run_on_still_files(folder, checker, checks, result)
         if verdict.failure is None:
             return Ruling(verdict.snapshot)
         failure, asked = await self._explain(goal, todo, checks, result, verdict)
         self._last_failure = failure
+        if known(verdict.failed).flaky:
+            asked = (await self._store.aread(self.current))[1].waits == "gate"
         return Ruling(result.snapshot, failure, moved or asked)
 
     async def _explain(
@@ -107,7 +113,7 @@ class Judge:
         if (cause := await find_cause(self._folder, checks, result, verdict)) is None:
             return failure, False
         advice, asked = None, False
-        if cause.ignored and check in (*goal.checks, *todo.checks):
+        if cause.ignored and check in (*goal.checks, *goal.always, *todo.checks):
             advice = _INSIST
             if cause.text in (self._last_failure or todo.failure or ""):
                 asked = await self._store.awrite(outputs.ask_about, self._turn, check, cause.ignored)

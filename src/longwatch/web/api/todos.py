@@ -28,6 +28,7 @@ class NewTodo(Body, frozen=True):
     title: str
     details: str = ""
     checks: tuple[str, ...] = ()
+    check_once: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
     priority: int = DEFAULT_PRIORITY
 
@@ -36,6 +37,7 @@ class TodoChange(Body, frozen=True):
     title: str | None = None
     details: str | None = None
     checks: tuple[str, ...] | None = None
+    check_once: tuple[str, ...] | None = None
     after: tuple[str, ...] | None = None
     priority: int | None = None
 
@@ -85,7 +87,14 @@ async def list_todos(
 @add("/goals/{id:str}/todos")
 async def add_todo(caller: Calling, id: Id, data: JSONBody[NewTodo]) -> Todo:
     return await caller.write(
-        todos.add_todo, id, data.title, data.checks, data.after, data.priority, details=data.details
+        todos.add_todo,
+        id,
+        data.title,
+        data.checks,
+        data.after,
+        data.priority,
+        details=data.details,
+        check_once=data.check_once,
     )
 
 
@@ -128,7 +137,14 @@ async def show_todo(caller: Calling, id: Id) -> ShownTodo:
 @patch("/todos/{id:str}")
 async def edit_todo(caller: Calling, id: Id, data: JSONBody[TodoChange]) -> Todo:
     return await caller.write(
-        todos.edit_todo, id, data.title, data.checks, data.after, data.priority, details=data.details
+        todos.edit_todo,
+        id,
+        data.title,
+        data.checks,
+        data.after,
+        data.priority,
+        details=data.details,
+        check_once=data.check_once,
     )
 
 

@@ -9,7 +9,9 @@ def doubts_about(goal: Goal, checked: bool) -> tuple[str, ...]:
     access, rules = goal.access, (".gitignore", ".gitattributes")
     doubts = {
         Phrase("no check of the owner's ran on the final files"): not checked,
-        Phrase("the checks were never seen to fail"): goal.checks and goal.start and goal.start.checks_passed,
+        Phrase("the checks were never seen to fail"): (goal.checks or goal.always)
+        and goal.start
+        and goal.start.checks_passed,
         Phrase("existing tests or their configuration were changed"): bool(goal.files.tests),
         Phrase("the agent dropped a todo that it did not write"): goal.closing.dropped,
         Phrase("ignore rules or attributes were changed"): any(

@@ -1,0 +1,45 @@
+"""Which checks a goal's final files must pass."""
+
+from collections.abc import Sequence
+
+from longwatch.core.base.model import Evidence, Goal, Todo
+from longwatch.core.goals import evidence, standing
+from longwatch.core.goals.final import luck
+from longwatch.store.transaction import Transaction
+from longwatch.text import one_line
+from longwatch.texts import Phrase, joined
+
+
+def final_checks(tx: Transaction, goal: Goal, last: Todo | None = None) -> tuple[str, ...]:
+    """Give the goal's own checks and its finished todos', each once. `last` is about to finish too."""
+    own = last.lasting_checks if last else ()
+    return tuple(dict.fromkeys((*own, *evidence.goal_checks(goal), *standing.commands(tx, goal.id))))
+
+
+def all_hold(tx: Transaction, goal: Goal, snapshot: str | None, last: Todo | None = None) -> bool:
+    """Whether each final check has passed on these files, and not by luck."""
+    checks = final_checks(tx, goal, last)
+    passed = evidence.all_passed(tx, goal.id, snapshot, checks)
+    return passed and not luck.unproven(tx, goal, snapshot, checks)
+
+
+def with_preceding(tx: Transaction, goal: Goal, command: str, last: Todo | None = None) -> Sequence[str]:
+    """Give a final check after those that the owner listed before it, which may build what it needs."""
+    holder = standing.holder(tx, goal.id, command)
+    lists = (
+        last.lasting_checks if last else (),
+        goal.always,
+        goal.checks,
+        holder.lasting_checks if holder else (),
+    )
+    return next((each[: each.index(command) + 1] for each in lists if command in each), (command,))
+
+
+def describe_failure(tx: Transaction, goal: Goal, failed: Evidence) -> str:
+    """Also says whose check it is, if it is a finished todo's."""
+    holder = standing.holder(tx, goal.id, failed.command)
+    whose = None
+    if holder and failed.command not in evidence.goal_checks(goal):
+        message = 'That is the owner\'s check of {} "{}", and it must still pass at the end of the goal.'
+        whose = Phrase(message, holder.id, one_line(holder.title, 80))
+    return joined("\n\n", [evidence.describe_failure(failed), whose])

@@ -1,0 +1,1 @@
+"""Running a goal's final checks, and finding the work that broke one."""

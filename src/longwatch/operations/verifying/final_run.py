@@ -1,0 +1,60 @@
+"""A goal's final checks, with the repeats that tell a pass from luck."""
+
+import time
+from collections.abc import Awaitable, Callable, Sequence
+
+from msgspec.structs import replace
+
+from longwatch.core.base.lookup import get, known
+from longwatch.core.base.model import Goal, Todo
+from longwatch.core.goals import finishing
+from longwatch.core.goals.final import luck
+from longwatch.core.goals.final.checks import describe_failure, final_checks, with_preceding
+from longwatch.operations.checking import Checker, Verdict
+from longwatch.operations.clean_run import run_on_still_files
+from longwatch.operations.goal_folder import GoalFolder
+from longwatch.store.transaction import Transaction
+from longwatch.workspace.layers.result import Result
+
+Run = Callable[[Sequence[str]], Awaitable[Verdict]]
+
+
+async def run_final(
+    folder: GoalFolder, checker: Checker, result: Result, last: Todo | None = None
+) -> Verdict:
+    """Each repeat is a clean run of its own, so that no run can leave anything for the next."""
+    return await run_repeating(
+        checker, lambda commands: run_on_still_files(folder, checker, commands, result), result.snapshot, last
+    )
+
+
+async def run_repeating(checker: Checker, run: Run, snapshot: str, last: Todo | None = None) -> Verdict:
+    """`last` is the todo whose finish this is, and its other checks run first."""
+    store, goal = checker.store, checker.goal
+    final = await store.aread(final_checks, goal, last)
+    commands = list(dict.fromkeys((*(finishing.todo_checks(goal, last) if last else ()), *final)))
+
+    def plan(tx: Transaction) -> tuple[dict[str, bool], dict[str, Sequence[str]]]:
+        owed = luck.unproven(tx, get(tx, Goal, goal.id), snapshot, final)
+        return owed, {check: with_preceding(tx, goal, check, last) for check in owed}
+
+    began = time.monotonic()
+    first = verdict = await run(commands)
+    preparing = time.monotonic() - began - sum(first.seconds.values())  # such as installing dependencies
+    owed, preceded = ({}, {}) if verdict.failure else await store.aread(plan)
+    seconds, repeated, passes, spent = dict.fromkeys(commands, 0.0), list(owed), 1, 0.0
+    while not verdict.failure and verdict.snapshot == snapshot:
+        seconds |= verdict.seconds
+        repeated = luck.next_repeat(
+            {check: owed[check] for check in repeated}, preceded, seconds, passes, spent + preparing
+        )
+        if not repeated:
+            if owed:
+                await store.awrite(luck.settle, goal.id, snapshot, list(owed))
+            return first
+        wanted = {each for check in repeated for each in preceded[check]}
+        verdict = await run([command for command in commands if command in wanted])
+        passes, spent = passes + 1, spent + preparing + sum(verdict.seconds.values())
+    if verdict.failure:
+        return replace(verdict, failure=await store.aread(describe_failure, goal, known(verdict.failed)))
+    return verdict
