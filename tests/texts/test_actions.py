@@ -1,6 +1,9 @@
 """A message carries its next step as a value, and each door words that in its own way."""
 
+import ast
 import re
+
+import pytest
 
 from longwatch.core.base import attention
 from longwatch.errors import Code, Invalid
@@ -8,8 +11,55 @@ from longwatch.texts import Action, Phrase, Voice
 from longwatch.texts.actions import ChatVoice, Do
 from longwatch.web.pages.prose import markdown
 from longwatch.web.wording import BUTTONS, PageVoice
+from tests.texts.sources import arguments, modules, templates
 
+COMMAND = re.compile(r"`longwatch [a-z{]|`serve\b|(?<![\w-])--[a-z]")
+OTHER_PROGRAMS = re.compile(r"`(git|podman) [^`]*`")
+NEVER_ON_A_PAGE = (
+    "cli/",
+    "testing/",
+    "mcp/",
+    "premerge/",
+    # what only a command calls
+    "channels/lark/api/permissions.py",
+    "channels/lark/api/registration.py",
+    "channels/lark/inspection.py",
+    "core/dispatch/runners.py",
+    "core/imports/loopx.py",
+    "operations/upkeep/move_store.py",
+    "store/move.py",
+    "web/server.py",
+    # a chat's own words, and the agents'
+    "channels/shared/commands.py",
+    "channels/shared/replies.py",
+    "core/goals/brief",
+    "core/steward/reports.py",
+    "runner/chat/steward_commands.py",
+    # whoever is shut out has no page to act on
+    "web/auth.py",
+    "locked.html",
+    "core/goals/finishing.py",
+    "core/steward/delegations.py",
+)
 PAUSED = Phrase("{} is paused: {}", "g1", Action(Do.RESUME, "go on with `longwatch goal resume {}`", "g1"))
+
+
+def test_no_text_that_can_reach_a_page_names_a_flag_or_a_command():
+    actions = {node for _, _, node in arguments({"Action": 1})}
+    texts = [(str(where), text) for text, where in templates().items() if str(where).endswith(".html")]
+    for path, module in modules().items():
+        unread = {node.value for node in ast.walk(module) if isinstance(node, ast.Expr)} | actions
+        for node in ast.walk(module):
+            text = node.value if isinstance(node, ast.Constant) and node not in unread else None
+            if isinstance(text, str) and (text in templates() or "`longwatch " in text):
+                texts.append((f"{path}:{node.lineno}", text))
+    wrong = {
+        f"{where}: {text}"
+        for where, text in texts
+        if COMMAND.search(OTHER_PROGRAMS.sub("", text)) and not where.startswith(NEVER_ON_A_PAGE)
+    }
+    if wrong:
+        pytest.fail("\n".join(["Put the next step in an Action at:", *sorted(wrong)]), pytrace=False)
 
 
 def test_every_next_step_has_its_button():

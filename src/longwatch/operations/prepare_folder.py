@@ -14,6 +14,7 @@ from longwatch.operations.agent_options import with_defaults
 from longwatch.settings import Settings
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line, require_text
+from longwatch.texts import Action
 
 
 class Place(Struct, frozen=True):
@@ -67,7 +68,12 @@ def local_folder(tx: Transaction, home: Home, spec: GoalSpec | ConversationSpec 
 def require_project(dir: str | None) -> None:
     """Refuse a folder that holds the home, where an agent could write ~/.bashrc and a snapshot copy keys."""
     if dir and Path.home().resolve().is_relative_to(dir):
-        raise Invalid(Code.NOT_A_PROJECT, "{} holds your whole home; name a project's folder with --dir", dir)
+        raise Invalid(
+            Code.NOT_A_PROJECT,
+            "{} holds your whole home; name a project's folder{}",
+            dir,
+            Action(None, " with --dir"),
+        )
 
 
 def require_repository(folder: Path | None, optional: bool = True, base: str | None = None) -> None:

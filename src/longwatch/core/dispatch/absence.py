@@ -2,7 +2,7 @@
 
 from longwatch.core.base import attention
 from longwatch.store.transaction import Transaction
-from longwatch.texts import Phrase
+from longwatch.texts import Action, Phrase
 
 # Work is a machine's once it has begun there. Before that it waits for any that has its workspace.
 _WAITS_FOR_IT = """(machine = ? OR machine IS NULL
@@ -20,12 +20,16 @@ def update_item(tx: Transaction, machine: str) -> None:
     if not waiting:
         attention.clear(tx, "machine", machine)
         return
-    text = (
-        "No runner is up on {}, which holds the files of {}. Start `longwatch serve` there. "
-        "If it is gone, move one goal with `longwatch goal restart GOAL`, "
-        "or all its work with `longwatch db adopt {}`."
+    remedy = Action(
+        Phrase("Start longwatch there. If it is gone, open a goal to restart it here."),
+        "Start `longwatch serve` there. If it is gone, move one goal with `longwatch goal restart GOAL`, "
+        "or all its work with `longwatch db adopt {}`.",
+        machine,
     )
-    attention.raise_item(tx, "machine", machine, Phrase(text, machine, ", ".join(waiting), machine))
+    text = Phrase(
+        "No runner is up on {}, which holds the files of {}. {}", machine, ", ".join(waiting), remedy
+    )
+    attention.raise_item(tx, "machine", machine, text)
 
 
 def update_items(tx: Transaction) -> None:

@@ -11,6 +11,8 @@ from longwatch.core.turns.stops import Stop
 from longwatch.errors import Code, Forbidden, Invalid
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
+from longwatch.texts import Action
+from longwatch.texts.actions import Do
 
 
 def stop(
@@ -22,8 +24,13 @@ def stop(
     """
     target = events.find(tx, id)
     if isinstance(target, Todo):
-        message = "{} is a todo; stop its goal with `longwatch stop {}`"
-        raise Invalid(Code.TODO, message, target.id, target.goal)
+        message = "{} is a todo; {}"
+        raise Invalid(
+            Code.TODO,
+            message,
+            target.id,
+            Action(Do.STOP, "stop its goal with `longwatch stop {}`", target.goal),
+        )
     if isinstance(target, Goal):
         return goals.stop_goal(tx, actor, target, route)
     actor.require("stop a turn", "member", "service")

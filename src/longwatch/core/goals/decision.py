@@ -11,7 +11,8 @@ from longwatch.core.goals import full_disks, outages, readiness
 from longwatch.core.turns import budgets
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
-from longwatch.texts import Phrase, joined
+from longwatch.texts import Action, Phrase, joined
+from longwatch.texts.actions import Do
 
 
 class Reason(StrEnum):
@@ -64,8 +65,14 @@ def decide(tx: Transaction, goal: Goal, expired: bool = False) -> Decision:
                 "SELECT text FROM attention WHERE goal = ? AND kind = 'dropped' ORDER BY id LIMIT 1", goal.id
             )
             return Decision(None, reason, stranded or Phrase("{} {}", todo.id, explain_wait(tx, todo)), until)
-    close = Phrase(", or end the goal with `longwatch goal finish {}`", goal.id) if goal.manual else ""
-    detail = Phrase("no todo is left; add one with `longwatch todo add {} TITLE`{}", goal.id, close)
+    close = (
+        Action(Do.FINISH, ", or end the goal with `longwatch goal finish {}`", goal.id) if goal.manual else ""
+    )
+    detail = Phrase(
+        "no todo is left; {}{}",
+        Action(Do.ADD_TODO, "add one with `longwatch todo add {} TITLE`", goal.id),
+        close,
+    )
     return Decision(None, Reason.EMPTY, detail)
 
 
@@ -73,7 +80,7 @@ def hold(tx: Transaction, goal: Goal, spending: bool = True) -> Decision | None:
     """Say what holds up the whole goal, if anything. Without `spending`, budgets and limits don't count."""
     if goal.state is GoalState.PAUSED:
         cause = Phrase(goal.pause.message if goal.pause else "it is paused")
-        detail = Phrase("{}; go on with `longwatch goal resume {}`", cause, goal.id)
+        detail = Phrase("{}; {}", cause, Action(Do.RESUME, "go on with `longwatch goal resume {}`", goal.id))
         return Decision(None, Reason.PAUSED, detail)
     if goal.state is not GoalState.ACTIVE:
         detail = Phrase("the goal is {}; add a new one for more work", Phrase(goal.state))
@@ -138,7 +145,9 @@ def _first_ready(tx: Transaction, goal: Goal, expired: bool) -> Todo | None:
 
 def _waits_for_answer(gate: Gate) -> str:
     return Phrase(
-        'waits for the owner: "{}"; use `longwatch gate answer {} TEXT`', one_line(gate.question), gate.id
+        'waits for the owner: "{}"; {}',
+        one_line(gate.question),
+        Action(Do.ANSWER, "use `longwatch gate answer {} TEXT`", gate.id),
     )
 
 

@@ -24,7 +24,8 @@ from longwatch.errors import Code, Conflict, Invalid
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line, require_text
-from longwatch.texts import Phrase
+from longwatch.texts import Action, Phrase
+from longwatch.texts.actions import Do
 
 _MOST_WORKERS = 64
 
@@ -88,8 +89,8 @@ def edit_goal(tx: Transaction, actor: Actor, id: str, **fields: Any) -> Goal:
         return goal
     require_spec(replace(goal, **changes))
     if changes.get("protect") and goal.manual and goal.start is None:
-        message = "the files were not recorded when {} began; add a new goal with --protect"
-        raise Conflict(Code.NO_START, message, goal.id)
+        message = "the files were not recorded when {} began; {}"
+        raise Conflict(Code.NO_START, message, goal.id, Action(Do.ADD_GOAL, "add a new goal with --protect"))
     edited = tx.update(goal, **changes, closing=replace(goal.closing, doubts=()))
     if "objective" in changes:
         retitle = (

@@ -15,7 +15,8 @@ from longwatch.errors import Code, Conflict
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
-from longwatch.texts import Phrase
+from longwatch.texts import Action, Phrase
+from longwatch.texts.actions import Do
 
 _WAITS = """CASE
     WHEN todos.ended IS NOT NULL THEN NULL
@@ -106,7 +107,10 @@ def flag_if_stranding(tx: Transaction, id: str) -> None:
     )
     if stranded:
         names = ", ".join(sorted(stranded, key=lambda name: (len(name), name)))
-        remedy = Phrase("reopen it with `longwatch todo reopen {}`, or drop or edit what waits for it", id)
+        remedy = Phrase(
+            "{}, or drop or edit what waits for it",
+            Action(Do.REOPEN, "reopen it with `longwatch todo reopen {}`", id),
+        )
         attention.raise_item(
             tx, "dropped", id, Phrase("{} can't start: {} was dropped; {}", names, id, remedy), goal=todo.goal
         )

@@ -8,6 +8,8 @@ from longwatch.core.base.model import Goal, GoalState
 from longwatch.core.turns import turns
 from longwatch.errors import Code, Conflict
 from longwatch.store.transaction import Row, Transaction
+from longwatch.texts import Action
+from longwatch.texts.actions import Do
 
 
 class Span(Row, frozen=True, kw_only=True):
@@ -83,8 +85,10 @@ def to_undo(tx: Transaction, actor: Actor, goal_id: str, redo: bool | None = Non
         message = "goal {} never touched your folder; delete its branch to discard it"
         raise Conflict(Code.ON_BRANCH, message, goal.id)
     if goal.state is GoalState.ACTIVE and not goal.manual and turns.running_turns(tx, goal.id):
-        message = "goal {} is at work; stop it first with `longwatch stop {}`"
-        raise Conflict(Code.RUNNING, message, goal.id, goal.id)
+        message = "goal {} is at work; {}"
+        raise Conflict(
+            Code.RUNNING, message, goal.id, Action(Do.STOP, "stop it first with `longwatch stop {}`", goal.id)
+        )
     if goal.machine and goal.dir and (writer := turns.writer_of(tx, goal.machine, goal.dir)):
         raise Conflict(Code.RUNNING, "turn {} is writing in {}; stop it or wait for it", writer, goal.dir)
     if redo is False and is_undone(spans):

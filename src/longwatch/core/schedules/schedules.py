@@ -16,6 +16,7 @@ from longwatch.errors import Code, Invalid, Misused
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction
 from longwatch.text import require_text
+from longwatch.texts import Action, Phrase
 
 Result = Literal["started", "caught_up", "missed", "overlap", "unmet", "failed"]
 _SHORTEST = 0.001  # a much shorter interval is lost in the rounding of a timestamp
@@ -78,13 +79,17 @@ def add_schedule(tx: Transaction, actor: Actor, spec: ScheduleSpec) -> Listed:
     actor.require("add a schedule")
     goals.require_spec(spec.goal)
     if (spec.cron is None) == (spec.every is None):
-        raise Misused(Code.NO_TIMES, "a schedule needs either a cron line or an interval, like --every 30m")
+        raise Misused(
+            Code.NO_TIMES,
+            "a schedule needs either a cron line or an interval{}",
+            Action(None, ", like --every 30m"),
+        )
     if spec.every is not None and not _SHORTEST <= spec.every < 10**10:
         raise Invalid(Code.BAD_DURATION, "that interval is out of range; write it like 90s, 30m, 2h or 1d")
     if spec.goal.manual:
         raise Invalid(Code.MANUAL, "a schedule starts an agent, so its goals can't be manual; leave that out")
     if spec.when is not None:
-        require_text("--when command", spec.when)
+        require_text(Action(Phrase("condition"), "--when command"), spec.when)
     workspace = spec.goal.workspace and get(tx, Workspace, spec.goal.workspace).id
     spec = replace(
         spec,

@@ -8,7 +8,8 @@ from longwatch.errors import Code, Invalid
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import format_duration
-from longwatch.texts import Phrase
+from longwatch.texts import Action, Phrase
+from longwatch.texts.actions import Do
 
 DAY = 86400
 
@@ -36,7 +37,11 @@ def overspent(goal: Goal, turns: bool = True) -> Shortage | None:
     else:
         return None
     return Shortage(
-        Phrase("the budget is spent ({}); raise it with `longwatch goal edit {} {}`", used, goal.id, flag)
+        Phrase(
+            "the budget is spent ({}); {}",
+            used,
+            Action(Do.RAISE_BUDGET, "raise it with `longwatch goal edit {} {}`", goal.id, flag),
+        )
     )
 
 

@@ -25,6 +25,8 @@ from longwatch.errors import Code, Conflict, Forbidden, Invalid
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line, require_text
+from longwatch.texts import Action, Phrase
+from longwatch.texts.actions import Do
 
 QUEUE_LIMIT = 100
 
@@ -37,7 +39,11 @@ def require_spec(actor: Actor, spec: ConversationSpec) -> None:
     if spec.kind == "chat" and spec.workspace is None and (spec.dir is None or spec.machine is None):
         raise Invalid(Code.NO_FOLDER, "a conversation needs somewhere to work; give a folder or a workspace")
     if spec.kind == "steward" and spec.access.write:
-        raise Invalid(Code.STEWARD, "the steward never writes files; leave out --write, and let it delegate")
+        raise Invalid(
+            Code.STEWARD,
+            "the steward never writes files; {}",
+            Action(Phrase("let it delegate"), "leave out --write, and let it delegate"),
+        )
 
 
 def start_conversation(
@@ -188,8 +194,13 @@ def _chat(tx: Transaction, actor: Actor, id: str) -> Conversation:
     if not (actor.role == "member" and conversation.access.guest):
         actor.require("use this conversation", "service")
     if conversation.goal:
-        message = "{} belongs to a goal; use `longwatch steer {} TEXT`"
-        raise Conflict(Code.GOAL, message, conversation.id, conversation.goal)
+        message = "{} belongs to a goal; {}"
+        raise Conflict(
+            Code.GOAL,
+            message,
+            conversation.id,
+            Action(Do.STEER, "use `longwatch steer {} TEXT`", conversation.goal),
+        )
     return conversation
 
 

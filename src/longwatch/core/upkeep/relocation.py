@@ -16,7 +16,8 @@ from longwatch.errors import Code, Conflict, NotFound
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
-from longwatch.texts import Phrase
+from longwatch.texts import Action, Phrase
+from longwatch.texts.actions import Do
 
 _UNFINISHED = "state IN ('active', 'paused')"
 
@@ -79,7 +80,12 @@ def restart_goal(
     goal = readiness.unfinished_goal(tx, id)
     if goal.machine in (None, here):
         cause = Phrase("goal {} waits for no other machine", goal.id)
-        raise Conflict(Code.NOT_ELSEWHERE, "{}; see what it does wait for with `longwatch status`", cause)
+        raise Conflict(
+            Code.NOT_ELSEWHERE,
+            "{}; {}",
+            cause,
+            Action(Do.SEE_STATUS, "see what it does wait for with `longwatch status`"),
+        )
     _retire_lapsed(tx, goal.machine)
     if turns.running_turns(tx, goal.id) or (
         goal.state is GoalState.ACTIVE and absence.is_up(tx, goal.machine)
@@ -91,7 +97,7 @@ def restart_goal(
         raise Conflict(Code.MACHINE_UP, message, goal.machine, goal.id)
     if keep_done and goal.worktree:
         cause = Phrase("goal {} starts again on a new branch, without its earlier work", goal.id)
-        raise Conflict(Code.ON_BRANCH, "{}; leave out --keep-done", cause)
+        raise Conflict(Code.ON_BRANCH, "{}; {}", cause, Action(None, "leave out --keep-done"))
     tx.emit(EventKind.GOAL_RESTARTED, goal=goal.id, machine=goal.machine)
     tx.run("DELETE FROM spans WHERE goal = ?", goal.id)  # their snapshots are on the other machine
     tx.run("UPDATE todos SET conversation = NULL WHERE goal = ? AND conversation IS NOT NULL", goal.id)

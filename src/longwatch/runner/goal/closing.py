@@ -17,6 +17,8 @@ from longwatch.operations.verifying.final_run import run_final
 from longwatch.runner.goal.job import GoalJob
 from longwatch.tasks import on_thread
 from longwatch.text import one_line
+from longwatch.texts import Action
+from longwatch.texts.actions import Do
 from longwatch.workspace.checkouts import delete
 from longwatch.workspace.git import listed
 from longwatch.workspace.layers.result import Result
@@ -79,13 +81,16 @@ class CheckJob(GoalJob):
         checks = list(dict.fromkeys((*goal.always, *goal.checks)))
         verdict = await run_clean(folder, self._checker(survey=True), checks, whole)
         if check := verdict.unstartable:
-            message = (
-                "the check `{}` can't start ({}); "
-                "install what it needs, or change it with `longwatch goal edit {} {} CMD`"
-            )
+            message = "the check `{}` can't start ({}); install what it needs, or {}"
             command, output = one_line(check.command), one_line(check.output, 300)
             option = "--always" if check.command in goal.always else "--check"
-            raise Conflict(Code.CHECK_CANNOT_START, message, command, output, goal.id, option)
+            raise Conflict(
+                Code.CHECK_CANNOT_START,
+                message,
+                command,
+                output,
+                Action(Do.EDIT_GOAL, "change it with `longwatch goal edit {} {} CMD`", goal.id, option),
+            )
         passed = verdict.failure is None
         left_out, unfilled = await on_thread(folder.left_out), await on_thread(folder.unfilled)
         return replace(
