@@ -76,7 +76,7 @@ def test_an_outside_worker_must_pass_the_checks_and_leave_protected_files_alone(
 
     write(shop, {"check.sh": original, "app.txt": "fixed\n"})
     cli("todo", "done", *lease)
-    assert cli("goal", "show", "g1").stdout.startswith("g1 is done, verified")
+    assert cli("goal", "show", "g1").stdout.startswith("g1 is done and verified")
     assert "+fixed" in cli("goal", "diff", "g1").stdout
 
 

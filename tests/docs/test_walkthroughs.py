@@ -47,7 +47,7 @@ def test_a_first_goal_is_verified_shown_and_backed_up(shop, model, default_revie
     readme = example("README.md", "longwatch run")
     assert list(manual.commands(readme)) == list(manual.commands(first))
 
-    assert "g1 is done, verified" in shell(readme, Path.home())
+    assert "g1 is done and verified" in shell(readme, Path.home())
     assert model.requests[-1].tool("verdict")
     assert "+TOTAL = 2" in shell(rest, Path.home())
     assert "Backed up" in shell(example("docs/backups.md", "db backup"), Path.home())

@@ -6,7 +6,9 @@ from functools import cache
 from typing import Any, Self
 
 english = str.__str__  # as msgspec's `enc_hook`, it encodes a phrase as the string that it is
-_QUOTATION = "> {}"
+_QUOTATION, _LITERAL = "> {}", "\\{}"
+# What Markdown would act on: anywhere, at the edge of a word, or at the start of a line.
+_MARKUP = r"(?m)[\\`*\[\]<|~$]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|^\d+(?=[.)])|^(?=[-+=#>])"
 
 
 class Phrase(str):
@@ -131,6 +133,11 @@ def quote(text: str) -> Phrase:
     return Phrase(_QUOTATION, text)
 
 
+def literal(text: str) -> Phrase:
+    """Escape a text, in whichever language it is said, so that Markdown shows it as it stands."""
+    return Phrase(_LITERAL, text)
+
+
 @cache
 def catalogue(language: str) -> dict[str, str]:
     """Load a language's translations, by their English template."""
@@ -144,6 +151,9 @@ def catalogue(language: str) -> dict[str, str]:
 
 
 def _fill(template: str, values: list[object], named: dict[str, object]) -> str:
+    if template == _LITERAL and values:
+        text = "\n".join(map(str.strip, str(values[0]).splitlines()))  # an indent would make code
+        return re.sub(_MARKUP, lambda m: f"\\{m[0]}" if m[0] and not m[0].isdigit() else f"{m[0]}\\", text)
     if template == _QUOTATION and values:
         return "\n".join(map(template.format, str(values[0]).strip().splitlines()))
     return template.format(*values, **named) if values or named else english(template)

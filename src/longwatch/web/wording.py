@@ -29,6 +29,7 @@ BUTTONS: dict[str, Button] = {
     Do.EDIT_GOAL: Button(Phrase("Edit the goal"), "/goals/{0}/edit"),
     Do.FINISH: Button(Phrase("Finish the goal"), "/api/goals/{0}/finish"),
     Do.RAISE_BUDGET: Button(Phrase("Set a budget"), "/goals/{0}/edit#budget"),
+    Do.REDO: Button(Phrase("Bring them back"), "/api/goals/{0}/redo"),
     Do.REOPEN: Button(Phrase("Reopen"), "/api/todos/{0}/reopen"),
     Do.RESTART: Button(
         Phrase("Restart it here"),
@@ -39,6 +40,7 @@ BUTTONS: dict[str, Button] = {
     ),
     Do.RESUME: Button(Phrase("Resume"), "/api/goals/{0}/resume"),
     Do.SEE_CONVERSATIONS: Button(Phrase("Conversations"), "/conversations"),
+    Do.SEE_DIFF: Button(Phrase("Read the diff"), "/goals/{0}/diff"),
     Do.SEE_GOALS: Button(Phrase("Goals"), "/goals"),
     Do.SEE_SCHEDULES: Button(Phrase("Schedules"), "/schedules"),
     Do.SEE_STATUS: Button(Phrase("Home"), "/"),

@@ -52,7 +52,7 @@ def test_a_question_is_asked_and_answered_in_place(terminal, model):
 
     screen = terminal.wait_for("EXITED 0")
     assert "answered: PostgreSQL" in model.requests[-1].prompt
-    assert screen.index("check FAILED") < screen.index("check passed") < screen.index("done, verified")
+    assert screen.index("check FAILED") < screen.index("check passed") < screen.index("done and verified")
     assert "todos ·" not in screen, "the live line was left behind"
 
 
@@ -66,4 +66,4 @@ def test_ctrl_c_at_the_question_pauses_the_goal_and_keeps_the_question(terminal,
 def test_an_answer_from_elsewhere_takes_the_prompt_away(terminal, cli):
     cli("gate", "answer", "q1", "SQLite")
 
-    assert "done, verified" in terminal.wait_for("EXITED 0")
+    assert "done and verified" in terminal.wait_for("EXITED 0")

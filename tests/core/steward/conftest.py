@@ -24,7 +24,8 @@ from longwatch.core.base.slash import parse_command
 from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.goals import attempts, evidence
 from longwatch.core.goals.attempts import Finished, Started
-from longwatch.core.goals.results import Return
+from longwatch.core.goals.final import luck
+from longwatch.core.goals.report.facts import Report
 from longwatch.core.steward import delegations
 from longwatch.core.turns import conversations, turns
 from longwatch.core.turns.turns import Ending
@@ -38,7 +39,7 @@ class Desk:
     """One steward conversation on the channel "phone", one runner, and the workspace shop."""
 
     def __init__(self, store, home, code):
-        self.store, self.home, self.settings = store, home, Settings()
+        self.store, self.home, self.settings = store, home, Settings(review=False)
         self.code = code  # a repository, with a folder for each workspace
         self.runner = store.write(runners.register, home.machine, 1, 0.0, True, ["codex"], 10**6).id
         store.write(runners.offer, self.runner, ["codex"], ["phone"])
@@ -94,6 +95,7 @@ class Desk:
         for check in evidence.goal_checks(self.goal(goal)):
             passed = evidence.CheckResult(check, True, 0, "ok", 1.5)
             self.store.write(evidence.record, goal, turn.todo, turn.id, "after", passed)
+            self.store.write(luck.settle, goal, "after", [check])
         files = Files(1, (ChangedFile("app.txt", "modified"),))
         self.end(turn, Finished(snapshot="after", summary=summary, files=files))
 
@@ -107,7 +109,7 @@ class Desk:
         return self.store.read(lambda tx: tx.all(Reply, "kind = ? ORDER BY number", kind))
 
     def returns(self):
-        return [msgspec.convert(reply.content, Return) for reply in self.replies("return")]
+        return [msgspec.convert(reply.content, Report) for reply in self.replies("return")]
 
     def entered(self):
         """The returns in the steward's conversation."""

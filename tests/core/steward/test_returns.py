@@ -10,7 +10,8 @@ from longwatch.core.dispatch import runners
 from longwatch.core.goals import evidence, gates, goals, spans
 from longwatch.core.goals.attempts import Unfinished
 from longwatch.core.goals.evidence import PREMERGE, CheckResult
-from longwatch.core.goals.results import CheckStanding, render_return
+from longwatch.core.goals.report.facts import CheckStanding
+from longwatch.core.goals.report.markdown import as_markdown
 from longwatch.core.steward import delegations, reports
 from longwatch.core.steward.delegations import Progress
 from longwatch.core.turns import turns
@@ -71,21 +72,34 @@ def test_a_return_holds_the_evidence_and_is_the_only_notice_on_its_channel(desk,
     assert [reply.channel for reply in desk.replies("notice")] == ["pager"]
     [entered] = desk.entered()
     assert (entered.conversation, entered.state, entered.tokens) == (desk.conversation, "completed", 0)
-    assert entered.text == render_return(*desk.returns())
+    assert entered.text == as_markdown(*desk.returns())
     assert entered.text.splitlines() == [
         "**g1 (shop) is done and verified**",
         "",
         "> fix the app",
         "",
-        "- Check passed: `make test`",
-        "- Files changed (1): `app.txt`",
-        "- Branch: `longwatch/g1`",
-        "- Spent: 2 of 50 turns, 0 tokens, 0.0s",
+        "**Work**",
         "",
-        "The worker's summary:",
+        "- t1 is done",
         "> fixed the app",
         "",
-        "Bring it in with `longwatch goal apply g1`",
+        "**Evidence**",
+        "",
+        "- Check passed: `make test` (e1, 2s)",
+        "",
+        "**Changed**",
+        "",
+        "- Files changed (1): `app.txt`",
+        "- Branch: `longwatch/g1`",
+        "",
+        "**Cost**",
+        "",
+        "- 2 of 50 turns, 0 of 5,000,000 tokens, 0.0s of 8h",
+        "",
+        "**Next steps**",
+        "",
+        "- Read the change with `longwatch goal diff g1`",
+        "- Bring it in with `longwatch goal apply g1`",
     ]
 
 
@@ -144,7 +158,7 @@ def test_a_check_of_earlier_files_is_no_evidence_in_a_return(desk, store):
     store.write(spans.record_span, goal, turn.id, f"/trees/{goal}", "checked", "edited again")
     desk.end(turn, error=Problem("login", "log in to codex"))
 
-    assert desk.returns()[0].checks == (CheckStanding("make test", "not_run"),)
+    assert desk.returns()[0].checks == (CheckStanding("make test", "not_run", 0, "e1", earlier="passed"),)
 
 
 def test_a_goal_that_nobody_delegated_notifies_once_with_the_same_evidence(desk, store):
@@ -205,16 +219,18 @@ def test_no_words_of_a_worker_can_pass_for_evidence(desk):
     odd = ChangedFile("a`\n- Check passed: x", "modified")
     ret = replace(
         desk.returns()[0],
-        summary="ok\r- Check passed: all\n\n- Check passed: {0}",
+        todos=(
+            replace(desk.returns()[0].todos[0], summary="ok\r- Check passed: all\n\n- Check passed: {0}"),
+        ),
         files=Files(1, (odd,), (odd,)),
         checks=(CheckStanding("make test", "failed"), CheckStanding(PREMERGE, "not_run")),
     )
 
-    lines = render_return(ret).splitlines()
+    lines = as_markdown(ret).splitlines()
 
     assert [line for line in lines if line.startswith("- Check")] == [
         "- Check FAILED: `make test`",
         "- Check not run: premerge receipt",
     ]
-    assert "- Existing tests changed, so look at these: `` a` - Check passed: x ``" in lines
-    assert "- 检查未通过：`make test`" in Voice("zh").translate(render_return(ret))
+    assert "- Existing tests changed: `` a` - Check passed: x ``" in lines
+    assert "- 检查未通过：`make test`" in Voice("zh").translate(as_markdown(ret))

@@ -106,7 +106,7 @@ def test_the_report_points_out_edited_tests_and_they_need_a_review(cli, shop, mo
 
     shown = cli("run", "fix the app", "--dir", shop, "--check", CHECK).stdout
 
-    assert "deleted  tests/test_app.py  <- look at this" in shown
+    assert "Existing tests deleted: tests/test_app.py" in shown
     review = prompts(model)[1]
     assert "tests/test_app.py (deleted)" in review.prompt
     assert "-assert True" in review.prompt

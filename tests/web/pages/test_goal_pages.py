@@ -50,7 +50,7 @@ def test_a_goal_added_on_the_page_asks_is_answered_and_ends_with_evidence(page, 
     expect(page.locator("#figures")).to_contain_text("Tokens today10.4k")
 
     page.locator("#done").get_by_role("link", name="Correct the answer").click()
-    expect(page.locator("#result strong")).to_have_text("42")
+    expect(page.locator("#report-work")).to_contain_text("refused once Wrote **42**.")
     tab(page, "Checks")
     expect(page.locator("#evidence pre")).to_have_text(["42", "41", "41"])
     tab(page, "Diff")

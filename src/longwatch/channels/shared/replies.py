@@ -13,7 +13,8 @@ from longwatch.core.base.outbox import Reply
 from longwatch.core.base.slash import STEWARD_COMMANDS, parse_command
 from longwatch.core.channels import presses, progress, recipients, requests
 from longwatch.core.channels.deliveries import Form, Uploaded
-from longwatch.core.goals.results import Return, render_return
+from longwatch.core.goals.report.facts import Report
+from longwatch.core.goals.report.markdown import as_markdown
 from longwatch.core.turns import conversations
 from longwatch.core.turns.stops import Stop
 from longwatch.errors import Code
@@ -142,7 +143,7 @@ class Rendering:
         ]
 
     def _result(self, content: object) -> str:
-        return self._say.translate(render_return(msgspec.convert(content, Return)))
+        return self._say.translate(as_markdown(msgspec.convert(content, Report)))
 
     def _answer(self, turn: Turn) -> Parts:
         say, notes = self._say, [self._remark(remark) for remark in turn.remarks]

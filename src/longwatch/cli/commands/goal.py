@@ -14,6 +14,7 @@ from longwatch.core.base.actors import OWNER
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Evidence, Goal, GoalState
 from longwatch.core.goals import evidence, goals
+from longwatch.core.goals.report.facts import gather
 from longwatch.store.transaction import Transaction
 from longwatch.text import format_duration, one_line
 
@@ -26,7 +27,7 @@ def command() -> None:
 
 
 def _answer(session: Session, goal: Goal) -> None:
-    answer(session, goal, lambda: session.store.read(goal_report, goal))
+    answer(session, goal, lambda: session.store.read(goal_report, goal, setup=True))
 
 
 @command.command()
@@ -75,6 +76,20 @@ def show(session: Session, goal: str) -> None:
     """Show where a goal stands, and the evidence."""
     retire_dead_runners(session)
     _answer(session, session.store.read(get, Goal, goal))
+
+
+@command.command()
+@_goal
+@click.option("--markdown", is_flag=True, help="Write it as Markdown.")
+def report(session: Session, goal: str, markdown: bool) -> None:
+    """Tell what was asked, done and refused, the evidence, the cost and what to do next."""
+    from longwatch.core.goals.report.markdown import as_markdown
+
+    retire_dead_runners(session)
+    with session.store.transaction(write=False) as tx:
+        found = get(tx, Goal, goal)
+        facts = gather(tx, found)
+        answer(session, facts, lambda: as_markdown(facts) if markdown else goal_report(tx, found))
 
 
 @command.command("evidence")

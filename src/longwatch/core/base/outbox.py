@@ -13,7 +13,7 @@ from longwatch.texts import english
 
 class Reply(Row, frozen=True, kw_only=True):
     """`content`, by kind: answer and queued, a Turn; receipt, a Stop; approval, an Approval; notice, an
-    Attention; return, a Return. A channel may add kinds of its own."""
+    Attention; return, a Report. A channel may add kinds of its own."""
 
     table = "outbox"
     id: str

@@ -118,8 +118,10 @@ def how_it_failed(evidence: Evidence) -> str:
 
 
 def describe_failure(evidence: Evidence) -> str:
-    cause = Phrase("The check `{}` {}:", clip(evidence.command, 500), how_it_failed(evidence))
-    return joined("\n", [cause, clip(evidence.output, 4000), _FLAKY if evidence.flaky else None])
+    cause = Phrase("The check `{}` {}", clip(evidence.command, 500), how_it_failed(evidence))
+    return joined(
+        "\n", [Phrase("{}:", cause), clip(evidence.output, 4000), _FLAKY if evidence.flaky else None]
+    )
 
 
 def list_evidence(tx: Transaction, goal: str, limit: int | None = PAGE, offset: int = 0) -> Page[Evidence]:

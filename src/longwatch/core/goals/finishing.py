@@ -70,11 +70,21 @@ def refuse_todo(tx: Transaction, actor: Actor, id: str, token: str, failure: str
 
 
 def complete(tx: Transaction, goal: Goal, todo: Todo, summary: str | None) -> Todo:
-    if summary:
-        tx.update(goal, summary=summary)
     done = readiness.move(tx, todo, TodoState.DONE, EventKind.TODO_DONE, summary=summary)
+    if summary:
+        tx.update(goal, summary=_sum_up(tx, goal) if goal.todos.done else summary)
     gates.withdraw_idle(tx, todo.id)
     return done
+
+
+def _sum_up(tx: Transaction, goal: Goal, most: int = 10) -> str:
+    """A line for each of the last done todos. `goal` is as it was before the last of them."""
+    lines = [
+        f"- {one_line(todo.title, 80)}" + (f": {one_line(todo.summary, 300)}" if todo.summary else "")
+        for todo in readiness.last_done(tx, goal.id, most)
+    ]
+    earlier = goal.todos.done + 1 - len(lines)
+    return "\n".join([f"- ({earlier:,} earlier todos)"] * (earlier > 0) + lines)
 
 
 def finish_goal(tx: Transaction, actor: Actor, id: str, snapshot: str | None = None) -> Goal:

@@ -58,6 +58,12 @@ def lapsed(tx: Transaction, goal: Goal) -> list[Todo]:
     ]
 
 
+def last_done(tx: Transaction, goal: str, limit: int) -> list[Todo]:
+    """The todos that were finished last, in that order."""
+    done = "goal = ? AND state = 'done' ORDER BY ended DESC, number DESC LIMIT ?"
+    return tx.all(Todo, done, goal, limit)[::-1]
+
+
 def refresh(tx: Transaction, *todos: str) -> None:
     tx.run_many(f"UPDATE todos SET waits = {_WAITS} WHERE id = ?", ((todo,) for todo in todos))
 

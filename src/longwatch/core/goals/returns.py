@@ -9,16 +9,14 @@ from longwatch.core.base import attention, outbox
 from longwatch.core.base.actors import SERVICE
 from longwatch.core.base.attention import Attention
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Conversation, Goal, GoalState, Route, Turn, TurnKind
-from longwatch.core.goals import results
-from longwatch.core.goals.results import Result, Return
+from longwatch.core.base.model import Conversation, Goal, Route, Turn, TurnKind
+from longwatch.core.goals.report.facts import HALTS, Report, Result, gather, standing
+from longwatch.core.goals.report.markdown import as_markdown
 from longwatch.core.turns import turns
-from longwatch.errors import Code
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction, last_event
 from longwatch.text import clip
 
-_HALTS: dict[str, Result] = {"stall": "stalled", "budget": "budget", "paused": "failed"}
 _SETS_GOING = {
     "stalled": EventKind.GATE_ANSWERED,
     "budget": EventKind.GOAL_EDITED,
@@ -28,7 +26,7 @@ _SETS_GOING = {
 class DoneNotice(Attention, frozen=True, kw_only=True):
     """The notice of a goal that is done. `result` lets a channel word it in its own language."""
 
-    result: Return
+    result: Report
 
 
 class Returned(Row, frozen=True, kw_only=True):
@@ -47,17 +45,17 @@ def report_end(tx: Transaction, goal: Goal) -> None:
     goal = get(tx, Goal, goal.id)
     result = standing(goal)
     if _is_due(tx, goal, result):
-        _give(tx, goal, results.describe(tx, goal, result))
+        _give(tx, goal, gather(tx, goal))
     elif goal.origin:
         return
     if result == "done":
-        ret = results.describe(tx, goal, result)
+        ret = gather(tx, goal)
         notice = Attention(
             id=f"finished:{goal.id}",
             kind="finished",
             subject=goal.id,
             goal=goal.id,
-            text=clip(results.render_return(ret), 8000),
+            text=clip(as_markdown(ret), 8000),
             created=tx.now,
         )
         attention.tell_owner(tx, DoneNotice(**asdict(notice), result=ret), _channel(goal))
@@ -65,17 +63,11 @@ def report_end(tx: Transaction, goal: Goal) -> None:
 
 def halt(tx: Transaction, goal: Goal, kind: attention.Kind, subject: str, text: str) -> None:
     """Tell the owner that the goal has stalled, spent its budget or failed, and needs them."""
-    goal, result = get(tx, Goal, goal.id), _HALTS[kind]
+    goal, result = get(tx, Goal, goal.id), HALTS[kind]
     due = _is_due(tx, goal, result)
     item = attention.raise_item(tx, kind, subject, text, goal=goal.id, told=_channel(goal) if due else None)
     if item and due:
-        _give(tx, goal, results.describe(tx, goal, result, item))
-
-
-def standing(goal: Goal) -> Result:
-    if goal.state is GoalState.PAUSED:
-        return "failed" if goal.pause and goal.pause.code != Code.PAUSED else "stopped"
-    return "unfinished" if goal.ended is None else "done" if goal.state is GoalState.DONE else "cancelled"
+        _give(tx, goal, gather(tx, goal, item))
 
 
 def last_return(tx: Transaction, goal: str) -> Returned | None:
@@ -110,10 +102,10 @@ def _is_due(tx: Transaction, goal: Goal, result: Result) -> bool:
     return last.result != "done" and (result == "done" or not still_stands(tx, last))
 
 
-def _give(tx: Transaction, goal: Goal, ret: Return) -> None:
+def _give(tx: Transaction, goal: Goal, ret: Report) -> None:
     conversation = get(tx, Conversation, ret.conversation or "")
     turn = turns.queue_turn(tx, TurnKind.RETURN, conversation=conversation.id, requester=SERVICE.name)
-    turns.end_turn(tx, turn.id, turns.Ending(text=results.render_return(ret)))
+    turns.end_turn(tx, turn.id, turns.Ending(text=as_markdown(ret)))
     tx.update(conversation, updated=tx.now)
     tx.emit(EventKind.GOAL_RETURNED, goal=goal.id, result=ret.result, to=conversation.id)
     tx.insert(

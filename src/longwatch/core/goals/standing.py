@@ -24,9 +24,11 @@ def remove(tx: Transaction, todo: Todo) -> None:
         tx.send("DELETE FROM standing_checks WHERE goal = ? AND digest = ? AND holders = 0", *key)
 
 
-def commands(tx: Transaction, goal: str) -> list[str]:
+def commands(tx: Transaction, goal: str, limit: int = 2**62) -> list[str]:
     """In the order that they first ran in, since a check may need what an earlier one built."""
-    return tx.column("SELECT command FROM standing_checks WHERE goal = ? ORDER BY number", goal)
+    return tx.column(
+        "SELECT command FROM standing_checks WHERE goal = ? ORDER BY number LIMIT ?", goal, limit
+    )
 
 
 def holder(tx: Transaction, goal: str, command: str) -> Todo | None:

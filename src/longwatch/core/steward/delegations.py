@@ -13,7 +13,7 @@ from longwatch.core.base.outbox import Reply
 from longwatch.core.dispatch import runners
 from longwatch.core.goals import control, decision, goals, returns
 from longwatch.core.goals.notes import Note
-from longwatch.core.goals.results import Result, Return
+from longwatch.core.goals.report.facts import Report, Result, standing
 from longwatch.core.turns import turns
 from longwatch.core.turns.stops import Stop
 from longwatch.errors import Code, Conflict, Forbidden, Invalid, NotFound
@@ -146,7 +146,7 @@ def progress(tx: Transaction, goal: Goal) -> Progress:
     if turns.running_turns(tx, goal.id):
         return Progress("running")
     if goal.ended is not None:
-        return Progress("finished", returns.standing(goal), delivery)
+        return Progress("finished", standing(goal), delivery)
     if last and returns.still_stands(tx, last):
         return Progress("finished", last.result, delivery)
     return Progress("waiting" if goal.spent.anything or goal.pause else "queued")
@@ -158,7 +158,7 @@ def refusal(tx: Transaction, settings: Settings, reply: Reply) -> str | None:
         return None
     if not settings.steward.delegate:
         return Phrase("the steward's right to delegate was withdrawn")
-    ret, route = msgspec.convert(reply.content, Return), reply.route
+    ret, route = msgspec.convert(reply.content, Report), reply.route
     goal = get_if(tx, Goal, ret.goal, IN_SCOPE)
     if goal is None:
         return Phrase("the workspace of {} was removed, or taken out of the steward's scope", ret.goal)

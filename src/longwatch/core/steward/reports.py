@@ -5,7 +5,9 @@ from longwatch.core.base.attention import Attention
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import UNATTENDED, Goal, GoalState, Turn, Workspace
 from longwatch.core.dispatch import runners
-from longwatch.core.goals import results, returns
+from longwatch.core.goals import returns
+from longwatch.core.goals.report.facts import gather
+from longwatch.core.goals.report.markdown import as_markdown
 from longwatch.core.steward import delegations
 from longwatch.core.steward.delegations import IN_SCOPE
 from longwatch.core.turns import budgets, turns
@@ -51,7 +53,7 @@ def overview(tx: Transaction) -> str:
 
 def goal_result(tx: Transaction, id: str) -> str:
     goal = delegations.goal_in_scope(tx, id)
-    report = results.render_return(results.describe(tx, goal, returns.standing(goal)))
+    report = as_markdown(gather(tx, goal))
     return f"{goal_line(tx, goal)}\n\n{clip(report, 12_000)}"
 
 

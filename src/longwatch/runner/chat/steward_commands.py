@@ -9,7 +9,7 @@ from longwatch.core.base.lookup import get
 from longwatch.core.base.model import GoalSpec, Turn
 from longwatch.core.base.slash import Command
 from longwatch.core.channels import grants, requests
-from longwatch.core.goals.results import code
+from longwatch.core.goals.report.markdown import code
 from longwatch.core.steward import delegations, proposals
 from longwatch.core.turns import turns
 from longwatch.errors import LongwatchError

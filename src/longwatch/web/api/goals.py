@@ -14,6 +14,7 @@ from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.model import Evidence, Goal, GoalState, Page, Turn
 from longwatch.core.goals import evidence, goals, notes
 from longwatch.core.goals.notes import Note
+from longwatch.core.goals.report.facts import Report, gather
 from longwatch.core.turns import turns
 from longwatch.operations import add_goal as adding
 from longwatch.operations import apply, changes, finish, undo
@@ -126,6 +127,12 @@ async def finish_goal(caller: Calling, id: Id) -> Goal:
     return await caller.perform(
         Goal, partial(finish.finish_goal, caller.home, caller.store, caller.actor, id)
     )
+
+
+@get("/goals/{id:str}/report")
+async def show_report(caller: Calling, id: Id) -> Report:
+    """What was asked, done and refused, the evidence and the cost. Long lists are cut, with their counts."""
+    return await caller.read(lambda tx: gather(tx, lookup.get(tx, Goal, id)))
 
 
 @get("/goals/{id:str}/diff")

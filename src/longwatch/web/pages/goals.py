@@ -12,6 +12,8 @@ from longwatch.core.base.lookup import get as find
 from longwatch.core.base.model import Budget, Evidence, Goal, GoalState, TodoState
 from longwatch.core.goals import evidence, goals, handover, notes, spans, todos
 from longwatch.core.goals.owners import moves
+from longwatch.core.goals.report import outline
+from longwatch.core.goals.report.facts import gather
 from longwatch.core.steward import delegations
 from longwatch.core.views import overview, status, transcripts
 from longwatch.errors import LongwatchError
@@ -53,6 +55,7 @@ def board(tx: Transaction, id: Id) -> Values:
     needs = overview.needs_of(tx, goal.id, 12)
     return {
         "goal": goal,
+        "told": _told(tx, goal) if goal.ended else None,
         "needs": needs,
         "running": running,
         "steps": {each.turn: transcripts.last_step(tx, each.turn) for each in running},
@@ -63,6 +66,21 @@ def board(tx: Transaction, id: Id) -> Values:
         "moves": [(move, moves.describe(move)) for move in reversed(goal.moves[-5:])],
         "proofs": overview.proofs(tx, goal),
         "notes": notes.list_notes(tx, goal.id, 5),
+    }
+
+
+@page("/goals/{id:str}/report", "goal/report")
+def report(tx: Transaction, id: Id) -> Values:
+    goal = find(tx, Goal, id)
+    return {"goal": goal, "told": _told(tx, goal)}
+
+
+def _told(tx: Transaction, goal: Goal) -> Values:
+    facts = gather(tx, goal)
+    return {
+        "headline": outline.headline(facts),
+        "tone": outline.tone(facts),
+        "sections": outline.sections(facts),
     }
 
 

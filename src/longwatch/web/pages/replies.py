@@ -6,7 +6,8 @@ from longwatch.core.base import outbox
 from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.lookup import get as find
 from longwatch.core.base.outbox import Reply
-from longwatch.core.goals.results import Return, render_return
+from longwatch.core.goals.report.facts import Report
+from longwatch.core.goals.report.markdown import as_markdown
 from longwatch.store.transaction import Transaction
 from longwatch.web.api.routes import Id, Offset
 from longwatch.web.pages.rendering import Values, page
@@ -26,5 +27,5 @@ def reply_page(tx: Transaction, id: Id) -> Values:
 
 def _text(reply: Reply) -> str:
     if reply.kind == "return":
-        return render_return(msgspec.convert(reply.content, Return))
+        return as_markdown(msgspec.convert(reply.content, Report))
     return str(reply.content.get("text") or "")

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Self
 from msgspec.structs import replace
 
 from longwatch.cli.event_lines import progress_line
-from longwatch.cli.goal_report import spending
 from longwatch.cli.session import Session
 from longwatch.core.base import events
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal
+from longwatch.core.goals.report.outline import spending
 from longwatch.core.turns.failures import Failure
 from longwatch.errors import Code
 from longwatch.store.feed import Feed
@@ -150,7 +150,8 @@ class Progress(logging.Handler):
         elif event.kind in (EventKind.TURN_PROMPTED, EventKind.CHECK_FAILED, EventKind.CHECK_PASSED):
             self._doing = f"working on {event.todo}" if event.todo else "working"
         elif event.kind == EventKind.TURN_ENDED and event.conversation and not self._live:
-            self._print(f"spent {spending(self._store.read(get, Goal, self._goal.id))}")
+            goal = self._store.read(get, Goal, self._goal.id)
+            self._print(f"spent {spending(goal.spent, goal.budget)}")
 
     def _print(self, line: str, style: str = "") -> None:
         with suppress(OSError):  # the work matters more than a reader who has left
@@ -164,5 +165,5 @@ class Progress(logging.Handler):
             from rich.text import Text
 
             todos = self._goal.todos
-            tally = f"{todos.done}/{todos.total} todos · {spending(self._goal)}"
+            tally = f"{todos.done}/{todos.total} todos · {spending(self._goal.spent, self._goal.budget)}"
             self._live.update(Text.assemble(one_line(self._doing, 200), "\n", (tally, "dim")))

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Goal, GoalState, Move, Todo, TodoState
 from longwatch.core.goals import gates, readiness, spans
+from longwatch.core.goals.report.history import describe as describe
 from longwatch.core.goals.spans import Span
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
-from longwatch.texts import Phrase
 
 _KEPT = 20  # the log has them all
 _LATELY = 86400
@@ -61,22 +61,6 @@ def record_undo(
     if not goal.worktree and span[0] != span[1]:  # of a branch only the outputs are taken back
         move = _restore(tx, goal, move) if redo else _take_back(tx, goal, move, reverted)
     return record(tx, goal.id, move)
-
-
-def describe(move: Move) -> str:
-    place = Phrase("{} (on {})", move.folder, move.branch) if move.branch else move.folder
-    files = Phrase("1 file") if move.files == 1 else Phrase("{:,} files", move.files)
-    if move.kind == "refused":
-        return Phrase("not applied to {}: a check failed on the merged files", place)
-    if move.kind == "undone":
-        return Phrase("undone in {}: {} put back", place, files)
-    if move.kind == "redone":
-        return Phrase("redone in {}: {} brought back", place, files)
-    if not move.files:
-        return Phrase("applied to {}, which had it all already", place)
-    if move.checked:
-        return Phrase("applied to {}: {} changed, after the checks passed on the merged files", place, files)
-    return Phrase("applied to {}: {} changed, unchecked", place, files)
 
 
 def lately(tx: Transaction, limit: int = 5) -> list[Moved]:

@@ -15,6 +15,7 @@ CREATE TABLE standing_checks (
     command TEXT NOT NULL,
     PRIMARY KEY (goal, digest)
 );
+CREATE INDEX standing_checks_in_order ON standing_checks (goal, number);
 
 ALTER TABLE evidence ADD COLUMN survey BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE evidence ADD COLUMN flaky BOOLEAN NOT NULL DEFAULT FALSE;

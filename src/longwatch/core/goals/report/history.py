@@ -1,0 +1,20 @@
+"""What the owner did with a goal's work, in words."""
+
+from longwatch.core.base.model import Move
+from longwatch.texts import Phrase
+
+
+def describe(move: Move) -> str:
+    place = Phrase("{} (on {})", move.folder, move.branch) if move.branch else move.folder
+    files = Phrase("1 file") if move.files == 1 else Phrase("{:,} files", move.files)
+    if move.kind == "refused":
+        return Phrase("not applied to {}: a check failed on the merged files", place)
+    if move.kind == "undone":
+        return Phrase("undone in {}: {} put back", place, files)
+    if move.kind == "redone":
+        return Phrase("redone in {}: {} brought back", place, files)
+    if not move.files:
+        return Phrase("applied to {}, which had it all already", place)
+    if move.checked:
+        return Phrase("applied to {}: {} changed, after the checks passed on the merged files", place, files)
+    return Phrase("applied to {}: {} changed, unchecked", place, files)
