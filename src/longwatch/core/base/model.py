@@ -250,6 +250,38 @@ class Origin(Struct, frozen=True):
     route: Route | None = None
 
 
+class Search(Struct, frozen=True):
+    """What steers a goal's tries. Only the service reads it."""
+
+    samples: tuple[float, ...] = ()  # the latest of the best files, with the sign that makes lower better
+    snapshot: str | None = None  # of those files
+    noisy: bool = False  # the same files have given two numbers
+    since: int = 0  # tries before the start was measured, which was on another machine
+    gains: int = 0  # kept tries that beat the best
+    misses: int = 0  # tries in a row that did not help
+    refusals: int = 0  # by a reviewer, since the owner was last asked
+    confirmed: int | None = None  # the count of tries when the target was last tested
+    closed: int | None = None  # and when the goal was last sent to its final checks
+    gate: str | None = None  # the question whether to go on
+    enough: bool = False  # the answer was to finish
+
+
+class Measure(Struct, frozen=True):
+    """The number that a goal is to make better: the last that `command` prints."""
+
+    command: str
+    direction: Literal["minimize", "maximize"]
+    target: float | None = None
+    start: float | None = None
+    best: float | None = None
+    unit: str = ""  # of the start, and of every number here
+    noise: float = 0  # as a standard deviation
+    tries: int = 0
+    kept: int = 0
+    reached: bool = False  # new measurements have confirmed that the best is at the target
+    search: Search = Search()
+
+
 class GoalSpec(Row, frozen=True, kw_only=True):
     """What the owner asks for. With a workspace and no `dir`, any machine that has it may take the goal."""
 
@@ -260,6 +292,7 @@ class GoalSpec(Row, frozen=True, kw_only=True):
     hidden: str | None = None  # the id of its hidden checks, whose commands are stored apart
     hide: tuple[str, ...] = ()  # paths that only those see
     outputs: tuple[str, ...] = ()  # globs of ignored files that are part of the result
+    measure: Measure | None = None
     workspace: str | None = None
     dir: str | None = None
     path: str = ""  # the PATH that it was asked from

@@ -58,7 +58,8 @@ def needed_snapshots(tx: Transaction, before: float) -> set[str]:
     unapplied = "worktree AND NOT EXISTS (SELECT 1 FROM spans WHERE goal = goals.id AND folder = goals.dir)"
     closings = tx.column(f"SELECT closing FROM goals WHERE {kept} OR ({unapplied})", before, before)
     found.update(closing.get("outputs") for closing in closings)
-    for column, table in (("first", "spans"), ("last", "spans"), ("snapshot", "evidence")):
+    tries = ((column, "tries") for column in ("first", "last", "outputs"))
+    for column, table in (("first", "spans"), ("last", "spans"), ("snapshot", "evidence"), *tries):
         sql = f"SELECT {column} FROM {table} WHERE goal IN (SELECT id FROM goals WHERE {kept})"
         found.update(tx.column(sql, before, before))
     return set(filter(None, found))

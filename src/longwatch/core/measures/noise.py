@@ -1,0 +1,90 @@
+"""Telling a gain from noise with few measurements. Lower is better here: negate what is to be maximized.
+
+A try is compared only with measurements of the best that alternate with its own, so neither drift nor a best
+that once was lucky can decide. The test is Mann and Whitney's, on ranks, looked at after each pair. Ranks
+need no scale and no bell curve, so outliers, heavy tails, zero and negative values do it no harm.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import median
+
+from msgspec import Struct
+
+AT_START = 5  # measurements
+_REMEMBERED = 15
+# By the number of pairs. Setting each of the try's measurements against each of the best's, the most losses
+# at which it wins, and the fewest at which it has lost.
+_LOSSES = {2: (-1, 3), 3: (0, 4), 4: (0, 6), 5: (1, 8), 6: (3, 11), 7: (6, 14), 8: (10, 10.5)}
+_STEP = 0.954  # the median difference of two draws from a normal distribution, in standard deviations
+
+
+class Known(Struct, frozen=True):
+    """What earlier measurements have shown."""
+
+    samples: tuple[float, ...] = ()  # the latest of the best files, in order
+    noisy: bool = False  # the same files have given two numbers at some time
+
+    def add(self, samples: Sequence[float]) -> "Known":
+        """With more measurements of the same files."""
+        both = (*self.samples, *samples)
+        return Known(both[-_REMEMBERED:], self.noisy or len(set(both)) > 1)
+
+
+def spread(*series: Sequence[float]) -> float:
+    """The noise as a standard deviation, from the steps between neighbours, which drift hardly changes."""
+    steps = [abs(second - first) for samples in series for first, second in pairwise(samples)]
+    return median(steps) / _STEP if steps else 0.0
+
+
+class Contest:
+    """One try against the best. With `both_ways`, it also settles whether the try is worse."""
+
+    def __init__(self, known: Known, both_ways: bool = False) -> None:
+        self.tried: list[float] = []
+        self.best: list[float] = []
+        self.better: bool | None = None
+        self.worse: bool | None = None if both_ways else False
+        self._known = known
+
+    @property
+    def is_open(self) -> bool:
+        return self.better is None or (self.worse is None and not self.better)
+
+    @property
+    def try_is_next(self) -> bool:
+        """The order is try, best, best, try, so that neither side is always first."""
+        return (len(self.tried) + len(self.best)) % 4 in (0, 3)
+
+    def add(self, value: float) -> None:
+        (self.tried if self.try_is_next else self.best).append(value)
+        if self.better is None:
+            self.better = _wins(self.tried, self.best, self._known)
+        if self.worse is None:
+            self.worse = _wins(self.best, self.tried, Known(noisy=self._known.add(self.best).noisy))
+
+
+def _wins(tried: Sequence[float], best: Sequence[float], known: Known) -> bool | None:
+    """Whether the try is lower than the best by more than the noise. None asks for another measurement."""
+    pairs = len(tried)
+    if not pairs or pairs != len(best):
+        return None
+    if pairs == 1:
+        return None if known.add(best).noisy else tried[0] < best[0]
+    most, fewest = _LOSSES[pairs]
+    losses = sum((mine > theirs) + (mine >= theirs) for mine in tried for theirs in best) / 2
+    # Three wins in three come by chance once in twenty, so they need a wider gap.
+    margin = spread(tried, known.add(best).samples) * (2 if pairs == 3 else 1)
+    if losses <= most and median(best) - median(tried) > margin:
+        return True
+    return False if losses >= fewest or pairs == max(_LOSSES) else None
+
+
+def holds(fresh: Sequence[float], target: float, known: Known) -> bool | None:
+    """Whether the best is truly at the target, by a sign test on new measurements. None asks for another."""
+    misses = sum(value > target for value in fresh)
+    if fresh and known.samples and not known.add(fresh).noisy:
+        return not misses
+    if misses > 2:
+        return False
+    return True if len(fresh) >= (11 if misses else 5) else None
