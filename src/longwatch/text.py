@@ -60,7 +60,10 @@ def require_text(what: str, text: str) -> str:
 
 
 def spelt_out(answer: str, options: tuple[str, ...]) -> str:
-    """Check an answer, and replace an option's number by its text, since the agent never sees the list."""
+    """Check an answer, and replace an option's number by its text, since the agent never sees the list.
+
+    Give no options where they were shown without numbers: there, "2" means two.
+    """
     typed = require_text("answer", answer).strip()
     numbered = {str(number): option for number, option in enumerate(options, 1)}
     return answer if typed in options else numbered.get(typed, answer)

@@ -26,6 +26,12 @@ class Message(Struct, frozen=True):
     attachments: tuple[str, ...] = ()
     remarks: tuple[Problem, ...] = ()  # for the sender, such as a file that could not be fetched
 
+    @property
+    def words(self) -> str:
+        """What the agent reads."""
+        listed = "".join(f"\n- {path}" for path in self.attachments)
+        return "\n\n".join(filter(None, [self.text, listed and f"Attached files:{listed}"]))
+
 
 class Channel(Protocol):
     """A chat service that turns come from."""

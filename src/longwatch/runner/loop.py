@@ -141,6 +141,8 @@ class Runner:
                 job.corrections.put_nowait(event.data.get("message") or event.data["note"])
         if event.kind in (EventKind.GOAL_PAUSED, EventKind.GOAL_CANCELLED):
             self.workload.end_probes(event.goal)
+        if event.kind == EventKind.CONVERSATION_DELETED and event.conversation:
+            self.workload.hosts.expire(event.conversation)
         if event.kind == EventKind.TURN_ENDED:
             error = event.data["error"]
             log.info("turn %s %s%s", event.turn, event.data["state"], f": {error['code']}" if error else "")

@@ -18,6 +18,7 @@ class EventKind(OpenEnum):
     CHECK_PASSED = "check.passed"
     CHECK_STARTED = "check.started"
     CONVERSATION_CHANGED = "conversation.changed"
+    CONVERSATION_DELETED = "conversation.deleted"
     CONVERSATION_RELEASED = "conversation.released"
     CONVERSATION_STARTED = "conversation.started"
     FINISH_ACCEPTED = "finish.accepted"

@@ -35,7 +35,8 @@ def require_size(name: str, size: int) -> None:
 def receiving(home: Home, conversation: str, name: str) -> Iterator[Incoming]:
     """Stream a file in, under a harmless form of its name. On any error nothing is left."""
     folder = Path(tempfile.mkdtemp(prefix="", dir=home.attachments(conversation)))
-    name = re.sub(r"[/\\\s]", "_", printable(storable(name))).lstrip(".-") or "file"
+    name = re.sub(r"[/\\\s]", "_", printable(storable(name))).lstrip("-")
+    name = name if name.strip(".") else "file"
     path = folder / name.encode()[-200:].decode(errors="ignore")
     try:
         with path.open("xb") as file:

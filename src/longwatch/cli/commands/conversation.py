@@ -69,15 +69,20 @@ def _retell(turn: Turn) -> str:
 
 
 @command.command("list")
+@click.option(
+    "--search", metavar="WORDS", default="", help="Only those with these in the title or one message."
+)
 @paged
-def list_(session: Session, limit: int | None) -> None:
+def list_(session: Session, search: str, limit: int | None) -> None:
     """List conversations, the most recently used first."""
     output.answer_page(
         session,
-        session.store.read(conversations.list_conversations, limit),
+        session.store.read(conversations.list_conversations, limit, 0, search),
         ("ID", "USED", "DOOR", "HOST", "WHERE", "TITLE"),
         lambda each: (each.id, _clock(each.updated), each.door, each.agent.host, _place(each), each.title),
-        "There is no conversation yet. Start one with `longwatch chat`.",
+        "No conversation has those words."
+        if search
+        else "There is no conversation yet. Start one with `longwatch chat`.",
     )
 
 
@@ -119,3 +124,25 @@ def apply(session: Session, id: str, squash: bool) -> None:
 
     result = apply_conversation(session.home, session.store, OWNER, id, squash)
     output.answer(session, result, describe_applied(result.applied, result.warning))
+
+
+@command.command()
+@click.argument("id")
+@click.argument("title")
+def rename(session: Session, id: str, title: str) -> None:
+    """Give a conversation another title."""
+    renamed = session.write(conversations.rename, OWNER, id, title)
+    output.answer(session, renamed, f"Renamed {renamed.id}: {renamed.title}")
+
+
+@command.command()
+@click.argument("id")
+def delete(session: Session, id: str) -> None:
+    """Delete a conversation's messages and their files, for good. Its branch stays."""
+    from longwatch.operations.upkeep.delete_conversation import delete_conversation
+
+    retire_dead_runners(session)
+    gone = delete_conversation(session.home, session.store, OWNER, id)
+    lines = [f"Deleted {gone.id}.", gone.branch and f"Its branch stays: {gone.branch}"]
+    lines += [f"Kept, since it holds files that no branch has: {folder}" for folder in gone.kept]
+    output.answer(session, gone, "\n".join(filter(None, lines)))

@@ -1,11 +1,12 @@
 """Finding things by id, and listing them a page at a time."""
 
+import re
 from typing import Any, TypeVar
 
 from longwatch.core.base.model import Page
 from longwatch.errors import Code, Invalid, NotFound
 from longwatch.store.transaction import Row, Transaction
-from longwatch.text import one_line
+from longwatch.text import one_line, storable
 from longwatch.texts import Action, Phrase
 from longwatch.texts.actions import Do
 
@@ -52,6 +53,13 @@ def window(limit: int | None, offset: int = 0) -> str:
     if not (0 <= offset < 2**62 and 0 <= (limit or 0) < 2**62):
         raise Invalid(Code.BAD_PAGE, "the limit and offset must be whole numbers from 0 up; correct them")
     return f"LIMIT {2**62 if limit is None else limit:d} OFFSET {offset:d}"
+
+
+def containing(column: str, search: str) -> tuple[str, list[str]]:
+    """A condition that a column has every word of `search`, with its values. A word stays text."""
+    words = storable(search[:200]).split()[:10]
+    patterns = ["%" + re.sub("[%_!]", r"!\g<0>", word) + "%" for word in words]
+    return " AND ".join([f"LOWER({column}) LIKE LOWER(?) ESCAPE '!'"] * len(words)) or "TRUE", patterns
 
 
 def page(

@@ -79,7 +79,8 @@ def question_in(tx: Transaction, reply: Reply, fit: Fit = str) -> Question | Non
 
 def answer(tx: Transaction, actor: Actor, id: str, text: str) -> str:
     """Answer a gate or a running chat's question, and say so."""
-    answered = (approvals.answer if id.lower().startswith("a") else gates.answer_gate)(tx, actor, id, text)
+    operation = approvals.answer if id.lower().startswith("a") else gates.answer_gate
+    answered = operation(tx, actor, id, text, numbered=False)
     return Phrase("Answered {id}: {text}", id=id, text=one_line(answered.answer or text, 200))
 
 

@@ -61,14 +61,14 @@ def open_gate(
     return gate
 
 
-def answer_gate(tx: Transaction, actor: Actor, id: str, answer: str) -> Gate:
-    """Store the answer, which may be an option's number, and wake the work that it blocked."""
+def answer_gate(tx: Transaction, actor: Actor, id: str, answer: str, *, numbered: bool = True) -> Gate:
+    """Store the answer, and wake the work that it blocked. Options that were `numbered` go by number too."""
     actor.require("answer a gate")
     gate = get(tx, Gate, id)
     if gate.state != "open":
         message = "gate {} was {} already; add a note to the goal instead"
         raise Conflict(Code(f"gate_{gate.state}"), message, gate.id, Phrase(gate.state))
-    gate = _close(tx, gate, "answered", spelt_out(answer, gate.options))
+    gate = _close(tx, gate, "answered", spelt_out(answer, gate.options if numbered else ()))
     granting.grant(tx, gate)
     return gate
 

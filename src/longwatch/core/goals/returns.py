@@ -17,6 +17,10 @@ from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction, last_event
 from longwatch.text import clip
 
+# A condition on `goals`: those that were delegated there.
+FROM_CONVERSATION = """goals.id IN (
+    SELECT delegations.id FROM delegations JOIN turns ON turns.id = delegations.turn WHERE conversation = ?
+)"""
 _SETS_GOING = {
     "stalled": EventKind.GATE_ANSWERED,
     "budget": EventKind.GOAL_EDITED,

@@ -65,13 +65,13 @@ def decide(tx: Transaction, actor: Actor, id: str, allow: bool) -> Approval:
     return _settle(tx, approval, "allowed" if allow else "denied")
 
 
-def answer(tx: Transaction, actor: Actor, id: str, text: str) -> Approval:
+def answer(tx: Transaction, actor: Actor, id: str, text: str, *, numbered: bool = True) -> Approval:
     approval = _pending(tx, id)
     if actor.role != "member" or actor.name != get(tx, Turn, approval.turn).requester:
         actor.require("answer a question that was put to someone else")
     if approval.kind != "question":
         raise Invalid(Code.COMMAND, "{} asks to run a command; allow it or deny it", approval.id)
-    return _settle(tx, approval, "answered", spelt_out(text, approval.options))
+    return _settle(tx, approval, "answered", spelt_out(text, approval.options if numbered else ()))
 
 
 def deny_pending(tx: Transaction, turn: str, id: str | None = None) -> None:

@@ -6,7 +6,7 @@ from msgspec.structs import asdict, replace
 
 from longwatch.core.base import workspaces
 from longwatch.core.base.actors import Actor
-from longwatch.core.base.lookup import PAGE, get, page
+from longwatch.core.base.lookup import PAGE, containing, get, page
 from longwatch.core.base.model import (
     Access,
     Agent,
@@ -29,6 +29,7 @@ from longwatch.texts import Action, Phrase
 from longwatch.texts.actions import Do
 
 QUEUE_LIMIT = 100
+_LONGEST_TITLE = 200
 
 
 def require_spec(actor: Actor, spec: ConversationSpec) -> None:
@@ -70,7 +71,7 @@ def configure(
 ) -> Conversation:
     """Change the model, provider or access from the next turn on. The history stays."""
     actor.require("change a conversation", "service")
-    old = _chat(tx, actor, id)
+    old = usable_chat(tx, actor, id)
     agent, access = agent or old.agent, access or old.access
     if (agent, access) == (old.agent, old.access):
         return old
@@ -83,6 +84,15 @@ def configure(
         raise Conflict(Code.OTHER_ACCESS, "{} can't have that access; start a new conversation", old.id)
     tx.emit(EventKind.CONVERSATION_CHANGED, conversation=old.id)
     return tx.update(old, agent=agent, access=access)
+
+
+def rename(tx: Transaction, actor: Actor, id: str, title: str) -> Conversation:
+    actor.require("rename a conversation")
+    chat = usable_chat(tx, actor, id)
+    if len(require_text("title", title)) > _LONGEST_TITLE:
+        raise Invalid(Code.TOO_LARGE, "a title has at most {} characters; shorten it", _LONGEST_TITLE)
+    tx.emit(EventKind.CONVERSATION_CHANGED, conversation=chat.id)
+    return tx.update(chat, title=one_line(title, _LONGEST_TITLE))
 
 
 def set_session(tx: Transaction, id: str, session: HostSession) -> None:
@@ -104,7 +114,7 @@ def send(
     steer: bool = False,
 ) -> Turn:
     """Queue a message. With `steer` it is offered to the running turn, if this actor may correct that."""
-    conversation = _chat(tx, actor, id)
+    conversation = usable_chat(tx, actor, id)
     waiting = len(queued(tx, conversation.id))
     if waiting >= QUEUE_LIMIT:
         message = "{} messages are waiting already; send it later, or /stop"
@@ -122,16 +132,25 @@ def send(
     tx.update(conversation, updated=tx.now, title=conversation.title or one_line(text, 80))
     turns.emit(tx, EventKind.TURN_QUEUED, turn, text=one_line(text, 200), by=actor.name)
     current = _at_work(tx, conversation.id)
-    if steer and current and may_direct(actor, current) and not attachments:
+    if steer and current and may_direct(actor, current):
         return _offer(tx, turn, current)
     return turns.leave_queued(tx, turn) if current or waiting else turn
+
+
+def resend(tx: Transaction, actor: Actor, id: str) -> Turn:
+    """Queue a withdrawn message anew, with its files."""
+    actor.require("send a message again")
+    turn = get(tx, Turn, id)
+    if turn.started is not None or not turn.stop or turn.route or turn.conversation is None:
+        raise Conflict(Code.NOT_WAITING, "{} is not a withdrawn message of yours; write a new one", turn.id)
+    return send(tx, actor, turn.conversation, turn.input, turn.attachments)
 
 
 def steer_with(tx: Transaction, actor: Actor, id: str) -> Turn:
     """Turn a message that is waiting into a correction of the running turn."""
     turn = get(tx, Turn, id)
     current = _at_work(tx, turn.conversation)
-    if turn.started is not None or turn.ended is not None or current is None or turn.attachments:
+    if turn.started is not None or turn.ended is not None or current is None:
         raise Conflict(Code.NOT_WAITING, "{} can't join a running turn; it has a turn of its own", turn.id)
     if not (may_direct(actor, current) and may_direct(actor, turn)):
         message = "only the turn's requester or the owner can steer it; your message waits"
@@ -168,11 +187,17 @@ def queued(tx: Transaction, id: str | None) -> list[str]:
     return tx.column("SELECT id FROM turns WHERE conversation = ? AND state = 'queued' ORDER BY number", id)
 
 
-def list_conversations(tx: Transaction, limit: int | None = PAGE, offset: int = 0) -> Page[Conversation]:
-    """List chats from every door, the most recently used first."""
-    return page(
-        tx, Conversation, "goal IS NULL", order="updated DESC, number DESC", limit=limit, offset=offset
+def list_conversations(
+    tx: Transaction, limit: int | None = PAGE, offset: int = 0, search: str = ""
+) -> Page[Conversation]:
+    """List chats from every door, the most recently used first. `search` looks in titles and messages."""
+    titled, patterns = containing("title", search)
+    said, _ = containing("input || ' ' || text", search)
+    found = (
+        f" AND ({titled} OR EXISTS (SELECT 1 FROM turns WHERE conversation = conversations.id AND {said}))"
     )
+    where, order = "goal IS NULL" + found * bool(patterns), "updated DESC, number DESC"
+    return page(tx, Conversation, where, *patterns * 2, order=order, limit=limit, offset=offset)
 
 
 def latest_like(tx: Transaction, spec: ConversationSpec, machine: str) -> Conversation | None:
@@ -189,7 +214,7 @@ def tokens_used(tx: Transaction, id: str) -> int:
     return int(tx.value("SELECT COALESCE(SUM(tokens), 0) FROM turns WHERE conversation = ?", id))
 
 
-def _chat(tx: Transaction, actor: Actor, id: str) -> Conversation:
+def usable_chat(tx: Transaction, actor: Actor, id: str) -> Conversation:
     conversation = get(tx, Conversation, id)
     if not (actor.role == "member" and conversation.access.guest):
         actor.require("use this conversation", "service")

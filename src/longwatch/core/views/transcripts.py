@@ -45,6 +45,7 @@ class Entry(Struct, frozen=True):
     exit_code: int | None = None
     seconds: float | None = None
     subject: str | None = None  # the approval, gate, message, note or evidence that it stands for
+    attachments: tuple[str, ...] = ()  # of a steer
 
 
 class Transcript(Struct, frozen=True):
@@ -116,8 +117,10 @@ def _entry(tx: Transaction, event: Event) -> Entry | None:
             return Entry(id, "question", gate.question, state, gate.answer, subject=gate.id)
         case EventKind.TURN_STEERED:
             by = data["by"]
-            words = get(tx, Note, by).text if by.startswith("n") else get(tx, Turn, by).input
-            return Entry(id, "steer", words, subject=by)
+            if by.startswith("n"):
+                return Entry(id, "steer", get(tx, Note, by).text, subject=by)
+            message = get(tx, Turn, by)
+            return Entry(id, "steer", message.input, subject=by, attachments=message.attachments)
         case EventKind.CHECK_PASSED | EventKind.CHECK_FAILED:
             state = "ok" if event.kind == EventKind.CHECK_PASSED else "failed"
             facts = data["exit_code"], data["seconds"], data["evidence"]

@@ -189,8 +189,5 @@ def _so_far(exchanges: list[Exchange]) -> Iterator[str]:
 
 
 def _prompt(preface: str, message: Message) -> Prompt:
-    listed = "".join(f"\n- {path}" for path in message.attachments)
-    parts = [preface, message.text, f"Attached files:{listed}" if listed else ""]
-    return Prompt(
-        "\n\n".join(filter(None, parts)), tuple(Path(p) for p in message.attachments if is_image(p))
-    )
+    images = tuple(Path(path) for path in message.attachments if is_image(path))
+    return Prompt("\n\n".join(filter(None, [preface, message.words])), images)

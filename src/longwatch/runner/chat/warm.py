@@ -42,6 +42,11 @@ class WarmHosts:
         warm.since = asyncio.get_running_loop().time()
         self._idle[conversation] = warm
 
+    def expire(self, conversation: str) -> None:
+        if warm := self.take(conversation):
+            warm.since = -IDLE_SECONDS
+            self._idle = {conversation: warm, **self._idle}
+
     async def close(self, conversation: str) -> None:
         if warm := self.take(conversation):
             await warm.host.close()

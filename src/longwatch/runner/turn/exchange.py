@@ -1,6 +1,7 @@
 """One prompt to a host and all that comes back: text, usage, tool calls, approvals and corrections."""
 
 import asyncio
+import os
 from collections.abc import Coroutine, Sequence
 from contextlib import suppress
 from typing import Any, Literal, TypeVar
@@ -15,6 +16,7 @@ from longwatch.core.turns import approvals, conversations, spending, turns
 from longwatch.core.turns.approvals import Approval
 from longwatch.errors import Code, LongwatchError
 from longwatch.hosts.protocol import Activity, Host, Outcome, Prompt, Session, ToolResult, Usage
+from longwatch.runner.context import Message
 from longwatch.runner.turn.job import Job
 from longwatch.runner.turn.toolbox import Offer
 from longwatch.sandbox.limits.warden import watching
@@ -270,7 +272,8 @@ class Exchange:
     async def _admit_correction(self, message: Turn) -> str | None:
         """Verify a correction like any request, and give its words. None leaves it to a turn of its own."""
         if message.route is None:
-            return message.input
+            here = all(map(os.path.exists, message.attachments))
+            return Message(message.input, message.attachments).words if here else None
         if channel := self._job.context.channels.get(message.route.channel):
             with suppress(LongwatchError):  # that turn will meet it again, and report it
                 conversation = await self._store.aread(get, Conversation, message.conversation or "")

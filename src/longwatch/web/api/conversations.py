@@ -22,6 +22,8 @@ from longwatch.operations import start_conversation as starting
 from longwatch.operations.agent_options import AgentOptions
 from longwatch.operations.apply import AppliedConversation
 from longwatch.operations.start_conversation import ConversationRequest
+from longwatch.operations.upkeep import delete_conversation as deleting
+from longwatch.operations.upkeep.delete_conversation import Deleted
 from longwatch.text import one_line, storable
 from longwatch.web.api.folders import require_absolute
 from longwatch.web.api.goals import DIFF_LIMIT, Diff
@@ -33,6 +35,7 @@ from longwatch.web.api.routes import (
     Limit,
     Offset,
     add,
+    delete,
     get,
     handlers_in,
     owner_only,
@@ -57,6 +60,10 @@ class NewMessage(Body, frozen=True):
     steer: bool = False
 
 
+class NewTitle(Body, frozen=True):
+    title: str
+
+
 class ApplyConversation(Body, frozen=True):
     squash: bool = False
 
@@ -71,9 +78,11 @@ class Upload(Struct, frozen=True):
 
 
 @get("/conversations")
-async def list_conversations(caller: Calling, limit: Limit = PAGE, offset: Offset = 0) -> Page[Conversation]:
-    """From every door, the most recently used first."""
-    return await caller.read(conversations.list_conversations, limit, offset)
+async def list_conversations(
+    caller: Calling, limit: Limit = PAGE, offset: Offset = 0, search: FromQuery[str] = ""
+) -> Page[Conversation]:
+    """From every door, the most recently used first. `search` looks in titles and messages."""
+    return await caller.read(conversations.list_conversations, limit, offset, search)
 
 
 @add("/conversations")
@@ -92,6 +101,17 @@ async def configure_conversation(caller: Calling, id: Id, data: JSONBody[AgentOp
     """Only what is given changes, from the next turn on."""
     require_absolute(*data.allow_write)
     return await caller.write(starting.edit_conversation, caller.settings, id, data)
+
+
+@post("/conversations/{id:str}/rename")
+async def rename_conversation(caller: Calling, id: Id, data: JSONBody[NewTitle]) -> Conversation:
+    return await caller.write(conversations.rename, id, data.title)
+
+
+@delete("/conversations/{id:str}")
+async def delete_conversation(caller: Calling, id: Id) -> Deleted:
+    """With its messages and their files. Its branch stays."""
+    return await caller.perform_in_thread(deleting.delete_conversation, id)
 
 
 @get("/conversations/{id:str}/diff")
@@ -145,6 +165,12 @@ async def steer_with_message(caller: Calling, id: Id) -> Turn:
     return await caller.write(conversations.steer_with, id)
 
 
+@add("/turns/{id:str}/resend")
+async def resend_message(caller: Calling, id: Id) -> Turn:
+    """Queue a message anew that was withdrawn before it ran."""
+    return await caller.write(conversations.resend, id)
+
+
 @get("/turns/{id:str}/attachments/{index:int}")
 async def download_attachment(caller: Calling, id: Id, index: FromPath[int]) -> File:
     """A file that came with the message, counted from 0."""
@@ -176,7 +202,7 @@ async def deny_command(caller: Calling, id: Id) -> Approval:
 
 @post("/approvals/{id:str}/answer")
 async def answer_question(caller: Calling, id: Id, data: JSONBody[Answer]) -> Approval:
-    return await caller.write(approvals.answer, id, data.answer)
+    return await caller.write(approvals.answer, id, data.answer, numbered=False)
 
 
 def _uploaded(home: Home, conversation: Conversation, id: str) -> str:

@@ -205,7 +205,7 @@ async def show_gate(caller: Calling, id: Id) -> Gate:
 
 @post("/gates/{id:str}/answer")
 async def answer_gate(caller: Calling, id: Id, data: JSONBody[Answer]) -> Gate:
-    return await caller.write(gates.answer_gate, id, data.answer)
+    return await caller.write(gates.answer_gate, id, data.answer, numbered=False)
 
 
 router = Router("/", tags=["todos"], route_handlers=handlers_in(globals()))

@@ -1,13 +1,16 @@
 """Conversations from every door, and single turns."""
 
 from litestar import Response, get
+from litestar.params import FromQuery
 
 from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.lookup import get as find
-from longwatch.core.base.model import Conversation, Turn, TurnState
+from longwatch.core.base.model import Conversation, Turn
 from longwatch.core.turns import approvals, conversations, turns
 from longwatch.core.views import overview
+from longwatch.core.views.dialogue import dialogue, needs_of_delegations
 from longwatch.core.views.transcripts import read_transcript
+from longwatch.errors import Code, NotFound
 from longwatch.store.transaction import Transaction
 from longwatch.web.api.routes import Id, Offset
 from longwatch.web.caller import Calling
@@ -19,9 +22,11 @@ _EVENTS = 3000
 
 
 @page("/conversations", "conversations")
-def conversation_list(tx: Transaction, caller: Calling, offset: Offset = 0) -> Values:
-    found, busy = conversations.list_conversations(tx, PAGE, offset), overview.busy_conversations(tx)
-    return {"found": found, "busy": busy, **forms.choices(tx, caller.context)}
+def conversation_list(
+    tx: Transaction, caller: Calling, offset: Offset = 0, search: FromQuery[str] = ""
+) -> Values:
+    found, busy = conversations.list_conversations(tx, PAGE, offset, search), overview.busy_conversations(tx)
+    return {"found": found, "busy": busy, "search": search, **forms.choices(tx, caller.context)}
 
 
 @page("/conversations/{id:str}", "conversation")
@@ -31,16 +36,16 @@ def conversation(tx: Transaction, id: Id, offset: Offset = 0) -> Values:
     shown = found.items[::-1]
     if running and not offset and running not in shown:  # a long queue must not hide what is at work
         shown.insert(0, running)
-    # A turn that was cut short has no answer, so what it had said stands in for one.
-    unanswered = [turn for turn in shown if turn.started and turn.state is not TurnState.COMPLETED]
+    said, needs = dialogue(tx, shown), needs_of_delegations(tx, chat.id)
+    goals = [*(goal for each in said for goal in each.goals), *(need.item.goal for need in needs)]
     return {
         "chat": chat,
-        "turns": shown,
+        "dialogue": said,
+        "needs": needs,
+        "titles": overview.titles(tx, goals),
         "earlier": offset + _TURNS if offset + _TURNS < found.total else None,
         "running": running,
-        "transcripts": {
-            turn.id: read_transcript(tx, turn.id, 200 if turn.ended else _EVENTS) for turn in unanswered
-        },
+        "queued": len(conversations.queued(tx, chat.id)),
         "approvals": approvals.list_pending(tx, running.id) if running else [],
     }
 
@@ -48,6 +53,8 @@ def conversation(tx: Transaction, id: Id, offset: Offset = 0) -> Values:
 @page("/turns/{id:str}", "turn")
 def turn_page(tx: Transaction, id: Id, before: Offset = 0) -> Values:
     turn = find(tx, Turn, id)
+    if not (turn.goal or turn.conversation):
+        raise NotFound(Code.NOT_FOUND, "{} was deleted with its conversation", turn.id)
     return {
         "turn": turn,
         "titles": overview.titles(tx, [turn.todo]),

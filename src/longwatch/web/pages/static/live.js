@@ -128,7 +128,7 @@ export async function refresh() {
 function matters(event) {
   const { subject, ignores } = state();
   if (ignores.split(" ").some((kind) => `${event.kind}.`.startsWith(`${kind}.`))) return false;
-  if (!subject || /^(attention|runner|reply|workspace|cap|usage)\.|^goal\.(done|cancelled)/.test(event.kind)) return true;
+  if (!subject || /^(attention|runner|reply|workspace|cap|usage)\.|^goal\.(done|cancelled)|^conversation\.deleted/.test(event.kind)) return true;
   return [event.goal, event.todo, event.conversation, event.turn].includes(subject);
 }
 

@@ -1,9 +1,10 @@
 // Forms call the API: `action` is the address, `data-method` the method if it is not POST, and a field's
 // `data-as` says what its text stands for.
 
+import { answered, call } from "./calls.js";
+import { carryOver, sendMessage } from "./composer.js";
+import { forgetDrafts, keepFields } from "./drafts.js";
 import { refresh, toEnd } from "./live.js";
-
-const words = document.body.dataset;
 
 const READERS = {
   lines: (text) => text.split("\n").map((line) => line.trim()).filter(Boolean),
@@ -37,52 +38,17 @@ function fieldsOf(form, button) {
   return body;
 }
 
-// Until a form has had its answer its calls keep their keys, so that pressing again can't do anything twice.
-const unanswered = new WeakMap();
-
-async function call(form, address, body) {
-  const method = form.dataset.method ?? "POST";
-  const [keys, upload] = [unanswered.get(form) ?? new Map(), body instanceof File];
-  const attempt = `${address} ${upload ? [body.size, body.lastModified] : JSON.stringify(body)}`;
-  if (!keys.has(attempt)) keys.set(attempt, crypto.getRandomValues(new Uint32Array(4)).join("-"));
-  unanswered.set(form, keys);
-  const headers = { "Idempotency-Key": keys.get(attempt), "Longwatch-Language": document.documentElement.lang };
-  if (!upload) headers["Content-Type"] = "application/json";
-  let response, answer;
-  try {
-    response = await fetch(address, { method, headers, body: upload ? body : JSON.stringify(body) });
-    answer = await response.json();
-  } catch {
-    throw new Error(words.unreachable);
-  }
-  if (!response.ok) throw Object.assign(new Error(answer.error.message), { html: answer.html });
-  return answer;
-}
-
-// A message may need a conversation first, and its files uploaded.
-async function sendMessage(form, { text = "", steer, ...place }) {
-  const files = form.elements.files.files;
-  if (!text.trim() && !files.length) throw new Error(words.empty);
-  const id = form.dataset.conversation ?? (await call(form, "/api/conversations", place)).id;
-  const attachments = [];
-  for (const file of files) {
-    const address = `/api/conversations/${id}/attachments?name=${encodeURIComponent(file.name)}`;
-    attachments.push((await call(form, address, file)).id);
-  }
-  await call(form, `/api/conversations/${id}/messages`, { text, attachments, steer });
-  return { id };
-}
-
 // What was typed while the call was under way is the start of the next message.
 function clear(form, sent) {
   const later = sent.map(([field, text]) => [field, field.value.startsWith(text) ? field.value.slice(text.length) : field.value]);
   form.reset();
   for (const [field, text] of later) if (text) field.value = text;
-  showFiles(form);
+  keepFields(form);
 }
 
 document.addEventListener("submit", async (event) => {
   const { target: form, submitter: button } = event;
+  if (form.getAttribute("method") === "get") return;
   event.preventDefault();
   const question = button?.dataset.confirm || form.dataset.confirm;
   if (form.ariaBusy || (question && !confirm(question))) return;
@@ -93,10 +59,15 @@ document.addEventListener("submit", async (event) => {
   tell(feedback, "");
   try {
     const address = button?.getAttribute("formaction") ?? form.getAttribute("action");
-    const answer = await (address ? call(form, address, body) : sendMessage(form, body));
-    unanswered.delete(form);
-    if (form.dataset.then) return location.assign(form.dataset.then.replace("{id}", answer.id));
+    const answer = await (address ? call(form, address, body) : sendMessage(body));
+    answered(form);
     clear(form, sent);
+    if (form.id === "logout") await forgetDrafts();
+    if (form.dataset.then) {
+      const next = form.dataset.then.replace("{id}", answer.id);
+      if (!address) carryOver(next);
+      return location.assign(next);
+    }
     tell(document.getElementById("feedback"), answer?.warning ?? form.dataset.done ?? "", true);
     if (form.dataset.conversation) toEnd();
     refresh();
@@ -113,30 +84,6 @@ function tell(feedback, text, good = false) {
   feedback.textContent = text;
   feedback.classList.toggle("good", good);
 }
-
-function showFiles(form) {
-  const list = form.querySelector(".chosen");
-  if (list) list.textContent = [...form.elements.files.files].map((file) => file.name).join(", ");
-}
-
-function attach(event, files) {
-  const input = document.querySelector("#composer [type=file]");
-  if (!input || !files.length) return;
-  event.preventDefault();
-  const all = new DataTransfer();
-  for (const file of [...input.files, ...files]) all.items.add(file);
-  input.files = all.files;
-  showFiles(input.form);
-}
-
-document.addEventListener("paste", (event) => event.clipboardData.getData("text") || attach(event, event.clipboardData.files));
-// Otherwise a file dropped beside the message box would be opened in place of the page, and the draft lost.
-document.addEventListener("dragover", (event) => {
-  if (event.dataTransfer.types.includes("Files") && document.getElementById("composer")) event.preventDefault();
-});
-document.addEventListener("drop", (event) => attach(event, event.dataTransfer.files));
-
-document.addEventListener("change", ({ target }) => target.type === "file" && showFiles(target.form));
 
 // What a link or the browser's own validation points at may be folded away.
 function unfold(element) {
@@ -161,11 +108,6 @@ document.addEventListener("click", (event) => {
     if (preference === "language") return location.reload();
     document.documentElement.dataset.theme = value;
     document.querySelector(`.theme.${value}`).focus(); // it takes the place of the one that was pressed
-  }
-  if (target.id === "detach") {
-    target.form.elements.files.value = "";
-    showFiles(target.form);
-    target.form.elements.text.focus();
   }
   if (target.id === "feedback") tell(target, "");
   if (target.matches("#draft button")) {
