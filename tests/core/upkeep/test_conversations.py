@@ -28,7 +28,7 @@ def answer(kernel, turn, text):
 
 def delegate(kernel, turn):
     (goal,) = kernel.add_goal()
-    with kernel.store.transaction() as tx:
+    with kernel.store.transaction(write=True) as tx:
         tx.update(kernel.goal(goal), origin=Origin(turn.conversation, turn.id))
         tx.run("INSERT INTO delegations (id, turn, digest) VALUES (?, ?, '')", goal, turn.id)
     return goal

@@ -4,10 +4,12 @@ from longwatch.testing.model import Say, Shell
 from tests.support.repositories import git, repository
 
 
-def test_its_branch_and_the_files_that_no_branch_has_outlive_it(cli, home, model, tmp_path):
+def test_its_branch_and_the_files_that_no_branch_has_outlive_it(cli, home, model, service, tmp_path):
     project = repository(tmp_path / "project", {".gitignore": "out.csv\n"})
     model.script = [Shell("echo a > new.txt; echo b > out.csv"), Say("Wrote them.")]
-    cli.json("chat", "--dir", project, "--write", "--worktree", "Write them")
+    service.owner.post("/conversations", dir=str(project), write=True)
+    service.owner.post("/conversations/c1/messages", text="Write them")
+    service.owner.get("/turns/u1", wait=60)
 
     gone = cli.json("conversation", "delete", "c1")
 
