@@ -12,7 +12,7 @@ from longwatch.core.imports.checklists import Line
 from longwatch.core.imports.drafts import Draft, at_line, first_few
 from longwatch.errors import Code, Invalid
 from longwatch.text import one_line
-from longwatch.texts import Phrase
+from longwatch.texts import Action, Phrase
 
 _LISTS = ("tasks", "userstories", "stories", "todos", "issues", "features", "items")
 _SYNONYMS = {
@@ -194,8 +194,9 @@ def task_list(document: object, tag: str | None) -> list[Any] | None:
             return value
     tags = {key: value["tasks"] for key, value in fields.items() if _is_tag(value)}
     if tags and tag not in tags and (tag or len(tags) > 1):
-        message = "this Task Master file has the tags {}; name the one to import"
-        raise Invalid(Code.WHICH_TAG, message, ", ".join(one_line(name, 40) for name in [*tags][:30]))
+        names = ", ".join(one_line(name, 40) for name in [*tags][:30])
+        choose = Action(Phrase("name the one to import"), "name the one to import with --tag")
+        raise Invalid(Code.WHICH_TAG, "this Task Master file has the tags {}; {}", names, choose)
     if not tags and not {"title", "id"} & {*map(_plain, fields)}:
         message = 'this JSON file holds no list of tasks; put them in an array, or in one under "tasks"'
         raise Invalid(Code.NO_TODOS, message)

@@ -13,6 +13,10 @@ _RETURN_OWED = """EXISTS (
     SELECT 1 FROM returns JOIN outbox ON outbox.key = 'return:' || returns.id
     WHERE returns.goal = goals.id AND outbox.state IN ('owed', 'refused')
 )"""
+# The event that told the owner of a question quotes it, and names no conversation.
+_FORGET_QUESTION = """DELETE FROM events
+WHERE id BETWEEN (SELECT MIN(id) FROM events WHERE conversation = ?)
+AND (SELECT MAX(id) FROM events WHERE conversation = ?) AND kind = ? AND CAST(data AS TEXT) LIKE ?"""
 
 
 def erase_conversation(tx: Transaction, actor: Actor, id: str) -> Conversation:
@@ -26,6 +30,8 @@ def erase_conversation(tx: Transaction, actor: Actor, id: str) -> Conversation:
         message = "{} waits for the return of {}; let that end or cancel it, then delete the conversation"
         raise Conflict(Code.RUNNING, message, chat.id, goal.id)
     tx.emit(EventKind.CONVERSATION_DELETED, conversation=chat.id)  # first, so that no id is used again
+    for (approval,) in tx.rows("SELECT id FROM approvals WHERE conversation = ?", chat.id):
+        tx.run(_FORGET_QUESTION, chat.id, chat.id, EventKind.ATTENTION_RAISED, f'%"approval:{approval}"%')
     tx.run("DELETE FROM events WHERE conversation = ? AND id < ?", chat.id, last_event(tx))
     for goal in tx.all(Goal, FROM_CONVERSATION, chat.id):
         tx.update(goal, origin=None)
