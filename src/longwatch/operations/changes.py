@@ -1,14 +1,17 @@
-"""What a goal or a conversation changed, as a list of files or a patch."""
+"""What a goal, a todo, a turn or a conversation changed, as a list of files or a patch."""
 
 from pathlib import Path
 
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Conversation, Goal
+from longwatch.core.base.model import Conversation, Goal, Todo, Turn
 from longwatch.core.goals import spans
-from longwatch.errors import Code, Conflict
+from longwatch.core.goals.owners import shares
+from longwatch.core.measures import tries
+from longwatch.errors import Code, Conflict, NotFound
 from longwatch.home import Home
 from longwatch.operations.stopping import wait_for_stop
 from longwatch.store.database import Store
+from longwatch.store.transaction import Transaction
 from longwatch.texts import Action, Phrase
 from longwatch.workspace.applying import branch_changes, branch_diff
 from longwatch.workspace.snapshots import FileChange, Snapshots
@@ -24,6 +27,34 @@ def goal_diff(home: Home, store: Store, id: str, limit: int | None = None) -> st
     wait_for_stop(home, store, id, saved=True)
     snapshots, found = _goal_spans(home, store, id)
     return snapshots.diff(found, limit) if found else ""
+
+
+def part_files(home: Home, store: Store, id: str) -> list[FileChange]:
+    snapshots, found = part_spans(home, store, id)
+    return snapshots.changes(found)
+
+
+def part_diff(home: Home, store: Store, id: str, limit: int | None = None) -> str:
+    snapshots, found = part_spans(home, store, id)
+    return snapshots.diff(found, limit) if found else ""
+
+
+def part_spans(home: Home, store: Store, id: str) -> tuple[Snapshots, list[Span]]:
+    """What the todo or the turn with this id wrote, even if that has been taken back since."""
+    goal, found = store.read(written_by, id)
+    return goal_snapshots(home, goal), found
+
+
+def written_by(tx: Transaction, id: str) -> tuple[Goal, list[Span]]:
+    part = get(tx, Turn, id) if id.strip().lower().startswith("u") else get(tx, Todo, id)
+    if part.goal is None:
+        message = "{} is a turn of a chat, whose changes are kept as a whole; see those of {}"
+        raise NotFound(Code.NOT_FOUND, message, part.id, part.conversation)
+    goal = get(tx, Goal, part.goal)
+    if isinstance(part, Turn) and (tried := tries.of_turn(tx, part.id)) and tried.first and tried.last:
+        return goal, [(tried.first, tried.last)]
+    found = shares.of_turn(tx, goal, part) if isinstance(part, Turn) else shares.of_todo(tx, goal, part).work
+    return goal, [(span.first, span.last) for span in found if span.last]
 
 
 def conversation_files(home: Home, store: Store, id: str) -> list[FileChange]:

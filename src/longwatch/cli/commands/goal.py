@@ -12,9 +12,10 @@ from longwatch.cli.output import Group, answer, answer_page, fields
 from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Evidence, Goal, GoalState
+from longwatch.core.base.model import Evidence, Goal, GoalState, Todo, Turn
 from longwatch.core.goals import evidence, goals
 from longwatch.core.goals.report.facts import gather
+from longwatch.errors import Code, NotFound
 from longwatch.store.transaction import Transaction
 from longwatch.text import format_duration, one_line
 
@@ -185,12 +186,29 @@ def finish(session: Session, goal: str) -> None:
 
 @command.command()
 @_goal
-def diff(session: Session, goal: str) -> None:
+@click.option("--todo", metavar="TODO", help="Only what this todo changed.")
+@click.option("--turn", metavar="TURN", help="Only what this turn changed.")
+def diff(session: Session, goal: str, todo: str | None, turn: str | None) -> None:
     """Show what the goal's turns changed, as a patch."""
     from longwatch.operations import changes
 
-    patch = changes.goal_diff(session.home, session.store, goal)
-    answer_diff(session, patch, lambda: changes.changed_files(session.home, session.store, goal))
+    home, store = session.home, session.store
+    if todo is None and turn is None:
+        patch = changes.goal_diff(home, store, goal)
+        answer_diff(session, patch, lambda: changes.changed_files(home, store, goal))
+        return
+    if todo is not None and turn is not None:
+        raise click.UsageError("give --todo or --turn, not both")
+    part = store.read(_part_of, goal, Todo if turn is None else Turn, todo or turn or "")
+    answer_diff(session, changes.part_diff(home, store, part), lambda: changes.part_files(home, store, part))
+
+
+def _part_of(tx: Transaction, goal: str, kind: type[Todo | Turn], id: str) -> str:
+    whole, part = get(tx, Goal, goal), get(tx, Todo, id) if kind is Todo else get(tx, Turn, id)
+    if part.goal != whole.id:
+        message = "{0} is no part of {1}; `longwatch log {1}` shows its todos and turns"
+        raise NotFound(Code.NOT_FOUND, message, part.id, whole.id)
+    return part.id
 
 
 @command.command()

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from longwatch.core.base import lookup
 from longwatch.core.base.lookup import PAGE
-from longwatch.core.base.model import Evidence, Goal, GoalState, Page, Turn
+from longwatch.core.base.model import Evidence, Goal, GoalState, Page, Todo, Turn
 from longwatch.core.goals import evidence, goals, notes
 from longwatch.core.goals.notes import Note
 from longwatch.core.goals.report.facts import Report, gather
@@ -27,7 +27,19 @@ from longwatch.operations.upkeep import relocate
 from longwatch.operations.upkeep.make_room import drop_scratch
 from longwatch.text import storable
 from longwatch.web.api.folders import require_absolute
-from longwatch.web.api.routes import Body, Id, Limit, Offset, Text, add, get, handlers_in, patch, post
+from longwatch.web.api.routes import (
+    Body,
+    Id,
+    Limit,
+    Offset,
+    Text,
+    add,
+    get,
+    handlers_in,
+    owner_only,
+    patch,
+    post,
+)
 from longwatch.web.caller import Caller, Calling
 from longwatch.workspace.snapshots import FileChange
 
@@ -141,6 +153,24 @@ async def show_diff(caller: Calling, id: Id) -> Diff:
     home, store = caller.home, caller.store
     files = await asyncio.to_thread(changes.changed_files, home, store, id)
     return Diff(storable(await asyncio.to_thread(changes.goal_diff, home, store, id, DIFF_LIMIT)), files)
+
+
+@get("/todos/{id:str}/diff")
+async def show_todo_diff(caller: Calling, id: Id) -> Diff:
+    """What one todo changed, even if that has been undone. `diff` is cut at 8 MB."""
+    return await _part_diff(caller, (await caller.read(lookup.get, Todo, id)).id)
+
+
+@get("/turns/{id:str}/diff", guards=[owner_only])
+async def show_turn_diff(caller: Calling, id: Id) -> Diff:
+    """What one turn of a goal changed, whether or not that was kept. `diff` is cut at 8 MB."""
+    return await _part_diff(caller, (await caller.read(lookup.get, Turn, id)).id)
+
+
+async def _part_diff(caller: Caller, id: str) -> Diff:
+    home, store = caller.home, caller.store
+    files = await asyncio.to_thread(changes.part_files, home, store, id)
+    return Diff(storable(await asyncio.to_thread(changes.part_diff, home, store, id, DIFF_LIMIT)), files)
 
 
 @post("/goals/{id:str}/undo")
