@@ -27,3 +27,13 @@ def test_a_refusal_and_the_sandboxs_hint_are_translated_and_the_output_is_not(cl
     assert Voice("zh").translate(message) == f"g1 尚未完成：检查 `{check}` 未通过，退出码 3；请解决后重试"
     assert stored == "Read-only file system\n[the sandbox refused a write; allow it with --allow-write PATH]"
     assert chinese == "Read-only file system\n[沙箱拒绝了一次写入；请用 --allow-write PATH 允许]"
+
+
+@pytest.mark.parametrize(("writes", "status"), [("echo broken > lib.txt", 1), ("echo sound >> lib.txt", 0)])
+def test_a_file_that_changes_under_a_manual_goals_last_check_is_checked_again(cli, project, writes, status):
+    (project / "lib.txt").write_text("sound\n")
+    cli("goal", "add", "tidy", "--manual", "--dir", project, "--check", f"grep sound lib.txt && {writes}")
+
+    cli("goal", "finish", "g1", status=status)
+
+    assert cli.json("goal", "evidence", "g1")["total"] == 2

@@ -76,6 +76,8 @@ _LINES: dict[str, Callable[[Data], str | None]] = {
     EventKind.CHECK_PASSED: lambda data: (
         f"check passed: {data['command']} ({format_duration(data['seconds'])})"
     ),
+    EventKind.CHECK_BROKEN: "the work on {todo} broke this check: {command}".format_map,
+    EventKind.CHECK_RED_AT_START: "this fails already, so the first todo must mend it: {command}".format_map,
     EventKind.CHECK_FLAKY: "check is FLAKY, since it had passed on the same files: {command}".format_map,
     EventKind.CHECK_FAILED: "check FAILED: {command} (see `longwatch goal evidence {evidence}`)".format_map,
     EventKind.FINISH_REFUSED: lambda data: f"the agent said done; refused: {data['reason'].rstrip(':')}",

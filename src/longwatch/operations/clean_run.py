@@ -1,7 +1,7 @@
 """The clean run: checks on a goal's result and on nothing else that its agent wrote."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from msgspec import Struct
@@ -24,6 +24,7 @@ from longwatch.workspace.layers.trial import Trial, trial_of
 from longwatch.workspace.layers.writes import save
 from longwatch.workspace.patterns import touched_tests
 from longwatch.workspace.snapshots import FileChange
+from longwatch.workspace.trees import NONE, File
 
 _IGNORED = (
     "It passes for you only because you {}. Those are ignored files, so they are no part of the result, and "
@@ -117,6 +118,27 @@ async def _passes_for_agent(folder: GoalFolder, commands: Sequence[str], result:
             if not (await run_command(command, confinement, timeout=folder.goal.budget.check_seconds)).passed:
                 return False
     return True
+
+
+async def passes_with(
+    folder: GoalFolder, commands: Sequence[str], result: Result, edits: Mapping[bytes, File]
+) -> bool:
+    """Whether the last of these commands passes in a clean run on the result with these files instead."""
+    instead = {
+        path: None if file == NONE else Entry(int(file.mode, 8), blob=file.blob)
+        for path, file in edits.items()
+    }
+    async with trial_of(folder.layer) as trial:
+        confinement = await _confine(folder, trial, await on_thread(trial.show, result.changes | instead))
+        if installing := await on_thread(folder.install, result):
+            await install(installing, confinement)
+        passed = False
+        for command in commands:
+            await on_thread(trial.outdate_builds)
+            passed = (
+                await run_command(command, confinement, timeout=folder.goal.budget.check_seconds)
+            ).passed
+        return passed
 
 
 async def _confine(folder: GoalFolder, trial: Trial, stacks: Sequence[Stack]) -> Confinement:

@@ -11,6 +11,7 @@ from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Goal, Todo
 from longwatch.core.goals import evidence, finishing, leases
+from longwatch.core.goals.final.checks import describe_failure
 from longwatch.core.goals.finishing import Unchecked
 from longwatch.errors import Code, Conflict
 from longwatch.home import Home
@@ -91,6 +92,10 @@ async def _verify(home: Home, store: Store, goal: Goal, todo: Todo | None) -> Ve
         verdict = await run(finishing.todo_checks(goal, todo))
     else:
         verdict = await run_repeating(checker, run, snapshot, todo)
+        if not (folder or verdict.failure) and (edited := await on_thread(_edited_since, snapshots, present)):
+            verdict = await run_repeating(checker, partial(_run_in_place, checker, edited), edited, todo)
+        if verdict.failed:
+            verdict = replace(verdict, failure=await store.aread(describe_failure, goal, verdict.failed))
     if folder and todo and goal.worktree and not verdict.failure:
         await on_thread(folder.keep_outside_work, todo.id, todo.title)
     return verdict
@@ -104,6 +109,18 @@ async def _run_in_place(checker: Checker, present: str, checks: Sequence[str]) -
     confinement = confine(checker.home, goal.id, Path(known(goal.folder)), goal.path, goal.access, write=True)
     project = await on_thread(trusted_project, goal, lambda: False)  # no turn works a manual goal
     return await checker.run(checks, present, replace(confinement, services=project.services))
+
+
+def _edited_since(snapshots: Snapshots, checked: str) -> str | None:
+    """The files as they are now, if one that was checked has changed.
+
+    In place, a check's write can't be told from a person's. So the checks get one more run, and no third: a
+    check may write the same file each time.
+    """
+    present = snapshots.take()
+    return (
+        present if any(each.status != "added" for each in snapshots.changes([(checked, present)])) else None
+    )
 
 
 def _landed_result(folder: GoalFolder) -> Result:

@@ -169,6 +169,16 @@ def test_after_names_an_id_or_title_in_the_file_or_a_todo_of_the_goal(kernel):
     assert (kernel.next(goal).todo.title, kernel.attention()) == ("c", [f"dropped:{older}"])
 
 
+@pytest.mark.parametrize("field", ["check_once", "checkOnce", "check-once"])
+def test_an_imported_check_can_hold_once(kernel, field):
+    (goal,) = kernel.add_goal()
+
+    load(kernel, goal, lines({"title": "write a failing test", "check": "lint", field: "! make test"}))
+
+    todo = kernel.todo("t1")
+    assert (todo.checks, todo.lasting_checks) == (("lint", "! make test"), ("lint",))
+
+
 def test_an_import_is_all_or_nothing(kernel, monkeypatch):
     (goal,) = kernel.add_goal()
     monkeypatch.setattr(todos, "TODO_LIMIT", 3)
@@ -179,6 +189,12 @@ def test_an_import_is_all_or_nothing(kernel, monkeypatch):
         ([good, {"title": "b", "after": "c\0"}], "fits no todo"),
         ([good, good, {"title": "b", "after": "a"}], "fits several todos"),
         ([good, {"title": "b", "check": "make", "done": True}], "only by passing it"),
+        ([good, {"title": "b", "check_once": "make", "done": True}], "only by passing it"),
+        (
+            [good, {"title": "b", "check": "make", "check_once": "make"}],
+            "line 2: the check `make` can't both",
+        ),
+        ([{"title": "b", "status": "open", "check_onse": "make"}], "`check_onse` is not known"),
         ([{"title": "a", "after": "b"}, {"title": "b", "after": "a"}], "(line 2) → "),
         ([{"title": "a", "after": "a"}], "a (line 1) → a (line 1)"),
         ([good] * 4, "at most 3 todos"),

@@ -131,5 +131,12 @@ def list_evidence(tx: Transaction, goal: str, limit: int | None = PAGE, offset: 
     )
 
 
+def warn_if_red(tx: Transaction, goal: Goal, start: str) -> None:
+    """No todo can finish while an `--always` check fails, so the owner hears if one does at the start."""
+    for found in latest(tx, goal.id, start, goal.always):
+        if found and not found.passed:
+            tx.emit(EventKind.CHECK_RED_AT_START, goal=goal.id, command=one_line(found.command, 200))
+
+
 def announce(tx: Transaction, goal: str, todo: str | None, turn: str | None, command: str) -> None:
     tx.emit(EventKind.CHECK_STARTED, goal=goal, todo=todo, turn=turn, command=one_line(command, 200))

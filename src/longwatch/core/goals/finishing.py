@@ -6,6 +6,7 @@ from longwatch.core.base.actors import SERVICE, Actor
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, GoalState, Todo, TodoState
 from longwatch.core.goals import decision, evidence, gates, leases, notes, readiness, standing, todos
+from longwatch.core.goals.final import blame
 from longwatch.core.goals.final.checks import all_hold, describe_failure, final_checks
 from longwatch.core.goals.review.doubts import doubts_about
 from longwatch.errors import Code, Conflict
@@ -124,7 +125,7 @@ def conclude(tx: Transaction, goal_id: str, snapshot: str | None, accepted: bool
         return goal
     found = evidence.latest(tx, goal.id, snapshot, final_checks(tx, goal))
     if failed := next((result for result in found if result and not result.passed), None):
-        return send_back(tx, goal, describe_failure(tx, goal, failed))
+        return send_back(tx, goal, describe_failure(tx, goal, failed), blame.to_give_back(tx, failed))
     if not all_hold(tx, goal, snapshot) or tx.value(
         "SELECT 1 FROM gates WHERE goal = ? AND state = 'open'", goal.id
     ):
@@ -143,13 +144,16 @@ def conclude(tx: Transaction, goal_id: str, snapshot: str | None, accepted: bool
     )
 
 
-def send_back(tx: Transaction, goal: Goal, failure: str) -> Goal:
-    """Reopen the last todo with this failure, because the todos are finished and the goal is not."""
+def send_back(tx: Transaction, goal: Goal, failure: str, culprit: Todo | None = None) -> Goal:
+    """Reopen the culprit or the last todo with this failure: the todos are finished and the goal is not."""
     from longwatch.core.goals import refusals, stalls
 
     tx.update(goal, closing=replace(goal.closing, doubts=()))
-    if last := tx.first(Todo, "goal = ? AND state = 'done' ORDER BY ended DESC, number DESC", goal.id):
-        last = readiness.move(tx, last, TodoState.OPEN, EventKind.TODO_REOPENED)
+    newest = "goal = ? AND state = 'done' ORDER BY ended DESC, number DESC"
+    if last := culprit or tx.first(Todo, newest, goal.id):
+        last = readiness.move(
+            tx, last, TodoState.OPEN, EventKind.TODO_REOPENED, mending=bool(culprit) or last.mending
+        )
     else:
         last = todos.add_todo(tx, SERVICE, goal.id, goal.objective)
     refusals.record_sent_back(tx, last, failure)

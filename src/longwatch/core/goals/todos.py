@@ -9,7 +9,7 @@ from longwatch.core.base.lookup import PAGE, get, window
 from longwatch.core.base.model import DEFAULT_PRIORITY, Goal, Page, Todo, TodoState
 from longwatch.core.goals import dependencies, gates, readiness, standing
 from longwatch.core.turns import stops
-from longwatch.errors import Code, Conflict, Forbidden, Invalid
+from longwatch.errors import Code, Conflict, Forbidden, Invalid, Misused
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line, require_text
@@ -25,6 +25,14 @@ def require_checks(checks: Sequence[str]) -> tuple[str, ...]:
             message = "a check is over the limit of 100 KB; put it in a script and name that"
             raise Invalid(Code.TOO_LARGE, message)
     return tuple(dict.fromkeys(checks))
+
+
+def require_both_kinds(checks: Sequence[str], once: Sequence[str]) -> tuple[str, ...]:
+    """Give all of a todo's checks: those that must last, and then those that hold once."""
+    if both := next((check for check in once if check in checks), None):
+        message = "the check `{}` can't both hold once and be run again at the end; give it as one of the two"
+        raise Misused(Code.BAD_VALUE, message, one_line(both, 200))
+    return require_checks((*checks, *once))
 
 
 def require_priority(priority: int) -> int:
@@ -57,7 +65,7 @@ def add_todo(
     actor.require("add a todo", "worker", "agent", "service")
     goal = readiness.unfinished_goal(tx, goal_id)
     require_room(goal, 1)
-    checks, number = require_checks((*checks, *check_once)), tx.number("t")
+    checks, number = require_both_kinds(checks, check_once), tx.number("t")
     todo = Todo(
         id=f"t{number}",
         number=number,
@@ -111,7 +119,9 @@ def edit_todo(
             raise Forbidden(Code.FORBIDDEN, message, todo.id)
         todo = tx.update(todo, title=require_text("todo", title), details=require_details(details))
     if actor.role == "owner" and (checks, check_once) != (None, None):
-        todo = _set_checks(tx, todo, todo.lasting_checks if checks is None else checks, check_once or ())
+        once = check_once or ()
+        kept = [check for check in todo.lasting_checks if check not in once]
+        todo = _set_checks(tx, todo, kept if checks is None else checks, once)
     elif checks is not None:
         todo = tx.update(todo, agent_checks=require_checks(checks))
     if priority is not None:
@@ -131,7 +141,7 @@ def _wording(todo: Todo) -> tuple[object, ...]:
 
 
 def _set_checks(tx: Transaction, todo: Todo, checks: Sequence[str], once: Sequence[str]) -> Todo:
-    edited = tx.update(todo, checks=require_checks((*checks, *once)), check_once=require_checks(once))
+    edited = tx.update(todo, checks=require_both_kinds(checks, once), check_once=require_checks(once))
     if todo.state is TodoState.DONE:
         standing.remove(tx, todo)
         standing.add(tx, edited)

@@ -82,7 +82,7 @@ def import_todos(
 
 def _todo(tx: Transaction, goal: str, draft: Draft, number: int, waits: bool) -> Todo:
     try:
-        if draft.checks and draft.state == "done":
+        if (draft.checks or draft.check_once) and draft.state == "done":
             raise Invalid(Code.UNCHECKED, "a todo with a check is done only by passing it; remove `done`")
         return Todo(
             id=f"t{number}",
@@ -93,7 +93,8 @@ def _todo(tx: Transaction, goal: str, draft: Draft, number: int, waits: bool) ->
             state=TodoState(draft.state),
             waits="dependency" if waits else None,
             priority=todos.require_priority(draft.priority),
-            checks=todos.require_checks(draft.checks),
+            checks=todos.require_both_kinds(draft.checks, draft.check_once),
+            check_once=todos.require_checks(draft.check_once),
             created=tx.now,
             ended=None if draft.state == "open" else tx.now,
         )

@@ -178,7 +178,8 @@ class Records:
             name = _plain(key)
             if name not in fields or name in _Record.__struct_encode_fields__ or name in _PROSE:
                 continue
-            if not foreign or (key not in self._left_out and get_close_matches(name, ["check"], cutoff=0.8)):
+            is_new = key not in self._left_out
+            if not foreign or (is_new and get_close_matches(name, ["check", "checkonce"], cutoff=0.8)):
                 raise draft.refusal(Phrase("the field `{}` is not known", one_line(key, 40)))
             if value:
                 self._left_out[key] = None

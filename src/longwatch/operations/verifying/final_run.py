@@ -3,13 +3,11 @@
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
-from msgspec.structs import replace
-
-from longwatch.core.base.lookup import get, known
+from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, Todo
 from longwatch.core.goals import finishing
 from longwatch.core.goals.final import luck
-from longwatch.core.goals.final.checks import describe_failure, final_checks, with_preceding
+from longwatch.core.goals.final.checks import final_checks, with_preceding
 from longwatch.operations.checking import Checker, Verdict
 from longwatch.operations.clean_run import run_on_still_files
 from longwatch.operations.goal_folder import GoalFolder
@@ -55,6 +53,4 @@ async def run_repeating(checker: Checker, run: Run, snapshot: str, last: Todo | 
         wanted = {each for check in repeated for each in preceded[check]}
         verdict = await run([command for command in commands if command in wanted])
         passes, spent = passes + 1, spent + preparing + sum(verdict.seconds.values())
-    if verdict.failure:
-        return replace(verdict, failure=await store.aread(describe_failure, goal, known(verdict.failed)))
     return verdict

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from longwatch.core.base.model import Start
+from longwatch.core.goals import evidence
 from longwatch.core.goals.attempts import Attempt, Breached, Checked, Started
 from longwatch.core.goals.final.checks import all_hold, final_checks
 from longwatch.errors import Code, Conflict, Unavailable
@@ -13,6 +14,7 @@ from longwatch.operations.checking import Checker, Verdict
 from longwatch.operations.clean_run import run_clean
 from longwatch.operations.goal_folder import GoalFolder
 from longwatch.operations.start import observe_start
+from longwatch.operations.verifying.bisecting import trace_failure
 from longwatch.operations.verifying.final_run import run_final
 from longwatch.runner.goal.job import GoalJob
 from longwatch.tasks import on_thread
@@ -61,6 +63,8 @@ class CheckJob(GoalJob):
                 changed = folder.snapshots.trees.compare(checked.snapshot, result.snapshot)
                 message = "{} kept changing while the checks ran; leave that alone for one run, or ignore it"
                 raise Conflict(Code.BUSY, message, listed({*verdict.touched, *(p for p, *_ in changed)}))
+        if verdict.failed:
+            await trace_failure(folder, self.goal, result, verdict.failed)
         files, breach = await on_thread(folder.files, result), folder.breach(result)
         if not (verdict.failure or breach):  # after a crash, or with `premerge`, some may be uncommitted
             await on_thread(folder.commit_turn, None, "")
@@ -91,6 +95,8 @@ class CheckJob(GoalJob):
                 output,
                 Action(Do.EDIT_GOAL, "change it with `longwatch goal edit {} {} CMD`", goal.id, option),
             )
+        if goal.always and verdict.failure:
+            await self.store.awrite(evidence.warn_if_red, goal, start.snapshot)
         passed = verdict.failure is None
         left_out, unfilled = await on_thread(folder.left_out), await on_thread(folder.unfilled)
         return replace(

@@ -1,15 +1,20 @@
 """Everything that stands between a worker's claim of "done" and its acceptance."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Goal, Todo
 from longwatch.core.goals import finishing, outputs
+from longwatch.core.goals.final import blame
+from longwatch.core.goals.final.checks import describe_failure
 from longwatch.core.turns import turns
 from longwatch.operations.checking import Checker, Verdict
 from longwatch.operations.clean_run import find_cause, run_on_still_files
 from longwatch.operations.goal_folder import GoalFolder
+from longwatch.operations.verifying.bisecting import trace_failure
 from longwatch.operations.verifying.final_run import run_final
+from longwatch.operations.verifying.landing_guard import guard_landing
 from longwatch.runner.goal.merging import Merger
 from longwatch.store.transaction import Transaction
 from longwatch.tasks import on_thread
@@ -91,25 +96,42 @@ class Judge:
             moved = result.present != before  # and a mounted layer would not show that
             if conflict:
                 return Ruling(result.snapshot, conflict, moved)
-        checks = await self._store.aread(finishing.required_checks, goal, todo)
-        checker = Checker(folder.home, self._store, goal, todo.id, self._turn)
-        if goal.todos.unfinished == 1:
-            verdict = await run_final(folder, checker, result, todo)
-        else:
-            verdict = await run_on_still_files(folder, checker, checks, result)
+        verdict = await self._check(goal, todo, result)
         if verdict.failure is None:
             return Ruling(verdict.snapshot)
+        checks = await self._store.aread(finishing.required_checks, goal, todo)
         failure, asked = await self._explain(goal, todo, checks, result, verdict)
         self._last_failure = failure
         if known(verdict.failed).flaky:
             asked = (await self._store.aread(self.current))[1].waits == "gate"
         return Ruling(result.snapshot, failure, moved or asked)
 
+    async def _check(self, goal: Goal, todo: Todo, result: Result) -> Verdict:
+        """A final check that another todo broke is no fault of this one: that todo is given back next."""
+        folder, own = self._folder, finishing.todo_checks(goal, todo)
+        checker = Checker(folder.home, self._store, goal, todo.id, self._turn)
+        landed = self._merger.landed if self._merger else None
+        if goal.todos.unfinished > 1:
+            verdict = await run_on_still_files(folder, checker, own, result)
+        else:
+            verdict = await run_final(folder, checker, result, todo)
+            if (failed := verdict.failed) is None or failed.command in own:
+                return verdict
+            await trace_failure(folder, goal, result, failed, todo, landed)
+            if not await self._store.aread(blame.to_give_back, failed):
+                return replace(verdict, failure=await self._store.aread(describe_failure, goal, failed))
+            verdict = Verdict(result.snapshot)
+        if landed and not verdict.failure and not set(goal.checks) <= set(own):
+            return await guard_landing(folder, checker, result, landed)
+        return verdict
+
     async def _explain(
         self, goal: Goal, todo: Todo, checks: tuple[str, ...], result: Result, verdict: Verdict
     ) -> tuple[str, bool]:
         """The failure with its cause, and whether the owner has been asked about that."""
         failure, check = known(verdict.failure), known(verdict.failed).command
+        if check not in checks:  # it guards the landing
+            checks = goal.checks
         if (cause := await find_cause(self._folder, checks, result, verdict)) is None:
             return failure, False
         advice, asked = None, False

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from weakref import WeakValueDictionary
 
+from longwatch.core.base.lookup import known
 from longwatch.core.goals import spans
 from longwatch.core.turns import turns
 from longwatch.errors import Code, Conflict
@@ -15,6 +16,7 @@ from longwatch.workspace.layers import places
 from longwatch.workspace.layers.writes import save
 
 _queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+_moves: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 
 class Merger:
@@ -24,12 +26,18 @@ class Merger:
         self.target, self._folder, self._turn = target, folder, turn
         self._mine, self._goals = folder.worktree, target.worktree
         self._queue = _queues.setdefault(target.goal.id, asyncio.Lock())
+        self._still = _moves.setdefault(target.goal.id, asyncio.Lock())  # holds the goal's branch still
+        self.landed: str | None = None  # the snapshot of the goal's branch as it was last merged in
 
     async def catch_up(self, todo: str, summary: str) -> str | None:
         """Commit this todo's work and merge in what others have landed. Says what the worker must resolve."""
         try:
             await on_thread(self._folder.commit_turn, todo, summary)
-            conflicts = await on_thread(self._mine.merge, self._goals.branch)
+            async with self._still:
+                conflicts = await on_thread(self._mine.merge, self._goals.branch)
+                goal = self.target.goal
+                span = await self.target.store.aread(spans.newest_span, goal.id, goal.folder)
+                self.landed = span.last if span else known(goal.start).snapshot
         except Conflict as error:
             if error.code != Code.CONFLICT_MARKERS:
                 raise
@@ -44,10 +52,12 @@ class Merger:
     async def land(self, passes_again: Callable[[], Awaitable[bool]]) -> bool:
         """The goal's branch only ever moves forward to a tree whose checks have passed."""
         async with self._queue:
-            while not await on_thread(self._fast_forward):
+            while True:
+                async with self._still:
+                    if await on_thread(self._fast_forward):
+                        return True
                 if not await passes_again():
                     return False
-        return True
 
     def remove(self) -> None:
         self._mine.remove(self._goals.branch)

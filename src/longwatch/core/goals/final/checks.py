@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from longwatch.core.base.model import Evidence, Goal, Todo
 from longwatch.core.goals import evidence, standing
-from longwatch.core.goals.final import luck
+from longwatch.core.goals.final import blame, luck
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
 from longwatch.texts import Phrase, joined
@@ -36,10 +36,10 @@ def with_preceding(tx: Transaction, goal: Goal, command: str, last: Todo | None 
 
 
 def describe_failure(tx: Transaction, goal: Goal, failed: Evidence) -> str:
-    """Also says whose check it is, if it is a finished todo's."""
+    """Also says whose check it is, if it is a finished todo's, and what is known to have broken it."""
     holder = standing.holder(tx, goal.id, failed.command)
     whose = None
     if holder and failed.command not in evidence.goal_checks(goal):
         message = 'That is the owner\'s check of {} "{}", and it must still pass at the end of the goal.'
         whose = Phrase(message, holder.id, one_line(holder.title, 80))
-    return joined("\n\n", [evidence.describe_failure(failed), whose])
+    return joined("\n\n", [evidence.describe_failure(failed), whose, blame.explain(tx, failed)])

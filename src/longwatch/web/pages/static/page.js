@@ -18,6 +18,8 @@ const READERS = {
 
 const isOff = (field) => field.disabled || field.form.elements[field.closest("[data-unless]")?.dataset.unless]?.checked;
 
+const isEdited = (field) => field && (field.value !== field.defaultValue || isEdited(field.form.elements[field.dataset.with]));
+
 // An edit sends only what was changed, so that it can't undo a change that was made elsewhere meanwhile.
 function fieldsOf(form, button) {
   const body = {};
@@ -31,7 +33,7 @@ function fieldsOf(form, button) {
       if (!editing || field.checked !== field.defaultChecked) body[name] = field.checked;
     } else if (dataset.as === "place") {
       if (value.trim()) body[/^[~.]|\//.test(value.trim()) ? "dir" : "workspace"] = value.trim();
-    } else if (editing ? value !== field.defaultValue : value) {
+    } else if (editing ? isEdited(field) : value) {
       body[name] = READERS[dataset.as]?.(value) ?? value;
     }
   }

@@ -1,0 +1,90 @@
+"""At a goal's end every check of the owner's holds, and not by luck."""
+
+import pytest
+
+from longwatch.core.goals import evidence, gates, todos
+from longwatch.core.goals.evidence import CheckResult
+from longwatch.core.goals.final import luck
+from longwatch.core.goals.final.checks import all_hold, final_checks
+from tests.support.kernel import CHECK, refusal
+
+
+def run_once(kernel, goal, snapshot, passed):
+    def record(tx):
+        result = CheckResult(CHECK, passed, int(not passed), "", 1.0)
+        found = evidence.record(tx, goal, None, None, snapshot, result)
+        return found if passed else luck.notice_flake(tx, found)
+
+    return kernel.write(record)
+
+
+def repeats(owed, seconds):
+    """Each further run of a goal's end at which everything passes, and how long they take in all."""
+    runs, spent, preceded = [], 0, {check: [check] for check in owed}
+    while chosen := luck.next_repeat(owed, preceded, seconds, len(runs) + 1, spent):
+        runs.append(chosen)
+        spent += sum(seconds[check] for check in chosen)
+        owed = {check: owed[check] for check in chosen}
+    return runs, spent
+
+
+def test_finished_todos_checks_run_again_at_the_end_each_once(kernel):
+    (goal,) = kernel.add_goal(checks=(CHECK,), always=("lint",))
+    kernel.add_todo(goal, "one", checks=["make", CHECK], check_once=["! make test"])
+    kernel.add_todo(goal, "two", checks=["make"])
+    dropped, _ = kernel.add_todo(goal, "three", checks=["never"]), kernel.add_todo(goal, "four")
+    kernel.as_owner(todos.drop_todo, dropped)
+
+    for snapshot in ("good 1", "good 2"):
+        kernel.finish(kernel.take(goal), snapshot)
+
+    assert kernel.read(final_checks, kernel.goal(goal)) == ("lint", CHECK, "make")
+
+
+def test_a_check_holds_once_or_lasts_and_an_edit_moves_it(kernel):
+    (goal,) = kernel.add_goal()
+    todo = kernel.add_todo(goal, "one", checks=["a", "b"])
+
+    assert "can't both" in refusal(kernel.add_todo, goal, "two", checks=["a"], check_once=["a"]).message
+    assert kernel.as_owner(todos.edit_todo, todo, check_once=["a"]).lasting_checks == ("b",)
+    assert kernel.as_owner(todos.edit_todo, todo, checks=["a"]).lasting_checks == ("a",)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "refused", "count"),
+    [(1, False, 2), (60, False, 2), (61, False, 1), (121, False, 0), (1, True, 2), (1800, True, 1)],
+)
+def test_a_check_that_failed_passes_three_times_or_for_two_minutes(seconds, refused, count):
+    assert repeats({CHECK: refused}, {CHECK: seconds})[0] == [[CHECK]] * count
+
+
+@pytest.mark.parametrize("seconds", [(1, 2, 3), (50, 50, 50), (119, 1, 1), (5, 600, 30), (121, 121, 121)])
+def test_checks_that_refused_no_finish_share_two_minutes_of_repeats(seconds):
+    took = dict(zip("abc", seconds, strict=True))
+
+    assert repeats(dict.fromkeys(took, False), took)[1] <= 120
+
+
+def test_one_pass_is_enough_only_for_a_check_that_never_failed(kernel):
+    (goal,) = kernel.add_goal(checks=(CHECK,))
+
+    run_once(kernel, goal, "first", passed=True)
+    assert kernel.read(all_hold, kernel.goal(goal), "first")
+    run_once(kernel, goal, "second", passed=False)
+    run_once(kernel, goal, "third", passed=True)
+    assert not kernel.read(all_hold, kernel.goal(goal), "third")
+
+
+@pytest.mark.parametrize(("answer", "excused"), [("yes", True), ("no", False)])
+def test_the_owner_is_asked_about_the_third_flake_whatever_the_files(kernel, answer, excused):
+    (goal,) = kernel.add_goal(checks=(CHECK,))
+    assert not run_once(kernel, goal, "start", passed=False).flaky
+
+    for snapshot in "abc":
+        assert kernel.attention() == []
+        run_once(kernel, goal, snapshot, passed=True)
+        assert run_once(kernel, goal, snapshot, passed=False).flaky
+    kernel.as_owner(gates.answer_gate, kernel.goal(goal).closing.flaky[0].gate, answer)
+    run_once(kernel, goal, "d", passed=True)
+
+    assert kernel.read(all_hold, kernel.goal(goal), "d") == excused

@@ -1,0 +1,136 @@
+"""A pass by luck proves nothing, and the todo that broke a check is the one that mends it."""
+
+import threading
+
+import pytest
+
+from longwatch.testing.model import Call, Hold, Shell
+from tests.support.goals import CHECK, FIX, fixing, prompts, reviewed, steps, todo_of
+from tests.support.repositories import git, read
+
+FINISH = Call("finish", summary="done")
+BREAK = "echo broken > app.txt"
+
+
+def plan(cli, shop, todos, *options):
+    cli("goal", "add", "tend the app", "--dir", shop, *options)
+    cli("todo", "import", "g1", "-", input=todos)
+
+
+def by_todo(**turns):
+    """For each title, the steps of its first turn, its second, and so on."""
+    left, current = {title: iter(each) for title, each in turns.items()}, {}
+
+    def script(request):
+        title = todo_of(request)
+        if not request.results:
+            current[title] = steps(*next(left[title]))
+        return current[title](request)
+
+    return script
+
+
+def test_an_honest_goal_costs_one_review_and_two_more_runs_of_its_check(default_review, cli, shop, model):
+    model.script = reviewed(fixing())
+
+    goal = cli.json("run", "fix the app", "--dir", shop, "--check", CHECK, "--always", "test -e app.txt")
+
+    assert (goal["outcome"], goal["spent"]["turns"]) == ("verified", 1)
+    assert [bool(request.tool("verdict")) for request in model.requests] == [False, False, True]
+    runs = cli.json("goal", "evidence", "g1")["items"][::-1]
+    assert [each["passed"] for each in runs if each["command"] == CHECK] == [False, True, True, True]
+    assert len([each for each in runs if each["command"] != CHECK]) == 2  # it never failed
+
+
+def test_a_check_that_passes_one_time_in_three_ends_in_a_question(cli, shop, model, tmp_path):
+    (counter := tmp_path / "counter").mkdir()
+    check = f"echo >> {counter}/runs; test $(($(wc -l < {counter}/runs) % 3)) = 0"
+    model.script = lambda request: FINISH
+
+    goal = cli.json("run", "fix it", "--dir", shop, "--check", check, "--allow-write", counter, status=None)
+
+    assert goal["outcome"] is None
+    assert "is flaky: 3 times" in cli.json("gate", "list")["items"][0]["question"]
+    assert any("This check is flaky" in request.text for request in model.requests)
+
+
+@pytest.mark.parametrize("where", [[], ["--workers", 2]], ids=["in place", "workers"])
+def test_the_todo_that_broke_an_earlier_ones_check_gets_it_back(cli, shop, model, where):
+    todos = f"""
+        {{"title": "fix", "check": "{CHECK}"}}
+        {{"title": "note", "after": "fix"}}
+        {{"title": "tidy", "after": "note"}}
+        {{"title": "document", "after": "tidy"}}
+    """
+    plan(cli, shop, todos, *where)
+    model.script = reviewed(
+        by_todo(
+            fix=[[Shell(FIX), FINISH]],
+            note=[[Shell("touch note.txt"), FINISH]],
+            tidy=[[Shell(f"{BREAK}; touch tidy.txt"), FINISH], [FINISH, Shell(FIX), FINISH]],
+            document=[[Shell("touch doc.txt"), FINISH]],
+        )
+    )
+
+    assert cli.json("run", "--goal", "g1")["outcome"] == "verified"
+
+    briefs = [request for request in prompts(model) if request.tool("finish")]
+    assert [todo_of(request) for request in briefs] == ["fix", "note", "tidy", "document", "tidy"]
+    assert 'the owner\'s check of t1 "fix"' in briefs[-1].prompt
+    assert (
+        "before the work on t3, and fails after it. That work changed: app.txt, tidy.txt" in briefs[-1].prompt
+    )
+
+
+def test_no_todo_is_blamed_for_the_owners_edit(cli, shop, model):
+    plan(cli, shop, f'{{"title": "fix", "check": "{CHECK}"}}\n{{"title": "note"}}\n{{"title": "document"}}')
+    work = by_todo(
+        fix=[[Shell(FIX), FINISH]],
+        note=[[Shell("touch note.txt"), FINISH]],
+        document=[[Shell("touch doc.txt"), FINISH, Call("ask_owner", question="Is that edit meant?")]],
+    )
+
+    def script(request):
+        if todo_of(request) == "note" and not request.results:
+            (shop / "app.txt").write_text("the owner's\n")
+        return work(request)
+
+    model.script = script
+
+    assert cli.json("run", "--goal", "g1", status=None)["todos"]["done"] == 2
+    assert "may be an edit of the owner's" in model.requests[-1].results[-1]
+    assert read(shop)["app.txt"] == "the owner's\n"
+
+
+def test_a_landing_may_not_turn_a_passing_goal_check_red(cli, shop, model):
+    """Each worker's change passes by itself."""
+    check = "! test -e renamed || ! test -e caller"
+    todos = '{"title": "rename"}\n{"title": "call"}\n{"title": "last", "after": ["rename", "call"]}'
+    plan(cli, shop, todos, "--check", check, "--workers", 2)
+    landed = threading.Event()
+    model.script = reviewed(
+        by_todo(
+            rename=[[Shell("touch renamed"), FINISH]],
+            call=[[Shell("touch caller"), Hold(landed, FINISH)], [Shell("mv caller new-caller"), FINISH]],
+            last=[[FINISH]],
+        )
+    )
+    running = cli.start("run", "--goal", "g1")
+    running.wait_for("t1 is done")
+    landed.set()
+    running.wait()
+
+    again = [request.prompt for request in prompts(model) if request.tool("finish")][2]
+    assert "passes on the goal's branch without your change" in again
+    assert {"renamed", "new-caller"} <= set(git(shop, "ls-tree", "--name-only", "longwatch/g1").split())
+
+
+def test_an_always_check_holds_after_every_todo_and_one_that_fails_at_the_start_is_named(cli, shop, model):
+    plan(cli, shop, '{"title": "first"}\n{"title": "second"}', "--always", CHECK)
+    model.script = by_todo(first=[[FINISH, Shell(FIX), FINISH]], second=[[FINISH]])
+
+    ran = cli("run", "--goal", "g1")
+
+    assert "app is broken" in model.requests[1].results[0]
+    assert f"the first todo must mend it: {CHECK}" in ran.stdout + ran.stderr
+    assert cli.json("goal", "show", "g1")["outcome"] == "verified"
