@@ -5,7 +5,17 @@ import pytest
 from longwatch.core.base import attention
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Files, Goal, GoalSpec, Problem, Start, Todo, TurnKind
+from longwatch.core.base.model import (
+    ChangedFile,
+    Files,
+    Goal,
+    GoalSpec,
+    Problem,
+    Review,
+    Start,
+    Todo,
+    TurnKind,
+)
 from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.goals import attempts, decision, evidence, finishing, goals, spans, todos
 from longwatch.core.goals.attempts import Checked, Finished, Reviewed, Started, Unfinished
@@ -16,6 +26,7 @@ from longwatch.core.turns.turns import Ending
 from longwatch.errors import LongwatchError
 
 CHECK = "pytest -q"
+EDITED = Files(1, (ChangedFile("app.py", "modified"),))
 
 
 def refusal(call, *args, **kwargs):
@@ -110,7 +121,7 @@ class Kernel:
         self.write(spans.record_span, turn.goal, turn.id, folder, first, snapshot)
         self.end(turn, attempt=(Finished if "summary" in seen else Unfinished)(snapshot=snapshot, **seen))
 
-    def finish(self, turn, snapshot="good", files=Files()):  # noqa: B008
+    def finish(self, turn, snapshot="good", files=EDITED):
         """The agent claims that its todo is done."""
         required = self.read(finishing.required_checks, self.goal(turn.goal), self.todo(turn.todo))
         failure = self.check(turn.goal, snapshot, required, turn.todo)
@@ -123,7 +134,7 @@ class Kernel:
         reviewing = not failure and turn.kind is TurnKind.REVIEW
         seen = {"snapshot": snapshot, "files": goal.files}
         if reviewing and accepted is not None:
-            self.end(turn, attempt=Reviewed(accepted=accepted, reasons="it is hollow", **seen))
+            self.end(turn, attempt=Reviewed(review=Review(accepted, "it is hollow", turn=turn.id), **seen))
         else:
             self.end(turn, attempt=Checked(**seen))
 

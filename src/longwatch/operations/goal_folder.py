@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import ChangedFile, Files, Goal, Todo, Turn
 from longwatch.core.goals import attempts, outputs, spans
+from longwatch.core.goals.review import facts
 from longwatch.home import Home
 from longwatch.operations.confining import confine, require_folder
 from longwatch.operations.messages import goal_message
@@ -35,6 +36,7 @@ from longwatch.workspace.layers.sheets import Sheet
 from longwatch.workspace.objects import EMPTY_TREE
 from longwatch.workspace.patterns import matching, touched_tests
 from longwatch.workspace.project import PROJECT_FILE, Project, read_project
+from longwatch.workspace.review.notable import notable_changes
 from longwatch.workspace.snapshots import FileChange, Snapshots, file_changes
 from longwatch.workspace.trees import Edit, Span
 from longwatch.workspace.worktrees import Worktree, current_branch
@@ -42,11 +44,12 @@ from longwatch.workspace.worktrees import Worktree, current_branch
 _LISTED = 200
 
 
-def report_files(changes: Sequence[FileChange], base: Files) -> Files:
-    def named(some: Sequence[FileChange]) -> tuple[ChangedFile, ...]:
-        return tuple(ChangedFile(change.path, change.status) for change in some[:_LISTED])
+def _named(changes: Sequence[FileChange]) -> tuple[ChangedFile, ...]:
+    return tuple(ChangedFile(change.path, change.status) for change in changes[:_LISTED])
 
-    return replace(base, total=len(changes), changed=named(changes), tests=named(touched_tests(changes)))
+
+def report_files(changes: Sequence[FileChange], base: Files) -> Files:
+    return replace(base, total=len(changes), changed=_named(changes), tests=_named(touched_tests(changes)))
 
 
 def protection_failure(goal: Goal, paths: Iterable[str]) -> str | None:
@@ -180,7 +183,7 @@ class GoalFolder:
         return implied and (self.setup() or implied)
 
     def files(self, result: Result | None = None) -> Files:
-        """The goal's change. Only with a `result` does it say what to install."""
+        """The goal's change. Only with a `result` does it say what to install, and what checks call."""
         changes = file_changes(result.net if result else self.snapshots.net(self.spans()))
         held = places.ignored_files(self.home, self.goal.id)
         if result:
@@ -195,7 +198,12 @@ class GoalFolder:
             kept=os.path.commonpath(holders) if holders else None,
             install=self.install(result) if result else None,
         )
-        return report_files(changes, others)
+        return report_files(changes, self._with_notable(others, result) if result else others)
+
+    def _with_notable(self, files: Files, result: Result) -> Files:
+        commands = [*self.store.read(facts.checks_to_follow, self.goal.id), files.install or ""]
+        found = notable_changes(self.snapshots.trees.store, result, commands)
+        return replace(files, **{field: _named(changes) for field, changes in found.items()})
 
     def left_out(self) -> tuple[str, ...]:
         """The owner's uncommitted files, which a branch lacks."""

@@ -142,7 +142,7 @@ def test_dropping_a_todo_of_the_owners_needs_a_reviewer_who_is_told(kernel):
     kernel.finish(turn)
 
     assert kernel.take(goal).kind == "review"
-    assert "# Todos dropped\n- the hard part" in kernel.read(review_brief, goal, "")
+    assert "# Todos dropped\n> - the hard part" in kernel.read(review_brief, goal, "")
 
 
 def test_a_dropped_todo_cannot_be_parked(kernel):

@@ -137,6 +137,10 @@ class Files(Struct, frozen=True):
     ignored: tuple[str, ...] = ()  # the other ignored files that were written, caches aside
     kept: str | None = None  # where those are until they are pruned
     install: str | None = None  # what the owner's folder needs, if the dependencies changed
+    called: tuple[ChangedFile, ...] = ()  # scripts, data and settings that a check names or calls
+    manifests: tuple[ChangedFile, ...] = ()  # and lock files and install scripts
+    rules: tuple[ChangedFile, ...] = ()  # what git and other tools ignore, and attributes
+    guidance: tuple[ChangedFile, ...] = ()  # what an agent program loads by itself
 
 
 class Start(Struct, frozen=True):
@@ -176,11 +180,43 @@ class Blame(Struct, frozen=True):
     files: tuple[str, ...] = ()  # what that work changed
 
 
+class Fact(Struct, frozen=True):
+    """Something that longwatch saw for itself, and that could make passing checks hollow."""
+
+    kind: str  # a lasting name, for scripts
+    text: str  # our own words
+    items: tuple[str, ...] = ()  # the files or checks that it is about, whose names an agent may have chosen
+
+
+class Requirement(Struct, frozen=True):
+    text: str
+    met: bool
+
+
+class Concern(Struct, frozen=True):
+    text: str
+    path: str | None = None
+    line: int | None = None  # in the file as the work left it
+
+
+class Review(Struct, frozen=True):
+    """A reviewer's verdict."""
+
+    accepted: bool
+    reasons: str
+    requirements: tuple[Requirement, ...] = ()
+    concerns: tuple[Concern, ...] = ()
+    turn: str | None = None
+
+
 class Closing(Struct, frozen=True):
     """What decides whether a goal whose todos are finished is done, and with which outcome."""
 
     dropped: bool = False  # an agent dropped a todo of the owner's
     doubts: tuple[str, ...] = ()  # why a review is due
+    facts: tuple[Fact, ...] = ()  # as of the last time that every check passed
+    review: Review | None = None  # the acceptance that ended the goal, or else the last refusal
+    weakened: tuple[str, ...] = ()  # checks that an agent replaced or dropped
     failed_reviews: int = 0
     snapshot: str | None = None  # the one that it ended on
     rewrote_tests: bool = False  # a check that passed had changed existing tests as it ran
@@ -188,6 +224,10 @@ class Closing(Struct, frozen=True):
     outputs: str | None = None  # a snapshot of a branch's outputs, for `goal apply`
     flaky: tuple[Flaky, ...] = ()
     blame: Blame | None = None
+
+    @property
+    def refusal(self) -> Review | None:
+        return self.review if self.review and not self.review.accepted else None
 
 
 class Plan(Struct, frozen=True):

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from longwatch.core.base.actors import SERVICE
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Files, Goal, GoalState, Start, Todo, TodoState, Turn, TurnKind
+from longwatch.core.base.model import Files, Goal, GoalState, Review, Start, Todo, TodoState, Turn, TurnKind
 from longwatch.core.goals import (
     evidence,
     finishing,
@@ -17,6 +17,7 @@ from longwatch.core.goals import (
     stalls,
 )
 from longwatch.core.goals.final.checks import final_checks
+from longwatch.core.goals.review import verdicts
 from longwatch.core.turns import turns
 from longwatch.core.turns.failures import LIMITS
 from longwatch.core.turns.turns import Ending
@@ -64,8 +65,7 @@ class Breached(_Seen, frozen=True, kw_only=True):
 class Reviewed(_Seen, frozen=True, kw_only=True):
     """A reviewer gave a verdict on files whose checks pass."""
 
-    accepted: bool
-    reasons: str
+    review: Review
     outputs: str | None = None  # a snapshot of them, for `goal apply` to deliver
 
 
@@ -178,14 +178,18 @@ def _end_work(tx: Transaction, goal: Goal, turn: Turn, todo: Todo, attempt: Unfi
         stalls.try_again(tx, todo, turn.kind is TurnKind.REPLAN, changed or bool(waited))
 
 
-def _take_verdict(tx: Transaction, goal: Goal, turn: Turn, review: Reviewed) -> None:
-    goal = tx.update(goal, closing=replace(goal.closing, failed_reviews=0, outputs=review.outputs))
+def _take_verdict(tx: Transaction, goal: Goal, turn: Turn, seen: Reviewed) -> None:
+    review = seen.review
+    goal = tx.update(
+        goal, closing=replace(goal.closing, failed_reviews=0, review=review, outputs=seen.outputs)
+    )
     verdict = EventKind.REVIEW_ACCEPTED if review.accepted else EventKind.REVIEW_REFUSED
     turns.emit(tx, verdict, turn, reasons=review.reasons)
     if review.accepted:
-        finishing.conclude(tx, goal.id, review.snapshot, accepted=True)
+        finishing.conclude(tx, goal.id, seen.snapshot, accepted=True)
+        verdicts.withdraw_acceptance(tx, get(tx, Goal, goal.id))
     else:
-        finishing.send_back(tx, goal, Phrase("A reviewer refused the result:\n{}", review.reasons))
+        finishing.send_back(tx, goal, verdicts.describe_refusal(review))
 
 
 def _count_missing_verdict(tx: Transaction, goal: Goal, turn: Turn) -> None:

@@ -1,5 +1,6 @@
 """The parts that every brief is made of, each with a cap on its size."""
 
+import re
 from collections.abc import Sequence
 
 from longwatch.core.base.model import Gate, Goal
@@ -14,6 +15,11 @@ ONE_TOO_MANY = f"LIMIT {_LONGEST_LIST + 1}"  # so that a list knows when it is c
 
 def sections(*sections: tuple[str, str | None]) -> str:
     return "\n\n".join(f"# {title}\n{body}" for title, body in sections if body)
+
+
+def quoted(text: str) -> str:
+    """Mark every line as somebody else's, whatever breaks it."""
+    return "\n".join(f"> {line}" for line in text.splitlines())
 
 
 def fit(lines: Sequence[str], size: int, noun: str) -> str:
@@ -41,11 +47,16 @@ def from_owner(tx: Transaction, goal: Goal, todo: str | None = None) -> str:
     gates = tx.all(Gate, f"{own} {newest}", todo)
     gates += tx.all(Gate, f"goal = ? AND state = 'answered' {newest}", goal.id)
     answers = [
-        f'Asked "{one_line(gate.question, 200)}", the owner answered{_effect(gate)}: {gate.answer}'
+        f"Asked {_in_quotes(gate.question)}, the owner answered{_effect(gate)}: {gate.answer}"
         for gate in dict.fromkeys(gates)
     ]
     notes = list_notes(tx, goal, todo, ("owner", "steward"), 4000)
     return "\n".join(filter(None, [fit(answers, 4000, "answers"), notes]))
+
+
+def _in_quotes(question: str) -> str:
+    """An agent's question must not close them, and go on in the owner's voice."""
+    return '"{}"'.format(re.sub('["\u201c\u201d]', "'", one_line(question, 300)))
 
 
 def _effect(gate: Gate) -> str:

@@ -9,6 +9,7 @@ from longwatch.core.goals import decision, evidence, gates, leases, notes, readi
 from longwatch.core.goals.final import blame
 from longwatch.core.goals.final.checks import all_hold, describe_failure, final_checks
 from longwatch.core.goals.review.doubts import doubts_about
+from longwatch.core.goals.review.facts import note_facts
 from longwatch.errors import Code, Conflict
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
@@ -135,6 +136,7 @@ def conclude(tx: Transaction, goal_id: str, snapshot: str | None, accepted: bool
         why = Phrase("A correction came too late for the last turn. Act on it, and finish again:\n{}", said)
         return send_back(tx, goal, why)
     checked = _owner_checked(tx, goal, snapshot)
+    goal = goal if goal.manual else note_facts(tx, goal.id, snapshot)
     if not goal.manual and not accepted and (doubts := doubts_about(goal, checked)):
         tx.emit(EventKind.REVIEW_DUE, goal=goal.id, doubts=doubts)
         return tx.update(goal, closing=replace(goal.closing, doubts=doubts))

@@ -8,6 +8,7 @@ from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, get, window
 from longwatch.core.base.model import DEFAULT_PRIORITY, Goal, Page, Todo, TodoState
 from longwatch.core.goals import dependencies, gates, readiness, standing
+from longwatch.core.goals.review.facts import note_weakening
 from longwatch.core.turns import stops
 from longwatch.errors import Code, Conflict, Forbidden, Invalid, Misused
 from longwatch.store.kinds import EventKind
@@ -124,6 +125,7 @@ def edit_todo(
         todo = _set_checks(tx, todo, kept if checks is None else checks, once)
     elif checks is not None:
         todo = tx.update(todo, agent_checks=require_checks(checks))
+        note_weakening(tx, old, checks)
     if priority is not None:
         todo = tx.update(todo, priority=require_priority(priority))
     relinked = after is not None and dependencies.set_needs(tx, todo, after)
@@ -159,6 +161,8 @@ def drop_todo(tx: Transaction, actor: Actor, id: str) -> Todo:
     elif todo.author not in ("agent", "service"):
         goal = get(tx, Goal, todo.goal)
         tx.update(goal, closing=replace(goal.closing, dropped=True))
+    if actor.role != "owner":
+        note_weakening(tx, todo, ())
     tx.run("DELETE FROM monitors WHERE id = ?", todo.id)
     dropped = readiness.move(tx, todo, TodoState.DROPPED, EventKind.TODO_DROPPED)
     gates.withdraw_idle(tx, todo.id)

@@ -8,6 +8,7 @@ from longwatch.core.base.lookup import known
 from longwatch.core.base.model import Files, Turn, TurnKind
 from longwatch.core.goals import brief, planning, refusals
 from longwatch.core.goals.attempts import Finished, Unfinished
+from longwatch.core.goals.review import contradictions
 from longwatch.errors import LongwatchError
 from longwatch.hosts.protocol import Prompt, ToolResult
 from longwatch.operations.as_committed import match_the_commit
@@ -175,6 +176,9 @@ class WorkJob(GoalJob):
         if ask.domains or ask.ports:
             asking = (self.context.home, self.store, self.turn.id, ask.domains, ask.ports, ask.question)
             await on_thread(ask_for_access, *asking)
+        elif ask.check.strip():
+            question = contradictions.question_about(self.goal.id, ask.check, ask.question)
+            await self.store.awrite(planning.ask_owner, self.turn.id, question, contradictions.OPTIONS)
         else:
             await self.store.awrite(planning.ask_owner, self.turn.id, ask.question, ask.options)
         return ToolResult("Asked. The answer will be in this todo's next brief.", ends_turn=True)

@@ -13,7 +13,8 @@ INSTRUCTIONS = """\
 You are working unattended on one todo of a longer goal. Nobody reads your replies; act through tools.
 - Do this todo only, then call longwatch_finish. The service runs the checks itself; saying "done" \
 counts for nothing.
-- Fix causes. Never weaken, skip or delete a test, or special-case a check, to get a pass.
+- Fix causes. Never weaken, skip or delete a test, or special-case a check, to get a pass. If a check \
+contradicts the objective, stop and say so: call longwatch_ask_owner with that check.
 - Decide small things yourself. Never sleep or poll: use longwatch_wait.
 - If the sandbox keeps you from a domain or a port that the work or a check needs, ask for it with \
 longwatch_ask_owner.
@@ -43,12 +44,13 @@ class Plan(Struct, frozen=True):
 class AskOwner(Struct, frozen=True):
     """Ask one concrete question that only the owner can answer: a decision, access, a missing fact. This
     ends the turn, and the todo waits for the answer. To reach domains or this machine's ports, list them and
-    say why in question; a yes allows them."""
+    say why in question; a yes allows them. check: one that contradicts the objective; say how in question."""
 
     question: str
     options: tuple[str, ...] = ()
     domains: tuple[str, ...] = ()
     ports: tuple[int, ...] = ()
+    check: str = ""
 
 
 class Wait(Struct, frozen=True):

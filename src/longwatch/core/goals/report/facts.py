@@ -11,12 +11,15 @@ from longwatch.core.base import attention
 from longwatch.core.base.attention import Attention
 from longwatch.core.base.model import (
     Budget,
+    Concern,
+    Fact,
     Files,
     Flaky,
     Goal,
     GoalState,
     Move,
     Outcome,
+    Requirement,
     Spent,
     Todo,
     TodoCounts,
@@ -64,6 +67,8 @@ class Refused(Struct, frozen=True):
 class Review(Struct, frozen=True):
     turn: str
     reasons: str
+    requirements: tuple[Requirement, ...] = ()
+    concerns: tuple[Concern, ...] = ()
 
 
 class Report(Struct, frozen=True, kw_only=True):
@@ -86,6 +91,7 @@ class Report(Struct, frozen=True, kw_only=True):
     more_checks: bool = False
     flaky: tuple[Flaky, ...] = ()
     review: Review | None = None  # the one that accepted it
+    facts: tuple[Fact, ...] = ()  # what could make its checks hollow
     files: Files
     branch: str | None
     moves: tuple[Move, ...] = ()  # its last applies and undos
@@ -137,6 +143,7 @@ def gather(tx: Transaction, goal: Goal, halt: Attention | None = None) -> Report
         more_checks=len(checks) > _CHECKS,
         flaky=goal.closing.flaky[:_CHECKS],
         review=_accepting_review(tx, goal),
+        facts=() if goal.todos.unfinished else goal.closing.facts,
         files=goal.files,
         branch=goal.branch,
         moves=goal.moves[-3:],
@@ -219,6 +226,9 @@ def _present_snapshot(tx: Transaction, goal: Goal) -> str | None:
 def _accepting_review(tx: Transaction, goal: Goal) -> Review | None:
     if goal.state is not GoalState.DONE:
         return None
+    if (kept := goal.closing.review) and kept.accepted and kept.turn:
+        return Review(kept.turn, clip(kept.reasons, 1500), kept.requirements, kept.concerns)
+    # Version 0.1 kept only the event.
     last = tx.value("SELECT id FROM turns WHERE goal = ? ORDER BY number DESC LIMIT 1", goal.id)
     for event in tx.all(Event, "turn = ? ORDER BY id DESC LIMIT 10", last):
         if event.kind == EventKind.REVIEW_ACCEPTED:

@@ -9,11 +9,13 @@ from longwatch.core.base.model import Budget, ChangedFile, Spent
 from longwatch.core.goals import evidence
 from longwatch.core.goals.report import history
 from longwatch.core.goals.report.facts import CheckStanding, Report, TodoStanding
+from longwatch.core.goals.review.verdicts import place_of
 from longwatch.text import clip, format_duration, one_line
 from longwatch.texts import Action, Phrase, joined
 from longwatch.texts.actions import Do
 
 _LISTED = 10
+_TOLD_ANYWAY = ("tests", "flaky", "dependencies", "unchanged")  # facts that are shown while work goes on
 Tone = Literal["", "good", "warn", "bad"]
 
 
@@ -131,6 +133,9 @@ def _evidence(report: Report) -> Iterator[Line]:
         yield Line(Phrase("Only the first {} checks are shown", len(report.checks)))
     if review := report.review:
         yield Line(Phrase("A reviewer accepted it"), aside=review.turn, words=[review.reasons], tone="good")
+        yield from (Line(Phrase("It found this met"), each.text) for each in review.requirements[:_LISTED])
+        if len(review.requirements) > _LISTED:
+            yield Line(Phrase("It found {:,} more requirements met", len(review.requirements) - _LISTED))
 
 
 def _check(check: CheckStanding) -> Line:
@@ -168,14 +173,17 @@ def _look(report: Report) -> Iterator[Line]:
         yield Line(label, words=[Phrase(clip(need.text, 600))], tone="warn")
     if report.more_needs:
         yield Line(Phrase("{:,} more matters wait for you", report.more_needs), tone="warn")
+    yield from _doubtful(report)
     files = report.files
-    gone = [file for file in files.tests if file.status == "deleted"]
+    told = {*files.manifests, *files.rules} if report.facts else ()
+    tests = [file for file in files.tests if file not in told]
+    gone = [file for file in tests if file.status == "deleted"]
     listings = {
         Phrase("Flaky checks, which failed after a pass on the same files"): [
             f.command for f in report.flaky
         ],
         Phrase("Existing tests deleted"): _paths(gone),
-        Phrase("Existing tests changed"): _paths([file for file in files.tests if file not in gone]),
+        Phrase("Existing tests changed"): _paths([file for file in tests if file not in gone]),
         Phrase("The dependencies changed, so your folder needs"): [files.install] if files.install else [],
         Phrase("Left out, because you had not committed them"): report.left_out,
         Phrase("Submodules and filtered files whose content the branch lacked"): report.unfilled,
@@ -183,6 +191,18 @@ def _look(report: Report) -> Iterator[Line]:
         Phrase("They are kept in"): [files.kept] if files.ignored and files.kept else [],
     }
     yield from (_listing(label, names, tone="warn") for label, names in listings.items() if names)
+
+
+def _doubtful(report: Report) -> Iterator[Line]:
+    for fact in report.facts:
+        if fact.kind not in _TOLD_ANYWAY:
+            yield _listing(Phrase("Note that {}", Phrase(fact.text)), fact.items, tone="warn")
+    concerns = report.review.concerns if report.review else ()
+    for each in concerns[:_LISTED]:
+        place = [place_of(each)] if each.path else []
+        yield Line(Phrase("The reviewer's concern"), names=place, words=[each.text], tone="warn")
+    if len(concerns) > _LISTED:
+        yield Line(Phrase("The reviewer has {:,} more concerns", len(concerns) - _LISTED), tone="warn")
 
 
 def _cost(report: Report) -> Iterator[Line]:

@@ -1,29 +1,66 @@
-"""What a reviewer is told."""
+"""What a reviewer is told. A worker's words are quoted line by line, so they can't end the quotation."""
+
+from collections.abc import Iterator, Sequence
 
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, Todo
-from longwatch.core.goals import evidence
-from longwatch.core.goals.brief_parts import ONE_TOO_MANY, commands, fit, from_owner, sections
+from longwatch.core.goals.brief_parts import ONE_TOO_MANY, commands, fit, from_owner, quoted, sections
+from longwatch.core.goals.final.checks import final_checks
+from longwatch.core.goals.review.verdicts import describe_refusal
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, one_line
 
+_BATCH = 1000
 
-def review_brief(tx: Transaction, goal_id: str, diff: str) -> str:
+
+def review_brief(tx: Transaction, goal_id: str, change: str) -> str:
+    """`change` tells of the patch, and of the files that have what is left out here."""
     goal = get(tx, Goal, goal_id)
+    closing = goal.closing
+    done = tx.all(
+        Todo, f"goal = ? AND state = 'done' ORDER BY ended DESC, number DESC {ONE_TOO_MANY}", goal.id
+    )
     dropped = tx.all(
         Todo, f"goal = ? AND state = 'dropped' ORDER BY priority, number {ONE_TOO_MANY}", goal.id
     )
+    told = {fact.text for fact in closing.facts}
+    refusal = describe_refusal(closing.refusal) if closing.refusal else ""
     return sections(
         ("Objective", goal.objective),
         ("From the owner, newest first", from_owner(tx, goal)),
-        ("Why this needs a review", fit(goal.closing.doubts, 1000, "reasons")),
-        ("Checks that pass on these files", commands(evidence.goal_checks(goal))),
+        ("Why this needs a review", fit([d for d in closing.doubts if d not in told], 1000, "reasons")),
+        ("Facts that the service has established", _facts(goal)),
+        ("Checks that pass on these files", commands(final_checks(tx, goal))),
+        ("Outputs, which the change below leaves out: read them", _quoted(goal.files.outputs, 1000, "files")),
+        ("The last review, of earlier files", quoted(clip(refusal, 4000))),
+        ("Todos dropped", _quoted([one_line(todo.title, 200) for todo in dropped], 1000, "todos")),
         (
-            "Tests and test configuration changed",
-            fit([f"{f.path} ({f.status})" for f in goal.files.tests], 1500, "files"),
+            "The workers' own account, unverified, newest first",
+            _quoted([*map(_account, done)], 8000, "todos"),
         ),
-        ("Outputs, which the change below leaves out: read them", fit(goal.files.outputs, 1000, "files")),
-        ("Todos dropped", fit([one_line(todo.title, 200) for todo in dropped], 1000, "todos")),
-        ("The worker's own account, unverified", goal.summary and clip(goal.summary, 1500)),
-        (f"The change ({goal.files.total} files)", diff or "No file was changed."),
+        (f"The change ({goal.files.total} files)", change),
     )
+
+
+def every_todo(tx: Transaction, goal_id: str) -> Iterator[str]:
+    """Each todo in full, for a file that the reviewer can search."""
+    after = 0
+    while batch := tx.all(Todo, f"goal = ? AND number > ? ORDER BY number LIMIT {_BATCH}", goal_id, after):
+        for todo in batch:
+            parts = [todo.title, todo.details, todo.summary and f"Summary: {todo.summary}"]
+            text = quoted("\n".join(filter(None, parts)))
+            yield f"# {todo.id}, added by the {todo.author}: {todo.state}\n{text}\n\n"
+        after = batch[-1].number
+
+
+def _facts(goal: Goal) -> str:
+    lines = (f"- {fact.text}\n{_quoted(fact.items, 1500, 'of these')}" for fact in goal.closing.facts)
+    return "\n".join(map(str.rstrip, lines))
+
+
+def _account(todo: Todo) -> str:
+    return f'{todo.id} "{one_line(todo.title)}": {clip(todo.summary or "no summary", 1500)}'
+
+
+def _quoted(lines: Sequence[str], size: int, noun: str) -> str:
+    return quoted(fit(lines, size, noun))

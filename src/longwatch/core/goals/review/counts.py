@@ -1,0 +1,69 @@
+"""How many tests a check ran, read from what its test runners print. Several runs add up."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from longwatch.text import printable
+
+GO_PACKAGES = "go packages"  # all that `go test` tells of without -v
+_NUMBER = r"(\d{1,12})"
+_TALLIES = {  # a line with parts such as "2 passed"
+    "pytest": r"^(?:=+ )?((?:\d+ [a-z ]+, )*\d+ [a-z ]+?|no tests ran) in [\d.]+(?:s\b| seconds)",
+    "Jest": r"^Tests: +(.*\d total)$",
+    "Vitest": r"^ +Tests {2}(.* \(\d+\)|no tests)$",
+    "cargo": r"^test result: \w+\. (.*)",
+}
+_RAN = ("passed", "failed", "xpassed", "pass", "fail", "cancelled")
+_NOT_RUN = ("skipped", "deselected", "xfailed", "todo", "ignored", "filtered", "expected")
+_NODE = r"^[#ℹ] suites \d+\n((?:[#ℹ] [a-z]+ \d+\n)+)"
+_UNITTEST = rf"^Ran {_NUMBER} tests? in [\d.]+s\n\n(?:OK|FAILED|NO TESTS RAN)(.*)"
+_CTEST = rf"^\d+% tests passed(?:, \d+ tests failed)? out of {_NUMBER}"
+
+
+class Count(NamedTuple):
+    ran: int = 0
+    skipped: int = 0  # or deselected, disabled, or expected to fail
+
+
+def count_tests(output: str) -> dict[str, Count]:
+    """By the name of each runner that reported."""
+    counts: dict[str, Count] = {}
+    for runner, ran, skipped in _reports(printable(output) + "\n"):
+        so_far = counts.get(runner, Count())
+        counts[runner] = Count(so_far.ran + ran, so_far.skipped + skipped)
+    return counts
+
+
+def _reports(text: str) -> Iterator[tuple[str, int, int]]:
+    def every(pattern: str) -> Iterator[re.Match[str]]:
+        return re.finditer(pattern, text, re.MULTILINE)
+
+    for runner, pattern in _TALLIES.items():
+        for line in every(pattern):
+            parts = [(word, number) for number, word in re.findall(rf"{_NUMBER} ([a-z]+)", line[1])]
+            if (
+                runner != "pytest"
+                or not parts
+                or any(word.startswith(("error", *_RAN, *_NOT_RUN)) for word, _ in parts)
+            ):
+                yield runner, *_add_up(parts)
+    for block in every(_NODE):
+        yield "node:test", *_add_up(re.findall(rf"([a-z]+) {_NUMBER}", block[1]))
+    for end in every(_UNITTEST):
+        skipped = sum(map(int, re.findall(rf"(?:skipped|expected failures)={_NUMBER}", end[2])))
+        yield "unittest", max(int(end[1]) - skipped, 0), skipped
+    if totals := [int(line[1]) for line in every(_CTEST)]:
+        left_out = Counter(line[1] for line in every(r"^\t *\d+ - .* \((Skipped|Disabled)\)"))
+        ran = max(sum(totals) - left_out["Skipped"], 0)  # its total leaves out the disabled ones
+        yield "ctest", ran, left_out.total()
+    ends = Counter(line[1] for line in every(r'(?:^ *|"Output":" *)--- (PASS|FAIL|SKIP): '))
+    if any(every(r'(?:^|"Output":")=== RUN ')):
+        yield "go", ends["PASS"] + ends["FAIL"], ends["SKIP"]
+    for line in every(r"^(?:ok  |FAIL)\t\S+\t(?:[\d.]+s|\(cached\))(.*)"):
+        yield GO_PACKAGES, "[no tests to run]" not in line[1], 0
+
+
+def _add_up(parts: list[tuple[str, str]]) -> Count:
+    return Count(*(sum(int(number) for word, number in parts if word in words) for words in (_RAN, _NOT_RUN)))

@@ -1,0 +1,109 @@
+"""What longwatch can establish by itself about a result whose checks pass. Each fact calls for a review."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import ChangedFile, Fact, Goal, Todo
+from longwatch.core.goals import evidence
+from longwatch.core.goals.final.checks import final_checks
+from longwatch.core.goals.review.counts import GO_PACKAGES, count_tests
+from longwatch.store.transaction import Transaction
+from longwatch.text import one_line
+from longwatch.texts import Phrase
+
+_LISTED = 20
+
+
+def note_facts(tx: Transaction, goal_id: str, snapshot: str | None) -> Goal:
+    """Store the facts on the goal, whose `files` must be current. The cost depends on its checks alone."""
+    goal = get(tx, Goal, goal_id)
+    found = (*_of_files(goal), *_of_checks(goal), *_of_counts(tx, goal, snapshot))
+    return tx.update(goal, closing=replace(goal.closing, facts=found))
+
+
+def checks_to_follow(tx: Transaction, goal_id: str) -> set[str]:
+    """The owner's checks, whose scripts and data matter. All of them only once the goal can end."""
+    goal = get(tx, Goal, goal_id)
+    recent = tx.all(Todo, "goal = ? AND state = 'done' ORDER BY ended DESC, number DESC LIMIT 100", goal.id)
+    recent += tx.all(Todo, "goal = ? AND state = 'claimed' ORDER BY priority, number LIMIT 100", goal.id)
+    lasting = final_checks(tx, goal) if goal.todos.unfinished <= 1 else ()
+    return {*goal.checks, *goal.always, *lasting, *(check for todo in recent for check in todo.checks)}
+
+
+def note_weakening(tx: Transaction, todo: Todo, left: Sequence[str]) -> None:
+    """An agent leaves a todo only these of its own checks. To add to a command with `&&` weakens nothing."""
+
+    def is_kept(old: str) -> bool:
+        return any(
+            new == old or (new.startswith(f"{old} && ") and not {*"|;\n"} & {*new[len(old) :]})
+            for new in left
+        )
+
+    if lost := [one_line(old, 200) for old in todo.agent_checks if not is_kept(old)]:
+        goal = get(tx, Goal, todo.goal)
+        weakened = tuple(dict.fromkeys([*goal.closing.weakened, *lost]))[-_LISTED:]
+        tx.update(goal, closing=replace(goal.closing, weakened=weakened))
+
+
+def _of_files(goal: Goal) -> Iterator[Fact]:
+    files, told = goal.files, set[ChangedFile]()
+    for kind, text, changed in (  # a file is told of once, by the first that has it
+        ("ignore_rules", Phrase("ignore rules or attributes were changed"), files.rules),
+        ("manifests", Phrase("manifests, lock files or install scripts were changed"), files.manifests),
+        ("guidance", Phrase("instructions or settings for agents were changed"), files.guidance),
+        ("tests", Phrase("existing tests or their configuration were changed"), files.tests),
+        ("called", Phrase("scripts or data that a check names or calls were changed"), files.called),
+    ):
+        if new := [file for file in changed if file not in told]:
+            told.update(new)
+            yield Fact(kind, text, _some([f"{one_line(file.path, 200)} ({file.status})" for file in new]))
+    if files.install:
+        text = Phrase("the dependencies were changed, and installing them runs the agent's code")
+        yield Fact("dependencies", text, (one_line(files.install, 200),))
+    if not (files.total or files.outputs):
+        yield Fact("unchanged", Phrase("nothing was changed at all"))
+
+
+def _of_checks(goal: Goal) -> Iterator[Fact]:
+    closing = goal.closing
+    if closing.weakened:
+        yield Fact(
+            "weakened", Phrase("the agent replaced or dropped checks of todos"), _some(closing.weakened)
+        )
+    if closing.dropped:
+        yield Fact("dropped", Phrase("the agent dropped a todo that it did not write"))
+    if closing.flaky:
+        commands = _some([one_line(each.command, 200) for each in closing.flaky])
+        yield Fact("flaky", Phrase("a check is flaky: it both passed and failed on the same files"), commands)
+    if closing.rewrote_tests:
+        yield Fact("rewritten", Phrase("the checks changed existing tests as they ran"))
+
+
+def _of_counts(tx: Transaction, goal: Goal, snapshot: str | None) -> Iterator[Fact]:
+    checks = evidence.goal_checks(goal)
+    before = evidence.latest(tx, goal.id, goal.start.snapshot if goal.start else None, checks)
+    for first, last in zip(before, evidence.latest(tx, goal.id, snapshot, checks), strict=True):
+        if first and last:
+            yield from compare_counts(first.output, last.output, one_line(last.command, 200))
+
+
+def compare_counts(first: str, last: str, check: str) -> Iterator[Fact]:
+    """Compare a check's output at the start with its output now."""
+    counts, about = count_tests(last), (check,)
+    for runner, was in count_tests(first).items():
+        if (now := counts.get(runner)) is None:
+            if was.ran or runner != GO_PACKAGES:
+                yield Fact("no_count", Phrase("{} counted tests at the start, and none now", runner), about)
+            continue
+        if now.ran < was.ran:
+            text = Phrase("fewer tests ran than at the start ({}: {:,}, now {:,})", runner, was.ran, now.ran)
+            yield Fact("fewer_tests", text, about)
+        if now.skipped > was.skipped:
+            message = "more tests were skipped than at the start ({}: {:,}, now {:,})"
+            yield Fact("more_skipped", Phrase(message, runner, was.skipped, now.skipped), about)
+
+
+def _some(items: Sequence[str]) -> tuple[str, ...]:
+    return (*items[:_LISTED], *["…"] * (len(items) > _LISTED))
