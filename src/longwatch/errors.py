@@ -23,6 +23,7 @@ class Code(OpenEnum):
     BAD_DURATION = auto()
     BAD_ENV = auto()
     BAD_GLOB = auto()
+    BAD_HIDE = auto()
     BAD_HOST = auto()
     BAD_ID = auto()
     BAD_LEASE = auto()

@@ -26,19 +26,20 @@ from longwatch.workspace.folders import ancestors
 from longwatch.workspace.git import listed, readable
 from longwatch.workspace.journal import Landed
 from longwatch.workspace.layers import places
-from longwatch.workspace.layers.elsewhere import through
+from longwatch.workspace.layers.elsewhere import CAN_MOUNT, through
 from longwatch.workspace.layers.grounds import Branch
-from longwatch.workspace.layers.layer import SHEET
+from longwatch.workspace.layers.layer import SHEET, Conflicts
 from longwatch.workspace.layers.leftovers import summarise
 from longwatch.workspace.layers.outputs import Wanted
 from longwatch.workspace.layers.result import Result, install_for, merge_result
+from longwatch.workspace.layers.sealing import seal
 from longwatch.workspace.layers.sheets import Sheet
 from longwatch.workspace.objects import EMPTY_TREE
 from longwatch.workspace.patterns import matching, touched_tests
 from longwatch.workspace.project import PROJECT_FILE, Project, read_project
 from longwatch.workspace.review.notable import notable_changes
 from longwatch.workspace.snapshots import FileChange, Snapshots, file_changes
-from longwatch.workspace.trees import Edit, Span
+from longwatch.workspace.trees import NONE, Edit, Span
 from longwatch.workspace.worktrees import Worktree, current_branch
 
 _LISTED = 200
@@ -66,9 +67,9 @@ class GoalFolder:
         self.home, self.store, self.goal, self.name = home, store, goal, name or goal.id
         require_folder(owners := Path(known(goal.dir)))
         if goal.worktree:
-            self.layer = places.layer_on_branch(home, goal.id, self.name, owners)
+            self.layer = places.layer_on_branch(home, goal.id, self.name, owners, goal.hide)
         else:
-            self.layer = places.layer_in_place(home, goal.id, owners, self.spans)
+            self.layer = places.layer_in_place(home, goal.id, owners, self.spans, goal.hide)
         self.path = self.layer.ground.folder if goal.worktree else owners
         self.snapshots = Snapshots(home, self.path)
 
@@ -79,7 +80,19 @@ class GoalFolder:
     def confinement(self, stacks: Sequence[Stack], write: bool = True) -> Confinement:
         goal = self.goal
         confinement = confine(self.home, goal.id, self.layer.ground.path, goal.path, goal.access, write)
-        return through(confinement, stacks)
+        return through(replace(confinement, hide=self.layer.ground.hiding.with_caches()), stacks)
+
+    def open_layer(self, turn: str) -> tuple[Sequence[Stack], Conflicts]:
+        """Begin an agent's turn. Gives what its sandbox is to show, with the protected files read-only."""
+        stacks, conflicts = self.layer.open(turn)
+        if not (self.goal.protect and CAN_MOUNT):
+            return stacks, conflicts
+        result = self.result()
+        paths, changed = (
+            [*result.files, *self.layer.ground.lent()],
+            {*result.net, *result.outputs, *result.conflicts},
+        )
+        return [*stacks, *seal(stacks[0], self.goal.protect, paths, changed)], conflicts
 
     def spans(self) -> list[Span]:
         found = self.store.read(spans.list_spans, self.goal.id, str(self.path))
@@ -143,7 +156,7 @@ class GoalFolder:
         globs = self.store.read(outputs.output_globs, self.goal.id)
         named = partial(self.store.read, outputs.named_by_checks, self.goal.id)
         setup = places.setup_place(self.home, self.goal.id) / SHEET
-        return Wanted(self.layer.ground.path, globs, named, setup)
+        return Wanted(self.layer.ground.path, globs, named, setup, self.layer.ground.hiding)
 
     def result(self, *, landed: bool = False) -> Result:
         """With `landed`, it leaves out whatever a running turn has written."""
@@ -161,6 +174,9 @@ class GoalFolder:
                 "A branch can't hold changes inside a submodule: {}. Put them back exactly as they were."
             )
             return Phrase(message, listed(inside))
+        written = (path for path, (_, new) in result.net.items() if new != NONE)
+        if held := self.layer.ground.hiding.among({*written, *result.outputs, *result.writes.ignored}):
+            return Phrase("The owner keeps these paths back: {}. Remove what you wrote there.", listed(held))
         return protection_failure(self.goal, map(readable, [*result.net, *result.outputs]))
 
     def setup(self) -> str | None:

@@ -36,6 +36,7 @@ class Confinement(Struct, frozen=True, kw_only=True):
     guest: bool = False  # reads only `folder`, `scratch`, `allow_read` and system folders
     allow_read: tuple[Path, ...] = ()  # the conversation's own attachments
     allow_write: tuple[Path, ...] = ()
+    hide: tuple[Path, ...] = ()  # held back; in `folder`, the layer must have masked them
     env: tuple[str, ...] = ()  # names of variables handed on, beyond the standard few
     stacks: tuple[Stack, ...] = ()  # a layer, and what goes with it; then no write reaches `folder` itself
     outside: Path | None = None  # where a command that may leave the sandbox runs, if not in `folder`

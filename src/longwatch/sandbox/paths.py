@@ -99,7 +99,9 @@ def file_rules(confinement: Confinement) -> dict[Path, Access]:
 
 
 def may_read(confinement: Confinement, path: Path) -> bool:
-    return _rule(file_rules(confinement), (confinement.folder / path).resolve())[1] != "deny"
+    named = confinement.folder / path
+    held = inside(named, confinement.hide) or inside(named.resolve(), confinement.hide)
+    return not held and _rule(file_rules(confinement), named.resolve())[1] != "deny"
 
 
 def may_write(confinement: Confinement, path: Path) -> bool:

@@ -20,6 +20,7 @@ from longwatch.sandbox.paths import (
     above,
     file_rules,
     granted_sockets,
+    inside,
     writable_paths,
 )
 from longwatch.sandbox.repositories import git_paths, linked_folder
@@ -57,6 +58,7 @@ def plan(confinement: Confinement, means: Means, *, keep_caches: bool) -> Layout
     for stack in confinement.stacks:
         if not (stack.lower == (stack.path,) and stack.path in confinement.allow_write):
             mounts.add(stack if confinement.write else stack.read_only())
+    _hold_back(mounts, confinement)
     _protect_git(
         mounts, [root for root in writable_paths(confinement) if root != scratch and mounts.writes(root)]
     )
@@ -103,6 +105,20 @@ class _Mounts(dict[Path, Mount]):
     def seems_writable(self, path: Path) -> bool:
         path = Path(os.path.realpath(path))
         return os.path.isdir(path) and (self.writes(path) or isinstance(self.get(path), Overlay))
+
+
+def _hold_back(mounts: _Mounts, confinement: Confinement) -> None:
+    """Hide what no layer masks: a path outside the folder, or one that a grant would show."""
+    for path in confinement.hide:
+        for granted in [each for each in mounts if isinstance(mounts[each], Bind) and inside(each, [path])]:
+            del mounts[granted]
+        masked = isinstance(mounts.at(path), Stack) and inside(path, [confinement.folder.resolve()])
+        if (
+            not (masked or isinstance(mounts.at(path), Hidden))
+            and os.path.exists(path)
+            and path.resolve() == path
+        ):
+            mounts.add(Hidden(path))
 
 
 def _protect_git(mounts: _Mounts, roots: list[Path]) -> None:

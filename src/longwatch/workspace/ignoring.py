@@ -228,5 +228,10 @@ def _entering(name: bytes, pattern: tuple[bytes, bytes, bytes]) -> Iterator[byte
         yield negation + b"/" + rest + closing + b"\n"
 
 
+def rule_for(path: bytes) -> bytes:
+    """The line that ignores just this file or folder."""
+    return b"/%s\n" % _quoted(path).replace(b" ", b"\\ ").replace(b"\r", b"?")
+
+
 def _quoted(path: bytes) -> bytes:
     return re.sub(rb"[\\*?\[]", rb"\\\g<0>", path).replace(b"\n", b"?")

@@ -51,6 +51,8 @@ class GoalJob(Job):
         folder = await on_thread(GoalFolder, home, self.store, self.goal, todo)
         await on_thread(folder.watch_branch)
         await on_thread(folder.recover)
+        if self.goal.hide:  # the owner may have committed them since
+            await on_thread(folder.layer.ground.hiding.require_secret)
         await on_thread(record_delivered, home, self.store, self.goal)
         if self.goal.worktree and not todo:
             start = self.goal.start.snapshot if self.goal.start else None

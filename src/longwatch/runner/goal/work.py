@@ -107,7 +107,7 @@ class WorkJob(GoalJob):
     async def _open_layer(self) -> tuple[Confinement, str]:
         """Gives the agent's sandbox, and what its brief must add."""
         self._opened = True
-        stacks, conflicts = await on_thread(self._folder.layer.open, self.turn.id)
+        stacks, conflicts = await on_thread(self._folder.open_layer, self.turn.id)
         confinement = await on_thread(self._folder.with_services, self._folder.confinement(stacks))
         confinement = replace(confinement, services_may_fail=bool(self.goal.spent.tokens))
         if self._merger and (command := await on_thread(lambda: self._folder.install(self._folder.result()))):

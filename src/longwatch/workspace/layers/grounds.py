@@ -15,6 +15,7 @@ from longwatch.workspace.folders import folders_above
 from longwatch.workspace.git import write_whole
 from longwatch.workspace.ignoring import Ignoring, tracked_files
 from longwatch.workspace.journal import Landed
+from longwatch.workspace.layers.hiding import Hiding
 from longwatch.workspace.layers.leftovers import is_tools
 from longwatch.workspace.layers.screens import Screens
 from longwatch.workspace.layers.sheets import Sheet, walk
@@ -31,17 +32,22 @@ _MOST_DATED = 20_000  # lent files whose times are read
 class Ground(ABC):
     """Commands see it at `path`, the owner's folder. The layer lands in `folder`."""
 
-    def __init__(self, home: Home, path: Path, folder: Path, root: Path, watcher: Watcher) -> None:
-        self.path, self.folder, self.root = path, folder, root
+    def __init__(
+        self, home: Home, path: Path, folder: Path, root: Path, watcher: Watcher, hiding: Hiding
+    ) -> None:
+        self.path, self.folder, self.root, self.hiding = path, folder, root, hiding
         self._home, self._watcher = home, watcher
 
     def ignoring(self) -> Ignoring:
         return Snapshots(self._home, self.path, self._watcher.rules).ignoring()
 
+    def lent(self) -> list[bytes]:
+        """The owner's outermost ignored files and folders, as of the last `take`."""
+        return Snapshots(self._home, self.path, self._watcher.rules).ignored_roots()
+
     def last_built(self) -> int:
         """The latest time, in nanoseconds, of the owner's ignored files, tools' folders and logs aside."""
-        roots = Snapshots(self._home, self.path, self._watcher.rules).ignored_roots()
-        times = [0]
+        roots, times = self.lent(), [0]
         for root in (self.path / os.fsdecode(root) for root in roots if not is_tools(root + b"/")):
             with suppress(OSError):
                 inside = () if root.is_symlink() else islice(walk([root]), max(0, _MOST_DATED - len(times)))
@@ -77,8 +83,17 @@ class Ground(ABC):
 
 
 class OwnersFolder(Ground):
-    def __init__(self, home: Home, path: Path, place: Path, spans: Callable[[], Sequence[Span]]) -> None:
-        super().__init__(home, path, path, path, Watcher(home, path, place / "rules", spans))
+    def __init__(
+        self,
+        home: Home,
+        path: Path,
+        place: Path,
+        spans: Callable[[], Sequence[Span]],
+        hide: Sequence[str] = (),
+    ) -> None:
+        hiding = Hiding(path, hide)
+        watcher = Watcher(home, path, place / "rules", spans, hiding.rules(path))
+        super().__init__(home, path, path, path, watcher, hiding)
 
     def take(self) -> str:
         return self._watcher.take()
@@ -110,13 +125,25 @@ class Branch(Ground):
     """
 
     def __init__(
-        self, home: Home, path: Path, worktree: Worktree, place: Path, setup: Path, outputs: Path | None
+        self,
+        home: Home,
+        path: Path,
+        worktree: Worktree,
+        place: Path,
+        setup: Path,
+        outputs: Path | None,
+        hide: Sequence[str],
     ) -> None:
         self._repository = Repository.require(path)
-        root = self._repository.root
-        super().__init__(home, path, worktree.folder, root, Watcher(home, path, place / "rules"))
+        root, hiding = self._repository.root, Hiding(path, hide)
+        watcher = Watcher(home, path, place / "rules", extra=hiding.rules(path))
+        super().__init__(home, path, worktree.folder, root, watcher, hiding)
         self._worktree, self._place, self._setup, self._outputs = worktree, place, setup, outputs
-        self._whole = self._watcher if root == path else Watcher(home, root, place / "repository-rules")
+        self._whole = (
+            watcher
+            if root == path
+            else Watcher(home, root, place / "repository-rules", extra=hiding.rules(root))
+        )
         self._trees = Snapshots(home, root).trees
         self._owners = self._ours = EMPTY_TREE  # snapshots of both checkouts, whole
 

@@ -99,7 +99,8 @@ class Layer:
             self.sheet.forget(sort_writes(self.store, self.sheet, base, self.ground).stale)
             conflicts = self._put_back(state, base)
             screen = self.screens(self.place, self.ground.path)
-            stack = screen.show(self.ground.path, self.ground.lower(self.place), self.sheet)
+            lower = self.ground.hiding.mask(self.place, self.ground.lower(self.place))
+            stack = screen.show(self.ground.path, lower, self.sheet)
             stacks = (stack, *self.ground.around(self.place, self.screens, self.place))
             self._save(State(turn, base, marked=set(conflicts.marked)))
             return stacks, conflicts

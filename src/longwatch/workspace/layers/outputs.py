@@ -8,6 +8,7 @@ from longwatch.errors import Code, Conflict
 from longwatch.workspace.folders import Entry, Folder, is_writable_path
 from longwatch.workspace.git import listed, locked
 from longwatch.workspace.journal import Landed
+from longwatch.workspace.layers.hiding import Hiding
 from longwatch.workspace.layers.leftovers import is_tools
 from longwatch.workspace.patterns import matching
 from longwatch.workspace.snapshots import Snapshots
@@ -25,9 +26,11 @@ class Wanted:
         globs: Sequence[str],
         named: Callable[[], Collection[str]] = tuple,
         setup: Path | None = None,
+        hiding: Hiding | None = None,
     ) -> None:
         self._folder, self.globs, self._named = folder, globs, named
         self._lent = [folder, *filter(None, [setup])]
+        self._hiding = hiding or Hiding(folder)
 
     def matching(self, paths: Iterable[bytes]) -> set[bytes]:
         """What lies in a tool's folder matches only a glob that names one, so `*.json` takes no package."""
@@ -36,6 +39,7 @@ class Wanted:
         names = [os.fsdecode(path) for path in paths if is_writable_path(path)]
         naming = [glob for glob in self.globs if any(is_tools(os.fsencode(glob + end)) for end in ("", "/"))]
         found = {*map(os.fsencode, matching(self.globs, names))}
+        found -= self._hiding.among(found)
         return {path for path in found if not is_tools(path)} | found & {
             *map(os.fsencode, matching(naming, names))
         }

@@ -23,18 +23,20 @@ from longwatch.workspace.worktrees import Worktree
 _SETUP = "setup"
 
 
-def layer_in_place(home: Home, owner: str, folder: Path, spans: Callable[[], Sequence[Span]]) -> Layer:
+def layer_in_place(
+    home: Home, owner: str, folder: Path, spans: Callable[[], Sequence[Span]], hide: Sequence[str] = ()
+) -> Layer:
     place = home.layers(owner) / owner
-    return Layer(home, owner, place, OwnersFolder(home, folder.resolve(), place, spans))
+    return Layer(home, owner, place, OwnersFolder(home, folder.resolve(), place, spans, hide))
 
 
-def layer_on_branch(home: Home, owner: str, name: str, folder: Path) -> Layer:
+def layer_on_branch(home: Home, owner: str, name: str, folder: Path, hide: Sequence[str] = ()) -> Layer:
     """Over the worktree `name`, which is the owner's own or that of one of its todos."""
     layers, worktree = home.layers(owner), Worktree(home, folder, name)
     place, setup = layers / name, setup_place(home, owner) / SHEET
     outputs = layers / owner / SHEET if name != owner else None
     fresh = not (place / "rules").exists()
-    layer = Layer(home, owner, place, Branch(home, folder.resolve(), worktree, place, setup, outputs))
+    layer = Layer(home, owner, place, Branch(home, folder.resolve(), worktree, place, setup, outputs, hide))
     if fresh and worktree.exists():
         _adopt_ignored(home, layer)
     return layer

@@ -141,6 +141,15 @@ def names(folders: Sequence[Path], path: bytes) -> set[bytes]:
     return {os.path.join(path, name) for name in shown}
 
 
+def folders_at(folders: Sequence[Path], path: bytes) -> list[Path]:
+    """Those that make up the folder at `path` when these are stacked, topmost first. No link is followed."""
+    sources = [os.fsencode(folder) for folder in folders]
+    for name in path.split(b"/") if path else ():
+        stacked = [os.path.join(source, name) for source in sources]
+        sources = list(_merged([each for each in stacked if os.path.lexists(each)]))
+    return [Path(os.fsdecode(source)) for source in sources]
+
+
 def walk(
     folders: Sequence[Path], skip: Container[bytes] = (), *, own: bool = False
 ) -> Iterator[tuple[bytes, bytes, os.stat_result]]:
@@ -164,15 +173,15 @@ def walk(
                 os.chmod(stacked[0].path, found.st_mode | stat.S_IRUSR)
             yield path, stacked[0].path, found
             if stat.S_ISDIR(found.st_mode):
-                pending.append((path + b"/", list(_merged(stacked))))
+                pending.append((path + b"/", list(_merged([entry.path for entry in stacked]))))
 
 
-def _merged(stacked: list[os.DirEntry[bytes]]) -> Iterator[bytes]:
-    for entry in stacked:
-        if not entry.is_dir(follow_symlinks=False):
+def _merged(stacked: list[bytes]) -> Iterator[bytes]:
+    for source in stacked:
+        if os.path.islink(source) or not os.path.isdir(source):
             return
-        yield entry.path
-        if entry is not stacked[-1] and _is_opaque(entry.path):
+        yield source
+        if source is not stacked[-1] and _is_opaque(source):
             return
 
 

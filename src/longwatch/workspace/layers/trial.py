@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from itertools import count
 from pathlib import Path
+from tempfile import mkdtemp
 
 from longwatch.sandbox.confinement import Stack
 from longwatch.tasks import on_thread
@@ -21,11 +22,18 @@ from longwatch.workspace.trees import File
 
 
 class Trial:
-    """It has a numbered folder beside the layer's to itself until `close`. Later ones reuse its copies."""
+    """It has a numbered folder beside the layer's to itself until `close`. Later ones reuse its copies.
 
-    def __init__(self, layer: Layer) -> None:
+    A `private` one has a new folder, of which nothing is left.
+    """
+
+    def __init__(self, layer: Layer, private: bool = False) -> None:
         self._layer, self._ground, self._store, self._held = layer, layer.ground, layer.store, ExitStack()
-        self._place = next(filter(self._hold, (layer.place.parent / str(number) for number in count())))
+        if private:
+            self._place = Path(mkdtemp(prefix="private-", dir=layer.place.parent))
+            self._held.callback(delete, self._place)
+        else:
+            self._place = next(filter(self._hold, (layer.place.parent / str(number) for number in count())))
         self._scratch = Copy(self._place / "own")
         self._changes, self._sheet = Sheet(self._place / "changes"), Sheet(self._place / "written")
         self._dated = 0  # the time that changed files are shown with
@@ -46,6 +54,14 @@ class Trial:
         self._changes.hide(changes.keys() - entries.keys(), lower, needed)
         self._changes.put(self._store, entries, self._dated)
         return self._stacks([self._changes.path, *lower], self._sheet if write else None, self._place)
+
+    def reveal(self) -> tuple[Stack, ...]:
+        """Of a private one: what `show` gave and commands have written since, with the hidden files."""
+        marks = (sheet := self.written()).read()
+        sheet.forget(self._ground.hiding.among(marks.files | marks.gone | marks.opaque))
+        lower = [self._changes.path, *self._ground.lower(self._place, clean=True)]
+        stack = self._screen.show(self._ground.path, lower, sheet)
+        return stack, *self._ground.around(self._place, self._layer.screens, self._place)
 
     def outdate_builds(self) -> None:
         """Between commands: an overlay shows what the owner has built since, which must hide no change."""
@@ -89,7 +105,7 @@ class Trial:
             self.scratch()
 
     def _stacks(self, lower: Sequence[Path], sheet: Sheet | None, laid: Path) -> tuple[Stack, ...]:
-        stack = self._screen.show(self._ground.path, lower, sheet)
+        stack = self._screen.show(self._ground.path, self._ground.hiding.mask(self._place, lower), sheet)
         return stack, *self._ground.around(self._place, self._layer.screens, laid)
 
     def _lay(self, built: int) -> None:
@@ -113,8 +129,8 @@ class Trial:
 
 
 @asynccontextmanager
-async def trial_of(layer: Layer) -> AsyncIterator[Trial]:
-    trial = Trial(layer)
+async def trial_of(layer: Layer, *, private: bool = False) -> AsyncIterator[Trial]:
+    trial = Trial(layer, private)
     try:
         yield trial
     finally:

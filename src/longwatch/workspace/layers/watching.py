@@ -24,27 +24,37 @@ class _Look(Struct, frozen=True):
 
 
 class Watcher:
-    """`file` keeps the last look. `spans` gives what agents have landed, whose ignore files don't count."""
+    """`file` keeps the last look. `spans` gives what agents have landed, whose ignore files don't count.
+
+    `extra` are rules that have the last word.
+    """
 
     def __init__(
-        self, home: Home, folder: Path, file: Path, spans: Callable[[], Sequence[Span]] = list
+        self,
+        home: Home,
+        folder: Path,
+        file: Path,
+        spans: Callable[[], Sequence[Span]] = list,
+        extra: bytes = b"",
     ) -> None:
         self._home, self._folder, self._file, self._spans = home, folder, file, spans
+        self._extra = extra
 
     @property
     def rules(self) -> bytes:
         """As of the last look."""
-        return (self._last() or self._look()).rules
+        last = self._last()
+        return (last if last and last.rules.endswith(self._extra) else self._look()).rules
 
     def take(self) -> str:
         return self._look().tree
 
     def _look(self) -> _Look:
         with locked(self._file.with_suffix(".guard")):
-            last, outer = self._last(), outer_rules(Store(self._home.snapshots), self._folder)
+            last, outer = self._last(), outer_rules(Store(self._home.snapshots), self._folder) + self._extra
             look = last and last.outer == outer and self._again(last)
             if not look:
-                rules = Snapshots(self._home, self._folder).owners_rules(self._spans())
+                rules = Snapshots(self._home, self._folder).owners_rules(self._spans()) + self._extra
                 look = _Look(outer, rules, Snapshots(self._home, self._folder, rules).take())
             if look != last:
                 write_whole(self._file, msgspec.msgpack.encode(look), durable=False)
