@@ -139,6 +139,7 @@ class Code(OpenEnum):
     OTHER_MOVE = auto()
     OTHER_PLACE = auto()
     OWN_PORT = auto()
+    OUTPUT_EDITED = auto()
     PAUSED = auto()
     PORT_IN_USE = auto()
     PREMERGE_FAILED = auto()

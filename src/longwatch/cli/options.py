@@ -99,7 +99,15 @@ def _done_options(command: F) -> F:
     return _all_of(
         click.option("--check", "checks", multiple=True, metavar="CMD", help="A command that must pass."),
         click.option("--always", multiple=True, metavar="CMD", help="One that must pass after every todo."),
-        click.option("--protect", multiple=True, metavar="GLOB", help="Refuse a finish that changed these."),
+        click.option(
+            "--hidden-check",
+            "hidden_checks",
+            multiple=True,
+            metavar="CMD",
+            help="One that only you can read.",
+        ),
+        click.option("--hide", multiple=True, metavar="PATH", help="Tests that only hidden checks see."),
+        click.option("--protect", multiple=True, metavar="GLOB", help="Files that the agent can't change."),
         click.option(
             "--output",
             "outputs",
@@ -138,6 +146,8 @@ def clearing_options(command: F) -> F:
     return _all_of(
         click.option("--no-checks", is_flag=True, help="Remove the goal's checks."),
         click.option("--no-always", is_flag=True, help="Remove those that must pass after every todo."),
+        click.option("--no-hidden-checks", is_flag=True, help="Remove the hidden checks."),
+        click.option("--no-hide", is_flag=True, help="Hide no file any more."),
         click.option("--no-protect", is_flag=True, help="Protect no file any more."),
         click.option("--no-outputs", is_flag=True, help="Remove the goal's outputs."),
     )(command)

@@ -6,6 +6,7 @@ from msgspec.structs import asdict, replace
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.model import Goal, GoalSpec, Start
 from longwatch.core.goals import goals
+from longwatch.core.goals.owners import hidden
 from longwatch.home import Home
 from longwatch.operations import prepare_folder
 from longwatch.operations.edit_goal import GoalChange, spec_fields
@@ -30,6 +31,7 @@ class GoalRequest(GoalChange, frozen=True, kw_only=True):
 class PreparedGoal(Struct, frozen=True):
     spec: GoalSpec
     start: Start | None
+    hidden_checks: tuple[str, ...] = ()
 
 
 def goal_spec(tx: Transaction, home: Home, settings: Settings, request: GoalRequest) -> GoalSpec:
@@ -49,6 +51,10 @@ def goal_spec(tx: Transaction, home: Home, settings: Settings, request: GoalRequ
     goals.require_spec(spec)
     if on_branch:
         prepare_folder.require_repository(prepare_folder.local_folder(tx, home, spec), base=spec.base)
+    if spec.hide:
+        spec = replace(
+            spec, hide=prepare_folder.paths_to_hide(prepare_folder.local_folder(tx, home, spec), spec.hide)
+        )
     return spec
 
 
@@ -58,7 +64,8 @@ def prepare_goal(
     """Do the part of adding a goal that reads files, which may be too slow to keep other writers waiting."""
     actor.require("add a goal")
     spec = store.read(goal_spec, home, settings, request)
-    return PreparedGoal(spec, prepare_folder.manual_start(home, spec))
+    held = request.hidden_checks or ()
+    return PreparedGoal(spec, prepare_folder.manual_start(home, spec, bool(held)), held)
 
 
 def add_goal(
@@ -66,4 +73,5 @@ def add_goal(
 ) -> Goal:
     """Store the goal. One that is `attended` at a terminal does not count against the daily cap."""
     spec = replace(prepared.spec, pool=None) if attended else prepared.spec
+    spec = replace(spec, hidden=hidden.keep(tx, prepared.hidden_checks))
     return goals.add_goal(tx, actor, spec, paused, start=prepared.start)

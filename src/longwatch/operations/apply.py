@@ -2,25 +2,28 @@
 
 from pathlib import Path
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from longwatch.core.base.actors import Actor
-from longwatch.core.base.lookup import get
+from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Conversation, Goal, GoalState, Move
+from longwatch.core.goals.evidence import PREMERGE
+from longwatch.core.goals.final.checks import final_checks
 from longwatch.core.goals.owners import moves
 from longwatch.core.turns import turns
 from longwatch.errors import Code, Conflict
 from longwatch.home import Home
 from longwatch.operations.changes import conversation_branch, require_here
-from longwatch.operations.delivery import deliver_kept_outputs
+from longwatch.operations.delivery import deliver_kept_outputs, kept_outputs, require_unedited
 from longwatch.operations.messages import chat_message, goal_message
 from longwatch.operations.stopping import wait_for_stop
 from longwatch.store.database import Store
+from longwatch.tasks import on_thread
+from longwatch.text import clip, one_line
 from longwatch.texts import Action, Phrase
-from longwatch.workspace.applying import Merged, apply_branch, branch_subjects
-from longwatch.workspace.commits import Message
+from longwatch.workspace.applying import Merge, apply_branch, branch_subjects
+from longwatch.workspace.git import listed
 from longwatch.workspace.repository import Repository
-from longwatch.workspace.worktrees import current_branch
 
 
 class Applied(Goal, frozen=True, kw_only=True):
@@ -33,11 +36,48 @@ class AppliedConversation(Conversation, frozen=True, kw_only=True):
     warning: str | None = None
 
 
-def apply_goal(
-    home: Home, store: Store, actor: Actor, id: str, unfinished: bool = False, squash: bool = False
+async def apply_goal(
+    home: Home,
+    store: Store,
+    actor: Actor,
+    id: str,
+    unfinished: bool = False,
+    squash: bool = False,
+    *,
+    unchecked: bool = False,
+    overwrite: bool = False,
 ) -> Applied:
-    """Merge the goal's branch into the owner's checkout, and put its outputs there."""
+    """Put the goal's branch and outputs in the owner's checkout, if its checks pass on the result.
+
+    With `overwrite`, outputs replace files that the owner has changed since the goal began.
+    """
     actor.require("apply a goal")
+    goal, merge = await on_thread(_plan, home, store, id, unfinished, squash)
+    move = Move(kind="applied", folder=known(goal.dir), branch=merge.into, commit=merge.head)
+
+    def require_room() -> None:
+        _require_no_writer(home, store, move.folder)
+        if not overwrite:
+            require_unedited(store, goal, kept_outputs(home, store, goal))
+
+    def land(checked: bool) -> Applied:
+        require_room()
+        merged = merge.land()
+        applied = list(merged.paths)
+        try:
+            applied += deliver_kept_outputs(home, store, goal)
+        finally:  # the branch is merged, whatever becomes of the outputs
+            moved = store.write(moves.record, goal.id, replace(move, files=len(applied), checked=checked))
+        return Applied(**asdict(moved), applied=applied, warning=merged.warning)
+
+    # Nobody expects the checks of an unfinished goal to pass.
+    if unchecked or goal.state is not GoalState.DONE:
+        return await on_thread(land, False)
+    await on_thread(require_room)
+    return await on_thread(land, await _check(home, store, goal, merge, move))
+
+
+def _plan(home: Home, store: Store, id: str, unfinished: bool, squash: bool) -> tuple[Goal, Merge]:
     wait_for_stop(home, store, id, saved=True)
     goal = store.read(get, Goal, id)
     if goal.branch is None or goal.dir is None:
@@ -58,11 +98,35 @@ def apply_goal(
     if squash:
         title = goal.objective if goal.state is GoalState.DONE else f"Unfinished: {goal.objective}"
         whole = goal_message(home, goal, title, _steps(goal.dir, goal.branch) or goal.summary or "")
-    merged = _apply(home, store, goal.dir, goal.branch, whole)
-    applied = [*merged.paths, *deliver_kept_outputs(home, store, goal)]
-    move = Move(kind="applied", folder=goal.dir, branch=current_branch(Path(goal.dir)), files=len(applied))
-    goal = store.write(moves.record, goal.id, move)
-    return Applied(**asdict(goal), applied=applied, warning=merged.warning)
+    _require_no_writer(home, store, goal.dir)
+    return goal, Merge(home, Path(goal.dir), goal.branch, whole)
+
+
+async def _check(home: Home, store: Store, goal: Goal, merge: Merge, move: Move) -> bool:
+    """Run the goal's checks on what the folder would hold. False if there are none, or no change."""
+    from longwatch.operations.verifying.owners_files import run_on_merge  # the sandbox is slow to load
+
+    edits, outputs = await on_thread(merge.foresee), await on_thread(kept_outputs, home, store, goal)
+    checks = [check for check in await store.aread(final_checks, goal) if check != PREMERGE]
+    if not (checks and (edits or outputs)):
+        return False
+    verdict = await run_on_merge(home, store, goal, checks, edits, outputs)
+    if verdict.touched:
+        message = "{} changed while the checks ran, so nothing was applied; try again"
+        raise Conflict(Code.BUSY, message, listed(verdict.touched))
+    if failed := verdict.failed:
+        refused = replace(move, kind="refused", checked=True, failure=clip(verdict.failure or "", 4000))
+        await store.awrite(moves.record, goal.id, refused)
+        error = Conflict(
+            Code.CHECK_FAILED,
+            "nothing was applied: `{}` fails on {} merged with your files; {}",
+            one_line(failed.command, 200),
+            goal.id,
+            moves.ways_on(goal.id),
+        )
+        error.output = verdict.failure
+        raise error
+    return True
 
 
 def apply_conversation(
@@ -74,14 +138,14 @@ def apply_conversation(
     conversation = store.read(get, Conversation, id)
     dir, branch = conversation_branch(home, conversation)
     whole = chat_message(conversation, conversation.title, _steps(dir, branch)) if squash else None
-    merged = _apply(home, store, dir, branch, whole)
+    _require_no_writer(home, store, dir)
+    merged = apply_branch(home, Path(dir), branch, whole)
     return AppliedConversation(**asdict(conversation), applied=merged.paths, warning=merged.warning)
 
 
-def _apply(home: Home, store: Store, dir: str, branch: str, squash: Message | None) -> Merged:
+def _require_no_writer(home: Home, store: Store, dir: str) -> None:
     if writer := store.read(turns.writer_of, home.machine, dir):
         raise Conflict(Code.RUNNING, "turn {} is writing in {}; stop it or wait for it", writer, dir)
-    return apply_branch(home, Path(dir), branch, squash)
 
 
 def _require_base(goal: Goal, folder: Path) -> None:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from longwatch.core.base.lookup import known
 from longwatch.core.base.model import Evidence, Goal
 from longwatch.core.goals import evidence
-from longwatch.core.goals.evidence import PREMERGE, CheckResult
+from longwatch.core.goals.evidence import HIDDEN, PREMERGE, CheckResult
 from longwatch.core.goals.final import luck
 from longwatch.errors import Code
 from longwatch.home import Home
@@ -46,6 +46,7 @@ class Checker(Struct, frozen=True):
     todo: str | None
     turn: str | None
     survey: bool = False  # only see how things stand, and so go on after a failure
+    hidden: Callable[[], Awaitable[CheckResult]] | None = None  # runs those; only a final run has it
 
     async def run(
         self,
@@ -85,6 +86,8 @@ class Checker(Struct, frozen=True):
         return luck.notice_flake(tx, found) if may_flake else found
 
     async def _run(self, command: str, confinement: Confinement, folder: Path) -> tuple[CheckResult, bool]:
+        if command == HIDDEN:
+            return await known(self.hidden)(), True
         if command == PREMERGE:
             from longwatch.operations.receipts import premerge_check  # its scanner is slow to import
 

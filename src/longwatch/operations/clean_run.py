@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from longwatch.core.goals import evidence
-from longwatch.core.goals.evidence import PREMERGE, CheckResult
+from longwatch.core.goals.evidence import HIDDEN, PREMERGE, CheckResult
 from longwatch.operations.checking import Checker, Verdict
 from longwatch.operations.goal_folder import GoalFolder, protection_failure
 from longwatch.operations.setup import install, prepared_caches
@@ -96,7 +96,7 @@ async def find_cause(
 ) -> Cause | None:
     """Try a failed check again with the agent's ignored files, if it has any."""
     failed = verdict.failed
-    if failed is None or failed.flaky or not failed.exit_code or failed.command == PREMERGE:
+    if failed is None or failed.flaky or not failed.exit_code or failed.command in (PREMERGE, HIDDEN):
         return None
     written = without_caches(result.writes.ignored - result.outputs.keys())
     removed = without_caches(result.writes.ignored_gone)

@@ -8,12 +8,15 @@ from msgspec.structs import replace
 from longwatch.core.base.lookup import known
 from longwatch.core.base.model import Goal
 from longwatch.core.goals import spans
+from longwatch.core.goals.owners import moves
+from longwatch.errors import Code, Conflict
 from longwatch.home import Home
 from longwatch.store.database import Store
+from longwatch.texts import Action, Phrase
 from longwatch.workspace.folders import Entry
-from longwatch.workspace.git import readable
+from longwatch.workspace.git import listed, readable
 from longwatch.workspace.journal import Landed
-from longwatch.workspace.layers.outputs import deliver
+from longwatch.workspace.layers.outputs import deliver, written_since
 from longwatch.workspace.objects import EMPTY_TREE
 from longwatch.workspace.snapshots import Snapshots
 
@@ -40,17 +43,37 @@ def record_delivered(home: Home, store: Store, goal: Goal) -> None:
             _record(store, snapshots, goal, _RECOVERED, landed)
 
 
+def require_unedited(store: Store, goal: Goal, outputs: Mapping[bytes, Entry]) -> None:
+    """Refuse outputs that would replace what the owner has written since the goal began, until they agree."""
+    if outputs and (
+        edited := written_since(Path(known(goal.dir)), outputs, store.read(moves.unaware_since, goal))
+    ):
+        message = "the goal's outputs would replace {}, which you changed meanwhile; keep a copy, {}"
+        if goal.worktree:
+            go_on = Action(Phrase("then remove it and apply again"), "then apply with --overwrite")
+        else:
+            go_on = Action(
+                Phrase("then resume to have it replaced"),
+                "then `longwatch goal resume {}` replaces it",
+                goal.id,
+            )
+        raise Conflict(Code.OUTPUT_EDITED, message, listed(edited), go_on)
+
+
 def deliver_kept_outputs(home: Home, store: Store, goal: Goal) -> list[str]:
+    outputs = kept_outputs(home, store, goal)
+    return deliver_outputs(home, store, goal, _APPLY, outputs) if outputs else []
+
+
+def kept_outputs(home: Home, store: Store, goal: Goal) -> dict[bytes, Entry]:
     """Those of a goal on a branch, unless they are in the folder already."""
     delivered = store.read(spans.list_spans, goal.id, goal.dir)
     if (kept := goal.closing.outputs) is None or (delivered and not spans.is_undone(delivered)):
-        return []
+        return {}
     trees = Snapshots(home, Path(known(goal.dir))).trees
     files = list(trees.compare(EMPTY_TREE, kept))
     modes = trees.details([kept])[kept]
-    return deliver_outputs(
-        home, store, goal, _APPLY, {path: replace(modes[path], blob=file.blob) for path, _, file in files}
-    )
+    return {path: replace(modes[path], blob=file.blob) for path, _, file in files}
 
 
 def _record(store: Store, snapshots: Snapshots, goal: Goal, turn: str, landed: Landed) -> None:

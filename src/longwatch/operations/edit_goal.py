@@ -1,5 +1,7 @@
 """Changing a goal, from any door. A new goal takes the same options."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import asdict
@@ -8,7 +10,9 @@ from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, GoalSpec
 from longwatch.core.goals import goals
+from longwatch.core.goals.owners import hidden
 from longwatch.operations.agent_options import AgentOptions, choose_access, choose_agent, with_given
+from longwatch.operations.prepare_folder import paths_to_hide
 from longwatch.settings import Settings
 from longwatch.store.transaction import Transaction
 
@@ -20,6 +24,8 @@ class GoalChange(AgentOptions, frozen=True, kw_only=True):
     checks: tuple[str, ...] | None = None
     always: tuple[str, ...] | None = None
     protect: tuple[str, ...] | None = None
+    hidden_checks: tuple[str, ...] | None = None  # no spec has a field of this name, or workers would read it
+    hide: tuple[str, ...] | None = None
     outputs: tuple[str, ...] | None = None
     review: bool | None = None
     review_host: str | None = None
@@ -32,7 +38,16 @@ class GoalChange(AgentOptions, frozen=True, kw_only=True):
 
 
 def edit_goal(tx: Transaction, actor: Actor, settings: Settings, id: str, change: GoalChange) -> Goal:
-    return goals.edit_goal(tx, actor, id, **spec_fields(settings, get(tx, Goal, id), change))
+    actor.require("change a goal")
+    goal = get(tx, Goal, id)
+    fields = spec_fields(settings, goal, change)
+    if change.hide:
+        fields["hide"] = paths_to_hide(
+            Path(goal.dir) if goal.dir and os.path.isdir(goal.dir) else None, change.hide
+        )
+    if change.hidden_checks is not None:
+        fields["hidden"] = hidden.keep(tx, change.hidden_checks, goal.hidden)
+    return goals.edit_goal(tx, actor, id, **fields)
 
 
 def spec_fields(settings: Settings, base: GoalSpec, options: GoalChange) -> dict[str, Any]:

@@ -21,6 +21,8 @@ from longwatch.operations.confining import confine
 from longwatch.operations.goal_folder import GoalFolder, protection_failure
 from longwatch.operations.project_file import trusted_project
 from longwatch.operations.verifying.final_run import Run, run_repeating
+from longwatch.operations.verifying.hidden_run import run_hidden
+from longwatch.operations.verifying.owners_files import run_hidden_in_place
 from longwatch.store.database import Store
 from longwatch.tasks import background, on_thread
 from longwatch.text import clip, one_line
@@ -84,9 +86,13 @@ async def _verify(home: Home, store: Store, goal: Goal, todo: Todo | None) -> Ve
         if failure := protection_failure(goal, (change.path for change in changes)):
             return Verdict(present, failure)
     if folder and result:
-        snapshot = result.snapshot
+        snapshot, checker = (
+            result.snapshot,
+            replace(checker, hidden=partial(run_hidden, folder, result, checker.todo)),
+        )
         run: Run = partial(run_clean, folder, checker, result=result)
     else:
+        checker = replace(checker, hidden=partial(run_hidden_in_place, home, store, goal, checker.todo))
         snapshot, run = present, partial(_run_in_place, checker, present)
     if todo and goal.todos.unfinished > 1:
         verdict = await run(finishing.todo_checks(goal, todo))

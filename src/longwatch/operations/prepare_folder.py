@@ -1,6 +1,7 @@
 """Finding the folder that a request names, and refusing one that the work could not use."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -97,9 +98,23 @@ def require_repository(folder: Path | None, optional: bool = True, base: str | N
             repository.revision(base)
 
 
-def manual_start(home: Home, spec: GoalSpec) -> Start | None:
+def paths_to_hide(folder: Path | None, typed: Sequence[str]) -> tuple[str, ...]:
+    """As a goal stores them: relative to its folder if they are in it. None is another machine's folder."""
+    from longwatch.workspace.layers.hiding import Hiding  # git is slow to load, and most commands need none
+
+    paths = [Path(os.path.expanduser(require_text("hidden path", name))) for name in typed]
+    if folder:
+        paths = [Path(os.path.realpath(folder / path)) for path in paths]
+        Hiding(folder, map(str, paths)).require_secret()
+        paths = [path.relative_to(folder) if folder in path.parents else path for path in paths]
+    return tuple(dict.fromkeys(map(str, paths)))
+
+
+def manual_start(home: Home, spec: GoalSpec, hidden: bool = False) -> Start | None:
     """Record a manual goal's files if its checks need them, since no runner will look at its folder."""
-    if not (spec.manual and spec.dir and (spec.checks or spec.always or spec.protect or spec.premerge)):
+    if not (
+        spec.manual and spec.dir and (hidden or spec.checks or spec.always or spec.protect or spec.premerge)
+    ):
         return None
     from longwatch.operations.start import observe_start  # git is slow to load, and most commands need none
 

@@ -18,6 +18,7 @@ from longwatch.runner.loop import Runner
 from longwatch.sandbox.commands import run_command
 from longwatch.store.kinds import EventKind
 from longwatch.tasks import background, retrying, wait_at_most
+from longwatch.workspace.layers.hiding import Hiding
 
 _MATTERS = (EventKind.SCHEDULE_ADDED, "workspace.", EventKind.RUNNER_ENDED)
 _NAP = 30  # the loop's clock stands still while the machine sleeps, so a long wait looks at the wall clock
@@ -80,7 +81,9 @@ class _Scheduler:
                 raise NotFound(Code.NO_WORKSPACE, "workspace {} was removed; add it again", goal.workspace)
             dir, path = folder.dir, folder.path
         confinement = confine(home, probe.schedule.id, Path(dir), path, goal.access, write=True)
-        confinement = replace(confinement, write=not goal.worktree)
+        confinement = replace(
+            confinement, write=not goal.worktree, hide=Hiding(Path(dir), goal.hide).with_caches()
+        )
         ran = await run_command(spec.when or "", confinement, timeout=PROBE_SECONDS)
         verdict: Literal["met", "unmet"] = "met" if ran.passed else "unmet"
         return verdict if ran.started and not ran.timed_out else "failed", describe(ran, PROBE_SECONDS)

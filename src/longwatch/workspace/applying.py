@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from msgspec import Struct
@@ -52,36 +52,72 @@ def _forked(owner: Repository, branch: str) -> tuple[str, str]:
 
 
 def apply_branch(home: Home, folder: Path, branch: str, squash: Message | None = None) -> Merged:
-    """Merge a branch into the owner's checkout and their uncommitted edits, whole or not at all.
+    return Merge(home, folder, branch, squash).land()
+
+
+class Merge:
+    """Of a branch into the owner's checkout and their uncommitted edits. Only `land` changes anything.
 
     With `squash`, its changes become one commit with that message.
     """
-    owner, store = Repository.require(folder), Store(home.snapshots)
-    landings = Landings(store, owner.root)
-    landings.settle()
-    owner.require_at_rest()
-    head, current = owner.tip(), owner.branch()
-    result, conflicts = owner.merge(head, owner.tip(branch), Message(f"Merge {branch}"), squash=squash)
-    if conflicts:
-        by_hand = Phrase("run `git merge {}` yourself", branch)
-        message = "{} conflicts with your commits in {}; {}"
-        raise Conflict(Code.MERGE_CONFLICT, message, branch, listed(conflicts), by_hand)
-    if result == head:
-        return Merged([])
-    edits = _edits(owner, head, result)
-    _require_plain(owner, branch, result, edits)
-    ref, reason = f"refs/heads/{current}" if current else "HEAD", f"longwatch: apply {branch}"
-    advance = Advance(bytes(owner.root), os.fsencode(ref), head, result, os.fsencode(reason))
-    if not (blocked := _staged(owner, head, result) & edits.keys()):
-        with locked(store.lock, shared=True):
-            change = _as_checked_out(owner, store, head, result, edits)
-            conflicts = list(landings.land(change, whole=True, advance=advance).conflicts)
-        blocked = {_obstacle(owner.root, path) for path in conflicts}
-    if blocked:
-        message = "{} would overwrite uncommitted work in {}; commit or move it first"
-        raise Conflict(Code.UNCOMMITTED_WORK, message, branch, listed(blocked))
-    owner.filtering.attempt("update-index", "-q", "--ignore-submodules", "--refresh")
-    return Merged([readable(path) for path in edits], _unsigned(owner, head, result))
+
+    def __init__(self, home: Home, folder: Path, branch: str, squash: Message | None = None) -> None:
+        self._owner = owner = Repository.require(folder)
+        self._folder, self._branch, self._store = folder.resolve(), branch, Store(home.snapshots)
+        self._landings = Landings(self._store, owner.root)
+        self._landings.settle()
+        owner.require_at_rest()
+        self.head, self.into = owner.tip(), owner.branch()
+        message = Message(f"Merge {branch}")
+        self._result, conflicts = owner.merge(self.head, owner.tip(branch), message, squash=squash)
+        if conflicts:
+            by_hand = Phrase("run `git merge {}` yourself", branch)
+            refusal = "{} conflicts with your commits in {}; {}"
+            raise Conflict(Code.MERGE_CONFLICT, refusal, branch, listed(conflicts), by_hand)
+        self._edits = _edits(owner, self.head, self._result)
+        if self._edits:
+            _require_plain(owner, branch, self._result, self._edits)
+
+    def foresee(self) -> dict[bytes, Edit]:
+        """What it would do to the files in `folder`. It is refused as `land` would be."""
+        if not self._edits:
+            return {}
+        with locked(self._store.lock, shared=True):
+            change = self._change()
+            self._refuse(self._landings.foresee(change).conflicts)
+        paths = ((self._owner.root / os.fsdecode(path), edit) for path, (edit,) in change.edits.items())
+        return {
+            bytes(path.relative_to(self._folder)): edit
+            for path, edit in paths
+            if self._folder in path.parents
+        }
+
+    def land(self) -> Merged:
+        """Whole or not at all."""
+        owner, head, result = self._owner, self.head, self._result
+        owner.require_at_rest()
+        if (owner.tip(), owner.branch()) != (head, self.into):
+            message = (
+                "your checkout moved to another commit or branch meanwhile, so nothing was applied; try again"
+            )
+            raise Conflict(Code.BUSY, message)
+        if result == head:
+            return Merged([])
+        ref, reason = f"refs/heads/{self.into}" if self.into else "HEAD", f"longwatch: apply {self._branch}"
+        advance = Advance(bytes(owner.root), os.fsencode(ref), head, result, os.fsencode(reason))
+        with locked(self._store.lock, shared=True):
+            self._refuse(self._landings.land(self._change(), whole=True, advance=advance).conflicts)
+        owner.filtering.attempt("update-index", "-q", "--ignore-submodules", "--refresh")
+        return Merged([readable(path) for path in self._edits], _unsigned(owner, head, result))
+
+    def _change(self) -> Change:
+        self._refuse(_staged(self._owner, self.head, self._result) & self._edits.keys())
+        return _as_checked_out(self._owner, self._store, self.head, self._result, self._edits)
+
+    def _refuse(self, paths: Iterable[bytes]) -> None:
+        if blocked := {_obstacle(self._owner.root, path) for path in paths}:
+            message = "{} would overwrite uncommitted work in {}; commit or move it first"
+            raise Conflict(Code.UNCOMMITTED_WORK, message, self._branch, listed(blocked))
 
 
 def _edits(owner: Repository, before: str, after: str) -> dict[bytes, Edit]:

@@ -1,5 +1,6 @@
 """Ignored files are no part of a result, unless they are its outputs."""
 
+import asyncio
 from contextlib import closing
 from pathlib import Path
 
@@ -106,7 +107,7 @@ def test_undo_restores_what_an_output_replaced_just_before_a_crash(cli, shop, mo
     run(cli, shop, "--check", "grep theirs .env", "--output", ".env", "--worktree")
     monkeypatch.setattr(spans, "record_span", die)
     with closing(open_store(home)) as store, pytest.raises(KeyboardInterrupt):
-        apply_goal(home, store, OWNER, "g1")
+        asyncio.run(apply_goal(home, store, OWNER, "g1"))
     assert read(shop)[".env"] == "theirs\n"
 
     cli("goal", "undo", "g1")

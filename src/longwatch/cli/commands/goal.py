@@ -7,7 +7,7 @@ import click
 from longwatch.cli.changes import answer_diff, describe_applied, squash_option
 from longwatch.cli.dead_runners import retire_dead_runners
 from longwatch.cli.goal_report import goal_report, standing
-from longwatch.cli.options import change_options, given, goal_options, here, paged, repeatable, typed
+from longwatch.cli.options import between, change_options, given, goal_options, here, paged, repeatable, typed
 from longwatch.cli.output import Group, answer, answer_page, fields
 from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
@@ -116,6 +116,22 @@ def evidence_(session: Session, id: str, limit: int | None) -> None:
         ),
         "No check has run yet.",
     )
+
+
+@command.command("hidden")
+@_goal
+@click.option("--runs", type=between(0, 10**15), default=1, metavar="N", help="Show the last N runs [1].")
+def hidden_(session: Session, goal: str, runs: int) -> None:
+    """Show a goal's hidden checks, and what they printed. No agent can read either."""
+    from longwatch.core.goals.owners import hidden
+
+    found = session.store.read(hidden.show, OWNER, goal, runs)
+    parts = ["\n".join(found.checks) or "It has no hidden checks."]
+    for index, run in enumerate(found.runs.items):
+        ending = "did not finish" if run.exit_code is None else f"exit status {run.exit_code}"
+        title = f"Run {found.runs.total - index} {'passed' if run.passed else 'FAILED'}:"
+        parts.append(f"{title}\n$ {run.command}\n{run.output}\n[{ending}]")
+    answer(session, found, "\n\n".join(parts))
 
 
 @command.command()
@@ -235,10 +251,16 @@ def undo(session: Session, goal: str) -> None:
 @command.command()
 @_goal
 @click.option("--unfinished", is_flag=True, help="Take the branch although the goal is not done.")
+@click.option("--unchecked", is_flag=True, help="Don't run the goal's checks on the merged files first.")
+@click.option("--overwrite", is_flag=True, help="Let outputs replace files that you changed meanwhile.")
 @squash_option
-def apply(session: Session, goal: str, unfinished: bool, squash: bool) -> None:
-    """Merge the goal's branch into your checkout. Uncommitted work is never overwritten."""
+def apply(session: Session, /, goal: str, **options: bool) -> None:
+    """Merge the goal's branch into your checkout, if its checks pass there. Your edits are kept."""
+    import asyncio
+
+    from longwatch.core.goals.owners import moves
     from longwatch.operations.apply import apply_goal
 
-    result = apply_goal(session.home, session.store, OWNER, goal, unfinished, squash)
-    answer(session, result, describe_applied(result.applied, result.warning))
+    result = asyncio.run(apply_goal(session.home, session.store, OWNER, goal, **options))
+    said = f"{result.id} was {one_line(moves.describe(result.moves[-1]), 400)}."
+    answer(session, result, f"{describe_applied(result.applied, result.warning)}\n{said}")

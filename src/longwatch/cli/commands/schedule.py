@@ -56,7 +56,7 @@ def add(session: Session, /, objective: str, **options: Any) -> None:
 
     request = ScheduleRequest(objective=typed(objective), **here(given(options)))
     spec = session.store.read(schedule_spec, session.home, session.settings, request)
-    added = session.write(schedules.add_schedule, OWNER, spec)
+    added = session.write(schedules.add_schedule, OWNER, spec, hidden_checks=request.hidden_checks or ())
     answer(session, added, _describe(added))
 
 

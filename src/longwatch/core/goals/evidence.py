@@ -13,6 +13,7 @@ from longwatch.text import clip, one_line
 from longwatch.texts import Phrase, joined
 
 PREMERGE = "[premerge]"  # stands among a goal's checks for a valid `premerge` receipt
+HIDDEN = "[hidden checks]"  # and for all of its hidden checks
 UNKNOWN = ""  # the snapshot of a check whose files were written while it ran
 # A whole command is too long to index, and given a bare `command = ?` SQLite passes over the index.
 _RUNS = "goal = ? AND snapshot = ? AND substr(command, 1, 100) = ? AND command || '' = ?"
@@ -32,7 +33,11 @@ class CheckResult(Struct, frozen=True):
 
 def goal_checks(goal: Goal) -> tuple[str, ...]:
     """The goal's own. `final.checks.final_checks` adds those of its finished todos."""
-    return tuple(dict.fromkeys((*goal.always, *goal.checks, *[PREMERGE] * goal.premerge)))
+    return tuple(
+        dict.fromkeys(
+            (*goal.always, *goal.checks, *[PREMERGE] * goal.premerge, *[HIDDEN] * bool(goal.hidden))
+        )
+    )
 
 
 def record(
@@ -74,6 +79,11 @@ def detach(tx: Transaction, goal: str, snapshot: str, checks: Sequence[str]) -> 
     """The last run of these checks was not on that snapshot after all."""
     for found in filter(None, latest(tx, goal, snapshot, checks)):
         tx.update(found, snapshot=UNKNOWN)
+
+
+def outdate(tx: Transaction, goal: str, check: str) -> None:
+    """This stand-in now stands for something else."""
+    tx.run("UPDATE evidence SET outdated = TRUE WHERE goal = ? AND command = ?", goal, check)
 
 
 def note_rewritten_tests(tx: Transaction, goal_id: str) -> None:

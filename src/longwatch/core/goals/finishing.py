@@ -186,7 +186,7 @@ def _require_evidence(
 
 def _owner_checked(tx: Transaction, goal: Goal, snapshot: str | None) -> bool:
     """Whether a check vouches for these files. One that held once, before later work, says nothing."""
-    if goal.checks or goal.always or standing.commands(tx, goal.id):
+    if goal.checks or goal.always or goal.hidden or standing.commands(tx, goal.id):
         return True
     checked = "SELECT todo FROM evidence WHERE goal = ? AND snapshot = ? ORDER BY number DESC LIMIT 100"
     return any(

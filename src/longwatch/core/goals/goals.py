@@ -18,7 +18,7 @@ from longwatch.core.base.model import (
     Start,
     Workspace,
 )
-from longwatch.core.goals import full_disks, gates, leases, outages, readiness, returns, todos
+from longwatch.core.goals import evidence, full_disks, gates, leases, outages, readiness, returns, todos
 from longwatch.core.turns import budgets, stops, turns
 from longwatch.errors import Code, Conflict, Invalid
 from longwatch.store.kinds import EventKind
@@ -37,6 +37,11 @@ def require_spec(spec: GoalSpec) -> None:
         require_text("protected pattern", pattern)
     for pattern in spec.outputs:
         require_text("output pattern", pattern)
+    if spec.hide and (spec.manual or (spec.premerge and not (spec.worktree or spec.workers > 1))):
+        message = (
+            "a manual goal's worker, and premerge, read the folder itself; hide files from a goal on a branch"
+        )
+        raise Invalid(Code.BAD_HIDE, message)
     if spec.base is not None:
         require_text("base", spec.base)
     budgets.require_budget(spec.budget)
@@ -92,6 +97,8 @@ def edit_goal(tx: Transaction, actor: Actor, id: str, **fields: Any) -> Goal:
         message = "the files were not recorded when {} began; {}"
         raise Conflict(Code.NO_START, message, goal.id, Action(Do.ADD_GOAL, "add a new goal with --protect"))
     edited = tx.update(goal, **changes, closing=replace(goal.closing, doubts=()))
+    if changes.keys() & {"hide", "hidden"}:
+        evidence.outdate(tx, goal.id, evidence.HIDDEN)
     if "objective" in changes:
         retitle = (
             "UPDATE todos SET title = ? WHERE goal = ? AND author = 'service' AND title = ? AND ended IS NULL"
@@ -102,7 +109,7 @@ def edit_goal(tx: Transaction, actor: Actor, id: str, **fields: Any) -> Goal:
         # Nobody saw the new checks fail, so a pass proves nothing by itself. Before any work, just run them.
         unseen = replace(goal.start, checks_passed=True, failure=None)
         edited = tx.update(edited, start=unseen if goal.spent.anything else None)
-    if changes.keys() & {"objective", "access", "protect"}:
+    if changes.keys() & {"objective", "access", "protect", "hide", "hidden"}:
         _interrupt(tx, actor, goal)
     elif rechecked:
         # A worker meets the new checks when it finishes. Any other turn is judging by the old ones.

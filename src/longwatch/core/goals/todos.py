@@ -9,6 +9,7 @@ from longwatch.core.base.lookup import PAGE, get, window
 from longwatch.core.base.model import DEFAULT_PRIORITY, Goal, Page, Todo, TodoState
 from longwatch.core.goals import dependencies, gates, readiness, standing
 from longwatch.core.goals.review.facts import note_weakening
+from longwatch.core.goals.evidence import HIDDEN
 from longwatch.core.turns import stops
 from longwatch.errors import Code, Conflict, Forbidden, Invalid, Misused
 from longwatch.store.kinds import EventKind
@@ -22,6 +23,8 @@ _COMMAND_LIMIT = 100_000
 
 def require_checks(checks: Sequence[str]) -> tuple[str, ...]:
     for check in checks:
+        if check == HIDDEN:
+            raise Invalid(Code.BAD_HIDE, "{} is no command; give one that a shell can run", check)
         if len(require_text("check", check).encode()) > _COMMAND_LIMIT:
             message = "a check is over the limit of 100 KB; put it in a script and name that"
             raise Invalid(Code.TOO_LARGE, message)

@@ -1,6 +1,6 @@
 """Goals that start by the clock. Adding, listing and removing them; `firings` is what happens when due."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Literal
 
@@ -12,6 +12,7 @@ from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, get, page
 from longwatch.core.base.model import UNATTENDED, GoalSpec, Page, Workspace
 from longwatch.core.goals import goals
+from longwatch.core.goals.owners import hidden
 from longwatch.errors import Code, Invalid, Misused
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction
@@ -73,7 +74,9 @@ class Listed(Struct, frozen=True, kw_only=True):
     last: Firing | None
 
 
-def add_schedule(tx: Transaction, actor: Actor, spec: ScheduleSpec) -> Listed:
+def add_schedule(
+    tx: Transaction, actor: Actor, spec: ScheduleSpec, hidden_checks: Sequence[str] = ()
+) -> Listed:
     from longwatch.core.schedules import timetables  # an idle service never needs the cron library
 
     actor.require("add a schedule")
@@ -93,7 +96,7 @@ def add_schedule(tx: Transaction, actor: Actor, spec: ScheduleSpec) -> Listed:
     workspace = spec.goal.workspace and get(tx, Workspace, spec.goal.workspace).id
     spec = replace(
         spec,
-        goal=replace(spec.goal, workspace=workspace, pool=UNATTENDED),
+        goal=replace(spec.goal, workspace=workspace, pool=UNATTENDED, hidden=hidden.keep(tx, hidden_checks)),
         cron=None if spec.cron is None else timetables.parse_cron(spec.cron),
         zone=timetables.parse_zone(spec.zone),
     )

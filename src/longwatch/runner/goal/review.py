@@ -11,7 +11,7 @@ from longwatch.core.goals.attempts import Checked, Reviewed
 from longwatch.core.goals.review import brief, facts, verdicts
 from longwatch.core.turns import turns
 from longwatch.hosts.protocol import Prompt, ToolResult
-from longwatch.operations.delivery import deliver_outputs
+from longwatch.operations.delivery import deliver_outputs, require_unedited
 from longwatch.operations.goal_folder import GoalFolder
 from longwatch.runner.goal.closing import CheckJob
 from longwatch.runner.goal.exhibit import exhibit
@@ -110,5 +110,6 @@ class ReviewJob(ReviewerJob):
             return folder.snapshots.trees.describe(result.outputs)
         if result.outputs:
             self.store.read(turns.live, self.turn.id)
+            require_unedited(self.store, self.goal, result.outputs)
             deliver_outputs(self.context.home, self.store, self.goal, self.turn.id, result.outputs)
         return None

@@ -7,13 +7,15 @@ from typing import Annotated
 from litestar import Router
 from litestar.params import JSONBody, QueryParameter
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from longwatch.core.base import lookup
 from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.model import Evidence, Goal, GoalState, Page, Todo, Turn
 from longwatch.core.goals import evidence, goals, notes
 from longwatch.core.goals.notes import Note
+from longwatch.core.goals.owners import hidden
+from longwatch.core.goals.owners.hidden import Hidden
 from longwatch.core.goals.report.facts import Report, gather
 from longwatch.core.turns import turns
 from longwatch.operations import add_goal as adding
@@ -55,7 +57,9 @@ class NewGoal(GoalRequest, frozen=True, kw_only=True):
 
 class Apply(Body, frozen=True):
     unfinished: bool = False
-    squash: bool = False
+    squash: bool = False  # make it one commit
+    unchecked: bool = False
+    overwrite: bool = False  # let outputs replace files that the owner changed meanwhile
 
 
 class Restart(Body, frozen=True):
@@ -187,8 +191,10 @@ async def redo_goal(caller: Calling, id: Id) -> Undone:
 
 @post("/goals/{id:str}/apply")
 async def apply_goal(caller: Calling, id: Id, data: JSONBody[Apply] = _WHEN_DONE) -> Applied:
-    """Merge the goal's branch into the owner's checkout. With `squash` it is one commit."""
-    return await caller.perform_in_thread(apply.apply_goal, id, data.unfinished, data.squash)
+    """Merge the goal's branch into the owner's checkout, if its checks pass there."""
+    return await caller.perform(
+        Applied, partial(apply.apply_goal, caller.home, caller.store, caller.actor, id, **asdict(data))
+    )
 
 
 @post("/goals/{id:str}/restart")
@@ -211,6 +217,12 @@ async def add_goal_note(caller: Calling, id: Id, data: JSONBody[Text]) -> Note:
 @get("/goals/{id:str}/evidence")
 async def list_evidence(caller: Calling, id: Id, limit: Limit = PAGE, offset: Offset = 0) -> Page[Evidence]:
     return await caller.read(evidence.list_evidence, id, limit, offset)
+
+
+@get("/goals/{id:str}/hidden")
+async def show_hidden(caller: Calling, id: Id, limit: Limit = PAGE, offset: Offset = 0) -> Hidden:
+    """The goal's hidden checks, and their runs with what they printed. For the owner only."""
+    return await caller.read(hidden.show, caller.actor, id, limit, offset)
 
 
 @get("/evidence/{id:str}")

@@ -23,7 +23,7 @@ async def add_schedule(caller: Calling, data: JSONBody[ScheduleRequest]) -> List
     """A goal's fields, with either `cron` and `zone`, or `every` in seconds."""
     require_absolute(data.dir, *data.allow_write)
     spec = await caller.read(schedule_spec, caller.home, caller.settings, data)
-    return await caller.write(schedules.add_schedule, spec)
+    return await caller.write(schedules.add_schedule, spec, data.hidden_checks or ())
 
 
 @get("/schedules/{id:str}")

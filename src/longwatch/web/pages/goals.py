@@ -11,7 +11,7 @@ from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.lookup import get as find
 from longwatch.core.base.model import Budget, Evidence, Goal, GoalState, TodoState
 from longwatch.core.goals import evidence, goals, handover, notes, spans, todos
-from longwatch.core.goals.owners import moves
+from longwatch.core.goals.owners import hidden, moves
 from longwatch.core.goals.report import outline
 from longwatch.core.goals.report.facts import gather
 from longwatch.core.steward import delegations
@@ -105,9 +105,13 @@ def timeline(tx: Transaction, id: Id, before: Offset = 0) -> Values:
 
 
 @page("/goals/{id:str}/checks", "goal/checks")
-def checks(tx: Transaction, id: Id, offset: Offset = 0) -> Values:
+def checks(tx: Transaction, caller: Calling, id: Id, offset: Offset = 0) -> Values:
     goal = find(tx, Goal, id)
-    return {"goal": goal, "found": evidence.list_evidence(tx, goal.id, 20, offset)}
+    return {
+        "goal": goal,
+        "found": evidence.list_evidence(tx, goal.id, 20, offset),
+        "hidden": hidden.show(tx, caller.actor, goal.id, 5),
+    }
 
 
 @get("/goals/{id:str}/diff")
@@ -149,8 +153,8 @@ def note_list(tx: Transaction, id: Id, offset: Offset = 0) -> Values:
 
 
 @page("/goals/{id:str}/edit", "goal/edit")
-def edit(tx: Transaction, id: Id) -> Values:
-    return {"goal": find(tx, Goal, id)}
+def edit(tx: Transaction, caller: Calling, id: Id) -> Values:
+    return {"hidden": hidden.show(tx, caller.actor, id, 0), "goal": find(tx, Goal, id)}
 
 
 @page("/todos/{id:str}", "goal/todo")

@@ -73,8 +73,8 @@ class Hiding:
             for repository in filter(None, map(Repository.at, path.parents)):
                 if _is_known(repository, path):
                     message = (
-                        "git would show the agent {}, since it is tracked, or in the history or a stash of {}; "
-                        "hide files that git has never had"
+                        "git would show the agent {}, since it is tracked, or in the history or a stash of "
+                        "{}; hide files that git has never had"
                     )
                     raise Conflict(Code.BAD_HIDE, message, path, repository.root)
 

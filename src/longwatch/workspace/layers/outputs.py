@@ -59,6 +59,13 @@ class Wanted:
         return self.matching(paths) | set(filter(is_writable_path, map(os.fsencode, new)))
 
 
+def written_since(folder: Path, outputs: Mapping[bytes, Entry], moment: float) -> list[bytes]:
+    """The owner's files that these outputs would change, and that were written after that moment."""
+    with Folder(folder) as files:
+        newer = (path for path in outputs if (found := files.status(path)) and found.st_ctime > moment)
+        return [path for path in newer if not outputs[path].holds_same(files.read(path))]
+
+
 def deliver(snapshots: Snapshots, outputs: Mapping[bytes, Entry], key: str) -> Landed:
     """Put all of them in the folder, over what is there, or none. Nothing is deleted."""
     store = snapshots.trees.store

@@ -52,10 +52,14 @@ def merge_result(
     wanted: Wanted,
     shared: Sheet | None,
     landed: bool,
+    draft: Draft | None = None,
 ) -> Result:
-    """`spans` are what the goal has landed. `shared` has the outputs of other workers."""
+    """`spans` are what the goal has landed. `shared` has the outputs of other workers.
+
+    `draft` is a change to take in place of the layer's.
+    """
     taken, present, trees = time.time_ns(), layer.ground.take(), snapshots.trees
-    draft, net = Draft() if landed and layer.turn else layer.draft(), snapshots.net(spans)
+    draft, net = draft or (Draft() if landed and layer.turn else layer.draft()), snapshots.net(spans)
     files, edited = trees.files(present), dict[bytes, File]()
     counted = _counted(layer.ground.folder, files)
 

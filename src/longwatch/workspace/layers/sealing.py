@@ -1,4 +1,4 @@
-"""Showing protected files read-only, so that an agent learns of them as it tries to write, not at its finish."""
+"""Showing protected files read-only, so that an agent learns of them as soon as it tries to write."""
 
 import os
 from collections.abc import Collection, Iterable, Sequence

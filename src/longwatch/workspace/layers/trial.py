@@ -14,6 +14,7 @@ from longwatch.tasks import on_thread
 from longwatch.workspace.checkouts import delete
 from longwatch.workspace.folders import Entry, Folder, ancestors, folders_above
 from longwatch.workspace.layers.layer import Layer
+from longwatch.workspace.layers.leftovers import is_tools
 from longwatch.workspace.layers.result import Result
 from longwatch.workspace.layers.screens import Copy, Screen
 from longwatch.workspace.layers.sheets import Sheet
@@ -91,6 +92,17 @@ class Trial:
             hidden.update(path for path in result.files if not gone.isdisjoint((path, *ancestors(path))))
         with Folder(sheet.path) as folder:
             return {path for path in hidden if File.of(folder.read(path)) != result.files[path]}
+
+    def rewritten_hidden(self) -> set[bytes]:
+        """The owner's hidden files and folders that commands have written or removed, caches aside."""
+        marks = self.written().read()
+        held = self._ground.hiding.among(marks.files | marks.gone | marks.opaque)
+        return {
+            path
+            for path in held
+            if os.path.lexists(self._ground.path / os.fsdecode(path))
+            and not (is_tools(path) or is_tools(path + b"/"))
+        }
 
     def keep(self, base: str, target: Path) -> None:
         """Make what was written the sheet at `target`, less any change to the snapshot `base`."""

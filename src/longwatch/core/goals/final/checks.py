@@ -13,7 +13,8 @@ from longwatch.texts import Phrase, joined
 def final_checks(tx: Transaction, goal: Goal, last: Todo | None = None) -> tuple[str, ...]:
     """Give the goal's own checks and its finished todos', each once. `last` is about to finish too."""
     own = last.lasting_checks if last else ()
-    return tuple(dict.fromkeys((*own, *evidence.goal_checks(goal), *standing.commands(tx, goal.id))))
+    checks = dict.fromkeys((*own, *evidence.goal_checks(goal), *standing.commands(tx, goal.id)))
+    return tuple(sorted(checks, key=evidence.HIDDEN.__eq__))  # last, since each failure is a guess
 
 
 def all_hold(tx: Transaction, goal: Goal, snapshot: str | None, last: Todo | None = None) -> bool:

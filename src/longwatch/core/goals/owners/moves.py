@@ -10,9 +10,12 @@ from longwatch.core.base.model import Goal, GoalState, Move, Todo, TodoState
 from longwatch.core.goals import gates, readiness, spans
 from longwatch.core.goals.report.history import describe as describe
 from longwatch.core.goals.spans import Span
+from longwatch.errors import Code
 from longwatch.store.kinds import EventKind
-from longwatch.store.transaction import Transaction
+from longwatch.store.transaction import Event, Transaction
 from longwatch.text import one_line
+from longwatch.texts import Action, joined
+from longwatch.texts.actions import Do
 
 _KEPT = 20  # the log has them all
 _LATELY = 86400
@@ -61,6 +64,20 @@ def record_undo(
     if not goal.worktree and span[0] != span[1]:  # of a branch only the outputs are taken back
         move = _restore(tx, goal, move) if redo else _take_back(tx, goal, move, reverted)
     return record(tx, goal.id, move)
+
+
+def ways_on(goal: str) -> str:
+    """What the owner can do about a refused apply."""
+    mend = Action(Do.MEND, "commit what the checks need and send it back with `longwatch goal mend {}`", goal)
+    return joined(", ", [mend, Action(None, "or apply it with --unchecked")])
+
+
+def unaware_since(tx: Transaction, goal: Goal) -> float:
+    """After this moment, a file that the owner wrote is one that they may not expect an output to replace."""
+    pauses = tx.all(Event, "goal = ? AND kind = ? ORDER BY id DESC LIMIT 20", goal.id, EventKind.GOAL_PAUSED)
+    told = (event.at for event in pauses if event.data.get("code") == Code.OUTPUT_EDITED)
+    put_back = (move.at for move in goal.moves if move.kind == "undone")
+    return max([goal.round.created if goal.round else goal.created, *told, *put_back])
 
 
 def lately(tx: Transaction, limit: int = 5) -> list[Moved]:

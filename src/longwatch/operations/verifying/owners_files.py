@@ -1,0 +1,92 @@
+"""Checks on the owner's folder as it is, or as it would be after `goal apply`. Nothing is written there."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
+from tempfile import mkdtemp
+
+from msgspec.structs import replace
+
+from longwatch.core.base.lookup import known
+from longwatch.core.base.model import Goal
+from longwatch.core.goals.evidence import UNKNOWN, CheckResult
+from longwatch.home import Home
+from longwatch.operations.checking import Checker, Verdict
+from longwatch.operations.clean_run import run_clean
+from longwatch.operations.confining import require_folder
+from longwatch.operations.goal_folder import GoalFolder
+from longwatch.operations.verifying.hidden_run import run_hidden
+from longwatch.store.database import Store
+from longwatch.tasks import on_thread
+from longwatch.workspace.checkouts import delete
+from longwatch.workspace.folders import Entry
+from longwatch.workspace.layers.grounds import OwnersFolder
+from longwatch.workspace.layers.layer import Draft, Layer
+from longwatch.workspace.layers.outputs import Wanted
+from longwatch.workspace.layers.result import Result, merge_result
+from longwatch.workspace.snapshots import Snapshots
+from longwatch.workspace.trees import Edit, Span
+
+
+class _OwnersFiles(GoalFolder):
+    """The owner's folder under an empty layer, which is kept in `place` and is not the goal's own."""
+
+    def __init__(self, home: Home, store: Store, goal: Goal, place: Path) -> None:
+        self.home, self.store, self.name = home, store, goal.id
+        self.goal = replace(goal, worktree=False, folder=goal.dir, rounds=())
+        require_folder(path := Path(known(goal.dir)))
+        self.path, self.snapshots = path, Snapshots(home, path)
+        self.layer = Layer(home, goal.id, place, OwnersFolder(home, path.resolve(), place, list, goal.hide))
+
+    def spans(self) -> list[Span]:
+        return []
+
+    def wanted(self) -> Wanted:
+        return Wanted(self.path, ())
+
+    def with_edits(self, edits: Mapping[bytes, Edit]) -> Result:
+        return merge_result(self.layer, self.snapshots, [], self.wanted(), None, False, Draft(dict(edits)))
+
+
+async def run_on_merge(
+    home: Home,
+    store: Store,
+    goal: Goal,
+    checks: Sequence[str],
+    edits: Mapping[bytes, Edit],
+    outputs: Mapping[bytes, Entry],
+) -> Verdict:
+    """Its `touched` are what the owner wrote meanwhile. Untracked files count: they may be new tests."""
+    async with _owners_files(home, store, goal) as folder:
+        # Of no snapshot, so that the evidence says nothing about the files that the goal ended on.
+        result = replace(await on_thread(folder.with_edits, edits), snapshot=UNKNOWN, outputs=outputs)
+        checker = Checker(home, store, goal, None, None, True, partial(run_hidden, folder, result, None))
+        verdict = await run_clean(folder, checker, checks, result)
+
+        def moved() -> list[bytes]:
+            ground, trees = folder.layer.ground, folder.snapshots.trees
+            paths = {path for path, *_ in trees.compare(result.present, ground.take())}
+            paths.update(ground.touched(trees.files(result.present), result.taken))
+            return sorted(path for path in paths if path in result.counted or not path.endswith(b".log"))
+
+        return replace(verdict, touched=await on_thread(moved))
+
+
+async def run_hidden_in_place(home: Home, store: Store, goal: Goal, todo: str | None) -> CheckResult:
+    """For a manual goal, whose other checks may write in the folder."""
+    async with _owners_files(home, store, goal) as folder:
+        return await run_hidden(folder, await on_thread(folder.with_edits, {}), todo)
+
+
+@asynccontextmanager
+async def _owners_files(home: Home, store: Store, goal: Goal) -> AsyncIterator[_OwnersFiles]:
+    layers = home.layers(goal.id)
+    layers.mkdir(parents=True, exist_ok=True)
+    place = Path(mkdtemp(prefix="owners-", dir=layers))
+    try:
+        yield await on_thread(_OwnersFiles, home, store, goal, place / "layer")
+    finally:
+        await on_thread(delete, place)
+        with suppress(OSError):
+            layers.rmdir()
