@@ -68,7 +68,8 @@ def deliver_kept_outputs(home: Home, store: Store, goal: Goal) -> list[str]:
 def kept_outputs(home: Home, store: Store, goal: Goal) -> dict[bytes, Entry]:
     """Those of a goal on a branch, unless they are in the folder already."""
     delivered = store.read(spans.list_spans, goal.id, goal.dir)
-    if (kept := goal.closing.outputs) is None or (delivered and not spans.is_undone(delivered)):
+    this_round = any(span.turn and span.number > (goal.round.span if goal.round else 0) for span in delivered)
+    if (kept := goal.closing.outputs) is None or (this_round and not spans.is_undone(delivered)):
         return {}
     trees = Snapshots(home, Path(known(goal.dir))).trees
     files = list(trees.compare(EMPTY_TREE, kept))

@@ -30,6 +30,7 @@ from longwatch.workspace.layers.elsewhere import CAN_MOUNT, through
 from longwatch.workspace.layers.grounds import Branch
 from longwatch.workspace.layers.layer import SHEET, Conflicts
 from longwatch.workspace.layers.leftovers import summarise
+from longwatch.workspace.layers.lookup import content
 from longwatch.workspace.layers.outputs import Wanted
 from longwatch.workspace.layers.result import Result, install_for, merge_result
 from longwatch.workspace.layers.sealing import seal
@@ -40,7 +41,7 @@ from longwatch.workspace.project import PROJECT_FILE, Project, read_project
 from longwatch.workspace.review.notable import notable_changes
 from longwatch.workspace.snapshots import FileChange, Snapshots, file_changes
 from longwatch.workspace.trees import NONE, Edit, Span
-from longwatch.workspace.worktrees import Worktree, current_branch
+from longwatch.workspace.worktrees import MARKER, Worktree, current_branch
 
 _LISTED = 200
 
@@ -76,6 +77,11 @@ class GoalFolder:
     @property
     def worktree(self) -> Worktree:
         return Worktree(self.home, Path(known(self.goal.dir)), self.name)
+
+    @property
+    def _is_mending(self) -> bool:
+        """Whether the owner's commits have been merged in with conflicts."""
+        return bool(self.goal.round and self.goal.round.conflicts)
 
     def confinement(self, stacks: Sequence[Stack], write: bool = True) -> Confinement:
         goal = self.goal
@@ -132,6 +138,8 @@ class GoalFolder:
 
         What `premerge` refuses would stay in the branch's history, so with it only a result goes in.
         """
+        if self._is_mending and self.worktree.is_marked():
+            return  # the work stays in the worktree until the merge can be committed
         if self.goal.worktree and (summary is not None or not self.goal.premerge):
             title = self.store.read(get, Todo, todo).title if todo else self.goal.objective
             if summary is None:
@@ -177,6 +185,10 @@ class GoalFolder:
         written = (path for path, (_, new) in result.net.items() if new != NONE)
         if held := self.layer.ground.hiding.among({*written, *result.outputs, *result.writes.ignored}):
             return Phrase("The owner keeps these paths back: {}. Remove what you wrote there.", listed(held))
+        conflicts = result.files.keys() & self.worktree.conflicts() if self._is_mending else ()
+        store = self.snapshots.trees.store
+        if marked := [path for path in conflicts if MARKER.search(content(store, result.files[path]))]:
+            return Phrase("Conflict markers are left in {}. Resolve them; keep both intents.", listed(marked))
         return protection_failure(self.goal, map(readable, [*result.net, *result.outputs]))
 
     def setup(self) -> str | None:

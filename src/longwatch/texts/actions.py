@@ -13,6 +13,7 @@ class Do(StrEnum):
     ALLOW = auto()
     ANSWER = auto()
     APPLY = auto()
+    CONTINUE = auto()
     EDIT_GOAL = auto()
     FINISH = auto()
     MEND = auto()
@@ -38,4 +39,6 @@ class ChatVoice(Voice):
     def _word(self, action: Action) -> str | None:
         if action.instead == Do.ANSWER:
             return self.translate(Phrase("send `/answer {} TEXT`", action.values[0]))
+        if action.instead == Do.CONTINUE:
+            return self.translate(Phrase("send `/continue {} TEXT` for another round", action.values[0]))
         return None

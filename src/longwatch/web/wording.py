@@ -26,6 +26,7 @@ BUTTONS: dict[str, Button] = {
     Do.ALLOW: Button(Phrase("Change the goal's access"), "/goals/{goal}/edit#access"),
     Do.ANSWER: Button(Phrase("Answer"), "/gates/{0}"),
     Do.APPLY: Button(Phrase("Review and apply"), "/goals/{0}/diff"),
+    Do.CONTINUE: Button(Phrase("Another round"), "/goals/{0}#continue"),
     Do.EDIT_GOAL: Button(Phrase("Edit the goal"), "/goals/{0}/edit"),
     Do.FINISH: Button(Phrase("Finish the goal"), "/api/goals/{0}/finish"),
     Do.MEND: Button(Phrase("Send it back to mend that"), "/api/goals/{0}/mend"),

@@ -22,6 +22,7 @@ _HARMLESS = {
 }
 # Those of the owner's global settings that decide what a commit holds. None names a program.
 _PERSONAL = ("core.autocrlf", "core.eol", "core.excludesfile", "core.attributesfile")
+_MOST_TRIED = 50  # of the owner's commits, for the one that squashed a branch
 _SIGNING_SECONDS = 30  # a key may wait for a passphrase or a touch, with nobody there
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 
@@ -119,6 +120,23 @@ class Repository:
 
     def contains(self, commit: str, ancestor: str) -> bool:
         return self.reader.attempt("merge-base", "--is-ancestor", ancestor, commit, ok=(0, 1)).returncode == 0
+
+    def has_taken(self, tip: str) -> bool:
+        """Whether HEAD has that commit's work: merged, or squashed or rebased and perhaps edited since."""
+        head = self.tip()
+        if self.contains(head, tip):
+            return True
+        paths = self.reader.paths("diff-tree", "-r", "--name-only", self.fork_point(tip), tip)[:100]
+        touching = (":(literal)" + os.fsdecode(path) for path in paths)
+        since = self.reader.text("rev-list", "--reverse", head, f"^{tip}", "--", *touching).split()
+        return bool(paths) and any(self._adds_nothing(commit, tip) for commit in [head, *since[:_MOST_TRIED]])
+
+    def _adds_nothing(self, ours: str, theirs: str) -> bool:
+        merged = self.git.attempt("merge-tree", "--write-tree", "--no-messages", ours, theirs)
+        return not merged.returncode and merged.stdout.decode().strip() == self.tree(ours)
+
+    def is_checked_out(self, branch: str) -> bool:
+        return bool(self.reader.text("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}"))
 
     def unused_branch(self, wanted: str, reserved: Container[str | None] = ()) -> str:
         if (

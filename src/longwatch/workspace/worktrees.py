@@ -17,11 +17,11 @@ from longwatch.workspace.folders import Folder, ancestors
 from longwatch.workspace.git import BIG, Git, join, listed, locked, readable
 from longwatch.workspace.objects import Store
 from longwatch.workspace.repository import Repository
-from longwatch.workspace.staging import RAW_CHANGE, stage_all
+from longwatch.workspace.staging import RAW_CHANGE, SUBMODULE, stage_all
 from longwatch.workspace.submodules import Submodules
 from longwatch.workspace.trees import NONE, Edit, File
 
-_MARKER = re.compile(rb"^(?:<{7}|>{7}) ", re.MULTILINE)
+MARKER = re.compile(rb"^(?:<{7}|>{7}) ", re.MULTILINE)
 
 
 def current_branch(folder: Path) -> str | None:
@@ -69,6 +69,38 @@ class Worktree(Checkout):
                 self._save(self._record().at(tip, pending=tip))
             self._settle()
             return self.branch
+
+    def resume(self, branch: str) -> str:
+        """Check out again the branch of a worktree that was removed, and return its name.
+
+        Moving a branch under another checkout would spoil that, so then the work goes on under a new name.
+        """
+        with self._locked():
+            if not self._file.exists() and not self._owner.is_checked_out(branch):
+                tip = self._owner.tip(branch)
+                self._save(Record(branch, tip, pending=tip, base=self._owner.fork_point(tip)))
+        return self.create(branch, branch)
+
+    @property
+    def merging(self) -> str | None:
+        """The commit of a merge that waits for its conflicts to be resolved."""
+        return self._record().merging
+
+    def conflicts(self) -> list[bytes]:
+        """Those of that merge, relative to `folder`."""
+        return [os.path.relpath(path, bytes(self._subfolder)) for path in self._record().conflicts]
+
+    def originals(self, store: Store, commit: str) -> dict[bytes, File]:
+        """The files of `folder` that differ from a commit, as that has them."""
+        with self._locked(), locked(store.lock, shared=True):
+            raw = self._git().run("diff-tree", "-r", "-z", commit, self._stage(self._settle()))
+            changed = {
+                path: int(old)
+                for old, new, _, _, path in RAW_CHANGE.findall(raw)
+                if path.startswith(self._prefix) and SUBMODULE not in (old, new)
+            }
+            files = check_out(self._owner, store, commit, [path for path, old in changed.items() if old])
+        return {path.removeprefix(self._prefix): files.get(path, NONE) for path in changed}
 
     def track(self, modes: Mapping[bytes, bytes]) -> None:
         """Have the next commit take these files of `folder`, despite ignore files and `core.fileMode`."""
@@ -121,8 +153,8 @@ class Worktree(Checkout):
         with self._locked():
             return [readable(path) for path in self._submodules.edited(self._settle().tip)]
 
-    def merge(self, branch: str) -> list[str]:
-        """Commit what is here and merge a branch in, by fast-forward where possible.
+    def merge(self, branch: str | None) -> list[str]:
+        """Commit what is here and merge a branch in, or the owner's HEAD, by fast-forward where possible.
 
         Returns the paths in conflict, relative to `folder`. Their markers stay for a worker to resolve,
         and `commit` then finishes the merge.
@@ -132,13 +164,17 @@ class Worktree(Checkout):
             if record.merging != theirs:
                 self._commit(Message("Save work before a merge"))
                 ours = self._owner.tip(record.branch)
-                result, conflicts = self._owner.merge(ours, theirs, Message(f"Merge {branch}"))
+                result, conflicts = self._owner.merge(ours, theirs, Message(f"Merge {branch or theirs}"))
                 if conflicts:
                     self._move(replace(record.at(ours, result), merging=theirs, conflicts=tuple(conflicts)))
                 elif result != ours:
                     self._move(record.at(result, result))
                 record = self._settle()
             return [os.path.relpath(readable(path), self._subfolder) for path in record.conflicts]
+
+    def is_marked(self) -> bool:
+        """Whether conflict markers are left, so that nothing can be committed."""
+        return bool(self._marked(self._record()))
 
     def holds(self, branch: str) -> bool:
         """Whether every commit of that branch is on this worktree's."""
@@ -216,10 +252,7 @@ class Worktree(Checkout):
 
     def _commit(self, message: Message) -> str | None:
         record = self._settle()
-        files = {path: self.root / os.fsdecode(path) for path in record.conflicts}
-        if marked := [
-            path for path, file in files.items() if file.is_file() and _MARKER.search(file.read_bytes())
-        ]:
+        if marked := self._marked(record):
             raise Conflict(
                 Code.CONFLICT_MARKERS, "conflict markers are left in {}; resolve them", listed(marked)
             )
@@ -237,6 +270,10 @@ class Worktree(Checkout):
         made = commit != parents[0]
         self._save(record.at(commit, topic=message.topic if made and len(parents) == 1 else None))
         return commit if made else None
+
+    def _marked(self, record: Record) -> list[bytes]:
+        files = {path: self.root / os.fsdecode(path) for path in record.conflicts}
+        return [path for path, file in files.items() if file.is_file() and MARKER.search(file.read_bytes())]
 
     def _is_only_ours(self, commit: str) -> bool:
         """Nobody has merged, pushed or tagged it, so it may still be replaced."""

@@ -7,6 +7,7 @@ from longwatch.core.base.model import Conversation, ConversationSpec, Turn
 from longwatch.core.base.slash import Command
 from longwatch.core.channels import places, presses, requests
 from longwatch.core.channels.requests import Granted
+from longwatch.core.goals.steering import rounds
 from longwatch.core.turns import conversations, turns
 from longwatch.core.views import status
 from longwatch.operations.start_conversation import ConversationRequest, conversation_spec
@@ -15,7 +16,7 @@ from longwatch.store.transaction import Transaction
 from longwatch.text import format_duration, one_line
 from longwatch.texts import Phrase, joined
 
-NAMES = ("stop", "status", "new", "help", "steer", "answer", "resume")
+NAMES = ("stop", "status", "new", "help", "steer", "answer", "resume", "continue")
 _LISTED = 10
 _HELP = Phrase(
     "Write to me and an agent answers. Messages that arrive meanwhile wait their turn.\n"
@@ -28,6 +29,7 @@ _HELP = Phrase(
 _OWNER_HELP = Phrase(
     "/answer ID TEXT: answer a question\n/resume [ID]: carry on a conversation from a terminal"
 )
+_CONTINUE_HELP = Phrase("/continue GOAL TEXT: give a finished goal another round")
 _STEWARD_HELP = Phrase("/delegate OBJECTIVE: preview a goal, then /confirm or /cancel")
 _IN_A_TERMINAL = Phrase("In a terminal: longwatch chat --conversation {id}")
 
@@ -39,7 +41,8 @@ class Commands:
     def run(self, command: Command) -> Turn | str | None:
         if not self._granted.may_use(command.name):
             return Phrase("That works only in the owner's DM.")
-        result: Turn | str | None = getattr(self, command.name)(command.words)
+        method = "continue_" if command.name == "continue" else command.name
+        result: Turn | str | None = getattr(self, method)(command.words)
         return result
 
     def send(self, text: str, steer: bool = False) -> Turn | str:
@@ -72,12 +75,20 @@ class Commands:
 
     def help(self, words: str) -> str:
         owner, steward = self._granted.private, not self._granted.binding.workspace
-        return joined("\n", [_HELP, _OWNER_HELP if owner else None, _STEWARD_HELP if steward else None])
+        owners = [_OWNER_HELP, _CONTINUE_HELP] if owner else []
+        return joined("\n", [_HELP, *owners, _STEWARD_HELP if steward else None])
 
     def answer(self, words: str) -> str:
         if len(words.split(maxsplit=1)) < 2:
             return Phrase("Write it as /answer ID TEXT, such as /answer q1 yes.")
         return presses.answer(self._tx, self._granted.actor, *words.split(maxsplit=1))
+
+    def continue_(self, words: str) -> str:
+        if len(words.split(maxsplit=1)) < 2:
+            return Phrase("Write it as /continue GOAL TEXT, such as /continue g1 add a test.")
+        id, text = words.split(maxsplit=1)
+        goal = rounds.continue_goal(self._tx, self._granted.actor, id, text)
+        return Phrase("{} goes on, in round {}.", goal.id, len(goal.rounds) + 1)
 
     def resume(self, words: str) -> str:
         tx, granted = self._tx, self._granted

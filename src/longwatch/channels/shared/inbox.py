@@ -52,12 +52,22 @@ def _act(
         card = deliveries.reply_shown_by(tx, granted.app.channel, granted.request.source.parent)
         if card and (question := presses.question_in(tx, card)) and question.takes_answer:
             return presses.answer(tx, granted.actor, question.subject, content.text)
+        if card and card.kind in ("return", "notice"):
+            _offer_another_round(tx, context, granted, card.content.get("goal"))
     # What a message holds besides its text is fetched when its turn starts.
     names = [*(attachment.name for attachment in content.attachments), *content.unavailable]
     text = content.text or " ".join(
         f"[{name}]" for name in (["forwarded messages"] if content.forwarded else names)
     )
     return actions.send(text) if text else actions.help("")
+
+
+def _offer_another_round(tx: Transaction, context: Context, granted: Granted, goal: str | None) -> None:
+    """A reply to a result may only ask about it, so it goes on to the agent like any other."""
+    if goal and tx.value("SELECT ended FROM goals WHERE id = ?", goal):
+        say, request = granted.app.voice(context.settings, tx), granted.request
+        text = say("{} has ended. To give it another round, send /continue {} TEXT.", goal, goal)
+        outbox.owe(tx, request.route, "text", f"offer:{request.id}", {"text": text})
 
 
 def _refusal(say: Voice, granted: Granted, error: LongwatchError) -> str:

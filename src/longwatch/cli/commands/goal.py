@@ -163,12 +163,35 @@ def resume(session: Session, goal: str) -> None:
 @command.command()
 @_goal
 def cancel(session: Session, goal: str) -> None:
-    """End a goal for good. It stays readable, and its changes stay."""
+    """End a goal. It stays readable, and its changes stay."""
     from longwatch.operations.upkeep.make_room import drop_scratch
 
     cancelled = _once_stopped(session, session.write(goals.cancel_goal, OWNER, goal))
     drop_scratch(session.home, cancelled)
     _answer(session, cancelled)
+
+
+@command.command("continue")
+@_goal
+@click.argument("text")
+@click.option("--check", "checks", multiple=True, metavar="CMD", help="One more check. May be repeated.")
+@click.option("--merge", is_flag=True, help="Merge your newer commits into its branch first.")
+@repeatable
+def continue_(session: Session, goal: str, text: str, checks: tuple[str, ...], merge: bool) -> None:
+    """Give a goal that has ended another round. A TEXT of - is read from standard input."""
+    from longwatch.core.goals.steering.rounds import continue_goal
+    from longwatch.operations.rounds.asking import fresh_start
+
+    text, start = typed(text), fresh_start(session.home, session.store, OWNER, goal, checks)
+
+    def go_on(tx: Transaction, asked: object) -> Goal:
+        return continue_goal(tx, OWNER, goal, text, checks, merge, start=start)
+
+    again = session.write(go_on, (goal, text, checks, merge))
+    work = f"`longwatch run --goal {again.id}` works on it here, or `longwatch serve` in the background."
+    if again.manual:
+        work = f"Take its todo with `longwatch todo claim {again.id}`."
+    answer(session, again, f"{again.id} goes on, in round {len(again.rounds) + 1}. {work}")
 
 
 @command.command()

@@ -382,6 +382,10 @@ class Goal(GoalSpec, frozen=True, kw_only=True):
         return self.rounds[-1] if self.rounds else None
 
     @property
+    def round_unbegun(self) -> bool:
+        return self.round is not None and not self.round.begun
+
+    @property
     def planning(self) -> bool:
         return self.plan_first and not self.plan.approved
 

@@ -6,7 +6,7 @@ from collections.abc import Container
 from msgspec import Struct
 
 STEWARD_COMMANDS = ("delegate", "confirm", "cancel")
-_TAKE_WORDS = ("steer", "answer", "resume", "attach", "delegate")
+_TAKE_WORDS = ("steer", "answer", "resume", "attach", "delegate", "continue")
 # Chinese needs no space after the name. What goes on like a longer word or a path is no command.
 _COMMAND = re.compile(r"/([a-z]++)(?![0-9_/-]|\.[a-z0-9])(.*)", re.IGNORECASE | re.DOTALL | re.ASCII)
 

@@ -106,7 +106,7 @@ class Granted(Struct, frozen=True):
         return self.request.source.direct and self.actor.role == "owner"
 
     def may_use(self, command: str) -> bool:
-        return self.private or command not in ("answer", "resume")
+        return self.private or command not in ("answer", "resume", "continue")
 
 
 def request_id(app: str, message: str) -> str:

@@ -22,6 +22,7 @@ from longwatch.core.dispatch import absence, placement, runners
 from longwatch.core.goals import decision, goals, leases, monitors, returns, stalls, todos
 from longwatch.core.goals.decision import Decision, Reason
 from longwatch.core.goals.monitors import Monitor
+from longwatch.core.goals.steering import rounds
 from longwatch.core.turns import budgets, conversations, turns
 from longwatch.errors import Code
 from longwatch.store.transaction import Transaction
@@ -97,7 +98,7 @@ def advance_goal(tx: Transaction, runner_id: str, id: str) -> Advance:
         todos.add_todo(tx, SERVICE, id, goal.objective)
     leases.expire(tx, placed)
     probes = tuple(monitors.take_due(tx, id))
-    if len(running) >= goal.workers or any(turn.todo is None for turn in running):
+    if len(running) >= rounds.workers_now(goal) or any(turn.todo is None for turn in running):
         return Advance(probes=probes)
     step = _next_step(tx, get(tx, Goal, id), runner, bool(running))
     return replace(step, probes=probes, idle=not running and step.turn is None)
@@ -124,7 +125,7 @@ def halt_goal(tx: Transaction, id: str, problem: Problem) -> None:
 
 def _next_step(tx: Transaction, goal: Goal, runner: Runner, busy: bool) -> Advance:
     closing = not goal.todos.unfinished
-    unprepared = goal.start is None or goal.folder is None
+    unprepared = goal.start is None or goal.folder is None or goal.round_unbegun
     if closing and (unprepared or not goal.closing.doubts):
         kind, wait = TurnKind.CHECK, decision.hold(tx, goal, spending=False)
     elif closing:

@@ -18,6 +18,7 @@ from longwatch.core.goals import (
 )
 from longwatch.core.goals.final.checks import final_checks
 from longwatch.core.goals.review import verdicts
+from longwatch.core.goals.steering import rounds
 from longwatch.core.turns import turns
 from longwatch.core.turns.failures import LIMITS
 from longwatch.core.turns.turns import Ending
@@ -101,7 +102,7 @@ def end_goal_turn(tx: Transaction, id: str, ending: Ending, attempt: Attempt | N
 def _apply(tx: Transaction, goal: Goal, turn: Turn, attempt: Attempt) -> None:
     match attempt:
         case Started():
-            tx.update(goal, start=attempt.start)
+            rounds.mark_begun(tx, tx.update(goal, start=attempt.start))
             if attempt.start.left_out:
                 tx.emit(EventKind.GOAL_LEFT_OUT, goal=goal.id, files=", ".join(attempt.start.left_out[:20]))
             if attempt.start.unfilled:
@@ -156,7 +157,8 @@ def _end_work(tx: Transaction, goal: Goal, turn: Turn, todo: Todo, attempt: Unfi
     passed = not todo.waits and evidence.all_passed(tx, goal.id, snapshot, finishing.todo_checks(goal, todo))
     if isinstance(attempt, Finished) and passed:
         finishing.complete(tx, goal, stalls.tally(tx, todo, changed, None), attempt.summary)
-        if attempt.files is not None and goal.workers == 1:
+        rounds.mark_merged(tx, get(tx, Goal, goal.id))
+        if attempt.files is not None and rounds.workers_now(goal) == 1:
             finishing.conclude(tx, goal.id, snapshot)
         return
     refusal = attempt.failure if isinstance(attempt, Unfinished) else None

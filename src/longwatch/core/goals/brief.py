@@ -3,7 +3,7 @@
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, Todo, TodoState
 from longwatch.core.goals import evidence, finishing
-from longwatch.core.goals.brief_parts import commands, fit, from_owner, list_notes, sections
+from longwatch.core.goals.brief_parts import commands, fit, from_owner, list_notes, objective, sections
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, one_line
 
@@ -13,17 +13,28 @@ _REPLAN = (
     "approach: split, reorder or drop todos with longwatch_plan, and note what failed. If only the owner can "
     "unblock this, ask. If nothing changes in this turn, the work halts."
 )
+_FOUND = {
+    "applied": "The owner took the earlier work in, and this round starts from their newest commit.",
+    "undone": "The owner undid the earlier work, so the files no longer hold it.",
+    "deleted": "The owner deleted the branch, so the files may no longer hold the earlier work.",
+}
+_CONFLICTS = (
+    "The owner's newer commits were merged in, with conflicts. Resolve these first, keeping both intents; "
+    "a file with no markers was deleted or renamed on one side, or is binary:"
+)
 
 
 def work_brief(tx: Transaction, todo_id: str, replan: bool = False) -> str:
     todo = get(tx, Todo, todo_id)
     goal = get(tx, Goal, todo.goal)
     checks = finishing.required_checks(tx, goal, todo)
-    before = goal.start.failure if goal.start and not goal.todos.done else None
+    opens = goal.round.todo == todo.id if goal.round else not goal.todos.done
+    before = goal.start.failure if goal.start and opens else None
     return sections(
-        ("Objective", goal.objective),
+        ("Objective", objective(goal)),
         (f"Your todo ({todo.id})", "The whole objective." if todo.title == goal.objective else todo.title),
-        ("Details", todo.details),
+        ("Details", None if goal.round and todo.details == goal.round.text else todo.details),
+        ("Since the last round", _since_last_round(goal)),
         ("Replan now", _REPLAN if replan else None),
         ("Checks that must pass when you finish", commands(checks)),
         (
@@ -42,6 +53,14 @@ def work_brief(tx: Transaction, todo_id: str, replan: bool = False) -> str:
         ("Notes from earlier turns, newest first", list_notes(tx, goal, todo.id, _WORKERS, 1500)),
         ("The rest of the plan", _plan(tx, goal, todo)),
     )
+
+
+def _since_last_round(goal: Goal) -> str | None:
+    if goal.round is None:
+        return None
+    conflicts = fit(goal.round.conflicts, 1000, "files")
+    merge = conflicts and f"{_CONFLICTS}\n{conflicts}"
+    return "\n".join(filter(None, [_FOUND.get(goal.round.found), merge]))
 
 
 def _plan(tx: Transaction, goal: Goal, todo: Todo) -> str:

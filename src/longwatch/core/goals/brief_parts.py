@@ -33,6 +33,20 @@ def fit(lines: Sequence[str], size: int, noun: str) -> str:
     return "\n".join(kept)
 
 
+def objective(goal: Goal) -> str:
+    """In a later round, that is the owner's newest words, whole, on top of the earlier ones."""
+    if goal.round is None:
+        return goal.objective
+    earlier = fit([f"Round {each.number}: {each.text}" for each in goal.rounds[-2::-1]], 4000, "rounds")
+    parts = [
+        f"At first: {goal.objective}",
+        earlier and f"Asked for since, newest first:\n{earlier}",
+        f"Now, in round {goal.round.number}, the owner asks for this. It must all be done, it overrules what "
+        f"is above where they differ, and the rest of that must still hold:\n{goal.round.text}",
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
 def commands(checks: Sequence[str]) -> str:
     named = [
         "`longwatch premerge`, which the service runs" if c == evidence.PREMERGE else f"`{c}`" for c in checks

@@ -83,7 +83,7 @@ def hold(tx: Transaction, goal: Goal, spending: bool = True) -> Decision | None:
         detail = Phrase("{}; {}", cause, Action(Do.RESUME, "go on with `longwatch goal resume {}`", goal.id))
         return Decision(None, Reason.PAUSED, detail)
     if goal.state is not GoalState.ACTIVE:
-        detail = Phrase("the goal is {}; add a new one for more work", Phrase(goal.state))
+        detail = Phrase("the goal is {}; {}", Phrase(goal.state), readiness.another_round(goal))
         return Decision(None, Reason(goal.state), detail)
     if why := full_disks.why_waiting(tx, goal):
         return Decision(None, Reason.DISK_FULL, why, tx.now + full_disks.LOOK_SECONDS)

@@ -30,9 +30,13 @@ END"""
 def unfinished_goal(tx: Transaction, id: str) -> Goal:
     goal = get(tx, Goal, id)
     if goal.state in (GoalState.DONE, GoalState.CANCELLED):
-        message = "goal {} is {} and takes no work; add a new goal"
-        raise Conflict(Code(f"goal_{goal.state}"), message, goal.id, Phrase(goal.state))
+        message = "goal {} is {} and takes no work; {}"
+        raise Conflict(Code(f"goal_{goal.state}"), message, goal.id, Phrase(goal.state), another_round(goal))
     return goal
+
+
+def another_round(goal: Goal) -> Action:
+    return Action(Do.CONTINUE, "give it another round with `longwatch goal continue {} TEXT`", goal.id)
 
 
 def unfinished_todo(tx: Transaction, id: str) -> Todo:

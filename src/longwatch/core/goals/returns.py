@@ -81,7 +81,14 @@ def last_return(tx: Transaction, goal: str) -> Returned | None:
 def still_stands(tx: Transaction, last: Returned) -> bool:
     """Whether a return is still true, which it is until the owner sets the goal going again."""
     sql = "SELECT 1 FROM events WHERE goal = ? AND id > ? AND kind IN ('goal.resumed', ?) LIMIT 1"
-    return not tx.value(sql, last.goal, last.event, _SETS_GOING.get(last.result, ""))
+    return not (
+        _continued(tx, last) or tx.value(sql, last.goal, last.event, _SETS_GOING.get(last.result, ""))
+    )
+
+
+def _continued(tx: Transaction, last: Returned) -> bool:
+    sql = "SELECT 1 FROM events WHERE goal = ? AND id > ? AND kind = ? LIMIT 1"
+    return bool(tx.value(sql, last.goal, last.event, EventKind.GOAL_CONTINUED))
 
 
 def reply_key(return_turn: str) -> str:
@@ -102,6 +109,8 @@ def _is_due(tx: Transaction, goal: Goal, result: Result) -> bool:
         return False
     last = last_return(tx, goal.id)
     if last is None:
+        return True
+    if _continued(tx, last):
         return True
     return last.result != "done" and (result == "done" or not still_stands(tx, last))
 

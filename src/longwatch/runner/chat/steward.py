@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from longwatch.core.base.model import GoalSpec, GoalState
-from longwatch.core.steward import delegations, reports
+from longwatch.core.steward import delegations, reports, rounds
 from longwatch.home import Home
 from longwatch.operations.add_goal import GoalRequest, goal_spec
 from longwatch.runner.chat.role import ChatRole
@@ -47,6 +47,15 @@ class Correct(Struct, frozen=True):
     text: str
 
 
+class Continue(Struct, frozen=True):
+    """Give a delegated goal that is done another round on its branch, when the owner wants its result
+    changed. text: all that they ask for. check: one more shell command that must pass, if you know one."""
+
+    goal: str
+    text: str
+    check: str = ""
+
+
 class Stop(Struct, frozen=True):
     """Stop one goal. Its work is kept, and the owner can resume it."""
 
@@ -78,6 +87,7 @@ class StewardRole(ChatRole):
             Offer("status", Status, self._status),
             Offer("delegate", Delegate, self._delegate),
             Offer("correct", Correct, self._correct),
+            Offer("continue", Continue, self._continue),
             Offer("stop", Stop, self._stop),
             Offer("result", Result, self._result),
         ]
@@ -113,6 +123,14 @@ class StewardRole(ChatRole):
             return f"Passed on to {goal.id}."
 
         return await self._store.awrite(correct)
+
+    async def _continue(self, asked: Continue) -> str:
+        def go_on(tx: Transaction) -> str:
+            settings, checks = load_settings(self._home), (asked.check,) if asked.check.strip() else ()
+            goal = rounds.continue_goal(tx, settings, self._turn, asked.goal, asked.text, checks)
+            return f"Round {len(goal.rounds) + 1} of {reports.goal_line(tx, goal)}"
+
+        return await self._store.awrite(go_on)
 
     async def _stop(self, asked: Stop) -> str:
         stop = await self._store.awrite(delegations.stop, self._turn, asked.goal)

@@ -13,6 +13,7 @@ from longwatch.operations.as_committed import match_the_commit
 from longwatch.operations.checking import Checker, Verdict
 from longwatch.operations.clean_run import run_clean
 from longwatch.operations.goal_folder import GoalFolder
+from longwatch.operations.rounds.files import begin_round
 from longwatch.operations.start import observe_start
 from longwatch.operations.verifying.bisecting import trace_failure
 from longwatch.operations.verifying.final_run import run_final
@@ -38,14 +39,17 @@ class CheckJob(GoalJob):
 
     async def work(self) -> None:
         goal = await self.load_goal()
-        if goal.start:
+        if goal.start and not goal.round_unbegun:
             await self.verify(await self.goal_folder())
             return
         for agent in filter(None, [goal.agent, goal.reviewer]):
             if missing := problem(agent.host, self.context.settings):
                 raise Unavailable(Code(Failure.MISSING), missing)
-        if goal.branch is None:  # any layers under its id are those of an earlier store, or start
+        if not (goal.start or goal.branch):  # any layers under its id are those of an earlier store, or start
             await on_thread(delete, self.context.home.layers(goal.id))
+        if goal.round_unbegun:
+            await on_thread(begin_round, self.context.home, self.store, goal, self.turn.id)
+            await self.load_goal()
         self._seen = Started(await self._start(await self.goal_folder()))
 
     async def verify(self, folder: GoalFolder, *, afresh: bool = False) -> tuple[Result, Verdict]:
@@ -80,8 +84,11 @@ class CheckJob(GoalJob):
 
     async def _start(self, folder: GoalFolder) -> Start:
         goal, result = self.goal, await on_thread(folder.result)
-        start = await on_thread(observe_start, self.context.home, goal, folder.path, result.present)
-        whole = replace(result, snapshot=start.snapshot)
+        if start := goal.start:  # of an earlier round, so it has the settings that no turn wrote
+            whole = result
+        else:
+            start = await on_thread(observe_start, self.context.home, goal, folder.path, result.present)
+            whole = replace(result, snapshot=start.snapshot)
         checks = list(dict.fromkeys((*goal.always, *goal.checks)))
         verdict = await run_clean(folder, self._checker(survey=True), checks, whole)
         if check := verdict.unstartable:

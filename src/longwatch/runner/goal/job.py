@@ -1,6 +1,5 @@
 """What a goal's turns share: finding their folder, and clearing up once the goal has ended."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +10,13 @@ from longwatch.hosts.protocol import Host, Launch
 from longwatch.hosts.registry import create_host
 from longwatch.operations.delivery import record_delivered
 from longwatch.operations.goal_folder import GoalFolder
+from longwatch.operations.rounds.files import clear_away
 from longwatch.operations.setup import set_up
 from longwatch.runner.context import Context
 from longwatch.runner.turn.job import Job
 from longwatch.runner.turn.toolbox import Offer
 from longwatch.sandbox.confinement import Confinement
 from longwatch.tasks import on_thread
-from longwatch.workspace.layers import places
 from longwatch.workspace.worktrees import Worktree
 
 
@@ -83,9 +82,5 @@ class GoalJob(Job):
         await self.end_host()
 
     async def tidy(self) -> None:
-        goal, home = await self.load_goal(), self.context.home
-        if goal.state is GoalState.DONE:
-            if goal.worktree:
-                await on_thread(self.worktree(goal.id).remove)
-            await on_thread(places.shrink, home, goal.id)
-            await on_thread(shutil.rmtree, home.scratch(goal.id), ignore_errors=True)
+        if (await self.load_goal()).state is GoalState.DONE:
+            await on_thread(clear_away, self.context.home, self.store, self.goal.id)

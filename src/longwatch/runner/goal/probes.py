@@ -6,6 +6,7 @@ from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Goal
 from longwatch.core.goals import monitors
 from longwatch.core.goals.monitors import PROBE_SECONDS, Monitor
+from longwatch.core.goals.steering.rounds import workers_now
 from longwatch.errors import LongwatchError
 from longwatch.operations.confining import describe
 from longwatch.operations.goal_folder import GoalFolder
@@ -24,7 +25,7 @@ async def probe(context: Context, monitor: Monitor, slots: asyncio.Semaphore) ->
     try:
         async with slots:
             goal = await context.store.aread(get, Goal, monitor.goal)
-            worker = monitor.id if goal.workers > 1 else None
+            worker = monitor.id if workers_now(goal) > 1 else None
             folder = await on_thread(GoalFolder, context.home, context.store, goal, worker)
             async with trial_of(folder.layer) as trial:
                 confinement = folder.confinement(await on_thread(trial.show_layer), write=False)

@@ -9,6 +9,7 @@ from longwatch.core.base.model import Files, Turn, TurnKind
 from longwatch.core.goals import brief, planning, refusals
 from longwatch.core.goals.attempts import Finished, Unfinished
 from longwatch.core.goals.review import contradictions
+from longwatch.core.goals.steering.rounds import workers_now
 from longwatch.errors import LongwatchError
 from longwatch.hosts.protocol import Prompt, ToolResult
 from longwatch.operations.as_committed import match_the_commit
@@ -60,7 +61,7 @@ class WorkJob(GoalJob):
     async def work(self) -> None:
         goal = await self.load_goal()
         self._folder = target = await self.goal_folder()
-        if goal.workers > 1:
+        if workers_now(goal) > 1:
             self._folder = await self.goal_folder(self._todo)
             self._merger = Merger(self._folder, target, self.turn.id)
         self._judge = Judge(self._folder, self.turn.id, self._todo, self._merger)

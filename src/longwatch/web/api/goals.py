@@ -17,6 +17,7 @@ from longwatch.core.goals.notes import Note
 from longwatch.core.goals.owners import hidden
 from longwatch.core.goals.owners.hidden import Hidden
 from longwatch.core.goals.report.facts import Report, gather
+from longwatch.core.goals.steering import rounds
 from longwatch.core.turns import turns
 from longwatch.operations import add_goal as adding
 from longwatch.operations import apply, changes, finish, undo
@@ -24,6 +25,7 @@ from longwatch.operations import edit_goal as editing
 from longwatch.operations.add_goal import GoalRequest
 from longwatch.operations.apply import Applied
 from longwatch.operations.edit_goal import GoalChange
+from longwatch.operations.rounds.asking import fresh_start
 from longwatch.operations.undo import Undone
 from longwatch.operations.upkeep import relocate
 from longwatch.operations.upkeep.make_room import drop_scratch
@@ -60,6 +62,12 @@ class Apply(Body, frozen=True):
     squash: bool = False  # make it one commit
     unchecked: bool = False
     overwrite: bool = False  # let outputs replace files that the owner changed meanwhile
+
+
+class Continue(Body, frozen=True):
+    text: str
+    checks: tuple[str, ...] = ()
+    merge: bool = False
 
 
 class Restart(Body, frozen=True):
@@ -129,6 +137,13 @@ async def cancel_goal(caller: Calling, id: Id) -> Goal:
     cancelled = await _once_stopped(caller, await caller.write(goals.cancel_goal, id))
     await asyncio.to_thread(drop_scratch, caller.home, cancelled)
     return cancelled
+
+
+@post("/goals/{id:str}/continue")
+async def continue_goal(caller: Calling, id: Id, data: JSONBody[Continue]) -> Goal:
+    """Give a goal that has ended another round. `checks` join its own; `merge` takes in your commits."""
+    start = await asyncio.to_thread(fresh_start, caller.home, caller.store, caller.actor, id, data.checks)
+    return await caller.write(rounds.continue_goal, id, data.text, data.checks, data.merge, start=start)
 
 
 @post("/goals/{id:str}/raise-budget")

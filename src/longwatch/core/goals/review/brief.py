@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, Todo
-from longwatch.core.goals.brief_parts import ONE_TOO_MANY, commands, fit, from_owner, quoted, sections
+from longwatch.core.goals.brief_parts import ONE_TOO_MANY, commands, fit, from_owner, objective, quoted, sections
 from longwatch.core.goals.final.checks import final_checks
 from longwatch.core.goals.review.verdicts import describe_refusal
 from longwatch.store.transaction import Transaction
@@ -26,7 +26,7 @@ def review_brief(tx: Transaction, goal_id: str, change: str) -> str:
     told = {fact.text for fact in closing.facts}
     refusal = describe_refusal(closing.refusal) if closing.refusal else ""
     return sections(
-        ("Objective", goal.objective),
+        ("Objective", objective(goal)),
         ("From the owner, newest first", from_owner(tx, goal)),
         ("Why this needs a review", fit([d for d in closing.doubts if d not in told], 1000, "reasons")),
         ("Facts that the service has established", _facts(goal)),

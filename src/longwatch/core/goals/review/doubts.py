@@ -13,6 +13,7 @@ def doubts_about(goal: Goal, checked: bool) -> tuple[str, ...]:
         and start
         and start.checks_passed,
         Phrase("a reviewer refused the last result"): goal.closing.refusal,
+        Phrase("the owner asked for another round, which the checks may not cover"): goal.rounds,
         Phrase("ignored files are part of the result, as outputs"): goal.outputs or goal.files.outputs,
         Phrase("the agent could write outside the folder, where a check may read"): access.allow_write,
         Phrase("the agent had the network, which a check may use"): access.network,

@@ -1,0 +1,143 @@
+"""Giving a goal that has ended another round, with its branch, notes, checks and history."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import asdict, replace
+
+from longwatch.core.base.actors import SERVICE, Actor
+from longwatch.core.base.lookup import get, known
+from longwatch.core.base.model import Budget, Closing, Goal, GoalState, Headway, Round, Spent, Start
+from longwatch.core.goals import spans, todos
+from longwatch.core.turns import turns
+from longwatch.errors import Code, Conflict
+from longwatch.store.kinds import EventKind
+from longwatch.store.transaction import Transaction
+from longwatch.text import clip, one_line, require_text
+from longwatch.texts import Action
+from longwatch.texts.actions import Do
+
+
+def continue_goal(
+    tx: Transaction,
+    actor: Actor,
+    id: str,
+    text: str,
+    checks: Sequence[str] = (),
+    merge: bool = False,
+    *,
+    start: Start | None = None,
+    turn: str | None = None,
+) -> Goal:
+    """Make the goal active again, with `text` as a new todo and these `checks` beside its own.
+
+    With `merge`, its branch takes in the owner's commits first. `start` is how a manual goal's files stand
+    now, and `turn` is the steward's, if that asked.
+    """
+    actor.require("continue a goal", "steward")
+    goal = ended = _ended_goal(tx, id)
+    require_text("request", text)
+    if merge and not goal.worktree:
+        raise Conflict(Code.NO_BRANCH, "goal {} has no branch to merge into; leave that out", goal.id)
+    tx.run("UPDATE evidence SET outdated = TRUE WHERE goal = ? AND NOT outdated", goal.id)
+    tx.run("UPDATE todos SET idle_turns = 0, same_failures = 0 WHERE goal = ? AND state = 'open'", goal.id)
+    was, number = goal.closing, len(goal.rounds) + 2
+    goal = tx.update(
+        goal,
+        state=GoalState.ACTIVE,
+        outcome=None,
+        ended=None,
+        summary=None,
+        runner=None,
+        checks=todos.require_checks([*goal.checks, *checks]),
+        budget=_topped_up(goal),
+        # The owner may well have committed the work on another branch since.
+        start=start or (goal.start and replace(goal.start, branch=None)),
+        closing=Closing(
+            dropped=was.dropped, rewrote_tests=was.rewrote_tests, asked=was.asked, flaky=was.flaky
+        ),
+        headway=Headway(),
+    )
+    tx.emit(
+        EventKind.GOAL_CONTINUED, goal=goal.id, turn=turn, round=number, text=clip(text, 2000), by=actor.name
+    )
+    title = one_line(text.strip().partition("\n")[0], 200) or goal.objective
+    todo = todos.add_todo(tx, SERVICE, goal.id, title, details="" if title == text.strip() else text)
+    new = Round(
+        number=number,
+        text=text,
+        todo=todo.id,
+        created=tx.now,
+        after=ended.outcome or ended.state,
+        summary=ended.summary,
+        spent=ended.spent,
+        span=tx.value("SELECT MAX(number) FROM spans WHERE goal = ?", goal.id) or 0,
+        merge=merge,
+        begun=goal.manual,
+    )
+    return tx.update(get(tx, Goal, goal.id), rounds=(*goal.rounds, new))
+
+
+def _ended_goal(tx: Transaction, id: str) -> Goal:
+    goal = get(tx, Goal, id)
+    if goal.ended is None:
+        steer = Action(Do.STEER, "tell it more with `longwatch steer {} TEXT`", goal.id)
+        raise Conflict(Code.NOT_DONE, "goal {} has not ended; {}", goal.id, steer)
+    if turns.running_turns(tx, goal.id):
+        raise Conflict(Code.STILL_RUNNING, "a turn on {} is still ending; try again in a moment", goal.id)
+    return goal
+
+
+def record_beginning(tx: Transaction, turn: str, round: Round, start: str | None = None) -> Goal:
+    """Store what a round's first turn found. With the snapshot `start`, the goal's change counts from there.
+
+    The spans so far then tell of files that have moved on, so they are kept apart, as history.
+    """
+    goal = _goal_of(tx, turn)
+    if start and goal.start:
+        apart = f"{goal.folder} (before round {round.number})"
+        tx.run("UPDATE spans SET folder = ? WHERE goal = ? AND folder = ?", apart, goal.id, goal.folder)
+        goal = tx.update(goal, start=replace(goal.start, snapshot=start))
+    return _amend(tx, goal, round)
+
+
+def carry_over(tx: Transaction, turn: str, round: Round, span: tuple[str, str], commit: str) -> None:
+    """Count a branch's change from the owner's `commit`. `span` is what the branch has beyond that."""
+    goal = record_beginning(tx, turn, round, span[0])
+    spans.record_span(tx, goal.id, turn, known(goal.folder), *span)
+    if goal.start and goal.start.commit:
+        tx.update(goal, start=replace(goal.start, commit=commit))
+
+
+def mark_begun(tx: Transaction, goal: Goal) -> None:
+    if goal.round:
+        _amend(tx, goal, replace(goal.round, begun=True))
+
+
+def mark_merged(tx: Transaction, goal: Goal) -> None:
+    """A finish was accepted, which leaves no conflict."""
+    if goal.round and goal.round.conflicts:
+        _amend(tx, goal, replace(goal.round, conflicts=()))
+
+
+def workers_now(goal: Goal) -> int:
+    """A merge with conflicts lies in the goal's own worktree, so one worker resolves it there, alone."""
+    return 1 if goal.round and goal.round.conflicts else goal.workers
+
+
+def _goal_of(tx: Transaction, turn: str) -> Goal:
+    return get(tx, Goal, known(turns.live(tx, turn).goal))
+
+
+def _amend(tx: Transaction, goal: Goal, round: Round) -> Goal:
+    return tx.update(goal, rounds=(*goal.rounds[:-1], round))
+
+
+def _topped_up(goal: Goal) -> Budget:
+    """What has been spent stays on the count, and the new round gets as much again as the last one had."""
+    spent, before = asdict(goal.spent), asdict(goal.round.spent if goal.round else Spent())
+    more = {}
+    for part, limit in asdict(goal.budget).items():
+        if limit and spent.get(part):
+            allowed = limit - (before[part] or 0)
+            more[part] = spent[part] + (allowed if allowed > 0 else limit)
+    return replace(goal.budget, **more)

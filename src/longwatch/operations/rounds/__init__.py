@@ -1,0 +1,1 @@
+"""Another round of a goal that has ended."""
