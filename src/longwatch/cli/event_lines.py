@@ -10,11 +10,12 @@ from longwatch.store.transaction import Event
 from longwatch.text import format_duration, one_line
 
 Data = dict[str, Any]
+Wording = dict[str, Callable[[Data], str | None]]
 _STARTS = {"work": "working on {todo}", "replan": "replanning {todo}", "review": "reviewing the result"}
 _SELF_EVIDENT = ("finish", "plan", "ask_owner", "wait", "note", "verdict")  # what they cause has its own line
 
 
-def _clock(moment: float) -> str:
+def clock(moment: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
 
 
@@ -34,12 +35,12 @@ def _activity(data: Data) -> str | None:
 
 def _parked(data: Data) -> str:
     return f"{data['todo']} waits " + (
-        f"for `{data['command']}`" if data["command"] else f"until {_clock(data['until'])}"
+        f"for `{data['command']}`" if data["command"] else f"until {clock(data['until'])}"
     )
 
 
-# What is worth a line while watching a goal. The log shows every other event in a plain form.
-_LINES: dict[str, Callable[[Data], str | None]] = {
+# What is worth a line while watching a goal. `log` shows these too, and `--verbose` any other.
+_LINES: Wording = {
     EventKind.GOAL_ADDED: "goal {goal}: {objective}".format_map,
     EventKind.GOAL_LEFT_OUT: "left out, because you have not committed them: {files}".format_map,
     EventKind.GOAL_UNFILLED: (
@@ -66,7 +67,7 @@ _LINES: dict[str, Callable[[Data], str | None]] = {
         _STARTS.get(data["kind"], "").format_map(data) if data["kind"] != "work" else None
     ),
     EventKind.TURN_ACTIVITY: _activity,
-    EventKind.TURN_TEXT: lambda data: f"  {data['text']}" if data["text"].strip() else None,
+    EventKind.TURN_TEXT: lambda data: f"  {data['text'].lstrip()}" if data["text"].strip() else None,
     EventKind.TURN_PROMPTED: lambda data: None if data["exact_usage"] else "this host under-reports tokens",
     EventKind.TURN_STEERED: lambda _: "the correction reached the agent",
     EventKind.TURN_ENDED: _ended,
@@ -88,17 +89,10 @@ _LINES: dict[str, Callable[[Data], str | None]] = {
     EventKind.REVIEW_ACCEPTED: "the reviewer accepts: {reasons}".format_map,
     EventKind.REVIEW_REFUSED: "the reviewer refuses: {reasons}".format_map,
 }
+WORDED = frozenset(_LINES)
 
 
-def progress_line(event: Event) -> str | None:
-    line = _LINES.get(event.kind)
+def progress_line(event: Event, wording: Wording = _LINES) -> str | None:
+    line = wording.get(event.kind)
     text = line({**event.data, "goal": event.goal, "todo": event.todo}) if line else None
-    return "  " * text.startswith(" ") + one_line(text, 400) if text else None
-
-
-def log_line(event: Event) -> str:
-    details = " ".join(f"{name}={value}" for name, value in event.data.items() if value is not None)
-    about = " ".join(filter(None, [event.goal or event.conversation, event.todo, event.turn]))
-    return (
-        f"{_clock(event.at)}  {about:12} {progress_line(event) or one_line(f'{event.kind} {details}', 400)}"
-    )
+    return text[: len(text) - len(text.lstrip(" "))] + one_line(text, 400) if text else None

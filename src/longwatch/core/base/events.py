@@ -1,9 +1,11 @@
 """Reading the event log."""
 
+from collections.abc import Collection
+
 from longwatch.core.base.lookup import PAGE, get, window
 from longwatch.core.base.model import Conversation, Goal, Todo, Turn
 from longwatch.errors import Code, NotFound
-from longwatch.store.transaction import Event, Transaction, last_event
+from longwatch.store.transaction import Event, Transaction, last_event, marks
 from longwatch.text import one_line
 from longwatch.texts import Action
 from longwatch.texts.actions import Do
@@ -34,6 +36,7 @@ def list_events(
     after: int | None = None,
     before: int | None = None,
     text: bool = True,
+    kinds: Collection[str] | None = None,
     limit: int | None = PAGE,
 ) -> list[Event]:
     """Oldest first: the first events after `after`, or else the last ones. `text` includes agents' words."""
@@ -43,8 +46,10 @@ def list_events(
         found = find(tx, subject)
         conditions[f"{type(found).__name__.lower()} = ?"] = found.id
     where = " AND ".join([*conditions, "TRUE" if text else "kind <> 'turn.text'"])
+    if kinds:
+        where += f" AND kind IN ({marks(list(kinds))})"
     order = "id DESC" if after is None else "id"
-    events = tx.all(Event, f"{where} ORDER BY {order} {window(limit)}", *conditions.values())
+    events = tx.all(Event, f"{where} ORDER BY {order} {window(limit)}", *conditions.values(), *(kinds or ()))
     return events[::-1] if after is None else events
 
 
