@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from longwatch.core.measures import words
 from longwatch.errors import Code
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Event
@@ -37,6 +38,10 @@ def _parked(data: Data) -> str:
     return f"{data['todo']} waits " + (
         f"for `{data['command']}`" if data["command"] else f"until {clock(data['until'])}"
     )
+
+
+def _tried(data: Data) -> str:
+    return ": ".join(filter(None, [words.tell_try(data), data["summary"]]))
 
 
 # What is worth a line while watching a goal. `log` shows these too, and `--verbose` any other.
@@ -82,6 +87,10 @@ _LINES: Wording = {
     EventKind.CHECK_FLAKY: "check is FLAKY, since it had passed on the same files: {command}".format_map,
     EventKind.CHECK_FAILED: "check FAILED: {command} (see `longwatch goal evidence {evidence}`)".format_map,
     EventKind.FINISH_REFUSED: lambda data: f"the agent said done; refused: {data['reason'].rstrip(':')}",
+    EventKind.MEASURE_STARTED: words.tell_start,
+    EventKind.MEASURE_CONFIRMED: words.tell_confirmation,
+    EventKind.TRY_KEPT: _tried,
+    EventKind.TRY_DROPPED: _tried,
     EventKind.NOTE_ADDED: "note from {by}: {text}".format_map,
     EventKind.GATE_OPENED: "question {gate}: {question}".format_map,
     EventKind.GATE_ANSWERED: "{gate} is answered: {answer}".format_map,

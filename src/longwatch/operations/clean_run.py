@@ -45,7 +45,7 @@ async def run_clean(folder: GoalFolder, checker: Checker, commands: Sequence[str
     if not commands:
         return Verdict(result.snapshot)
     async with trial_of(folder.layer) as trial:
-        confinement = await _confine(folder, trial, await on_thread(trial.show, result.changes))
+        confinement = await confine_trial(folder, trial, await on_thread(trial.show, result.changes))
         installing = await on_thread(folder.install, result)
         trouble = installing and await install(installing, confinement)
 
@@ -113,7 +113,7 @@ async def find_cause(
 async def _passes_for_agent(folder: GoalFolder, commands: Sequence[str], result: Result) -> bool:
     async with trial_of(folder.layer) as trial:
         stacks = await on_thread(trial.show, result.changes, over=[folder.layer.sheet.path])
-        confinement = await _confine(folder, trial, stacks)
+        confinement = await confine_trial(folder, trial, stacks)
         for command in commands:
             if not (await run_command(command, confinement, timeout=folder.goal.budget.check_seconds)).passed:
                 return False
@@ -129,7 +129,7 @@ async def passes_with(
         for path, file in edits.items()
     }
     async with trial_of(folder.layer) as trial:
-        confinement = await _confine(folder, trial, await on_thread(trial.show, result.changes | instead))
+        confinement = await confine_trial(folder, trial, await on_thread(trial.show, result.changes | instead))
         if installing := await on_thread(folder.install, result):
             await install(installing, confinement)
         passed = False
@@ -141,7 +141,7 @@ async def passes_with(
         return passed
 
 
-async def _confine(folder: GoalFolder, trial: Trial, stacks: Sequence[Stack]) -> Confinement:
+async def confine_trial(folder: GoalFolder, trial: Trial, stacks: Sequence[Stack]) -> Confinement:
     scratch = await on_thread(trial.scratch, prepared_caches(folder.home, folder.goal.id))
     return await on_thread(folder.with_services, replace(folder.confinement(stacks), scratch=scratch))
 

@@ -11,6 +11,7 @@ from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, GoalSpec
 from longwatch.core.goals import goals
 from longwatch.core.goals.owners import hidden
+from longwatch.core.measures import course
 from longwatch.operations.agent_options import AgentOptions, choose_access, choose_agent, with_given
 from longwatch.operations.prepare_folder import paths_to_hide
 from longwatch.settings import Settings
@@ -27,6 +28,9 @@ class GoalChange(AgentOptions, frozen=True, kw_only=True):
     hidden_checks: tuple[str, ...] | None = None  # no spec has a field of this name, or workers would read it
     hide: tuple[str, ...] | None = None
     outputs: tuple[str, ...] | None = None
+    minimize: str | None = None
+    maximize: str | None = None
+    target: float | None = None
     review: bool | None = None
     review_host: str | None = None
     review_model: str | None = None
@@ -56,6 +60,7 @@ def spec_fields(settings: Settings, base: GoalSpec, options: GoalChange) -> dict
     fields = {name: given[name] for name in GoalSpec.__struct_fields__ if name in given}
     fields["agent"] = choose_agent(settings, base.agent, options)
     fields["access"] = choose_access(base.access, options)
+    fields["measure"] = course.choose(base.measure, options.minimize, options.maximize, options.target)
     fields["budget"] = with_given(
         base.budget,
         turns=options.max_turns,

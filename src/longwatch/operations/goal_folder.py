@@ -28,7 +28,7 @@ from longwatch.workspace.journal import Landed
 from longwatch.workspace.layers import places
 from longwatch.workspace.layers.elsewhere import CAN_MOUNT, through
 from longwatch.workspace.layers.grounds import Branch
-from longwatch.workspace.layers.layer import SHEET, Conflicts
+from longwatch.workspace.layers.layer import SHEET, Conflicts, Draft
 from longwatch.workspace.layers.leftovers import summarise
 from longwatch.workspace.layers.lookup import content
 from longwatch.workspace.layers.outputs import Wanted
@@ -124,6 +124,10 @@ class GoalFolder:
 
     def recover(self) -> None:
         """Land what a turn left in the layer, because its runner died or the folder was not fit for it."""
+        if self.goal.measure:
+            from longwatch.operations.measuring import keeping  # which builds on this class
+
+            return keeping.recover(self)
         if self.store.read(spans.left_open, self.goal.id, str(self.path)):
             self.store.write(spans.close_left_open, self.goal.id, str(self.path), self.snapshots.take())
         turn = self.layer.turn and self.store.read(lambda tx: tx.first(Turn, "id = ?", self.layer.turn))
@@ -166,11 +170,11 @@ class GoalFolder:
         setup = places.setup_place(self.home, self.goal.id) / SHEET
         return Wanted(self.layer.ground.path, globs, named, setup, self.layer.ground.hiding)
 
-    def result(self, *, landed: bool = False) -> Result:
-        """With `landed`, it leaves out whatever a running turn has written."""
+    def result(self, *, landed: bool = False, draft: Draft | None = None) -> Result:
+        """With `landed`, it leaves out whatever a running turn has written. A `draft` takes its place."""
         self.watch_branch()
         shared = self.shared_outputs() if self.name != self.goal.id else None
-        return merge_result(self.layer, self.snapshots, self.spans(), self.wanted(), shared, landed)
+        return merge_result(self.layer, self.snapshots, self.spans(), self.wanted(), shared, landed, draft)
 
     def shared_outputs(self) -> Sheet:
         """Where several workers gather theirs."""

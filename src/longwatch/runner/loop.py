@@ -20,6 +20,7 @@ from longwatch.runner.context import Context
 from longwatch.runner.goal.closing import CheckJob
 from longwatch.runner.goal.job import GoalJob
 from longwatch.runner.goal.review import ReviewJob
+from longwatch.runner.goal.trying import TryJob
 from longwatch.runner.goal.work import WorkJob
 from longwatch.runner.presence import Presence
 from longwatch.runner.transcript import Transcript
@@ -228,7 +229,8 @@ class Runner:
             self.workload.start_probe(monitor)
         if step.turn:
             self._agenda.add([goal])  # it may have room for another worker
-            await self.workload.start(_GOAL_JOBS[step.turn.kind](self.context, step.turn))
+            job = TryJob if step.is_try else _GOAL_JOBS[step.turn.kind]
+            await self.workload.start(job(self.context, step.turn))
         elif step.crowded:
             self._agenda.add_when_a_turn_ends(goal)
         if step.wait and step.wait.reason is Reason.DISK_FULL and await self._look_for_room(goal):

@@ -293,6 +293,7 @@ class Origin(Struct, frozen=True):
 class Search(Struct, frozen=True):
     """What steers a goal's tries. Only the service reads it."""
 
+    lanes: tuple[str, ...] = ()  # the todos whose turns are tries, one for each worker
     samples: tuple[float, ...] = ()  # the latest of the best files, with the sign that makes lower better
     snapshot: str | None = None  # of those files
     noisy: bool = False  # the same files have given two numbers

@@ -23,6 +23,8 @@ from longwatch.core.goals import decision, goals, leases, monitors, returns, sta
 from longwatch.core.goals.decision import Decision, Reason
 from longwatch.core.goals.monitors import Monitor
 from longwatch.core.goals.steering import rounds
+from longwatch.core.goals.trying import lanes
+from longwatch.core.measures import course
 from longwatch.core.turns import budgets, conversations, turns
 from longwatch.errors import Code
 from longwatch.store.transaction import Transaction
@@ -37,6 +39,7 @@ class Advance(Struct, frozen=True):
     idle: bool = False  # none of the goal's turns is running, anywhere
     crowded: bool = False  # another's turn has its folder, so look again when any turn ends
     probes: tuple[Monitor, ...] = ()
+    is_try: bool = False  # at the goal's measure
 
 
 def waiting_chats(tx: Transaction) -> list[str]:
@@ -94,11 +97,13 @@ def advance_goal(tx: Transaction, runner_id: str, id: str) -> Advance:
     if placed is None:
         placement.awaits_machine(tx, goal)
         return Advance()
-    if not goal.todos.total:
+    if not (goal.todos.total or goal.measure):
         todos.add_todo(tx, SERVICE, id, goal.objective)
     leases.expire(tx, placed)
     probes = tuple(monitors.take_due(tx, id))
     if len(running) >= rounds.workers_now(goal) or any(turn.todo is None for turn in running):
+        return Advance(probes=probes)
+    if goal.measure and not lanes.steer(tx, get(tx, Goal, id), bool(running)):
         return Advance(probes=probes)
     step = _next_step(tx, get(tx, Goal, id), runner, bool(running))
     return replace(step, probes=probes, idle=not running and step.turn is None)
@@ -126,7 +131,8 @@ def halt_goal(tx: Transaction, id: str, problem: Problem) -> None:
 def _next_step(tx: Transaction, goal: Goal, runner: Runner, busy: bool) -> Advance:
     closing = not goal.todos.unfinished
     unprepared = goal.start is None or goal.folder is None or goal.round_unbegun
-    if closing and (unprepared or not goal.closing.doubts):
+    to_measure = goal.measure and course.needs_service(tx, goal)
+    if to_measure or (closing and (unprepared or not goal.closing.doubts)):
         kind, wait = TurnKind.CHECK, decision.hold(tx, goal, spending=False)
     elif closing:
         kind, wait = TurnKind.REVIEW, decision.hold(tx, goal)
@@ -161,7 +167,7 @@ def _next_step(tx: Transaction, goal: Goal, runner: Runner, busy: bool) -> Advan
             spent=replace(goal.spent, turns=goal.spent.turns + 1),
             closing=replace(goal.closing, doubts=()),
         )
-    return Advance(turn=turns.start_turn(tx, turn, runner, folder))
+    return Advance(turn=turns.start_turn(tx, turn, runner, folder), is_try=working and bool(goal.measure))
 
 
 def _work_turn(tx: Transaction, goal: Goal, todo: Todo, kind: TurnKind, runner: Runner) -> Turn:

@@ -19,6 +19,7 @@ from longwatch.core.goals import (
 from longwatch.core.goals.final.checks import final_checks
 from longwatch.core.goals.review import verdicts
 from longwatch.core.goals.steering import rounds
+from longwatch.core.goals.trying import lanes
 from longwatch.core.turns import turns
 from longwatch.core.turns.failures import LIMITS
 from longwatch.core.turns.turns import Ending
@@ -80,6 +81,8 @@ def end_goal_turn(tx: Transaction, id: str, ending: Ending, attempt: Attempt | N
     if turn is None or turn.goal is None:
         return
     setbacks.refund(tx, turn)
+    if turn.todo and get(tx, Goal, turn.goal).measure:
+        lanes.end_try(tx, turn)
     goal = get(tx, Goal, turn.goal)
     if isinstance(attempt, _Seen) and attempt.files is not None:
         goal = tx.update(goal, files=attempt.files)
@@ -108,7 +111,9 @@ def _apply(tx: Transaction, goal: Goal, turn: Turn, attempt: Attempt) -> None:
             if attempt.start.unfilled:
                 tx.emit(EventKind.GOAL_UNFILLED, goal=goal.id, files=", ".join(attempt.start.unfilled[:20]))
         case Unfinished() | Finished():
-            if todo := _held_todo(tx, turn):
+            if (todo := _held_todo(tx, turn)) and lanes.is_lane(goal, todo.id):
+                readiness.move(tx, todo, TodoState.OPEN, EventKind.TODO_RELEASED)
+            elif todo:
                 _end_work(tx, goal, turn, todo, attempt)
         case Breached():
             finishing.send_back(tx, goal, attempt.failure)

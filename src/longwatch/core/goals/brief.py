@@ -4,6 +4,7 @@ from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, Todo, TodoState
 from longwatch.core.goals import evidence, finishing
 from longwatch.core.goals.brief_parts import commands, fit, from_owner, list_notes, objective, sections
+from longwatch.core.goals.trying.briefs import for_worker
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, one_line
 
@@ -35,7 +36,8 @@ def work_brief(tx: Transaction, todo_id: str, replan: bool = False) -> str:
         (f"Your todo ({todo.id})", "The whole objective." if todo.title == goal.objective else todo.title),
         ("Details", None if goal.round and todo.details == goal.round.text else todo.details),
         ("Since the last round", _since_last_round(goal)),
-        ("Replan now", _REPLAN if replan else None),
+        *for_worker(tx, goal, todo),
+        ("Replan now", _REPLAN if replan and not goal.measure else None),
         ("Checks that must pass when you finish", commands(checks)),
         (
             "Checks for the end of the goal",
@@ -51,7 +53,7 @@ def work_brief(tx: Transaction, todo_id: str, replan: bool = False) -> str:
         ("Before any work", clip(before, 2000) if before and not todo.failure else None),
         ("From the owner, newest first", from_owner(tx, goal, todo.id)),
         ("Notes from earlier turns, newest first", list_notes(tx, goal, todo.id, _WORKERS, 1500)),
-        ("The rest of the plan", _plan(tx, goal, todo)),
+        ("The rest of the plan", None if goal.measure else _plan(tx, goal, todo)),
     )
 
 

@@ -10,6 +10,7 @@ from longwatch.core.goals.final import blame
 from longwatch.core.goals.final.checks import all_hold, describe_failure, final_checks
 from longwatch.core.goals.review.doubts import doubts_about
 from longwatch.core.goals.review.facts import note_facts
+from longwatch.core.measures import course
 from longwatch.errors import Code, Conflict
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
@@ -34,7 +35,7 @@ def todo_checks(goal: Goal, todo: Todo) -> tuple[str, ...]:
 
 def required_checks(tx: Transaction, goal: Goal, todo: Todo) -> tuple[str, ...]:
     """Give the checks that this todo's finish must pass: its own and, for the last todo, the final ones."""
-    final = final_checks(tx, goal) if goal.todos.unfinished == 1 else ()
+    final = final_checks(tx, goal) if goal.todos.unfinished == 1 or goal.measure else ()
     return tuple(dict.fromkeys((*todo_checks(goal, todo), *final)))
 
 
@@ -124,6 +125,8 @@ def conclude(tx: Transaction, goal_id: str, snapshot: str | None, accepted: bool
     goal = get(tx, Goal, goal_id)
     if goal.todos.unfinished or goal.state is not GoalState.ACTIVE:
         return goal
+    if goal.measure and not course.may_end(tx, goal, snapshot):
+        return get(tx, Goal, goal.id)
     found = evidence.latest(tx, goal.id, snapshot, final_checks(tx, goal))
     if failed := next((result for result in found if result and not result.passed), None):
         return send_back(tx, goal, describe_failure(tx, goal, failed), blame.to_give_back(tx, failed))

@@ -19,6 +19,7 @@ from longwatch.core.base.model import (
     Workspace,
 )
 from longwatch.core.goals import evidence, full_disks, gates, leases, outages, readiness, returns, todos
+from longwatch.core.measures import course
 from longwatch.core.turns import budgets, stops, turns
 from longwatch.errors import Code, Conflict, Invalid
 from longwatch.store.kinds import EventKind
@@ -44,6 +45,7 @@ def require_spec(spec: GoalSpec) -> None:
         raise Invalid(Code.BAD_HIDE, message)
     if spec.base is not None:
         require_text("base", spec.base)
+    course.require_measure(spec)
     budgets.require_budget(spec.budget)
     workspaces.require_agent(spec.agent)
     workspaces.require_agent(spec.reviewer or spec.agent)
@@ -89,6 +91,8 @@ def edit_goal(tx: Transaction, actor: Actor, id: str, **fields: Any) -> Goal:
     """Change these fields of a goal's spec, and interrupt the turns that they outdate."""
     actor.require("change a goal")
     goal = readiness.unfinished_goal(tx, id)
+    if fields.get("measure"):
+        fields["measure"] = course.edited(goal, fields["measure"])
     changes = {name: value for name, value in fields.items() if value != getattr(goal, name)}
     if not changes:
         return goal
@@ -109,9 +113,10 @@ def edit_goal(tx: Transaction, actor: Actor, id: str, **fields: Any) -> Goal:
         # Nobody saw the new checks fail, so a pass proves nothing by itself. Before any work, just run them.
         unseen = replace(goal.start, checks_passed=True, failure=None)
         edited = tx.update(edited, start=unseen if goal.spent.anything else None)
-    if changes.keys() & {"objective", "access", "protect", "hide", "hidden"}:
+    remeasured = "measure" in changes and changes["measure"].start is None
+    if remeasured or changes.keys() & {"objective", "access", "protect", "hide", "hidden"}:
         _interrupt(tx, actor, goal)
-    elif rechecked:
+    elif rechecked or "measure" in changes:
         # A worker meets the new checks when it finishes. Any other turn is judging by the old ones.
         judging = [turn.id for turn in turns.running_turns(tx, goal.id) if turn.todo is None]
         stops.interrupt(tx, actor, goal.id, judging)

@@ -35,6 +35,8 @@ def claim(
     _require_length(seconds)
     holder = one_line(require_text("worker's name", name or actor.name), 80)
     goal = get(tx, Goal, goal_id)
+    if goal.measure:
+        raise Conflict(Code.BAD_MEASURE, "goal {} has a measure, so only a runner can work on it", goal.id)
     expire(tx, goal)
     decided = decision.decide(tx, goal, expired=True)
     if decided.todo is None:

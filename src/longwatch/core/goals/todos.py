@@ -8,8 +8,8 @@ from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, get, window
 from longwatch.core.base.model import DEFAULT_PRIORITY, Goal, Page, Todo, TodoState
 from longwatch.core.goals import dependencies, gates, readiness, standing
-from longwatch.core.goals.review.facts import note_weakening
 from longwatch.core.goals.evidence import HIDDEN
+from longwatch.core.goals.review.facts import note_weakening
 from longwatch.core.turns import stops
 from longwatch.errors import Code, Conflict, Forbidden, Invalid, Misused
 from longwatch.store.kinds import EventKind

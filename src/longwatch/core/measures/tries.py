@@ -90,10 +90,19 @@ def save(tx: Transaction, goal: Goal, **changes: Any) -> Goal:
 def begin_again(tx: Transaction, goal_id: str) -> None:
     """Forget the start and the best. Earlier tries, as on another machine, are only history then."""
     goal = get(tx, Goal, goal_id)
-    old = known(goal.measure)
-    tx.run("UPDATE tries SET pending = FALSE WHERE goal = ? AND pending", goal.id)
-    search = Search(since=old.tries, gate=old.search.gate)
-    tx.update(goal, measure=Measure(old.command, old.direction, old.target, tries=old.tries, search=search))
+    if goal.measure:
+        tx.run("UPDATE tries SET pending = FALSE WHERE goal = ? AND pending", goal.id)
+        tx.update(goal, measure=unmeasured(goal.measure))
+
+
+def unmeasured(old: Measure) -> Measure:
+    search = Search(lanes=old.search.lanes, since=old.tries, gate=old.search.gate)
+    return Measure(old.command, old.direction, old.target, tries=old.tries, search=search)
+
+
+def announce_measuring(tx: Transaction, turn: str) -> None:
+    """Refuses a turn that has been stopped."""
+    turns.emit(tx, EventKind.MEASURE_TAKING, turns.live(tx, turn))
 
 
 def record_start(tx: Transaction, turn: str, seen: Measured, unit: str) -> None:

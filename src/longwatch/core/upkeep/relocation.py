@@ -10,6 +10,7 @@ from longwatch.core.base.actors import Actor
 from longwatch.core.base.model import Closing, Conversation, Files, Folder, Goal, GoalState, Todo, TodoState
 from longwatch.core.dispatch import absence, runners
 from longwatch.core.goals import readiness
+from longwatch.core.measures import tries
 from longwatch.core.schedules.schedules import Schedule
 from longwatch.core.turns import turns
 from longwatch.errors import Code, Conflict, NotFound
@@ -118,6 +119,7 @@ def restart_goal(
         # Nobody can now tell what the earlier turns did to tests or protected files.
         review=goal.review or (keep_done and goal.spent.anything),
     )
+    tries.begin_again(tx, goal.id)
     absence.update_items(tx)
     return readiness.unfinished_goal(tx, goal.id)
 

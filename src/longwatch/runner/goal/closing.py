@@ -6,6 +6,7 @@ from longwatch.core.base.model import Start
 from longwatch.core.goals import evidence
 from longwatch.core.goals.attempts import Attempt, Breached, Checked, Started
 from longwatch.core.goals.final.checks import all_hold, final_checks
+from longwatch.core.measures import course
 from longwatch.errors import Code, Conflict, Unavailable
 from longwatch.hosts.failures import Failure
 from longwatch.hosts.registry import problem
@@ -13,6 +14,7 @@ from longwatch.operations.as_committed import match_the_commit
 from longwatch.operations.checking import Checker, Verdict
 from longwatch.operations.clean_run import run_clean
 from longwatch.operations.goal_folder import GoalFolder
+from longwatch.operations.measuring.judging import take_stock
 from longwatch.operations.rounds.files import begin_round
 from longwatch.operations.start import observe_start
 from longwatch.operations.verifying.bisecting import trace_failure
@@ -40,6 +42,9 @@ class CheckJob(GoalJob):
     async def work(self) -> None:
         goal = await self.load_goal()
         if goal.start and not goal.round_unbegun:
+            if goal.measure and await self.store.aread(course.needs_service, goal):
+                await take_stock(await self.goal_folder(), self.turn.id)
+                return
             await self.verify(await self.goal_folder())
             return
         for agent in filter(None, [goal.agent, goal.reviewer]):

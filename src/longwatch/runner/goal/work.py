@@ -72,13 +72,7 @@ class WorkJob(GoalJob):
             Offer("wait", Wait, self._wait),
             Offer("note", Remember, self._note),
         ]
-        confinement, note = await self._open_layer()
-        host = await self.new_host(goal.agent, confinement, INSTRUCTIONS, offers)
-        briefing = self.store.aread(brief.work_brief, self._todo, self.turn.kind is TurnKind.REPLAN)
-        session, text = await together(host.start(), briefing)
-        self._exchange = Exchange(self, host, offers, goal.budget.turn_seconds)
-        await self._exchange.run(session, Prompt(text + note))
-        await host.close()
+        await self._run_agent(INSTRUCTIONS, offers)
         await self._land_and_judge()
         if self._summary is not None and not self._done and self._failure:
             await self.store.awrite(refusals.record_finish, self.turn, self._summary, self._failure)
@@ -105,14 +99,24 @@ class WorkJob(GoalJob):
             await on_thread(self._merger.remove)
         await super().tidy()
 
+    async def _run_agent(self, instructions: str, offers: list[Offer[Any]]) -> None:
+        confinement, note = await self._open_layer()
+        host = await self.new_host(self.goal.agent, confinement, instructions, offers)
+        briefing = self.store.aread(brief.work_brief, self._todo, self.turn.kind is TurnKind.REPLAN)
+        session, text = await together(host.start(), briefing)
+        self._exchange = Exchange(self, host, offers, self.goal.budget.turn_seconds)
+        await self._exchange.run(session, Prompt(text + note))
+        await host.close()
+
     async def _open_layer(self) -> tuple[Confinement, str]:
         """Gives the agent's sandbox, and what its brief must add."""
         self._opened = True
         stacks, conflicts = await on_thread(self._folder.open_layer, self.turn.id)
         confinement = await on_thread(self._folder.with_services, self._folder.confinement(stacks))
         confinement = replace(confinement, services_may_fail=bool(self.goal.spent.tokens))
-        if self._merger and (command := await on_thread(lambda: self._folder.install(self._folder.result()))):
-            await install(command, confinement)  # another worker may have added a package
+        is_bare = self._merger or self.goal.measure  # its layer lacks the packages that earlier work added
+        if is_bare and (command := await on_thread(lambda: self._folder.install(self._folder.result()))):
+            await install(command, confinement)
         return confinement, conflicts_note(conflicts)
 
     async def _land_and_judge(self) -> None:

@@ -45,6 +45,7 @@ class Draft(Struct, frozen=True):
     entries: dict[bytes, Entry] = {}  # the modes of its files, and its empty folders
     unresolved: set[bytes] = set()  # edits that still hold conflict markers
     writes: Writes = Writes()
+    outputs: dict[bytes, Entry] = {}  # of one that was set aside, whose sheet may be gone
 
     @property
     def change(self) -> Change:
@@ -143,6 +144,13 @@ class Layer:
             self._save(state)
             self.sheet.forget(state.spent)
             return sorted(refused)
+
+    def discard(self, but: Mapping[bytes, Entry]) -> None:
+        """Throw away all that was written, ignored files too, and hold only these stored ones."""
+        with self._locked():
+            self._save(State())  # first, so that half a sheet can't pass for a turn's work
+            self.sheet.clear()
+            self.sheet.put(self.store, but)
 
     def _draft(self, state: State) -> Draft:
         if state.turn:

@@ -76,7 +76,7 @@ def merge_result(
 
     outputs = save(trees.store, shared.path, wanted.among(shared.path, shared.read().files)) if shared else {}
     outputs |= save(trees.store, layer.sheet.path, wanted.among(layer.sheet.path, draft.writes.ignored))
-    outputs = {path: entry for path, entry in outputs.items() if path not in files}
+    outputs = {path: entry for path, entry in (outputs | draft.outputs).items() if path not in files}
     uncounted = files.keys() - counted - net.keys()
     edited |= dict.fromkeys(uncounted, NONE) | {path: File.of(entry) for path, entry in outputs.items()}
     return Result(

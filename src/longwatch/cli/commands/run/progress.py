@@ -27,9 +27,9 @@ if TYPE_CHECKING:
     from rich.status import Status
 
 _COLOURS = {
-    "green": (EventKind.CHECK_PASSED, EventKind.TODO_DONE, EventKind.GOAL_DONE, EventKind.REVIEW_ACCEPTED),
+    "green": (EventKind.CHECK_PASSED, EventKind.TODO_DONE, EventKind.GOAL_DONE, EventKind.REVIEW_ACCEPTED, EventKind.TRY_KEPT),
     "red": (EventKind.CHECK_FAILED, EventKind.FINISH_REFUSED, EventKind.REVIEW_REFUSED, EventKind.TURN_ENDED),
-    "yellow": (EventKind.GATE_OPENED, EventKind.REVIEW_DUE, EventKind.TURN_AFRESH),
+    "yellow": (EventKind.GATE_OPENED, EventKind.REVIEW_DUE, EventKind.TURN_AFRESH, EventKind.TRY_DROPPED),
     "dim": (EventKind.TURN_ACTIVITY, EventKind.TURN_TEXT),
     "bold": (EventKind.GOAL_ADDED, EventKind.TODO_CLAIMED),
 }
@@ -147,6 +147,8 @@ class Progress(logging.Handler):
                 self._print(whose + line, _STYLES.get(each.kind, ""))
         if event.kind == EventKind.CHECK_STARTED:
             self._doing = f"checking: {event.data['command']}"
+        elif event.kind == EventKind.MEASURE_TAKING:
+            self._doing = "measuring"
         elif event.kind in (EventKind.TURN_PROMPTED, EventKind.CHECK_FAILED, EventKind.CHECK_PASSED):
             self._doing = f"working on {event.todo}" if event.todo else "working"
         elif event.kind == EventKind.TURN_ENDED and event.conversation and not self._live:

@@ -4,9 +4,18 @@ from collections.abc import Iterator, Sequence
 
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, Todo
-from longwatch.core.goals.brief_parts import ONE_TOO_MANY, commands, fit, from_owner, objective, quoted, sections
+from longwatch.core.goals.brief_parts import (
+    ONE_TOO_MANY,
+    commands,
+    fit,
+    from_owner,
+    objective,
+    quoted,
+    sections,
+)
 from longwatch.core.goals.final.checks import final_checks
 from longwatch.core.goals.review.verdicts import describe_refusal
+from longwatch.core.goals.trying.briefs import for_reviewer
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, one_line
 
@@ -30,6 +39,7 @@ def review_brief(tx: Transaction, goal_id: str, change: str) -> str:
         ("From the owner, newest first", from_owner(tx, goal)),
         ("Why this needs a review", fit([d for d in closing.doubts if d not in told], 1000, "reasons")),
         ("Facts that the service has established", _facts(goal)),
+        ("The measure", for_reviewer(tx, goal)),
         ("Checks that pass on these files", commands(final_checks(tx, goal))),
         ("Outputs, which the change below leaves out: read them", _quoted(goal.files.outputs, 1000, "files")),
         ("The last review, of earlier files", quoted(clip(refusal, 4000))),

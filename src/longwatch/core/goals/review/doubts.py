@@ -9,7 +9,9 @@ def doubts_about(goal: Goal, checked: bool) -> tuple[str, ...]:
     access, start = goal.access, goal.start
     doubts = {
         Phrase("no check of the owner's ran on the final files"): not checked,
+        Phrase("a number can be made better by a trick that no check sees"): goal.measure,
         Phrase("the checks were never seen to fail"): (goal.checks or goal.always)
+        and not goal.measure
         and start
         and start.checks_passed,
         Phrase("a reviewer refused the last result"): goal.closing.refusal,

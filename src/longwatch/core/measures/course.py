@@ -1,0 +1,88 @@
+"""Where a goal with a measure stands: whether it needs measuring, more tries, its owner, or nothing more."""
+
+import math
+
+from msgspec.structs import replace
+
+from longwatch.core.base.lookup import known
+from longwatch.core.base.model import Goal, GoalSpec, Measure
+from longwatch.core.measures import tries
+from longwatch.errors import Code, Conflict, Invalid, Misused
+from longwatch.store.transaction import Transaction
+from longwatch.text import require_text
+
+PATIENCE = 5  # tries in a row that don't help
+REFUSALS = 3  # by a reviewer, before the owner is asked
+_LONGEST = 20_000  # bytes of a command, which is quoted once more to run it
+
+
+def require_measure(spec: GoalSpec) -> None:
+    if (measure := spec.measure) is None:
+        return
+    if len(require_text("command", measure.command).encode()) > _LONGEST:
+        raise Invalid(Code.TOO_LARGE, "the measure is over 20 KB long; put it in a script and name that")
+    if measure.target is not None and not math.isfinite(measure.target):
+        raise Invalid(Code.BAD_MEASURE, "the target must be a finite number")
+    if spec.manual or spec.premerge or spec.plan_first:
+        message = "a goal with a measure works in tries, so it can't be manual, plan first or need a receipt"
+        raise Misused(Code.BAD_MEASURE, message)
+
+
+def choose(
+    old: Measure | None, minimize: str | None, maximize: str | None, target: float | None
+) -> Measure | None:
+    """The measure that these options ask for. One with another command has no start yet."""
+    if minimize is not None and maximize is not None:
+        raise Misused(Code.BAD_MEASURE, "a goal has one measure; either minimize or maximize it")
+    if minimize is not None:
+        return Measure(minimize, "minimize", old.target if old and target is None else target)
+    if maximize is not None:
+        return Measure(maximize, "maximize", old.target if old and target is None else target)
+    if old is None and target is not None:
+        raise Misused(Code.BAD_MEASURE, "a target needs a measure; name a command to minimize or maximize")
+    return old if old is None or target is None else Measure(old.command, old.direction, target)
+
+
+def edited(goal: Goal, wanted: Measure) -> Measure:
+    """The goal's measure after an edit that asks for this command and target."""
+    if (old := goal.measure) is None:
+        raise Conflict(Code.BAD_MEASURE, "goal {} began without a measure; add a new goal", goal.id)
+    search = replace(old.search, confirmed=None, closed=None, misses=0, enough=False)
+    if (wanted.command, wanted.direction) == (old.command, old.direction):
+        same = wanted.target == old.target
+        return old if same else replace(old, target=wanted.target, reached=False, search=search)
+    if old.kept:
+        message = "goal {} has kept tries by its present measure; add a new goal for another"
+        raise Conflict(Code.BAD_MEASURE, message, goal.id)
+    return tries.unmeasured(replace(wanted, tries=old.tries, search=search))
+
+
+def is_over(measure: Measure) -> bool:
+    search = measure.search
+    has_peaked = measure.target is None and search.gains > 0 and search.misses >= PATIENCE
+    return measure.reached or search.enough or has_peaked
+
+
+def is_stuck(measure: Measure) -> bool:
+    search = measure.search
+    return not is_over(measure) and (search.misses >= PATIENCE or search.refusals >= REFUSALS)
+
+
+def owes_confirmation(measure: Measure) -> bool:
+    """A best is picked for its good numbers, so only new ones can say that it is at the target."""
+    return tries.meets_target(measure) and not measure.reached and measure.search.confirmed != measure.tries
+
+
+def needs_service(tx: Transaction, goal: Goal) -> bool:
+    """Whether the service must measure, or put files back, before any more tries."""
+    measure = known(goal.measure)
+    return measure.start is None or owes_confirmation(measure) or bool(tries.next_pending(tx, goal.id))
+
+
+def may_end(tx: Transaction, goal: Goal, snapshot: str | None) -> bool:
+    """A target that was reached on other files, as before an edit of the owner's, is tested again."""
+    measure = known(goal.measure)
+    if snapshot and measure.reached and snapshot != measure.search.snapshot:
+        tries.save(tx, goal, reached=False, confirmed=None, closed=None)
+        return False
+    return bool(snapshot) and is_over(measure) and not needs_service(tx, goal)

@@ -1,0 +1,1 @@
+"""Measuring a goal's files, judging a try at them, and making the folder follow."""
