@@ -1,6 +1,7 @@
 """The owner's settings: variables beat `config.toml`, and a command's flags beat both."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
@@ -23,6 +24,17 @@ class Program(Section, frozen=True):
     binary: str | None = None  # instead of the one that was installed with longwatch
     model: str | None = None
     provider: str | None = None
+    effort: str | None = None
+
+
+class NamedAgent(Section, frozen=True):
+    host: str | None = None
+    model: str | None = None
+    provider: str | None = None
+    effort: str | None = None
+
+    def __post_init__(self) -> None:
+        msgspec.structs.force_setattr(self, "host", self.host and _host(self.host))
 
 
 class AcpAgent(Section, frozen=True):
@@ -43,6 +55,7 @@ class Settings(Section, frozen=True):
     codex: Program = Program()
     claude: Program = Program()
     acp: dict[str, AcpAgent] = {}
+    agents: dict[str, NamedAgent] = {}
     steward: Steward = Steward()
     extensions: bool = False  # the owner's own MCP servers, plugins, memories and web search
     overlays: bool = True  # False: layers are copies, as they are anyway where overlays can't be had
@@ -54,6 +67,12 @@ class Settings(Section, frozen=True):
     max_memory_mb: Positive | None = None  # for one turn or check, even where more is free
     on_attention: str | None = None  # a command that gets each item as JSON on its standard input
     language: Literal["en", "zh"] | None = None
+
+    def __post_init__(self) -> None:
+        for name in self.agents:
+            if name.lower() in ("codex", "claude") or not re.fullmatch(r"\w[\w.-]{0,63}", name):
+                rule = "{!r} can't name an agent, which takes letters, digits, '.', '-' or '_', and no host's name"
+                raise ValueError(Phrase(rule, name))
 
 
 def read_toml(path: Path, kind: type[T]) -> T:

@@ -52,6 +52,7 @@ _LINES: Wording = {
         "the branch lacks the content of {files}; submodules and Git LFS files must be fetched in your "
         "checkout, and a filter must be set up outside the project"
     ).format_map,
+    EventKind.AGENT_CHANGED: "{message}".format_map,
     EventKind.GOAL_PAUSED: "paused: {message}".format_map,
     EventKind.GOAL_APPLIED: "{message}".format_map,
     EventKind.GOAL_APPLY_REFUSED: "{message}".format_map,

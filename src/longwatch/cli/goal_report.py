@@ -19,7 +19,6 @@ def goal_report(tx: Transaction, goal: Goal, left: bool = False, setup: bool = F
     }
     steps = rows.pop("Next steps", [])
     if setup:
-        agent = " ".join(filter(None, [goal.agent.host, goal.agent.model, goal.agent.provider]))
         rows |= {
             "Asked": [*goal.objective.splitlines(), *rows["Asked"][1:]],
             "Protected": goal.protect,
@@ -32,7 +31,8 @@ def goal_report(tx: Transaction, goal: Goal, left: bool = False, setup: bool = F
             "Base": [goal.base],
             "Folder": [goal.dir or goal.workspace],
             "Return": [_delivery(tx, goal) if goal.origin else None],
-            "Agent": [] if goal.manual else [agent],
+            "Agent": [] if goal.manual else [goal.agent.described],
+            "Fallback": [agent.described for agent in goal.fallback],
         }
     if not left:
         explained = report.result != "unfinished" or report.needs

@@ -81,9 +81,11 @@ def folder_options(command: F) -> F:
 
 def agent_options(command: F) -> F:
     return _all_of(
+        click.option("--agent", metavar="NAME", help="An agent that config.toml names."),
         click.option("--host", metavar="HOST", help="codex, claude or acp:NAME [codex]."),
         click.option("--model", metavar="NAME", help="The model [the host's own]."),
         click.option("--provider", metavar="NAME", help="The model provider [the host's own]."),
+        click.option("--effort", metavar="LEVEL", help="How hard it thinks, such as low or high."),
         click.option("--network/--no-network", default=None, help="Let commands reach the network [no]."),
         click.option("--allow-domain", multiple=True, metavar="NAME", help="Let commands reach this name."),
         click.option(
@@ -91,6 +93,18 @@ def agent_options(command: F) -> F:
         ),
         click.option("--allow-write", multiple=True, metavar="PATH", help="Let commands write here too."),
         click.option("--env", multiple=True, metavar="NAME", help="Pass this variable on to commands."),
+    )(command)
+
+
+def fallback_options(command: F) -> F:
+    return _all_of(
+        click.option(
+            "--fallback",
+            multiple=True,
+            metavar="NAME",
+            help="An agent or host that takes over at a usage limit, an outage or a stall.",
+        ),
+        click.option("--no-fallback", is_flag=True, help="Have none, whatever is stored."),
     )(command)
 
 
@@ -141,7 +155,9 @@ def goal_options(command: F) -> F:
         click.option("--workers", type=_COUNT, default=1, metavar="N", help="Work on N todos at once."),
         click.option("--worktree", is_flag=True, help="Work on a new branch, not in the folder itself."),
         click.option("--base", metavar="REF", help="Start that branch here [HEAD]. Implies --worktree."),
+        click.option("--no-checks", is_flag=True, help="Leave out the workspace's checks."),
         agent_options,
+        fallback_options,
     )(command)
 
 
@@ -157,7 +173,7 @@ def clearing_options(command: F) -> F:
 
 
 def change_options(command: F) -> F:
-    return _all_of(_done_options, clearing_options, agent_options)(command)
+    return _all_of(_done_options, clearing_options, agent_options, fallback_options)(command)
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:

@@ -134,3 +134,8 @@ def model_error(
 
 def _by_words(words: str, table: dict[str, Failure]) -> Failure | None:
     return next((kind for pattern, kind in table.items() if re.search(pattern, words, re.IGNORECASE)), None)
+
+
+def effort_not_taken(host: str, model: str | None, effort: str | None) -> HostError:
+    message = "{} does not give {} the effort '{}'; choose another level or model, or leave it out"
+    return HostError(Failure.MODEL, message, host, model, effort)

@@ -30,6 +30,7 @@ class Launch(Struct, frozen=True, kw_only=True):
     host: str  # codex, claude or acp:NAME
     model: str | None = None
     provider: str | None = None
+    effort: str | None = None
     confinement: Confinement
     instructions: str = ""
     tools: tuple[Tool, ...] = ()

@@ -9,6 +9,7 @@ from longwatch.core.goals import goals
 from longwatch.core.goals.owners import hidden
 from longwatch.home import Home
 from longwatch.operations import prepare_folder
+from longwatch.operations.agent_options import as_configured
 from longwatch.operations.edit_goal import GoalChange, spec_fields
 from longwatch.settings import Settings
 from longwatch.store.database import Store
@@ -45,6 +46,11 @@ def goal_spec(tx: Transaction, home: Home, settings: Settings, request: GoalRequ
     base = GoalSpec(
         objective=request.objective, review=settings.review and not request.manual, **asdict(place)
     )
+    if stored := prepare_folder.workspace_of(tx, place):
+        fallback = () if request.manual else stored.fallback
+        base = replace(
+            base, checks=stored.checks, fallback=tuple(as_configured(settings, a) for a in fallback)
+        )
     spec = replace(base, **spec_fields(settings, base, replace(request, dir=None, workspace=None)))
     if not spec.manual:
         prepare_folder.require_project(spec.dir)

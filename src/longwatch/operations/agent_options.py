@@ -4,6 +4,8 @@ What a request says beats what is stored, which beats the settings.
 """
 
 import os
+import re
+from collections.abc import Iterable
 from typing import TypeVar
 
 from msgspec import Struct
@@ -11,9 +13,12 @@ from msgspec.structs import replace
 
 from longwatch.core.base.domains import require_domain, require_port
 from longwatch.core.base.model import Access, Agent
+from longwatch.core.base.workspaces import HOST
+from longwatch.errors import Code, Invalid, Misused
 from longwatch.home import Home
 from longwatch.settings import Program, Settings
-from longwatch.text import require_text
+from longwatch.text import one_line, require_text
+from longwatch.texts import Phrase
 
 S = TypeVar("S", bound=Struct)
 
@@ -24,9 +29,11 @@ class AgentOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     `network: false` first takes back the stored domains and ports.
     """
 
+    agent: str | None = None  # one that config.toml names
     host: str | None = None
     model: str | None = None
     provider: str | None = None
+    effort: str | None = None
     network: bool | None = None
     allow_write: tuple[str, ...] = ()
     env: tuple[str, ...] = ()
@@ -40,18 +47,55 @@ def with_given(base: S, **values: object) -> S:
 
 
 def with_defaults(settings: Settings, agent: Agent) -> Agent:
-    """Fill in the model and provider that config.toml names for the agent's host."""
+    """Fill in the model, provider and effort that config.toml names for the agent's host."""
     program = {"codex": settings.codex, "claude": settings.claude}.get(agent.host, Program())
-    return Agent(agent.host, agent.model or program.model, agent.provider or program.provider)
+    return replace(
+        agent,
+        model=agent.model or program.model,
+        provider=agent.provider or program.provider,
+        effort=agent.effort or program.effort,
+    )
+
+
+def find_agent(settings: Settings, name: str) -> Agent:
+    """The agent that config.toml gives this name, or else the host of that name."""
+    if named := settings.agents.get(name):
+        return Agent(named.host or settings.host, named.model, named.provider, named.effort, name)
+    if re.fullmatch(HOST, name):
+        return Agent(name)
+    names = ", ".join([*settings.agents, "codex", "claude", *(f"acp:{each}" for each in settings.acp)])
+    remedy = Phrase("choose one of {}, or add a table [agents.NAME] to config.toml", names)
+    raise Invalid(Code.BAD_AGENT, "no agent is named '{}'; {}", one_line(name, 64), remedy)
+
+
+def as_configured(settings: Settings, stored: Agent) -> Agent:
+    """A workspace's agent, as config.toml has it now. A machine that lacks its table uses the stored copy."""
+    named = stored.name is not None and stored.name in settings.agents
+    return with_defaults(settings, find_agent(settings, stored.label) if named else stored)
 
 
 def choose_agent(settings: Settings, base: Agent, options: AgentOptions) -> Agent:
     """Apply the options to `base`. A new host starts afresh, since another's model means nothing to it."""
-    host, model, provider = options.host or base.host, options.model, options.provider
-    if not (options.host or model or provider):
+    if not (options.agent or options.host or options.model or options.provider or options.effort):
         return base
-    base = base if host == base.host else Agent(host)
-    return with_defaults(settings, Agent(host, model or base.model, provider or base.provider))
+    if options.agent:
+        base = find_agent(settings, options.agent)
+    if options.host and options.host != base.host:
+        if options.agent:
+            message = "the agent {} runs on {}; name either an agent or a host"
+            raise Misused(Code.BAD_AGENT, message, base.label, base.host)
+        base = Agent(options.host)
+    changed = replace(
+        base,
+        model=options.model or base.model,
+        provider=options.provider or base.provider,
+        effort=options.effort or base.effort,
+    )
+    return with_defaults(settings, base if changed == base else replace(changed, name=None))
+
+
+def choose_fallback(settings: Settings, names: Iterable[str]) -> tuple[Agent, ...]:
+    return tuple(dict.fromkeys(with_defaults(settings, find_agent(settings, name)) for name in names))
 
 
 def choose_access(base: Access, options: AgentOptions) -> Access:

@@ -12,7 +12,13 @@ from longwatch.core.base.model import Goal, GoalSpec
 from longwatch.core.goals import goals
 from longwatch.core.goals.owners import hidden
 from longwatch.core.measures import course
-from longwatch.operations.agent_options import AgentOptions, choose_access, choose_agent, with_given
+from longwatch.operations.agent_options import (
+    AgentOptions,
+    choose_access,
+    choose_agent,
+    choose_fallback,
+    with_given,
+)
 from longwatch.operations.prepare_folder import paths_to_hide
 from longwatch.settings import Settings
 from longwatch.store.transaction import Transaction
@@ -32,6 +38,7 @@ class GoalChange(AgentOptions, frozen=True, kw_only=True):
     maximize: str | None = None
     target: float | None = None
     review: bool | None = None
+    fallback: tuple[str, ...] | None = None  # named agents, or hosts
     review_host: str | None = None
     review_model: str | None = None
     max_turns: int | None = None
@@ -59,6 +66,8 @@ def spec_fields(settings: Settings, base: GoalSpec, options: GoalChange) -> dict
     given = {name: value for name, value in asdict(options).items() if value is not None}
     fields = {name: given[name] for name in GoalSpec.__struct_fields__ if name in given}
     fields["agent"] = choose_agent(settings, base.agent, options)
+    if options.fallback is not None:
+        fields["fallback"] = choose_fallback(settings, options.fallback)
     fields["access"] = choose_access(base.access, options)
     fields["measure"] = course.choose(base.measure, options.minimize, options.maximize, options.target)
     fields["budget"] = with_given(

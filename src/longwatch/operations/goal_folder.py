@@ -145,10 +145,13 @@ class GoalFolder:
         if self._is_mending and self.worktree.is_marked():
             return  # the work stays in the worktree until the merge can be committed
         if self.goal.worktree and (summary is not None or not self.goal.premerge):
-            title = self.store.read(get, Todo, todo).title if todo else self.goal.objective
+            step = self.store.read(get, Todo, todo) if todo else None
+            title = step.title if step else self.goal.objective
             if summary is None:
                 title, summary = f"Unfinished: {title}", "The turn ended before this had passed its checks."
-            self.worktree.commit(goal_message(self.home, self.goal, title, summary, todo))
+            self.worktree.commit(
+                goal_message(self.home, self.goal, title, summary, todo, agent=step and step.agent)
+            )
 
     def keep_outside_work(self, author: str, subject: str) -> None:
         """Record and commit what was written straight into the goal's worktree, as by an outside worker."""

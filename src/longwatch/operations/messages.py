@@ -12,9 +12,16 @@ _SCANNED = 8000  # characters, which is more than a message holds
 
 
 def goal_message(
-    home: Home, goal: Goal, title: str, body: str, todo: str | None = None, *, by: str | None = None
+    home: Home,
+    goal: Goal,
+    title: str,
+    body: str,
+    todo: str | None = None,
+    *,
+    by: str | None = None,
+    agent: str | None = None,
 ) -> Message:
-    """The commits of one `todo` are folded. `by` names a worker other than the goal's agent."""
+    """The commits of one `todo` are folded. `by` names an outside worker, and `agent` one of the goal's own."""
     project = msgspec.convert(goal.start.project if goal.start else {}, Project)
     if not title.endswith(goal.objective):
         body += f"\n\nPart of: {one_line(goal.objective, 300)}"
@@ -23,7 +30,11 @@ def goal_message(
 
         scanner = Scanner(home, project.scan)
         title, body = scanner.redact(title[:_SCANNED]), scanner.redact(body[:_SCANNED])
-    return Message(title, body, by or _name(goal.agent), project.scan.sign_off, todo)
+    worked = [agent] if agent else [share.agent for share in goal.roster.shares if share.turns]
+    agents = [each for each in (goal.agent, *goal.fallback) if each.label in worked] or [goal.agent]
+    return Message(
+        title, body, by or ", ".join(dict.fromkeys(map(_name, agents))), project.scan.sign_off, todo
+    )
 
 
 def chat_message(conversation: Conversation, request: str, answer: str) -> Message:

@@ -11,7 +11,7 @@ from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Access, Agent, ConversationSpec, GoalSpec, Start, Workspace
 from longwatch.errors import Code, Invalid, NotFound
 from longwatch.home import Home
-from longwatch.operations.agent_options import with_defaults
+from longwatch.operations.agent_options import as_configured
 from longwatch.settings import Settings
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line, require_text
@@ -45,7 +45,14 @@ def find_place(
             dir = existing_folder(folder.dir)
     agent, access = (stored.agent, stored.access) if stored else (Agent(settings.host), Access())
     machine = home.machine if dir else None
-    return Place(workspace, dir, machine, current_path(), with_defaults(settings, agent), access)
+    return Place(workspace, dir, machine, current_path(), as_configured(settings, agent), access)
+
+
+def workspace_of(tx: Transaction, place: Place) -> Workspace | None:
+    """The workspace whose stored flags are the defaults there."""
+    if place.workspace:
+        return get(tx, Workspace, place.workspace)
+    return workspaces.workspace_at(tx, known(place.machine), known(place.dir))
 
 
 def current_path() -> str:

@@ -4,6 +4,7 @@ from longwatch.open_enum import OpenEnum
 
 
 class EventKind(OpenEnum):
+    AGENT_CHANGED = "agent.changed"
     APPROVAL_REQUESTED = "approval.requested"
     APPROVAL_SETTLED = "approval.settled"
     APP_CHANGED = "app.changed"

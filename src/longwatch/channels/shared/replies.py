@@ -30,6 +30,7 @@ _TITLES = {
     "gate": Phrase("A goal needs your answer"),
     "stall": Phrase("A goal has stalled"),
     "budget": Phrase("A budget is spent"),
+    "agent": Phrase("An agent is out"),
     "disk": Phrase("The disk is full"),
     "daily_cap": Phrase("A daily cap is spent"),
     "paused": Phrase("A goal is paused"),

@@ -84,7 +84,17 @@ def _running(turn: Running) -> tuple[object, ...]:
         turn.turn,
         turn.goal or turn.conversation,
         "stopping" if turn.stopping else turn.kind,
-        " ".join(filter(None, [turn.host, turn.model, turn.provider and f"via {turn.provider}"])),
+        " ".join(
+            filter(
+                None,
+                [
+                    turn.agent and f"{turn.agent}:",
+                    turn.host,
+                    turn.model,
+                    turn.provider and f"via {turn.provider}",
+                ],
+            )
+        ),
         format_duration(max(time.time() - (turn.started or 0), 0)),
         f"{turn.tokens:,} tokens",
         one_line(turn.title, 60),

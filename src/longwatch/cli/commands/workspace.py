@@ -4,13 +4,18 @@ from typing import Any
 
 import click
 
-from longwatch.cli.options import agent_options, paged
+from longwatch.cli.options import agent_options, fallback_options, given, paged
 from longwatch.cli.output import Group, answer, answer_page
 from longwatch.cli.session import Session
 from longwatch.core.base import workspaces
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.workspaces import Listed
 from longwatch.operations.edit_workspace import NewWorkspace, WorkspaceChange, add_workspace, edit_workspace
+from longwatch.text import one_line
+
+_check = click.option(
+    "--check", "checks", multiple=True, metavar="CMD", help="For goals there that name none."
+)
 
 
 @click.group("workspace", cls=Group)
@@ -21,11 +26,13 @@ def command() -> None:
 @command.command()
 @click.argument("name")
 @click.argument("dir", type=click.Path(), metavar="PATH")
+@_check
 @agent_options
+@fallback_options
 @click.option("--no-steward", is_flag=True, help="Keep it out of the steward's sight.")
 def add(session: Session, /, no_steward: bool, **options: Any) -> None:
     """Name a folder. Its flags become the defaults for work there."""
-    new = NewWorkspace(steward=not no_steward, **options)
+    new = NewWorkspace(steward=not no_steward, **given(options))
     added = session.write(add_workspace, OWNER, session.home, session.settings, new)
     answer(session, added, f"Added workspace {added.name}: {_summary(added)}")
 
@@ -34,12 +41,15 @@ def add(session: Session, /, no_steward: bool, **options: Any) -> None:
 @click.argument("name")
 @click.option("--dir", type=click.Path(), metavar="PATH", help="Its folder on this machine.")
 @click.option("--keep-bindings", is_flag=True, help="Let the chats that are bound to it see the new folder.")
+@_check
+@click.option("--no-checks", is_flag=True, help="Remove the stored checks.")
 @agent_options
+@fallback_options
 @click.option("--steward/--no-steward", default=None, help="Whether the steward may see and use it.")
-@click.option("--reset", is_flag=True, help="Forget the stored host and access flags first.")
+@click.option("--reset", is_flag=True, help="Forget the stored agents, checks and access first.")
 def change(session: Session, /, name: str, **options: Any) -> None:
     """Change a workspace. --allow-* and --env add to what is stored; --no-network drops names and ports."""
-    change = WorkspaceChange(**options)
+    change = WorkspaceChange(**given(options))
     changed = session.write(edit_workspace, OWNER, session.home, session.settings, name, change)
     answer(session, changed, f"Changed workspace {changed.name}: {_summary(changed)}")
 
@@ -80,7 +90,9 @@ def _summary(workspace: Listed) -> str:
     agent, access, folders = workspace.agent, workspace.access, workspace.folders
     places = [folder.dir if len(folders) == 1 else f"{folder.machine}:{folder.dir}" for folder in folders]
     flags = [
-        " ".join(filter(None, [agent.host, agent.model, agent.provider])),
+        agent.label,
+        *(f"then {each.label}" for each in workspace.fallback),
+        *(f"check `{one_line(check)}`" for check in workspace.checks),
         *(["network"] if access.network else []),
         *(f"reaches {place}" for place in access.reachable),
         *(f"writes {path}" for path in access.allow_write),

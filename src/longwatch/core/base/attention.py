@@ -20,6 +20,7 @@ Kind = Literal[
     "budget",
     "daily_cap",
     "disk",
+    "agent",
     "paused",
     "dropped",
     "undelivered",

@@ -27,6 +27,21 @@ class Agent(Struct, frozen=True, forbid_unknown_fields=True):
     host: str = "codex"
     model: str | None = None
     provider: str | None = None
+    effort: str | None = None
+    name: str | None = None  # of its table in config.toml
+
+    @property
+    def setup(self) -> str:
+        return " ".join(filter(None, [self.host, self.model, self.provider, self.effort]))
+
+    @property
+    def label(self) -> str:
+        """What a person calls it. No two of a goal's agents have the same."""
+        return self.name or self.setup
+
+    @property
+    def described(self) -> str:
+        return f"{self.name} ({self.setup})" if self.name else self.setup
 
 
 class Access(Struct, frozen=True, forbid_unknown_fields=True):
@@ -81,6 +96,8 @@ class Workspace(Row, frozen=True, kw_only=True):
     table = "workspaces"
     id: str  # its name
     agent: Agent = Agent()
+    fallback: tuple[Agent, ...] = ()
+    checks: tuple[str, ...] = ()  # of the goals there that name none
     access: Access = Access()
     steward: bool = True
 
@@ -264,6 +281,44 @@ class Headway(Struct, frozen=True):
     doubt: str | None = None  # why that reviewer saw no progress
 
 
+class Bench(Struct, frozen=True):
+    """One of a goal's agents that is down, or can't work until the owner mends something."""
+
+    agent: str
+    problem: Problem
+    failures: int  # in a row
+    until: float  # when it may be tried again
+    set_up_wrongly: bool = False  # perhaps: every one of those turns got as far as asking its model
+
+
+class Handover(Struct, frozen=True, kw_only=True):
+    """A turn that went to another agent than the one before it."""
+
+    at: float
+    turn: str
+    todo: str | None  # None for a review
+    agent: str
+    before: str
+    why: str
+
+
+class Share(Struct, frozen=True):
+    agent: str
+    turns: int = 0
+    reviews: int = 0
+
+
+class Roster(Struct, frozen=True):
+    """Which of a goal's agents have done what, and which are out. Each is known by its label."""
+
+    shares: tuple[Share, ...] = ()
+    worker: str | None = None  # the latest
+    reviewer: str | None = None
+    handovers: tuple[Handover, ...] = ()  # the last few, oldest first
+    handover_count: int = 0
+    benched: tuple[Bench, ...] = ()
+
+
 Outcome = Literal["verified", "reviewed", "undone"]
 
 
@@ -340,6 +395,7 @@ class GoalSpec(Row, frozen=True, kw_only=True):
     machine: str | None = None
     agent: Agent = Agent()
     reviewer: Agent | None = None
+    fallback: tuple[Agent, ...] = ()  # who takes over, in order, from an agent that is out or has stalled
     access: Access = Access()
     budget: Budget = Budget()
     workers: int = 1
@@ -370,6 +426,7 @@ class Goal(GoalSpec, frozen=True, kw_only=True):
     plan: Plan = Plan()
     rounds: tuple[Round, ...] = ()
     headway: Headway = Headway()
+    roster: Roster = Roster()
     moves: tuple[Move, ...] = ()  # the last few, oldest first
     moved: float | None = None  # when the newest was made
     origin: Origin | None = None
@@ -415,6 +472,8 @@ class Todo(Row, frozen=True, kw_only=True):
     agent_checks: tuple[str, ...] = ()
     author: str = "owner"
     holder: str | None = None
+    agent: str | None = None  # the label of the last that worked on it
+    stalled: tuple[str, ...] = ()  # and of those that it was taken from, since it was last replanned
     conversation: str | None = None
     summary: str | None = None
     failure: str | None = None
@@ -541,6 +600,7 @@ class Turn(Row, frozen=True, kw_only=True):
     runner: str | None = None
     machine: str | None = None
     folder: str | None = None  # the one that it has to itself
+    agent: str | None = None  # its label, in a goal
     model: str | None = None
     tokens: int = 0
     estimated: int = 0  # as in `Spent`

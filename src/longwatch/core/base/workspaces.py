@@ -15,6 +15,9 @@ from longwatch.texts import Action, Phrase
 
 # Added to a workspace's name in the rows that outlive it. No workspace can be given such a name.
 REMOVED = " (removed)"
+HOST = r"codex|claude|acp:[\w.-]+"
+_CLAUDE_EFFORTS = ("low", "medium", "high", "xhigh", "max")
+_MOST_FALLBACKS = 8
 
 
 class Listed(Struct, frozen=True):
@@ -23,12 +26,38 @@ class Listed(Struct, frozen=True):
     access: Access
     steward: bool
     folders: list[Folder]
+    fallback: tuple[Agent, ...] = ()
+    checks: tuple[str, ...] = ()
 
 
 def require_agent(agent: Agent) -> None:
-    if not re.fullmatch(r"codex|claude|acp:[\w.-]+", agent.host):
+    if not re.fullmatch(HOST, agent.host):
         message = "'{}' is no host; use codex, claude or acp:NAME"
         raise Invalid(Code.BAD_HOST, message, one_line(agent.host, 40))
+    if agent.effort is None:
+        return
+    if agent.host.startswith("acp:"):
+        message = "{} takes no effort from longwatch; leave that out, and set it in the agent's own settings"
+        raise Invalid(Code.BAD_EFFORT, message, agent.host)
+    # Codex's levels are each model's own, so the host checks them as it starts.
+    if not re.fullmatch("|".join(_CLAUDE_EFFORTS) if agent.host == "claude" else "[a-z]{1,20}", agent.effort):
+        levels = ", ".join(_CLAUDE_EFFORTS if agent.host == "claude" else _CLAUDE_EFFORTS[:3])
+        message = "'{}' is no effort of {}; use a level such as {}"
+        raise Invalid(Code.BAD_EFFORT, message, one_line(agent.effort, 40), agent.host, levels)
+
+
+def require_fallback(fallback: tuple[Agent, ...], access: Access) -> None:
+    """A fallback has the same access as the agent that it follows, so one that needs more is refused."""
+    if len(fallback) > _MOST_FALLBACKS:
+        raise Invalid(Code.BAD_AGENT, "name at most {} fallbacks", _MOST_FALLBACKS)
+    for agent in fallback:
+        require_agent(agent)
+        if agent.host.startswith("acp:") and not access.network:
+            message = (
+                "the fallback {} needs the network, and no fallback gets more access; {}, or leave it out"
+            )
+            allow = Action(Phrase("allow the network"), "allow it with --network")
+            raise Invalid(Code.BAD_AGENT, message, agent.label, allow)
 
 
 def require_access(access: Access) -> None:
@@ -62,7 +91,8 @@ def add_workspace(tx: Transaction, actor: Actor, workspace: Workspace, folder: F
     known = tx.first(Workspace, "id = ?", name) or tx.insert(Workspace(id=name))
     if tx.value("SELECT 1 FROM folders WHERE workspace = ?", name):
         workspace = known
-    return set_workspace(tx, actor, name, workspace.agent, workspace.access, workspace.steward, folder)
+    stored = (workspace.agent, workspace.access, workspace.steward)
+    return set_workspace(tx, actor, name, *stored, folder, False, workspace.fallback, workspace.checks)
 
 
 def set_workspace(
@@ -74,13 +104,23 @@ def set_workspace(
     steward: bool | None = None,
     folder: Folder | None = None,
     keep_bindings: bool = False,
+    fallback: tuple[Agent, ...] | None = None,
+    checks: tuple[str, ...] | None = None,
 ) -> Listed:
     """Change what is given. Bound chats follow to another folder only with `keep_bindings`."""
     actor.require("change a workspace")
     old = get(tx, Workspace, name)
     steward = old.steward if steward is None else steward
-    new = tx.update(old, agent=agent or old.agent, access=access or old.access, steward=steward)
+    new = tx.update(
+        old,
+        agent=agent or old.agent,
+        access=access or old.access,
+        steward=steward,
+        fallback=old.fallback if fallback is None else fallback,
+        checks=old.checks if checks is None else checks,
+    )
     require_agent(new.agent)
+    require_fallback(new.fallback, new.access)
     require_access(new.access)
     if folder:
         here, chats = folder_on(tx, new.id, folder.machine), bound_chats(tx, new.id)
@@ -137,4 +177,5 @@ def workspace_at(tx: Transaction, machine: str, dir: str) -> Workspace | None:
 
 def _listed(tx: Transaction, workspace: Workspace) -> Listed:
     folders = tx.all(Folder, "workspace = ? ORDER BY machine", workspace.id)
-    return Listed(workspace.id, workspace.agent, workspace.access, workspace.steward, folders)
+    stored = (workspace.agent, workspace.access, workspace.steward)
+    return Listed(workspace.id, *stored, folders, workspace.fallback, workspace.checks)

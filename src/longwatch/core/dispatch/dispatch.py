@@ -20,6 +20,8 @@ from longwatch.core.base.model import (
 )
 from longwatch.core.dispatch import absence, placement, runners
 from longwatch.core.goals import decision, goals, leases, monitors, returns, stalls, todos
+from longwatch.core.goals.agents import handovers
+from longwatch.core.goals.agents.lineup import lineup
 from longwatch.core.goals.decision import Decision, Reason
 from longwatch.core.goals.monitors import Monitor
 from longwatch.core.goals.steering import rounds
@@ -139,6 +141,7 @@ def _next_step(tx: Transaction, goal: Goal, runner: Runner, busy: bool) -> Advan
     else:
         decided = decision.decide(tx, goal)
         wait, todo = None if decided.todo else decided, decided.todo
+        todo = todo and handovers.relieve(tx, goal, todo)
         kind = TurnKind.REPLAN if todo and stalls.is_stalled(todo) else TurnKind.WORK
         kind = TurnKind.CHECK if unprepared else kind
     if wait:
@@ -156,11 +159,10 @@ def _next_step(tx: Transaction, goal: Goal, runner: Runner, busy: bool) -> Advan
         )
     if working and todo:
         turn = _work_turn(tx, goal, todo, kind, runner)
+    elif kind is TurnKind.CHECK:
+        turn = turns.queue_turn(tx, kind, goal=goal.id, requester=SERVICE.name)
     else:
-        reviewer = (
-            _new_conversation(tx, goal, goal.reviewer or goal.agent) if kind is TurnKind.REVIEW else None
-        )
-        turn = turns.queue_turn(tx, kind, goal=goal.id, conversation=reviewer, requester=SERVICE.name)
+        turn = _review_turn(tx, goal, kind)
     if working:
         tx.update(
             goal,
@@ -171,17 +173,46 @@ def _next_step(tx: Transaction, goal: Goal, runner: Runner, busy: bool) -> Advan
 
 
 def _work_turn(tx: Transaction, goal: Goal, todo: Todo, kind: TurnKind, runner: Runner) -> Turn:
-    """Queue a turn on a todo. It continues the todo's conversation if that is on this host and machine."""
-    earlier = get(tx, Conversation, todo.conversation) if todo.conversation else None
-    if earlier and (earlier.agent.host, earlier.machine) == (goal.agent.host, goal.machine):
-        tx.update(earlier, agent=goal.agent, access=goal.access)
+    """Queue a turn on a todo. It continues the todo's conversation, unless that is another agent's."""
+    choice = handovers.choose(tx, goal, todo)
+    agent, conversation = choice.agent, todo.conversation
+    earlier = get(tx, Conversation, conversation) if conversation else None
+    if earlier and _continues(goal, earlier, agent):
+        tx.update(earlier, agent=agent, access=goal.access)
     else:
-        todo = tx.update(todo, conversation=_new_conversation(tx, goal, goal.agent))
+        conversation = _new_conversation(tx, goal, agent)
+    stalled = () if kind is TurnKind.REPLAN else todo.stalled  # a new plan is a new start for every agent
+    todo = tx.update(todo, conversation=conversation, agent=agent.label, stalled=stalled)
     turn = turns.queue_turn(
-        tx, kind, goal=goal.id, todo=todo.id, conversation=todo.conversation, requester=SERVICE.name
+        tx,
+        kind,
+        goal=goal.id,
+        todo=todo.id,
+        conversation=conversation,
+        requester=SERVICE.name,
+        agent=agent.label,
     )
-    leases.grant(tx, todo, f"{goal.agent.host} on {runner.machine}", turn.id)
+    handovers.record(tx, turn, choice)
+    leases.grant(
+        tx, todo, f"{agent.label if goal.fallback else agent.name or agent.host} on {runner.machine}", turn.id
+    )
     return turn
+
+
+def _review_turn(tx: Transaction, goal: Goal, kind: TurnKind) -> Turn:
+    choice = handovers.choose(tx, goal, None)
+    conversation = _new_conversation(tx, goal, choice.agent)
+    turn = turns.queue_turn(
+        tx, kind, goal=goal.id, conversation=conversation, requester=SERVICE.name, agent=choice.agent.label
+    )
+    handovers.record(tx, turn, choice)
+    return turn
+
+
+def _continues(goal: Goal, earlier: Conversation, agent: Agent) -> bool:
+    """A history outlives the owner's change of model, but no fallback is handed another agent's."""
+    edited = agent == goal.agent and earlier.agent not in lineup(goal) and earlier.agent.host == agent.host
+    return earlier.machine == goal.machine and (earlier.agent == agent or edited)
 
 
 def _new_conversation(tx: Transaction, goal: Goal, agent: Agent) -> str:

@@ -5,6 +5,7 @@ from typing import TypeVar
 from longwatch.core.base import workspaces
 from longwatch.core.base.model import Conversation, Goal, Runner
 from longwatch.core.dispatch import absence, runners
+from longwatch.core.goals.agents.lineup import everyone
 from longwatch.store.transaction import Transaction
 
 Placed = TypeVar("Placed", Goal, Conversation)
@@ -30,8 +31,9 @@ def place(tx: Transaction, runner: Runner, work: Placed) -> Placed | None:
 
 
 def has_hosts(runner: Runner, work: Goal | Conversation) -> bool:
-    reviewer = work.reviewer if isinstance(work, Goal) else None
-    return all(agent.host in runner.hosts for agent in (work.agent, reviewer or work.agent))
+    return all(
+        agent.host in runner.hosts for agent in (everyone(work) if isinstance(work, Goal) else [work.agent])
+    )
 
 
 def machines_for(tx: Transaction, work: Goal | Conversation) -> list[str]:

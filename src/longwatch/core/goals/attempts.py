@@ -16,6 +16,8 @@ from longwatch.core.goals import (
     spans,
     stalls,
 )
+from longwatch.core.goals.agents import handovers
+from longwatch.core.goals.agents.lineup import lineup
 from longwatch.core.goals.final.checks import final_checks
 from longwatch.core.goals.review import verdicts
 from longwatch.core.goals.steering import rounds
@@ -83,7 +85,7 @@ def end_goal_turn(tx: Transaction, id: str, ending: Ending, attempt: Attempt | N
     setbacks.refund(tx, turn)
     if turn.todo and get(tx, Goal, turn.goal).measure:
         lanes.end_try(tx, turn)
-    goal = get(tx, Goal, turn.goal)
+    goal = handovers.credit(tx, get(tx, Goal, turn.goal), turn)
     if isinstance(attempt, _Seen) and attempt.files is not None:
         goal = tx.update(goal, files=attempt.files)
     if (
@@ -94,7 +96,7 @@ def end_goal_turn(tx: Transaction, id: str, ending: Ending, attempt: Attempt | N
         tx.update(span, result=attempt.snapshot)
     if goal.state is GoalState.ACTIVE and not turn.stop:
         _apply(tx, goal, turn, attempt or (Unfinished() if turn.todo else Checked()))
-        if turn.error:
+        if turn.error or goal.roster.benched:
             setbacks.recover(tx, turn)
     elif todo := _held_todo(tx, turn):
         readiness.move(tx, todo, TodoState.OPEN, EventKind.TODO_RELEASED)
@@ -203,9 +205,9 @@ def _count_missing_verdict(tx: Transaction, goal: Goal, turn: Turn) -> None:
     """A review that gave no verdict is tried again. After a few in a row, the owner is asked."""
     if setbacks.is_excused(turn.error):
         return
-    failed = goal.closing.failed_reviews + 1
-    tx.update(goal, closing=replace(goal.closing, failed_reviews=failed % stalls.PATIENCE))
-    if failed == stalls.PATIENCE:
+    failed, most = goal.closing.failed_reviews + 1, stalls.PATIENCE * len(lineup(goal, reviewing=True))
+    tx.update(goal, closing=replace(goal.closing, failed_reviews=failed if failed < most else 0))
+    if failed >= most:
         cause = Phrase(" ({})", Phrase(turn.error.message)) if turn.error else ""
         question = Phrase(
             "{} reviews in a row gave no verdict{}. Answer to have it reviewed again.", failed, cause

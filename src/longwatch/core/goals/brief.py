@@ -3,6 +3,7 @@
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, Todo, TodoState
 from longwatch.core.goals import evidence, finishing
+from longwatch.core.goals.agents import handovers
 from longwatch.core.goals.brief_parts import commands, fit, from_owner, list_notes, objective, sections
 from longwatch.core.goals.trying.briefs import for_worker
 from longwatch.store.transaction import Transaction
@@ -36,6 +37,7 @@ def work_brief(tx: Transaction, todo_id: str, replan: bool = False) -> str:
         (f"Your todo ({todo.id})", "The whole objective." if todo.title == goal.objective else todo.title),
         ("Details", None if goal.round and todo.details == goal.round.text else todo.details),
         ("Since the last round", _since_last_round(goal)),
+        ("Taking over", handovers.briefing(goal, todo)),
         *for_worker(tx, goal, todo),
         ("Replan now", _REPLAN if replan and not goal.measure else None),
         ("Checks that must pass when you finish", commands(checks)),

@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Gate, Goal, GoalState, Todo, TodoState
-from longwatch.core.goals import full_disks, outages, readiness
+from longwatch.core.goals import full_disks, readiness
+from longwatch.core.goals.agents.lineup import Absence, all_absent
 from longwatch.core.turns import budgets
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
@@ -92,17 +93,8 @@ def hold(tx: Transaction, goal: Goal, spending: bool = True) -> Decision | None:
         reviewing = goal.closing.doubts and not goal.todos.unfinished
         if shortage := budgets.overspent(goal, turns=not reviewing) or budgets.over_daily_cap(tx, goal.pool):
             return Decision(None, Reason.BUDGET, shortage.detail, shortage.until)
-        agent = goal.reviewer if reviewing and goal.reviewer else goal.agent
-        if resets := budgets.usage_limited_until(tx, agent):
-            detail = Phrase(
-                "{} is at its usage limit until {}, and then work goes on", agent.host, _clock(resets)
-            )
-            return Decision(None, Reason.USAGE_LIMIT, detail, resets)
-        if retry := outages.retry_at(tx, goal):
-            detail = Phrase(
-                "there is an outage of the provider or the network; the next try is at {}", _clock(retry)
-            )
-            return Decision(None, Reason.OUTAGE, detail, retry)
+        if absences := all_absent(tx, goal, bool(reviewing)):
+            return _wait_for_agents(absences)
     if gate := tx.first(Gate, "goal = ? AND state = 'open' AND whole_goal = ?", goal.id, True):
         return Decision(None, Reason.GATE, Phrase("the goal {}", _waits_for_answer(gate)))
     return None
@@ -132,6 +124,18 @@ def explain_wait(tx: Transaction, todo: Todo) -> str | None:
     )
     names = [Phrase("{} ({})", id, Phrase(state)) for id, state in sorted(needed[:10])]
     return Phrase("waits for {}", joined(", ", [*names, "…" * (len(needed) > 10)]))
+
+
+def _wait_for_agents(absences: list[Absence]) -> Decision:
+    first, when = absences[0], _clock(absences[0].until)
+    if len(absences) > 1 or first.kind == "fault":
+        detail = Phrase("{}; the next try is at {}", joined("; ", (away.why for away in absences)), when)
+    elif first.kind == "usage_limit":
+        detail = Phrase("{} is at its usage limit until {}, and then work goes on", first.agent.label, when)
+    else:
+        detail = Phrase("there is an outage of the provider or the network; the next try is at {}", when)
+    limited = next((away.kind for away in absences if away.kind != "fault"), None) == "usage_limit"
+    return Decision(None, Reason.USAGE_LIMIT if limited else Reason.OUTAGE, detail, first.until)
 
 
 def _first_ready(tx: Transaction, goal: Goal, expired: bool) -> Todo | None:

@@ -4,7 +4,7 @@ from itertools import takewhile
 
 from longwatch.core.base import attention
 from longwatch.core.base.model import Goal, Problem, Turn
-from longwatch.core.goals.outages import ended_since_resume
+from longwatch.core.goals.agents.outages import ended_since_resume
 from longwatch.errors import Code
 from longwatch.store.transaction import Transaction
 from longwatch.texts import Phrase

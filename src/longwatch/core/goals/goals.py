@@ -18,7 +18,9 @@ from longwatch.core.base.model import (
     Start,
     Workspace,
 )
-from longwatch.core.goals import evidence, full_disks, gates, leases, outages, readiness, returns, todos
+from longwatch.core.goals import evidence, full_disks, gates, leases, readiness, returns, todos
+from longwatch.core.goals.agents import outages
+from longwatch.core.goals.agents.lineup import everyone
 from longwatch.core.measures import course
 from longwatch.core.turns import budgets, stops, turns
 from longwatch.errors import Code, Conflict, Invalid
@@ -49,6 +51,7 @@ def require_spec(spec: GoalSpec) -> None:
     budgets.require_budget(spec.budget)
     workspaces.require_agent(spec.agent)
     workspaces.require_agent(spec.reviewer or spec.agent)
+    workspaces.require_fallback(spec.fallback, spec.access)
     workspaces.require_access(spec.access)
     if not 1 <= spec.workers <= _MOST_WORKERS:
         message = "a goal has from 1 to {} workers; choose a number in that range"
@@ -103,6 +106,8 @@ def edit_goal(tx: Transaction, actor: Actor, id: str, **fields: Any) -> Goal:
     edited = tx.update(goal, **changes, closing=replace(goal.closing, doubts=()))
     if changes.keys() & {"hide", "hidden"}:
         evidence.outdate(tx, goal.id, evidence.HIDDEN)
+    if changes.keys() & {"agent", "reviewer", "fallback"}:
+        edited = outages.forget(tx, edited)
     if "objective" in changes:
         retitle = (
             "UPDATE todos SET title = ? WHERE goal = ? AND author = 'service' AND title = ? AND ended IS NULL"
@@ -163,12 +168,11 @@ def halt_goal(tx: Transaction, goal: Goal, problem: Problem) -> None:
 def resume_goal(tx: Transaction, actor: Actor, id: str) -> Goal:
     actor.require("resume a goal")
     goal = readiness.unfinished_goal(tx, id)
-    for agent in () if goal.manual else filter(None, [goal.agent, goal.reviewer]):
+    for agent in () if goal.manual else everyone(goal):
         budgets.lift_usage_limit(tx, agent)
-    if goal.state is GoalState.ACTIVE and not (
-        outages.retry_at(tx, goal) or full_disks.why_waiting(tx, goal)
-    ):
+    if goal.state is GoalState.ACTIVE and not (goal.roster.benched or full_disks.why_waiting(tx, goal)):
         return goal
+    goal = outages.forget(tx, goal)
     full_disks.end_wait(tx, goal)
     if goal.start and goal.pause and goal.pause.code == Code.BRANCH_CHANGED:
         goal = tx.update(goal, start=replace(goal.start, branch=None))  # the owner accepts the new one
@@ -187,7 +191,7 @@ def cancel_goal(tx: Transaction, actor: Actor, id: str) -> Goal:
 def end_goal(
     tx: Transaction, goal: Goal, state: GoalState, outcome: Literal["verified", "reviewed"] | None = None
 ) -> Goal:
-    goal = tx.update(goal, state=state, outcome=outcome, pause=None, ended=tx.now)
+    goal = tx.update(outages.forget(tx, goal), state=state, outcome=outcome, pause=None, ended=tx.now)
     gates.withdraw_all(tx, goal.id)
     readiness.refresh(tx, *tx.column("DELETE FROM monitors WHERE goal = ? RETURNING id", goal.id))
     leases.revoke_outside(tx, goal)
@@ -208,6 +212,7 @@ def list_goals(
 
 def _set_paused(tx: Transaction, goal: Goal, problem: Problem) -> Goal:
     full_disks.end_wait(tx, goal)
+    goal = outages.forget(tx, goal)
     tx.emit(EventKind.GOAL_PAUSED, goal=goal.id, code=problem.code, message=problem.message)
     return tx.update(goal, state=GoalState.PAUSED, pause=problem)
 

@@ -6,7 +6,9 @@ from msgspec.structs import replace
 
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Conversation, Goal, Problem, Todo, TodoState, Turn, TurnKind
-from longwatch.core.goals import full_disks, goals, outages
+from longwatch.core.goals import full_disks, goals
+from longwatch.core.goals.agents import outages
+from longwatch.core.goals.agents.lineup import lineup
 from longwatch.core.turns import failures, turns
 from longwatch.core.turns.failures import LIMITS, REMEDIES, Remedy
 from longwatch.errors import Code
@@ -24,20 +26,36 @@ def is_excused(error: Problem | None) -> bool:
 
 
 def refund(tx: Transaction, turn: Turn) -> None:
-    """Give back a turn that an outage, a full disk or a rejection cut short. Its tokens stay charged."""
+    """Give back a turn that an outage, a full disk or a rejection cut short. Its tokens stay charged.
+
+    So too one that its host could not begin, or an agent that is tried now and then would use up the budget.
+    """
     if turn.kind in (TurnKind.CHECK, TurnKind.REVIEW):
         return  # it was never counted
-    if full_disks.met_one(turn) or outages.met_one(turn) or _remedy(turn.error) is Remedy.AFRESH:
+    unbegun = not turn.tokens and turn.error and REMEDIES.get(turn.error.code) in (Remedy.WAIT, Remedy.OWNER)
+    if unbegun or full_disks.met_one(turn) or outages.met_one(turn) or _remedy(turn.error) is Remedy.AFRESH:
         goal = get(tx, Goal, known(turn.goal))
         tx.update(goal, spent=replace(goal.spent, turns=goal.spent.turns - 1))
 
 
 def recover(tx: Transaction, turn: Turn) -> None:
-    """Pause the goal if no further turn can do better. Call it once the turn's work has been judged."""
-    goal, error, remedy = get(tx, Goal, known(turn.goal)), known(turn.error), _remedy(turn.error)
+    """Pause the goal if no turn of any of its agents can do better. Call it once the work has been judged."""
+    goal, error, remedy = get(tx, Goal, known(turn.goal)), turn.error, _remedy(turn.error)
     if remedy is Remedy.AFRESH:
         remedy = _after_rejection(tx, goal, turn)
-    if remedy is Remedy.OWNER or (outages.met_one(turn) and outages.outlasted(tx, goal)):
+    agents = [agent.label for agent in lineup(goal, reviewing=turn.todo is None)]
+    its_own = error and error.code in REMEDIES and turn.agent in agents and not goal.ended
+    if error and its_own and (remedy is Remedy.OWNER or outages.met_one(turn)):
+        goal = outages.sit_out(tx, goal, turn)
+        if all(outages.is_hopeless(goal, agent) for agent in agents):
+            goals.halt_goal(tx, goal, error)
+        else:
+            outages.tell_owner(tx, goal)
+        return
+    goal = outages.come_back(tx, goal, turn.agent)
+    if error is None:
+        return
+    if remedy is Remedy.OWNER:
         goals.halt_goal(tx, goal, error)
     elif full_disks.met_one(turn) and not goal.ended:
         full_disks.begin_wait(tx, goal, error)
@@ -60,7 +78,7 @@ def _after_rejection(tx: Transaction, goal: Goal, turn: Turn) -> Remedy:
     tries = (
         each
         for each in outages.ended_since_resume(tx, goal.id, 48 * goal.workers)
-        if each.todo == turn.todo and each.conversation and _remedy(each.error) is not Remedy.WAIT
+        if each.todo == turn.todo and each.agent == turn.agent and _remedy(each.error) is not Remedy.WAIT
     )
     count = len(list(takewhile(lambda each: _remedy(each.error) is Remedy.AFRESH, tries)))
     session = get(tx, Conversation, known(turn.conversation)).session

@@ -82,7 +82,8 @@ def require_delegable(tx: Transaction, settings: Settings, spec: GoalSpec) -> No
     if not settings.steward.delegate:
         raise Forbidden(Code.NO_DELEGATION, _WITHDRAWN)
     stored = workspace_in_scope(tx, spec.workspace or "")
-    if (spec.agent.host, spec.access) != (stored.agent.host, stored.access):
+    asked, allowed = ([a.name or a.host for a in (each.agent, *each.fallback)] for each in (spec, stored))
+    if (asked, spec.access) != (allowed, stored.access):
         raise Conflict(Code.WORKSPACE_CHANGED, "the host or access of {} has changed; ask again", stored.id)
     if not spec.worktree or spec.dir is not None or spec.pool != UNATTENDED:
         message = "a delegation works on a branch, under the daily cap; add a goal instead"

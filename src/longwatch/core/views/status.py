@@ -43,6 +43,7 @@ class Running(Struct, frozen=True):
     started: float | None
     tokens: int
     stopping: bool
+    agent: str | None = None  # its name in config.toml
 
 
 class Waiting(Struct, frozen=True):
@@ -157,4 +158,5 @@ def _running(tx: Transaction, turn: Turn) -> Running:
         started=turn.started,
         tokens=turn.tokens,
         stopping=turn.stop is not None,
+        agent=conversation.agent.name if conversation else None,
     )

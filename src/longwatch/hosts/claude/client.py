@@ -48,13 +48,13 @@ class ClaudeClient:
         )
         self._sdk = sdk.ClaudeSDKClient(options, _Transport(pipe, access.aliases))
 
-    async def connect(self) -> tuple[str | None, str | None]:
-        """Connect, and give the model and the provider that Claude Code says it will use."""
+    async def connect(self) -> Json:
+        """Connect, and give the `model`, `apiProvider` and `effort` that Claude Code says it will use."""
         await self._sdk.connect()
         # The SDK's public ways to learn the model need a prompt, or a dozen calls to the model's API.
         query: Any = self._sdk._query
-        applied = (await query._send_control_request({"subtype": "get_settings"}))["applied"]
-        return applied.get("model"), applied.get("apiProvider")
+        applied: Json = (await query._send_control_request({"subtype": "get_settings"}))["applied"]
+        return applied
 
     def run(self, prompt: Prompt, turn: Turn) -> Coroutine[Any, Any, str]:
         """Give the turn's coroutine. It takes corrections from this call on, even before it first runs."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from longwatch.hosts.claude import program
 from longwatch.hosts.claude.access import Access
 from longwatch.hosts.claude.shell import start_shell
-from longwatch.hosts.failures import Failure, HostError
+from longwatch.hosts.failures import Failure, HostError, effort_not_taken
 from longwatch.hosts.piped import PipedHost
 from longwatch.hosts.protocol import Launch, Session
 from longwatch.hosts.sandboxed import TurnSandbox
@@ -68,9 +68,12 @@ class ClaudeHost(PipedHost):
 
         await self._open_sandbox()  # while Claude Code starts
         self._client = ClaudeClient(pipe, launch.tools, access, resumed=resume)
-        model, reported = await self._client.connect()
+        applied = await self._client.connect()
+        model = applied.get("model")
         self._own_processes = pipe.keeper.processes()
-        provider = program.confirm_provider(launch.provider, reported)
+        provider = program.confirm_provider(launch.provider, applied.get("apiProvider"))
+        if launch.effort and applied.get("effort") != launch.effort:
+            raise effort_not_taken("Claude Code", model, launch.effort)
         return Session(session, model, provider, history_lost=bool(launch.resume) and not resume)
 
     async def _around(self, turn: Coroutine[Any, Any, str]) -> str:

@@ -80,6 +80,7 @@ def command(launch: Launch, settings: Settings, access: Access, private: Path) -
         f"--append-system-prompt-file={instructions}",
         "--system-prompt-snapshot=off",  # or a resumed conversation would keep its old instructions
         *([f"--model={launch.model}"] if launch.model else ()),
+        *([f"--effort={launch.effort}"] if launch.effort else ()),
     ]
 
 

@@ -93,6 +93,8 @@ def thread_params(launch: Launch, settings: Settings, user: UserConfig) -> dict[
         "tools.experimental_request_user_input.enabled": launch.interactive,
         "features.code_mode": _code_mode(user),
     }
+    if launch.effort:
+        config["model_reasoning_effort"] = launch.effort
     if not _has_extensions(launch, settings):
         config["mcp_servers"] = {name: {"enabled": False} for name in user.mcp_servers or ()}
     else:

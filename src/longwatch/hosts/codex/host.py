@@ -15,7 +15,7 @@ from longwatch.hosts.codex.messages import Envelope, Problem, ThreadReply
 from longwatch.hosts.codex.meter import Meter
 from longwatch.hosts.codex.sandboxes import Sandboxes
 from longwatch.hosts.codex.turn import Turn
-from longwatch.hosts.failures import Failure, HostError
+from longwatch.hosts.failures import Failure, HostError, effort_not_taken
 from longwatch.hosts.protocol import Launch, Listener, Prompt, Session
 from longwatch.hosts.sandboxed import sandbox_advice
 from longwatch.sandbox.confinement import Confinement
@@ -186,6 +186,8 @@ class CodexHost:
         resumed = await self._resume(connection, params) if self._launch.resume else None
         reply = resumed or await self._begin(connection, params, self._launch.model or user.model)
         self._verify(reply, params)
+        if self._launch.effort:
+            await self._verify_effort(connection, reply)
         self._thread, self._rollout = reply.thread.id, reply.thread.path
         if resumed:
             advice = sandbox_advice(self._launch.confinement)
@@ -231,6 +233,19 @@ class CodexHost:
         if reply.approval_policy != params["approvalPolicy"]:
             advice = Phrase("check its managed requirements and its version")
             raise HostError(Failure.SANDBOX, "Codex did not accept longwatch's sandbox; {}", advice)
+
+    async def _verify_effort(self, connection: Connection, reply: ThreadReply) -> None:
+        """Codex sends any word on. It knows its own models' levels, and leaves others' to their server."""
+        effort, model = self._launch.effort, reply.model or ""
+        listed = await connection.request("model/list", {"includeHidden": True}, messages.ModelsReply)
+        fitting = [each for each in listed.data if model.startswith(each.id)]
+        own = max(fitting, key=lambda each: len(each.id), default=None)
+        levels = [each.reasoning_effort for each in own.supported_reasoning_efforts] if own else []
+        if levels and effort not in levels:
+            message = "{} has no effort '{}'; choose one of {}"
+            raise HostError(Failure.MODEL, message, model, effort, ", ".join(levels))
+        if reply.reasoning_effort != effort:
+            raise effort_not_taken("Codex", model, effort)
 
     def _receive(self, message: Envelope) -> None:
         try:

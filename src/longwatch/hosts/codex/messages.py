@@ -45,8 +45,16 @@ class ConfigReply(Camel, frozen=True):
     config: UserConfig
 
 
+class Effort(Camel, frozen=True):
+    reasoning_effort: str
+
+
+class Model(Identified, frozen=True):
+    supported_reasoning_efforts: tuple[Effort, ...] = ()
+
+
 class ModelsReply(Camel, frozen=True):
-    data: tuple[Identified, ...]
+    data: tuple[Model, ...]
 
 
 class AccountReply(Camel, frozen=True):
@@ -64,6 +72,7 @@ class ThreadReply(Camel, frozen=True):
     thread: Thread
     model: str | None = None
     model_provider: str | None = None
+    reasoning_effort: str | None = None
     approval_policy: Any = None
 
 

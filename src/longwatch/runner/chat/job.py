@@ -157,6 +157,7 @@ class ChatJob(Job):
             host=conversation.agent.host,
             model=conversation.agent.model,
             provider=conversation.agent.provider,
+            effort=conversation.agent.effort,
             confinement=confinement,
             instructions=role.instructions,
             tools=tuple(offer.tool for offer in role.offers),

@@ -73,7 +73,10 @@ def delegation_spec(
 ) -> GoalSpec:
     name = delegations.workspace_in_scope(tx, workspace).id
     return goal_spec(
-        tx, home, settings, GoalRequest(objective=objective, checks=checks, workspace=name, worktree=True)
+        tx,
+        home,
+        settings,
+        GoalRequest(objective=objective, checks=checks or None, workspace=name, worktree=True),
     )
 
 

@@ -81,12 +81,10 @@ class _Reply:
         return self._preview(proposals.propose(self._tx, self._settings, self._turn, spec).spec)
 
     def _preview(self, spec: GoalSpec) -> str:
-        agent, access, budget = spec.agent, spec.access, spec.budget
+        access, budget = spec.access, spec.budget
         facts = [
-            self._say(
-                "Worker: {}, on a new branch",
-                " ".join(filter(None, [agent.host, agent.model, agent.provider])),
-            ),
+            self._say("Worker: {}, on a new branch", spec.agent.described),
+            *(self._say("Fallback: {}", agent.described) for agent in spec.fallback),
             *(
                 [self._say("Check: {}", code(check, 2000)) for check in spec.checks]
                 or [self._say("Check: none, so a reviewer must accept it")]

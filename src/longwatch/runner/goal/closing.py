@@ -47,7 +47,7 @@ class CheckJob(GoalJob):
                 return
             await self.verify(await self.goal_folder())
             return
-        for agent in filter(None, [goal.agent, goal.reviewer]):
+        for agent in filter(None, [goal.agent, goal.reviewer, *goal.fallback]):
             if missing := problem(agent.host, self.context.settings):
                 raise Unavailable(Code(Failure.MISSING), missing)
         if not (goal.start or goal.branch):  # any layers under its id are those of an earlier store, or start

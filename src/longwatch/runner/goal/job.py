@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Agent, Conversation, Goal, GoalState, Turn
+from longwatch.core.base.model import Conversation, Goal, GoalState, Turn
 from longwatch.core.goals import attempts
 from longwatch.hosts.protocol import Host, Launch
 from longwatch.hosts.registry import create_host
@@ -58,14 +58,15 @@ class GoalJob(Job):
             await set_up(home, id, folder.layer, folder.setup, folder.confinement(()), start)
         return folder
 
-    async def new_host(
-        self, agent: Agent, confinement: Confinement, instructions: str, offers: list[Offer[Any]]
-    ) -> Host:
-        session = (await self.store.aread(get, Conversation, known(self.turn.conversation))).session
+    async def new_host(self, confinement: Confinement, instructions: str, offers: list[Offer[Any]]) -> Host:
+        """For the agent that this turn was given to."""
+        conversation = await self.store.aread(get, Conversation, known(self.turn.conversation))
+        agent, session = conversation.agent, conversation.session
         launch = Launch(
             host=agent.host,
             model=agent.model,
             provider=agent.provider,
+            effort=agent.effort,
             confinement=confinement,
             instructions=instructions,
             tools=tuple(offer.tool for offer in offers),

@@ -67,7 +67,7 @@ class ReviewerJob(CheckJob):
         async with trial_of(folder.layer) as trial:
             confinement, change = await on_thread(exhibit, folder, trial, result)
             instructions = f"{task}\n{_GROUND_RULES}"
-            host = await self.new_host(goal.reviewer or goal.agent, confinement, instructions, offers)
+            host = await self.new_host(confinement, instructions, offers)
             try:
                 session, text = await together(host.start(), self.store.aread(write_brief, goal.id, change))
                 await Exchange(self, host, offers, goal.budget.turn_seconds).run(session, Prompt(text))

@@ -101,7 +101,7 @@ class WorkJob(GoalJob):
 
     async def _run_agent(self, instructions: str, offers: list[Offer[Any]]) -> None:
         confinement, note = await self._open_layer()
-        host = await self.new_host(self.goal.agent, confinement, instructions, offers)
+        host = await self.new_host(confinement, instructions, offers)
         briefing = self.store.aread(brief.work_brief, self._todo, self.turn.kind is TurnKind.REPLAN)
         session, text = await together(host.start(), briefing)
         self._exchange = Exchange(self, host, offers, self.goal.budget.turn_seconds)

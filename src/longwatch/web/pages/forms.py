@@ -13,4 +13,5 @@ def choices(tx: Transaction, context: Context) -> Values:
     return {
         "places": [*named, *overview.recent_folders(tx, context.home.machine)],
         "hosts": host_names(context.settings),
+        "agents": list(context.settings.agents),
     }

@@ -17,9 +17,11 @@ from longwatch.core.base.model import (
     Flaky,
     Goal,
     GoalState,
+    Handover,
     Move,
     Outcome,
     Requirement,
+    Share,
     Spent,
     Todo,
     TodoCounts,
@@ -55,6 +57,7 @@ class TodoStanding(Struct, frozen=True):
     waits: str | None
     summary: str | None
     refusals: int
+    agent: str | None = None
 
 
 class Refused(Struct, frozen=True):
@@ -99,6 +102,9 @@ class Report(Struct, frozen=True, kw_only=True):
     left_out: tuple[str, ...] = ()  # the owner's uncommitted files, which its branch lacks
     unfilled: tuple[str, ...] = ()
     manual: bool = False
+    shares: tuple[Share, ...] = ()  # what each agent did
+    handovers: tuple[Handover, ...] = ()  # the last few, oldest first
+    handover_count: int = 0
     spent: Spent
     budget: Budget
     attention: Attention | None = None  # what the owner can act on
@@ -151,6 +157,9 @@ def gather(tx: Transaction, goal: Goal, halt: Attention | None = None) -> Report
         left_out=goal.start.left_out if goal.start else (),
         unfilled=goal.start.unfilled if goal.start else (),
         manual=goal.manual,
+        shares=goal.roster.shares[-_CHECKS:],
+        handovers=goal.roster.handovers,
+        handover_count=goal.roster.handover_count,
         spent=goal.spent,
         budget=goal.budget,
         attention=halt,
@@ -188,6 +197,7 @@ def _todos(tx: Transaction, goal: Goal) -> tuple[TodoStanding, ...]:
             todo.waits if todo.state is TodoState.OPEN else None,
             summary(todo),
             refusals.count_of(tx, todo.id),
+            todo.agent,
         )
         for todo in shown
     )

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from longwatch.core.base.model import Budget, ChangedFile, Spent
 from longwatch.core.goals import evidence
+from longwatch.core.goals.agents import handovers
 from longwatch.core.goals.report import history
 from longwatch.core.goals.report.facts import CheckStanding, Report, TodoStanding
 from longwatch.core.goals.review.verdicts import place_of
@@ -84,6 +85,7 @@ def sections(report: Report) -> list[Section]:
         ("evidence", Phrase("Evidence"), _evidence),
         ("changed", Phrase("Changed"), _changed),
         ("history", Phrase("History"), _history),
+        ("agents", Phrase("Agents"), _agents),
         ("look", Phrase("Look at"), _look),
         ("cost", Phrase("Cost"), _cost),
         ("next", Phrase("Next steps"), _next),
@@ -110,10 +112,11 @@ def _work(report: Report) -> Iterator[Line]:
 
 def _todo(report: Report, todo: TodoStanding) -> Line:
     refused = Phrase("refused once") if todo.refusals == 1 else Phrase("refused {:,} times", todo.refusals)
+    by = Phrase("by {}", todo.agent) if todo.agent and report.handovers else ""
     return Line(
         Phrase(_TODOS[todo.waits or todo.state], todo.id),
         "" if todo.title == report.objective else one_line(todo.title, 100),
-        aside=refused if todo.refusals else "",
+        aside=joined(", ", [by, refused if todo.refusals else ""]),
         words=[todo.summary] if todo.summary else (),
         tone="good" if todo.state == "done" else "warn" if todo.waits == "gate" else "",
     )
@@ -165,11 +168,29 @@ def _history(report: Report) -> Iterator[Line]:
     yield from (Line(history.describe(move)) for move in report.moves)
 
 
+def _agents(report: Report) -> Iterator[Line]:
+    """Only where there is more to say than that the goal's own agent did it all."""
+    if len(report.shares) < 2 and not report.handovers:
+        return
+    for share in report.shares:
+        turns = Phrase("1 turn") if share.turns == 1 else Phrase("{:,} turns", share.turns)
+        reviews = Phrase("1 review") if share.reviews == 1 else Phrase("{:,} reviews", share.reviews)
+        did = joined(", ", [turns if share.turns else "", reviews if share.reviews else ""])
+        yield Line(Phrase("Work by {}", share.agent), aside=did)
+    yield from (Line(handovers.describe(each), aside=each.turn) for each in report.handovers)
+    if report.handover_count > len(report.handovers):
+        yield Line(Phrase("These are the last {} of {:,}", len(report.handovers), report.handover_count))
+
+
 def _look(report: Report) -> Iterator[Line]:
     if report.reason:
         yield Line(Phrase("Why it can't go on"), words=[Phrase(report.reason)], tone="warn")
     for need in report.needs:
-        label = Phrase("It waits for you on {}", need.subject)
+        label = (
+            Phrase("An agent is out")
+            if need.kind == "agent"
+            else Phrase("It waits for you on {}", need.subject)
+        )
         yield Line(label, words=[Phrase(clip(need.text, 600))], tone="warn")
     if report.more_needs:
         yield Line(Phrase("{:,} more matters wait for you", report.more_needs), tone="warn")
