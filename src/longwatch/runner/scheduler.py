@@ -20,7 +20,7 @@ from longwatch.store.kinds import EventKind
 from longwatch.tasks import background, retrying, wait_at_most
 from longwatch.workspace.layers.hiding import Hiding
 
-_MATTERS = (EventKind.SCHEDULE_ADDED, "workspace.", EventKind.RUNNER_ENDED)
+_MATTERS = (EventKind.SCHEDULE_ADDED, EventKind.SCHEDULE_CHANGED, "workspace.", EventKind.RUNNER_ENDED)
 _NAP = 30  # the loop's clock stands still while the machine sleeps, so a long wait looks at the wall clock
 
 

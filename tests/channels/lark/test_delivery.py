@@ -165,6 +165,29 @@ def test_what_lark_will_not_carry_is_named_and_reaches_the_owner(team, tmp_path)
     assert [item.kind for item in team.attention()] == ["undelivered"]
 
 
+def test_a_reply_that_the_filter_refused_can_be_sent_again_or_given_up(team):
+    root, barred = asked(team), ["555-0100", "555-0199"]
+    team.lark.fail(
+        "reply", 230028, times=None, when=lambda call: any(n in call.body["content"] for n in barred)
+    )
+    for number in barred:
+        owe_answer(team, root, f"call {number}")
+    pointers = answers(team, root)
+    first, second = (reply.id for reply in team.replies("answer"))
+
+    barred.remove("555-0100")
+    for id in (first, second):
+        team.store.write(deliveries.retry, OWNER, id)
+
+    assert answers(team, root) == [*pointers, "call 555-0100"]
+    assert [item.subject for item in team.attention()] == [second]
+    team.cli("lark", "withdraw", second)
+    assert ([reply.state for reply in team.replies("answer")], team.attention()) == (
+        ["delivered", "withdrawn"],
+        [],
+    )
+
+
 def test_a_reply_refused_for_good_reaches_the_owners_dm_and_can_be_sent_again(team):
     root = asked(team)
     team.lark.fail("reply", 230035)

@@ -200,7 +200,7 @@ class Machine(RuleBasedStateMachine):
             self.stopped |= self.running.keys()
         elif what == "stop" and self.running:
             self.k.as_owner(control.stop, next(iter(self.running)))
-            self.stopped.add(next(iter(self.running)))
+            self.stopped |= self.running.keys()
         elif what == "crash":
             self.k.write(runners.retire, self.k.runner)
             self.k.runner, self.running = self.k.new_runner(), {}

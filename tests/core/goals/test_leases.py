@@ -1,5 +1,7 @@
 """One worker at a time holds a todo, and no earlier holder can act."""
 
+from longwatch.core.base import tokens
+from longwatch.core.base.actors import Actor
 from longwatch.core.base.model import Conversation
 from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.goals import finishing, handover, leases, planning, todos
@@ -111,3 +113,15 @@ def test_workers_and_the_reviewer_each_have_a_conversation_of_their_own(kernel):
     assert (review.kind, kernel.goal(goal).worktree) == ("review", True)
     assert len({turn.conversation for turn in (*turns, review)}) == 4
     assert kernel.read(lambda tx: tx.first(Conversation, "id = ?", review.conversation)).session is None
+
+
+def test_a_workers_claims_end_with_its_token_and_nobody_elses_do(kernel):
+    goal, first, second = kernel.add_goal("a", "b", manual=True)
+    kernel.as_owner(tokens.add_worker, "robot")
+    lease = kernel.write(leases.claim, Actor("worker", "robot"), goal).lease
+    kernel.as_owner(leases.claim, goal, holder="robot")
+
+    kernel.as_owner(leases.revoke_worker, "Robot")
+
+    assert (kernel.todo(first).state, kernel.todo(second).state) == ("open", "claimed")
+    assert refusal(kernel.write, leases.renew, Actor("worker", "robot"), first, lease).code == "lease_lost"

@@ -16,7 +16,9 @@ from longwatch.core.goals import goals, notes
 from longwatch.core.schedules import firings, schedules, timetables
 from longwatch.core.schedules.schedules import ScheduleSpec
 from longwatch.core.upkeep import removal
-from longwatch.errors import Forbidden, Invalid
+from longwatch.errors import Conflict, Forbidden, Invalid
+from longwatch.operations.edit_schedule import ScheduleChange, edit_schedule
+from longwatch.settings import Settings
 
 HERE = GoalSpec(objective="update the locks", dir="/code/shop", machine="laptop", worktree=True)
 ANYWHERE = GoalSpec(objective="update the locks", workspace="shop", worktree=True)
@@ -231,3 +233,76 @@ def test_wrong_times_are_refused_with_an_example(store):
     with pytest.raises(Forbidden):
         store.write(schedules.add_schedule, STEWARD, ScheduleSpec(goal=HERE, every=60))
     assert store.read(schedules.list_schedules).total == 0
+
+
+def edit(store, **change):
+    return store.write(edit_schedule, OWNER, Settings(), "s1", ScheduleChange(**change))
+
+
+def test_an_edit_changes_only_what_is_given_and_only_new_times_move_the_next_one(store, clock):
+    clock.now = utc("2030-05-01 08:55")
+    add(store, every=600, when="true", skip_missed=True)
+    clock.advance(700)
+
+    edited = edit(store, checks=("make",), max_turns=3)
+    assert (edited.goal.checks, edited.goal.budget.turns, clock_time(edited.due)) == (("make",), 3, "09:05")
+    assert (edited.objective, edited.when, edited.skip_missed) == (HERE.objective, "true", True)
+    edited = edit(store, cron="@hourly", when="")
+    assert (edited.every, edited.when, clock_time(edited.due)) == (None, None, "10:00")
+    for wrong in [{"cron": ""}, {"cron": "@daily", "every": 60}, {"zone": "Mars"}, {"objective": " "}]:
+        with pytest.raises(Invalid):
+            edit(store, **wrong)
+
+    clock.now = edited.due
+    assert store.write(firings.take_due, join(store)) == []
+    assert store.read(goals.list_goals).items[0].checks == ("make",)
+
+
+def test_the_answer_to_a_command_that_was_edited_or_paused_meanwhile_starts_nothing(store, clock):
+    add(store, every=600, when="true")
+    runner = join(store)
+    clock.advance(600)
+    [old] = store.write(firings.take_due, runner)
+    edit(store, when="false")
+    [new] = store.write(firings.take_due, runner)
+    store.write(firings.report, old, "met", "")
+    store.write(schedules.pause_schedule, OWNER, "s1")
+    store.write(firings.report, new, "met", "")
+    assert started(store) == 0
+
+
+def test_a_paused_schedule_runs_only_by_hand_and_nothing_catches_up(store, clock):
+    add(store, every=600, when="false")
+    runner = join(store)
+    assert store.write(schedules.pause_schedule, OWNER, "s1").next == []
+    clock.advance(6100)
+    assert (store.read(firings.seconds_to_next, runner), store.write(firings.take_due, runner)) == (None, [])
+
+    assert store.write(firings.run_now, OWNER, "s1").id == "g1"
+    with pytest.raises(Conflict, match="g1, has not ended"):
+        store.write(firings.run_now, OWNER, "s1")
+    store.write(schedules.resume_schedule, OWNER, "s1")
+    assert (store.read(firings.seconds_to_next, runner), results(store)) == (500, ["by_hand"])
+
+
+@pytest.mark.parametrize("ending", [schedules.pause_schedule, schedules.remove_schedule])
+def test_what_a_schedule_told_the_owner_ends_with_it(store, clock, ending):
+    add(store, every=600)
+    store.write(goals.pause_goal, OWNER, store.write(firings.run_now, OWNER, "s1").id)
+    clock.advance(600)
+    store.write(firings.take_due, join(store))
+    assert len(needs(store)) == 1
+    store.write(ending, OWNER, "s1")
+    assert needs(store) == []
+
+
+def test_a_schedule_that_outlived_its_workspace_can_not_be_revived(store):
+    add_shop(store, "laptop")
+    add(store, ANYWHERE, every=600)
+    store.write(removal.remove_workspace, OWNER, "shop")
+    add_shop(store, "laptop")
+    for operation in (firings.run_now, schedules.resume_schedule):
+        with pytest.raises(Conflict, match="shop was removed"):
+            store.write(operation, OWNER, "s1")
+    with pytest.raises(Conflict, match="shop was removed"):
+        edit(store, every=60)

@@ -23,6 +23,7 @@ def test_every_kind_of_turn_is_charged_once_but_only_work_counts_as_a_turn(
     stopped = spend()
     kernel.as_owner(control.stop, stopped.id)
     kernel.end(stopped), kernel.end(stopped)
+    kernel.as_owner(goals.resume_goal, goal)
     parked = spend()
     kernel.write(planning.wait, parked.id, kernel.clock.now + 3600, None)
     kernel.end(parked)

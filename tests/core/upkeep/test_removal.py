@@ -176,3 +176,21 @@ def test_bound_chats_see_another_folder_only_if_the_owner_says_so(store):
 
     assert changed.folders == [folder]
     assert store.read(grants.binding_of, APP.id, "oc_team").workspace == "shop"
+
+
+def test_a_binding_is_edited_in_part_and_never_replaced_by_adding_it_again(store):
+    store.write(furnish)
+    with pytest.raises(Conflict, match="bound to shop already"):
+        store.write(bindings.add_binding, OWNER, None, "oc_team", "shop")
+
+    def edit(**change):
+        return store.write(bindings.edit_binding, OWNER, None, "oc_team", bindings.BindingChange(**change))
+
+    capped = edit(daily_tokens=7)
+    assert (capped.workspace, list(capped.allow), store.read(get, Turn, "u1").state) == (
+        "shop",
+        ["all"],
+        "queued",
+    )
+    assert (edit(allow=()).daily_tokens, store.read(get, Turn, "u1").state) == (7, "stopped")
+    assert store.write(arrive) is None

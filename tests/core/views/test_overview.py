@@ -31,7 +31,8 @@ def test_a_large_goal_shows_its_next_todos_with_what_they_need(store):
             for state, column in overview.board(tx, goal, 2).items()
         }
         assert columns == {
-            "open": (["t22", "t23"], 19),
+            "waiting": (["t22", "t23"], 19),
+            "ready": ([], 0),
             "claimed": (["t21"], 1),
             "done": (["t19", "t20"], 20),
             "dropped": ([], 0),
@@ -73,3 +74,34 @@ def test_a_long_transcript_is_read_in_parts_that_lose_nothing(store):
         made = Step("command", "make")
         assert [each.text for each in first.entries + last.entries] == ["make", "a", "bcde"]
         assert (first.earlier, transcripts.last_step(tx, "u1")) == (None, made)
+
+
+def test_the_board_shows_ready_todos_as_they_are_taken_however_many_wait(kernel):
+    goal, base, later, soon = kernel.add_goal("base", "later", "soon", manual=True)
+    kernel.as_owner(todos.edit_todo, soon, priority=50)
+    top = kernel.add_todo(goal, "top", priority=1)
+    middle = [kernel.add_todo(goal, "middle", priority=2, after=[base]) for _ in range(9)]
+    kernel.as_owner(todos.edit_todo, top, after=[middle[0]])
+    kernel.as_owner(leases.claim, goal, 60)
+    kernel.clock.advance(60)
+
+    board = kernel.read(overview.board, kernel.goal(goal), 3)
+
+    shown = {name: ([card.todo.id for card in column.items], column.total) for name, column in board.items()}
+    assert (shown["waiting"], shown["claimed"]) == (([middle[0], top, middle[1]], 10), ([], 0))
+    assert shown["ready"] == ([kernel.as_owner(leases.claim, goal).todo.id for _ in range(3)], 3)
+    assert shown["ready"][0] == [soon, base, later]
+
+
+def test_goals_are_found_by_any_words_of_their_objective_or_folder(kernel):
+    kernel.add_goal(objective="Cut the bundle by 50%", dir="/code/shop")
+    kernel.add_goal(objective="修复登录 bundle_size")
+    kernel.as_owner(goals.cancel_goal, "g1")
+
+    def found(search, state=None):
+        return [goal.id for goal in kernel.read(goals.list_goals, state, search=search).items]
+
+    assert found("BUNDLE") == found(" ") == ["g2", "g1"]
+    assert found("shop cut") == found("%") == found("g1") == ["g1"]
+    assert found("登录") == found("_") == found("bundle", GoalState.ACTIVE) == ["g2"]
+    assert found("bundle' OR ''='\0") == []

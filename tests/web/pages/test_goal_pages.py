@@ -107,7 +107,7 @@ def test_the_plan_and_the_goal_are_edited_without_undoing_other_changes(page, se
         page.get_by_label("Title").fill(title)
         page.get_by_label("After these todos").fill(after)
         press(page, "Add the todo")
-        expect(page.locator("#column-open")).to_contain_text(title)
+        expect(page.locator("#board")).to_contain_text(title)
         expect(page.get_by_label("Title")).to_be_empty()
     expect(page.locator("#graph .node small")).to_have_text(["t1 · Ready", "t2 · Waits for a todo"])
 

@@ -173,6 +173,8 @@ class _Delivery:
 
     async def _send(self, reply: Reply, part: Part) -> Part:
         def record(tx: Transaction) -> None:
+            if get(tx, Reply, reply.id).state == "withdrawn":
+                raise Withdrawn(Phrase("the owner withdrew it"))
             self._courier.check(tx, reply)
             deliveries.record_attempt(tx, self._context.id, reply, part)
 

@@ -53,12 +53,15 @@ def add(session: Session, /, objective: str, paused: bool, **options: Any) -> No
 
 @command.command("list")
 @click.option("--state", type=click.Choice(GoalState, case_sensitive=False), help="Only these.")
+@click.option(
+    "--search", metavar="WORDS", default="", help="Only those with these in the objective or folder."
+)
 @paged
-def list_(session: Session, state: GoalState | None, limit: int | None) -> None:
+def list_(session: Session, state: GoalState | None, search: str, limit: int | None) -> None:
     """List goals, the newest first."""
     answer_page(
         session,
-        session.store.read(goals.list_goals, state, limit),
+        session.store.read(goals.list_goals, state, limit, 0, search),
         ("ID", "STATE", "TODOS", "TOKENS", "OBJECTIVE"),
         lambda g: (
             g.id,
@@ -67,7 +70,9 @@ def list_(session: Session, state: GoalState | None, limit: int | None) -> None:
             f"{g.spent.tokens:,}",
             g.objective,
         ),
-        'No goals. Start one with `longwatch run "OBJECTIVE" --check CMD`.',
+        "No goal has those words."
+        if search
+        else 'No goals. Start one with `longwatch run "OBJECTIVE" --check CMD`.',
     )
 
 

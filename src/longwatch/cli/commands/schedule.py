@@ -4,11 +4,21 @@ from typing import Any
 
 import click
 
-from longwatch.cli.options import duration, given, goal_options, here, paged, repeatable, typed
+from longwatch.cli.options import (
+    change_options,
+    duration,
+    given,
+    goal_options,
+    here,
+    paged,
+    repeatable,
+    typed,
+)
 from longwatch.cli.output import Group, answer, answer_page, table
 from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
-from longwatch.core.schedules import schedules
+from longwatch.core.base.lookup import known
+from longwatch.core.schedules import firings, schedules
 from longwatch.core.schedules.schedules import Listed
 from longwatch.text import format_duration
 
@@ -29,15 +39,25 @@ def _readable(time: str) -> str:
 
 
 def _describe(schedule: Listed) -> str:
-    place = "each run on a new branch" if schedule.worktree else "edited in place, as it is not in git"
+    place = "each run on a new branch" if schedule.worktree else "edited in place, as it was not in git"
+    goal = known(schedule.goal)
+    budget = (
+        f"{goal.budget.turns} turns, {goal.budget.tokens:,} tokens, {format_duration(goal.budget.seconds)}"
+    )
     rows = [
         ("Objective", schedule.objective),
         ("Folder", f"{schedule.dir or schedule.workspace} ({place})"),
+        *(("" if index else "Checks", check) for index, check in enumerate(goal.checks)),
+        ("Budget", f"{budget} for each run"),
         *([("Only when", schedule.when)] if schedule.when else []),
         ("If missed", "skip" if schedule.skip_missed else "catch up once"),
         *(("" if index else "Next", _readable(time)) for index, time in enumerate(schedule.next)),
     ]
     title = f"{schedule.id} runs {_times(schedule)} ({schedule.zone}) while `longwatch serve` is up"
+    if schedule.problem:
+        title = f"{schedule.id}: {schedule.problem}"
+    elif schedule.paused:
+        title = f"{schedule.id} is paused; resumed, it runs {_times(schedule)} ({schedule.zone})"
     return f"{title}\n{table(rows, '  ')}"
 
 
@@ -72,7 +92,7 @@ def list_(session: Session, limit: int | None) -> None:
             s.id,
             _times(s),
             s.zone,
-            _readable(s.next[0]) if s.next else "never",
+            _readable(s.next[0]) if s.next else "never" if s.problem else "paused",
             s.last and s.last.result,
             s.objective,
         ),
@@ -86,6 +106,51 @@ def show(session: Session, schedule: str) -> None:
     """Show a schedule, with its next three times."""
     found = session.store.read(schedules.show_schedule, schedule)
     answer(session, found, _describe(found))
+
+
+@command.command()
+@_schedule
+@click.option("--objective", metavar="TEXT", help="A new objective.")
+@click.option("--cron", metavar="EXPR", help="A cron line, in place of its present times.")
+@click.option("--tz", "zone", metavar="ZONE", help="A time zone, like Europe/Warsaw.")
+@duration("--every", help="An interval, in place of its present times.")
+@click.option("--when", metavar="CMD", help="Wake an agent only if this succeeds. '' removes it.")
+@click.option("--skip-missed/--catch-up", default=None, help="What to do after downtime.")
+@change_options
+def edit(session: Session, /, schedule: str, objective: str | None, **options: Any) -> None:
+    """Change a schedule's times, or what its later runs get. Its folder can't change."""
+    from longwatch.operations.edit_schedule import ScheduleChange, edit_schedule
+
+    change = ScheduleChange(objective=objective and typed(objective), **given(options))
+    edited = session.write(edit_schedule, OWNER, session.settings, schedule, change)
+    answer(session, edited, _describe(edited))
+
+
+@command.command()
+@_schedule
+def pause(session: Session, schedule: str) -> None:
+    """Let its due times pass until `schedule resume`. A run under way goes on."""
+    paused = session.write(schedules.pause_schedule, OWNER, schedule)
+    answer(session, paused, f"{paused.id} is paused; go on with `longwatch schedule resume {paused.id}`.")
+
+
+@command.command()
+@_schedule
+def resume(session: Session, schedule: str) -> None:
+    """Go on from the next due time. Nothing catches up."""
+    resumed = session.write(schedules.resume_schedule, OWNER, schedule)
+    answer(session, resumed, _describe(resumed))
+
+
+@command.command()
+@_schedule
+@repeatable
+def run(session: Session, schedule: str) -> None:
+    """Start a run now, without trying its --when command."""
+    goal = session.write(firings.run_now, OWNER, schedule)
+    answer(
+        session, goal, f"Added {goal.id}. `longwatch serve` works it, or `longwatch run --goal {goal.id}`."
+    )
 
 
 @command.command()

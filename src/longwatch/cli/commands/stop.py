@@ -7,6 +7,7 @@ from longwatch.cli.output import Command, answer
 from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.lookup import get
+from longwatch.core.base.model import Turn
 from longwatch.core.goals import control
 from longwatch.core.turns import stops
 from longwatch.core.turns.stops import Stop
@@ -19,16 +20,18 @@ from longwatch.operations.stopping import wait_for_stop
 def command(session: Session, id: str) -> None:
     """Stop a turn, conversation or goal, and all its processes.
 
-    Waiting messages are dropped, and a goal is paused. It returns once the processes are gone.
+    Waiting messages are dropped, and a goal is paused, also by a stop of its turn.
+    It returns once the processes are gone.
     """
     stop = session.write(control.stop, OWNER, id)
     wait_for_stop(session.home, session.store, stop.target, saved=False)
     stop = session.store.read(get, Stop, stop.id)
     saving = " Its changes are still being saved." if session.store.read(stops.unsaved, stop.target) else ""
-    answer(session, stop, receipt(stop) + saving)
+    goal = session.store.read(get, Turn, stop.turns[0]).goal if stop.turns else None
+    answer(session, stop, receipt(stop, goal) + saving)
 
 
-def receipt(stop: Stop) -> str:
+def receipt(stop: Stop, goal: str | None = None) -> str:
     if stop.result == "stopped":
         dropped = (
             f"; {stop.cleared} waiting message{'s' * (stop.cleared > 1)} dropped" if stop.cleared else ""
@@ -36,8 +39,8 @@ def receipt(stop: Stop) -> str:
         said = f"Stopped {', '.join(stop.turns) or stop.target}{dropped}."
     else:
         said = f"{stop.target} had already finished." if stop.result == "finished" else "Nothing was running."
-    paused = stop.target.startswith("g") and stop.result != "finished"
-    return f"{said} {stop.target} is paused." if paused else said
+    goal = stop.target if stop.target.startswith("g") else goal
+    return f"{said} {goal} is paused." if goal and stop.result != "finished" else said
 
 
 def wait_for_stops(session: Session, target: str) -> None:

@@ -176,6 +176,15 @@ def reopen(session: Session, todo: str) -> None:
     _answer(session, session.write(todos.reopen_todo, OWNER, todo))
 
 
+@command.command()
+@click.argument("todo")
+def wake(session: Session, todo: str) -> None:
+    """End a todo's wait for a time or a command now."""
+    from longwatch.core.goals import monitors
+
+    _answer(session, session.write(monitors.wake_todo, OWNER, todo))
+
+
 @command.command("next")
 @click.argument("goal")
 def next_(session: Session, goal: str) -> None:

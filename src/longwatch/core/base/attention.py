@@ -64,6 +64,7 @@ def raise_item(
     if standing := tx.first(Attention, "id = ?", id):
         if standing.text != text:
             tx.update(standing, text=text)
+            tx.emit(EventKind.ATTENTION_CHANGED, item=id)
         return None
     item = Attention(
         id=id,

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from typing import Annotated, Any
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from longwatch.core.base import attention
@@ -13,7 +14,7 @@ from longwatch.core.base.model import Page, Workspace
 from longwatch.core.channels import deliveries, grants, holders, requests
 from longwatch.core.channels.grants import EVERYONE, App, Binding
 from longwatch.core.turns import budgets
-from longwatch.errors import Code, Invalid, NotFound
+from longwatch.errors import Code, Conflict, Invalid, NotFound
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
@@ -27,6 +28,15 @@ class ListedApp(Struct, frozen=True):
     app: App
     runner: str | None  # the one that listens for it
     troubles: list[str]
+
+
+class BindingChange(Struct, frozen=True, forbid_unknown_fields=True):
+    """Only what is given changes. `allow` replaces the list."""
+
+    workspace: str | None = None
+    write: bool | None = None
+    allow: tuple[str, ...] | None = None
+    daily_tokens: Annotated[int, Meta(gt=0, lt=10**15)] | None = None
 
 
 def require_id(what: str, id: str, *prefixes: str) -> str:
@@ -139,9 +149,43 @@ def bind(
     return _insert(tx, wanted)
 
 
+def add_binding(tx: Transaction, actor: Actor, app_id: str | None, chat: str, *grant: Any) -> Binding:
+    """`bind` a chat, but refuse to replace a grant that it has."""
+    actor.require("bind a chat")
+    if (old := standing_grant(tx, app_id, chat)) and old.workspace:
+        remedy = Action(Phrase("edit it in the list"), "change it with `longwatch lark edit {}`", old.chat)
+        raise Conflict(Code.EXISTS, "{} is bound to {} already; {}", old.chat, old.workspace, remedy)
+    return bind(tx, actor, app_id, chat, *grant)
+
+
+def standing_grant(tx: Transaction, app_id: str | None, chat: str) -> Binding | None:
+    """The grant that binding this chat would replace."""
+    return grants.binding_of(tx, choose_app(tx, app_id).id, chat.strip())
+
+
+def edit_binding(
+    tx: Transaction, actor: Actor, app_id: str | None, chat: str, change: BindingChange
+) -> Binding:
+    actor.require("bind a chat")
+    app, old = _bound(tx, app_id, chat)
+    write = old.write if change.write is None else change.write
+    allow = list(old.allow) if change.allow is None else change.allow
+    return bind(
+        tx, actor, app.id, old.chat, change.workspace or old.workspace, write, allow, change.daily_tokens
+    )
+
+
 def unbind(tx: Transaction, actor: Actor, app_id: str | None, chat: str) -> Binding:
     """Remove a chat's binding. The owner's DM goes back from a workspace to the steward."""
     actor.require("unbind a chat")
+    app, binding = _bound(tx, app_id, chat)
+    _remove(tx, binding)
+    if binding.chat == app.owner and binding.workspace:
+        _insert(tx, replace(binding, workspace=None, write=False, allow={}))
+    return binding
+
+
+def _bound(tx: Transaction, app_id: str | None, chat: str) -> tuple[App, Binding]:
     apps = grants.list_apps(tx) if app_id is None else [grants.get_app(tx, app_id)]
     found = [(app, binding) for app in apps if (binding := grants.binding_of(tx, app.id, chat.strip()))]
     if not found:
@@ -158,11 +202,7 @@ def unbind(tx: Transaction, actor: Actor, app_id: str | None, chat: str) -> Bind
             "that chat is bound under several Apps; {}",
             Action(Phrase("choose one"), "choose one with --app-id"),
         )
-    [(app, binding)] = found
-    _remove(tx, binding)
-    if binding.chat == app.owner and binding.workspace:
-        _insert(tx, replace(binding, workspace=None, write=False, allow={}))
-    return binding
+    return found[0]
 
 
 def binding_with_pool(tx: Transaction, pool: str) -> Binding | None:

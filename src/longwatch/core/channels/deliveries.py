@@ -100,11 +100,7 @@ def plan(tx: Transaction, reply: Reply, parts: Sequence[Sequence[Form]]) -> list
     """Store a reply's parts, unless another runner has."""
     if not parts_of(tx, reply.id):
         for number, forms in enumerate(parts):
-            # With the time in it, a restored store makes the same key and another store never does.
-            id = f"{reply.id}.{number}"
-            tx.insert(
-                Part(id=id, reply=reply.id, number=number, key=f"{id}@{reply.created}", forms=tuple(forms))
-            )
+            _add_part(tx, reply, number, forms)
     return planned_parts(tx, reply)
 
 
@@ -145,8 +141,11 @@ def mark_as_repeat(tx: Transaction, part: Part) -> Part:
 
 def postpone(tx: Transaction, id: str, problem: str, wait: float = 0, needs_owner: bool = False) -> None:
     reply = get(tx, Reply, id)
+    if reply.state != "owed":  # it was withdrawn during the attempt
+        return
     pause = max(wait, min(_FIRST_PAUSE * 2 ** min(reply.attempts, 20), _LONGEST_PAUSE))
     tx.update(reply, attempts=reply.attempts + 1, due=tx.now + pause, problem=problem)
+    tx.emit(EventKind.REPLY_POSTPONED, reply=id, channel=reply.channel)
     if needs_owner or reply.attempts >= _WORRYING_ATTEMPTS:
         holders.report(tx, reply.channel, Phrase("replies are held up: {}", problem), "sending")
 
@@ -179,14 +178,43 @@ def settle(
 def retry(tx: Transaction, actor: Actor, id: str) -> Reply:
     """Try an undelivered reply again now. It is checked afresh, and its parts that arrived are skipped."""
     actor.require("send a reply again", "service")
-    reply = get(tx, Reply, id)
-    if reply.state not in ("owed", "refused"):
-        raise Conflict(
-            Code.SETTLED, "{} was {} already; there is nothing to send", reply.id, Phrase(reply.state)
-        )
+    reply = _undelivered(tx, id)
+    if actor.role == "owner":
+        _owe_what_was_lost(tx, reply)
     attention.clear(tx, "undelivered", reply.id)
     tx.emit(EventKind.REPLY_OWED, reply=reply.id, channel=reply.channel)
     return tx.update(reply, state="owed", due=tx.now, attempts=0, ended=None)
+
+
+def withdraw(tx: Transaction, actor: Actor, id: str) -> Reply:
+    """Give up an undelivered reply. It stays readable, and nothing more is sent for it."""
+    actor.require("withdraw a reply")
+    reply = _undelivered(tx, id)
+    settle(tx, reply.id, "withdrawn", Phrase("the owner withdrew it"))
+    return get(tx, Reply, reply.id)
+
+
+def _undelivered(tx: Transaction, id: str) -> Reply:
+    reply = get(tx, Reply, id)
+    if reply.state not in ("owed", "refused"):
+        message = "{} was {} already; there is nothing to send"
+        raise Conflict(Code.SETTLED, message, reply.id, Phrase(reply.state))
+    return reply
+
+
+def _owe_what_was_lost(tx: Transaction, reply: Reply) -> None:
+    """Add a part for each one that arrived only as a pointer to its content. No pointer is sent twice."""
+    parts = parts_of(tx, reply.id)
+    lost = [part for part in parts if part.message and part.form and part.forms[part.form].loss]
+    for number, part in enumerate(lost, len(parts)):
+        _add_part(tx, reply, number, part.forms[: part.form])
+        tx.update(part, forms=tuple(replace(form, loss=None) for form in part.forms))
+
+
+def _add_part(tx: Transaction, reply: Reply, number: int, forms: Sequence[Form]) -> None:
+    # With the time in it, a restored store makes the same key and another store never does.
+    id = f"{reply.id}.{number}"
+    tx.insert(Part(id=id, reply=reply.id, number=number, key=f"{id}@{reply.created}", forms=tuple(forms)))
 
 
 def make_due(tx: Transaction, channel: str) -> None:

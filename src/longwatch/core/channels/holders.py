@@ -2,6 +2,7 @@
 
 from longwatch.core.base import attention
 from longwatch.errors import Code, Conflict
+from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.texts import Phrase
 
@@ -15,6 +16,8 @@ def claim(tx: Transaction, channel: str, runner: str, seconds: float) -> bool:
     """Take the channel's lease, if it is free."""
     if not is_free(tx, channel, runner):
         return False
+    if holder(tx, channel) is None:
+        tx.emit(EventKind.CHANNEL_TAKEN, channel=channel, runner=runner)
     tx.run(
         "INSERT INTO channel_leases (channel, runner, expires) VALUES (?, ?, ?) "
         "ON CONFLICT (channel) DO UPDATE SET runner = excluded.runner, expires = excluded.expires",

@@ -18,7 +18,7 @@ from longwatch.texts.actions import Do
 def stop(
     tx: Transaction, actor: Actor, id: str, route: Route | None = None, sent: float | None = None
 ) -> Stop:
-    """Stop a turn, a conversation or a goal, which is paused.
+    """Stop a turn, a conversation or a goal. Stopping a goal's turn pauses it too, or another would start.
 
     `sent` is when the stop was written, by the same clock as each turn's own: nothing later is touched.
     """
@@ -45,6 +45,8 @@ def stop(
     if sent is not None:
         current = current if current and current.sent <= sent else None
         waiting = [turn for turn in waiting if turn.sent <= sent]
+    if current and current.goal:
+        return goals.stop_goal(tx, actor, get(tx, Goal, current.goal), route, target.id)
     first = current or next(iter(waiting), None)
     if first and not conversations.may_direct(actor, first):
         raise Forbidden(Code.FORBIDDEN, "only the turn's requester or the owner can stop it; ask one of them")

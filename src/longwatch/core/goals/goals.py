@@ -6,7 +6,7 @@ from msgspec.structs import asdict, replace
 
 from longwatch.core.base import attention, workspaces
 from longwatch.core.base.actors import SERVICE, Actor
-from longwatch.core.base.lookup import PAGE, get, page
+from longwatch.core.base.lookup import PAGE, containing, get, page
 from longwatch.core.base.model import (
     Goal,
     GoalSpec,
@@ -147,14 +147,16 @@ def pause_goal(tx: Transaction, actor: Actor, id: str) -> Goal:
     return get(tx, Goal, id)
 
 
-def stop_goal(tx: Transaction, actor: Actor, goal: Goal, route: Route | None = None) -> stops.Stop:
+def stop_goal(
+    tx: Transaction, actor: Actor, goal: Goal, route: Route | None = None, named: str | None = None
+) -> stops.Stop:
     actor.require("stop a goal", "steward")
     if goal.state is GoalState.ACTIVE:
         goal = _set_paused(tx, goal, Problem(Code.PAUSED, Phrase("the {} stopped it", Phrase(actor.role))))
         if not turns.running_turns(tx, goal.id):
             returns.report_end(tx, goal)
     running = [turn.id for turn in turns.running_turns(tx, goal.id)]
-    return stops.freeze(tx, actor, goal.id, running, route=route, finished=goal.ended is not None)
+    return stops.freeze(tx, actor, named or goal.id, running, route=route, finished=goal.ended is not None)
 
 
 def halt_goal(tx: Transaction, goal: Goal, problem: Problem) -> None:
@@ -203,10 +205,17 @@ def end_goal(
 
 
 def list_goals(
-    tx: Transaction, state: GoalState | None = None, limit: int | None = PAGE, offset: int = 0
+    tx: Transaction,
+    state: GoalState | None = None,
+    limit: int | None = PAGE,
+    offset: int = 0,
+    search: str = "",
 ) -> Page[Goal]:
-    """List goals, newest first."""
-    where, values = ("TRUE", ()) if state is None else ("state = ?", (state,))
+    """List goals, newest first. `search` looks in their ids, objectives, workspaces, folders and branches."""
+    optional = " || ' ' || ".join(f"COALESCE({column}, '')" for column in ("workspace", "dir", "branch"))
+    where, values = containing(f"id || ' ' || objective || ' ' || {optional}", search)
+    if state is not None:
+        where, values = f"state = ? AND {where}", [state, *values]
     return page(tx, Goal, where, *values, order="number DESC", limit=limit, offset=offset)
 
 

@@ -4,6 +4,7 @@ import os
 
 from msgspec import Struct
 
+from longwatch.core.base import tokens
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get, get_if
 from longwatch.core.base.model import Goal, Todo, TodoState
@@ -46,6 +47,8 @@ def claim(
         raise Conflict(Code.NO_START, message, goal.id)
     token = os.urandom(12).hex()
     todo = grant(tx, decided.todo, holder, token, seconds)
+    if actor.role == "worker":
+        tx.send("UPDATE leases SET worker = ? WHERE todo = ?", actor.name, todo.id)
     return Claim(todo, Reason.READY, f"{todo.id} is yours", token, tx.now + seconds)
 
 
@@ -98,6 +101,14 @@ def revoke_outside(tx: Transaction, goal: Goal) -> None:
     outside = "id IN (SELECT todo FROM leases WHERE goal = ? AND expires IS NOT NULL)"
     for todo in tx.all(Todo, outside, goal.id):
         readiness.move(tx, todo, TodoState.OPEN, EventKind.TODO_RELEASED)
+
+
+def revoke_worker(tx: Transaction, actor: Actor, name: str) -> tokens.Worker:
+    """Revoke a worker's token and take back its todos, so that a later worker of that name has none."""
+    worker = tokens.revoke_worker(tx, actor, name)
+    for todo in tx.all(Todo, "id IN (SELECT todo FROM leases WHERE worker = ?)", worker.name):
+        readiness.move(tx, todo, TodoState.OPEN, EventKind.TODO_RELEASED)
+    return worker
 
 
 def _require_length(seconds: float) -> None:

@@ -1,9 +1,10 @@
 """Todos parked until a time, or until a command succeeds. The service watches; no model does."""
 
-from longwatch.core.base.actors import SERVICE
-from longwatch.core.base.lookup import known
+from longwatch.core.base.actors import SERVICE, Actor
+from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Todo
 from longwatch.core.goals import gates, notes, readiness
+from longwatch.errors import Code, Conflict
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction
 from longwatch.text import clip, one_line
@@ -65,6 +66,21 @@ def report(tx: Transaction, probe: Monitor, passed: bool, output: str) -> None:
         # Output that holds a clock changes on every run, so a change only holds the gap, never resets it.
         gap = min(monitor.gap * (2 if output == monitor.output else 1.25), _LONGEST_GAP)
         tx.update(monitor, due=tx.now + monitor.gap, gap=gap, output=output)
+
+
+def wake_todo(tx: Transaction, actor: Actor, id: str) -> Todo:
+    """End a todo's wait now. Its agent is told, since what it waited for has not happened."""
+    actor.require("wake a todo")
+    todo = readiness.unfinished_todo(tx, id)
+    monitor = tx.first(Monitor, "id = ?", todo.id)
+    if monitor is None:
+        raise Conflict(Code.NOT_WAITING, "{} waits for no time or command, so it can't be woken", todo.id)
+    _wake(tx, monitor)
+    early = Phrase("The owner ended the wait before its time.")
+    if monitor.command:
+        early = Phrase("The owner ended the wait before `{}` succeeded.", one_line(monitor.command, 300))
+    notes.add_note(tx, SERVICE, todo.id, early)
+    return get(tx, Todo, todo.id)
 
 
 def _wake(tx: Transaction, monitor: Monitor) -> None:

@@ -191,15 +191,30 @@ def reopen_todo(tx: Transaction, actor: Actor, id: str) -> Todo:
 
 
 def list_todos(
-    tx: Transaction, goal_id: str, state: TodoState | None = None, limit: int | None = PAGE, offset: int = 0
+    tx: Transaction,
+    goal_id: str,
+    state: TodoState | None = None,
+    limit: int | None = PAGE,
+    offset: int = 0,
+    ready: bool | None = None,
 ) -> Page[Todo]:
-    """List todos oldest first, or those of one state in the order taken. A lapsed claim shows as open."""
+    """List todos oldest first, or those of one state by priority. A lapsed claim shows as open.
+
+    `ready` keeps to the open ones that wait for nothing, which are taken in that order, or to the others.
+    """
     goal = get(tx, Goal, goal_id)
     lapsed = {todo.id: todo for todo in readiness.lapsed(tx, goal)}
     if state is None:
         items = tx.all(Todo, f"goal = ? ORDER BY number {window(limit, offset)}", goal.id)
         return Page([lapsed.get(todo.id, todo) for todo in items], goal.todos.total)
     where, total = "goal = ? AND state = ? ORDER BY priority, number", getattr(goal.todos, state)
+    if state is TodoState.OPEN and ready is not None:
+        free = tx.value(
+            "SELECT COUNT(*) FROM todos WHERE goal = ? AND state = 'open' AND waits IS NULL", goal.id
+        )
+        where = f"state = 'open' AND waits IS {'NULL' if ready else 'NOT NULL'} AND {where}"
+        total = free if ready else total - free
+        lapsed = {id: todo for id, todo in lapsed.items() if (todo.waits is None) == ready}
     if not lapsed or state not in (TodoState.OPEN, TodoState.CLAIMED):
         return Page(tx.all(Todo, f"{where} {window(limit, offset)}", goal.id, state), total)
     end = None if limit is None else offset + limit

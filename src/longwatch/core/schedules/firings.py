@@ -6,14 +6,15 @@ from typing import Literal
 from msgspec import Struct
 
 from longwatch.core.base import attention, workspaces
-from longwatch.core.base.actors import SERVICE
-from longwatch.core.base.lookup import get, known
+from longwatch.core.base.actors import SERVICE, Actor
+from longwatch.core.base.lookup import get, get_if, known
 from longwatch.core.base.model import Goal, GoalState, Runner
 from longwatch.core.dispatch import runners
 from longwatch.core.goals import goals, notes
 from longwatch.core.schedules import schedules
 from longwatch.core.schedules.schedules import Firing, Result, Schedule
 from longwatch.core.turns import turns
+from longwatch.errors import Code, Conflict
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, one_line
@@ -22,7 +23,7 @@ from longwatch.texts import Phrase, joined
 GRACE = 60  # a run that starts later than this was missed
 _BATCH, _LISTED_MISSES, _KEPT = 20, 100, 1000
 # Nobody alive is trying its `when`, and this machine could. One whose workspace is gone can fail anywhere.
-_FREE = """(runner IS NULL OR runner NOT IN (SELECT id FROM runners)) AND (
+_FREE = """NOT paused AND (runner IS NULL OR runner NOT IN (SELECT id FROM runners)) AND (
     NOT probed OR machine = ?
     OR machine IS NULL AND workspace IN (SELECT workspace FROM folders WHERE machine = ?)
     OR machine IS NULL AND workspace NOT IN (SELECT id FROM workspaces)
@@ -62,7 +63,7 @@ def report(tx: Transaction, probe: Probe, verdict: Literal["met", "unmet", "fail
     """Settle a due time by its `when` command's result. `failed` means that it gave no answer."""
     asked = probe.schedule
     schedule = tx.first(Schedule, "id = ? AND runner = ? AND due = ?", asked.id, asked.runner, asked.due)
-    if schedule is None:
+    if schedule is None or schedule.spec != asked.spec:  # an edit may have changed the command
         return
     command, output = one_line(schedule.spec.when or "", 300), clip(output, 2000)
     if verdict == "unmet":
@@ -73,6 +74,17 @@ def report(tx: Transaction, probe: Probe, verdict: Literal["met", "unmet", "fail
     elif goal := _settle(tx, schedule, probe.at):
         why = Phrase("This goal started because `{}` succeeded.", command)
         notes.add_note(tx, SERVICE, goal, joined("\n", [why, output.rstrip()]))
+
+
+def run_now(tx: Transaction, actor: Actor, id: str) -> Goal:
+    """Start a run at once, without trying `when`, even if the schedule is paused. Its times stay."""
+    actor.require("run a schedule")
+    schedule = schedules.runnable(tx, id)
+    if obstacle := _obstacle(tx, schedule):
+        raise Conflict(Code.STILL_RUNNING, "schedule {} can't run: {}", schedule.id, obstacle[1])
+    goal = _start(tx, schedule)
+    _record(tx, tx.update(schedule, goal=goal.id), tx.now, "by_hand", "", goal.id)
+    return goal
 
 
 def flag_removed(tx: Transaction, id: str) -> None:
@@ -112,12 +124,19 @@ def _settle(
             obstacle or _obstacle(tx, schedule) or ("started" if reckoning.on_time else "caught_up", "")
         )
         if result in ("started", "caught_up"):
-            goal = goals.add_goal(tx, SERVICE, schedule.spec.goal).id
-            tx.emit(EventKind.SCHEDULE_FIRED, goal=goal, schedule=schedule.id)
+            goal = _start(tx, schedule).id
         _record(tx, schedule, reckoning.on_time or now, result, detail, goal)
         _flag(tx, schedule, result, detail)
     following = next(schedules.times(schedule.spec, schedule.created, now))
     tx.update(schedule, due=following, runner=None, goal=goal or schedule.goal)
+    if goal is None:
+        tx.emit(EventKind.SCHEDULE_PASSED, schedule=schedule.id)
+    return goal
+
+
+def _start(tx: Transaction, schedule: Schedule) -> Goal:
+    goal = goals.add_goal(tx, SERVICE, schedule.spec.goal)
+    tx.emit(EventKind.SCHEDULE_FIRED, goal=goal.id, schedule=schedule.id)
     return goal
 
 
@@ -139,7 +158,9 @@ def _flag(tx: Transaction, schedule: Schedule, result: Result, detail: str) -> N
         attention.raise_item(tx, "schedule", schedule.id, text)
         return
     attention.clear(tx, "schedule", schedule.id)
-    if result == "overlap" and (last := get(tx, Goal, schedule.goal or "")).state is GoalState.PAUSED:
+    # An item that stands already has the cause of the pause, which matters more.
+    untold = "state = 'paused' AND id NOT IN (SELECT subject FROM attention WHERE kind = 'paused')"
+    if result == "overlap" and (last := get_if(tx, Goal, schedule.goal or "", untold)):
         attention.raise_item(tx, "paused", last.id, text, goal=last.id)
 
 

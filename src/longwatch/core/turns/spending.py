@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Conversation, Goal, Spent, Turn, TurnKind, TurnState
+from longwatch.core.base.model import Conversation, Goal, Page, Spent, Turn, TurnKind, TurnState
 from longwatch.core.turns import budgets
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Event, Transaction
@@ -92,8 +92,15 @@ def charge_lost_response(tx: Transaction, turn: Turn, until: float) -> None:
     charge(tx, turn.id, guess, estimated=guess, until=until)
 
 
+def subjects(tx: Transaction, days: int, limit: int, offset: int) -> Page[Total]:
+    """What each goal and conversation spent, largest first."""
+    since = int(tx.now // budgets.DAY) - days
+    count = tx.value("SELECT COUNT(DISTINCT subject) FROM spending WHERE day > ?", since)
+    return Page(totals(tx, "subject", days, limit, offset), count)
+
+
 def totals(
-    tx: Transaction, by: Literal["day", "subject", "model"], days: int = 30, limit: int = 50
+    tx: Transaction, by: Literal["day", "subject", "model"], days: int = 30, limit: int = 50, offset: int = 0
 ) -> list[Total]:
     """Add up the last `days` UTC days' spending: by day in order, or by anything else largest first."""
     from datetime import date, timedelta
@@ -101,9 +108,10 @@ def totals(
     column = {"day": "day", "subject": "subject", "model": "model"}[by]
     rows = tx.rows(
         f"SELECT {column}, SUM(tokens), SUM(cached), SUM(seconds), SUM(estimated) FROM spending "
-        f"WHERE day > ? GROUP BY {column} ORDER BY {'1' if by == 'day' else '2 DESC'} LIMIT ?",
+        f"WHERE day > ? GROUP BY {column} ORDER BY {'1' if by == 'day' else '2 DESC, 1'} LIMIT ? OFFSET ?",
         int(tx.now // budgets.DAY) - days,
         days if by == "day" else limit,
+        offset,
     )
     return [
         Total(

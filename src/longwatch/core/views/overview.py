@@ -19,12 +19,13 @@ from longwatch.core.base.model import (
     TodoState,
     TurnKind,
 )
-from longwatch.core.goals import decision, dependencies, evidence, todos
+from longwatch.core.goals import decision, dependencies, evidence, readiness, todos
 from longwatch.core.turns import approvals
 from longwatch.core.turns.approvals import Approval
 from longwatch.store.transaction import Event, Transaction, marks
 from longwatch.text import one_line
 
+_SORTED = 60  # of a goal's waiting todos, those that the board puts in order
 # Word for word the condition of the index `milestones`, or SQLite would not use it.
 _MILESTONE = """kind NOT IN (
     'turn.text', 'turn.activity', 'turn.activity.ended', 'turn.usage', 'turn.prompted', 'turn.steering',
@@ -126,17 +127,28 @@ def recently_done(tx: Transaction, limit: int) -> list[DoneGoal]:
 
 
 def board(tx: Transaction, goal: Goal, limit: int) -> dict[str, Page[Card]]:
-    """The first todos of each state: in the order that they will be taken, or the last ones finished."""
+    """The first todos of each column: in the order that they can be taken, or the last ones finished."""
+    waiting = todos.list_todos(tx, goal.id, TodoState.OPEN, _SORTED, ready=False)
+    columns = {
+        "waiting": Page(_as_they_come_free(tx, waiting.items)[:limit], waiting.total),
+        "ready": todos.list_todos(tx, goal.id, TodoState.OPEN, limit, ready=True),
+        "claimed": todos.list_todos(tx, goal.id, TodoState.CLAIMED, limit),
+        "done": Page(readiness.last_done(tx, goal.id, limit), goal.todos.done),
+        "dropped": todos.list_todos(tx, goal.id, TodoState.DROPPED, limit),
+    }
+    return {name: Page(cards(tx, found.items), found.total) for name, found in columns.items()}
 
-    def column(state: TodoState) -> Page[Card]:
-        if state is TodoState.DONE:
-            where = "goal = ? AND state = 'done' ORDER BY priority DESC, number DESC LIMIT ?"
-            found = Page(tx.all(Todo, where, goal.id, limit)[::-1], goal.todos.done)
-        else:
-            found = todos.list_todos(tx, goal.id, state, limit)
-        return Page(cards(tx, found.items), found.total)
 
-    return {state: column(state) for state in TodoState}
+def _as_they_come_free(tx: Transaction, waiting: list[Todo]) -> list[Todo]:
+    """Put each todo after those that it needs, and otherwise keep their order."""
+    needs: dict[str, set[str]] = {todo.id: set() for todo in waiting}
+    for todo, needed in dependencies.links_between(tx, list(needs)) if waiting else ():
+        if needed in needs:
+            needs[todo].add(needed)
+    placed: dict[str, Todo] = {}
+    while free := next((t for t in waiting if t.id not in placed and needs[t.id] <= placed.keys()), None):
+        placed[free.id] = free
+    return list(placed.values())
 
 
 def cards(tx: Transaction, some: Sequence[Todo]) -> list[Card]:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Annotated
 
 from litestar import Router
-from litestar.params import JSONBody, QueryParameter
+from litestar.params import FromQuery, JSONBody, QueryParameter
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
@@ -90,9 +90,10 @@ async def list_goals(
     only: Annotated[GoalState | None, QueryParameter(name="state")] = None,
     limit: Limit = PAGE,
     offset: Offset = 0,
+    search: FromQuery[str] = "",
 ) -> Page[Goal]:
-    """Newest first."""
-    return await caller.read(goals.list_goals, only, limit, offset)
+    """Newest first. `search` looks in ids, objectives, workspaces, folders and branches."""
+    return await caller.read(goals.list_goals, only, limit, offset, search)
 
 
 @add("/goals")

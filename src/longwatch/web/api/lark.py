@@ -9,9 +9,21 @@ from msgspec import Meta
 from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.model import Page
 from longwatch.core.channels import bindings
-from longwatch.core.channels.bindings import ListedApp
+from longwatch.core.channels.bindings import BindingChange, ListedApp
 from longwatch.core.channels.grants import Binding
-from longwatch.web.api.routes import Body, Id, Limit, Offset, add, delete, get, handlers_in, owner_only, post
+from longwatch.web.api.routes import (
+    Body,
+    Id,
+    Limit,
+    Offset,
+    add,
+    delete,
+    get,
+    handlers_in,
+    owner_only,
+    patch,
+    post,
+)
 from longwatch.web.caller import Calling
 
 
@@ -24,6 +36,7 @@ class NewBinding(Body, frozen=True):
     write: bool = False
     allow: tuple[str, ...] = ()
     daily_tokens: Annotated[int, Meta(gt=0, lt=10**15)] | None = None
+    replace: bool = True
 
 
 class Cap(Body, frozen=True):
@@ -46,15 +59,24 @@ async def list_bindings(caller: Calling, limit: Limit = PAGE, offset: Offset = 0
 
 @add("/bindings")
 async def bind_chat(caller: Calling, data: JSONBody[NewBinding]) -> Binding:
-    """Bind a chat, or replace its grant."""
-    return await caller.write(
-        bindings.bind, data.app, data.chat, data.workspace, data.write, data.allow, data.daily_tokens
-    )
+    """Bind a chat, or replace its whole grant. With `replace` false, a chat that is bound is refused."""
+    grant = data.workspace, data.write, data.allow, data.daily_tokens
+    if data.replace:
+        return await caller.write(bindings.bind, data.app, data.chat, *grant)
+    return await caller.write(bindings.add_binding, data.app, data.chat, *grant)
+
+
+@patch("/bindings/{id:str}")
+async def edit_binding(
+    caller: Calling, id: Id, data: JSONBody[BindingChange], app: FromQuery[str | None] = None
+) -> Binding:
+    """`id` is the chat's. Another workspace or access starts its conversations afresh."""
+    return await caller.write(bindings.edit_binding, app, id, data)
 
 
 @post("/bindings/raise-cap")
 async def raise_cap(caller: Calling, data: JSONBody[Cap]) -> Binding:
-    """Double a binding's daily cap. To set it, bind the chat again with `daily_tokens`."""
+    """Double a binding's daily cap. To set it, change its `daily_tokens`."""
     return await caller.write(bindings.double_cap, data.pool)
 
 

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from litestar import Router
+from litestar.exceptions import NotFoundException
 from litestar.params import FromQuery, JSONBody, QueryParameter
 from msgspec import Struct
 
@@ -64,9 +65,12 @@ async def list_attention(caller: Calling, limit: Limit = PAGE, offset: Offset = 
     return await caller.read(attention.list_attention, limit, offset)
 
 
-@post("/attention/{id:str}/dismiss")
+@post("/attention/{id:path}")
 async def dismiss_attention(caller: Calling, id: Id) -> Attention:
-    return await caller.write(attention.dismiss, id)
+    """The path is `/attention/ID/dismiss`. An item's id may hold slashes, so here `id` is all the rest."""
+    if not id.endswith("/dismiss"):
+        raise NotFoundException
+    return await caller.write(attention.dismiss, id.removeprefix("/").removesuffix("/dismiss"))
 
 
 @get("/spending", guards=[owner_only])
@@ -96,6 +100,11 @@ async def list_undelivered(caller: Calling, limit: Limit = PAGE, offset: Offset 
 @post("/replies/{id:str}/retry")
 async def retry_reply(caller: Calling, id: Id) -> Reply:
     return await caller.write(deliveries.retry, id)
+
+
+@post("/replies/{id:str}/withdraw")
+async def withdraw_reply(caller: Calling, id: Id) -> Reply:
+    return await caller.write(deliveries.withdraw, id)
 
 
 router = Router("/", tags=["status"], route_handlers=handlers_in(globals()))

@@ -4,12 +4,14 @@ from litestar import Router
 from litestar.params import JSONBody
 
 from longwatch.core.base.lookup import PAGE
-from longwatch.core.base.model import Page
-from longwatch.core.schedules import schedules
+from longwatch.core.base.model import Goal, Page
+from longwatch.core.schedules import firings, schedules
 from longwatch.core.schedules.schedules import Firing, Listed
+from longwatch.operations import edit_schedule as editing
 from longwatch.operations.add_schedule import ScheduleRequest, schedule_spec
+from longwatch.operations.edit_schedule import ScheduleChange
 from longwatch.web.api.folders import require_absolute
-from longwatch.web.api.routes import Id, Limit, Offset, add, delete, get, handlers_in, owner_only
+from longwatch.web.api.routes import Id, Limit, Offset, add, delete, get, handlers_in, owner_only, patch, post
 from longwatch.web.caller import Calling
 
 
@@ -29,6 +31,29 @@ async def add_schedule(caller: Calling, data: JSONBody[ScheduleRequest]) -> List
 @get("/schedules/{id:str}")
 async def show_schedule(caller: Calling, id: Id) -> Listed:
     return await caller.read(schedules.show_schedule, id)
+
+
+@patch("/schedules/{id:str}")
+async def edit_schedule(caller: Calling, id: Id, data: JSONBody[ScheduleChange]) -> Listed:
+    require_absolute(*data.allow_write)
+    return await caller.write(editing.edit_schedule, caller.settings, id, data)
+
+
+@post("/schedules/{id:str}/pause")
+async def pause_schedule(caller: Calling, id: Id) -> Listed:
+    return await caller.write(schedules.pause_schedule, id)
+
+
+@post("/schedules/{id:str}/resume")
+async def resume_schedule(caller: Calling, id: Id) -> Listed:
+    """Go on from the next due time. Nothing catches up."""
+    return await caller.write(schedules.resume_schedule, id)
+
+
+@add("/schedules/{id:str}/run")
+async def run_schedule(caller: Calling, id: Id) -> Goal:
+    """Start a run now, without trying `when`."""
+    return await caller.write(firings.run_now, id)
 
 
 @get("/schedules/{id:str}/history")

@@ -11,7 +11,7 @@ from litestar.params import FromQuery, JSONBody, QueryParameter
 from longwatch.core.base import lookup
 from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.model import DEFAULT_PRIORITY, Gate, Page, Todo, TodoState
-from longwatch.core.goals import decision, gates, handover, leases, notes, todos
+from longwatch.core.goals import decision, gates, handover, leases, monitors, notes, todos
 from longwatch.core.goals.decision import Decision
 from longwatch.core.goals.handover import BriefedClaim, ShownTodo
 from longwatch.core.goals.leases import Claim
@@ -174,6 +174,12 @@ async def drop_todo(caller: Calling, id: Id) -> Todo:
 @post("/todos/{id:str}/reopen")
 async def reopen_todo(caller: Calling, id: Id) -> Todo:
     return await caller.write(todos.reopen_todo, id)
+
+
+@post("/todos/{id:str}/wake")
+async def wake_todo(caller: Calling, id: Id) -> Todo:
+    """End its wait for a time or a command now."""
+    return await caller.write(monitors.wake_todo, id)
 
 
 @add("/todos/{id:str}/notes")

@@ -5,7 +5,7 @@ from itertools import accumulate
 from typing import Annotated
 
 from litestar import get
-from litestar.params import QueryParameter
+from litestar.params import FromQuery, QueryParameter
 
 from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.lookup import get as find
@@ -37,8 +37,9 @@ def goal_list(
     tx: Transaction,
     only: Annotated[GoalState | None, QueryParameter(name="state")] = None,
     offset: Offset = 0,
+    search: FromQuery[str] = "",
 ) -> Values:
-    found = goals.list_goals(tx, only, PAGE, offset)
+    found = goals.list_goals(tx, only, PAGE, offset, search)
     busy = overview.busy_goals(tx, [goal.id for goal in found.items])
     return {"found": found, "busy": busy}
 
@@ -90,9 +91,10 @@ def todo_list(
     id: Id,
     only: Annotated[TodoState | None, QueryParameter(name="state")] = None,
     offset: Offset = 0,
+    ready: FromQuery[bool | None] = None,
 ) -> Values:
     goal = find(tx, Goal, id)
-    found = todos.list_todos(tx, goal.id, only, PAGE, offset)
+    found = todos.list_todos(tx, goal.id, only, PAGE, offset, ready)
     return {"goal": goal, "found": found, "cards": overview.cards(tx, found.items)}
 
 

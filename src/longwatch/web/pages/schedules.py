@@ -1,6 +1,7 @@
 """Schedules, and what came of each due time."""
 
 from longwatch.core.base.lookup import PAGE
+from longwatch.core.base.model import Budget
 from longwatch.core.schedules import schedules
 from longwatch.store.transaction import Transaction
 from longwatch.web.api.routes import Id, Offset
@@ -12,7 +13,7 @@ from longwatch.web.pages.rendering import Values, page
 @page("/schedules", "schedules")
 def schedule_list(tx: Transaction, caller: Calling, offset: Offset = 0) -> Values:
     found = schedules.list_schedules(tx, PAGE, offset)
-    return {"found": found, **forms.choices(tx, caller.context)}
+    return {"found": found, "budget": Budget(), **forms.choices(tx, caller.context)}
 
 
 @page("/schedules/{id:str}", "schedule")

@@ -55,15 +55,18 @@ async def question(caller: Calling, id: Id) -> Redirect:
 
 @page("/spending", "spending")
 def spending_page(
-    tx: Transaction, caller: Calling, days: Annotated[int, QueryParameter(ge=1, le=366)] = 30
+    tx: Transaction,
+    caller: Calling,
+    days: Annotated[int, QueryParameter(ge=1, le=366)] = 30,
+    offset: Offset = 0,
 ) -> Values:
-    daily, subjects = _days(tx, days), spending.totals(tx, "subject", days, 20)
+    daily, subjects = _days(tx, days), spending.subjects(tx, days, PAGE, offset)
     return {
         "days": daily,
         "chart": bar_chart([Amount(day.name[5:], day.tokens) for day in daily]),
         "subjects": subjects,
-        "titles": overview.titles(tx, (total.name for total in subjects)),
-        "models": spending.totals(tx, "model", days, 20),
+        "titles": overview.titles(tx, (total.name for total in subjects.items)),
+        "models": spending.totals(tx, "model", days, 1000),
         "cap": caller.settings.daily_tokens,
     }
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from functools import cache, partial
 from pathlib import PurePath
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -50,6 +51,7 @@ def environment(language: str) -> Environment:
         time=_time,
         translated=lambda text: _voice.get()().plain(text),
         visible=visible,
+        zoned=_zoned,
     )
     templates.tests.update(image=is_image)
     return templates
@@ -84,10 +86,15 @@ def _duration(seconds: float) -> str:
 
 
 def _time(moment: float, kind: str = "ago") -> Markup:
-    """A time that the page's script rewrites for the reader's zone: as `ago`, `clock` or `elapsed`."""
+    """A time that the page's script rewrites for the reader's zone: `ago`, `clock`, `exact` or `elapsed`."""
     utc = datetime.fromtimestamp(min(moment, 2**37), UTC)
     stamp = utc.isoformat(timespec="milliseconds")
     return Markup('<time class="{}" datetime="{}">{:%Y-%m-%d %H:%M} UTC</time>').format(kind, stamp, utc)
+
+
+def _zoned(moment: float, zone: str) -> str:
+    """A time as its schedule counts it, whatever the reader's zone."""
+    return f"{datetime.fromtimestamp(min(moment, 2**37), ZoneInfo(zone)):%Y-%m-%d %H:%M} {zone}"
 
 
 def _markdown(text: str) -> Markup:

@@ -57,7 +57,7 @@ class View(Protocol):
 def attachable(typed: str) -> Path:
     path = Path(require_text("file name", typed)).expanduser()
     if not path.is_file():
-        raise NotFound(Code.NO_FILE, f"there is no file {one_line(str(path), 200)}; check the path")
+        raise NotFound(Code.NO_FILE, "there is no file {}; check the path", one_line(str(path), 200))
     require_size(path.name, path.stat().st_size)
     return path
 

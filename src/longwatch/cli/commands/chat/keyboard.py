@@ -89,12 +89,12 @@ class Terminal:
         if command and command.name in self._commands:
             await self._commands[command.name](command.words)
         elif command and not command.words and f"/{command.name}" not in self._names:
-            raise Invalid(Code.NO_COMMAND, f"there is no command /{command.name}; see /help")
+            raise Invalid(Code.NO_COMMAND, "there is no command /{}; see /help", command.name)
         elif text.strip() and asked:
             await self._reply(asked, text.strip())
         elif text.strip() and self._one_shot:  # most likely typed ahead, for the shell
             raise Invalid(
-                Code.ONE_SHOT, "that was not sent: this chat has one message. /steer TEXT corrects it"
+                Code.ONE_SHOT, "That was not sent: this chat has one message. /steer TEXT corrects it"
             )
         elif text.strip() or self._files:
             await self._send(text if text.strip() else "")
@@ -111,7 +111,7 @@ class Terminal:
         elif text.lower() in _VERDICTS:
             await store.awrite(approvals.decide, OWNER, approval.id, _VERDICTS[text.lower()])
         else:
-            raise Invalid(Code.VERDICT, "that was not sent: type y or n first, and Up brings your line back")
+            raise Invalid(Code.VERDICT, "That was not sent: type y or n first, and Up brings your line back")
 
     async def _stop(self, _: str) -> None:
         if self._client.id is None:
@@ -126,11 +126,11 @@ class Terminal:
         elif client.waiting:
             await client.store.awrite(conversations.steer_with, OWNER, client.waiting.pop())
         else:
-            raise Invalid(Code.EMPTY_TEXT, "no message is waiting; type /steer and then the correction")
+            raise Invalid(Code.EMPTY_TEXT, "No message is waiting; type /steer and then the correction")
 
     async def _attach(self, name: str) -> None:
         if not name:
-            raise Invalid(Code.NO_FILE, "name the file, as in /attach screenshot.png")
+            raise Invalid(Code.NO_FILE, "Name the file, as in /attach screenshot.png")
         # A file that is dropped on a terminal arrives quoted, or with its spaces escaped.
         dropped = name.strip("'\"").replace("\\ ", " ")
         self._files.append(attachable(name if Path(name).exists() else dropped))
@@ -150,7 +150,7 @@ class Terminal:
 
     async def _new(self, _: str) -> None:
         if self._client.own:
-            raise Invalid(Code.BUSY, "a turn is still running; wait for it, or /stop it first")
+            raise Invalid(Code.BUSY, "A turn is still running; wait for it, or /stop it first")
         await self._client.start_afresh()
         self.screen.asked.clear()
         self.screen.end_words()

@@ -1,9 +1,11 @@
 """`longwatch lark`."""
 
+from typing import Any
+
 import click
 import msgspec
 
-from longwatch.cli.options import between, paged
+from longwatch.cli.options import between, given, paged
 from longwatch.cli.output import Group, answer, table
 from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
@@ -65,13 +67,37 @@ def bind(
     app_id: str | None,
 ) -> None:
     """Tie a chat to a workspace, or replace its grant. A person's open_id stands for their DM."""
+    old = session.store.read(bindings.standing_grant, app_id, chat)
+    bound = session.store.write(bindings.bind, OWNER, app_id, chat, workspace, write, allow, daily_tokens)
+    _answer_bound(session, bound, old if old and old.workspace and _grant(old) != _grant(bound) else None)
+
+
+@command.command()
+@click.argument("chat", metavar="CHAT_ID")
+@click.option("--workspace", metavar="NAME", help="Where its agents work.")
+@click.option("--write/--no-write", default=None, help="Let each conversation write on a branch of its own.")
+@click.option("--allow", multiple=True, metavar="OPEN_ID|all", help="Who else may use it. Replaces the list.")
+@click.option("--no-allow", is_flag=True, help="Nobody else may use it.")
+@click.option("--daily-tokens", type=between(1, 10**15 - 1), metavar="N", help="Its daily cap.")
+@_which_app
+def edit(session: Session, /, chat: str, app_id: str | None, **options: Any) -> None:
+    """Change part of a chat's grant, and keep the rest."""
+    change = bindings.BindingChange(**given(options))
+    _answer_bound(session, session.store.write(bindings.edit_binding, OWNER, app_id, chat, change))
+
+
+def _answer_bound(session: Session, bound: Binding, replaced: Binding | None = None) -> None:
     from longwatch.operations.check_binding import binding_problems
 
-    bound = session.store.write(bindings.bind, OWNER, app_id, chat, workspace, write, allow, daily_tokens)
-    to = bound.workspace or "the steward"
     problems = session.store.read(binding_problems, session.home, bound)
-    lines = [f"Bound {bound.chat} to {to}: {_access(bound)}, for {_people(bound)}."]
+    lines = [f"Bound {bound.chat} to {_grant(bound)}."]
+    if replaced:
+        lines.append(f"That replaces its grant to {_grant(replaced)}. To change a part, use `lark edit`.")
     answer(session, _shown(bound) | {"problems": problems}, "\n! ".join(lines + problems))
+
+
+def _grant(binding: Binding) -> str:
+    return f"{binding.workspace or 'the steward'}: {_access(binding)}, for {_people(binding)}"
 
 
 @command.command()
@@ -129,6 +155,14 @@ def retry(session: Session, reply: str) -> None:
     """Send again a reply that `status` lists as not delivered."""
     owed = session.store.write(deliveries.retry, OWNER, reply)
     answer(session, owed, f"{owed.id} is owed again; `longwatch serve` sends it.")
+
+
+@command.command()
+@click.argument("reply", metavar="REPLY_ID")
+def withdraw(session: Session, reply: str) -> None:
+    """Give up a reply that `status` lists as not delivered."""
+    withdrawn = session.store.write(deliveries.withdraw, OWNER, reply)
+    answer(session, withdrawn, f"{withdrawn.id} is withdrawn.")
 
 
 def _shown(binding: Binding) -> dict[str, object]:

@@ -21,6 +21,7 @@ function spoken(moment, kind) {
     const past = Math.max(0, Math.floor(-seconds));
     return `${Math.floor(past / 60)}:${String(past % 60).padStart(2, "0")}`;
   }
+  if (kind === "exact") return exact.format(moment);
   if (kind === "clock" || Math.abs(seconds) > 86400) return brief.format(moment);
   if (Math.abs(seconds) < 60) return relative.format(0, "second");
   const [unit, size] = Math.abs(seconds) < 3600 ? ["minute", 60] : ["hour", 3600];
@@ -126,9 +127,10 @@ export async function refresh() {
 }
 
 function matters(event) {
-  const { subject, ignores } = state();
-  if (ignores.split(" ").some((kind) => `${event.kind}.`.startsWith(`${kind}.`))) return false;
-  if (!subject || /^(attention|runner|reply|workspace|cap|usage)\.|^goal\.(done|cancelled)|^conversation\.deleted/.test(event.kind)) return true;
+  const { subject, ignores, heeds } = state();
+  const among = (kinds) => kinds.split(" ").some((kind) => `${event.kind}.`.startsWith(`${kind}.`));
+  if (among(ignores)) return false;
+  if (!subject || among(heeds)) return true;
   return [event.goal, event.todo, event.conversation, event.turn].includes(subject);
 }
 

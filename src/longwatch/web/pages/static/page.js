@@ -12,7 +12,7 @@ const READERS = {
   ports: (text) => READERS.ids(text).map((port) => (/^\d+$/.test(port) ? Number(port) : port)),
   off: () => false,
   number: Number,
-  minutes: (text) => Number(text) * 60,
+  minutes: (text) => (text ? Number(text) * 60 : undefined),
   hours: (text) => Number(text) * 3600,
 };
 
@@ -34,7 +34,7 @@ function fieldsOf(form, button) {
     } else if (dataset.as === "place") {
       if (value.trim()) body[/^[~.]|\//.test(value.trim()) ? "dir" : "workspace"] = value.trim();
     } else if (editing ? isEdited(field) : value) {
-      body[name] = READERS[dataset.as]?.(value) ?? value;
+      body[name] = dataset.as ? READERS[dataset.as](value) : value;
     }
   }
   return body;

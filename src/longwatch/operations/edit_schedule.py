@@ -1,0 +1,36 @@
+"""Changing a schedule, from any door."""
+
+from msgspec.structs import replace
+
+from longwatch.core.base.actors import Actor
+from longwatch.core.base.lookup import get
+from longwatch.core.schedules import schedules
+from longwatch.core.schedules.schedules import Listed, Schedule
+from longwatch.operations.agent_options import with_given
+from longwatch.operations.edit_goal import GoalChange, spec_fields
+from longwatch.settings import Settings
+from longwatch.store.transaction import Transaction
+
+
+class ScheduleChange(GoalChange, frozen=True, kw_only=True):
+    """Only what is given changes. `cron` and `every` replace each other, and an empty `when` removes it."""
+
+    cron: str | None = None
+    zone: str | None = None
+    every: float | None = None
+    when: str | None = None
+    skip_missed: bool | None = None
+
+
+def edit_schedule(
+    tx: Transaction, actor: Actor, settings: Settings, id: str, change: ScheduleChange
+) -> Listed:
+    actor.require("change a schedule")
+    spec = get(tx, Schedule, id).spec
+    goal = replace(spec.goal, **spec_fields(settings, spec.goal, change))
+    spec = with_given(spec, goal=goal, zone=change.zone, skip_missed=change.skip_missed)
+    if change.cron is not None or change.every is not None:
+        spec = replace(spec, cron=change.cron or None, every=change.every)
+    if change.when is not None:
+        spec = replace(spec, when=change.when or None)
+    return schedules.edit_schedule(tx, actor, id, spec)
