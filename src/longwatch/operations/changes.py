@@ -1,5 +1,6 @@
 """What a goal, a todo, a turn or a conversation changed, as a list of files or a patch."""
 
+from functools import lru_cache
 from pathlib import Path
 
 from longwatch.core.base.lookup import get
@@ -13,7 +14,9 @@ from longwatch.operations.stopping import wait_for_stop
 from longwatch.store.database import Store
 from longwatch.store.transaction import Transaction
 from longwatch.texts import Action, Phrase
-from longwatch.workspace.applying import branch_changes, branch_diff
+from longwatch.workspace.applying import branch_changes, branch_comparison
+from longwatch.workspace.comparisons import Comparison
+from longwatch.workspace.repository import Repository
 from longwatch.workspace.snapshots import FileChange, Snapshots
 from longwatch.workspace.trees import Span
 
@@ -46,7 +49,7 @@ def part_spans(home: Home, store: Store, id: str) -> tuple[Snapshots, list[Span]
 
 
 def written_by(tx: Transaction, id: str) -> tuple[Goal, list[Span]]:
-    part = get(tx, Turn, id) if id.strip().lower().startswith("u") else get(tx, Todo, id)
+    part = get(tx, Turn, id) if _kind(id) == "u" else get(tx, Todo, id)
     if part.goal is None:
         message = "{} is a turn of a chat, whose changes are kept as a whole; see those of {}"
         raise NotFound(Code.NOT_FOUND, message, part.id, part.conversation)
@@ -66,7 +69,34 @@ def conversation_files(home: Home, store: Store, id: str) -> list[FileChange]:
 def conversation_diff(home: Home, store: Store, id: str, limit: int | None = None) -> str:
     wait_for_stop(home, store, id, saved=True)
     dir, branch = conversation_branch(home, store.read(get, Conversation, id))
-    return branch_diff(Path(dir), branch, limit)
+    return branch_comparison(Path(dir), branch).patch(limit)
+
+
+def comparison(home: Home, store: Store, id: str) -> Comparison:
+    """For a goal, a todo, a turn or a conversation."""
+    if _kind(id) == "c":
+        dir, branch = conversation_branch(home, store.read(get, Conversation, id))
+        return branch_comparison(Path(dir), branch)
+    snapshots, found = (_goal_spans if _kind(id) == "g" else part_spans)(home, store, id)
+    return _compared(home, snapshots.folder, tuple(found), snapshots.trees.store.era())
+
+
+def between(home: Home, store: Store, id: str, before: str, after: str) -> Comparison:
+    """A `comparison` again, as it was, whatever has changed since."""
+    if _kind(id) == "c":
+        dir, _ = conversation_branch(home, store.read(get, Conversation, id))
+        return Comparison(Repository.require(Path(dir)).git, before, after)
+    return Snapshots(home, home.work).between(before, after)
+
+
+@lru_cache(maxsize=4)
+def _compared(home: Home, folder: Path, found: tuple[Span, ...], era: object) -> Comparison:
+    """Pruning begins a new `era`, which may lack the trees that were written for showing."""
+    return Snapshots(home, folder).comparison(found)
+
+
+def _kind(id: str) -> str:
+    return id.strip().lower()[:1]
 
 
 def conversation_branch(home: Home, conversation: Conversation) -> tuple[str, str]:

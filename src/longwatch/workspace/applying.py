@@ -11,6 +11,7 @@ from longwatch.errors import Code, Conflict
 from longwatch.home import Home
 from longwatch.texts import Phrase
 from longwatch.workspace.commits import Message
+from longwatch.workspace.comparisons import Comparison
 from longwatch.workspace.filters import filters_of, refuse_filters
 from longwatch.workspace.folders import Entry, Folder, ancestors
 from longwatch.workspace.git import join, listed, locked, readable
@@ -18,7 +19,7 @@ from longwatch.workspace.heads import Advance
 from longwatch.workspace.landing import Landings
 from longwatch.workspace.objects import Store
 from longwatch.workspace.repository import Repository
-from longwatch.workspace.snapshots import FileChange, file_changes, patch
+from longwatch.workspace.snapshots import FileChange, file_changes
 from longwatch.workspace.staging import RAW_CHANGE, SUBMODULE
 from longwatch.workspace.trees import NONE, Change, Edit, File
 
@@ -34,9 +35,9 @@ def branch_changes(folder: Path, branch: str) -> list[FileChange]:
     return file_changes(_edits(owner, *_forked(owner, branch)))
 
 
-def branch_diff(folder: Path, branch: str, limit: int | None = None) -> str:
+def branch_comparison(folder: Path, branch: str) -> Comparison:
     owner = Repository.require(folder)
-    return patch(owner.git, *_forked(owner, branch), limit)
+    return Comparison(owner.git, *_forked(owner, branch))
 
 
 def branch_subjects(folder: Path, branch: str) -> list[str]:

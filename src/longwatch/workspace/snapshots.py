@@ -10,8 +10,9 @@ from msgspec import Struct
 
 from longwatch.errors import Code, Conflict
 from longwatch.home import Home
+from longwatch.workspace.comparisons import Comparison
 from longwatch.workspace.folders import Folder
-from longwatch.workspace.git import BIG, Git, listed, locked, readable
+from longwatch.workspace.git import listed, locked, readable
 from longwatch.workspace.ignoring import MARKERS, Ignoring, outer_rules, read_rules
 from longwatch.workspace.index import Index, sweep_indexes
 from longwatch.workspace.journal import Landed
@@ -30,20 +31,6 @@ def file_changes(edits: Mapping[bytes, Edit]) -> list[FileChange]:
         FileChange(readable(path), "added" if old == NONE else "deleted" if new == NONE else "modified")
         for path, (old, new) in sorted(edits.items())
     ]
-
-
-def patch(git: Git, before: str, after: str, limit: int | None) -> str:
-    """Between two trees. What is past the limit is counted, and never held in memory."""
-    git = git.using(settings={"core.bigFileThreshold": str(BIG)})
-    with git.start("diff-tree", "--patch", "--find-renames", before, after) as process:
-        assert process.stdout
-        text, rest = process.stdout.read(-1 if limit is None else limit), 0
-        while block := process.stdout.read(1 << 20):
-            rest += len(block)
-        git.finish(process)
-    if rest:
-        text += f"\n[… {rest:,} more bytes left out …]\n".encode()
-    return text.decode(errors="replace" if limit else "surrogateescape")
 
 
 class Snapshots:
@@ -96,8 +83,13 @@ class Snapshots:
 
     def diff(self, spans: Sequence[Span], limit: int | None = None) -> str:
         """`changes` as a patch: whole and byte-exact, or for showing, cut after `limit` bytes."""
-        before, after = self.trees.for_showing(self.net(spans))
-        return patch(self._git, before, after, limit)
+        return self.comparison(spans).patch(limit)
+
+    def comparison(self, spans: Sequence[Span]) -> Comparison:
+        return self.between(*self.trees.for_showing(self.net(spans)))
+
+    def between(self, before: str, after: str) -> Comparison:
+        return Comparison(self._git, before, after)
 
     def land(self, spans: Sequence[Span], key: str | None = None) -> Landed:
         """Merge changes that were made elsewhere into the folder, and leave files in conflict alone."""

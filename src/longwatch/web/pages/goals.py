@@ -26,10 +26,7 @@ from longwatch.web.caller import Calling
 from longwatch.web.pages import forms
 from longwatch.web.pages.charts import Amount, bar_chart
 from longwatch.web.pages.graph import lay_out
-from longwatch.web.pages.patches import split_patch
 from longwatch.web.pages.rendering import Html, Values, page, respond
-
-_LONGEST_PATCH = 300_000
 
 
 @page("/goals", "goals")
@@ -56,7 +53,7 @@ def board(tx: Transaction, id: Id) -> Values:
     needs = overview.needs_of(tx, goal.id, 12)
     return {
         "goal": goal,
-        "told": _told(tx, goal) if goal.ended else None,
+        "told": told_of(tx, goal) if goal.ended else None,
         "needs": needs,
         "running": running,
         "steps": {each.turn: transcripts.last_step(tx, each.turn) for each in running},
@@ -73,10 +70,10 @@ def board(tx: Transaction, id: Id) -> Values:
 @page("/goals/{id:str}/report", "goal/report")
 def report(tx: Transaction, id: Id) -> Values:
     goal = find(tx, Goal, id)
-    return {"goal": goal, "told": _told(tx, goal)}
+    return {"goal": goal, "told": told_of(tx, goal)}
 
 
-def _told(tx: Transaction, goal: Goal) -> Values:
+def told_of(tx: Transaction, goal: Goal) -> Values:
     facts = gather(tx, goal)
     return {
         "headline": outline.headline(facts),
@@ -114,22 +111,6 @@ def checks(tx: Transaction, caller: Calling, id: Id, offset: Offset = 0) -> Valu
         "found": evidence.list_evidence(tx, goal.id, 20, offset),
         "hidden": hidden.show(tx, caller.actor, goal.id, 5),
     }
-
-
-@get("/goals/{id:str}/diff")
-async def diff(caller: Calling, id: Id) -> Html:
-    def compare() -> Values:
-        try:
-            patch, problem = _patch(caller.home, caller.store, id), None
-        except LongwatchError as error:
-            patch, problem = "", error.message
-        return {"files": split_patch(patch), "cut": len(patch.encode()) > _LONGEST_PATCH, "problem": problem}
-
-    def read(tx: Transaction) -> Values:
-        goal = find(tx, Goal, id)
-        return {"goal": goal, "undone": spans.is_undone(spans.list_spans(tx, goal.id, goal.folder))}
-
-    return await respond(caller, "goal/diff", read, compare)
 
 
 @page("/goals/{id:str}/spending", "goal/spending")
@@ -171,16 +152,3 @@ def todo(tx: Transaction, id: Id) -> Values:
 def one_check(tx: Transaction, id: Id) -> Values:
     found = find(tx, Evidence, id)
     return {"evidence": found, "goal": find(tx, Goal, found.goal)}
-
-
-def _patch(home: Home, store: Store, id: str) -> str:
-    goal = store.read(find, Goal, id)
-    ends = tuple(span.last for span in store.read(spans.list_spans, goal.id, goal.folder))
-    if goal.manual or None in ends:  # the files may be changing
-        return changes.goal_diff(home, store, goal.id, _LONGEST_PATCH)
-    return _settled_patch(home, store, goal.id, ends)
-
-
-@lru_cache(maxsize=4)
-def _settled_patch(home: Home, store: Store, id: str, ends: tuple[str, ...]) -> str:
-    return changes.goal_diff(home, store, id, _LONGEST_PATCH)

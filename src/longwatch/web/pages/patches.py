@@ -1,61 +1,67 @@
-"""A git patch, split into files and numbered lines."""
+"""One file's patch as numbered lines, a part at a time."""
 
-import codecs
 import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Literal
 
 from msgspec import Struct
 
+MOST_LINES, MOST_CHARACTERS = 1000, 100_000  # of one part
+WIDEST = 5000  # characters of one line
+_HUNK = re.compile(rb"@@ -(\d+)\S* \+(\d+)")
+_UNSAID = (b"diff ", b"index ", b"--- ", b"+++ ", b"similarity ", b"new file mode 100644", b"deleted file")
+Kind = Literal["added", "removed", "same", "remark"]
+_Row = tuple[Kind, bytes, int | None, int | None]
+
 
 class Line(Struct, frozen=True):
-    kind: Literal["added", "removed", "same", "remark"]
+    kind: Kind
     text: str
     old: int | None = None
     new: int | None = None
+    cut: int = 0  # how many characters are left out
 
 
-class File(Struct, frozen=True):
-    path: str
+class Part(Struct, frozen=True):
     lines: list[Line]
-
-    def count(self, kind: str) -> int:
-        return sum(line.kind == kind for line in self.lines)
+    next: int | None  # the offset of the rest
 
 
-def split_patch(patch: str) -> list[File]:
-    # Every line of content starts with a mark, so none can pass for a header.
-    return [_file(part.removesuffix("\n").split("\n")) for part in re.split(r"(?m)^diff --git ", patch)[1:]]
+def read_part(patch: Iterable[bytes], offset: int = 0) -> Part:
+    lines: list[Line] = []
+    size = 0
+    for kind, row, old, new in islice(_numbered(patch), offset, None):
+        if len(lines) == MOST_LINES or size > MOST_CHARACTERS:
+            return Part(lines, offset + len(lines))
+        text = line_text(row)
+        lines.append(Line(kind, text[:WIDEST], old, new, max(len(text) - WIDEST, 0)))
+        size += len(lines[-1].text)
+    return Part(lines, None)
 
 
-def _file(rows: list[str]) -> File:
-    # Unless the file was renamed, the first row is one name twice: `a/NAME b/NAME`.
-    path = _unquoted(rows[0][len(rows[0]) // 2 + 1 :]).removeprefix("b/")
-    lines, old, new, begun = [], 0, 0, False
-    for row in rows[1:]:
-        if hunk := re.match(r"@@ -(\d+)\S* \+(\d+)", row):
-            old, new, begun = int(hunk[1]), int(hunk[2]), True
-            lines.append(Line("remark", row))
-        elif not begun:
-            if row.startswith("rename to "):
-                path = _unquoted(row.removeprefix("rename to "))
-            elif not row.startswith(("index ", "--- ", "+++ ", "similarity ", "new file mode 100644")):
-                lines.append(Line("remark", row))
-        elif row.startswith("+"):
-            lines.append(Line("added", row[1:], new=new))
+def line_text(row: bytes) -> str:
+    return row.removesuffix(b"\n").removesuffix(b"\r").decode(errors="backslashreplace")
+
+
+def _numbered(patch: Iterable[bytes]) -> Iterator[_Row]:
+    """Every line of content starts with a mark, so none can pass for a header."""
+    old, new, in_hunk = 0, 0, False
+    for row in patch:
+        mark = row[:1]
+        if in_hunk and mark == b"+":
+            yield "added", row[1:], None, new
             new += 1
-        elif row.startswith("-"):
-            lines.append(Line("removed", row[1:], old=old))
+        elif in_hunk and mark == b"-":
+            yield "removed", row[1:], old, None
             old += 1
-        elif row.startswith(" "):
-            lines.append(Line("same", row[1:], old, new))
+        elif in_hunk and mark in b" \n":  # the owner's settings may leave an empty line unmarked
+            yield "same", row[1:], old, new
             old, new = old + 1, new + 1
+        elif hunk := _HUNK.match(row):
+            old, new, in_hunk = int(hunk[1]), int(hunk[2]), True
+            yield "remark", row, None, None
         else:
-            lines.append(Line("remark", row))
-    return File(path, lines)
-
-
-def _unquoted(name: str) -> str:
-    """Decode a file name, which git writes as a C string if it is unusual."""
-    if not (name.startswith('"') and name.endswith('"')):
-        return name
-    return codecs.decode(name[1:-1].encode(), "unicode_escape").encode("latin-1").decode(errors="replace")
+            in_hunk = mark == b"\\"  # a file that becomes a link has a second header
+            if not row.startswith(_UNSAID):
+                yield "remark", row, None, None

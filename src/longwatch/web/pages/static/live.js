@@ -46,7 +46,7 @@ function morph(old, fresh, known) {
     else old.data = fresh.data;
     return;
   }
-  if (old.matches(".feedback, .chosen")) return; // the script writes these
+  if (old.matches(".feedback, .chosen, .patch[data-src]")) return; // the script writes these
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
     if (name === "open" || name === "aria-busy" || value === old.getAttribute(name)) continue;
@@ -80,6 +80,7 @@ function show(html) {
   showTimes(fresh);
   morph(page, fresh.getElementById("page"), new Map([...page.querySelectorAll("[id]")].map((e) => [idOf(e), e])));
   document.title = fresh.title;
+  document.dispatchEvent(new Event("shown"));
   if (focused !== document.activeElement && focused.isConnected) focused.focus({ preventScroll: true });
   if (following && "follow" in state()) toEnd();
   for (const draft of drafts) {

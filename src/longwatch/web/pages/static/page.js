@@ -5,6 +5,7 @@ import { answered, call } from "./calls.js";
 import { carryOver, sendMessage } from "./composer.js";
 import { forgetDrafts, keepFields } from "./drafts.js";
 import { refresh, toEnd } from "./live.js";
+import { withComments } from "./review.js";
 
 const READERS = {
   lines: (text) => text.split("\n").map((line) => line.trim()).filter(Boolean),
@@ -57,12 +58,15 @@ document.addEventListener("submit", async (event) => {
   const feedback = form.querySelector(".feedback") ?? document.getElementById("feedback");
   const sent = [...form.querySelectorAll("textarea")].map((field) => [field, field.value]);
   const body = fieldsOf(form, button);
+  let commentsSent;
+  if (form.id === "comments") [body.text, commentsSent] = withComments(body.text);
   form.ariaBusy = "true";
   tell(feedback, "");
   try {
     const address = button?.getAttribute("formaction") ?? form.getAttribute("action");
     const answer = await (address ? call(form, address, body) : sendMessage(body));
     answered(form);
+    commentsSent?.();
     clear(form, sent);
     if (form.id === "logout") await forgetDrafts();
     if (form.dataset.then) {
