@@ -71,7 +71,7 @@ class Settings(Section, frozen=True):
     def __post_init__(self) -> None:
         for name in self.agents:
             if name.lower() in ("codex", "claude") or not re.fullmatch(r"\w[\w.-]{0,63}", name):
-                rule = "{!r} can't name an agent, which takes letters, digits, '.', '-' or '_', and no host's name"
+                rule = "{!r} can't name an agent; use letters, digits, '.', '-' or '_', and no host's name"
                 raise ValueError(Phrase(rule, name))
 
 

@@ -129,7 +129,9 @@ def _done_options(command: F) -> F:
             metavar="GLOB",
             help="Ignored files that are part of the result.",
         ),
-        click.option("--minimize", metavar="CMD", help="Keep only tries that lower the last number it prints."),
+        click.option(
+            "--minimize", metavar="CMD", help="Keep only tries that lower the last number it prints."
+        ),
         click.option("--maximize", metavar="CMD", help="The same, for a number that should rise."),
         click.option("--target", type=float, metavar="N", help="Be done when that number gets here."),
         click.option(

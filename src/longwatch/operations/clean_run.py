@@ -129,7 +129,9 @@ async def passes_with(
         for path, file in edits.items()
     }
     async with trial_of(folder.layer) as trial:
-        confinement = await confine_trial(folder, trial, await on_thread(trial.show, result.changes | instead))
+        confinement = await confine_trial(
+            folder, trial, await on_thread(trial.show, result.changes | instead)
+        )
         if installing := await on_thread(folder.install, result):
             await install(installing, confinement)
         passed = False

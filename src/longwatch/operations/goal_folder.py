@@ -122,12 +122,8 @@ class GoalFolder:
         self.watch_branch()
         return self.layer.land(turn, record, last=last)
 
-    def recover(self) -> None:
+    def land_leftovers(self) -> None:
         """Land what a turn left in the layer, because its runner died or the folder was not fit for it."""
-        if self.goal.measure:
-            from longwatch.operations.measuring import keeping  # which builds on this class
-
-            return keeping.recover(self)
         if self.store.read(spans.left_open, self.goal.id, str(self.path)):
             self.store.write(spans.close_left_open, self.goal.id, str(self.path), self.snapshots.take())
         turn = self.layer.turn and self.store.read(lambda tx: tx.first(Turn, "id = ?", self.layer.turn))
@@ -150,7 +146,7 @@ class GoalFolder:
             if summary is None:
                 title, summary = f"Unfinished: {title}", "The turn ended before this had passed its checks."
             self.worktree.commit(
-                goal_message(self.home, self.goal, title, summary, todo, agent=step and step.agent)
+                goal_message(self.home, self.goal, title, summary, todo, agent=step.agent if step else None)
             )
 
     def keep_outside_work(self, author: str, subject: str) -> None:

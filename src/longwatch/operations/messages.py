@@ -21,7 +21,7 @@ def goal_message(
     by: str | None = None,
     agent: str | None = None,
 ) -> Message:
-    """The commits of one `todo` are folded. `by` names an outside worker, and `agent` one of the goal's own."""
+    """The commits of one `todo` are folded. `by` names an outside worker, and `agent` the goal's own."""
     project = msgspec.convert(goal.start.project if goal.start else {}, Project)
     if not title.endswith(goal.objective):
         body += f"\n\nPart of: {one_line(goal.objective, 300)}"

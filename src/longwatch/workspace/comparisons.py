@@ -72,7 +72,7 @@ class Comparison:
         return files
 
     def patch(self, limit: int | None = None) -> str:
-        """Whole and byte-exact, or for showing, cut after `limit` bytes. The rest is counted, and never held."""
+        """Whole and byte-exact, or for showing, cut after `limit` bytes. The rest is only counted."""
         with self._git.start("diff-tree", "--patch", "--find-renames", self.before, self.after) as process:
             assert process.stdout
             text, rest = process.stdout.read(-1 if limit is None else limit), 0

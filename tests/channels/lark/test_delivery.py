@@ -9,6 +9,7 @@ from longwatch.channels.lark import channel
 from longwatch.channels.lark.api.connection import Timings
 from longwatch.channels.shared import delivery
 from longwatch.core.base import attention, last_restore, outbox
+from longwatch.core.base.actors import OWNER
 from longwatch.core.base.model import Turn
 from longwatch.core.channels import deliveries, requests
 from tests.support.waiting import wait_for_text, wait_until

@@ -215,6 +215,10 @@ class Concern(Struct, frozen=True):
     path: str | None = None
     line: int | None = None  # in the file as the work left it
 
+    @property
+    def place(self) -> str:
+        return ":".join(str(part) for part in (self.path, self.line) if part)
+
 
 class Review(Struct, frozen=True):
     """A reviewer's verdict."""

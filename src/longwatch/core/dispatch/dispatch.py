@@ -133,8 +133,7 @@ def halt_goal(tx: Transaction, id: str, problem: Problem) -> None:
 def _next_step(tx: Transaction, goal: Goal, runner: Runner, busy: bool) -> Advance:
     closing = not goal.todos.unfinished
     unprepared = goal.start is None or goal.folder is None or goal.round_unbegun
-    to_measure = goal.measure and course.needs_service(tx, goal)
-    if to_measure or (closing and (unprepared or not goal.closing.doubts)):
+    if course.needs_service(tx, goal) or (closing and (unprepared or not goal.closing.doubts)):
         kind, wait = TurnKind.CHECK, decision.hold(tx, goal, spending=False)
     elif closing:
         kind, wait = TurnKind.REVIEW, decision.hold(tx, goal)

@@ -9,7 +9,6 @@ from longwatch.core.base.lookup import PAGE, get, window
 from longwatch.core.base.model import DEFAULT_PRIORITY, Goal, Page, Todo, TodoState
 from longwatch.core.goals import dependencies, gates, readiness, standing
 from longwatch.core.goals.evidence import HIDDEN
-from longwatch.core.goals.review.facts import note_weakening
 from longwatch.core.turns import stops
 from longwatch.errors import Code, Conflict, Forbidden, Invalid, Misused
 from longwatch.store.kinds import EventKind
@@ -128,7 +127,7 @@ def edit_todo(
         todo = _set_checks(tx, todo, kept if checks is None else checks, once)
     elif checks is not None:
         todo = tx.update(todo, agent_checks=require_checks(checks))
-        note_weakening(tx, old, checks)
+        _note_weakening(tx, old, checks)
     if priority is not None:
         todo = tx.update(todo, priority=require_priority(priority))
     relinked = after is not None and dependencies.set_needs(tx, todo, after)
@@ -153,6 +152,21 @@ def _set_checks(tx: Transaction, todo: Todo, checks: Sequence[str], once: Sequen
     return edited
 
 
+def _note_weakening(tx: Transaction, todo: Todo, left: Sequence[str]) -> None:
+    """An agent leaves a todo only these of its own checks. To add to a command with `&&` weakens nothing."""
+
+    def is_kept(old: str) -> bool:
+        return any(
+            new == old or (new.startswith(f"{old} && ") and not {*"|;\n"} & {*new[len(old) :]})
+            for new in left
+        )
+
+    if lost := [one_line(old, 200) for old in todo.agent_checks if not is_kept(old)]:
+        goal = get(tx, Goal, todo.goal)
+        weakened = tuple(dict.fromkeys([*goal.closing.weakened, *lost]))[-20:]
+        tx.update(goal, closing=replace(goal.closing, weakened=weakened))
+
+
 def drop_todo(tx: Transaction, actor: Actor, id: str) -> Todo:
     actor.require("drop a todo", "agent")
     todo = readiness.unfinished_todo(tx, id)
@@ -165,7 +179,7 @@ def drop_todo(tx: Transaction, actor: Actor, id: str) -> Todo:
         goal = get(tx, Goal, todo.goal)
         tx.update(goal, closing=replace(goal.closing, dropped=True))
     if actor.role != "owner":
-        note_weakening(tx, todo, ())
+        _note_weakening(tx, todo, ())
     tx.run("DELETE FROM monitors WHERE id = ?", todo.id)
     dropped = readiness.move(tx, todo, TodoState.DROPPED, EventKind.TODO_DROPPED)
     gates.withdraw_idle(tx, todo.id)

@@ -75,7 +75,8 @@ def owes_confirmation(measure: Measure) -> bool:
 
 def needs_service(tx: Transaction, goal: Goal) -> bool:
     """Whether the service must measure, or put files back, before any more tries."""
-    measure = known(goal.measure)
+    if (measure := goal.measure) is None:
+        return False
     return measure.start is None or owes_confirmation(measure) or bool(tries.next_pending(tx, goal.id))
 
 

@@ -36,7 +36,9 @@ def change(value: float | None, before: float | None) -> str:
 
 def result_of(outcome: str, score: float | None, against: float | None, unit: str) -> str:
     """Such as `kept, 12 ms, -20%`. The change is from the best, as measured in turn with the try."""
-    return joined(", ", [OUTCOMES[outcome], None if score is None else amount(score, unit), change(score, against)])
+    return joined(
+        ", ", [OUTCOMES[outcome], None if score is None else amount(score, unit), change(score, against)]
+    )
 
 
 def tell_try(event: Mapping[str, Any]) -> str:

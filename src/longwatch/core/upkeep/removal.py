@@ -23,7 +23,7 @@ class Dependents(Struct, frozen=True):
     goals: list[str]  # unfinished, and not yet tied to a folder
 
 
-class Removed(workspaces.Listed, frozen=True):
+class Removed(workspaces.Listed, frozen=True, kw_only=True):
     dependents: Dependents
 
 

@@ -34,7 +34,7 @@ async def take_stock(folder: GoalFolder, turn: str) -> None:
     """Measure the start, or test on new measurements whether the best is at the target."""
     measure, meter = known((await folder.store.aread(get, Goal, folder.goal.id)).measure), Meter(folder, turn)
     if measure.start is not None and not course.owes_confirmation(measure):
-        return
+        return None
     for _ in range(_RUNS):
         best, scores, reached = await _best(folder), list[float](), None
         while reached is None:
@@ -151,6 +151,6 @@ def _unmeasurable(goal: Goal, error: NoNumber) -> Conflict:
         Code.NO_NUMBER,
         "{} on the files as they are ({}); it must exit with 0 and print a number, so mend that or {}",
         error.cause,
-        one_line(error.output[-300:], 300) or Phrase("no output"),
+        one_line(error.printed[-300:], 300) or Phrase("no output"),
         Action(Do.EDIT_GOAL, "change it with `longwatch goal edit {} --{} CMD`", goal.id, direction),
     )

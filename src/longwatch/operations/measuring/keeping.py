@@ -32,7 +32,9 @@ def take_draft(folder: GoalFolder) -> tuple[Draft, Span]:
     """What a try wrote, stored so that it needs its layer no more, and its change as two snapshots."""
     layer, trees = folder.layer, folder.snapshots.trees
     draft = layer.draft()
-    outputs = save(layer.store, layer.sheet.path, folder.wanted().among(layer.sheet.path, draft.writes.ignored))
+    outputs = save(
+        layer.store, layer.sheet.path, folder.wanted().among(layer.sheet.path, draft.writes.ignored)
+    )
     first = trees.write({path: old for path, (old, _) in draft.edits.items()})
     last = trees.describe({path: known(new) for path, (_, new) in draft.change.details.items()})
     return Draft(draft.edits, draft.entries, outputs=outputs), (first, last)
@@ -67,7 +69,10 @@ def settle(target: GoalFolder) -> None:
 
 
 def recover(folder: GoalFolder) -> None:
-    """Finish what a dead runner left: keep its try's change for the record, and clear the layer."""
+    """Finish what a dead runner left. Plain work lands; a try's change is kept for the record alone."""
+    if folder.goal.measure is None:
+        folder.land_leftovers()
+        return
     store, layer = folder.store, folder.layer
     target = folder if folder.name == folder.goal.id else GoalFolder(folder.home, store, folder.goal)
     settle(target)

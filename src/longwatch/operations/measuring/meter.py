@@ -37,7 +37,7 @@ class NoNumber(Conflict):
 
     def __init__(self, cause: str, output: str = "") -> None:
         super().__init__(Code.NO_NUMBER, cause)
-        self.cause, self.output = cause, output
+        self.cause, self.printed = cause, output
         self.reason = joined("\n", [Phrase("{}:", cause), clip(output, 3000)]) if output else cause
 
 

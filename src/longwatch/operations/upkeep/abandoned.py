@@ -10,6 +10,7 @@ from longwatch.core.turns import conversations
 from longwatch.errors import LongwatchError
 from longwatch.home import Home
 from longwatch.operations.goal_folder import GoalFolder
+from longwatch.operations.measuring import keeping
 from longwatch.operations.messages import chat_message
 from longwatch.store.database import Store
 from longwatch.workspace.layers.layer import read_state
@@ -37,7 +38,7 @@ def land_abandoned(home: Home, store: Store, wanted: Callable[[Turn], bool]) -> 
 
 def _land(home: Home, store: Store, turn: Turn, name: str) -> None:
     if turn.goal:
-        GoalFolder(home, store, store.read(get, Goal, turn.goal), name).recover()
+        keeping.recover(GoalFolder(home, store, store.read(get, Goal, turn.goal), name))
         return
     chat = store.read(get, Conversation, name)
     folder = Path(known(chat.dir))

@@ -42,7 +42,7 @@ class CheckJob(GoalJob):
     async def work(self) -> None:
         goal = await self.load_goal()
         if goal.start and not goal.round_unbegun:
-            if goal.measure and await self.store.aread(course.needs_service, goal):
+            if await self.store.aread(course.needs_service, goal):
                 await take_stock(await self.goal_folder(), self.turn.id)
                 return
             await self.verify(await self.goal_folder())

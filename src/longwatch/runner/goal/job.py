@@ -10,6 +10,7 @@ from longwatch.hosts.protocol import Host, Launch
 from longwatch.hosts.registry import create_host
 from longwatch.operations.delivery import record_delivered
 from longwatch.operations.goal_folder import GoalFolder
+from longwatch.operations.measuring import keeping
 from longwatch.operations.rounds.files import clear_away
 from longwatch.operations.setup import set_up
 from longwatch.runner.context import Context
@@ -49,7 +50,7 @@ class GoalJob(Job):
                 )
         folder = await on_thread(GoalFolder, home, self.store, self.goal, todo)
         await on_thread(folder.watch_branch)
-        await on_thread(folder.recover)
+        await on_thread(keeping.recover, folder)
         if self.goal.hide:  # the owner may have committed them since
             await on_thread(folder.layer.ground.hiding.require_secret)
         await on_thread(record_delivered, home, self.store, self.goal)

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from markupsafe import Markup, escape
 from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name
-from pygments.token import Comment, Generic, Keyword, Name, Number, String, _TokenType
+from pygments.token import Comment, Generic, Keyword, Name, Number, String, _TokenType, is_token_subtype
 
 from longwatch.text import visible
 
@@ -99,4 +99,4 @@ def _lexer(language: str) -> Lexer:
 
 @cache
 def _class_of(kind: _TokenType) -> str | None:
-    return next((name for parent, name in _CLASSES if kind in parent), None)
+    return next((name for parent, name in _CLASSES if is_token_subtype(kind, parent)), None)

@@ -1,32 +1,26 @@
 """The list of goals, and the pages of one goal."""
 
-from functools import lru_cache
 from itertools import accumulate
 from typing import Annotated
 
-from litestar import get
 from litestar.params import FromQuery, QueryParameter
 
 from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.lookup import get as find
 from longwatch.core.base.model import Budget, Evidence, Goal, GoalState, TodoState
-from longwatch.core.goals import evidence, goals, handover, notes, spans, todos
+from longwatch.core.goals import evidence, goals, handover, notes, todos
 from longwatch.core.goals.owners import hidden, moves
 from longwatch.core.goals.report import outline
 from longwatch.core.goals.report.facts import gather
 from longwatch.core.steward import delegations
 from longwatch.core.views import overview, status, transcripts
-from longwatch.errors import LongwatchError
-from longwatch.home import Home
-from longwatch.operations import changes
-from longwatch.store.database import Store
 from longwatch.store.transaction import Transaction
 from longwatch.web.api.routes import Id, Offset
 from longwatch.web.caller import Calling
 from longwatch.web.pages import forms
 from longwatch.web.pages.charts import Amount, bar_chart
 from longwatch.web.pages.graph import lay_out
-from longwatch.web.pages.rendering import Html, Values, page, respond
+from longwatch.web.pages.rendering import Values, page
 
 
 @page("/goals", "goals")

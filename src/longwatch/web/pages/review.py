@@ -73,7 +73,7 @@ async def patch(
     number: Annotated[int, PathParameter(ge=0)],
     offset: Offset = 0,
 ) -> Html:
-    """A part of one file's patch. The address names both trees, so it shows what the list that gave it counted."""
+    """A part of one file's patch. The address names both trees, so it shows what its list counted."""
 
     def draw() -> Values:
         comparison = changes.between(caller.home, caller.store, id, before, after)
@@ -104,7 +104,7 @@ async def _screen(
         }
 
     def values(tx: Transaction) -> Values:
-        found = {"concerns": (), "offset": offset, "listed": _LISTED} | read(tx)
+        found: Values = {"concerns": (), "offset": offset, "listed": _LISTED} | read(tx)
         return found | {"marked": _by_path(found["concerns"])}
 
     return await respond(caller, template, values, compare)
@@ -132,4 +132,6 @@ def _coloured(comparison: Comparison, file: Compared, lines: list[Line]) -> list
     old = of(file.old, {line.old for line in lines if line.old and not line.new})
     found = (new.get(line.new) if line.new else old.get(line.old or 0) for line in lines)
     # Whatever a lexer does to a line, the reader sees the patch's own text.
-    return [each[1] if each and each[0] == line.text else None for each, line in zip(found, lines, strict=True)]
+    return [
+        each[1] if each and each[0] == line.text else None for each, line in zip(found, lines, strict=True)
+    ]

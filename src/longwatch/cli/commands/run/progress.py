@@ -27,7 +27,13 @@ if TYPE_CHECKING:
     from rich.status import Status
 
 _COLOURS = {
-    "green": (EventKind.CHECK_PASSED, EventKind.TODO_DONE, EventKind.GOAL_DONE, EventKind.REVIEW_ACCEPTED, EventKind.TRY_KEPT),
+    "green": (
+        EventKind.CHECK_PASSED,
+        EventKind.TODO_DONE,
+        EventKind.GOAL_DONE,
+        EventKind.REVIEW_ACCEPTED,
+        EventKind.TRY_KEPT,
+    ),
     "red": (EventKind.CHECK_FAILED, EventKind.FINISH_REFUSED, EventKind.REVIEW_REFUSED, EventKind.TURN_ENDED),
     "yellow": (EventKind.GATE_OPENED, EventKind.REVIEW_DUE, EventKind.TURN_AFRESH, EventKind.TRY_DROPPED),
     "dim": (EventKind.TURN_ACTIVITY, EventKind.TURN_TEXT),

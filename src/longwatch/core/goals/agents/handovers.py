@@ -9,6 +9,7 @@ from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Agent, Goal, Handover, Share, Todo, Turn, TurnState
 from longwatch.core.goals import stalls
 from longwatch.core.goals.agents.lineup import absence, lineup
+from longwatch.core.goals.report.history import describe_handover
 from longwatch.core.turns import turns
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
@@ -66,7 +67,9 @@ def record(tx: Transaction, turn: Turn, choice: Choice) -> None:
         handover = Handover(at=tx.now, turn=turn.id, todo=turn.todo, agent=name, before=before, why=why)
         kept = (*roster.handovers, handover)[-_KEPT:]
         roster = replace(roster, handovers=kept, handover_count=roster.handover_count + 1)
-        turns.emit(tx, EventKind.AGENT_CHANGED, turn, agent=name, before=before, message=describe(handover))
+        turns.emit(
+            tx, EventKind.AGENT_CHANGED, turn, agent=name, before=before, message=describe_handover(handover)
+        )
     if roster != goal.roster:
         tx.update(goal, roster=roster)
 
@@ -79,11 +82,6 @@ def credit(tx: Transaction, goal: Goal, turn: Turn) -> Goal:
     was = shares.get(turn.agent, Share(turn.agent))
     shares[turn.agent] = Share(turn.agent, was.turns + bool(turn.todo), was.reviews + (not turn.todo))
     return tx.update(goal, roster=replace(goal.roster, shares=tuple(shares.values())))
-
-
-def describe(handover: Handover) -> Phrase:
-    work = handover.todo or Phrase("the review")
-    return Phrase("{} took {} from {}: {}", handover.agent, work, handover.before, Phrase(handover.why))
 
 
 def briefing(goal: Goal, todo: Todo) -> str | None:

@@ -1,6 +1,6 @@
-"""What the owner did with a goal's work, in words."""
+"""What the owner did with a goal's work, and which agent took over from which, in words."""
 
-from longwatch.core.base.model import Move
+from longwatch.core.base.model import Handover, Move
 from longwatch.texts import Phrase
 
 
@@ -18,3 +18,8 @@ def describe(move: Move) -> str:
     if move.checked:
         return Phrase("applied to {}: {} changed, after the checks passed on the merged files", place, files)
     return Phrase("applied to {}: {} changed, unchecked", place, files)
+
+
+def describe_handover(handover: Handover) -> Phrase:
+    work = handover.todo or Phrase("the review")
+    return Phrase("{} took {} from {}: {}", handover.agent, work, handover.before, Phrase(handover.why))

@@ -7,10 +7,8 @@ from msgspec import Struct
 
 from longwatch.core.base.model import Budget, ChangedFile, Spent
 from longwatch.core.goals import evidence
-from longwatch.core.goals.agents import handovers
 from longwatch.core.goals.report import history
 from longwatch.core.goals.report.facts import CheckStanding, Report, TodoStanding
-from longwatch.core.goals.review.verdicts import place_of
 from longwatch.text import clip, format_duration, one_line
 from longwatch.texts import Action, Phrase, joined
 from longwatch.texts.actions import Do
@@ -177,7 +175,7 @@ def _agents(report: Report) -> Iterator[Line]:
         reviews = Phrase("1 review") if share.reviews == 1 else Phrase("{:,} reviews", share.reviews)
         did = joined(", ", [turns if share.turns else "", reviews if share.reviews else ""])
         yield Line(Phrase("Work by {}", share.agent), aside=did)
-    yield from (Line(handovers.describe(each), aside=each.turn) for each in report.handovers)
+    yield from (Line(history.describe_handover(each), aside=each.turn) for each in report.handovers)
     if report.handover_count > len(report.handovers):
         yield Line(Phrase("These are the last {} of {:,}", len(report.handovers), report.handover_count))
 
@@ -220,7 +218,7 @@ def _doubtful(report: Report) -> Iterator[Line]:
             yield _listing(Phrase("Note that {}", Phrase(fact.text)), fact.items, tone="warn")
     concerns = report.review.concerns if report.review else ()
     for each in concerns[:_LISTED]:
-        place = [place_of(each)] if each.path else []
+        place = [each.place] if each.path else []
         yield Line(Phrase("The reviewer's concern"), names=place, words=[each.text], tone="warn")
     if len(concerns) > _LISTED:
         yield Line(Phrase("The reviewer has {:,} more concerns", len(concerns) - _LISTED), tone="warn")

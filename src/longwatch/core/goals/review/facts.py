@@ -32,21 +32,6 @@ def checks_to_follow(tx: Transaction, goal_id: str) -> set[str]:
     return {*goal.checks, *goal.always, *lasting, *(check for todo in recent for check in todo.checks)}
 
 
-def note_weakening(tx: Transaction, todo: Todo, left: Sequence[str]) -> None:
-    """An agent leaves a todo only these of its own checks. To add to a command with `&&` weakens nothing."""
-
-    def is_kept(old: str) -> bool:
-        return any(
-            new == old or (new.startswith(f"{old} && ") and not {*"|;\n"} & {*new[len(old) :]})
-            for new in left
-        )
-
-    if lost := [one_line(old, 200) for old in todo.agent_checks if not is_kept(old)]:
-        goal = get(tx, Goal, todo.goal)
-        weakened = tuple(dict.fromkeys([*goal.closing.weakened, *lost]))[-_LISTED:]
-        tx.update(goal, closing=replace(goal.closing, weakened=weakened))
-
-
 def _of_files(goal: Goal) -> Iterator[Fact]:
     files, told = goal.files, set[ChangedFile]()
     for kind, text, changed in (  # a file is told of once, by the first that has it

@@ -40,13 +40,9 @@ def _placed(concern: Concern, folder: str | None) -> Concern:
     return Concern(_short(concern.text), path or None, line)
 
 
-def place_of(concern: Concern) -> str:
-    return ":".join(str(part) for part in (concern.path, concern.line) if part)
-
-
 def describe_refusal(review: Review) -> str:
     unmet = [Phrase("Not met: {}", each.text) for each in review.requirements if not each.met]
-    concerns = [": ".join(filter(None, [place_of(each), each.text])) for each in review.concerns]
+    concerns = [": ".join(filter(None, [each.place, each.text])) for each in review.concerns]
     return Phrase("A reviewer refused the result:\n{}", joined("\n", [review.reasons, *unmet, *concerns]))
 
 

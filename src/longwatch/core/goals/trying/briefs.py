@@ -26,12 +26,17 @@ def for_worker(tx: Transaction, goal: Goal, todo: Todo) -> list[tuple[str, str |
         return []
     recent, kept = tries.newest(tx, goal, _RECENT), tries.newest(tx, goal, _RECENT, "kept")
     dropped = [each for each in recent if each.outcome != "kept"]
-    told = next((each for each in dropped[: goal.workers] if each.reason and each.reason != todo.failure), None)
+    told = next(
+        (each for each in dropped[: goal.workers] if each.reason and each.reason != todo.failure), None
+    )
     return [
         ("The measure", f"{_standing(measure)}\n{_task(goal, todo)}"),
         ("Tries that were kept, newest first; the files have these", _listed(kept, measure, 2000)),
         ("Tries that were not kept, newest first; don't repeat them", _listed(dropped, measure, 3500)),
-        (f"Why try {told.number if told else 0} was not kept", told and clip(known(told.reason), 3000)),
+        (
+            f"Why try {told.number if told else 0} was not kept",
+            clip(known(told.reason), 3000) if told else None,
+        ),
     ]
 
 

@@ -108,7 +108,9 @@ def _hear_answer(tx: Transaction, goal: Goal) -> Goal:
 
 
 def _question(measure: Measure) -> str:
-    best, start, target = (amount(each, measure.unit) for each in (measure.best, measure.start, measure.target))
+    best, start, target = (
+        amount(each, measure.unit) for each in (measure.best, measure.start, measure.target)
+    )
     return joined(
         " ",
         [
