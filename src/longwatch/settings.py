@@ -14,6 +14,7 @@ from longwatch.texts import Phrase, joined
 
 T = TypeVar("T")
 Positive = Annotated[int, Meta(gt=0, lt=10**15)]
+Dollars = Annotated[float, Meta(ge=0, lt=10**9)]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -44,6 +45,15 @@ class AcpAgent(Section, frozen=True):
     allow_write: list[str] = []  # where the agent keeps its own login and history
 
 
+class ModelPrice(Section, frozen=True):
+    """Dollars for a million tokens. The last two default to `input`."""
+
+    input: Dollars
+    output: Dollars
+    cached: Dollars | None = None
+    cache_write: Dollars | None = None
+
+
 class Steward(Section, frozen=True):
     delegate: bool = True
     host: str | None = None
@@ -63,6 +73,8 @@ class Settings(Section, frozen=True):
     max_hosts: Positive = 32
     lease_seconds: Annotated[float, Meta(ge=1, le=86_400)] = 30  # how long a silent runner keeps its work
     daily_tokens: Positive = 20_000_000  # for all unattended work together
+    daily_cost: Annotated[float, Meta(gt=0, lt=10**9)] | None = None  # the same, in dollars
+    prices: dict[str, ModelPrice] = {}  # by model, in place of the list prices
     spare_disk_mb: Positive | None = None  # what agents must leave free; `disks.py` has the default
     max_memory_mb: Positive | None = None  # for one turn or check, even where more is free
     on_attention: str | None = None  # a command that gets each item as JSON on its standard input

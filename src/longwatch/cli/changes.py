@@ -1,13 +1,17 @@
-"""Showing a patch, or what an apply did, for a goal or a conversation."""
+"""Showing a patch, or what an apply or a discard did, for a goal or a conversation."""
 
 import sys
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import click
 
 from longwatch.cli.output import answer, say
 from longwatch.cli.session import Session
 from longwatch.text import one_line, storable
+
+if TYPE_CHECKING:
+    from longwatch.operations.discard import Discarded
 
 squash_option = click.option("--squash", is_flag=True, help="Bring it all in as one commit.")
 
@@ -20,6 +24,13 @@ def answer_diff(session: Session, patch: str, files: Callable[[], object]) -> No
     else:
         # It must still apply, so carriage returns and the like stay.
         sys.stdout.buffer.write(patch.encode(errors="surrogateescape"))
+
+
+def answer_discarded(session: Session, gone: "Discarded") -> None:
+    said = (
+        f"Deleted {gone.branch}. For a while, `git branch {gone.branch} {gone.commit[:12]}` brings it back."
+    )
+    answer(session, gone, said)
 
 
 def describe_applied(paths: Sequence[str], warning: str | None) -> str:

@@ -12,7 +12,13 @@ from longwatch.text import format_duration, one_line
 
 Data = dict[str, Any]
 Wording = dict[str, Callable[[Data], str | None]]
-_STARTS = {"work": "working on {todo}", "replan": "replanning {todo}", "review": "reviewing the result"}
+_STARTS = {
+    "work": "working on {todo}",
+    "replan": "replanning {todo}",
+    "review": "reviewing the result",
+    "plan": "planning",
+    "assess": "asking a reviewer whether the work is getting anywhere",
+}
 _SELF_EVIDENT = ("finish", "plan", "ask_owner", "wait", "note", "verdict")  # what they cause has its own line
 
 
@@ -54,6 +60,7 @@ _LINES: Wording = {
     ).format_map,
     EventKind.AGENT_CHANGED: "{message}".format_map,
     EventKind.GOAL_PAUSED: "paused: {message}".format_map,
+    EventKind.GOAL_DISCARDED: "{message}".format_map,
     EventKind.GOAL_APPLIED: "{message}".format_map,
     EventKind.GOAL_APPLY_REFUSED: "{message}".format_map,
     EventKind.GOAL_UNDONE: lambda data: data.get("message", "undone, or redone"),  # version 0.1 did not say
@@ -96,6 +103,9 @@ _LINES: Wording = {
     EventKind.GATE_OPENED: "question {gate}: {question}".format_map,
     EventKind.GATE_ANSWERED: "{gate} is answered: {answer}".format_map,
     EventKind.REVIEW_DUE: lambda data: f"a review is needed: {'; '.join(data['doubts'])}",
+    EventKind.HEADWAY_SEEN: "the reviewer sees progress: {reasons}".format_map,
+    EventKind.HEADWAY_DOUBTED: "the reviewer sees no progress: {reasons}".format_map,
+    EventKind.GOAL_CONTINUED: "round {round}: {text}".format_map,
     EventKind.REVIEW_ACCEPTED: "the reviewer accepts: {reasons}".format_map,
     EventKind.REVIEW_REFUSED: "the reviewer refuses: {reasons}".format_map,
 }

@@ -29,6 +29,12 @@ def _seconds(given: str | float) -> float:
         raise click.BadParameter(error.message) from None
 
 
+def _dollars(given: str) -> float:
+    return click.FloatRange(0, 10**9, min_open=True).convert(
+        float(given.strip().removeprefix("$")), None, None
+    )
+
+
 def typed(text: str) -> str:
     """Give the argument, or standard input for `-`, since arguments are limited to far under 1 MB."""
     if text != "-":
@@ -143,6 +149,7 @@ def _done_options(command: F) -> F:
         click.option("--review-model", metavar="NAME", help="Review with this model."),
         click.option("--max-turns", type=_COUNT, metavar="N", help="Budget of turns [50]."),
         click.option("--max-tokens", type=_COUNT, metavar="N", help="Budget of uncached tokens [5000000]."),
+        click.option("--max-cost", type=_dollars, metavar="DOLLARS", help="Budget of estimated cost [none]."),
         duration("--max-time", "max_seconds", help="Budget of agent time [8h]."),
         duration("--turn-time", "turn_seconds", help="Time limit of one turn [1h]."),
         duration("--check-time", "check_seconds", help="Time limit of one check [30m]."),
@@ -153,6 +160,7 @@ def goal_options(command: F) -> F:
     return _all_of(
         folder_options,
         _done_options,
+        click.option("--plan-first", is_flag=True, help="Have its plan approved before any file changes."),
         click.option("--premerge", is_flag=True, help="Done also needs a valid premerge receipt."),
         click.option("--workers", type=_COUNT, default=1, metavar="N", help="Work on N todos at once."),
         click.option("--worktree", is_flag=True, help="Work on a new branch, not in the folder itself."),
@@ -171,6 +179,7 @@ def clearing_options(command: F) -> F:
         click.option("--no-hide", is_flag=True, help="Hide no file any more."),
         click.option("--no-protect", is_flag=True, help="Protect no file any more."),
         click.option("--no-outputs", is_flag=True, help="Remove the goal's outputs."),
+        click.option("--no-max-cost", is_flag=True, help="Take the cap on its cost off."),
     )(command)
 
 
@@ -180,7 +189,10 @@ def change_options(command: F) -> F:
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
     """The options that were typed, as a request's fields. `--no-NAME` gives the list NAME as empty."""
-    emptied = {name.removeprefix("no_"): () for name in options if name.startswith("no_") and options[name]}
+    emptied: dict[str, Any] = {
+        name.removeprefix("no_"): () for name in options if name.startswith("no_") and options[name]
+    }
+    emptied |= {"max_cost": 0} if "max_cost" in emptied else {}
     return emptied | {
         name: value
         for name, value in options.items()

@@ -46,6 +46,7 @@ class Session(Struct, frozen=True):
     provider: str | None
     history_lost: bool = False  # `resume` was unknown to the host, so this is a fresh start
     exact_usage: bool = True  # false where the host under-reports tokens
+    subscribed: bool = False  # its login pays a flat fee, and not by the token
 
 
 class Prompt(Struct, frozen=True):
@@ -60,6 +61,7 @@ class Usage(Struct, frozen=True):
     cached: int = 0
     output: int = 0
     estimated: int = 0  # how many of `input` and `output` are a guess, because their count was lost
+    written: int = 0  # how many of `input` went into the provider's cache, where that costs more
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))

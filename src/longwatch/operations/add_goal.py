@@ -27,6 +27,7 @@ class GoalRequest(GoalChange, frozen=True, kw_only=True):
     base: str | None = None  # implies `worktree`
     premerge: bool = False
     manual: bool = False
+    plan_first: bool = False
 
 
 class PreparedGoal(Struct, frozen=True):
@@ -51,7 +52,7 @@ def goal_spec(tx: Transaction, home: Home, settings: Settings, request: GoalRequ
         base = replace(
             base, checks=stored.checks, fallback=tuple(as_configured(settings, a) for a in fallback)
         )
-    spec = replace(base, **spec_fields(settings, base, replace(request, dir=None, workspace=None)))
+    spec = replace(base, **spec_fields(home, settings, base, replace(request, dir=None, workspace=None)))
     if not spec.manual:
         prepare_folder.require_project(spec.dir)
     goals.require_spec(spec)

@@ -4,14 +4,15 @@ import os
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from longwatch.core.base.actors import Actor
-from longwatch.core.base.lookup import get
+from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Goal, GoalSpec
 from longwatch.core.goals import goals
 from longwatch.core.goals.owners import hidden
 from longwatch.core.measures import course
+from longwatch.home import Home
 from longwatch.operations.agent_options import (
     AgentOptions,
     choose_access,
@@ -43,25 +44,34 @@ class GoalChange(AgentOptions, frozen=True, kw_only=True):
     review_model: str | None = None
     max_turns: int | None = None
     max_tokens: int | None = None
+    max_cost: float | None = None  # in dollars; 0 takes the cap off
     max_seconds: float | None = None
     turn_seconds: float | None = None
     check_seconds: float | None = None
 
 
-def edit_goal(tx: Transaction, actor: Actor, settings: Settings, id: str, change: GoalChange) -> Goal:
+def edit_goal(
+    tx: Transaction, actor: Actor, home: Home, settings: Settings, id: str, change: GoalChange
+) -> Goal:
     actor.require("change a goal")
     goal = get(tx, Goal, id)
-    fields = spec_fields(settings, goal, change)
+    return goals.edit_goal(tx, actor, id, **changed_fields(tx, home, settings, goal, change))
+
+
+def changed_fields(
+    tx: Transaction, home: Home, settings: Settings, stored: GoalSpec, change: GoalChange
+) -> dict[str, Any]:
+    """`spec_fields` for a goal or a schedule that exists. Its hidden checks are stored."""
+    fields = spec_fields(home, settings, stored, change)
     if change.hide:
-        fields["hide"] = paths_to_hide(
-            Path(goal.dir) if goal.dir and os.path.isdir(goal.dir) else None, change.hide
-        )
+        here = stored.dir and os.path.isdir(stored.dir)
+        fields["hide"] = paths_to_hide(Path(known(stored.dir)) if here else None, change.hide)
     if change.hidden_checks is not None:
-        fields["hidden"] = hidden.keep(tx, change.hidden_checks, goal.hidden)
-    return goals.edit_goal(tx, actor, id, **fields)
+        fields["hidden"] = hidden.keep(tx, change.hidden_checks, stored.hidden)
+    return fields
 
 
-def spec_fields(settings: Settings, base: GoalSpec, options: GoalChange) -> dict[str, Any]:
+def spec_fields(home: Home, settings: Settings, base: GoalSpec, options: GoalChange) -> dict[str, Any]:
     """The fields of `base` that the options set. An option that is named as a field needs no code here."""
     given = {name: value for name, value in asdict(options).items() if value is not None}
     fields = {name: given[name] for name in GoalSpec.__struct_fields__ if name in given}
@@ -78,7 +88,13 @@ def spec_fields(settings: Settings, base: GoalSpec, options: GoalChange) -> dict
         turn_seconds=options.turn_seconds,
         check_seconds=options.check_seconds,
     )
+    if options.max_cost is not None:
+        fields["budget"] = replace(fields["budget"], dollars=options.max_cost or None)
     if options.review_host or options.review_model:
         reviewer = AgentOptions(host=options.review_host, model=options.review_model)
         fields |= {"reviewer": choose_agent(settings, fields["agent"], reviewer), "review": True}
+    if fields["budget"].dollars:
+        from longwatch.operations.pricing.prices import require_prices  # git is slow to load
+
+        require_prices(home, settings, replace(base, **fields))
     return fields

@@ -6,8 +6,9 @@ from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get
 from longwatch.core.schedules import schedules
 from longwatch.core.schedules.schedules import Listed, Schedule
+from longwatch.home import Home
 from longwatch.operations.agent_options import with_given
-from longwatch.operations.edit_goal import GoalChange, spec_fields
+from longwatch.operations.edit_goal import GoalChange, changed_fields
 from longwatch.settings import Settings
 from longwatch.store.transaction import Transaction
 
@@ -23,11 +24,11 @@ class ScheduleChange(GoalChange, frozen=True, kw_only=True):
 
 
 def edit_schedule(
-    tx: Transaction, actor: Actor, settings: Settings, id: str, change: ScheduleChange
+    tx: Transaction, actor: Actor, home: Home, settings: Settings, id: str, change: ScheduleChange
 ) -> Listed:
     actor.require("change a schedule")
     spec = get(tx, Schedule, id).spec
-    goal = replace(spec.goal, **spec_fields(settings, spec.goal, change))
+    goal = replace(spec.goal, **changed_fields(tx, home, settings, spec.goal, change))
     spec = with_given(spec, goal=goal, zone=change.zone, skip_missed=change.skip_missed)
     if change.cron is not None or change.every is not None:
         spec = replace(spec, cron=change.cron or None, every=change.every)

@@ -115,9 +115,9 @@ class GoalFolder:
         """Merge what a turn has written into the folder, and give the paths in conflict."""
 
         def record(landed: Landed) -> None:
-            self.store.write(
-                spans.record_span, self.goal.id, turn, str(self.path), landed.before, landed.after
-            )
+            span = landed.before, landed.after
+            paths = [readable(path) for path, *_ in self.snapshots.trees.compare(*span)]
+            self.store.write(spans.record_span, self.goal.id, turn, str(self.path), *span, paths)
 
         self.watch_branch()
         return self.layer.land(turn, record, last=last)

@@ -19,7 +19,8 @@ from longwatch.runner.chat.job import ChatJob
 from longwatch.runner.context import Context
 from longwatch.runner.goal.closing import CheckJob
 from longwatch.runner.goal.job import GoalJob
-from longwatch.runner.goal.review import ReviewJob
+from longwatch.runner.goal.plan import PlanJob
+from longwatch.runner.goal.review import AssessJob, ReviewJob
 from longwatch.runner.goal.trying import TryJob
 from longwatch.runner.goal.work import WorkJob
 from longwatch.runner.presence import Presence
@@ -36,6 +37,8 @@ from longwatch.tasks import background, log, retrying, to_the_end, wait_at_most
 _GOAL_JOBS: dict[TurnKind, type[GoalJob]] = {
     TurnKind.WORK: WorkJob,
     TurnKind.REPLAN: WorkJob,
+    TurnKind.PLAN: PlanJob,
+    TurnKind.ASSESS: AssessJob,
     TurnKind.REVIEW: ReviewJob,
     TurnKind.CHECK: CheckJob,
 }

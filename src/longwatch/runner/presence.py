@@ -66,7 +66,7 @@ class Presence:
 
     def _register(self, tx: Transaction) -> tuple[str, float]:
         context, pid, began = self._context, os.getpid(), self._clock()
-        budgets.set_daily_cap(tx, UNATTENDED, context.settings.daily_tokens)
+        budgets.set_daily_cap(tx, UNATTENDED, context.settings.daily_tokens, context.settings.daily_cost)
         runner = runners.register(
             tx, context.home.machine, pid, born(pid), self._serving, self._hosts, self._lease
         )
@@ -121,7 +121,9 @@ class Presence:
         except Invalid:
             return  # half saved, perhaps; every command says what is wrong with it
         if settings != context.settings:
-            await context.store.awrite(budgets.set_daily_cap, UNATTENDED, settings.daily_tokens)
+            await context.store.awrite(
+                budgets.set_daily_cap, UNATTENDED, settings.daily_tokens, settings.daily_cost
+            )
             context.settings, self._hosts = settings, available_hosts(settings)
 
 

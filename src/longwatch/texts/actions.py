@@ -15,6 +15,7 @@ class Do(StrEnum):
     APPLY = auto()
     CONTINUE = auto()
     EDIT_GOAL = auto()
+    EDIT_PLAN = auto()
     FINISH = auto()
     MEND = auto()
     RAISE_BUDGET = auto()

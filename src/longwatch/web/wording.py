@@ -28,6 +28,7 @@ BUTTONS: dict[str, Button] = {
     Do.APPLY: Button(Phrase("Review and apply"), "/goals/{0}/diff"),
     Do.CONTINUE: Button(Phrase("Another round"), "/goals/{0}#continue"),
     Do.EDIT_GOAL: Button(Phrase("Edit the goal"), "/goals/{0}/edit"),
+    Do.EDIT_PLAN: Button(Phrase("Edit the todos"), "/goals/{0}/todos"),
     Do.FINISH: Button(Phrase("Finish the goal"), "/api/goals/{0}/finish"),
     Do.MEND: Button(Phrase("Send it back to mend that"), "/api/goals/{0}/mend"),
     Do.RAISE_BUDGET: Button(Phrase("Set a budget"), "/goals/{0}/edit#budget"),

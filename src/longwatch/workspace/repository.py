@@ -138,6 +138,17 @@ class Repository:
     def is_checked_out(self, branch: str) -> bool:
         return bool(self.reader.text("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}"))
 
+    def require_not_checked_out(self, branch: str) -> None:
+        if self.is_checked_out(branch):
+            raise Conflict(Code.BUSY, "the branch {} is checked out; switch to another one first", branch)
+
+    def delete_branch(self, branch: str) -> str:
+        """Gives the commit that it was at."""
+        tip = self.tip(branch)
+        self.require_not_checked_out(branch)
+        self.git.run("update-ref", "-d", f"refs/heads/{branch}", tip)
+        return tip
+
     def unused_branch(self, wanted: str, reserved: Container[str | None] = ()) -> str:
         if (
             wanted.startswith("-")

@@ -236,7 +236,7 @@ def test_wrong_times_are_refused_with_an_example(store):
 
 
 def edit(store, **change):
-    return store.write(edit_schedule, OWNER, Settings(), "s1", ScheduleChange(**change))
+    return store.write(edit_schedule, OWNER, None, Settings(), "s1", ScheduleChange(**change))
 
 
 def test_an_edit_changes_only_what_is_given_and_only_new_times_move_the_next_one(store, clock):

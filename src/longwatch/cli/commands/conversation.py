@@ -5,7 +5,7 @@ import time
 import click
 
 from longwatch.cli import output
-from longwatch.cli.changes import answer_diff, describe_applied, squash_option
+from longwatch.cli.changes import answer_diff, answer_discarded, describe_applied, squash_option
 from longwatch.cli.dead_runners import retire_dead_runners
 from longwatch.cli.options import paged
 from longwatch.cli.session import Session
@@ -124,6 +124,15 @@ def apply(session: Session, id: str, squash: bool) -> None:
 
     result = apply_conversation(session.home, session.store, OWNER, id, squash)
     output.answer(session, result, describe_applied(result.applied, result.warning))
+
+
+@command.command()
+@click.argument("id")
+def discard(session: Session, id: str) -> None:
+    """Delete a conversation's branch. Its messages and your folder stay as they are."""
+    from longwatch.operations.discard import discard_conversation
+
+    answer_discarded(session, discard_conversation(session.home, session.store, OWNER, id))
 
 
 @command.command()

@@ -18,6 +18,7 @@ from longwatch.cli.output import Group, answer, answer_page, table
 from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.lookup import known
+from longwatch.core.base.money import dollars
 from longwatch.core.schedules import firings, schedules
 from longwatch.core.schedules.schedules import Listed
 from longwatch.text import format_duration
@@ -44,6 +45,7 @@ def _describe(schedule: Listed) -> str:
     budget = (
         f"{goal.budget.turns} turns, {goal.budget.tokens:,} tokens, {format_duration(goal.budget.seconds)}"
     )
+    budget += f", {dollars(goal.budget.dollars)}" if goal.budget.dollars else ""
     rows = [
         ("Objective", schedule.objective),
         ("Folder", f"{schedule.dir or schedule.workspace} ({place})"),
@@ -122,7 +124,7 @@ def edit(session: Session, /, schedule: str, objective: str | None, **options: A
     from longwatch.operations.edit_schedule import ScheduleChange, edit_schedule
 
     change = ScheduleChange(objective=objective and typed(objective), **given(options))
-    edited = session.write(edit_schedule, OWNER, session.settings, schedule, change)
+    edited = session.write(edit_schedule, OWNER, session.home, session.settings, schedule, change)
     answer(session, edited, _describe(edited))
 
 

@@ -11,6 +11,7 @@ from longwatch.cli.session import Session
 from longwatch.core.base import attention
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.attention import Attention
+from longwatch.core.base.money import brief_cost
 from longwatch.core.goals.owners import moves
 from longwatch.core.views.status import Running, Status, status
 from longwatch.text import format_duration, one_line
@@ -97,5 +98,6 @@ def _running(turn: Running) -> tuple[object, ...]:
         ),
         format_duration(max(time.time() - (turn.started or 0), 0)),
         f"{turn.tokens:,} tokens",
+        brief_cost(turn.cost, turn.tokens),
         one_line(turn.title, 60),
     )

@@ -5,6 +5,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
+from longwatch.core.base.money import Cost, Price
 from longwatch.errors import Code
 from longwatch.store.transaction import Row
 
@@ -70,6 +71,7 @@ class Budget(Struct, frozen=True, forbid_unknown_fields=True):
     seconds: float = 8 * 3600
     turn_seconds: float = 3600
     check_seconds: float = 1800
+    dollars: float | None = None
 
 
 class Spent(Struct, frozen=True):
@@ -77,6 +79,17 @@ class Spent(Struct, frozen=True):
     tokens: int = 0
     seconds: float = 0
     estimated: int = 0  # how many of the tokens are a guess, because their count was lost
+    cost: Cost = Cost()
+
+    @property
+    def parts(self) -> dict[str, Any]:
+        """By the names that a `Budget` has for them."""
+        return {
+            "turns": self.turns,
+            "tokens": self.tokens,
+            "seconds": self.seconds,
+            "dollars": self.cost.dollars,
+        }
 
     @property
     def anything(self) -> bool:
@@ -254,7 +267,8 @@ class Closing(Struct, frozen=True):
 class Plan(Struct, frozen=True):
     """Where a goal with `plan_first` stands. The steps are its todos."""
 
-    approach: str = ""  # in the planner's words
+    todo: str | None = None  # the planner's own
+    approach: str = ""  # in its words
     gate: str | None = None  # the one that last showed it
     approved: bool = False
 
@@ -277,12 +291,12 @@ class Round(Struct, frozen=True, kw_only=True):
 
 
 class Headway(Struct, frozen=True):
-    """The work since the checks last showed progress, or a reviewer last looked."""
+    """The work since the checks last showed progress, or a reviewer last saw some."""
 
-    turns: int = 0  # since a todo was last finished, too
+    turns: int = 0  # that changed files and finished nothing, since a todo was last finished too
     detours: int = 0  # changes of plan, and results that were sent back
-    evidence: int = 0  # the number of the last from before it
-    doubt: str | None = None  # why that reviewer saw no progress
+    todo: str | None = None  # of the last of those
+    doubts: int = 0  # how often in a row a reviewer has seen no progress
 
 
 class Bench(Struct, frozen=True):
@@ -327,13 +341,14 @@ Outcome = Literal["verified", "reviewed", "undone"]
 
 
 class Move(Struct, frozen=True, kw_only=True):
-    """One apply, undo or redo of a goal's work. `refused` is an apply whose checks failed."""
+    """One apply, undo, redo or discarding of a goal's work. `refused` is an apply whose checks failed."""
 
-    kind: Literal["applied", "refused", "undone", "redone"]
+    kind: Literal["applied", "refused", "undone", "redone", "discarded"]
     at: float = 0
     folder: str
-    branch: str | None = None  # the one that was checked out there
-    commit: str | None = None  # its newest, before an apply
+    branch: str | None = None  # the one that was checked out there, or else the goal's own
+    commit: str | None = None  # its newest, before an apply or a discarding
+    todo: str | None = None  # if only its work was undone or redone
     files: int = 0  # how many it changed
     checked: bool = False  # the goal's checks ran on the merged files first
     failure: str | None = None
@@ -452,6 +467,10 @@ class Goal(GoalSpec, frozen=True, kw_only=True):
         return self.plan_first and not self.plan.approved
 
     @property
+    def discarded(self) -> bool:
+        return any(move.kind == "discarded" and self.ended and move.at >= self.ended for move in self.moves)
+
+    @property
     def last_apply(self) -> Move | None:
         """What brought its finished work to the owner's checkout or, failing that, the last try."""
         tries = [
@@ -475,6 +494,7 @@ class Todo(Row, frozen=True, kw_only=True):
     mending: bool = False  # it was finished, and given back because its work broke a check
     agent_checks: tuple[str, ...] = ()
     author: str = "owner"
+    planner: str | None = None  # the turn that added it, and until whose end no worker takes it
     holder: str | None = None
     agent: str | None = None  # the label of the last that worked on it
     stalled: tuple[str, ...] = ()  # and of those that it was taken from, since it was last replanned
@@ -598,6 +618,7 @@ class Turn(Row, frozen=True, kw_only=True):
     text: str = ""  # the agent's answer
     files: tuple[str, ...] = ()  # sent with the answer
     error: Problem | None = None
+    refused: bool = False  # its last finish was, or the work that it judged
     remarks: tuple[Problem, ...] = ()  # what the service has to say beside the answer
     joins: str | None = None  # the running turn that this message is a correction to
     stop: str | None = None
@@ -608,6 +629,8 @@ class Turn(Row, frozen=True, kw_only=True):
     model: str | None = None
     tokens: int = 0
     estimated: int = 0  # as in `Spent`
+    price: Price | None = None  # of its model, if that is known
+    cost: Cost = Cost()
     seconds: float = 0
     sent: float  # when it was written, by the clock of the door that it came through
     started: float | None = None

@@ -19,12 +19,13 @@ from longwatch.core.base.model import (
     TurnKind,
 )
 from longwatch.core.dispatch import absence, placement, runners
-from longwatch.core.goals import decision, goals, leases, monitors, returns, stalls, todos
+from longwatch.core.goals import decision, goals, leases, monitors, returns, todos
 from longwatch.core.goals.agents import handovers
 from longwatch.core.goals.agents.lineup import lineup
 from longwatch.core.goals.decision import Decision, Reason
 from longwatch.core.goals.monitors import Monitor
-from longwatch.core.goals.steering import rounds
+from longwatch.core.goals.progress import headway, stalls
+from longwatch.core.goals.steering import plans, rounds
 from longwatch.core.goals.trying import lanes
 from longwatch.core.measures import course
 from longwatch.core.turns import budgets, conversations, turns
@@ -99,6 +100,7 @@ def advance_goal(tx: Transaction, runner_id: str, id: str) -> Advance:
     if placed is None:
         placement.awaits_machine(tx, goal)
         return Advance()
+    goal = plans.hear_answer(tx, placed) if goal.planning and not running else goal
     if not (goal.todos.total or goal.measure):
         todos.add_todo(tx, SERVICE, id, goal.objective)
     leases.expire(tx, placed)
@@ -142,12 +144,13 @@ def _next_step(tx: Transaction, goal: Goal, runner: Runner, busy: bool) -> Advan
         wait, todo = None if decided.todo else decided, decided.todo
         todo = todo and handovers.relieve(tx, goal, todo)
         kind = TurnKind.REPLAN if todo and stalls.is_stalled(todo) else TurnKind.WORK
+        kind = TurnKind.PLAN if goal.planning else TurnKind.ASSESS if headway.is_due(goal) else kind
         kind = TurnKind.CHECK if unprepared else kind
     if wait:
         if wait.reason is Reason.BUDGET and not busy and not budgets.flag_daily_cap(tx, goal.pool):
             returns.halt(tx, goal, "budget", goal.id, Phrase("{}: {}", goal.id, wait.detail))
         return Advance(wait=wait)
-    working = kind in (TurnKind.WORK, TurnKind.REPLAN)
+    working = kind in (TurnKind.WORK, TurnKind.REPLAN, TurnKind.PLAN)
     if busy and not working:
         return Advance()
     folder = None if goal.worktree else goal.dir

@@ -14,13 +14,13 @@ from longwatch.core.goals import (
     returns,
     setbacks,
     spans,
-    stalls,
 )
 from longwatch.core.goals.agents import handovers
 from longwatch.core.goals.agents.lineup import lineup
 from longwatch.core.goals.final.checks import final_checks
+from longwatch.core.goals.progress import headway, stalls
 from longwatch.core.goals.review import verdicts
-from longwatch.core.goals.steering import rounds
+from longwatch.core.goals.steering import plans, rounds
 from longwatch.core.goals.trying import lanes
 from longwatch.core.turns import turns
 from longwatch.core.turns.failures import LIMITS
@@ -71,10 +71,23 @@ class Reviewed(_Seen, frozen=True, kw_only=True):
 
     review: Review
     outputs: str | None = None  # a snapshot of them, for `goal apply` to deliver
+    first_bad_try: int | None = None  # of a measure: the one from which the kept tries are refused
+
+
+class Planned(Struct, frozen=True):
+    """A planner has handed in its plan, for the owner to approve."""
+
+    approach: str
+
+
+class Assessed(Struct, frozen=True):
+    """A reviewer said whether the work is getting anywhere."""
+
+    review: Review
 
 
 # What the runner saw for itself during a goal's turn.
-Attempt = Started | Unfinished | Finished | Checked | Breached | Reviewed
+Attempt = Started | Unfinished | Finished | Checked | Breached | Reviewed | Planned | Assessed
 
 
 def end_goal_turn(tx: Transaction, id: str, ending: Ending, attempt: Attempt | None) -> None:
@@ -117,6 +130,17 @@ def _apply(tx: Transaction, goal: Goal, turn: Turn, attempt: Attempt) -> None:
                 readiness.move(tx, todo, TodoState.OPEN, EventKind.TODO_RELEASED)
             elif todo:
                 _end_work(tx, goal, turn, todo, attempt)
+        case Planned():
+            if (todo := _held_todo(tx, turn)) and todo.waits:  # its question comes first
+                readiness.move(tx, todo, TodoState.OPEN, EventKind.TODO_RELEASED)
+            elif todo:
+                plans.show(tx, goal, todo, attempt.approach)
+        case Assessed():
+            tx.update(turn, refused=not attempt.review.accepted)
+            headway.hear(tx, turn, goal, attempt.review, len(lineup(goal)))
+        case Checked() if turn.kind is TurnKind.ASSESS:
+            if not setbacks.is_excused(turn.error):
+                headway.hear(tx, turn, goal, None, len(lineup(goal)))
         case Breached():
             finishing.send_back(tx, goal, attempt.failure)
         case Reviewed():
@@ -164,6 +188,7 @@ def _end_work(tx: Transaction, goal: Goal, turn: Turn, todo: Todo, attempt: Unfi
     passed = not todo.waits and evidence.all_passed(tx, goal.id, snapshot, finishing.todo_checks(goal, todo))
     if isinstance(attempt, Finished) and passed:
         finishing.complete(tx, goal, stalls.tally(tx, todo, changed, None), attempt.summary)
+        headway.count_finish(tx, todo, attempt.planned)
         rounds.mark_merged(tx, get(tx, Goal, goal.id))
         if attempt.files is not None and rounds.workers_now(goal) == 1:
             finishing.conclude(tx, goal.id, snapshot)
@@ -182,9 +207,12 @@ def _end_work(tx: Transaction, goal: Goal, turn: Turn, todo: Todo, attempt: Unfi
     waited = tx.value(
         "SELECT 1 FROM monitors WHERE id = ? AND command IS NULL AND due > ?", todo.id, tx.now + 60
     )
+    if changed and not waited:
+        headway.count_turn(tx, turn, todo, refusal)
+    last_chance = turn.kind is TurnKind.REPLAN or (turn.kind is TurnKind.PLAN and stalls.is_stalled(todo))
     todo = stalls.tally(tx, todo, changed or bool(waited), failure)
-    if todo.waits is None or turn.kind is TurnKind.REPLAN:
-        stalls.try_again(tx, todo, turn.kind is TurnKind.REPLAN, changed or bool(waited))
+    if todo.waits is None or last_chance:
+        stalls.try_again(tx, todo, last_chance, changed or bool(waited))
 
 
 def _take_verdict(tx: Transaction, goal: Goal, turn: Turn, seen: Reviewed) -> None:
@@ -192,11 +220,14 @@ def _take_verdict(tx: Transaction, goal: Goal, turn: Turn, seen: Reviewed) -> No
     goal = tx.update(
         goal, closing=replace(goal.closing, failed_reviews=0, review=review, outputs=seen.outputs)
     )
+    tx.update(turn, refused=not review.accepted)
     verdict = EventKind.REVIEW_ACCEPTED if review.accepted else EventKind.REVIEW_REFUSED
     turns.emit(tx, verdict, turn, reasons=review.reasons)
     if review.accepted:
         finishing.conclude(tx, goal.id, seen.snapshot, accepted=True)
         verdicts.withdraw_acceptance(tx, get(tx, Goal, goal.id))
+    elif goal.measure:
+        lanes.take_back(tx, goal, verdicts.describe_refusal(review), seen.first_bad_try)
     else:
         finishing.send_back(tx, goal, verdicts.describe_refusal(review))
 

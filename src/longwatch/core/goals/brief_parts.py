@@ -9,6 +9,10 @@ from longwatch.core.goals.notes import Note
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, one_line
 
+_STAND_INS = {
+    evidence.PREMERGE: "`longwatch premerge`, which the service runs",
+    evidence.HIDDEN: "hidden checks of the objective, which no agent can see or run",
+}
 _LONGEST_LIST = 20
 ONE_TOO_MANY = f"LIMIT {_LONGEST_LIST + 1}"  # so that a list knows when it is cut
 
@@ -48,10 +52,7 @@ def objective(goal: Goal) -> str:
 
 
 def commands(checks: Sequence[str]) -> str:
-    named = [
-        "`longwatch premerge`, which the service runs" if c == evidence.PREMERGE else f"`{c}`" for c in checks
-    ]
-    return fit(named, 1500, "checks")
+    return fit([_STAND_INS.get(check, f"`{check}`") for check in checks], 1500, "checks")
 
 
 def from_owner(tx: Transaction, goal: Goal, todo: str | None = None) -> str:

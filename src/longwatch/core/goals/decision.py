@@ -9,6 +9,7 @@ from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Gate, Goal, GoalState, Todo, TodoState
 from longwatch.core.goals import full_disks, readiness
 from longwatch.core.goals.agents.lineup import Absence, all_absent
+from longwatch.core.goals.progress import headway
 from longwatch.core.turns import budgets
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
@@ -93,7 +94,7 @@ def hold(tx: Transaction, goal: Goal, spending: bool = True) -> Decision | None:
         reviewing = goal.closing.doubts and not goal.todos.unfinished
         if shortage := budgets.overspent(goal, turns=not reviewing) or budgets.over_daily_cap(tx, goal.pool):
             return Decision(None, Reason.BUDGET, shortage.detail, shortage.until)
-        if absences := all_absent(tx, goal, bool(reviewing)):
+        if absences := all_absent(tx, goal, bool(reviewing) or headway.is_due(goal)):
             return _wait_for_agents(absences)
     if gate := tx.first(Gate, "goal = ? AND state = 'open' AND whole_goal = ?", goal.id, True):
         return Decision(None, Reason.GATE, Phrase("the goal {}", _waits_for_answer(gate)))
@@ -139,9 +140,11 @@ def _wait_for_agents(absences: list[Absence]) -> Decision:
 
 
 def _first_ready(tx: Transaction, goal: Goal, expired: bool) -> Todo | None:
-    ready = tx.all(
-        Todo, "goal = ? AND state = 'open' AND waits IS NULL ORDER BY priority, number LIMIT 1", goal.id
-    )
+    if goal.planning:
+        return tx.first(Todo, "id = ? AND state = 'open' AND waits IS NULL", goal.plan.todo)
+    settled = "(planner IS NULL OR planner NOT IN (SELECT id FROM turns WHERE state = 'running'))"
+    where = f"goal = ? AND state = 'open' AND waits IS NULL AND {settled} ORDER BY priority, number LIMIT 1"
+    ready = tx.all(Todo, where, goal.id)
     if not expired:
         ready += [todo for todo in readiness.lapsed(tx, goal) if todo.waits is None]
     return min(ready, key=readiness.order, default=None)

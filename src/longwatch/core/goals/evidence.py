@@ -134,6 +134,14 @@ def describe_failure(evidence: Evidence) -> str:
     )
 
 
+def cut_short_in(tx: Transaction, goal: str, text: str) -> Evidence | None:
+    """The last failure of which `text` quotes only a part."""
+    if "bytes left out" not in text:
+        return None
+    failed = tx.all(Evidence, "goal = ? AND NOT passed ORDER BY number DESC LIMIT 10", goal)
+    return next((each for each in failed if each.output[:500] in text and each.output not in text), None)
+
+
 def list_evidence(tx: Transaction, goal: str, limit: int | None = PAGE, offset: int = 0) -> Page[Evidence]:
     """List a goal's check results, newest first."""
     return page(

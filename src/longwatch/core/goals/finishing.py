@@ -103,7 +103,7 @@ def finish_goal(tx: Transaction, actor: Actor, id: str, snapshot: str | None = N
     return conclude(tx, goal.id, snapshot)
 
 
-def name_unfinished(tx: Transaction, goal: Goal, but: str = "", most: int = 8) -> str:
+def name_unfinished(tx: Transaction, goal: Goal, but: str = "", most: int = 8, width: int = 80) -> str:
     found = [
         todo
         for state in (TodoState.CLAIMED, TodoState.OPEN)
@@ -111,7 +111,7 @@ def name_unfinished(tx: Transaction, goal: Goal, but: str = "", most: int = 8) -
         if todo.id != but
     ][:most]
     more = goal.todos.unfinished - len(found) - bool(but)
-    names = [f'{todo.id} "{one_line(todo.title, 80)}"' for todo in found]
+    names = [f'{todo.id} "{one_line(todo.title, width)}"' for todo in found]
     return joined(", ", [*names, Phrase("and {:,} more", more) if more > 0 else None])
 
 
@@ -151,7 +151,8 @@ def conclude(tx: Transaction, goal_id: str, snapshot: str | None, accepted: bool
 
 def send_back(tx: Transaction, goal: Goal, failure: str, culprit: Todo | None = None) -> Goal:
     """Reopen the culprit or the last todo with this failure: the todos are finished and the goal is not."""
-    from longwatch.core.goals import refusals, stalls
+    from longwatch.core.goals import refusals
+    from longwatch.core.goals.progress import headway, stalls
 
     tx.update(goal, closing=replace(goal.closing, doubts=()))
     newest = "goal = ? AND state = 'done' ORDER BY ended DESC, number DESC"
@@ -161,6 +162,7 @@ def send_back(tx: Transaction, goal: Goal, failure: str, culprit: Todo | None = 
         )
     else:
         last = todos.add_todo(tx, SERVICE, goal.id, goal.objective)
+    headway.count_sent_back(tx, last, failure)
     refusals.record_sent_back(tx, last, failure)
     stalls.send_back(tx, last, failure)
     return get(tx, Goal, goal.id)

@@ -21,6 +21,7 @@ from longwatch.core.base.model import (
 from longwatch.core.goals import evidence, full_disks, gates, leases, readiness, returns, todos
 from longwatch.core.goals.agents import outages
 from longwatch.core.goals.agents.lineup import everyone
+from longwatch.core.goals.steering import plans
 from longwatch.core.measures import course
 from longwatch.core.turns import budgets, stops, turns
 from longwatch.errors import Code, Conflict, Invalid
@@ -59,6 +60,8 @@ def require_spec(spec: GoalSpec) -> None:
     if spec.manual and (spec.review or spec.worktree or spec.workers > 1 or spec.dir is None):
         message = "a manual goal is worked in its own folder with no model; leave out review and workers"
         raise Invalid(Code.MANUAL, message)
+    if spec.manual and spec.plan_first:
+        raise Invalid(Code.MANUAL, "a manual goal has no model to plan it; add its todos yourself")
     if spec.workspace is None and (spec.dir is None or spec.machine is None):
         raise Invalid(Code.NO_FOLDER, "a goal needs somewhere to work; give a folder or a workspace")
 
@@ -87,7 +90,8 @@ def add_goal(
         created=tx.now,
     )
     tx.emit(EventKind.GOAL_ADDED, goal=goal.id, objective=one_line(goal.objective), by=actor.name)
-    return tx.insert(goal)
+    tx.insert(goal)
+    return plans.begin(tx, goal) if goal.plan_first else goal
 
 
 def edit_goal(tx: Transaction, actor: Actor, id: str, **fields: Any) -> Goal:
@@ -136,8 +140,8 @@ def raise_budget(tx: Transaction, actor: Actor, id: str) -> Goal:
     goal = get(tx, Goal, id)
     more = {
         part: 2 * max(limit, used)
-        for part, used in asdict(goal.spent).items()
-        if part != "estimated" and used > (limit := getattr(goal.budget, part)) / 2
+        for part, used in goal.spent.parts.items()
+        if (limit := getattr(goal.budget, part)) and used > limit / 2
     }
     return edit_goal(tx, actor, id, budget=replace(goal.budget, **more))
 

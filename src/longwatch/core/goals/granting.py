@@ -1,5 +1,7 @@
 """What the owner's answer does to a gate that asks for access."""
 
+from collections.abc import Collection
+
 from msgspec.structs import replace
 
 from longwatch.core.base.lookup import get
@@ -11,8 +13,12 @@ from longwatch.store.transaction import Transaction
 _YES = {"yes", "y", "yes please", "ok", "okay", "allow", "是", "是的", "好", "好的", "可以", "允许", "同意"}
 
 
-def says_yes(gate: Gate) -> bool:
-    return (gate.answer or "").strip().rstrip(".!。！").replace(",", "").casefold() in _YES
+def says_yes(gate: Gate, also: Collection[str] = ()) -> bool:
+    return is_one_of(gate, {*_YES, *also})
+
+
+def is_one_of(gate: Gate, words: Collection[str]) -> bool:
+    return (gate.answer or "").strip().rstrip(".!。！").replace(",", "").casefold() in words
 
 
 def is_granted(gate: Gate) -> bool:

@@ -38,6 +38,10 @@ def claim(
     goal = get(tx, Goal, goal_id)
     if goal.measure:
         raise Conflict(Code.BAD_MEASURE, "goal {} has a measure, so only a runner can work on it", goal.id)
+    if goal.planning:
+        raise Conflict(
+            Code.NOT_APPROVED, "the plan of goal {} is not approved yet; claim a todo after that", goal.id
+        )
     expire(tx, goal)
     decided = decision.decide(tx, goal, expired=True)
     if decided.todo is None:

@@ -6,10 +6,10 @@ from msgspec import Struct
 
 from longwatch.core.base.actors import AGENT
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Gate, Todo, TodoState
+from longwatch.core.base.model import Gate, Goal, Todo, TodoState
 from longwatch.core.goals import dependencies, gates, monitors, notes, readiness, todos
 from longwatch.core.turns import turns
-from longwatch.errors import Code, Forbidden, Invalid, NotFound
+from longwatch.errors import Code, Conflict, Forbidden, Invalid, NotFound
 from longwatch.store.transaction import Transaction, last_event
 from longwatch.text import one_line, require_text
 
@@ -35,9 +35,11 @@ def plan(tx: Transaction, turn: str, steps: Sequence[Step]) -> tuple[list[Todo],
     if not 0 < len(steps) <= _LONGEST_PLAN:
         raise Invalid(Code.BAD_PLAN, "a plan holds from 1 to {} todos; send it in parts", _LONGEST_PLAN)
     before = last_event(tx)
-    planned = [_find_or_add(tx, mine, step) for step in steps]
+    planned = [_find_or_add(tx, turn, mine, step) for step in steps]
     by_title = {todo.title: todo.id for todo in planned}
     for step, todo in zip(steps, planned, strict=True):
+        if step.drop and todo.id == get(tx, Goal, todo.goal).plan.todo:
+            raise Forbidden(Code.FORBIDDEN, "only the owner can do without a plan; finish to show it")
         if step.drop:
             todos.drop_todo(tx, AGENT, todo.id)
             continue
@@ -46,6 +48,15 @@ def plan(tx: Transaction, turn: str, steps: Sequence[Step]) -> tuple[list[Todo],
             after += dependencies.needs(tx, todo.id)
         checks = [step.check] if step.check else None
         todos.edit_todo(tx, AGENT, todo.id, step.title, checks, after, step.priority, details=step.details)
+    for todo in planned:
+        if stranded := readiness.stranded_by(tx, todo.id):
+            message = "{} could never start, because it waits for {}; drop it too, or give it another `after`"
+            raise Conflict(Code.BAD_PLAN, message, ", ".join(stranded), todo.id)
+        is_its_own = todo.author == "agent" and get(tx, Todo, todo.id).ended is None
+        if is_its_own and (dropped := readiness.dropped_needs(tx, todo.id)):
+            raise Conflict(
+                Code.BAD_PLAN, "{} can't wait for {}, which was dropped", todo.id, ", ".join(dropped)
+            )
     return [get(tx, Todo, todo.id) for todo in planned], last_event(tx) != before
 
 
@@ -71,15 +82,15 @@ def _todo_of(tx: Transaction, turn: str) -> Todo:
     return get(tx, Todo, known(turns.live(tx, turn).todo))
 
 
-def _find_or_add(tx: Transaction, mine: Todo, step: Step) -> Todo:
-    todo = _titled(tx, mine.goal, step) if step.id is None else get(tx, Todo, step.id)
+def _find_or_add(tx: Transaction, turn: str, mine: Todo, step: Step) -> Todo:
+    todo = _titled(tx, turn, mine.goal, step) if step.id is None else get(tx, Todo, step.id)
     if todo.goal != mine.goal or (todo.state is TodoState.CLAIMED and todo.id != mine.id):
         message = "{} is another goal's or another worker's; leave it as it is"
         raise Forbidden(Code.FORBIDDEN, message, todo.id)
     return todo
 
 
-def _titled(tx: Transaction, goal: str, step: Step) -> Todo:
+def _titled(tx: Transaction, turn: str, goal: str, step: Step) -> Todo:
     """Find the todo with this title, so that a repeated plan revises its todos and doesn't double them."""
     title = require_text("todo", step.title or "")
     # A whole title is too long to index, and given a bare `title = ?` SQLite passes over the index.
@@ -88,4 +99,4 @@ def _titled(tx: Transaction, goal: str, step: Step) -> Todo:
         return todo
     if step.drop:
         raise NotFound(Code.NOT_FOUND, 'no unfinished todo is titled "{}"; give its id', one_line(title))
-    return todos.add_todo(tx, AGENT, goal, title)
+    return tx.update(todos.add_todo(tx, AGENT, goal, title), planner=turn)

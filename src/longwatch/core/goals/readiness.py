@@ -108,15 +108,18 @@ def dropped_needs(tx: Transaction, todo: str) -> list[str]:
     return tx.column(f"SELECT needs FROM dependencies WHERE todo = ? AND NOT met AND {dropped}", todo)
 
 
-def flag_if_stranding(tx: Transaction, id: str) -> None:
-    """Tell the owner if others still wait for this dropped todo, since it will never be done."""
-    todo = get(tx, Todo, id)
+def stranded_by(tx: Transaction, id: str) -> list[str]:
+    """Some of the todos that still wait for this one, if it was dropped and so will never be done."""
+    if get(tx, Todo, id).state is not TodoState.DROPPED:
+        return []
     unfinished = "(SELECT ended FROM todos WHERE id = todo) IS NULL"
-    stranded = todo.state is TodoState.DROPPED and tx.column(
-        f"SELECT todo FROM dependencies WHERE needs = ? AND {unfinished} LIMIT 10", id
-    )
-    if stranded:
-        names = ", ".join(sorted(stranded, key=lambda name: (len(name), name)))
+    stranded = tx.column(f"SELECT todo FROM dependencies WHERE needs = ? AND {unfinished} LIMIT 10", id)
+    return sorted(stranded, key=lambda name: (len(name), name))
+
+
+def flag_if_stranding(tx: Transaction, id: str) -> None:
+    if stranded := stranded_by(tx, id):
+        todo, names = get(tx, Todo, id), ", ".join(stranded)
         remedy = Phrase(
             "{}, or drop or edit what waits for it",
             Action(Do.REOPEN, "reopen it with `longwatch todo reopen {}`", id),

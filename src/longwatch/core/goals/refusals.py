@@ -22,6 +22,7 @@ class Refusal(Row, frozen=True, kw_only=True):
 
 def record_finish(tx: Transaction, turn: Turn, summary: str, failure: str | None) -> None:
     """Add an agent's finish to its turn's record. With a `failure`, it was refused."""
+    tx.send("UPDATE turns SET refused = ? WHERE id = ?", failure is not None, turn.id)
     if failure is None:
         turns.emit(tx, EventKind.FINISH_ACCEPTED, turn, summary=summary)
         return
@@ -37,6 +38,12 @@ def record_sent_back(tx: Transaction, todo: Todo, failure: str) -> None:
 def latest(tx: Transaction, goal: str, limit: int) -> list[Refusal]:
     """The goal's last refusals, newest first."""
     return tx.all(Refusal, "goal = ? ORDER BY of_goal DESC LIMIT ?", goal, limit)
+
+
+def earlier_failures(tx: Transaction, todo: str, turn: str, limit: int) -> list[str]:
+    """What the todo's last finishes before this turn were told, newest first."""
+    sql = "SELECT failure FROM refusals WHERE todo = ? AND COALESCE(turn, '') <> ? ORDER BY of_todo DESC"
+    return tx.column(f"{sql} LIMIT ?", todo, turn, limit)
 
 
 def count_of(tx: Transaction, todo: str) -> int:

@@ -30,7 +30,7 @@ def refund(tx: Transaction, turn: Turn) -> None:
 
     So too one that its host could not begin, or an agent that is tried now and then would use up the budget.
     """
-    if turn.kind in (TurnKind.CHECK, TurnKind.REVIEW):
+    if turn.kind in (TurnKind.CHECK, TurnKind.REVIEW, TurnKind.ASSESS):
         return  # it was never counted
     unbegun = not turn.tokens and turn.error and REMEDIES.get(turn.error.code) in (Remedy.WAIT, Remedy.OWNER)
     if unbegun or full_disks.met_one(turn) or outages.met_one(turn) or _remedy(turn.error) is Remedy.AFRESH:
@@ -72,7 +72,11 @@ def _remedy(error: Problem | None) -> Remedy | None:
 
 
 def _after_rejection(tx: Transaction, goal: Goal, turn: Turn) -> Remedy:
-    still_to_do = get(tx, Todo, turn.todo).state is TodoState.OPEN if turn.todo else goal.closing.doubts
+    still_to_do = (
+        get(tx, Todo, turn.todo).state is TodoState.OPEN
+        if turn.todo
+        else goal.closing.doubts or turn.kind is TurnKind.ASSESS
+    )
     if goal.ended or not still_to_do:
         return Remedy.RETRY  # only the agent's parting words were lost
     tries = (

@@ -1,6 +1,10 @@
 """Spans: what each landing of a goal's turns wrote, as two snapshots of the files that it changed."""
 
+from collections.abc import Sequence
 from itertools import takewhile
+from operator import itemgetter
+
+from msgspec.structs import replace
 
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get
@@ -8,8 +12,11 @@ from longwatch.core.base.model import Goal, GoalState
 from longwatch.core.turns import turns
 from longwatch.errors import Code, Conflict
 from longwatch.store.transaction import Row, Transaction
-from longwatch.texts import Action
+from longwatch.text import one_line
+from longwatch.texts import Action, Phrase
 from longwatch.texts.actions import Do
+
+_PATHS = 21
 
 
 class Span(Row, frozen=True, kw_only=True):
@@ -21,18 +28,34 @@ class Span(Row, frozen=True, kw_only=True):
     folder: str
     first: str
     last: str | None = None
+    paths: tuple[str, ...] = ()  # the first few that it changed, for later briefs
     result: str | None = None  # the snapshot by which evidence knows the files as it left them
     # Before layers, a runner that died left its span with no `last`, and the owner may have written in it
     # since. Such a span is judged as the agent's, but never undone.
     doubtful: bool = False
 
 
-def record_span(tx: Transaction, goal: str, turn: str | None, folder: str, first: str, last: str) -> None:
+def record_span(
+    tx: Transaction,
+    goal: str,
+    turn: str | None,
+    folder: str,
+    first: str,
+    last: str,
+    paths: Sequence[str] = (),
+) -> None:
     """After a crash the newest may be recorded again, which changes nothing."""
     newest = newest_span(tx, goal, folder)
     if first != last and not (newest and (newest.turn, newest.first, newest.last) == (turn, first, last)):
         n = tx.number("span")
-        tx.insert(Span(id=f"span{n}", number=n, goal=goal, turn=turn, folder=folder, first=first, last=last))
+        span = Span(id=f"span{n}", number=n, goal=goal, turn=turn, folder=folder, first=first, last=last)
+        tx.insert(replace(span, paths=tuple(one_line(path, 200) for path in paths[:_PATHS])))
+
+
+def lately_changed(tx: Transaction, goal: str) -> list[str]:
+    """The files that the goal's last turns changed, newest first, as far back as its last undo."""
+    recent = tx.rows("SELECT turn, paths FROM spans WHERE goal = ? ORDER BY number DESC LIMIT 10", goal)
+    return list(dict.fromkeys(path for _, paths in takewhile(itemgetter(0), recent) for path in paths))
 
 
 def newest_span(tx: Transaction, goal: str, folder: str | None) -> Span | None:
@@ -82,18 +105,24 @@ def to_undo(tx: Transaction, actor: Actor, goal_id: str, redo: bool | None = Non
         if any(move.kind == "applied" and move.files for move in goal.moves):
             message = "goal {} reached your folder as commits; take those back with `git revert`"
             raise Conflict(Code.ON_BRANCH, message, goal.id)
-        message = "goal {} never touched your folder; delete its branch to discard it"
-        raise Conflict(Code.ON_BRANCH, message, goal.id)
-    if goal.state is GoalState.ACTIVE and not goal.manual and turns.running_turns(tx, goal.id):
-        message = "goal {} is at work; {}"
-        raise Conflict(
-            Code.RUNNING, message, goal.id, Action(Do.STOP, "stop it first with `longwatch stop {}`", goal.id)
+        message = "goal {} never touched your folder; {}"
+        discard = Action(
+            Phrase("discard its branch instead"), "`longwatch goal discard {}` deletes its branch", goal.id
         )
-    if goal.machine and goal.dir and (writer := turns.writer_of(tx, goal.machine, goal.dir)):
-        raise Conflict(Code.RUNNING, "turn {} is writing in {}; stop it or wait for it", writer, goal.dir)
+        raise Conflict(Code.ON_BRANCH, message, goal.id, discard)
+    require_at_rest(tx, goal)
     if redo is False and is_undone(spans):
         raise Conflict(Code.UNDONE, "goal {} is undone already; to take that back, redo it", goal.id)
     if redo and not is_undone(spans):
         raise Conflict(Code.NOT_UNDONE, "goal {} is not undone; there is nothing to redo", goal.id)
     certain = [span for span in spans if not span.doubtful]
     return goal, spans[-1:] if spans and spans[-1].turn is None else certain
+
+
+def require_at_rest(tx: Transaction, goal: Goal) -> None:
+    """Refuse to change a goal's files under a turn."""
+    if goal.state is GoalState.ACTIVE and not goal.manual and turns.running_turns(tx, goal.id):
+        stop = Action(Do.STOP, "stop it first with `longwatch stop {}`", goal.id)
+        raise Conflict(Code.RUNNING, "goal {} is at work; {}", goal.id, stop)
+    if goal.machine and goal.dir and (writer := turns.writer_of(tx, goal.machine, goal.dir)):
+        raise Conflict(Code.RUNNING, "turn {} is writing in {}; stop it or wait for it", writer, goal.dir)

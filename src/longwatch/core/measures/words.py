@@ -1,8 +1,10 @@
 """A measure's numbers and a try's outcome, in words."""
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
+from longwatch.core.base.model import Measure
 from longwatch.texts import Phrase, joined
 
 OUTCOMES = {
@@ -60,7 +62,32 @@ def tell_confirmation(event: Mapping[str, Any]) -> str:
     return Phrase("measured again at {}: not surely at the target of {}", best, target)
 
 
-def sparkline(values: Sequence[float]) -> str:
+def standing(measure: Measure) -> str:
+    if measure.start is None:
+        return Phrase("Not measured yet")
+    start, best, target = (
+        amount(each, measure.unit) for each in (measure.start, measure.best, measure.target)
+    )
+    said = joined(", ", [Phrase("From {} to {}", start, best), change(measure.best, measure.start)])
+    if measure.target is None:
+        return said
+    return Phrase(
+        "{}; the target of {} is reached" if measure.reached else "{}; the target is {}", said, target
+    )
+
+
+def curve(measure: Measure, latest: Sequence[tuple[str, float | None]]) -> str:
+    """The best before and after each of the `latest` tries, given by outcome and score, as a row of bars."""
+    if measure.start is None or not latest:
+        return ""
+    kept = [score if outcome == "kept" else None for outcome, score in latest]
+    is_whole = len(latest) >= measure.tries - measure.search.since
+    first = measure.start if is_whole else next((each for each in kept if each is not None), measure.best)
+    bests = accumulate(kept, lambda best, score: best if score is None else score, initial=first)
+    return _sparkline([each for each in bests if each is not None])
+
+
+def _sparkline(values: Sequence[float]) -> str:
     low, high = min(values), max(values)
     steps = (len(_BARS) - 1) / (high / 2 - low / 2) if high / 2 > low / 2 else 0  # halves can't overflow
     return "".join(_BARS[round((value / 2 - low / 2) * steps)] for value in values)

@@ -4,6 +4,7 @@ from longwatch.core.base import attention
 from longwatch.core.base.attention import Attention
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import UNATTENDED, Goal, GoalState, Turn, Workspace
+from longwatch.core.base.money import describe_cost
 from longwatch.core.dispatch import runners
 from longwatch.core.goals import returns
 from longwatch.core.goals.report.facts import gather
@@ -63,6 +64,7 @@ def goal_line(tx: Transaction, goal: Goal) -> str:
         stands = f"{goal.outcome or goal.state} {format_duration(tx.now - goal.ended)} ago"
     elif turns.running_turns(tx, goal.id):
         stands = f"running, {goal.todos.done} of {goal.todos.total} todos done, {goal.spent.tokens:,} tokens"
+        stands += f" ({describe_cost(goal.spent.cost, goal.spent.tokens)})" if goal.spent.tokens else ""
     else:
         stands = f"{progress.result or progress.stage}: {status.why_waiting(tx, goal).detail}"
     delivery = f"; {_DELIVERY[progress.delivery]}" if progress.delivery else ""

@@ -1,9 +1,12 @@
 """What may be spent: a goal's budget, the daily caps, and an account's usage limit."""
 
+from math import inf
+
 from msgspec import Struct
 
 from longwatch.core.base import attention
 from longwatch.core.base.model import UNATTENDED, Agent, Budget, Goal
+from longwatch.core.base.money import dollars
 from longwatch.errors import Code, Invalid
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
@@ -21,7 +24,7 @@ class Shortage(Struct, frozen=True):
 
 def require_budget(budget: Budget) -> None:
     amounts = (budget.turns, budget.tokens, budget.seconds, budget.turn_seconds, budget.check_seconds)
-    if not all(0 < amount < 10**15 for amount in amounts):
+    if not all(amount is None or 0 < amount < 10**15 for amount in (*amounts, budget.dollars)):
         raise Invalid(Code.BAD_BUDGET, "every part of a budget must be finite and above 0; correct it")
 
 
@@ -30,6 +33,11 @@ def overspent(goal: Goal, turns: bool = True) -> Shortage | None:
     spent, budget = goal.spent, goal.budget
     if spent.tokens >= budget.tokens:
         used, flag = Phrase("{:,} of {:,} tokens", spent.tokens, budget.tokens), "--max-tokens N"
+    elif budget.dollars and spent.cost.dollars >= budget.dollars:
+        used, flag = (
+            Phrase("{} of {}", dollars(spent.cost.dollars), dollars(budget.dollars)),
+            "--max-cost DOLLARS",
+        )
     elif spent.seconds >= budget.seconds:
         used, flag = Phrase("{} of agent time", format_duration(budget.seconds)), "--max-time TIME"
     elif turns and spent.turns >= budget.turns:
@@ -45,33 +53,60 @@ def overspent(goal: Goal, turns: bool = True) -> Shortage | None:
     )
 
 
-def set_daily_cap(tx: Transaction, pool: str, tokens: int) -> None:
-    if tx.value("SELECT tokens FROM daily_caps WHERE pool = ?", pool) != tokens:
+def set_daily_cap(tx: Transaction, pool: str, tokens: int, cost: float | None = None) -> None:
+    if _daily_cap(tx, pool) != (tokens, cost):
         tx.run("DELETE FROM daily_caps WHERE pool = ?", pool)
-        tx.run("INSERT INTO daily_caps (pool, tokens) VALUES (?, ?)", pool, tokens)
+        tx.run("INSERT INTO daily_caps (pool, tokens, dollars) VALUES (?, ?, ?)", pool, tokens, cost)
         attention.clear(tx, "daily_cap", pool)
-        tx.emit(EventKind.CAP_CHANGED, pool=pool, tokens=tokens)
+        tx.emit(EventKind.CAP_CHANGED, pool=pool, tokens=tokens, dollars=cost)
 
 
-def _daily_cap(tx: Transaction, pool: str | None) -> int | None:
-    return tx.value("SELECT tokens FROM daily_caps WHERE pool = ?", pool) if pool else None
+def _daily_cap(tx: Transaction, pool: str | None) -> tuple[int | None, float | None]:
+    """In tokens, and in dollars."""
+    found = tx.rows("SELECT tokens, dollars FROM daily_caps WHERE pool = ?", pool) if pool else []
+    return (found[0][0], found[0][1]) if found else (None, None)
 
 
-def left_today(tx: Transaction, pool: str | None) -> float:
-    """Give the tokens that are left under today's cap."""
-    if (cap := _daily_cap(tx, pool)) is None:
-        return float("inf")
-    spent = tx.value("SELECT SUM(tokens) FROM spending WHERE day = ? AND pool = ?", int(tx.now // DAY), pool)
-    return cap - int(spent or 0)
+def left_today(tx: Transaction, pool: str | None) -> tuple[float, float]:
+    """Give the tokens and the dollars that are left under today's caps."""
+    most_tokens, most_dollars = _daily_cap(tx, pool)
+    if most_tokens is None:
+        return inf, inf
+    sql = "SELECT SUM(tokens), SUM(dollars) FROM spending WHERE day = ? AND pool = ?"
+    tokens, cost = tx.rows(sql, int(tx.now // DAY), pool)[0]
+    return most_tokens - int(tokens or 0), (most_dollars or inf) - (cost or 0)
 
 
 def over_daily_cap(tx: Transaction, pool: str | None) -> Shortage | None:
-    if left_today(tx, pool) > 0:
+    tokens, cost = left_today(tx, pool)
+    if tokens > 0 and cost > 0:
         return None
-    cap, day = _daily_cap(tx, pool), int(tx.now // DAY)
+    (most_tokens, most_dollars), day = _daily_cap(tx, pool), int(tx.now // DAY)
+    if tokens > 0:
+        message = "today's cap of {} is spent; wait for 00:00 UTC or raise daily_cost in config.toml"
+        return Shortage(Phrase(message, dollars(most_dollars or 0)), (day + 1) * DAY)
     remedy = Phrase("raise daily_tokens in config.toml" if pool == UNATTENDED else "have the owner raise it")
-    detail = Phrase("today's cap of {:,} tokens is spent; wait for 00:00 UTC or {}", cap, remedy)
+    detail = Phrase("today's cap of {:,} tokens is spent; wait for 00:00 UTC or {}", most_tokens, remedy)
     return Shortage(detail, (day + 1) * DAY)
+
+
+def require_no_cost_cap(tx: Transaction, goal: Goal | None, pool: str | None, model: str | None) -> None:
+    """For a model whose price is unknown: a cap on its cost would hold nothing."""
+    if goal and goal.budget.dollars:
+        remove = Action(
+            Do.RAISE_BUDGET, "take the cap off with `longwatch goal edit {} --no-max-cost`", goal.id
+        )
+        raise no_price(model, remove)
+    if _daily_cap(tx, pool)[1]:
+        raise no_price(model, Phrase("remove daily_cost there"))
+
+
+def no_price(model: str | None, otherwise: str) -> Invalid:
+    message = (
+        "the price of {} is unknown, so no cap on cost can hold; "
+        'give it in config.toml, as [prices."{}"] with input and output, or {}'
+    )
+    return Invalid(Code.NO_PRICE, message, model or Phrase("this agent's model"), model or "MODEL", otherwise)
 
 
 def flag_daily_cap(tx: Transaction, pool: str | None) -> Shortage | None:

@@ -103,6 +103,13 @@ def set_branch(tx: Transaction, id: str, branch: str) -> None:
     tx.update(get(tx, Conversation, id), branch=branch)
 
 
+def forget_branch(tx: Transaction, id: str, commit: str) -> None:
+    """The owner has deleted it, at that commit."""
+    chat = get(tx, Conversation, id)
+    tx.update(chat, branch=None)
+    tx.emit(EventKind.CONVERSATION_DISCARDED, conversation=id, branch=chat.branch, commit=commit)
+
+
 def send(
     tx: Transaction,
     actor: Actor,
@@ -208,10 +215,6 @@ def latest_like(tx: Transaction, spec: ConversationSpec, machine: str) -> Conver
     )
     last = tx.first(Conversation, same, spec.kind, spec.door, spec.dir or "", machine, machine)
     return last if last and last.agent.host == spec.agent.host else None
-
-
-def tokens_used(tx: Transaction, id: str) -> int:
-    return int(tx.value("SELECT COALESCE(SUM(tokens), 0) FROM turns WHERE conversation = ?", id))
 
 
 def usable_chat(tx: Transaction, actor: Actor, id: str) -> Conversation:

@@ -1,16 +1,20 @@
 """Charging turns for what they use, and adding it up."""
 
+from math import inf
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Conversation, Goal, Page, Spent, Turn, TurnKind, TurnState
+from longwatch.core.base.money import Cost, cost_of
 from longwatch.core.turns import budgets
 from longwatch.store.kinds import EventKind
-from longwatch.store.transaction import Event, Transaction
+from longwatch.store.transaction import Event, Transaction, marks
 
 _FIRST_RESPONSE = 10_000  # tokens: roughly what a host's own instructions and tools come to
+_SUMMED = ("tokens", "cached", "seconds", "estimated", "dollars", "priced", "subscribed")
 
 
 class Allowance(Struct, frozen=True):
@@ -18,7 +22,7 @@ class Allowance(Struct, frozen=True):
 
     seconds: float
     shortage: str | None = None
-    tokens: float = float("inf")
+    tokens: float = inf
 
 
 class Total(Struct, frozen=True):
@@ -27,46 +31,62 @@ class Total(Struct, frozen=True):
     cached: int
     seconds: float
     estimated: int = 0
+    cost: Cost = Cost()
 
 
 def charge(
-    tx: Transaction, id: str, tokens: int = 0, cached: int = 0, estimated: int = 0, until: float | None = None
+    tx: Transaction,
+    id: str,
+    tokens: int = 0,
+    cached: int = 0,
+    estimated: int = 0,
+    until: float | None = None,
+    *,
+    output: int = 0,
+    written: int = 0,
 ) -> Allowance:
     """Add these tokens, and the time that has passed. Tokens count even if the turn was taken away.
 
-    `estimated` says how many of `tokens` are a guess. Budgets count those like any others.
+    `estimated` says how many of `tokens` are a guess. Budgets count those like any others. `output`
+    and `written` say how many have a price of their own.
     """
     turn = get(tx, Turn, id)
     if turn.kind is TurnKind.CHECK or turn.started is None or turn.conversation is None:
-        return Allowance(float("inf"))
+        return Allowance(inf)
     running = turn.state is TurnState.RUNNING
     seconds = max((until or tx.now) - turn.started - turn.seconds, 0) if running else 0
+    cost = cost_of(turn.price, tokens, cached, output, written)
     tx.update(
         turn,
+        cost=turn.cost + cost,
         tokens=turn.tokens + tokens,
         estimated=turn.estimated + estimated,
         seconds=turn.seconds + seconds,
     )
     goal = get(tx, Goal, turn.goal) if turn.goal else None
     pool = (goal or get(tx, Conversation, turn.conversation)).pool
+    added = (tokens, cached, seconds, estimated, *astuple(cost))
     tx.run(
-        "INSERT INTO spending (day, subject, model, pool, tokens, cached, seconds, estimated) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?, ?) "
-        "ON CONFLICT (day, pool, subject, model) DO UPDATE SET tokens = spending.tokens + excluded.tokens, "
-        "cached = spending.cached + excluded.cached, seconds = spending.seconds + excluded.seconds, "
-        "estimated = spending.estimated + excluded.estimated",
+        f"INSERT INTO spending (day, subject, model, pool, {', '.join(_SUMMED)}) "
+        f"VALUES (?, ?, ?, ?, {marks(added)}) ON CONFLICT (day, pool, subject, model) DO UPDATE SET "
+        + ", ".join(f"{column} = spending.{column} + excluded.{column}" for column in _SUMMED),
         *(int(tx.now // budgets.DAY), turn.goal or turn.conversation, turn.model or "", pool or ""),
-        *(tokens, cached, seconds, estimated),
+        *added,
     )
-    shortage, left = budgets.flag_daily_cap(tx, pool), float("inf")
-    affordable = budgets.left_today(tx, pool)
+    shortage, left = budgets.flag_daily_cap(tx, pool), inf
+    affordable, money = budgets.left_today(tx, pool)
     if goal:
-        was = goal.spent
-        now = Spent(was.turns, was.tokens + tokens, was.seconds + seconds, was.estimated + estimated)
+        was, budget = goal.spent, goal.budget
+        now = Spent(
+            was.turns, was.tokens + tokens, was.seconds + seconds, was.estimated + estimated, was.cost + cost
+        )
         goal = tx.update(goal, spent=now)
         shortage = budgets.overspent(goal, turns=False) or shortage
-        left = (goal.budget.seconds - goal.spent.seconds) / goal.workers
-        affordable = min(affordable, goal.budget.tokens - goal.spent.tokens)
+        left = (budget.seconds - now.seconds) / goal.workers
+        affordable = min(affordable, budget.tokens - now.tokens)
+        money = min(money, (budget.dollars or inf) - now.cost.dollars)
+    if dearest := cost_of(turn.price, 1, output=1).dollars:
+        affordable = min(affordable, money / dearest)
     if tokens:
         spent = goal.spent if goal else None
         tx.emit(
@@ -107,7 +127,7 @@ def totals(
 
     column = {"day": "day", "subject": "subject", "model": "model"}[by]
     rows = tx.rows(
-        f"SELECT {column}, SUM(tokens), SUM(cached), SUM(seconds), SUM(estimated) FROM spending "
+        f"SELECT {column}, {', '.join(f'SUM({each})' for each in _SUMMED)} FROM spending "
         f"WHERE day > ? GROUP BY {column} ORDER BY {'1' if by == 'day' else '2 DESC, 1'} LIMIT ? OFFSET ?",
         int(tx.now // budgets.DAY) - days,
         days if by == "day" else limit,
@@ -120,6 +140,12 @@ def totals(
             int(cached),
             seconds,
             int(estimated),
+            Cost(dollars, int(priced), subscribed),
         )
-        for name, tokens, cached, seconds, estimated in rows
+        for name, tokens, cached, seconds, estimated, dollars, priced, subscribed in rows
     ]
+
+
+def of_conversation(tx: Transaction, id: str) -> tuple[int, Cost]:
+    rows = tx.rows("SELECT tokens, cost FROM turns WHERE conversation = ?", id)
+    return sum(tokens for tokens, _ in rows), sum((Cost(**cost) for _, cost in rows), Cost())

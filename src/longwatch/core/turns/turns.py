@@ -7,9 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from longwatch.core.base import outbox
-from longwatch.core.base.lookup import PAGE, get, page
+from longwatch.core.base.lookup import PAGE, get, known, page
 from longwatch.core.base.model import (
     Conversation,
+    Goal,
     HostSession,
     Page,
     Problem,
@@ -18,6 +19,7 @@ from longwatch.core.base.model import (
     TurnKind,
     TurnState,
 )
+from longwatch.core.base.money import Price
 from longwatch.core.turns import approvals, budgets, spending, stops
 from longwatch.errors import Code, Conflict
 from longwatch.store.kinds import EventKind
@@ -79,10 +81,14 @@ def live(tx: Transaction, id: str) -> Turn:
     return turn
 
 
-def attach_session(tx: Transaction, id: str, session: HostSession) -> None:
+def attach_session(tx: Transaction, id: str, session: HostSession, price: Price | None = None) -> None:
     """Record the host's own conversation. This is the last step before a prompt is sent."""
     turn = live(tx, id)
-    tx.update(turn, model=session.model)
+    if price is None:
+        goal = get(tx, Goal, turn.goal) if turn.goal else None
+        pool = (goal or get(tx, Conversation, known(turn.conversation))).pool
+        budgets.require_no_cost_cap(tx, goal, pool, session.model)
+    tx.update(turn, model=session.model, price=price)
     tx.run("UPDATE conversations SET session = ? WHERE id = ?", session, turn.conversation)
     emit(
         tx,

@@ -19,6 +19,7 @@ from longwatch.core.base.model import (
     TodoState,
     TurnKind,
 )
+from longwatch.core.base.money import Cost
 from longwatch.core.goals import decision, dependencies, evidence, readiness, todos
 from longwatch.core.turns import approvals
 from longwatch.core.turns.approvals import Approval
@@ -64,6 +65,7 @@ class Plan(Struct, frozen=True):
 class Charge(Struct, frozen=True):
     turn: str
     kind: TurnKind
+    cost: Cost
     state: str
     todo: str | None
     model: str | None
@@ -71,6 +73,8 @@ class Charge(Struct, frozen=True):
     estimated: int
     seconds: float
     started: float
+    agent: str | None
+    refused: bool
 
 
 def needs(tx: Transaction, items: Sequence[Attention]) -> list[Need]:
@@ -185,12 +189,12 @@ def milestones(tx: Transaction, goal: str, before: int | None, limit: int) -> li
 def charges(tx: Transaction, goal: str, limit: int) -> list[Charge]:
     """What the goal's last turns cost, oldest first."""
     rows = tx.rows(
-        "SELECT id, kind, state, todo, model, tokens, estimated, seconds, started FROM turns "
-        "WHERE goal = ? AND kind <> 'check' AND started IS NOT NULL ORDER BY number DESC LIMIT ?",
+        "SELECT id, kind, cost, state, todo, model, tokens, estimated, seconds, started, agent, refused "
+        "FROM turns WHERE goal = ? AND kind <> 'check' AND started IS NOT NULL ORDER BY number DESC LIMIT ?",
         goal,
         limit,
     )
-    return [Charge(id, TurnKind(kind), *rest) for id, kind, *rest in reversed(rows)]
+    return [Charge(id, TurnKind(kind), Cost(**cost), *rest) for id, kind, cost, *rest in reversed(rows)]
 
 
 def busy_conversations(tx: Transaction) -> dict[str, Literal["queued", "running", "needed"]]:
@@ -210,10 +214,14 @@ def recent_folders(tx: Transaction, machine: str) -> list[str]:
     return list(dict.fromkeys(dir for dir, on, workspace in last if dir and on == machine and not workspace))
 
 
-def busy_goals(tx: Transaction, ids: Sequence[str]) -> dict[str, Literal["running", "needed"]]:
-    """Which of these goals need the owner, or else have a turn at work."""
+def busy_goals(tx: Transaction, ids: Sequence[str]) -> dict[str, Literal["running", "needed", "stalled"]]:
+    """Which of these goals have stalled, need the owner otherwise, or else have a turn at work."""
     if not ids:
         return {}
     running = tx.column("SELECT goal FROM turns WHERE state = 'running' AND goal IS NOT NULL")
-    needed = tx.column(f"SELECT DISTINCT goal FROM attention WHERE goal IN ({marks(ids)})", *ids)
-    return {**dict.fromkeys(running, "running"), **dict.fromkeys(needed, "needed")}
+    items = tx.rows(f"SELECT DISTINCT goal, kind FROM attention WHERE goal IN ({marks(ids)})", *ids)
+    return {
+        **dict.fromkeys(running, "running"),
+        **dict.fromkeys((goal for goal, _ in items), "needed"),
+        **dict.fromkeys((goal for goal, kind in items if kind == "stall"), "stalled"),
+    }

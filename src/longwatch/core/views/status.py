@@ -17,6 +17,7 @@ from longwatch.core.base.model import (
     Turn,
     TurnKind,
 )
+from longwatch.core.base.money import Cost
 from longwatch.core.dispatch import placement, runners
 from longwatch.core.goals import decision
 from longwatch.core.goals.decision import Decision, Reason
@@ -44,6 +45,7 @@ class Running(Struct, frozen=True):
     tokens: int
     stopping: bool
     agent: str | None = None  # its name in config.toml
+    cost: Cost = Cost()
 
 
 class Waiting(Struct, frozen=True):
@@ -157,6 +159,7 @@ def _running(tx: Transaction, turn: Turn) -> Running:
         machine=turn.machine,
         started=turn.started,
         tokens=turn.tokens,
+        cost=turn.cost,
         stopping=turn.stop is not None,
         agent=conversation.agent.name if conversation else None,
     )

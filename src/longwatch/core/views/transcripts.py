@@ -134,6 +134,10 @@ def _entry(tx: Transaction, event: Event) -> Entry | None:
             return Entry(id, "finish", "", "refused", data["reason"])
         case EventKind.REVIEW_ACCEPTED | EventKind.REVIEW_REFUSED:
             return Entry(id, "verdict", data["reasons"], event.kind.removeprefix("review."))
+        case EventKind.HEADWAY_SEEN | EventKind.HEADWAY_DOUBTED:
+            return Entry(
+                id, "verdict", data["reasons"], "accepted" if event.kind.endswith("seen") else "refused"
+            )
     return None
 
 

@@ -56,6 +56,13 @@ class ClaudeClient:
         applied: Json = (await query._send_control_request({"subtype": "get_settings"}))["applied"]
         return applied
 
+    async def is_subscribed(self) -> bool:
+        """Whether it works on a Claude account's plan, and not on a key that pays by the token."""
+        account = (await self._sdk.get_server_info() or {}).get("account") or {}
+        return bool(
+            account.get("subscriptionType") or account.get("tokenSource") == "CLAUDE_CODE_OAUTH_TOKEN"
+        )
+
     def run(self, prompt: Prompt, turn: Turn) -> Coroutine[Any, Any, str]:
         """Give the turn's coroutine. It takes corrections from this call on, even before it first runs."""
         self._reader = Reader(turn, self._meter)

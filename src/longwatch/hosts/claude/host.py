@@ -74,7 +74,8 @@ class ClaudeHost(PipedHost):
         provider = program.confirm_provider(launch.provider, applied.get("apiProvider"))
         if launch.effort and applied.get("effort") != launch.effort:
             raise effort_not_taken("Claude Code", model, launch.effort)
-        return Session(session, model, provider, history_lost=bool(launch.resume) and not resume)
+        lost, subscribed = bool(launch.resume) and not resume, await self._client.is_subscribed()
+        return Session(session, model, provider, history_lost=lost, subscribed=subscribed)
 
     async def _around(self, turn: Coroutine[Any, Any, str]) -> str:
         try:

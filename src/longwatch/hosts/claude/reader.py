@@ -45,6 +45,7 @@ class Meter:
             counts.get("input_tokens", 0) + counts.get("cache_creation_input_tokens", 0),
             counts.get("cache_read_input_tokens", 0),
             counts.get("output_tokens", 0),
+            written=counts.get("cache_creation_input_tokens", 0),
         )
         if (new := so_far.beyond(self._response)) != Usage():
             self._response += new
@@ -60,8 +61,8 @@ class Meter:
     def settle(self, result: sdk.ResultMessage, listener: Listener) -> None:
         total = Usage()
         for used in (result.model_usage or {}).values():
-            uncached = used["inputTokens"] + used["cacheCreationInputTokens"]
-            total += Usage(uncached, used["cacheReadInputTokens"], used["outputTokens"])
+            written, read = used["cacheCreationInputTokens"], used["cacheReadInputTokens"]
+            total += Usage(used["inputTokens"] + written, read, used["outputTokens"], written=written)
         if self._total and (new := total.beyond(self._total)) != Usage():
             listener.usage(new)
         self._total = total

@@ -177,10 +177,12 @@ class CodexHost:
         connection.send(method="initialized")
         await self._sandboxes.join(connection)
         user = (await connection.request("config/read", {}, messages.ConfigReply)).config
+        subscribed = False
         if self._launch.provider in (None, user.model_provider or "openai"):
             read = await connection.request("account/read", {}, messages.AccountReply)
             if read.requires_openai_auth and not read.account:
                 raise logged_out(config.user_home(), self._launch.confinement.guest)
+            subscribed = read.requires_openai_auth and (read.account or {}).get("type") == "chatgpt"
 
         params = config.thread_params(self._launch, self._settings, user)
         resumed = await self._resume(connection, params) if self._launch.resume else None
@@ -196,7 +198,9 @@ class CodexHost:
                     "thread/inject_items", {"threadId": self._thread, "items": [item]}, dict
                 )
         lost = bool(self._launch.resume) and not resumed
-        return Session(self._thread, reply.model, reply.model_provider, history_lost=lost)
+        return Session(
+            self._thread, reply.model, reply.model_provider, history_lost=lost, subscribed=subscribed
+        )
 
     async def _begin(self, connection: Connection, params: dict[str, Any], model: str | None) -> ThreadReply:
         codex_model = model is None

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from longwatch.core.base.model import Concern, Requirement, Review
 from longwatch.core.goals import attempts
-from longwatch.core.goals.attempts import Checked, Reviewed
+from longwatch.core.goals.attempts import Assessed, Checked, Reviewed
 from longwatch.core.goals.review import brief, facts, verdicts
 from longwatch.core.turns import turns
 from longwatch.hosts.protocol import Prompt, ToolResult
@@ -31,6 +31,12 @@ each: read the code, and try inputs that the tests don't use.
 - Refuse if a requirement is unmet; if a test, a check or its data was weakened or skipped without good \
 cause; or if results are hard-coded, special-cased or stubbed. Don't refuse over style, or ask for more \
 than the objective does."""
+_ASSESS = """\
+Another agent has worked on this goal for several turns. It keeps changing files, and the checks show no \
+progress. Say whether the work is getting anywhere; it need not be finished.
+- Read the change and the failures, and run the checks.
+- Accept if it is making real steps towards the objective, such as a large change that is partly done.
+- Refuse if it goes in circles, pads files or avoids the real problem, and say what to try instead."""
 _GROUND_RULES = """\
 You can run commands. Whatever you write is thrown away, so you can't mend anything.
 The worker wrote or chose every line that starts with ">", the questions that were put to the owner, and any \
@@ -50,10 +56,18 @@ class Judgement(Struct, frozen=True):
     concerns: tuple[Concern, ...] = ()
 
 
+class JudgementOfTries(Judgement, frozen=True):
+    """Accept or refuse the work. reasons: what you verified, or what was gamed. requirements and concerns:
+    each part of the objective, and places to look at. first_bad_try: the first kept try that you refuse."""
+
+    first_bad_try: int | None = None
+
+
 class ReviewerJob(CheckJob):
     """A turn that puts a question about the goal's files to the reviewer, in a conversation of its own."""
 
     _review: Review | None = None
+    _first_bad_try: int | None = None
 
     async def ask_reviewer(
         self,
@@ -63,7 +77,10 @@ class ReviewerJob(CheckJob):
         write_brief: Callable[[Transaction, str, str], str],
     ) -> Review | None:
         """`task` opens its instructions. `write_brief` gets the goal's id and an account of the change."""
-        goal, offers = self.goal, [Offer("verdict", Judgement, self._verdict)]
+        goal, offers = (
+            self.goal,
+            [Offer("verdict", JudgementOfTries if self.goal.measure else Judgement, self._verdict)],
+        )
         async with trial_of(folder.layer) as trial:
             confinement, change = await on_thread(exhibit, folder, trial, result)
             instructions = f"{task}\n{_GROUND_RULES}"
@@ -79,6 +96,7 @@ class ReviewerJob(CheckJob):
         reasons = said.reasons if isinstance(said.reasons, str) else "\n".join(said.reasons)
         review = Review(said.accept, reasons, said.requirements, said.concerns, self.turn.id)
         self._review = verdicts.require_review(review, self.goal.dir)
+        self._first_bad_try = said.first_bad_try if isinstance(said, JudgementOfTries) else None
         return ToolResult("Recorded.", ends_turn=True)
 
 
@@ -102,7 +120,13 @@ class ReviewJob(ReviewerJob):
             self._seen = Checked(files=files)  # the owner edited the files meanwhile
         elif review:
             kept = await on_thread(self._hand_in, folder, result) if review.accepted else None
-            self._seen = Reviewed(snapshot=result.snapshot, files=files, review=review, outputs=kept)
+            self._seen = Reviewed(
+                snapshot=result.snapshot,
+                files=files,
+                review=review,
+                outputs=kept,
+                first_bad_try=self._first_bad_try,
+            )
 
     def _hand_in(self, folder: GoalFolder, result: Result) -> str | None:
         """Deliver the outputs, which always call a review. A branch's are kept for `goal apply`."""
@@ -113,3 +137,15 @@ class ReviewJob(ReviewerJob):
             require_unedited(self.store, self.goal, result.outputs)
             deliver_outputs(self.context.home, self.store, self.goal, self.turn.id, result.outputs)
         return None
+
+
+class AssessJob(ReviewerJob):
+    """Asks whether work that the checks say nothing new about is getting anywhere."""
+
+    async def work(self) -> None:
+        await self.load_goal()
+        folder = await self.goal_folder()
+        result = await on_thread(folder.result)
+        await self.store.awrite(attempts.note_files, self.goal.id, await on_thread(folder.files, result))
+        if review := await self.ask_reviewer(folder, result, _ASSESS, brief.assessment_brief):
+            self._seen = Assessed(review)

@@ -78,7 +78,8 @@ class TryJob(WorkJob):
             Offer("ask_owner", AskOwner, self._ask_owner),
             Offer("note", Remember, self._note),
         ]
-        await self._run_agent(_INSTRUCTIONS, offers)
+        confinement, _ = await self._open_layer()
+        await self._run_agent(confinement, _INSTRUCTIONS, offers)
         self._draft = draft, _ = await on_thread(keeping.take_draft, self._folder)
         todo = await self.store.aread(get, Todo, self._todo)
         if todo.waits or todo.ended or (self.ending.error and self._summary is None):

@@ -1,13 +1,14 @@
 """A turn of work on one todo."""
 
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from longwatch.core.base.lookup import known
 from longwatch.core.base.model import Files, Turn, TurnKind
-from longwatch.core.goals import brief, planning, refusals
-from longwatch.core.goals.attempts import Finished, Unfinished
+from longwatch.core.goals import brief, evidence, planning, refusals
+from longwatch.core.goals.attempts import Attempt, Finished, Unfinished
 from longwatch.core.goals.review import contradictions
 from longwatch.core.goals.steering.rounds import workers_now
 from longwatch.errors import LongwatchError
@@ -52,7 +53,7 @@ class WorkJob(GoalJob):
         self._snapshot: str | None = None
         self._files: Files | None = None
 
-    def attempt(self) -> Finished | Unfinished:
+    def attempt(self) -> Attempt:
         snapshot, files, planned = self._snapshot, self._files, self._planned
         if self._done:
             return Finished(snapshot=snapshot, files=files, planned=planned, summary=known(self._summary))
@@ -72,7 +73,8 @@ class WorkJob(GoalJob):
             Offer("wait", Wait, self._wait),
             Offer("note", Remember, self._note),
         ]
-        await self._run_agent(INSTRUCTIONS, offers)
+        confinement, note = await self._open_layer()
+        await self._run_agent(confinement, INSTRUCTIONS, offers, note)
         await self._land_and_judge()
         if self._summary is not None and not self._done and self._failure:
             await self.store.awrite(refusals.record_finish, self.turn, self._summary, self._failure)
@@ -99,13 +101,19 @@ class WorkJob(GoalJob):
             await on_thread(self._merger.remove)
         await super().tidy()
 
-    async def _run_agent(self, instructions: str, offers: list[Offer[Any]]) -> None:
-        confinement, note = await self._open_layer()
+    @property
+    def _papers(self) -> Path:
+        return self.context.home.attachments(self.goal.id)
+
+    async def _run_agent(
+        self, confinement: Confinement, instructions: str, offers: list[Offer[Any]], note: str = ""
+    ) -> None:
+        """`note` ends its brief."""
         host = await self.new_host(confinement, instructions, offers)
         briefing = self.store.aread(brief.work_brief, self._todo, self.turn.kind is TurnKind.REPLAN)
         session, text = await together(host.start(), briefing)
         self._exchange = Exchange(self, host, offers, self.goal.budget.turn_seconds)
-        await self._exchange.run(session, Prompt(text + note))
+        await self._exchange.run(session, Prompt(text + note + await self._whole_output(text)))
         await host.close()
 
     async def _open_layer(self) -> tuple[Confinement, str]:
@@ -160,21 +168,24 @@ class WorkJob(GoalJob):
             raise
         await self.store.awrite(refusals.record_finish, self.turn, summary, self._ruling.failure)
         if self._ruling.failure:
-            return self._refuse(self._ruling.failure, self._ruling.ends_turn)
+            self._refusals, self._failure = self._refusals + 1, self._ruling.failure
+            said = f"Not done. {self._failure}{await self._whole_output(self._failure)}"
+            return ToolResult(said, ok=False, ends_turn=self._ruling.ends_turn or self._refusals >= _REFUSALS)
         self._summary = summary
         return ToolResult("Accepted.", ends_turn=True)
 
-    def _refuse(self, failure: str, ends_turn: bool) -> ToolResult:
-        self._refusals += 1
-        self._failure = failure
-        return ToolResult(
-            f"Not done. {failure}", ok=False, ends_turn=ends_turn or self._refusals >= _REFUSALS
-        )
+    async def _whole_output(self, text: str) -> str:
+        """If `text` cuts a failed check's output, put all of that in a file, and say where."""
+        if (failed := await self.store.aread(evidence.cut_short_in, self.goal.id, text)) is None:
+            return ""
+        file = self._papers / f"output-{self._todo}.txt"
+        await on_thread(file.write_text, failed.output, encoding="utf-8")
+        return f"\n\nThe check's whole output is in {file}."
 
     async def _plan(self, plan: Plan) -> str:
         todos, changed = await self.store.awrite(planning.plan, self.turn.id, plan.todos)
         self._planned |= changed
-        listed = "\n".join(f"{todo.id} ({todo.state}): {one_line(todo.title, 60)}" for todo in todos)
+        listed = "\n".join(f"{todo.id} ({todo.state}): {one_line(todo.title, 200)}" for todo in todos)
         return f"{listed}\nOther turns take these. Finish {self._todo} once they cover all that is left."
 
     async def _ask_owner(self, ask: AskOwner) -> ToolResult:

@@ -11,7 +11,7 @@ from longwatch.text import parse_duration
 
 INSTRUCTIONS = """\
 You are working unattended on one todo of a longer goal. Nobody reads your replies; act through tools.
-- Do this todo only, then call longwatch_finish. The service runs the checks itself; saying "done" \
+- Do this todo, then call longwatch_finish. The service runs the checks itself; saying "done" \
 counts for nothing.
 - Fix causes. Never weaken, skip or delete a test, or special-case a check, to get a pass. If a check \
 contradicts the objective, stop and say so: call longwatch_ask_owner with that check.

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Coroutine, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from longwatch.core.turns import approvals, conversations, spending, turns
 from longwatch.core.turns.approvals import Approval
 from longwatch.errors import Code, LongwatchError
 from longwatch.hosts.protocol import Activity, Host, Outcome, Prompt, Session, ToolResult, Usage
+from longwatch.operations.pricing.prices import price_of
 from longwatch.runner.context import Message
 from longwatch.runner.turn.job import Job
 from longwatch.runner.turn.toolbox import Offer
@@ -23,7 +25,7 @@ from longwatch.sandbox.limits.warden import watching
 from longwatch.sandbox.limits.watch import Watch
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
-from longwatch.tasks import OwnedTasks, background, to_the_end, wait_at_most
+from longwatch.tasks import OwnedTasks, background, on_thread, to_the_end, wait_at_most
 from longwatch.text import clip, format_duration, storable
 from longwatch.texts import Action, Phrase
 from longwatch.texts.actions import Do
@@ -68,9 +70,11 @@ class Exchange:
     async def run(self, session: Session, prompt: Prompt) -> None:
         """Prompt the host, and put its answer, or what went wrong, into the job's ending."""
         known = HostSession(session.id, session.model, session.provider, session.exact_usage)
+        context, account = self._job.context, (session.model, session.provider, session.subscribed)
+        price = await on_thread(price_of, context.home, context.settings, *account)
 
         def attach(tx: Transaction) -> spending.Allowance:
-            turns.attach_session(tx, self._turn.id, known)
+            turns.attach_session(tx, self._turn.id, known, price)
             return spending.charge(tx, self._turn.id)
 
         allowance = await self._store.awrite(attach)
@@ -248,11 +252,11 @@ class Exchange:
 
     def _pay(self) -> "asyncio.Task[spending.Allowance]":
         usage, self._unpaid = self._unpaid, Usage()
-        return self._writes.start(
-            self._job.context.persist(
-                spending.charge, self._turn.id, _tokens(usage), usage.cached, usage.estimated
-            )
+        charge = partial(spending.charge, output=usage.output, written=usage.written)
+        paying = self._job.context.persist(
+            charge, self._turn.id, _tokens(usage), usage.cached, usage.estimated
         )
+        return self._writes.start(paying)
 
     async def _pass_corrections(self) -> None:
         while True:

@@ -17,10 +17,11 @@ from longwatch.core.turns import approvals, conversations, turns
 from longwatch.core.turns.approvals import Approval
 from longwatch.errors import Code, NotFound
 from longwatch.home import Home
-from longwatch.operations import apply, changes
+from longwatch.operations import apply, changes, discard
 from longwatch.operations import start_conversation as starting
 from longwatch.operations.agent_options import AgentOptions
 from longwatch.operations.apply import AppliedConversation
+from longwatch.operations.discard import Discarded
 from longwatch.operations.start_conversation import ConversationRequest
 from longwatch.operations.upkeep import delete_conversation as deleting
 from longwatch.operations.upkeep.delete_conversation import Deleted
@@ -130,6 +131,12 @@ async def apply_conversation(
 ) -> AppliedConversation:
     """Merge its branch into the owner's checkout. With `squash` it is one commit."""
     return await caller.perform_in_thread(apply.apply_conversation, id, data.squash)
+
+
+@post("/conversations/{id:str}/discard")
+async def discard_conversation(caller: Calling, id: Id) -> Discarded:
+    """Delete its branch. Its messages stay."""
+    return await caller.perform_in_thread(discard.discard_conversation, id)
 
 
 @get("/conversations/{id:str}/turns")

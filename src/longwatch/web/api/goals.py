@@ -18,12 +18,15 @@ from longwatch.core.goals.owners import hidden
 from longwatch.core.goals.owners.hidden import Hidden
 from longwatch.core.goals.report.facts import Report, gather
 from longwatch.core.goals.steering import rounds
+from longwatch.core.measures import tries
+from longwatch.core.measures.tries import Try
 from longwatch.core.turns import turns
 from longwatch.operations import add_goal as adding
-from longwatch.operations import apply, changes, finish, undo
+from longwatch.operations import apply, changes, discard, finish, undo
 from longwatch.operations import edit_goal as editing
 from longwatch.operations.add_goal import GoalRequest
 from longwatch.operations.apply import Applied
+from longwatch.operations.discard import Discarded
 from longwatch.operations.edit_goal import GoalChange
 from longwatch.operations.rounds.asking import fresh_start
 from longwatch.operations.undo import Undone
@@ -115,7 +118,7 @@ async def show_goal(caller: Calling, id: Id) -> Goal:
 @patch("/goals/{id:str}")
 async def edit_goal(caller: Calling, id: Id, data: JSONBody[GoalChange]) -> Goal:
     require_absolute(*data.allow_write)
-    return await caller.write(editing.edit_goal, caller.settings, id, data)
+    return await caller.write(editing.edit_goal, caller.home, caller.settings, id, data)
 
 
 async def _once_stopped(caller: Caller, goal: Goal) -> Goal:
@@ -145,6 +148,12 @@ async def continue_goal(caller: Calling, id: Id, data: JSONBody[Continue]) -> Go
     """Give a goal that has ended another round. `checks` join its own; `merge` takes in your commits."""
     start = await asyncio.to_thread(fresh_start, caller.home, caller.store, caller.actor, id, data.checks)
     return await caller.write(rounds.continue_goal, id, data.text, data.checks, data.merge, start=start)
+
+
+@post("/goals/{id:str}/mend")
+async def mend_goal(caller: Calling, id: Id) -> Goal:
+    """After a refused apply: another round, which merges your commits in and makes the checks pass."""
+    return await caller.write(rounds.mend_goal, id)
 
 
 @post("/goals/{id:str}/raise-budget")
@@ -205,6 +214,23 @@ async def redo_goal(caller: Calling, id: Id) -> Undone:
     return await caller.perform_in_thread(undo.undo_goal, id, redo=True)
 
 
+@post("/todos/{id:str}/undo")
+async def undo_todo(caller: Calling, id: Id) -> Undone:
+    """Revert one todo's changes. A repeat is refused."""
+    return await caller.perform_in_thread(undo.undo_todo, id, redo=False)
+
+
+@post("/todos/{id:str}/redo")
+async def redo_todo(caller: Calling, id: Id) -> Undone:
+    return await caller.perform_in_thread(undo.undo_todo, id, redo=True)
+
+
+@post("/goals/{id:str}/discard")
+async def discard_goal(caller: Calling, id: Id) -> Discarded:
+    """Delete the branch of a goal that has ended."""
+    return await caller.perform_in_thread(discard.discard_goal, id)
+
+
 @post("/goals/{id:str}/apply")
 async def apply_goal(caller: Calling, id: Id, data: JSONBody[Apply] = _WHEN_DONE) -> Applied:
     """Merge the goal's branch into the owner's checkout, if its checks pass there."""
@@ -233,6 +259,12 @@ async def add_goal_note(caller: Calling, id: Id, data: JSONBody[Text]) -> Note:
 @get("/goals/{id:str}/evidence")
 async def list_evidence(caller: Calling, id: Id, limit: Limit = PAGE, offset: Offset = 0) -> Page[Evidence]:
     return await caller.read(evidence.list_evidence, id, limit, offset)
+
+
+@get("/goals/{id:str}/tries")
+async def list_tries(caller: Calling, id: Id, limit: Limit = PAGE, offset: Offset = 0) -> Page[Try]:
+    """The tries at its measure, newest first."""
+    return await caller.read(tries.list_tries, id, limit, offset)
 
 
 @get("/goals/{id:str}/hidden")

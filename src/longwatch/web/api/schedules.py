@@ -36,7 +36,7 @@ async def show_schedule(caller: Calling, id: Id) -> Listed:
 @patch("/schedules/{id:str}")
 async def edit_schedule(caller: Calling, id: Id, data: JSONBody[ScheduleChange]) -> Listed:
     require_absolute(*data.allow_write)
-    return await caller.write(editing.edit_schedule, caller.settings, id, data)
+    return await caller.write(editing.edit_schedule, caller.home, caller.settings, id, data)
 
 
 @post("/schedules/{id:str}/pause")

@@ -5,12 +5,14 @@ from litestar.params import FromQuery
 
 from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.lookup import get as find
-from longwatch.core.base.model import Conversation, Turn
+from longwatch.core.base.model import Conversation, Goal, Turn
+from longwatch.core.measures import tries
 from longwatch.core.turns import approvals, conversations, turns
 from longwatch.core.views import overview
 from longwatch.core.views.dialogue import dialogue, needs_of_delegations
 from longwatch.core.views.transcripts import read_transcript
 from longwatch.errors import Code, NotFound
+from longwatch.operations import changes
 from longwatch.store.transaction import Transaction
 from longwatch.web.api.routes import Id, Offset
 from longwatch.web.caller import Calling
@@ -57,6 +59,9 @@ def turn_page(tx: Transaction, id: Id, before: Offset = 0) -> Values:
         raise NotFound(Code.NOT_FOUND, "{} was deleted with its conversation", turn.id)
     return {
         "turn": turn,
+        "goal": find(tx, Goal, turn.goal) if turn.goal else None,
+        "tried": tries.of_turn(tx, turn.id),
+        "wrote": bool(turn.todo and turn.ended and changes.written_by(tx, turn.id)[1]),
         "titles": overview.titles(tx, [turn.todo]),
         "transcript": read_transcript(tx, turn.id, _EVENTS, before),
         "approvals": approvals.list_pending(tx, turn.id),

@@ -7,11 +7,12 @@ from litestar.params import FromQuery, QueryParameter
 
 from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.lookup import get as find
-from longwatch.core.base.model import Budget, Evidence, Goal, GoalState, TodoState
+from longwatch.core.base.model import Budget, Evidence, Goal, GoalState, Move, TodoState, Turn
 from longwatch.core.goals import evidence, goals, handover, notes, todos
 from longwatch.core.goals.owners import hidden, moves
 from longwatch.core.goals.report import outline
 from longwatch.core.goals.report.facts import gather
+from longwatch.core.measures import tries
 from longwatch.core.steward import delegations
 from longwatch.core.views import overview, status, transcripts
 from longwatch.store.transaction import Transaction
@@ -19,6 +20,7 @@ from longwatch.web.api.routes import Id, Offset
 from longwatch.web.caller import Calling
 from longwatch.web.pages import forms
 from longwatch.web.pages.charts import Amount, bar_chart
+from longwatch.web.pages.curves import Curve, draw_curve
 from longwatch.web.pages.graph import lay_out
 from longwatch.web.pages.rendering import Values, page
 
@@ -55,7 +57,8 @@ def board(tx: Transaction, id: Id) -> Values:
         "delegation": delegations.progress(tx, goal) if goal.origin else None,
         "board": overview.board(tx, goal, 8),
         "graph": lay_out(overview.plan(tx, goal, 60)),
-        "moves": [(move, moves.describe(move)) for move in reversed(goal.moves[-5:])],
+        "moves": last_moves(goal),
+        "curve": _curve(tx, goal),
         "proofs": overview.proofs(tx, goal),
         "notes": notes.list_notes(tx, goal.id, 5),
     }
@@ -67,6 +70,10 @@ def report(tx: Transaction, id: Id) -> Values:
     return {"goal": goal, "told": told_of(tx, goal)}
 
 
+def last_moves(goal: Goal) -> list[tuple[Move, str]]:
+    return [(move, moves.describe(move)) for move in reversed(goal.moves[-5:])]
+
+
 def told_of(tx: Transaction, goal: Goal) -> Values:
     facts = gather(tx, goal)
     return {
@@ -74,6 +81,18 @@ def told_of(tx: Transaction, goal: Goal) -> Values:
         "tone": outline.tone(facts),
         "sections": outline.sections(facts),
     }
+
+
+@page("/goals/{id:str}/tries", "goal/tries")
+def try_list(tx: Transaction, id: Id, offset: Offset = 0) -> Values:
+    goal = find(tx, Goal, id)
+    return {"goal": goal, "curve": _curve(tx, goal), "found": tries.list_tries(tx, goal.id, PAGE, offset)}
+
+
+def _curve(tx: Transaction, goal: Goal) -> Curve | None:
+    if goal.measure is None or goal.measure.start is None:
+        return None
+    return draw_curve(goal.measure, tries.newest(tx, goal, 100)[::-1])
 
 
 @page("/goals/{id:str}/todos", "goal/todos")
@@ -139,7 +158,8 @@ def todo(tx: Transaction, id: Id) -> Values:
     todo = handover.show_todo(tx, id)
     titles = overview.titles(tx, todo.after[:PAGE])
     goal, needs = find(tx, Goal, todo.goal), overview.questions_of(tx, todo.id, 12)
-    return {"todo": todo, "goal": goal, "titles": titles, "needs": needs}
+    worked = tx.all(Turn, "todo = ? ORDER BY number DESC LIMIT 20", todo.id)
+    return {"todo": todo, "goal": goal, "titles": titles, "needs": needs, "worked": worked}
 
 
 @page("/evidence/{id:str}", "goal/evidence")

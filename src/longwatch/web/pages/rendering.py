@@ -12,6 +12,8 @@ from litestar.handlers import HTTPRouteHandler
 from msgspec import Struct
 
 from longwatch.core.base import attention, outbox
+from longwatch.core.base.model import Goal
+from longwatch.core.views import overview
 from longwatch.runner.context import Context
 from longwatch.store.transaction import Transaction, last_event
 from longwatch.texts import Recall
@@ -98,6 +100,8 @@ def _make(context: Context, reader: Reader, template: str, read: Callable[[Trans
             "undelivered": outbox.list_undelivered(tx, 0).total,
         }
         values = frame | read(tx)
+        if isinstance(goal := values.get("goal"), Goal):  # for the header that all of its pages share
+            values["busy"] = overview.busy_goals(tx, [goal.id])
     return _fill(reader, template, values, lambda text: context.store.read(Transaction.recall, text))
 
 

@@ -11,12 +11,13 @@ from markupsafe import Markup
 from longwatch.core.base.lookup import get as find
 from longwatch.core.base.model import Concern, Conversation, Goal, Todo, Turn
 from longwatch.core.goals import spans
+from longwatch.core.goals.owners import shares
 from longwatch.errors import Code, LongwatchError, NotFound
 from longwatch.operations import changes
 from longwatch.store.transaction import Transaction
 from longwatch.web.api.routes import Id, Offset
 from longwatch.web.caller import Caller, Calling
-from longwatch.web.pages.goals import told_of
+from longwatch.web.pages.goals import last_moves, told_of
 from longwatch.web.pages.patches import Line, line_text, read_part
 from longwatch.web.pages.rendering import Html, Values, respond
 from longwatch.workspace.comparisons import Compared, Comparison, Side
@@ -33,7 +34,13 @@ async def review_goal(caller: Calling, id: Id, offset: Offset = 0) -> Html:
         undone = spans.is_undone(spans.list_spans(tx, goal.id, goal.folder))
         review = goal.closing.review
         concerns = review.concerns if review else ()
-        return {"goal": goal, "told": told_of(tx, goal), "undone": undone, "concerns": concerns}
+        return {
+            "goal": goal,
+            "told": told_of(tx, goal),
+            "undone": undone,
+            "concerns": concerns,
+            "moves": last_moves(goal),
+        }
 
     return await _screen(caller, "review/goal", id, offset, read)
 
@@ -42,7 +49,8 @@ async def review_goal(caller: Calling, id: Id, offset: Offset = 0) -> Html:
 async def review_todo(caller: Calling, id: Id, offset: Offset = 0) -> Html:
     def read(tx: Transaction) -> Values:
         todo = find(tx, Todo, id)
-        return {"goal": find(tx, Goal, todo.goal), "todo": todo, "turn": None}
+        goal = find(tx, Goal, todo.goal)
+        return {"goal": goal, "todo": todo, "turn": None, "share": shares.of_todo(tx, goal, todo)}
 
     return await _screen(caller, "review/part", id, offset, read)
 

@@ -9,7 +9,8 @@ from litestar.response import Redirect
 
 from longwatch.core.base import attention, lookup, workspaces
 from longwatch.core.base.lookup import PAGE
-from longwatch.core.base.model import Gate
+from longwatch.core.base.model import Gate, Spent
+from longwatch.core.base.money import Cost
 from longwatch.core.channels import bindings
 from longwatch.core.dispatch import runners
 from longwatch.core.turns import spending
@@ -67,7 +68,11 @@ def spending_page(
         "subjects": subjects,
         "titles": overview.titles(tx, (total.name for total in subjects.items)),
         "models": spending.totals(tx, "model", days, 1000),
+        "whole": Spent(
+            tokens=sum(day.tokens for day in daily), cost=sum((day.cost for day in daily), Cost())
+        ),
         "cap": caller.settings.daily_tokens,
+        "cost_cap": caller.settings.daily_cost,
     }
 
 

@@ -10,6 +10,8 @@ from zoneinfo import ZoneInfo
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from longwatch.core.base.money import brief_cost, describe_cost, dollars
+from longwatch.core.measures import words
 from longwatch.text import clip, format_duration, one_line, printable, storable, visible
 from longwatch.texts import Phrase, Recall, catalogue
 from longwatch.web.pages import assets
@@ -39,17 +41,22 @@ def environment(language: str) -> Environment:
         amount=amount,
         clip=clip,
         coded=coded,
+        brief_cost=lambda each: _voice.get()().plain(brief_cost(each.cost, each.tokens)),
+        cost=lambda each: _voice.get()().plain(describe_cost(each.cost, each.tokens)),
+        dollars=dollars,
         duration=_duration,
         filename=lambda path: PurePath(path).name,
         grouped="{:,}".format,
         line=one_line,
         link=link,
         markdown=_markdown,
+        measured=words.amount,
         printable=printable,
         said=_said,
         storable=storable,
         time=_time,
         translated=lambda text: _voice.get()().plain(text),
+        try_result=lambda t, unit: _voice.get()().plain(words.result_of(t.outcome, t.score, t.against, unit)),
         visible=visible,
         zoned=_zoned,
     )

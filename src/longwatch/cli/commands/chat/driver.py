@@ -104,6 +104,7 @@ def _close(session: Session, id: str, interrupted: bool, on_screen: bool) -> int
         "model": turn.model,
         "provider": known and known.provider,
         "tokens": turn.tokens,
+        "cost": turn.cost,
         "estimated": turn.estimated,
         "exact_usage": known.exact_usage if known else True,
     }

@@ -12,8 +12,9 @@ from longwatch.cli.output import table
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Conversation
+from longwatch.core.base.money import describe_cost
 from longwatch.core.base.slash import parse_command
-from longwatch.core.turns import approvals, conversations, turns
+from longwatch.core.turns import approvals, conversations, spending, turns
 from longwatch.core.turns.approvals import Approval
 from longwatch.errors import Code, Invalid, LongwatchError
 from longwatch.tasks import background, first_of
@@ -145,7 +146,10 @@ class Terminal:
         if client.waiting:
             lines.append(f"Waiting: {', '.join(client.waiting)}.")
         if client.id:
-            lines.append(f"{await client.store.aread(conversations.tokens_used, client.id):,} tokens so far.")
+            tokens, cost = await client.store.aread(spending.of_conversation, client.id)
+            lines.append(
+                ", ".join(filter(None, [f"{tokens:,} tokens so far", describe_cost(cost, tokens)])) + "."
+            )
         self.screen.line("\n".join(lines), "notice")
 
     async def _new(self, _: str) -> None:

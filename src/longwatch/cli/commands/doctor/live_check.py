@@ -17,6 +17,7 @@ from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, Turn, TurnState
+from longwatch.core.base.money import describe_cost
 from longwatch.core.channels.grants import App
 from longwatch.core.goals import decision, goals
 from longwatch.errors import Code, Conflict, Unavailable
@@ -60,7 +61,9 @@ async def try_goal(session: Session, host: str, network: bool) -> str:
     if goal.outcome != "verified":
         cause = goal.pause.message if goal.pause else f"{id} did not finish ({wait.reason.value})"
         raise Unavailable(Code.LIVE_CHECK, f"{cause}; see `longwatch log {id}`")
-    return f"{id} is verified, after {format_duration(goal.spent.seconds)} and {goal.spent.tokens:,} tokens"
+    spent = goal.spent
+    cost = describe_cost(spent.cost, spent.tokens) or "no cost"
+    return f"{id} is verified, after {format_duration(spent.seconds)} and {spent.tokens:,} tokens ({cost})"
 
 
 async def try_stop(session: Session, host: str, network: bool) -> str:

@@ -42,7 +42,9 @@ async def run_goal(session: Session, request: GoalChange, id: str | None = None)
     def add_or_resume(tx: Transaction) -> Goal:
         if id is None:
             return add_goal(tx, OWNER, prepared, attended=True)
-        return goals.resume_goal(tx, OWNER, edit_goal(tx, OWNER, session.settings, id, request).id)
+        return goals.resume_goal(
+            tx, OWNER, edit_goal(tx, OWNER, session.home, session.settings, id, request).id
+        )
 
     if id is not None and (goal := session.store.read(get, Goal, id)).ended:
         return _close(session, goal.id, session.store.read(decision.decide, goal))

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Agent, Goal, Handover, Share, Todo, Turn, TurnState
-from longwatch.core.goals import stalls
 from longwatch.core.goals.agents.lineup import absence, lineup
+from longwatch.core.goals.progress import stalls
 from longwatch.core.goals.report.history import describe_handover
 from longwatch.core.turns import turns
 from longwatch.store.kinds import EventKind

@@ -1,5 +1,6 @@
 """The record of applying, undoing and redoing a goal's work, which keeps its outcome and its todos true."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Goal, GoalState, Move, Todo, TodoState
 from longwatch.core.goals import gates, readiness, spans
+from longwatch.core.goals.owners import shares
 from longwatch.core.goals.report.history import describe as describe
 from longwatch.core.goals.spans import Span
 from longwatch.errors import Code
@@ -24,6 +26,7 @@ _EVENTS = {
     "refused": EventKind.GOAL_APPLY_REFUSED,
     "undone": EventKind.GOAL_UNDONE,
     "redone": EventKind.GOAL_REDONE,
+    "discarded": EventKind.GOAL_DISCARDED,
 }
 
 
@@ -64,6 +67,35 @@ def record_undo(
     if not goal.worktree and span[0] != span[1]:  # of a branch only the outputs are taken back
         move = _restore(tx, goal, move) if redo else _take_back(tx, goal, move, reverted)
     return record(tx, goal.id, move)
+
+
+def record_todo_undo(tx: Transaction, goal_id: str, span: tuple[str, str], move: Move) -> Goal:
+    """`span` is what taking back the work of `move.todo` wrote, or bringing it back."""
+    goal, todo = get(tx, Goal, goal_id), get(tx, Todo, known(move.todo))
+    spans.record_span(tx, goal.id, shares.undo_author(todo.id), known(goal.folder), *span)
+    if goal.ended is not None:
+        return record(tx, goal.id, _end_in_part(tx, goal, move))
+    if move.kind == "redone":
+        return record(tx, goal.id, _restore(tx, goal, move))
+    tx.update(goal, closing=replace(goal.closing, doubts=()))
+    if todo.state is TodoState.DONE:
+        readiness.move(tx, todo, TodoState.OPEN, EventKind.TODO_REOPENED, idle_turns=0, same_failures=0)
+        move = replace(move, todos=(todo.id,))
+    return record(tx, goal.id, move)
+
+
+def _end_in_part(tx: Transaction, goal: Goal, move: Move) -> Move:
+    """The outcome was of all the work, so it comes back only once every part has."""
+    since = [
+        each for each in (*goal.moves, move) if each.todo and (each is move or each.at >= known(goal.ended))
+    ]
+    balance = Counter[str | None]()
+    for each in since:
+        balance[each.todo] += 1 if each.kind == "undone" else -1
+    whole = not any(balance.values()) and since[0].kind == "undone"
+    if goal.state is GoalState.DONE:
+        tx.update(goal, outcome=since[0].outcome if whole else "undone")
+    return replace(move, outcome=goal.outcome)
 
 
 def ways_on(goal: str) -> str:
@@ -108,7 +140,9 @@ def _take_back(tx: Transaction, goal: Goal, move: Move, reverted: Sequence[Span]
 
 
 def _restore(tx: Transaction, goal: Goal, move: Move) -> Move:
-    undo = next((each for each in reversed(goal.moves) if each.kind == "undone"), None)
+    undo = next(
+        (each for each in reversed(goal.moves) if (each.kind, each.todo) == ("undone", move.todo)), None
+    )
     if undo and goal.outcome == "undone":
         tx.update(goal, outcome=undo.outcome)
     if undo is None or goal.ended is not None:

@@ -2,8 +2,11 @@
 
 from msgspec import Struct
 
+from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, Todo, Turn
+from longwatch.core.goals import spans
 from longwatch.core.goals.spans import Span
+from longwatch.errors import Code, Conflict
 from longwatch.store.transaction import Transaction
 
 
@@ -38,6 +41,30 @@ def of_todo(tx: Transaction, goal: Goal, todo: Todo) -> Share:
             share = Share([*share.spans, span], [*share.work, span])
         whole_undone = span.turn is None and not whole_undone
     return share if share.work else Share([], [span for span in every if span.turn in authors])
+
+
+def to_undo(tx: Transaction, id: str, redo: bool | None) -> tuple[Goal, Todo, Share]:
+    """As `spans.to_undo`, for one todo."""
+    todo = get(tx, Todo, id)
+    goal = get(tx, Goal, todo.goal)
+    spans.require_at_rest(tx, goal)
+    if goal.measure:
+        raise Conflict(
+            Code.BAD_MEASURE, "each try of {} builds on the last, so it can be undone only whole", goal.id
+        )
+    if goal.worktree and (goal.discarded or (goal.last_apply and goal.last_apply.files)):
+        message = "the branch of {} was applied or discarded; take its commits back with `git revert`"
+        raise Conflict(Code.ON_BRANCH, message, goal.id)
+    share = of_todo(tx, goal, todo)
+    present = [span for span in share.spans if span.folder == goal.folder]
+    if not present:
+        raise Conflict(
+            Code.NOTHING_TO_UNDO, "the goal's files hold no change of {}; there is nothing to undo", todo.id
+        )
+    if redo is not None and redo != share.undone:
+        message = "{} is not undone; there is nothing to redo" if redo else "{} is undone already"
+        raise Conflict(Code.NOT_UNDONE if redo else Code.UNDONE, message, todo.id)
+    return goal, todo, Share(present, share.work, share.undone)
 
 
 def of_turn(tx: Transaction, goal: Goal, turn: Turn) -> list[Span]:

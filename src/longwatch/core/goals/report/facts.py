@@ -18,6 +18,7 @@ from longwatch.core.base.model import (
     Goal,
     GoalState,
     Handover,
+    Measure,
     Move,
     Outcome,
     Requirement,
@@ -29,6 +30,7 @@ from longwatch.core.base.model import (
 )
 from longwatch.core.goals import evidence, readiness, refusals, spans
 from longwatch.core.goals.standing import commands
+from longwatch.core.measures import tries
 from longwatch.errors import Code
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Event, Transaction
@@ -37,7 +39,7 @@ from longwatch.texts import Phrase
 
 Result = Literal["done", "cancelled", "stopped", "stalled", "failed", "budget", "unfinished"]
 HALTS: dict[str, Result] = {"stall": "stalled", "budget": "budget", "paused": "failed"}
-_TODOS, _REFUSALS, _NEEDS, _CHECKS = 8, 3, 3, 10
+_TODOS, _REFUSALS, _NEEDS, _CHECKS, _TRIES = 8, 3, 3, 10, 12
 
 
 class CheckStanding(Struct, frozen=True):
@@ -67,6 +69,15 @@ class Refused(Struct, frozen=True):
     why: str
 
 
+class Tried(Struct, frozen=True):
+    number: int
+    turn: str
+    outcome: tries.Outcome
+    score: float | None
+    against: float | None
+    summary: str
+
+
 class Review(Struct, frozen=True):
     turn: str
     reasons: str
@@ -88,6 +99,8 @@ class Report(Struct, frozen=True, kw_only=True):
     summary: str | None
     todos: tuple[TodoStanding, ...] = ()  # all, or else the last done and the next to do
     todo_counts: TodoCounts = TodoCounts()
+    measure: Measure | None = None
+    tries: tuple[Tried, ...] = ()  # the last few, oldest first
     refused: tuple[Refused, ...] = ()  # the last few, oldest first
     refusals: int = 0
     checks: tuple[CheckStanding, ...]
@@ -99,6 +112,7 @@ class Report(Struct, frozen=True, kw_only=True):
     branch: str | None
     moves: tuple[Move, ...] = ()  # its last applies and undos
     applied: bool = False
+    discarded: bool = False
     left_out: tuple[str, ...] = ()  # the owner's uncommitted files, which its branch lacks
     unfilled: tuple[str, ...] = ()
     manual: bool = False
@@ -140,6 +154,11 @@ def gather(tx: Transaction, goal: Goal, halt: Attention | None = None) -> Report
         summary=goal.summary,
         todos=_todos(tx, goal),
         todo_counts=goal.todos,
+        measure=goal.measure,
+        tries=tuple(
+            Tried(each.number, each.id, each.outcome, each.score, each.against, one_line(each.summary, 60))
+            for each in reversed(tries.newest(tx, goal, _TRIES) if goal.measure else [])
+        ),
         refused=tuple(
             Refused(each.todo, each.turn, one_line(each.summary, 160), _gist(tx, each.failure))
             for each in reversed(refused)
@@ -154,6 +173,7 @@ def gather(tx: Transaction, goal: Goal, halt: Attention | None = None) -> Report
         branch=goal.branch,
         moves=goal.moves[-3:],
         applied=bool(goal.last_apply and goal.last_apply.kind == "applied"),
+        discarded=goal.discarded,
         left_out=goal.start.left_out if goal.start else (),
         unfilled=goal.start.unfilled if goal.start else (),
         manual=goal.manual,
@@ -200,6 +220,7 @@ def _todos(tx: Transaction, goal: Goal) -> tuple[TodoStanding, ...]:
             todo.agent,
         )
         for todo in shown
+        if not (goal.measure and todo.id in goal.measure.search.lanes)  # its tries tell of those
     )
 
 

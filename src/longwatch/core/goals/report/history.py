@@ -7,6 +7,9 @@ from longwatch.texts import Phrase
 def describe(move: Move) -> str:
     place = Phrase("{} (on {})", move.folder, move.branch) if move.branch else move.folder
     files = Phrase("1 file") if move.files == 1 else Phrase("{:,} files", move.files)
+    if move.kind == "discarded":
+        return Phrase("discarded: the branch {} was deleted, at the commit {}", move.branch, move.commit)
+    place = Phrase("{}, for {} alone", place, move.todo) if move.todo else place
     if move.kind == "refused":
         return Phrase("not applied to {}: a check failed on the merged files", place)
     if move.kind == "undone":

@@ -6,9 +6,11 @@ from typing import Literal
 from msgspec import Struct
 
 from longwatch.core.base.model import Budget, ChangedFile, Spent
+from longwatch.core.base.money import describe_cost, dollars
 from longwatch.core.goals import evidence
 from longwatch.core.goals.report import history
 from longwatch.core.goals.report.facts import CheckStanding, Report, TodoStanding
+from longwatch.core.measures import words
 from longwatch.text import clip, format_duration, one_line
 from longwatch.texts import Action, Phrase, joined
 from longwatch.texts.actions import Do
@@ -39,6 +41,7 @@ _HEADLINES = {
     "verified": Phrase("{} is done and verified"),
     "reviewed": Phrase("{} is done: reviewed, but no check of yours ran"),
     "undone": Phrase("{} was done, and you have undone it"),
+    "in part": Phrase("{} was done, and you have undone a part of it"),
     "done": Phrase("{} is done, with no check run"),
     "cancelled": Phrase("{} was cancelled"),
     "stopped": Phrase("{} was stopped"),
@@ -61,12 +64,18 @@ _CHECKS: dict[str, tuple[Phrase, Tone]] = {
     "failed": (Phrase("Check FAILED"), "bad"),
     "not_run": (Phrase("Check not run"), ""),
 }
+_STAND_INS = {evidence.PREMERGE: Phrase("premerge receipt"), evidence.HIDDEN: Phrase("hidden checks")}
 _EARLIER = {"passed": Phrase("{} passed on earlier files"), "failed": Phrase("{} failed on earlier files")}
 
 
 def headline(report: Report) -> Phrase:
     name = Phrase("{} ({})", report.goal, report.workspace) if report.workspace else report.goal
-    return Phrase(_HEADLINES[report.outcome or report.result], name)
+    in_part = report.outcome == "undone" and _undone_todo(report)
+    return Phrase(_HEADLINES["in part" if in_part else report.outcome or report.result], name)
+
+
+def _undone_todo(report: Report) -> str | None:
+    return next((move.todo for move in reversed(report.moves) if move.kind in ("undone", "redone")), None)
 
 
 def tone(report: Report) -> Tone:
@@ -78,6 +87,7 @@ def sections(report: Report) -> list[Section]:
     """Those that have something to say."""
     every = [
         ("asked", Phrase("Asked"), _asked),
+        ("measure", Phrase("Measure"), _measure),
         ("work", Phrase("Work"), _work),
         ("refused", Phrase("Refused"), _refused),
         ("evidence", Phrase("Evidence"), _evidence),
@@ -97,14 +107,31 @@ def _asked(report: Report) -> Iterator[Line]:
         yield Line(Phrase("Round {}", number), words=[text])
 
 
+def _measure(report: Report) -> Iterator[Line]:
+    if (measure := report.measure) is None:
+        return
+    yield Line(words.standing(measure), names=[one_line(measure.command, 200)])
+    if curve := words.curve(measure, [(each.outcome, each.score) for each in report.tries]):
+        yield Line(
+            Phrase("The best, try by try"),
+            curve,
+            aside=Phrase("{:,} of {:,} tries kept", measure.kept, measure.tries),
+        )
+    for each in report.tries:
+        result = words.result_of(each.outcome, each.score, each.against, measure.unit)
+        label = Phrase("Try {} ({})", each.number, result)
+        yield Line(label, each.summary, aside=each.turn, tone="good" if each.outcome == "kept" else "")
+
+
 def _work(report: Report) -> Iterator[Line]:
     yield from (_todo(report, todo) for todo in report.todos)
-    if (counts := report.todo_counts).total > len(report.todos):
+    lanes = len(report.measure.search.lanes) if report.measure else 0
+    if (counts := report.todo_counts).total > len(report.todos) + lanes:
         message = "{:,} of {:,} todos are shown; in all, {:,} are done, {:,} unfinished and {:,} dropped"
         yield Line(
             Phrase(message, len(report.todos), counts.total, counts.done, counts.unfinished, counts.dropped)
         )
-    if report.summary and not report.todos:  # as longwatch 0.1 stored a return
+    if report.summary and not (report.todos or report.measure):  # as longwatch 0.1 stored a return
         yield Line(Phrase("The worker's summary"), words=[report.summary])
 
 
@@ -145,8 +172,8 @@ def _check(check: CheckStanding) -> Line:
         aside = Phrase(_EARLIER[check.earlier], check.evidence)
     elif check.evidence:
         aside = joined(", ", [check.evidence, format_duration(check.seconds)])
-    if check.command == evidence.PREMERGE:
-        return Line(Phrase("{}: {}", label, Phrase("premerge receipt")), aside=aside, tone=tone)
+    if name := _STAND_INS.get(check.command):
+        return Line(Phrase("{}: {}", label, name), aside=aside, tone=tone)
     return Line(label, names=[one_line(check.command, 200)], aside=aside, tone=tone)
 
 
@@ -231,10 +258,14 @@ def _cost(report: Report) -> Iterator[Line]:
 
 def spending(spent: Spent, budget: Budget) -> Phrase:
     tokens = Phrase("{:,} of {:,} tokens", spent.tokens, budget.tokens)
+    cost = describe_cost(spent.cost, spent.tokens)
+    if budget.dollars:
+        cost = Phrase("{} (of {})", cost or dollars(0), dollars(budget.dollars))
     parts = [
         Phrase("{} of {} turns", spent.turns, budget.turns),
         Phrase("{} ({:,} estimated)", tokens, spent.estimated) if spent.estimated else tokens,
         Phrase("{} of {}", format_duration(spent.seconds), format_duration(budget.seconds)),
+        cost,
     ]
     return joined(", ", parts)
 
@@ -246,12 +277,16 @@ def _next(report: Report) -> Iterator[Line]:
             yield Line(Action(Do.ANSWER, "Answer with `longwatch gate answer {} TEXT`", need.subject))
     if report.result in ("stopped", "failed"):
         yield Line(Action(Do.RESUME, "Go on with `longwatch goal resume {}`", goal))
-    if report.outcome == "undone":
+    if report.outcome == "undone" and not _undone_todo(report):
         yield Line(Action(Do.REDO, "Bring its changes back with `longwatch goal undo {}`", goal))
     elif report.files.total:
         yield Line(Action(Do.SEE_DIFF, "Read the change with `longwatch goal diff {}`", goal))
-    if report.result == "done" and report.branch and changed and not report.applied:
+    if report.result == "done" and report.branch and changed and not (report.applied or report.discarded):
         yield Line(Action(Do.APPLY, "Bring it in with `longwatch goal apply {}`", goal))
+    if report.moves and report.moves[-1].kind == "refused" and report.result == "done":
+        yield Line(Action(Do.MEND, "Have it mend the merge with `longwatch goal mend {}`", goal))
+    elif report.result in ("done", "cancelled") and not report.manual:
+        yield Line(Action(Do.CONTINUE, "Ask for changes with `longwatch goal continue {} TEXT`", goal))
 
 
 def _listing(label: Phrase, names: Sequence[str], total: int = 0, tone: Tone = "") -> Line:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, Todo
+from longwatch.core.goals import evidence, refusals
 from longwatch.core.goals.brief_parts import (
     ONE_TOO_MANY,
     commands,
@@ -49,6 +50,29 @@ def review_brief(tx: Transaction, goal_id: str, change: str) -> str:
             _quoted([*map(_account, done)], 8000, "todos"),
         ),
         (f"The change ({goal.files.total} files)", change),
+    )
+
+
+def assessment_brief(tx: Transaction, goal_id: str, change: str) -> str:
+    goal = get(tx, Goal, goal_id)
+    todo = tx.first(Todo, "id = ?", goal.headway.todo)
+    refused = [
+        f"{each.todo} claimed: {one_line(each.summary, 300)}\n{clip(each.failure, 1200)}"
+        for each in refusals.latest(tx, goal.id, 6)
+    ]
+    return sections(
+        ("Objective", objective(goal)),
+        ("From the owner, newest first", from_owner(tx, goal)),
+        (
+            "The todo that was last worked on",
+            quoted(clip(f"{todo.title}\n{todo.details}", 3000)) if todo else None,
+        ),
+        (
+            "Checks",
+            commands([*(todo.checks + todo.agent_checks if todo else ()), *evidence.goal_checks(goal)]),
+        ),
+        ("The last refused finishes, newest first", _quoted(refused, 9000, "refusals")),
+        (f"The change so far ({goal.files.total} files, in {goal.spent.turns} turns)", change),
     )
 
 

@@ -7,7 +7,8 @@ from msgspec.structs import asdict, replace
 from longwatch.core.base.actors import SERVICE, Actor
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Budget, Closing, Goal, GoalState, Headway, Round, Spent, Start
-from longwatch.core.goals import spans, todos
+from longwatch.core.goals import readiness, spans, todos
+from longwatch.core.measures import tries
 from longwatch.core.turns import turns
 from longwatch.errors import Code, Conflict
 from longwatch.store.kinds import EventKind
@@ -53,10 +54,26 @@ def continue_goal(
         # The owner may well have committed the work on another branch since.
         start=start or (goal.start and replace(goal.start, branch=None)),
         closing=Closing(
-            dropped=was.dropped, rewrote_tests=was.rewrote_tests, asked=was.asked, flaky=was.flaky
+            dropped=was.dropped,
+            weakened=was.weakened,
+            rewrote_tests=was.rewrote_tests,
+            asked=was.asked,
+            flaky=was.flaky,
         ),
         headway=Headway(),
     )
+    if goal.measure:  # the new todo is a try like the owner's others, and then the trying goes on
+        goal = tries.save(
+            tx,
+            goal,
+            reached=False,
+            confirmed=None,
+            closed=None,
+            enough=False,
+            misses=0,
+            refusals=0,
+            gate=None,
+        )
     tx.emit(
         EventKind.GOAL_CONTINUED, goal=goal.id, turn=turn, round=number, text=clip(text, 2000), by=actor.name
     )
@@ -75,6 +92,17 @@ def continue_goal(
         begun=goal.manual,
     )
     return tx.update(get(tx, Goal, goal.id), rounds=(*goal.rounds, new))
+
+
+def mend_goal(tx: Transaction, actor: Actor, id: str) -> Goal:
+    """Send a goal back whose checks failed on its merge with the owner's commits."""
+    refused = get(tx, Goal, id).last_apply
+    if not (refused and refused.kind == "refused"):
+        raise Conflict(
+            Code.NOT_REFUSED, "no apply of {} was refused; {}", id, readiness.another_round(get(tx, Goal, id))
+        )
+    text = "Make the checks pass with my newer commits merged in, and keep the intent of both."
+    return continue_goal(tx, actor, id, text, merge=True)
 
 
 def _ended_goal(tx: Transaction, id: str) -> Goal:
@@ -134,10 +162,10 @@ def _amend(tx: Transaction, goal: Goal, round: Round) -> Goal:
 
 def _topped_up(goal: Goal) -> Budget:
     """What has been spent stays on the count, and the new round gets as much again as the last one had."""
-    spent, before = asdict(goal.spent), asdict(goal.round.spent if goal.round else Spent())
+    spent, before = goal.spent.parts, (goal.round.spent if goal.round else Spent()).parts
     more = {}
     for part, limit in asdict(goal.budget).items():
         if limit and spent.get(part):
-            allowed = limit - (before[part] or 0)
+            allowed = limit - before[part]
             more[part] = spent[part] + (allowed if allowed > 0 else limit)
     return replace(goal.budget, **more)

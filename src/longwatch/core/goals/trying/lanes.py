@@ -1,9 +1,11 @@
 """Tries are turns on todos that the service keeps open, one for each worker, until the trying is over."""
 
+from msgspec.structs import replace
+
 from longwatch.core.base.actors import SERVICE
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Gate, Goal, Measure, Todo, TodoState, Turn
-from longwatch.core.goals import gates, readiness, setbacks, todos
+from longwatch.core.goals import gates, granting, readiness, setbacks, todos
 from longwatch.core.measures import course, tries
 from longwatch.core.measures.tries import Finding
 from longwatch.core.measures.words import amount
@@ -66,6 +68,7 @@ def take_back(tx: Transaction, goal: Goal, reasons: str, first: int | None) -> N
         if (todo := get(tx, Todo, id)).state is TodoState.DONE:
             readiness.move(tx, todo, TodoState.OPEN, EventKind.TODO_REOPENED)
     goal = get(tx, Goal, goal.id)
+    goal = tx.update(goal, closing=replace(goal.closing, doubts=()))
     search = known(goal.measure).search
     tries.save(tx, goal, refusals=search.refusals + 1, reached=False, enough=False, misses=0, closed=None)
 
@@ -103,7 +106,7 @@ def _hear_answer(tx: Transaction, goal: Goal) -> Goal:
     asked = known(goal.measure).search.gate
     if not asked or (gate := get(tx, Gate, asked)).state == "open":
         return goal
-    enough = (gate.answer or "").strip().rstrip(".!。！").casefold() in _FINISH
+    enough = granting.is_one_of(gate, _FINISH)
     return tries.save(tx, goal, gate=None, misses=0, refusals=0, enough=enough, closed=None)
 
 

@@ -12,6 +12,9 @@ CREATE TABLE refusals (
 );
 CREATE UNIQUE INDEX refusals_of_goal ON refusals (goal, of_goal);
 CREATE UNIQUE INDEX refusals_of_todo ON refusals (todo, of_todo);
+ALTER TABLE turns ADD COLUMN refused BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE spans ADD COLUMN paths JSON NOT NULL DEFAULT '[]';
+CREATE INDEX spans_of_turn ON spans (goal, turn, number);
 
 DROP INDEX milestones;
 CREATE INDEX milestones ON events (goal, id) WHERE goal IS NOT NULL AND kind NOT IN (

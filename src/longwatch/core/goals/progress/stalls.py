@@ -1,20 +1,14 @@
-"""Noticing that turns are getting nowhere: three such turns get one replan, and then a gate."""
-
-import re
+"""Turns that change nothing, and results that are refused alike: three get one replan, and then a gate."""
 
 from longwatch.core.base.actors import SERVICE
 from longwatch.core.base.model import Todo
 from longwatch.core.goals import gates, monitors
+from longwatch.core.goals.progress.failures import is_nearer, is_same
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, one_line
 from longwatch.texts import Phrase, joined
 
 PATIENCE = 3
-# Durations, sizes, times of day, addresses and temporary names differ between runs of the same failure.
-_NOISE = (
-    r"\d+(?:\.\d+)? ?(?:[mµn]?s|seconds?)\b|duration_ms\W+[\d.]+|\d\d:\d\d:\d\d\S*"
-    r"|0x[0-9a-f]+|(?:tmp|pytest-)\w+|[\d.,]+ [KMG]B\b"
-)
 
 
 def is_stalled(todo: Todo) -> bool:
@@ -22,8 +16,15 @@ def is_stalled(todo: Todo) -> bool:
 
 
 def tally(tx: Transaction, todo: Todo, changed: bool, failure: str | None) -> Todo:
-    """Count a turn: `changed` if it made a new snapshot or changed the plan."""
-    return tx.update(todo, idle_turns=0 if changed else todo.idle_turns + 1, **_repeats(todo, failure))
+    """Count a turn: `changed` if it made a new snapshot or changed the plan. `headway` judges those."""
+    if changed:
+        return tx.update(todo, idle_turns=0, **({"failure": failure, "same_failures": 1} if failure else {}))
+    return tx.update(todo, idle_turns=todo.idle_turns + 1, **_repeats(todo, failure))
+
+
+def declare(tx: Transaction, todo: Todo) -> None:
+    """Have the todo's next turn replan it, or go to a fallback."""
+    tx.update(todo, same_failures=PATIENCE)
 
 
 def forgive(tx: Transaction, todo: Todo) -> Todo:
@@ -50,7 +51,7 @@ def send_back(tx: Transaction, todo: Todo, failure: str) -> None:
 def _repeats(todo: Todo, failure: str | None) -> dict[str, object]:
     if failure is None:
         return {}
-    same = re.sub(_NOISE, "", failure) == re.sub(_NOISE, "", todo.failure or "")
+    same = is_same(failure, todo.failure or "") and not is_nearer(failure, [todo.failure or ""])
     return {"failure": failure, "same_failures": todo.same_failures + 1 if same else 1}
 
 
