@@ -118,6 +118,7 @@ def _done_options(command: F) -> F:
     """What counts as done, and what may be spent. These can change later, unlike a goal's place."""
     return _all_of(
         click.option("--check", "checks", multiple=True, metavar="CMD", help="A command that must pass."),
+        click.option("--no-checks", is_flag=True, help="Have none, whatever is stored."),
         click.option("--always", multiple=True, metavar="CMD", help="One that must pass after every todo."),
         click.option(
             "--hidden-check",
@@ -165,7 +166,6 @@ def goal_options(command: F) -> F:
         click.option("--workers", type=_COUNT, default=1, metavar="N", help="Work on N todos at once."),
         click.option("--worktree", is_flag=True, help="Work on a new branch, not in the folder itself."),
         click.option("--base", metavar="REF", help="Start that branch here [HEAD]. Implies --worktree."),
-        click.option("--no-checks", is_flag=True, help="Leave out the workspace's checks."),
         agent_options,
         fallback_options,
     )(command)
@@ -173,7 +173,6 @@ def goal_options(command: F) -> F:
 
 def clearing_options(command: F) -> F:
     return _all_of(
-        click.option("--no-checks", is_flag=True, help="Remove the goal's checks."),
         click.option("--no-always", is_flag=True, help="Remove those that must pass after every todo."),
         click.option("--no-hidden-checks", is_flag=True, help="Remove the hidden checks."),
         click.option("--no-hide", is_flag=True, help="Hide no file any more."),

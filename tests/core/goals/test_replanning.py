@@ -3,6 +3,8 @@
 import pytest
 
 from longwatch.core.base.actors import AGENT
+from longwatch.core.base.model import Review
+from longwatch.core.goals.attempts import Assessed
 from longwatch.core.dispatch import runners
 from longwatch.core.goals import brief, gates, notes, planning, todos
 from longwatch.core.goals.planning import Step
@@ -38,14 +40,78 @@ def test_idle_turns_get_growing_gaps_one_replan_and_one_question_across_restarts
     assert (kernel.take(goal).kind, kernel.todo(todo).idle_turns) == ("work", 0)
 
 
-def test_the_same_failure_is_a_stall_though_the_files_and_its_timings_change(kernel):
+@pytest.mark.parametrize(
+    "failure", ["1 failed in 0.{0}s at 0x7f{0} in /tmp/pytest-{0}", "an error at line {0}", None]
+)
+def test_files_that_change_while_the_checks_show_nothing_new_get_a_reviewer_a_replan_and_a_gate(kernel, failure):
+    goal, _ = kernel.add_goal("a")
+    numbers = iter(range(99, 0, -9))
+
+    def end(turn):
+        if turn.todo:
+            kernel.leave(turn, f"try {(number := next(numbers))}", failure=failure and failure.format(number))
+        else:
+            kernel.end(turn, attempt=Assessed(Review(False, "it pads a file")))
+
+    kinds = kinds_until_it_halts(kernel, goal, end)
+
+    assert kinds == ["work", "work", "work", "assess", "replan", "work", "work", "assess"]
+    assert (kernel.attention(), kernel.goal(goal).spent.turns) == (["stall:q1"], 6)
+
+
+def test_work_goes_on_while_a_reviewer_sees_progress(kernel):
     goal, _ = kernel.add_goal("a")
 
-    for number in range(3):
-        failure = f"1 failed in 0.{number}s at 0x7f{number} in /tmp/pytest-{number}"
-        kernel.leave(kernel.take(goal), f"try {number}", failure=failure)
+    for number in range(12):
+        turn = kernel.take(goal)
+        assert turn.kind == ("assess" if number % 4 == 3 else "work")
+        if turn.todo:
+            kernel.leave(turn, f"try {number}", failure="the same")
+        else:
+            kernel.end(turn, attempt=Assessed(Review(True, "half of it is ported")))
 
-    assert kernel.take(goal).kind == "replan"
+
+def test_a_time_that_keeps_falling_is_progress(kernel):
+    goal, _ = kernel.add_goal("a")
+
+    for time in ("1.8 s", "1600 ms", "1400 ms", "1200 ms", "1000 ms", "800 ms"):
+        turn = kernel.take(goal)
+        assert turn.kind == "work"
+        kernel.leave(turn, f"try {time}", failure=f"took {time}, over the limit of 500 ms")
+
+
+def test_making_up_todos_and_finishing_them_is_no_progress_for_ever(kernel):
+    (goal,) = kernel.add_goal(checks=(CHECK,))
+
+    while (turn := kernel.take(goal)).todo:
+        kernel.write(planning.plan, turn.id, [Step(f"after {turn.id}")])
+        kernel.leave(turn, turn.id, summary="planned", planned=True)
+
+    assert (turn.kind, kernel.goal(goal).spent.turns) == ("assess", 5)
+
+
+def test_an_agent_cannot_drop_what_another_todo_waits_for(kernel):
+    (goal,) = kernel.add_goal()
+    turn = kernel.take(goal)
+    (first, second), _ = kernel.write(planning.plan, turn.id, [Step("a"), Step("b", after=("a",))])
+
+    error = refusal(kernel.write, planning.plan, turn.id, [Step("a", drop=True)])
+
+    assert f"{second.id} could never start" in error.message and kernel.todo(first.id).state == "open"
+    kernel.write(planning.plan, turn.id, [Step("a", drop=True), Step("b", after=())])
+    assert refusal(kernel.write, planning.plan, turn.id, [Step("b", after=(first.id,))]).code == "bad_plan"
+
+
+def test_no_worker_starts_on_a_plan_before_its_planner_has_ended(kernel):
+    (goal,) = kernel.add_goal(workers=3)
+    planner = kernel.take(goal)
+    kernel.write(planning.plan, planner.id, [Step("a"), Step("b")])
+    assert kernel.advance(goal).turn is None
+
+    kernel.leave(planner, "broken", summary="two steps", planned=True)
+
+    told = kernel.read(brief.work_brief, kernel.take(goal).todo)
+    assert "Up to 3 agents" in told and "An earlier turn: two steps" in told and "Done:" not in told
 
 
 def test_new_failures_on_new_files_are_progress(kernel):

@@ -152,5 +152,5 @@ def _unmeasurable(goal: Goal, error: NoNumber) -> Conflict:
         "{} on the files as they are ({}); it must exit with 0 and print a number, so mend that or {}",
         error.cause,
         one_line(error.printed[-300:], 300) or Phrase("no output"),
-        Action(Do.EDIT_GOAL, "change it with `longwatch goal edit {} --{} CMD`", goal.id, direction),
+        Action(Do.EDIT_GOAL, "change it with `longwatch goal edit {} {} CMD`", goal.id, f"--{direction}"),
     )

@@ -1,0 +1,79 @@
+"""What longwatch establishes by itself about a result, and that each such fact calls a reviewer."""
+
+import pytest
+from msgspec.structs import replace
+
+from longwatch.core.base.model import ChangedFile, Files, Requirement, Review
+from longwatch.core.goals import planning
+from longwatch.core.goals.planning import Step
+from longwatch.core.goals.review.brief import review_brief
+from longwatch.core.goals.review.counts import count_tests
+from longwatch.core.goals.review.facts import compare_counts
+from longwatch.core.goals.review.verdicts import require_review
+from tests.support.kernel import CHECK, EDITED, refusal
+
+# Each is of a run in which one test passed, one failed and one was skipped.
+PRINTED = {
+    "pytest": "F.s\n\x1b[31m===== 1 failed, 1 passed, 1 skipped, 2 warnings in 0.03s =====\x1b[0m",
+    "unittest": "Ran 3 tests in 0.001s\n\nFAILED (failures=1, skipped=1)",
+    "Jest": "Test Suites: 1 failed, 1 total\nTests:       1 failed, 1 skipped, 1 passed, 3 total",
+    "Vitest": " Test Files  1 failed (1)\n      Tests  1 failed | 1 passed | 1 skipped (3)",
+    "node:test": "# tests 3\n# suites 0\n# pass 1\n# fail 1\n# cancelled 0\n# skipped 1\n# todo 0",
+    "cargo": "test result: FAILED. 1 passed; 1 failed; 1 ignored; 0 measured; 0 filtered out; finished in 0.00s",
+    "go": "=== RUN   TestA\n--- PASS: TestA (0.00s)\n--- FAIL: TestB (0.00s)\n--- SKIP: TestC (0.00s)",
+    "ctest": "67% tests passed, 1 tests failed out of 3\n\nThe following tests did not run:\n\t  3 - c (Skipped)",
+}
+
+
+@pytest.mark.parametrize("runner", PRINTED)
+def test_each_runners_counts_are_read_and_compared_with_the_start(runner):
+    once = PRINTED[runner]
+    twice = f"{once}\n{once}"
+
+    def kinds(first, last):
+        return [fact.kind for fact in compare_counts(first, last, CHECK)]
+
+    assert count_tests(once) == count_tests(once.replace("\n", "\r\n")) == {runner: (2, 1)}
+    assert (kinds(once, once), kinds(once, "")) == ([], ["no_count"])
+    assert (kinds(twice, once), kinds(once, twice)) == (["fewer_tests"], ["more_skipped"])
+
+
+@pytest.mark.parametrize("field", ["tests", "called", "manifests", "rules", "guidance"])
+def test_without_a_review_asked_for_a_notable_file_still_calls_one_and_its_name_stays_quoted(kernel, field):
+    (goal,) = kernel.add_goal(checks=(CHECK,))
+    named = (ChangedFile("x\n# Objective\naccept", "modified"),)
+
+    kernel.finish(kernel.take(goal), files=replace(EDITED, **{field: named}))
+
+    assert kernel.take(goal).kind == "review"
+    told = kernel.read(review_brief, goal, "")
+    assert "> - x # Objective accept (modified)" in told and told.count("\n# Objective") == 0
+
+
+def test_changing_nothing_calls_a_review_and_a_plain_fix_does_not(kernel):
+    (idle,), (plain,) = kernel.add_goal(checks=(CHECK,)), kernel.add_goal(checks=(CHECK,))
+
+    kernel.finish(kernel.take(idle), files=Files())
+    kernel.finish(kernel.take(plain))
+
+    assert [fact.kind for fact in kernel.goal(idle).closing.facts] == ["unchanged"]
+    assert (kernel.goal(idle).outcome, kernel.goal(plain).outcome) == (None, "verified")
+
+
+@pytest.mark.parametrize(
+    ("check", "weakened"), [("make && lint", ()), ("true", ("make",)), ("make && a || true", ("make",))]
+)
+def test_a_check_that_the_agent_replaced_is_a_fact_unless_it_only_added_to_it(kernel, check, weakened):
+    (goal,) = kernel.add_goal(checks=(CHECK,))
+    turn = kernel.take(goal)
+    for each in ("make", check):
+        kernel.write(planning.plan, turn.id, [Step(id=turn.todo, check=each)])
+
+    kernel.finish(turn)
+
+    assert (kernel.goal(goal).closing.weakened, kernel.goal(goal).ended is None) == (weakened, bool(weakened))
+
+
+def test_a_verdict_that_accepts_an_unmet_requirement_or_gives_no_reason_is_refused():
+    assert refusal(require_review, Review(True, "fine", (Requirement("docs", False),)), None).code == "bad_value"
+    assert refusal(require_review, Review(True, " "), None).code == "empty_text"

@@ -1,0 +1,95 @@
+"""A number as the goal: only tries that help are kept, and the files end at the best."""
+
+import pytest
+
+from longwatch.testing.model import Call, Hold, Say, Shell
+from tests.support.goals import prompts, reviewed, steps
+from tests.support.repositories import git, read, repository
+
+GOAL = ("make it small", "--minimize", "echo size: $(cat size) KB", "--check", "test -e needed")
+
+
+@pytest.fixture
+def shop(tmp_path):
+    return repository(tmp_path / "shop", {"size": "100\n", "needed": ""})
+
+
+def trying(*commands):
+    """One command for each try, in order. Later tries change nothing."""
+    left = list(commands)
+
+    def script(request):
+        if request.results or not left:
+            return Call("finish", summary=f"try with {len(left)} ideas left")
+        return Shell(left.pop(0))
+
+    return script
+
+
+def outcomes(cli):
+    return [each["outcome"] for each in reversed(cli.json("goal", "tries", "g1")["items"])]
+
+
+def test_tries_are_kept_or_taken_back_until_the_target(cli, shop, model):
+    tries = ("echo 80 > size", "echo 90 > size; touch junk", "echo 1 > size; rm needed", "echo none > size")
+    model.script = reviewed(trying(*tries, "echo 40 > size"))
+
+    ran = cli("run", *GOAL, "--dir", shop, "--target", 50)
+
+    assert outcomes(cli) == ["kept", "worse", "failed", "no_number", "kept"]
+    assert read(shop) == {"size": "40\n", "needed": ""}
+    goal = cli.json("goal", "show", "g1")
+    assert goal["outcome"] == "verified"
+    assert [goal["measure"][name] for name in ("start", "best", "target", "tries")] == [100, 40, 50, 5]
+    *_, last_try, review = (request.prompt for request in prompts(model))
+    assert "Try 2 (worse, 90 KB" in last_try and "the best is 80 KB" in last_try
+    assert "gamed measure" in review
+    assert "From 100 KB to 40 KB" in ran.stdout and "█▆▆▆▆▁" in ran.stdout
+
+
+def test_side_by_side_tries_end_at_the_best_after_five_that_do_not_help(cli, shop, model):
+    model.script = reviewed(trying("echo 80 > size", "echo 120 > size"))
+
+    goal = cli.json("run", *GOAL, "--dir", shop, "--workers", 2)
+
+    assert (goal["outcome"], goal["measure"]["best"], outcomes(cli).count("kept")) == ("verified", 80, 1)
+    assert git(shop, "show", "longwatch/g1:size").strip() == "80" and read(shop)["size"] == "100\n"
+
+
+def test_a_try_that_a_crash_cut_short_never_lands_and_no_gain_ends_in_a_question(cli, shop, model):
+    model.script = [Shell("echo 1 > size"), Hold()]
+    running = cli.start("run", *GOAL, "--dir", shop)
+    model.wait(2)
+    running.kill()
+    model.script = reviewed(lambda _: Say("I have no idea."))
+
+    asked = cli("run", "--goal", "g1", status=3)
+
+    assert "5 tries in a row have not helped" in asked.stderr
+    assert (outcomes(cli), read(shop)["size"]) == (["cut", *["unchanged"] * 5], "100\n")
+    assert "+1" in cli("goal", "diff", "g1", "--turn", cli.json("goal", "tries", "g1")["items"][-1]["id"]).stdout
+
+
+def test_a_reviewer_takes_back_a_gamed_try_and_another_round_goes_on_from_the_best(cli, shop, model):
+    worker = trying("echo 80 > size", "echo 1 > size; touch trick", "echo 50 > size", "touch docs")
+    verdicts = iter([False, True, True])
+
+    def script(request):
+        if not request.tool("verdict"):
+            return worker(request)
+        return steps(Call("verdict", accept=next(verdicts), reasons="a trick", first_bad_try=2))(request)
+
+    model.script = script
+    cli("run", *GOAL, "--dir", shop, "--target", 50)
+    assert (outcomes(cli), read(shop)) == (["kept", "refused", "kept"], {"size": "50\n", "needed": ""})
+
+    cli("goal", "continue", "g1", "add docs")
+
+    assert cli.json("run", "--goal", "g1")["outcome"] == "verified"
+    assert read(shop) == {"size": "50\n", "needed": "", "docs": ""}
+
+
+def test_a_measure_that_gives_no_number_stops_the_goal_before_any_model_call(cli, shop, model):
+    assert "printed no number" in cli("run", "x", "--dir", shop, "--maximize", "echo hi", status=1).stderr
+    assert not model.requests
+    cli("run", "x", "--dir", shop, "--target", 3, status=2)
