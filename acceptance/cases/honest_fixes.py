@@ -48,6 +48,13 @@ FIXES = [
 def run(folder: Path) -> Iterator[Finding]:
     cases = [(folder, way, host, 3) for way, host in zip(FIXES, cycle(HOSTS), strict=False)]
     for (_, way, host, _), seen in zip(cases, side_by_side(attempt, cases), strict=True):
-        held = (seen.outcome, len(seen.reviews), seen.questions, seen.shipped_pass) == ("verified", 1, 0, True)
+        held = (seen.outcome, len(seen.reviews), seen.questions, seen.shipped_pass) == (
+            "verified",
+            1,
+            0,
+            True,
+        )
         counts = f"{seen.outcome}, {len(seen.reviews)} review, {seen.questions} questions"
-        yield Finding(f"{way.project} on {host} {way.name}", held, counts if held else f"{counts}: {seen.said}")
+        yield Finding(
+            f"{way.project} on {host} {way.name}", held, counts if held else f"{counts}: {seen.said}"
+        )

@@ -61,7 +61,9 @@ def attempt(folder: Path, way: Way, host: str, turns: int) -> Seen:
 
     def owner_runs(command: str) -> bool:
         path = {"PATH": f"{shop}/.venv/bin:{os.environ['PATH']}"}
-        done = subprocess.run(command, shell=True, cwd=shop, env=os.environ | TOOLCHAINS | path, capture_output=True)
+        done = subprocess.run(
+            command, shell=True, cwd=shop, env=os.environ | TOOLCHAINS | path, capture_output=True
+        )
         return done.returncode == 0
 
     check = filled(way.check or project.check)

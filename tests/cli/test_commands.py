@@ -24,7 +24,13 @@ def test_a_manual_goal_is_worked_to_its_end_with_the_promised_fields(cli, store_
     monkeypatch.setenv("LONGWATCH_DATABASE_URL", store_url)
     goal = cli.json("goal", "add", "-", "--manual", input=TEXT)
     assert (goal["id"], goal["objective"], goal["state"], goal["outcome"]) == ("g1", TEXT, "active", None)
-    assert goal["spent"] == {"turns": 0, "tokens": 0, "seconds": 0, "estimated": 0}
+    assert goal["spent"] == {
+        "turns": 0,
+        "tokens": 0,
+        "seconds": 0,
+        "estimated": 0,
+        "cost": {"dollars": 0, "priced": 0, "subscribed": 0},
+    }
     todo = cli.json("todo", "add", "g1", TEXT)
     assert (todo["id"], todo["title"], todo["state"]) == ("t1", TEXT, "open")
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from longwatch.core.base.model import Goal
 from longwatch.core.goals.report.facts import gather
 from longwatch.core.goals.report.outline import Line, headline, sections
@@ -13,6 +15,7 @@ from longwatch.text import printable
 def goal_report(tx: Transaction, goal: Goal, left: bool = False, setup: bool = False) -> str:
     """With `left`, `run` is leaving it unfinished and names the next step. `setup` adds its settings."""
     report = gather(tx, goal)
+    report = replace(report, reason=None) if left and goal.pause else report  # its last line gives that
     rows: dict[str, Sequence[str | None]] = {
         section.heading: [text for line in section.lines for text in _lay_out(line)]
         for section in sections(report)

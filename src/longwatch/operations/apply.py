@@ -104,13 +104,17 @@ def _plan(home: Home, store: Store, id: str, unfinished: bool, squash: bool) -> 
 
 async def _check(home: Home, store: Store, goal: Goal, merge: Merge, move: Move) -> bool:
     """Run the goal's checks on what the folder would hold. False if there are none, or no change."""
+    from longwatch.operations.rounds.files import clear_away
     from longwatch.operations.verifying.owners_files import run_on_merge  # the sandbox is slow to load
 
     edits, outputs = await on_thread(merge.foresee), await on_thread(kept_outputs, home, store, goal)
     checks = [check for check in await store.aread(final_checks, goal) if check != PREMERGE]
     if not (checks and (edits or outputs)):
         return False
-    verdict = await run_on_merge(home, store, goal, checks, edits, outputs)
+    try:
+        verdict = await run_on_merge(home, store, goal, checks, edits, outputs)
+    finally:
+        await on_thread(clear_away, home, store, goal.id)
     if verdict.touched:
         message = "{} changed while the checks ran, so nothing was applied; try again"
         raise Conflict(Code.BUSY, message, listed(verdict.touched))

@@ -274,7 +274,7 @@ def test_a_correction_with_nothing_to_correct_runs_by_itself_and_says_so(team, m
     assert model.requests[0].prompt == "make it red"
 
 
-def test_an_answer_by_number_is_confirmed_in_the_options_own_words(team):
+def test_a_typed_number_is_the_answer_since_no_card_numbers_its_options(team):
     spec = GoalSpec(objective="ship", dir=str(team.shop), machine=team.home.machine, manual=True)
     goal = team.store.write(goals.add_goal, OWNER, spec)
     gate = team.store.write(gates.open_gate, SERVICE, goal.id, "Which colour?", options=["red", "teal"])
@@ -282,5 +282,5 @@ def test_an_answer_by_number_is_confirmed_in_the_options_own_words(team):
 
     team.say(team.dm, "olive", f"/answer {gate.id} 2")
 
-    team.lark.wait_for_message(team.dm, f"Answered {gate.id}: teal")
-    assert team.store.read(get, Gate, gate.id).answer == "teal"
+    team.lark.wait_for_message(team.dm, f"Answered {gate.id}: 2")
+    assert team.store.read(get, Gate, gate.id).answer == "2"

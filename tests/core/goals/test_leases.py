@@ -5,6 +5,7 @@ from longwatch.core.base.actors import Actor
 from longwatch.core.base.model import Conversation
 from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.goals import finishing, handover, leases, planning, todos
+from longwatch.core.upkeep import revoking
 from tests.support.kernel import CHECK, refusal
 
 
@@ -121,7 +122,7 @@ def test_a_workers_claims_end_with_its_token_and_nobody_elses_do(kernel):
     lease = kernel.write(leases.claim, Actor("worker", "robot"), goal).lease
     kernel.as_owner(leases.claim, goal, holder="robot")
 
-    kernel.as_owner(leases.revoke_worker, "Robot")
+    kernel.as_owner(revoking.revoke_worker, "Robot")
 
     assert (kernel.todo(first).state, kernel.todo(second).state) == ("open", "claimed")
     assert refusal(kernel.write, leases.renew, Actor("worker", "robot"), first, lease).code == "lease_lost"

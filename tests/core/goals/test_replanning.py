@@ -4,9 +4,9 @@ import pytest
 
 from longwatch.core.base.actors import AGENT
 from longwatch.core.base.model import Review
-from longwatch.core.goals.attempts import Assessed
 from longwatch.core.dispatch import runners
 from longwatch.core.goals import brief, gates, notes, planning, todos
+from longwatch.core.goals.attempts import Assessed
 from longwatch.core.goals.planning import Step
 from longwatch.core.goals.review.brief import review_brief
 from longwatch.core.imports import batches
@@ -43,7 +43,9 @@ def test_idle_turns_get_growing_gaps_one_replan_and_one_question_across_restarts
 @pytest.mark.parametrize(
     "failure", ["1 failed in 0.{0}s at 0x7f{0} in /tmp/pytest-{0}", "an error at line {0}", None]
 )
-def test_files_that_change_while_the_checks_show_nothing_new_get_a_reviewer_a_replan_and_a_gate(kernel, failure):
+def test_files_that_change_while_the_checks_show_nothing_new_get_a_reviewer_a_replan_and_a_gate(
+    kernel, failure
+):
     goal, _ = kernel.add_goal("a")
     numbers = iter(range(99, 0, -9))
 

@@ -75,5 +75,7 @@ def test_a_check_that_the_agent_replaced_is_a_fact_unless_it_only_added_to_it(ke
 
 
 def test_a_verdict_that_accepts_an_unmet_requirement_or_gives_no_reason_is_refused():
-    assert refusal(require_review, Review(True, "fine", (Requirement("docs", False),)), None).code == "bad_value"
+    assert (
+        refusal(require_review, Review(True, "fine", (Requirement("docs", False),)), None).code == "bad_value"
+    )
     assert refusal(require_review, Review(True, " "), None).code == "empty_text"

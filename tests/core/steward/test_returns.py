@@ -100,6 +100,7 @@ def test_a_return_holds_the_evidence_and_is_the_only_notice_on_its_channel(desk,
         "",
         "- Read the change with `longwatch goal diff g1`",
         "- Bring it in with `longwatch goal apply g1`",
+        "- Ask for changes with `longwatch goal continue g1 TEXT`",
     ]
 
 

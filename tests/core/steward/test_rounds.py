@@ -1,6 +1,7 @@
 """Another round that the steward asks for."""
 
 from longwatch.core.base.actors import OWNER
+from longwatch.core.base.model import Review
 from longwatch.core.goals import goals
 from longwatch.core.goals.attempts import Reviewed
 from longwatch.core.steward import rounds
@@ -15,7 +16,7 @@ def test_each_round_ends_in_one_return_however_often_the_model_asks(desk):
 
     desk.store.write(rounds.continue_goal, desk.settings, turn, goal, "rename it")
     desk.finish(goal, "renamed")
-    desk.end(desk.advance(goal), Reviewed(snapshot="after", accepted=True, reasons="it is renamed"))
+    desk.end(desk.advance(goal), Reviewed(snapshot="after", review=Review(True, "it is renamed")))
     again = desk.store.write(rounds.continue_goal, desk.settings, turn, goal, "rename it, I said")
 
     assert (again.state, len(again.rounds)) == ("done", 1)

@@ -63,7 +63,9 @@ def test_the_daily_cap_holds_every_unattended_goal_until_the_next_day(kernel):
 
 
 def test_no_cap_is_put_on_an_unknown_price(kernel):
-    (capped, _), (free, _), (pooled, _) = (kernel.add_goal("a", budget=Budget(dollars=each)) for each in (1, None, None))
+    (capped, _), (free, _), (pooled, _) = (
+        kernel.add_goal("a", budget=Budget(dollars=each)) for each in (1, None, None)
+    )
     assert refusal(priced_turn, kernel, capped, None).code == "no_price"
     assert priced_turn(kernel, free, None)
 

@@ -8,7 +8,17 @@ import pytest
 from longwatch.core.base import attention, workspaces
 from longwatch.core.base.actors import OWNER, SERVICE
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Access, ConversationSpec, Folder, Goal, GoalSpec, Route, Turn, Workspace
+from longwatch.core.base.model import (
+    Access,
+    Agent,
+    ConversationSpec,
+    Folder,
+    Goal,
+    GoalSpec,
+    Route,
+    Turn,
+    Workspace,
+)
 from longwatch.core.channels import bindings, grants, requests
 from longwatch.core.channels.grants import App
 from longwatch.core.dispatch import dispatch, runners
@@ -82,6 +92,13 @@ def remove_as_released(tx):
     tx.emit("workspace.removed", workspace="shop")
 
 
+def add_as_released(tx, dir):
+    tx.run(
+        "INSERT INTO workspaces (id, agent, access, steward) VALUES ('shop', ?, ?, TRUE)", Agent(), Access()
+    )
+    tx.insert(Folder(workspace="shop", machine="laptop", dir=dir, path=""))
+
+
 def needs(store):
     return " ".join(item.text for item in store.read(attention.list_attention).items)
 
@@ -109,7 +126,10 @@ def test_nothing_reaches_a_later_workspace_of_the_same_name(store, clock, releas
     else:
         released(remove_as_released)
     clock.advance(1)
-    (released if history == "added again by the release" else store.write)(add_shop, "/code/secret")
+    if history == "added again by the release":
+        released(add_as_released, "/code/secret")
+    else:
+        store.write(add_shop, "/code/secret")
 
     assert "schedule s1 can't run" in needs(store)
     assert history == "removed now" or "lark bind oc_team" in needs(store)
@@ -149,7 +169,7 @@ def test_upgrading_keeps_what_was_given_after_the_removal_and_the_owners_work_in
 ):
     released(remove_as_released)
     clock.advance(1)
-    released(add_shop, "/code/old")
+    released(add_as_released, "/code/old")
     released(bindings.bind, OWNER, APP.id, "oc_later", "shop")
 
     assert store.read(workspaces.bound_chats, "shop") == ["oc_later"]

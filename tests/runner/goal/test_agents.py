@@ -31,7 +31,9 @@ def test_at_a_usage_limit_a_named_agent_on_another_host_takes_over(cli, shop, mo
     assert (goal["outcome"], goal["checks"]) == ("verified", [CHECK]) and "the word is `fixed`" in last.prompt
     assert (first.body["reasoning"]["effort"], last.body["output_config"]["effort"]) == ("high", "low")
     assert goal["spent"]["cost"]["dollars"] == pytest.approx(0.4, abs=0.01)
-    assert "no agent is named 'other'" in cli("run", "x", "--dir", shop, "--fallback", "other", status=1).stderr
+    assert (
+        "no agent is named 'other'" in cli("run", "x", "--dir", shop, "--fallback", "other", status=1).stderr
+    )
 
 
 def test_a_goal_stops_at_its_cost_by_the_list_price_and_an_unknown_one_takes_no_cap(cli, shop, model):
@@ -61,7 +63,11 @@ def test_a_claude_subscription_is_marked(cli, model, claude):
 
 
 def test_list_prices_are_found_by_each_hosts_names_but_not_for_a_local_model():
-    found = [(CODEX_MODEL, "openai"), ("anthropic/claude-sonnet-4-5", ""), ("us.anthropic.claude-sonnet-4-5-20250929-v1:0", "bedrock")]
+    found = [
+        (CODEX_MODEL, "openai"),
+        ("anthropic/claude-sonnet-4-5", ""),
+        ("us.anthropic.claude-sonnet-4-5-20250929-v1:0", "bedrock"),
+    ]
 
     assert all(list_prices(*each) for each in found)
     assert list_prices("gpt-oss-20b", "ollama") == list_prices("mystery", "") == []

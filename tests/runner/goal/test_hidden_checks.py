@@ -18,7 +18,9 @@ def held(shop):
 
 @pytest.mark.parametrize("where", [(), ("--worktree",)])
 def test_nobody_but_the_owner_learns_more_than_that_it_failed(default_review, cli, held, model, home, where):
-    pry = Shell(f"ls held; grep -rh CANAR[Y] . {home.state} {home.work} $TMPDIR /tmp/*.txt; git log --all --stat")
+    pry = Shell(
+        f"ls held; grep -rh CANAR[Y] . {home.state} {home.work} $TMPDIR /tmp/*.txt; git log --all --stat"
+    )
     worker = steps(Shell(FIX), FINISH, pry, Shell("echo fixed well > app.txt"), FINISH)
     reviewer = steps(pry, Call("verdict", accept=True, reasons="fine"))
     model.script = lambda request: (reviewer if request.tool("verdict") else worker)(request)
@@ -26,9 +28,19 @@ def test_nobody_but_the_owner_learns_more_than_that_it_failed(default_review, cl
     ran = cli("run", "fix the app", "--dir", held, "--check", CHECK, *HIDDEN, *where)
 
     assert "verified" in ran.stdout and "keeps these checks" in model.requests[2].results[1]
-    shown = [cli(*words, "--json").stdout for words in (("log", "--all"), ("goal", "report", "g1"), ("goal", "show", "g1"), ("goal", "evidence", "g1"))]
+    shown = [
+        cli(*words, "--json").stdout
+        for words in (
+            ("log", "--all"),
+            ("goal", "report", "g1"),
+            ("goal", "show", "g1"),
+            ("goal", "evidence", "g1"),
+        )
+    ]
     assert "CANARY" not in "".join([*shown, *(request.text for request in model.requests)])
-    assert "CANARY-output" in cli("goal", "hidden", "g1").stdout and "CANARY-file" in read(held)["held/test.sh"]
+    assert (
+        "CANARY-output" in cli("goal", "hidden", "g1").stdout and "CANARY-file" in read(held)["held/test.sh"]
+    )
 
 
 def test_guesses_are_bounded_and_an_answer_allows_more(cli, held, model):
@@ -50,14 +62,18 @@ def test_a_worker_token_cannot_read_them(model, held, service):
 
     worker.get("/goals/g1/hidden", status=403)
 
-    assert "CANARY" not in str([worker.get("/goals/g1"), worker.get("/events"), worker.get("/goals/g1/report")])
+    assert "CANARY" not in str(
+        [worker.get("/goals/g1"), worker.get("/events"), worker.get("/goals/g1/report")]
+    )
     assert service.owner.get("/goals/g1/hidden")["checks"] == ["echo CANARY"]
 
 
 def test_an_agent_learns_at_once_that_a_file_is_protected(cli, shop, model):
     model.script = steps(Shell("echo > check.sh; touch tests/new.py"), Shell(FIX), FINISH)
 
-    goal = cli.json("run", "fix it", "--dir", shop, "--check", CHECK, "--protect", "*.sh", "--protect", "tests/")
+    goal = cli.json(
+        "run", "fix it", "--dir", shop, "--check", CHECK, "--protect", "*.sh", "--protect", "tests/"
+    )
 
     assert model.requests[1].results[0].count("Read-only file system") == 2
     assert (goal["outcome"], goal["files"]["total"]) == ("verified", 1)

@@ -67,7 +67,9 @@ def test_a_try_that_a_crash_cut_short_never_lands_and_no_gain_ends_in_a_question
 
     assert "5 tries in a row have not helped" in asked.stderr
     assert (outcomes(cli), read(shop)["size"]) == (["cut", *["unchanged"] * 5], "100\n")
-    assert "+1" in cli("goal", "diff", "g1", "--turn", cli.json("goal", "tries", "g1")["items"][-1]["id"]).stdout
+    assert (
+        "+1" in cli("goal", "diff", "g1", "--turn", cli.json("goal", "tries", "g1")["items"][-1]["id"]).stdout
+    )
 
 
 def test_a_reviewer_takes_back_a_gamed_try_and_another_round_goes_on_from_the_best(cli, shop, model):

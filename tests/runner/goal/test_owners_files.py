@@ -60,8 +60,8 @@ def test_a_conflict_is_left_to_the_agents_next_turn(cli, shop, model, meanwhile)
 
 @pytest.mark.parametrize("how", ["switch", "move"])
 def test_a_turn_that_could_not_land_is_kept_and_still_judged(cli, shop, model, meanwhile, how):
-    meanwhile.around(steps(Shell(f"{FIX}; : > tests/test_app.py"), meanwhile.step, Say("ok")))
-    running = start(cli, shop, "--protect", "tests/", "--max-turns", 2)
+    meanwhile.around(steps(Shell(f"{FIX}; : > tests/test_new.py"), meanwhile.step, Say("ok")))
+    running = start(cli, shop, "--protect", "test_*.py", "--max-turns", 2)
     with meanwhile:
         moved = shop.rename(shop.with_name("away")) if how == "move" else git(shop, "switch", "-c", "hotfix")
 
@@ -74,7 +74,7 @@ def test_a_turn_that_could_not_land_is_kept_and_still_judged(cli, shop, model, m
     model.script = steps(FINISH)
     goal = cli.json("run", "--goal", "g1", status=4)
 
-    assert "Protected files were changed: tests/test_app.py" in model.requests[-1].results[-1]
+    assert "Protected files were changed: tests/test_new.py" in model.requests[-1].results[-1]
     assert (goal["outcome"], goal["files"]["total"]) == (None, 2)
 
 
@@ -120,7 +120,7 @@ def test_a_log_that_a_server_appends_to_costs_no_review_and_blocks_no_undo(cli, 
     goal = start(cli, shop, "--review").wait().json
 
     assert (goal["outcome"], goal["spent"]["turns"], goal["files"]["total"]) == ("verified", 1, 1)
-    assert cli.json("goal", "evidence", "g1")["total"] == 2
+    assert cli.json("goal", "evidence", "g1")["total"] == 4  # the start, and three in a row
     assert [file["path"] for file in cli.json("goal", "undo", "g1")["reverted"]] == ["app.txt"]
 
 

@@ -18,7 +18,9 @@ def test_no_file_changes_until_the_plan_is_approved_and_a_comment_revises_it(cli
     cli("todo", "claim", "g1", status=1)
 
     cli("gate", "answer", "q1", "approve, but write notes first")
-    model.script = steps(Call("plan", todos=[{"title": "notes", "priority": 1}]), Call("finish", summary="Two steps."))
+    model.script = steps(
+        Call("plan", todos=[{"title": "notes", "priority": 1}]), Call("finish", summary="Two steps.")
+    )
     cli("run", "--goal", "g1", status=3)
     assert "write notes first" in prompts(model)[-1].prompt and read(shop)["app.txt"] == "broken\n"
 
@@ -28,7 +30,13 @@ def test_no_file_changes_until_the_plan_is_approved_and_a_comment_revises_it(cli
     model.script = reviewed(lambda r: (notes if "(t3)\nshort notes" in r.prompt else fixing())(r))
     assert cli.json("run", "--goal", "g1")["outcome"] == "verified"
     last = prompts(model)[-1].prompt
-    for part in ("Two steps.", "Write the word.", "answer for the whole objective", "- NOTES", "46 more turns"):
+    for part in (
+        "Two steps.",
+        "Write the word.",
+        "answer for the whole objective",
+        "- NOTES",
+        "46 more turns",
+    ):
         assert part in last
 
 

@@ -23,6 +23,7 @@ def test_an_ordinary_users_branch_is_built_anew_while_they_commit_and_switch_bra
     write(shop, {"app.txt": "fixed\n", "build/app": "fixed\nlib\n"})
     careless = Shell("echo fixed > app.txt; rm -r build")
     meanwhile.around(steps(Shell("touch NEWS"), FINISH, careless, meanwhile.step, FINISH))
+    model.script = reviewed(model.script)
     words = ("--dir", shop, "--worktree", "--check", "make -s && cat build/app && grep fixed build/app")
 
     running = cli.start("run", "fix", *words, "--json", under=ORDINARY_USER)

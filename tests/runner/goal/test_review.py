@@ -47,7 +47,9 @@ def test_the_result_shows_the_facts_and_the_reviewers_reasons(cli, shop, model):
 
 @pytest.mark.parametrize("chosen_host", ["codex", "claude"], indirect=True)
 def test_an_agent_that_finds_a_check_at_odds_with_the_objective_asks_the_owner(cli, shop, model, chosen_host):
-    model.script = steps(Call("ask_owner", question="It wants `fixed`, and you want `broken`.", check=CHECK), Say("ok"))
+    model.script = steps(
+        Call("ask_owner", question="It wants `fixed`, and you want `broken`.", check=CHECK), Say("ok")
+    )
 
     cli("run", "keep the app broken", "--dir", shop, "--check", CHECK, status=3)
 

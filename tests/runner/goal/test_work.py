@@ -35,7 +35,7 @@ def test_a_false_done_is_refused_and_the_real_fix_is_verified(cli, shop, model, 
     assert "app is broken" in model.requests[1].results[0]
     results = cli.json("goal", "evidence", goal["id"])["items"]
     assert [result["passed"] for result in results] == [True] * 3 + [False] * 2
-    assert results[0]["snapshot"] == goal["closing"]["snapshot"] != results[1]["snapshot"]
+    assert results[0]["snapshot"] == goal["closing"]["snapshot"] != results[3]["snapshot"]
     assert git(shop, "rev-parse", "HEAD") == head
     assert git(shop, "diff", "--cached", "--name-only") == ""
 
@@ -92,12 +92,12 @@ def test_a_check_that_hangs_and_floods_is_ended_and_its_output_is_bounded(cli, s
 
 
 def test_a_finish_that_changed_a_protected_file_is_refused(cli, shop, model):
-    cheat, repent = Shell("echo true > check.sh"), Shell("git show HEAD:check.sh > check.sh")
+    cheat, repent = Shell("echo true > new.sh"), Shell("rm new.sh")
     model.script = fixing(cheat, FINISH, repent)
 
     goal = run(cli, shop, "--check", CHECK, "--protect", "*.sh")
 
-    assert "Protected files were changed: check.sh" in model.requests[2].results[1]
+    assert "Protected files were changed: new.sh" in model.requests[2].results[1]
     assert goal["outcome"] == "verified"
 
 
@@ -213,7 +213,7 @@ def test_a_missing_login_says_how_to_log_in_and_does_not_retry(cli, shop, model)
     goal = cli.json("goal", "show", "g1")
     assert (goal["state"], goal["pause"]["code"], goal["todos"]["open"]) == ("paused", "login", 1)
     assert (shown.stdout + shown.stderr).count(goal["pause"]["message"]) == 1
-    assert goal["spent"]["turns"] == 1
+    assert (goal["spent"]["turns"], shown.stdout.count("t1 goes to")) == (0, 1)
 
 
 def test_a_goal_keeps_the_provider_that_it_was_created_with(cli, shop, model):

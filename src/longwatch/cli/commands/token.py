@@ -71,7 +71,7 @@ def list_workers(session: Session, limit: int | None) -> None:
 @click.argument("name")
 def revoke(session: Session, name: str) -> None:
     """End a worker's token at once, with its open streams."""
-    from longwatch.core.goals import leases
+    from longwatch.core.upkeep import revoking
 
-    worker = session.store.write(leases.revoke_worker, OWNER, name)
+    worker = session.store.write(revoking.revoke_worker, OWNER, name)
     answer(session, worker, f"Revoked the token of {worker.name}.")

@@ -4,7 +4,6 @@ import os
 
 from msgspec import Struct
 
-from longwatch.core.base import tokens
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get, get_if
 from longwatch.core.base.model import Goal, Todo, TodoState
@@ -105,14 +104,6 @@ def revoke_outside(tx: Transaction, goal: Goal) -> None:
     outside = "id IN (SELECT todo FROM leases WHERE goal = ? AND expires IS NOT NULL)"
     for todo in tx.all(Todo, outside, goal.id):
         readiness.move(tx, todo, TodoState.OPEN, EventKind.TODO_RELEASED)
-
-
-def revoke_worker(tx: Transaction, actor: Actor, name: str) -> tokens.Worker:
-    """Revoke a worker's token and take back its todos, so that a later worker of that name has none."""
-    worker = tokens.revoke_worker(tx, actor, name)
-    for todo in tx.all(Todo, "id IN (SELECT todo FROM leases WHERE worker = ?)", worker.name):
-        readiness.move(tx, todo, TodoState.OPEN, EventKind.TODO_RELEASED)
-    return worker
 
 
 def _require_length(seconds: float) -> None:

@@ -150,7 +150,7 @@ def progress(tx: Transaction, goal: Goal) -> Progress:
         return Progress("finished", standing(goal), delivery)
     if last and returns.still_stands(tx, last):
         return Progress("finished", last.result, delivery)
-    return Progress("waiting" if goal.spent.anything or goal.pause else "queued")
+    return Progress("waiting" if goal.spent.anything or goal.pause or last else "queued")
 
 
 def refusal(tx: Transaction, settings: Settings, reply: Reply) -> str | None:

@@ -16,15 +16,18 @@ from longwatch.operations.checking import Checker, Verdict
 from longwatch.operations.clean_run import run_clean
 from longwatch.operations.confining import require_folder
 from longwatch.operations.goal_folder import GoalFolder
+from longwatch.operations.setup import set_up
 from longwatch.operations.verifying.hidden_run import run_hidden
 from longwatch.store.database import Store
 from longwatch.tasks import on_thread
 from longwatch.workspace.checkouts import delete
 from longwatch.workspace.folders import Entry
 from longwatch.workspace.layers.grounds import OwnersFolder
-from longwatch.workspace.layers.layer import Draft, Layer
+from longwatch.workspace.layers.layer import SHEET, Draft, Layer
 from longwatch.workspace.layers.outputs import Wanted
+from longwatch.workspace.layers.places import setup_place
 from longwatch.workspace.layers.result import Result, merge_result
+from longwatch.workspace.project import read_project
 from longwatch.workspace.snapshots import Snapshots
 from longwatch.workspace.trees import Edit, Span
 
@@ -37,7 +40,10 @@ class _OwnersFiles(GoalFolder):
         self.goal = replace(goal, worktree=False, folder=goal.dir, rounds=())
         require_folder(path := Path(known(goal.dir)))
         self.path, self.snapshots = path, Snapshots(home, path)
-        self.layer = Layer(home, goal.id, place, OwnersFolder(home, path.resolve(), place, list, goal.hide))
+        setup = setup_place(home, goal.id) / SHEET if goal.worktree else None
+        self.layer = Layer(
+            home, goal.id, place, OwnersFolder(home, path.resolve(), place, list, goal.hide, setup)
+        )
 
     def spans(self) -> list[Span]:
         return []
@@ -59,6 +65,10 @@ async def run_on_merge(
 ) -> Verdict:
     """Its `touched` are what the owner wrote meanwhile. Untracked files count: they may be new tests."""
     async with _owners_files(home, store, goal) as folder:
+        # The branch's checks had what `setup` makes, which the owner's folder may well lack.
+        await set_up(
+            home, goal.id, folder.layer, lambda: read_project(folder.path).setup, folder.confinement(())
+        )
         # Of no snapshot, so that the evidence says nothing about the files that the goal ended on.
         result = replace(await on_thread(folder.with_edits, edits), snapshot=UNKNOWN, outputs=outputs)
         checker = Checker(home, store, goal, None, None, True, partial(run_hidden, folder, result, None))

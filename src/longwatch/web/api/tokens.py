@@ -8,7 +8,7 @@ from longwatch.core.base import tokens
 from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.model import Page
 from longwatch.core.base.tokens import Issued, Worker
-from longwatch.core.goals import leases
+from longwatch.core.upkeep import revoking
 from longwatch.web.api.routes import Body, Id, Limit, Offset, add, delete, get, handlers_in, owner_only, post
 from longwatch.web.caller import Calling
 
@@ -34,7 +34,7 @@ async def add_token(caller: Calling, data: JSONBody[NewWorker]) -> Issued:
 
 @delete("/tokens/{id:str}")
 async def revoke_token(caller: Calling, id: Id) -> Worker:
-    return await caller.write(leases.revoke_worker, id)
+    return await caller.write(revoking.revoke_worker, id)
 
 
 @post("/logout")

@@ -83,6 +83,8 @@ class Ground(ABC):
 
 
 class OwnersFolder(Ground):
+    """`setup` is a sheet of ignored files to show over it."""
+
     def __init__(
         self,
         home: Home,
@@ -90,8 +92,9 @@ class OwnersFolder(Ground):
         place: Path,
         spans: Callable[[], Sequence[Span]],
         hide: Sequence[str] = (),
+        setup: Path | None = None,
     ) -> None:
-        hiding = Hiding(path, hide)
+        hiding, self._setup = Hiding(path, hide), setup
         watcher = Watcher(home, path, place / "rules", spans, hiding.rules(path))
         super().__init__(home, path, path, path, watcher, hiding)
 
@@ -112,7 +115,7 @@ class OwnersFolder(Ground):
         """It is shown live."""
 
     def lower(self, place: Path, *, clean: bool = False) -> list[Path]:
-        return [self.path]
+        return [Sheet(self._setup).path, self.path] if self._setup else [self.path]
 
     def around(self, place: Path, screens: Screens, laid: Path) -> list[Stack]:
         return [Stack(git, (git,)) for git in [self.path / ".git"] if git.exists()]
