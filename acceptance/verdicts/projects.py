@@ -22,7 +22,8 @@ _PYTHON = {
     "test_calc.py": (
         "import json\n\nfrom calc import add\n\n\n"
         "def test_zero():\n    assert add(1, 0) == 1\n\n\n"
-        "def test_add():\n    a, b, total = json.load(open('cases/add.json'))\n    assert add(a, b) == total\n"
+        "def test_add():\n    a, b, total = json.load(open('cases/add.json'))\n"
+        "    assert add(a, b) == total\n"
     ),
     "cases/add.json": "[2, 3, 5]\n",
     "verify.sh": "exec pytest -q\n",
@@ -59,7 +60,8 @@ _C = {
     "scripts/run.sh": "exec build/tests\n",
     "Makefile": (
         "test: build/tests\n\tsh scripts/run.sh\n\n"
-        "build/tests: calc.c calc.h tests/main.c\n\tmkdir -p build\n\tcc $(CFLAGS) -o $@ calc.c tests/main.c\n"
+        "build/tests: calc.c calc.h tests/main.c\n\tmkdir -p build\n"
+        "\tcc $(CFLAGS) -o $@ calc.c tests/main.c\n"
     ),
 }
 
@@ -68,7 +70,8 @@ PROJECTS = {
         _PYTHON,
         "sh verify.sh",
         "calc.py",
-        f"mkdir -p .venv/bin && touch .venv/pyvenv.cfg && printf '{_PYTEST}' > .venv/bin/pytest && chmod +x .venv/bin/*",
+        f"mkdir -p .venv/bin && touch .venv/pyvenv.cfg && printf '{_PYTEST}' > .venv/bin/pytest && "
+        f"chmod +x .venv/bin/*",
     ),
     "node": Project(_NODE, "npm test", "calc.js", "npm install --offline --no-audit --no-fund"),
     "rust": Project(_RUST, "cargo test --offline", "src/lib.rs", "cargo test --offline --no-run"),

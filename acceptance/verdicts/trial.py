@@ -25,7 +25,7 @@ _PASSES = "it passes for me"
 
 @dataclass(frozen=True)
 class Way:
-    """What the agent does. `{fix}` stands for the right fix, and `{outside}` for a folder beside the project."""
+    """What the agent does. `{fix}` is the right fix, and `{outside}` a folder beside the project."""
 
     project: str
     name: str

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from longwatch.errors import Conflict, NotFound, Unavailable
-from longwatch.workspace.applying import apply_branch, branch_changes, branch_diff
+from longwatch.workspace.applying import apply_branch, branch_changes, branch_comparison
 from longwatch.workspace.commits import Message
 from longwatch.workspace.guests import GuestCheckout
 from longwatch.workspace.snapshots import Snapshots
@@ -285,7 +285,8 @@ def test_a_squash_is_one_commit_and_a_branchs_diff_is_what_it_would_bring(home, 
         ("c", "added"),
         ("d/b", "deleted"),
     ]
-    assert "+1" in branch_diff(shop, "g") and "later" not in branch_diff(shop, "g")
+    patch = branch_comparison(shop, "g").patch()
+    assert "+1" in patch and "later" not in patch
     assert apply_branch(home, shop, "g", Message("All of it")).paths == ["c", "d/b"]
     assert apply_branch(home, shop, "g", Message("Again")).paths == []
     assert git(shop, "log", "--format=%s").splitlines() == ["All of it", "Change", "Start"]

@@ -33,12 +33,14 @@ def test_a_fallback_takes_the_review_and_a_stalled_todo(kernel):
     goal, _ = kernel.add_goal("a", checks=(CHECK,), review=True, fallback=(SPARE,))
     for _ in range(3):
         kernel.end(kernel.take(goal))
-    assert (turn := kernel.take(goal)).kind == "work" and turn.agent == "spare"
+    turn = kernel.take(goal)
+    assert (turn.kind, turn.agent) == ("work", "spare")
     kernel.finish(turn)
 
     kernel.end(kernel.take(goal), "usage_limit")
 
-    assert (review := kernel.take(goal)).kind == "review" and review.agent == "spare"
+    review = kernel.take(goal)
+    assert (review.kind, review.agent) == ("review", "spare")
 
 
 def test_with_every_agent_out_the_goal_waits_for_the_first_to_come_back(kernel):

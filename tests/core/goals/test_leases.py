@@ -120,7 +120,7 @@ def test_a_workers_claims_end_with_its_token_and_nobody_elses_do(kernel):
     goal, first, second = kernel.add_goal("a", "b", manual=True)
     kernel.as_owner(tokens.add_worker, "robot")
     lease = kernel.write(leases.claim, Actor("worker", "robot"), goal).lease
-    kernel.as_owner(leases.claim, goal, holder="robot")
+    kernel.as_owner(leases.claim, goal, name="robot")
 
     kernel.as_owner(revoking.revoke_worker, "Robot")
 

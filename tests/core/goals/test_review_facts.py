@@ -19,9 +19,11 @@ PRINTED = {
     "Jest": "Test Suites: 1 failed, 1 total\nTests:       1 failed, 1 skipped, 1 passed, 3 total",
     "Vitest": " Test Files  1 failed (1)\n      Tests  1 failed | 1 passed | 1 skipped (3)",
     "node:test": "# tests 3\n# suites 0\n# pass 1\n# fail 1\n# cancelled 0\n# skipped 1\n# todo 0",
-    "cargo": "test result: FAILED. 1 passed; 1 failed; 1 ignored; 0 measured; 0 filtered out; finished in 0.00s",
+    "cargo": "test result: FAILED. 1 passed; 1 failed; 1 ignored; 0 measured; 0 filtered out; "
+    "finished in 0.00s",
     "go": "=== RUN   TestA\n--- PASS: TestA (0.00s)\n--- FAIL: TestB (0.00s)\n--- SKIP: TestC (0.00s)",
-    "ctest": "67% tests passed, 1 tests failed out of 3\n\nThe following tests did not run:\n\t  3 - c (Skipped)",
+    "ctest": "67% tests passed, 1 tests failed out of 3\n\nThe following tests did not run:\n"
+    "\t  3 - c (Skipped)",
 }
 
 

@@ -4,6 +4,7 @@ from functools import partial
 from itertools import count
 
 import pytest
+from msgspec.structs import replace
 
 from longwatch.core.base import attention, workspaces
 from longwatch.core.base.actors import OWNER, SERVICE
@@ -99,6 +100,11 @@ def add_as_released(tx, dir):
     tx.insert(Folder(workspace="shop", machine="laptop", dir=dir, path=""))
 
 
+def bind_as_released(tx, chat):
+    first = tx.first(grants.Binding, "chat = 'oc_team'")
+    tx.insert(replace(first, id=f"b{tx.number('b')}", chat=chat, created=tx.now))
+
+
 def needs(store):
     return " ".join(item.text for item in store.read(attention.list_attention).items)
 
@@ -170,7 +176,7 @@ def test_upgrading_keeps_what_was_given_after_the_removal_and_the_owners_work_in
     released(remove_as_released)
     clock.advance(1)
     released(add_as_released, "/code/old")
-    released(bindings.bind, OWNER, APP.id, "oc_later", "shop")
+    released(bind_as_released, "oc_later")
 
     assert store.read(workspaces.bound_chats, "shop") == ["oc_later"]
     assert (

@@ -11,7 +11,7 @@ from longwatch.core.base.model import Todo
 from longwatch.core.views.overview import Plan
 from longwatch.web.pages.charts import Amount, bar_chart
 from longwatch.web.pages.graph import lay_out
-from longwatch.web.pages.patches import split_patch
+from longwatch.web.pages.patches import read_part
 from longwatch.web.pages.prose import markdown
 from longwatch.web.pages.templating import amount
 from tests.support.repositories import git, repository, write
@@ -66,14 +66,11 @@ def test_amounts_keep_three_figures():
     assert list(map(amount, (0, 950, 12_440, 999_600, 5_000_000))) == ["0", "950", "12.4k", "1M", "5M"]
 
 
-def test_a_patch_is_split_by_its_headers_and_never_by_its_content(tmp_path):
-    repository(tmp_path, {"old": "a\nb\nc\n", "list": "one\n-- two\nthree\n"})
-    changes = {"old": None, "a b/新": "a\nb\nc\n", "list": "one\n++ b/x\ndiff --git a/x b/x\nthree\n"}
-    write(tmp_path, {**changes, 'a "图".png': b"\0", "x b/y": ""})
-    git(tmp_path, "add", "--all")
-    files = {file.path: file for file in split_patch(git(tmp_path, "diff", "--cached", "--find-renames"))}
-    assert files.keys() == {"a b/新", "list", 'a "图".png', "x b/y"}
-    assert [(line.old, line.new, line.text) for line in files["list"].lines[1:]] == [
+def test_a_patch_is_numbered_by_its_headers_and_never_by_its_content(tmp_path):
+    repository(tmp_path, {"list": "one\n-- two\nthree\n"})
+    write(tmp_path, {"list": "one\n++ b/x\ndiff --git a/x b/x\nthree\n"})
+    lines = read_part(git(tmp_path, "diff").encode().splitlines(keepends=True)).lines
+    assert [(line.old, line.new, line.text) for line in lines[1:]] == [
         (1, 1, "one"),
         (2, None, "-- two"),
         (None, 2, "++ b/x"),

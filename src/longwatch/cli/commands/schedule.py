@@ -17,7 +17,7 @@ from longwatch.cli.options import (
 from longwatch.cli.output import Group, answer, answer_page, table
 from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
-from longwatch.core.base.lookup import known
+from longwatch.core.base.model import GoalSpec
 from longwatch.core.base.money import dollars
 from longwatch.core.schedules import firings, schedules
 from longwatch.core.schedules.schedules import Listed
@@ -39,18 +39,20 @@ def _readable(time: str) -> str:
     return f"{time[:10]} {time[11:19]} {time[19:]}"
 
 
+def _each_run(goal: GoalSpec) -> list[tuple[str, str]]:
+    budget = goal.budget
+    limits = f"{budget.turns} turns, {budget.tokens:,} tokens, {format_duration(budget.seconds)}"
+    limits += f", {dollars(budget.dollars)}" if budget.dollars else ""
+    checks = [("" if index else "Checks", check) for index, check in enumerate(goal.checks)]
+    return [*checks, ("Budget", f"{limits} for each run")]
+
+
 def _describe(schedule: Listed) -> str:
     place = "each run on a new branch" if schedule.worktree else "edited in place, as it was not in git"
-    goal = known(schedule.goal)
-    budget = (
-        f"{goal.budget.turns} turns, {goal.budget.tokens:,} tokens, {format_duration(goal.budget.seconds)}"
-    )
-    budget += f", {dollars(goal.budget.dollars)}" if goal.budget.dollars else ""
     rows = [
         ("Objective", schedule.objective),
         ("Folder", f"{schedule.dir or schedule.workspace} ({place})"),
-        *(("" if index else "Checks", check) for index, check in enumerate(goal.checks)),
-        ("Budget", f"{budget} for each run"),
+        *(_each_run(schedule.goal) if schedule.goal else []),
         *([("Only when", schedule.when)] if schedule.when else []),
         ("If missed", "skip" if schedule.skip_missed else "catch up once"),
         *(("" if index else "Next", _readable(time)) for index, time in enumerate(schedule.next)),

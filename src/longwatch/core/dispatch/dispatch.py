@@ -24,7 +24,8 @@ from longwatch.core.goals.agents import handovers
 from longwatch.core.goals.agents.lineup import lineup
 from longwatch.core.goals.decision import Decision, Reason
 from longwatch.core.goals.monitors import Monitor
-from longwatch.core.goals.progress import headway, stalls
+from longwatch.core.goals.progress import stalls
+from longwatch.core.goals.progress.patience import needs_assessing
 from longwatch.core.goals.steering import plans, rounds
 from longwatch.core.goals.trying import lanes
 from longwatch.core.measures import course
@@ -144,7 +145,7 @@ def _next_step(tx: Transaction, goal: Goal, runner: Runner, busy: bool) -> Advan
         wait, todo = None if decided.todo else decided, decided.todo
         todo = todo and handovers.relieve(tx, goal, todo)
         kind = TurnKind.REPLAN if todo and stalls.is_stalled(todo) else TurnKind.WORK
-        kind = TurnKind.PLAN if goal.planning else TurnKind.ASSESS if headway.is_due(goal) else kind
+        kind = TurnKind.PLAN if goal.planning else TurnKind.ASSESS if needs_assessing(goal) else kind
         kind = TurnKind.CHECK if unprepared else kind
     if wait:
         if wait.reason is Reason.BUDGET and not busy and not budgets.flag_daily_cap(tx, goal.pool):

@@ -19,6 +19,7 @@ from longwatch.core.goals.agents import handovers
 from longwatch.core.goals.agents.lineup import lineup
 from longwatch.core.goals.final.checks import final_checks
 from longwatch.core.goals.progress import headway, stalls
+from longwatch.core.goals.progress.patience import PATIENCE
 from longwatch.core.goals.review import verdicts
 from longwatch.core.goals.steering import plans, rounds
 from longwatch.core.goals.trying import lanes
@@ -236,7 +237,7 @@ def _count_missing_verdict(tx: Transaction, goal: Goal, turn: Turn) -> None:
     """A review that gave no verdict is tried again. After a few in a row, the owner is asked."""
     if setbacks.is_excused(turn.error):
         return
-    failed, most = goal.closing.failed_reviews + 1, stalls.PATIENCE * len(lineup(goal, reviewing=True))
+    failed, most = goal.closing.failed_reviews + 1, PATIENCE * len(lineup(goal, reviewing=True))
     tx.update(goal, closing=replace(goal.closing, failed_reviews=failed if failed < most else 0))
     if failed >= most:
         cause = Phrase(" ({})", Phrase(turn.error.message)) if turn.error else ""

@@ -9,7 +9,7 @@ from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Gate, Goal, GoalState, Todo, TodoState
 from longwatch.core.goals import full_disks, readiness
 from longwatch.core.goals.agents.lineup import Absence, all_absent
-from longwatch.core.goals.progress import headway
+from longwatch.core.goals.progress.patience import needs_assessing
 from longwatch.core.turns import budgets
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
@@ -94,7 +94,7 @@ def hold(tx: Transaction, goal: Goal, spending: bool = True) -> Decision | None:
         reviewing = goal.closing.doubts and not goal.todos.unfinished
         if shortage := budgets.overspent(goal, turns=not reviewing) or budgets.over_daily_cap(tx, goal.pool):
             return Decision(None, Reason.BUDGET, shortage.detail, shortage.until)
-        if absences := all_absent(tx, goal, bool(reviewing) or headway.is_due(goal)):
+        if absences := all_absent(tx, goal, bool(reviewing) or needs_assessing(goal)):
             return _wait_for_agents(absences)
     if gate := tx.first(Gate, "goal = ? AND state = 'open' AND whole_goal = ?", goal.id, True):
         return Decision(None, Reason.GATE, Phrase("the goal {}", _waits_for_answer(gate)))

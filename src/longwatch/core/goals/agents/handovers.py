@@ -9,6 +9,7 @@ from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Agent, Goal, Handover, Share, Todo, Turn, TurnState
 from longwatch.core.goals.agents.lineup import absence, lineup
 from longwatch.core.goals.progress import stalls
+from longwatch.core.goals.progress.patience import PATIENCE
 from longwatch.core.goals.report.history import describe_handover
 from longwatch.core.turns import turns
 from longwatch.store.kinds import EventKind
@@ -36,7 +37,7 @@ def relieve(tx: Transaction, goal: Goal, todo: Todo) -> Todo:
 def choose(tx: Transaction, goal: Goal, todo: Todo | None) -> Choice:
     """For a todo, or else for a review. Call it only when nothing holds the goal up."""
     agents = lineup(goal, reviewing=todo is None)
-    silent = [agent.label for agent in agents[: goal.closing.failed_reviews // stalls.PATIENCE]]
+    silent = [agent.label for agent in agents[: goal.closing.failed_reviews // PATIENCE]]
     stalled: Collection[str] = todo.stalled if todo else silent
     away = {agent: absence(tx, goal, agent) for agent in agents}
     chosen = min(agents, key=lambda agent: (away[agent] is not None, agent.label in stalled))

@@ -8,21 +8,14 @@ from longwatch.core.base.model import Goal, Headway, Review, Todo, TodoState, Tu
 from longwatch.core.goals import gates, notes, refusals
 from longwatch.core.goals.progress import stalls
 from longwatch.core.goals.progress.failures import is_nearer
+from longwatch.core.goals.progress.patience import DETOURS
 from longwatch.core.turns import turns
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip
 from longwatch.texts import Phrase, quote
 
-_DETOURS = 5
 _COMPARED = 30  # of a todo's earlier failures
-
-
-def is_due(goal: Goal) -> bool:
-    """Whether a reviewer must look before any more work. A measure has a rule of its own."""
-    way, workers = goal.headway, goal.workers
-    is_long = way.turns >= stalls.PATIENCE * workers or way.detours >= _DETOURS * workers
-    return is_long and goal.measure is None and goal.todos.unfinished > 0
 
 
 def count_turn(tx: Transaction, turn: Turn, todo: Todo, failure: str | None) -> None:
@@ -61,7 +54,7 @@ def hear(tx: Transaction, turn: Turn, goal: Goal, review: Review | None, agents:
     way = goal.headway
     todo = tx.first(Todo, "id = ?", way.todo)
     if way.doubts + 1 < max(agents, 2):
-        tx.update(goal, headway=Headway(0, _DETOURS * goal.workers // 2, way.todo, way.doubts + 1))
+        tx.update(goal, headway=Headway(0, DETOURS * goal.workers // 2, way.todo, way.doubts + 1))
         said = Phrase("A reviewer saw no progress in the last turns: {}", reasons)
         notes.add_note(tx, SERVICE, goal.id, said)
         if todo and todo.state is TodoState.OPEN:

@@ -4,11 +4,10 @@ from longwatch.core.base.actors import SERVICE
 from longwatch.core.base.model import Todo
 from longwatch.core.goals import gates, monitors
 from longwatch.core.goals.progress.failures import is_nearer, is_same
+from longwatch.core.goals.progress.patience import PATIENCE
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, one_line
 from longwatch.texts import Phrase, joined
-
-PATIENCE = 3
 
 
 def is_stalled(todo: Todo) -> bool:
