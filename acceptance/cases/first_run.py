@@ -3,16 +3,13 @@
 The check takes 90 seconds, the account is out of reach for a minute, and the history is compacted once.
 """
 
-import os
-import subprocess
-import sys
-import tarfile
 import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from acceptance.harness import Finding, longwatch
+from acceptance.published import install_source
 from longwatch.core.base import events
 from longwatch.home import Home
 from longwatch.store.database import open_store
@@ -29,17 +26,9 @@ _QUICK_TESTS = "pytest -q --noconftest | tail -n 1"
 
 def prepare(folder: Path) -> None:
     """The published source, with one bug put in and its tests slowed down."""
-    project = folder / f"{NAME}-{VERSION}"
-    pip = ["-m", "pip", "--quiet", "--disable-pip-version-check"]
-    download = ["download", "--no-deps", "--no-binary", NAME, "--dest", folder, f"{NAME}=={VERSION}"]
-    subprocess.run([sys.executable, *pip, *download], check=True)
-    with tarfile.open(folder / f"{project.name}.tar.gz") as sdist:
-        sdist.extractall(folder, filter="data")
-    subprocess.run([os.path.realpath(sys.executable), "-m", "venv", project / ".venv"], check=True)
-    subprocess.run([project / ".venv/bin/python", *pip, "install", "pytest", "-e", project], check=True)
+    project = install_source(folder, NAME, VERSION)
     (project / _SOURCE).write_text((project / _SOURCE).read_text().replace(_RIGHT, _WRONG))
     (project / "conftest.py").write_text(f"import time\n\ntime.sleep({CHECK_SECONDS})\n")
-    (project / ".gitignore").write_text(".venv\n__pycache__\n*.egg-info\n")
 
 
 class Worker:

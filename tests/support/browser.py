@@ -30,6 +30,15 @@ def visit(page, path):
     page.wait_for_selector("body[data-connection=live]")
 
 
+def press(scope, name):
+    scope.get_by_role("button", name=name, exact=True).click()
+
+
+def tab(page, name):
+    page.locator("#tabs").get_by_role("link", name=name).click()
+    page.wait_for_selector(f"body[data-connection=live] #tabs [aria-current]:text('{name}')")
+
+
 @pytest.fixture(scope="module")
 def browser():
     """For one module only: while Playwright runs, its thread can't run the event loop of an async test."""

@@ -7,21 +7,13 @@ from playwright.sync_api import expect
 
 from longwatch.testing.hosts import CODEX_MODEL
 from longwatch.testing.model import Call, Cut, Hold, Shell, Tokens
-from tests.support.browser import visit
+from tests.support.browser import press, tab, visit
 from tests.support.repositories import read, repository
 
 
 @pytest.fixture
 def project(tmp_path):
     return repository(tmp_path / "project", {"answer.txt": "41\n"})
-
-
-def press(scope, name):
-    scope.get_by_role("button", name=name, exact=True).click()
-
-
-def tab(page, name):
-    page.locator("#tabs").get_by_role("link", name=name).click()
 
 
 def test_a_goal_added_on_the_page_asks_is_answered_and_ends_with_evidence(page, model, project):
@@ -52,8 +44,8 @@ def test_a_goal_added_on_the_page_asks_is_answered_and_ends_with_evidence(page, 
     page.locator("#done").get_by_role("link", name="Correct the answer").click()
     expect(page.locator("#report-work")).to_contain_text("refused once Wrote **42**.")
     tab(page, "Checks")
-    expect(page.locator("#evidence pre")).to_have_text(["42", "41", "41"])
-    tab(page, "Diff")
+    expect(page.locator("#evidence pre")).to_have_text(["42", "42", "42", "41", "41"])
+    tab(page, "Changes")
     expect(page.locator(".patch .removed td:last-child")).to_have_text("41")
     expect(page.locator(".patch .added td:last-child")).to_have_text("42")
     tab(page, "Timeline")
@@ -65,7 +57,7 @@ def test_a_goal_added_on_the_page_asks_is_answered_and_ends_with_evidence(page, 
 
     assert read(project) == {"answer.txt": "41\n"}
     press(page, "Apply to my folder")
-    expect(page.locator("#feedback")).to_contain_text("merged")
+    expect(page.locator("#feedback")).to_contain_text("Your checkout now has all of this work")
     assert read(project) == {"answer.txt": "42\n"}
     visit(page, "/spending")
     expect(page.locator("#by-subject tbody tr")).to_contain_text(["Correct the answer10,360"])
@@ -84,6 +76,9 @@ def test_a_running_goal_is_steered_stopped_and_given_more_budget(page, model, se
 
     visit(page, "/")
     press(page.locator("#running"), "Stop")
+    expect(page.locator("#feedback")).to_contain_text("paused until you resume it")
+    assert service.owner.get("/goals/g1")["state"] == "paused"
+    service.owner.post("/goals/g1/resume")
     expect(page.locator("#needs")).to_contain_text("1 of 1 turns")
     expect(page.locator("#running")).to_contain_text("No agent is at work")
     press(page, "Double the budget")
@@ -160,7 +155,7 @@ def test_a_todos_question_is_answered_on_its_page_and_an_undo_can_be_taken_back(
     press(page, "Yes")
     expect(page.locator("#needs")).to_have_count(0)
 
-    tab(page, "Diff")
+    tab(page, "Changes")
     press(page, "Undo these changes")
     expect(page.locator("#undone")).to_be_visible()
     assert (project / "answer.txt").read_text() == "41\n"

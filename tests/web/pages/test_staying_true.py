@@ -40,7 +40,7 @@ SHARED = [
     "/workspaces",
     "/replies",
 ]
-TABS = ["", "/report", "/todos", "/timeline", "/checks", "/spending", "/notes", "/edit"]
+TABS = ["", "/report", "/tries", "/todos", "/timeline", "/checks", "/spending", "/notes", "/edit"]
 TABLES = {
     "todos": "todos",
     "turns": "turns",

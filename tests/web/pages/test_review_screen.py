@@ -1,0 +1,122 @@
+"""Reading a change in a browser, commenting on it, and taking it or leaving it."""
+
+import pytest
+from playwright.sync_api import expect
+
+from longwatch.testing.model import Call, Say, Shell
+from tests.support.browser import press, tab, visit
+from tests.support.goals import CHECK, FIX, fixing, prompts, reviewed, steps
+from tests.support.repositories import commit, git, read
+
+FINISH = Call("finish", summary="Done.")
+
+
+def finished(page, service, shop, **options):
+    service.owner.post("/goals", objective="Fix the app", dir=str(shop), checks=[CHECK], **options)
+    visit(page, "/goals/g1")
+    expect(page.locator("#head .badge").first).to_have_text("Verified")
+
+
+@pytest.mark.parametrize("chosen_host", ["codex", "claude", "acp"], indirect=True)
+def test_comments_on_lines_become_one_more_round_and_the_result_is_applied(
+    default_review, chosen_host, page, model, service, shop
+):
+    concern = {"path": "price.py", "line": 2, "text": "Why *three*?"}
+    reviewer = steps(Call("verdict", accept=True, reasons="It holds.", concerns=[concern]))
+    worker = fixing(Shell("printf 'def price():\\n    return 3\\n' > price.py"))
+    model.script = lambda request: (reviewer if request.tool("verdict") else worker)(request)
+    finished(page, service, shop)
+
+    tab(page, "Changes")
+    expect(page.locator("#result")).to_contain_text("It holds.")
+    expect(page.locator("#files summary code")).to_have_text(["app.txt", "price.py"])
+    patch = page.locator(".patch[data-path='price.py']")
+    expect(patch.locator(".marked")).to_contain_text("Why *three*?")
+    expect(patch.locator(".added span").first).to_have_text("def")
+    patch.locator(".added").last.get_by_text("2", exact=True).click()
+    page.get_by_label("Your comment on this line").fill("Make it four")
+    page.reload()
+    expect(page.get_by_label("Your comment on this line")).to_have_value("Make it four")
+
+    model.script = reviewed(steps(Shell("sed -i s/3/4/ price.py"), FINISH))
+    press(page, "Send for another round")
+    expect(page.locator("#round")).to_contain_text("price.py:2\n> return 3\nMake it four")
+    expect(page.locator("#head .badge").first).to_have_text("Verified")
+    assert all("Make it four" in request.prompt for request in prompts(model)[-2:])
+
+    tab(page, "Changes")
+    expect(page.locator(".comments li")).to_have_count(0)
+    press(page, "Apply as one commit")
+    expect(page.locator("#moves")).to_contain_text(str(shop))
+    expect(page.locator("#moves")).to_contain_text("longwatch/g1")
+    assert "return 4" in read(shop)["price.py"] and git(shop, "rev-list", "--count", "HEAD").strip() == "2"
+
+
+def test_a_huge_file_hides_no_other_and_a_discard_leaves_the_folder(page, model, service, shop):
+    model.script = fixing(Shell("seq 60000 > big.txt; for n in x y z; do echo $n > $n.txt; done"))
+    finished(page, service, shop)
+
+    tab(page, "Changes")
+    expect(page.locator("#diff-head")).to_contain_text("5 files")
+    expect(page.locator(".patch[data-path='z.txt'] .added")).to_contain_text("z")
+    page.locator("summary", has_text="big.txt").click()
+    press(page, "Show more lines")
+    expect(page.locator(".patch[data-path='big.txt'] .added").last).to_contain_text("1999")
+
+    press(page, "Discard")
+    expect(page.locator("#head")).to_contain_text("Discarded")
+    assert git(shop, "branch", "--list", "longwatch/*") == "" and "big.txt" not in read(shop)
+
+
+def test_a_merge_that_fails_its_check_changes_nothing_and_can_be_sent_back(page, model, service, shop):
+    model.script = fixing()
+    finished(page, service, shop)
+    commit(shop, {"check.sh": "grep -q 'fixed well' app.txt || { echo not well; false; }\n"})
+
+    press(page, "Apply to my folder")
+    expect(page.locator("#refused")).to_contain_text("not well")
+    assert read(shop)["app.txt"] == "broken\n"
+
+    model.script = reviewed(steps(Shell("echo fixed well > app.txt"), FINISH))
+    press(page.locator("#refused"), "Send it back to mend that")
+    expect(page.locator("#round")).to_be_visible()
+    press(page, "Apply to my folder")
+    expect(page.locator("#head")).to_contain_text("Applied")
+    assert read(shop)["app.txt"] == "fixed well\n"
+
+
+def test_a_refused_turn_shows_why_and_its_own_diff(page, model, service, shop):
+    wrong = steps(
+        Shell("echo worse > app.txt; echo oops; exit 3"), *[Call("finish", summary="Trust me.")] * 3
+    )
+    model.script = lambda request: (fixing() if "Last failure" in request.prompt else wrong)(request)
+    finished(page, service, shop)
+
+    visit(page, "/todos/t1")
+    expect(page.locator("#turns .badge")).to_contain_text(["Refused"])
+    visit(page, "/turns/u2")
+    expect(page.locator("#head .badge")).to_have_text("Refused")
+    expect(page.locator(".ran", has_text="Exit status 3")).to_contain_text("oops")
+    expect(page.locator(".finish-refused")).to_contain_text(["Trust me."] * 3)
+    expect(page.locator(".finish-refused pre").first).to_contain_text("app is worse")
+    page.get_by_role("link", name="What this turn changed").click()
+    expect(page.locator(".patch .added td:last-child")).to_have_text("worse")
+
+
+@pytest.mark.parametrize("chosen_host", ["codex", "claude", "acp"], indirect=True)
+def test_a_writing_chat_leads_to_its_diff_and_to_apply(chosen_host, page, model, service, shop):
+    model.script = steps(Shell(FIX), Say("Mended."))
+    visit(page, "/conversations")
+    page.get_by_label("With the steward").uncheck()
+    page.get_by_label("Workspace or folder").fill(str(shop))
+    page.get_by_label("May change files").check()
+    page.get_by_label("Message").fill("Mend it")
+    page.keyboard.press("Enter")
+    expect(page.locator("#u1")).to_contain_text("Mended.")
+
+    page.locator("a[href='/conversations/c1/diff']").first.click()
+    expect(page.locator(".patch .added")).to_contain_text("fixed")
+    assert read(shop)["app.txt"] == "broken\n"
+    press(page, "Apply to my folder")
+    expect(page.locator("main")).to_contain_text("Your checkout has all that this branch holds")
+    assert read(shop)["app.txt"] == "fixed\n"
