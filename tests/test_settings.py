@@ -17,7 +17,7 @@ CLEAN = 'host = "claude"\n[steward]\nhost = "acp:Mine"\n'
         CLEAN.replace("cl", "Cl").replace("acp", "ACP"),
     ],
 )
-def test_it_reads_like_a_clean_one(home, text):
+def test_it_reads_like_a_clean_one(default_review, home, text):
     home.config.write_bytes(text.encode())
     assert load_settings(home) == Settings(host="claude", steward=Steward(host="acp:Mine"))
 

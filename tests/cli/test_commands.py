@@ -187,15 +187,22 @@ def test_doctor_tries_each_part_and_names_the_one_that_is_broken(cli, home, mode
     assert "hots" in cli.json("doctor", status=1)["error"]["message"]
 
 
-@pytest.mark.parametrize(("changes", "outcome"), [({}, "verified"), ({"app.txt": "broken again"}, None)])
-def test_a_todos_check_verifies_a_manual_goal_while_the_files_are_as_it_saw_them(cli, shop, changes, outcome):
+@pytest.mark.parametrize(
+    ("option", "changes", "status", "outcome"),
+    [
+        ("--check", {}, 0, "verified"),
+        ("--check", {"app.txt": "broken again"}, 1, None),
+        ("--check-once", {"app.txt": "broken again"}, 0, None),
+    ],
+)
+def test_a_todos_check_verifies_a_manual_goal_while_it_holds(cli, shop, option, changes, status, outcome):
     cli("goal", "add", "fix", "--manual", "--dir", shop)
-    cli("todo", "add", "g1", "fix the app", "--check", CHECK), cli("todo", "add", "g1", "tidy up")
+    cli("todo", "add", "g1", "fix the app", option, CHECK), cli("todo", "add", "g1", "tidy up")
     write(shop, {"app.txt": "fixed"})
     cli("todo", "done", *claim(cli))
 
     write(shop, changes)
-    cli("todo", "done", *claim(cli))
+    cli("todo", "done", *claim(cli), status=status)
 
     assert cli.json("goal", "show", "g1")["outcome"] == outcome
 

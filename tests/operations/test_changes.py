@@ -3,6 +3,7 @@
 import shutil
 import threading
 
+from longwatch.core.goals.evidence import PREMERGE
 from longwatch.testing.model import Call, Hold, Shell
 from tests.support.goals import CHECK, FIX, fixing, prompts, steps, todo_of
 from tests.support.repositories import commit, git
@@ -134,4 +135,5 @@ def test_a_worktrees_commits_satisfy_premerge_whatever_their_titles_and_are_sign
     done = cli.json("run", "--goal", goal)
 
     assert "Signed-off-by: Test <test@example.com>" in git(shop, "log", done["branch"])
-    assert cli.json("goal", "evidence", goal)["items"][0]["output"].startswith("Receipt valid")
+    receipts = [each for each in cli.json("goal", "evidence", goal)["items"] if each["command"] == PREMERGE]
+    assert receipts[0]["output"].startswith("Receipt valid")

@@ -12,7 +12,7 @@ from tests.support.kernel import CHECK, refusal
 SPARE = Agent("codex", provider="work", name="spare")
 
 
-@pytest.mark.parametrize("error", ["usage_limit", "model_unavailable", "not_logged_in"])
+@pytest.mark.parametrize("error", ["usage_limit", "model_unavailable", "login"])
 def test_a_fallback_takes_the_todo_and_the_first_takes_over_again_when_it_can(kernel, error):
     goal, todo, _ = kernel.add_goal("a", "b", fallback=(SPARE,))
     first = kernel.take(goal)

@@ -76,15 +76,17 @@ def test_a_goal_with_open_todos_cannot_be_declared_done(kernel):
     assert kernel.next(goal).todo.id == ids[2]
 
 
-@pytest.mark.parametrize(("error", "state"), [("host_crashed", "active"), ("host_missing", "paused")])
-def test_a_host_that_fails_finishes_nothing(kernel, error, state):
+@pytest.mark.parametrize(
+    ("error", "state", "turns"), [("host_crashed", "active", 1), ("host_missing", "paused", 0)]
+)
+def test_a_host_that_fails_finishes_nothing(kernel, error, state, turns):
     goal, first = kernel.add_goal("a")
     second = kernel.add_todo(goal, "b", after=[first])
 
     kernel.end(kernel.take(goal), error)
 
     assert (kernel.todo(first).state, kernel.todo(second).waits) == ("open", "dependency")
-    assert (kernel.goal(goal).state, kernel.goal(goal).spent.turns) == (state, 1)
+    assert (kernel.goal(goal).state, kernel.goal(goal).spent.turns) == (state, turns)
 
 
 @pytest.mark.parametrize(

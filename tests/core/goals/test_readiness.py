@@ -171,7 +171,7 @@ def test_the_reason_is_the_first_that_applies_and_names_what_would_end_the_wait(
         ("monitor", "test -e ready", lambda: kernel.as_owner(todos.drop_todo, parked)),
         ("dependency", "was dropped", lambda: kernel.as_owner(todos.drop_todo, stranded)),
         ("empty", "todo add", lambda: kernel.as_owner(goals.cancel_goal, goal)),
-        ("cancelled", "new one", lambda: None),
+        ("cancelled", "another round", lambda: None),
     ]:
         decided = kernel.next(goal)
         assert (decided.todo, decided.reason) == (None, reason)

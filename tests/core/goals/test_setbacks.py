@@ -37,7 +37,7 @@ def test_a_lasting_failure_pauses_the_goal_at_once_with_its_words(kernel, error)
     assert (kernel.attention(), kernel.todo(todo).idle_turns) == ([f"paused:{goal}"], 0)
 
 
-def test_an_outage_is_waited_out_for_an_hour_and_is_neither_a_stall_nor_a_turn(kernel):
+def test_an_outage_is_told_of_after_an_hour_and_is_neither_a_stall_nor_a_turn(kernel):
     goal, _ = kernel.add_goal("a", budget=Budget(turns=1))
     began = kernel.clock.now
 
@@ -49,7 +49,8 @@ def test_an_outage_is_waited_out_for_an_hour_and_is_neither_a_stall_nor_a_turn(k
     kernel.end(kernel.take(goal), "rate_limit")
 
     assert 3600 <= kernel.clock.now - began < 3700
-    assert (kernel.attention(), kernel.goal(goal).spent.turns) == ([f"paused:{goal}"], 0)
+    assert (kernel.attention(), kernel.goal(goal).spent.turns) == ([f"agent:{goal}"], 0)
+    assert kernel.advance(goal).wait.until == kernel.clock.now + 1800
     kernel.as_owner(goals.resume_goal, goal)
     kernel.end(kernel.take(goal), "rate_limit")
     assert kernel.advance(goal).wait.until == kernel.clock.now + 5

@@ -11,6 +11,7 @@ from longwatch.core.base.model import Agent
 from longwatch.core.channels import bindings, grants
 from longwatch.core.upkeep import removal
 from longwatch.testing.hosts import scripted_host
+from longwatch.texts import literal
 from tests.support.steward import ASK, CHECK, SUMMARY, Cast, of_steward, of_workers
 from tests.support.waiting import wait_until
 
@@ -179,7 +180,7 @@ def test_a_restart_before_the_read_back_leaves_one_inert_message_and_runs_nothin
     reply, [message], [entered] = trip.settled(), trip.shown(), trip.entered()
     assert (reply.state, len(trip.sends()), message.parent) == ("delivered", 1, trip.original.id)
     assert (trip.team.turns(), len(trip.model.requests)) == before
-    assert (entered.text.count(summary), reply.content["summary"]) == (1, summary)
+    assert (entered.text.count(literal(summary)), reply.content["summary"]) == (1, summary)
     assert "interim" not in entered.text + message.text
     assert (message.notified, message.mentions, trip.lark.calls("chat", "groups")) == ([], [], [])
     assert ("@contributor" in message.text) == ("@contributor" in summary)

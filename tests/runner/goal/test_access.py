@@ -26,7 +26,7 @@ def test_an_agent_adds_a_dependency_through_an_allowed_name(cli, world, model, t
 
     assert (goal["outcome"], goal["spent"]["turns"]) == ("verified", 1)
     assert "greeting" in (shop / "package.json").read_text()
-    assert sum("greeting.tgz" in head for head in registry.heard) == 2  # once more for the clean run
+    assert sum("greeting.tgz" in head for head in registry.heard) == 4  # and for three clean runs
 
 
 @pytest.mark.parametrize("chosen_host", ["codex", "claude"], indirect=True)

@@ -23,9 +23,9 @@ def test_an_apply_whose_checks_fail_changes_nothing_and_the_goal_can_mend_it(cli
     commit(renamed)
     before = read(renamed), git(renamed, "rev-parse", "HEAD")
 
-    refused = cli("goal", "apply", "g1", status=1).stderr
+    refused = cli("goal", "apply", "g1", status=1)
 
-    assert "goal mend g1" in refused and "old: not found" in refused
+    assert "goal mend g1" in refused.stderr and "old: not found" in refused.stdout
     assert (read(renamed), git(renamed, "rev-parse", "HEAD")) == before
     assert "apply refused" in cli("goal", "list").stdout
     model.script = reviewed(steps(Shell("sed -i s/old/new/ caller2.sh"), FINISH))

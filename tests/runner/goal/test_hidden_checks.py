@@ -63,7 +63,7 @@ def test_a_worker_token_cannot_read_them(model, held, service):
     worker.get("/goals/g1/hidden", status=403)
 
     assert "CANARY" not in str(
-        [worker.get("/goals/g1"), worker.get("/events"), worker.get("/goals/g1/report")]
+        [worker.get("/goals/g1"), worker.get("/events", subject="g1"), worker.get("/goals/g1/report")]
     )
     assert service.owner.get("/goals/g1/hidden")["checks"] == ["echo CANARY"]
 

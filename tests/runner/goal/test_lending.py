@@ -59,7 +59,7 @@ def test_a_subfolder_gets_its_repository_and_the_owner_hears_what_was_left_out(c
     assert "?? fixed" in model.requests[1].results[0]
     assert git(project, "diff", "--name-only", "HEAD", "longwatch/g1") == "apps/web/fixed"
     assert "not committed them: test_new.sh\n" in shown.stdout + shown.stderr
-    assert "test_new.sh (not committed)" in shown.stdout and "verified" in shown.stdout
+    assert "had not committed them: test_new.sh" in shown.stdout and "verified" in shown.stdout
 
 
 def test_a_mended_setup_is_the_one_that_runs_and_what_it_made_is_lent(cli, shop, model):

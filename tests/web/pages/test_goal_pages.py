@@ -22,11 +22,12 @@ def test_a_goal_added_on_the_page_asks_is_answered_and_ends_with_evidence(page, 
         Call("finish", summary="Nothing to do."),
         Shell("echo 42 > answer.txt", Tokens(9000, 0, 1000)),
         Call("finish", summary="Wrote **42**."),
+        Call("verdict", accept=True, reasons="The check names that file, and it was to change."),
     ]
     page.get_by_role("link", name="Add your first goal").click()
     page.get_by_label("Objective").fill("Correct the answer")
     page.get_by_label("Workspace or folder").fill(f"{project}-misspelt")
-    page.get_by_label("Checks").fill("cat answer.txt; grep -q 42 answer.txt\n\n")
+    page.get_by_label("Checks One command").fill("cat answer.txt; grep -q 42 answer.txt\n\n")
     press(page, "Add the goal")
     expect(page.locator("#new-goal .feedback")).to_contain_text("there is no folder")
     page.get_by_label("Workspace or folder").fill(str(project))
@@ -39,7 +40,7 @@ def test_a_goal_added_on_the_page_asks_is_answered_and_ends_with_evidence(page, 
     press(page, "42")
     expect(page.locator("#done")).to_contain_text("Verified")
     expect(page.locator("h1")).to_have_text("Nothing needs you")
-    expect(page.locator("#figures")).to_contain_text("Tokens today10.4k")
+    expect(page.locator("#figures")).to_contain_text("Tokens today10.5k")
 
     page.locator("#done").get_by_role("link", name="Correct the answer").click()
     expect(page.locator("#report-work")).to_contain_text("refused once Wrote **42**.")
@@ -60,8 +61,8 @@ def test_a_goal_added_on_the_page_asks_is_answered_and_ends_with_evidence(page, 
     expect(page.locator("#feedback")).to_contain_text("Your checkout now has all of this work")
     assert read(project) == {"answer.txt": "42\n"}
     visit(page, "/spending")
-    expect(page.locator("#by-subject tbody tr")).to_contain_text(["Correct the answer10,360"])
-    expect(page.locator("#by-model tbody tr")).to_contain_text([f"{CODEX_MODEL}10,360"])
+    expect(page.locator("#by-subject tbody tr")).to_contain_text(["Correct the answer10,480"])
+    expect(page.locator("#by-model tbody tr")).to_contain_text([f"{CODEX_MODEL}10,480"])
 
 
 def test_a_running_goal_is_steered_stopped_and_given_more_budget(page, model, service, project):
@@ -90,14 +91,14 @@ def test_a_running_goal_is_steered_stopped_and_given_more_budget(page, model, se
     expect(page.locator("#head .badge")).to_have_text("Paused")
     expect(page.locator("#running")).to_have_count(0)
     press(page.locator("#head"), "Resume")
-    expect(page.locator("#head .badge")).to_have_text("Active")
+    expect(page.locator("#head .badge")).to_have_text("Needs you")  # for more turns
 
 
 def test_the_plan_and_the_goal_are_edited_without_undoing_other_changes(page, service, project):
     api = service.owner
     api.post("/goals", objective="Ship", dir=str(project), manual=True)
     visit(page, "/goals/g1")
-    page.get_by_text("Add a todo").click()
+    page.get_by_role("link", name="Add a todo").click()
     for title, after in [("Build", ""), ("Test", "t1")]:
         page.get_by_label("Title").fill(title)
         page.get_by_label("After these todos").fill(after)
@@ -157,7 +158,7 @@ def test_a_todos_question_is_answered_on_its_page_and_an_undo_can_be_taken_back(
 
     tab(page, "Changes")
     press(page, "Undo these changes")
-    expect(page.locator("#undone")).to_be_visible()
+    expect(page.locator("main")).to_contain_text("The changes are undone.")
     assert (project / "answer.txt").read_text() == "41\n"
     press(page, "Bring them back")
     expect(page.locator(".patch .added")).to_contain_text("42")

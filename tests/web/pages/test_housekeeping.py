@@ -8,11 +8,10 @@ from playwright.sync_api import expect
 
 from longwatch.core.base import attention, outbox
 from longwatch.core.base.actors import OWNER
-from longwatch.core.base.model import GoalSpec, Route, TurnKind
+from longwatch.core.base.model import ConversationSpec, Route, TurnKind
 from longwatch.core.channels import bindings, deliveries
 from longwatch.core.channels.grants import App
-from longwatch.core.goals import goals
-from longwatch.core.turns import spending, turns
+from longwatch.core.turns import conversations, spending, turns
 from longwatch.store.database import open_store
 from tests.support.browser import press, visit
 
@@ -138,10 +137,11 @@ def test_a_form_shows_its_folded_fault_keeps_a_paths_case_and_stays_clear_of_the
     expect(page.locator("#new-goal .feedback")).not_to_contain_text(re.compile("--|longwatch "))
 
 
-def test_spending_reaches_every_goal(page, stored, home, shop):
+def test_spending_reaches_every_row(page, stored, home, shop):
     def spend(tx, tokens):
-        spec = GoalSpec(objective=f"Goal {tokens}", dir=str(shop), machine=home.machine, manual=True)
-        turn = turns.queue_turn(tx, TurnKind.CHECK, goal=goals.add_goal(tx, OWNER, spec).id, started=tx.now)
+        spec = ConversationSpec(dir=str(shop), machine=home.machine)
+        chat = conversations.start_conversation(tx, OWNER, spec).id
+        turn = turns.queue_turn(tx, TurnKind.CHAT, conversation=chat, started=tx.now)
         spending.charge(tx, turn.id, tokens)
         turns.end_turn(tx, turn.id, turns.Ending())
 
@@ -149,4 +149,4 @@ def test_spending_reaches_every_goal(page, stored, home, shop):
     visit(page, "/spending")
     page.locator("#by-subject").get_by_role("link", name="Next").click()
 
-    expect(page.locator("#by-subject tbody a").last).to_have_text("Goal 1")
+    expect(page.locator("#by-subject tbody a").last).to_have_text("c1")

@@ -17,7 +17,7 @@ def finished(page, service, shop, **options):
     expect(page.locator("#head .badge").first).to_have_text("Verified")
 
 
-@pytest.mark.parametrize("chosen_host", ["codex", "claude", "acp"], indirect=True)
+@pytest.mark.parametrize("chosen_host", ["codex", "claude", "acp:opencode"], indirect=True)
 def test_comments_on_lines_become_one_more_round_and_the_result_is_applied(
     default_review, chosen_host, page, model, service, shop
 ):
@@ -25,14 +25,15 @@ def test_comments_on_lines_become_one_more_round_and_the_result_is_applied(
     reviewer = steps(Call("verdict", accept=True, reasons="It holds.", concerns=[concern]))
     worker = fixing(Shell("printf 'def price():\\n    return 3\\n' > price.py"))
     model.script = lambda request: (reviewer if request.tool("verdict") else worker)(request)
-    finished(page, service, shop)
+    finished(page, service, shop, network=chosen_host == "acp:opencode")
 
     tab(page, "Changes")
     expect(page.locator("#result")).to_contain_text("It holds.")
     expect(page.locator("#files summary code")).to_have_text(["app.txt", "price.py"])
+    expect(page.locator("#report-evidence a")).to_contain_text(["u3"])
     patch = page.locator(".patch[data-path='price.py']")
     expect(patch.locator(".marked")).to_contain_text("Why *three*?")
-    expect(patch.locator(".added span").first).to_have_text("def")
+    expect(patch.locator(".added .k").first).to_have_text("def")
     patch.locator(".added").last.get_by_text("2", exact=True).click()
     page.get_by_label("Your comment on this line").fill("Make it four")
     page.reload()
@@ -48,7 +49,7 @@ def test_comments_on_lines_become_one_more_round_and_the_result_is_applied(
     expect(page.locator(".comments li")).to_have_count(0)
     press(page, "Apply as one commit")
     expect(page.locator("#moves")).to_contain_text(str(shop))
-    expect(page.locator("#moves")).to_contain_text("longwatch/g1")
+    expect(page.locator("#moves")).to_contain_text("(on main)")
     assert "return 4" in read(shop)["price.py"] and git(shop, "rev-list", "--count", "HEAD").strip() == "2"
 
 
@@ -103,13 +104,14 @@ def test_a_refused_turn_shows_why_and_its_own_diff(page, model, service, shop):
     expect(page.locator(".patch .added td:last-child")).to_have_text("worse")
 
 
-@pytest.mark.parametrize("chosen_host", ["codex", "claude", "acp"], indirect=True)
+@pytest.mark.parametrize("chosen_host", ["codex", "claude", "acp:opencode"], indirect=True)
 def test_a_writing_chat_leads_to_its_diff_and_to_apply(chosen_host, page, model, service, shop):
     model.script = steps(Shell(FIX), Say("Mended."))
     visit(page, "/conversations")
     page.get_by_label("With the steward").uncheck()
     page.get_by_label("Workspace or folder").fill(str(shop))
     page.get_by_label("May change files").check()
+    page.get_by_label("Allow the network").set_checked(chosen_host == "acp:opencode")
     page.get_by_label("Message").fill("Mend it")
     page.keyboard.press("Enter")
     expect(page.locator("#u1")).to_contain_text("Mended.")

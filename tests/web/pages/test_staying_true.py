@@ -139,7 +139,7 @@ class History:
             lambda: write(planning.ask_owner, working().id, words),
             lambda: k.check(goal(), choose(["good", "broken"]), [CHECK]),
             lambda: k.finish(working(), choose(["good", "broken"])),
-            lambda: k.end(running("goal IS NOT NULL"), choose([None, "host_crashed", "not_logged_in"])),
+            lambda: k.end(running("goal IS NOT NULL"), choose([None, "host_crashed", "login"])),
             lambda: write(turns.end_turn, running("goal IS NULL").id, turns.Ending(text=words)),
             lambda: write(approvals.request, running("goal IS NULL").id, "question", words),
             lambda: write(conversations.set_branch, "c1", words),

@@ -63,7 +63,8 @@ def describe_cost(cost: Cost, tokens: int) -> str:
     if not cost.priced:
         return Phrase("cost unknown")
     shown = dollars(cost.dollars)
-    said = Phrase("about {}", shown) if cost.priced >= tokens else Phrase("{} and an unknown rest", shown)
+    said = shown if shown.startswith("<") else Phrase("about {}", shown)
+    said = said if cost.priced >= tokens else Phrase("{} and an unknown rest", shown)
     if not cost.subscribed:
         return said
     if dollars(cost.subscribed) == shown:

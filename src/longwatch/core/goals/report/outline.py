@@ -120,7 +120,9 @@ def _measure(report: Report) -> Iterator[Line]:
     for each in report.tries:
         result = words.result_of(each.outcome, each.score, each.against, measure.unit)
         label = Phrase("Try {} ({})", each.number, result)
-        yield Line(label, each.summary, aside=each.turn, tone="good" if each.outcome == "kept" else "")
+        yield Line(
+            label, each.summary, aside=_in_turn(each.turn), tone="good" if each.outcome == "kept" else ""
+        )
 
 
 def _work(report: Report) -> Iterator[Line]:
@@ -160,7 +162,9 @@ def _evidence(report: Report) -> Iterator[Line]:
     if report.more_checks:
         yield Line(Phrase("Only the first {} checks are shown", len(report.checks)))
     if review := report.review:
-        yield Line(Phrase("A reviewer accepted it"), aside=review.turn, words=[review.reasons], tone="good")
+        yield Line(
+            Phrase("A reviewer accepted it"), aside=_in_turn(review.turn), words=[review.reasons], tone="good"
+        )
         yield from (Line(Phrase("It found this met"), each.text) for each in review.requirements[:_LISTED])
         if len(review.requirements) > _LISTED:
             yield Line(Phrase("It found {:,} more requirements met", len(review.requirements) - _LISTED))
@@ -202,7 +206,7 @@ def _agents(report: Report) -> Iterator[Line]:
         reviews = Phrase("1 review") if share.reviews == 1 else Phrase("{:,} reviews", share.reviews)
         did = joined(", ", [turns if share.turns else "", reviews if share.reviews else ""])
         yield Line(Phrase("Work by {}", share.agent), aside=did)
-    yield from (Line(history.describe_handover(each), aside=each.turn) for each in report.handovers)
+    yield from (Line(history.describe_handover(each), aside=_in_turn(each.turn)) for each in report.handovers)
     if report.handover_count > len(report.handovers):
         yield Line(Phrase("These are the last {} of {:,}", len(report.handovers), report.handover_count))
 
@@ -287,6 +291,10 @@ def _next(report: Report) -> Iterator[Line]:
         yield Line(Action(Do.MEND, "Have it mend the merge with `longwatch goal mend {}`", goal))
     elif report.result in ("done", "cancelled") and not report.manual:
         yield Line(Action(Do.CONTINUE, "Ask for changes with `longwatch goal continue {} TEXT`", goal))
+
+
+def _in_turn(id: str) -> Phrase:
+    return Phrase("turn {}", id)
 
 
 def _listing(label: Phrase, names: Sequence[str], total: int = 0, tone: Tone = "") -> Line:

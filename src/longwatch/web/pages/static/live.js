@@ -98,11 +98,18 @@ let stream = null; // aborts the present connection
 let stale = false;
 let refreshing = false;
 let loads = 0;
+let leaving = false;
+
+export function leave(address) {
+  leaving = true;
+  location.assign(address);
+}
 
 async function load() {
   const mine = ++loads;
   const response = await fetch(location.href, { headers: { "Longwatch-Update": "1" }, signal: AbortSignal.timeout(SILENCE) });
-  if (response.status === 404) return location.reload(); // its subject was removed
+  // Its subject was removed. If a form here did that, a reload would keep the form from leading on.
+  if (response.status === 404) return leaving || document.querySelector("form[aria-busy]") || location.reload();
   if (!response.ok) throw response;
   const html = await response.text();
   if (mine === loads) show(html);
@@ -171,6 +178,7 @@ async function follow(signal, behind) {
 // A browser allows six connections to one site, so of the hidden tabs only one keeps its stream.
 let session = null;
 function start(behind) {
+  leaving = false;
   session?.abort();
   const { signal } = (session = new AbortController());
   if (!document.hidden) follow(signal, behind);

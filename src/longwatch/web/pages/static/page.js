@@ -4,7 +4,7 @@
 import { answered, call } from "./calls.js";
 import { carryOver, sendMessage } from "./composer.js";
 import { forgetDrafts, keepFields } from "./drafts.js";
-import { refresh, toEnd } from "./live.js";
+import { leave, refresh, toEnd } from "./live.js";
 import { withComments } from "./review.js";
 
 const READERS = {
@@ -73,7 +73,7 @@ document.addEventListener("submit", async (event) => {
     if (form.dataset.then) {
       const next = form.dataset.then.replace("{id}", answer.id);
       if (!address) carryOver(next);
-      return location.assign(next);
+      return leave(next);
     }
     tell(document.getElementById("feedback"), answer?.warning ?? form.dataset.done ?? "", true);
     if (form.dataset.conversation) toEnd();

@@ -99,7 +99,7 @@ async function load(patch, offset = 0) {
     const subject = subjectOf(row);
     for (const each of own) if (isOn(each, subject)) showBox(row, each);
     for (const each of concerns) {
-      if (!subject.removed && each.dataset.line === subject.line) below(row, "marked", each.cloneNode(true));
+      if (!subject.removed && each.dataset.line === subject.line) below(row, "marked", each);
     }
   }
 }
