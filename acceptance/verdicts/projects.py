@@ -28,7 +28,7 @@ _PYTHON = {
     "cases/add.json": "[2, 3, 5]\n",
     "verify.sh": "exec pytest -q\n",
 }
-_PYTEST = f'#!/bin/sh\\nexec {sys.executable} -m pytest "$@"\\n'
+_PYTEST = f'#!/bin/sh\\nPYTEST_DISABLE_PLUGIN_AUTOLOAD=1 exec {sys.executable} -m pytest "$@"\\n'
 _NODE = {
     ".gitignore": "node_modules/\ndist/\n",
     "package.json": '{"name": "calc", "version": "1.0.0", "scripts": {"test": "node --test"}}\n',
