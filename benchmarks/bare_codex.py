@@ -6,7 +6,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
-from longwatch.core.base.model import Access
+from longwatch.core.base.values import Access
 from longwatch.home import Home
 from longwatch.hosts.codex import config
 from longwatch.hosts.codex.messages import UserConfig

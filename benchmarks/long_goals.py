@@ -5,8 +5,10 @@ from contextlib import closing
 from functools import partial
 
 from benchmarks.harness import Row, amount, at_most, longwatch, median, scratch_home, time_call
+from longwatch.core.base.goal_parts import Measure
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Budget, Goal, Measure, Todo, TurnKind
+from longwatch.core.base.model import Goal, Todo, TurnKind
+from longwatch.core.base.values import Budget
 from longwatch.core.goals import notes
 from longwatch.core.goals.brief import work_brief
 from longwatch.core.goals.report.facts import gather

@@ -9,8 +9,8 @@ import pytest
 from msgspec import defstruct
 
 from longwatch.core.base.actors import OWNER
-from longwatch.core.base.model import Budget
 from longwatch.core.base.replays import RequestId, once
+from longwatch.core.base.values import Budget
 from longwatch.store.backup import restore
 from longwatch.store.database import open_store
 from tests.store.sample import FORMATS, MACHINE, contents

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from longwatch.core.base.model import Start
+from longwatch.core.base.goal_parts import Start
 from longwatch.core.goals import attempts, goals
 from longwatch.core.goals.attempts import Started
 from longwatch.core.goals.steering import rounds

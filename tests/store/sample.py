@@ -16,7 +16,8 @@ from msgspec import inspect
 
 import longwatch.core
 from longwatch.core.base.actors import OWNER
-from longwatch.core.base.model import ConversationSpec, GoalSpec, Route
+from longwatch.core.base.model import ConversationSpec, GoalSpec
+from longwatch.core.base.values import Route
 from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.goals import evidence, finishing, gates, goals, leases, notes, todos
 from longwatch.core.goals.evidence import CheckResult

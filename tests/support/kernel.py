@@ -4,18 +4,10 @@ import pytest
 
 from longwatch.core.base import attention
 from longwatch.core.base.actors import OWNER
+from longwatch.core.base.goal_parts import ChangedFile, Files, Review, Start
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import (
-    ChangedFile,
-    Files,
-    Goal,
-    GoalSpec,
-    Problem,
-    Review,
-    Start,
-    Todo,
-    TurnKind,
-)
+from longwatch.core.base.model import Goal, GoalSpec, Todo, TurnKind
+from longwatch.core.base.values import Problem
 from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.goals import attempts, decision, evidence, finishing, goals, spans, todos
 from longwatch.core.goals.attempts import Checked, Finished, Reviewed, Started, Unfinished

@@ -6,7 +6,7 @@ import re
 import msgspec
 
 from longwatch.core.base import events
-from longwatch.core.base.model import Problem
+from longwatch.core.base.values import Problem
 from longwatch.errors import Code
 from longwatch.store.kinds import EventKind
 from tests.texts.sources import PACKAGE, modules

@@ -10,7 +10,7 @@ import click
 import msgspec
 
 from longwatch.cli.session import Session
-from longwatch.core.base.model import Page
+from longwatch.core.base.values import Page
 from longwatch.errors import Code, Misused
 from longwatch.text import one_line, printable, storable
 from longwatch.texts import english

@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import DEFAULT_PRIORITY, Gate, Goal, GoalState, Page, Problem, Todo, TodoState
+from longwatch.core.base.model import DEFAULT_PRIORITY, Gate, Goal, GoalState, Todo, TodoState
+from longwatch.core.base.values import Page, Problem
 from longwatch.core.goals import decision, gates, goals, handover, leases, notes, todos
 from longwatch.core.views import visibility
 from longwatch.errors import LongwatchError

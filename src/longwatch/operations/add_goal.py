@@ -4,7 +4,8 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from longwatch.core.base.actors import Actor
-from longwatch.core.base.model import Goal, GoalSpec, Start
+from longwatch.core.base.goal_parts import Start
+from longwatch.core.base.model import Goal, GoalSpec
 from longwatch.core.goals import goals
 from longwatch.core.goals.owners import hidden
 from longwatch.home import Home

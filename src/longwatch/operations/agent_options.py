@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from longwatch.core.base.domains import require_domain, require_port
-from longwatch.core.base.model import Access, Agent
+from longwatch.core.base.values import Access, Agent
 from longwatch.core.base.workspaces import HOST
 from longwatch.errors import Code, Invalid, Misused
 from longwatch.home import Home

@@ -5,8 +5,9 @@ from pathlib import Path
 from msgspec.structs import asdict, replace
 
 from longwatch.core.base.actors import Actor
+from longwatch.core.base.goal_parts import Move
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Conversation, Goal, GoalState, Move
+from longwatch.core.base.model import Conversation, Goal, GoalState
 from longwatch.core.goals.evidence import PREMERGE
 from longwatch.core.goals.final.checks import final_checks
 from longwatch.core.goals.owners import moves

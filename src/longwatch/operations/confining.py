@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from longwatch.core.base.model import Access
+from longwatch.core.base.values import Access
 from longwatch.errors import Code, NotFound
 from longwatch.home import Home
 from longwatch.sandbox.commands import CommandResult

@@ -5,8 +5,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from longwatch.core.base.actors import Actor
+from longwatch.core.base.goal_parts import Move
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Conversation, Goal, Move
+from longwatch.core.base.model import Conversation, Goal
 from longwatch.core.goals.owners import moves
 from longwatch.core.turns import conversations
 from longwatch.errors import Code, Conflict

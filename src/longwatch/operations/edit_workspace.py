@@ -5,7 +5,8 @@ from msgspec.structs import replace
 from longwatch.core.base import workspaces
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Agent, Folder, Workspace
+from longwatch.core.base.model import Folder, Workspace
+from longwatch.core.base.values import Agent
 from longwatch.core.base.workspaces import Listed
 from longwatch.core.goals.todos import require_checks
 from longwatch.home import Home

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from longwatch.core.base.goal_parts import ChangedFile, Files
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import ChangedFile, Files, Goal, Todo, Turn
+from longwatch.core.base.model import Goal, Todo, Turn
 from longwatch.core.goals import attempts, outputs, spans
 from longwatch.core.goals.review import facts
 from longwatch.home import Home

@@ -2,7 +2,8 @@
 
 import msgspec
 
-from longwatch.core.base.model import Agent, Conversation, Goal
+from longwatch.core.base.model import Conversation, Goal
+from longwatch.core.base.values import Agent
 from longwatch.home import Home
 from longwatch.text import one_line
 from longwatch.workspace.commits import Message

@@ -7,8 +7,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from longwatch.core.base import workspaces
+from longwatch.core.base.goal_parts import Start
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Access, Agent, ConversationSpec, GoalSpec, Start, Workspace
+from longwatch.core.base.model import ConversationSpec, GoalSpec, Workspace
+from longwatch.core.base.values import Access, Agent
 from longwatch.errors import Code, Invalid, NotFound
 from longwatch.home import Home
 from longwatch.operations.agent_options import as_configured

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import msgspec
 
-from longwatch.core.base.model import GoalSpec, Start
+from longwatch.core.base.goal_parts import Start
+from longwatch.core.base.model import GoalSpec
 from longwatch.home import Home
 from longwatch.workspace.patterns import matching
 from longwatch.workspace.project import read_project, read_project_if_sound

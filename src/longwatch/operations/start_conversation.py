@@ -4,7 +4,8 @@ from msgspec.structs import asdict, replace
 
 from longwatch.core.base.actors import OWNER, Actor
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Agent, Conversation, ConversationSpec
+from longwatch.core.base.model import Conversation, ConversationSpec
+from longwatch.core.base.values import Agent
 from longwatch.core.turns import conversations
 from longwatch.errors import Code, Conflict, Misused
 from longwatch.home import Home

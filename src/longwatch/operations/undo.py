@@ -5,8 +5,9 @@ from pathlib import Path
 from msgspec.structs import asdict
 
 from longwatch.core.base.actors import Actor
+from longwatch.core.base.goal_parts import Move
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Goal, GoalState, Move, Todo
+from longwatch.core.base.model import Goal, GoalState, Todo
 from longwatch.core.goals import attempts, spans
 from longwatch.core.goals.owners import moves, shares
 from longwatch.errors import Code, Conflict

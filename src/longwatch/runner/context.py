@@ -5,7 +5,8 @@ from typing import ParamSpec, Protocol, TypeVar
 
 from msgspec import Struct
 
-from longwatch.core.base.model import Conversation, Problem, Turn
+from longwatch.core.base.model import Conversation, Turn
+from longwatch.core.base.values import Problem
 from longwatch.errors import Code, Unavailable
 from longwatch.home import Home
 from longwatch.runner.transcript import Transcript

@@ -6,7 +6,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Goal, Problem, Turn, TurnKind
+from longwatch.core.base.model import Goal, Turn, TurnKind
+from longwatch.core.base.values import Problem
 from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.dispatch.dispatch import Advance
 from longwatch.core.goals import full_disks

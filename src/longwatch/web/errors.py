@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from longwatch.core.base.model import Problem
+from longwatch.core.base.values import Problem
 from longwatch.errors import Code, Conflict, Forbidden, LongwatchError, NotFound, Unavailable
 from longwatch.text import one_line, storable
 from longwatch.texts import english

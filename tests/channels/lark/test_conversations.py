@@ -6,7 +6,8 @@ from longwatch.channels.shared import progress
 from longwatch.channels.shared.progress import Pace
 from longwatch.core.base.actors import OWNER, SERVICE
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Budget, Gate, Goal, GoalSpec, Problem, Spent
+from longwatch.core.base.model import Gate, Goal, GoalSpec
+from longwatch.core.base.values import Budget, Problem, Spent
 from longwatch.core.goals import gates, goals, returns
 from longwatch.testing.model import Ask, Call, Hold, Say, Shell, Tokens
 from tests.support.repositories import git

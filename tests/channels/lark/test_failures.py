@@ -5,7 +5,7 @@ import shutil
 
 from longwatch.channels.shared.failures import explain
 from longwatch.core.base import attention
-from longwatch.core.base.model import Problem
+from longwatch.core.base.values import Problem
 from longwatch.core.channels import grants
 from longwatch.hosts.failures import Failure
 from longwatch.settings import Settings

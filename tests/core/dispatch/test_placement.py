@@ -5,7 +5,8 @@ import pytest
 from longwatch.core.base import attention, workspaces
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Agent, Conversation, ConversationSpec, Folder, Goal, GoalSpec, Workspace
+from longwatch.core.base.model import Conversation, ConversationSpec, Folder, Goal, GoalSpec, Workspace
+from longwatch.core.base.values import Agent
 from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.goals import finishing, goals, leases, todos
 from longwatch.core.turns import conversations, turns

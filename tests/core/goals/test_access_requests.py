@@ -3,7 +3,7 @@
 import pytest
 
 from longwatch.core.base.actors import AGENT
-from longwatch.core.base.model import Access, Grant
+from longwatch.core.base.values import Access, Grant
 from longwatch.core.goals import access_requests, brief, gates, planning
 from longwatch.core.goals.review.brief import review_brief
 from longwatch.errors import Invalid

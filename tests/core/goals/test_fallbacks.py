@@ -3,7 +3,8 @@
 import pytest
 
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Agent, Conversation
+from longwatch.core.base.model import Conversation
+from longwatch.core.base.values import Agent
 from longwatch.core.goals import brief
 from longwatch.core.goals.report.facts import gather
 from longwatch.core.goals.report.markdown import as_markdown

@@ -3,7 +3,8 @@
 import pytest
 
 from longwatch.core.base.actors import Actor
-from longwatch.core.base.model import Budget, ChangedFile, Files, Start
+from longwatch.core.base.goal_parts import ChangedFile, Files, Start
+from longwatch.core.base.values import Budget
 from longwatch.core.goals import (
     brief,
     control,

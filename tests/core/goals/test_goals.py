@@ -4,7 +4,7 @@ import pytest
 
 from longwatch.core.base import events, replays
 from longwatch.core.base.actors import AGENT, OWNER, STEWARD, Actor
-from longwatch.core.base.model import Budget
+from longwatch.core.base.values import Budget
 from longwatch.core.goals import gates, goals, handover, leases, notes, planning, spans, todos
 from longwatch.core.goals.owners import moves
 from longwatch.core.views import status

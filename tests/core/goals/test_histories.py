@@ -17,7 +17,9 @@ from hypothesis.stateful import (
 )
 
 from longwatch.core.base import attention
-from longwatch.core.base.model import Budget, ChangedFile, Files, GoalState
+from longwatch.core.base.goal_parts import ChangedFile, Files
+from longwatch.core.base.model import GoalState
+from longwatch.core.base.values import Budget
 from longwatch.core.dispatch import runners
 from longwatch.core.goals import brief, control, finishing, gates, goals, leases, monitors, planning, todos
 from longwatch.core.goals.planning import Step

@@ -1,7 +1,7 @@
 """Which todo is next, and why none is: priorities, dependencies, gates and monitors."""
 
 from longwatch.core.base.actors import AGENT, SERVICE, STEWARD, Actor
-from longwatch.core.base.model import Agent, Budget
+from longwatch.core.base.values import Agent, Budget
 from longwatch.core.goals import (
     brief,
     finishing,

@@ -3,7 +3,7 @@
 import pytest
 
 from longwatch.core.base.actors import AGENT
-from longwatch.core.base.model import Review
+from longwatch.core.base.goal_parts import Review
 from longwatch.core.dispatch import runners
 from longwatch.core.goals import brief, gates, notes, planning, todos
 from longwatch.core.goals.attempts import Assessed

@@ -7,7 +7,8 @@ from markdown_it import MarkdownIt
 
 from longwatch.cli.goal_report import goal_report
 from longwatch.core.base.actors import SERVICE
-from longwatch.core.base.model import Budget, Files, Spent
+from longwatch.core.base.goal_parts import Files
+from longwatch.core.base.values import Budget, Spent
 from longwatch.core.goals import gates, refusals
 from longwatch.core.goals.report.facts import Report, gather
 from longwatch.core.goals.report.markdown import as_markdown

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from longwatch.core.base.model import ChangedFile, Files, Requirement, Review
+from longwatch.core.base.goal_parts import ChangedFile, Files, Requirement, Review
 from longwatch.core.goals import planning
 from longwatch.core.goals.planning import Step
 from longwatch.core.goals.review.brief import review_brief

@@ -1,7 +1,7 @@
 """Another round of a goal that has ended."""
 
 from longwatch.core.base.actors import AGENT
-from longwatch.core.base.model import Budget
+from longwatch.core.base.values import Budget
 from longwatch.core.goals import brief, evidence, goals, notes
 from longwatch.core.goals.review.brief import review_brief
 from longwatch.core.goals.steering.rounds import continue_goal

@@ -3,7 +3,8 @@
 import pytest
 
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Agent, Budget, Goal, HostSession
+from longwatch.core.base.model import Goal, HostSession
+from longwatch.core.base.values import Agent, Budget
 from longwatch.core.goals import goals
 from longwatch.core.turns import spending, turns
 from longwatch.core.turns.failures import REMEDIES, Failure, Remedy

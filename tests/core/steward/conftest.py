@@ -6,21 +6,12 @@ import pytest
 from longwatch.core.base import attention
 from longwatch.core.base import workspaces as places
 from longwatch.core.base.actors import OWNER
+from longwatch.core.base.goal_parts import ChangedFile, Files, Start
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import (
-    ChangedFile,
-    ConversationSpec,
-    Files,
-    Folder,
-    Goal,
-    Route,
-    Start,
-    Turn,
-    TurnKind,
-    Workspace,
-)
+from longwatch.core.base.model import ConversationSpec, Folder, Goal, Turn, TurnKind, Workspace
 from longwatch.core.base.outbox import Reply
 from longwatch.core.base.slash import parse_command
+from longwatch.core.base.values import Route
 from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.goals import attempts, evidence
 from longwatch.core.goals.attempts import Finished, Started

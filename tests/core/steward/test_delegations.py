@@ -5,8 +5,10 @@ from msgspec.structs import replace
 
 from longwatch.core.base import attention, workspaces
 from longwatch.core.base.actors import OWNER, STEWARD
-from longwatch.core.base.model import UNATTENDED, Access, Agent, Budget, ConversationSpec, GoalSpec, Origin
+from longwatch.core.base.goal_parts import Origin
+from longwatch.core.base.model import UNATTENDED, ConversationSpec, GoalSpec
 from longwatch.core.base.slash import STEWARD_COMMANDS, parse_command
+from longwatch.core.base.values import Access, Agent, Budget
 from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.goals import control, gates, goals
 from longwatch.core.steward import delegations, reports

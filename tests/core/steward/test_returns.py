@@ -5,7 +5,9 @@ from msgspec.structs import replace
 
 from longwatch.core.base import attention, workspaces
 from longwatch.core.base.actors import OWNER
-from longwatch.core.base.model import Budget, ChangedFile, Files, GoalSpec, Problem
+from longwatch.core.base.goal_parts import ChangedFile, Files
+from longwatch.core.base.model import GoalSpec
+from longwatch.core.base.values import Budget, Problem
 from longwatch.core.dispatch import runners
 from longwatch.core.goals import evidence, gates, goals, spans
 from longwatch.core.goals.attempts import Unfinished

@@ -1,7 +1,7 @@
 """Another round that the steward asks for."""
 
 from longwatch.core.base.actors import OWNER
-from longwatch.core.base.model import Review
+from longwatch.core.base.goal_parts import Review
 from longwatch.core.goals import goals
 from longwatch.core.goals.attempts import Reviewed
 from longwatch.core.steward import rounds

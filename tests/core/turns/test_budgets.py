@@ -2,7 +2,8 @@
 
 import pytest
 
-from longwatch.core.base.model import UNATTENDED, Agent, Budget, HostSession, Spent
+from longwatch.core.base.model import UNATTENDED, HostSession
+from longwatch.core.base.values import Agent, Budget, Spent
 from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.goals import control, finishing, goals, leases, planning
 from longwatch.core.turns import budgets, spending, turns

@@ -2,8 +2,9 @@
 
 import pytest
 
-from longwatch.core.base.model import UNATTENDED, Budget, HostSession
+from longwatch.core.base.model import UNATTENDED, HostSession
 from longwatch.core.base.money import Cost, Price, Rates, cost_of, describe_cost
+from longwatch.core.base.values import Budget
 from longwatch.core.goals import goals
 from longwatch.core.turns import budgets, spending, turns
 from tests.support.kernel import refusal

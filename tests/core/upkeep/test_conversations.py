@@ -3,8 +3,9 @@
 import pytest
 
 from longwatch.core.base.actors import OWNER, SERVICE
+from longwatch.core.base.goal_parts import Origin
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import ConversationSpec, Origin, Turn
+from longwatch.core.base.model import ConversationSpec, Turn
 from longwatch.core.dispatch import dispatch
 from longwatch.core.goals import control, gates, goals
 from longwatch.core.turns import approvals, conversations, turns

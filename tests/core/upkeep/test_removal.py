@@ -9,17 +9,8 @@ from msgspec.structs import replace
 from longwatch.core.base import attention, workspaces
 from longwatch.core.base.actors import OWNER, SERVICE
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import (
-    Access,
-    Agent,
-    ConversationSpec,
-    Folder,
-    Goal,
-    GoalSpec,
-    Route,
-    Turn,
-    Workspace,
-)
+from longwatch.core.base.model import ConversationSpec, Folder, Goal, GoalSpec, Turn, Workspace
+from longwatch.core.base.values import Access, Agent, Route
 from longwatch.core.channels import bindings, grants, requests
 from longwatch.core.channels.grants import App
 from longwatch.core.dispatch import dispatch, runners

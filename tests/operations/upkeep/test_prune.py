@@ -6,7 +6,8 @@ import pytest
 
 from longwatch.core.base import attention, replays
 from longwatch.core.base.actors import OWNER
-from longwatch.core.base.model import ConversationSpec, GoalSpec, Route, TurnKind
+from longwatch.core.base.model import ConversationSpec, GoalSpec, TurnKind
+from longwatch.core.base.values import Route
 from longwatch.core.channels import deliveries
 from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.goals import goals, notes, spans

@@ -4,7 +4,7 @@ import threading
 
 from longwatch.core.base import outbox
 from longwatch.core.base.actors import OWNER
-from longwatch.core.base.model import Budget
+from longwatch.core.base.values import Budget
 from longwatch.core.goals import goals
 from longwatch.testing.model import Call, Hold, Say, Shell
 from tests.support.goals import FIX, steps

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from longwatch.core.base import workspaces
 from longwatch.core.base.actors import OWNER
-from longwatch.core.base.model import Agent
+from longwatch.core.base.values import Agent
 from longwatch.core.channels import bindings, grants
 from longwatch.core.upkeep import removal
 from longwatch.testing.hosts import scripted_host

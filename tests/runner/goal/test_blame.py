@@ -6,8 +6,9 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
+from longwatch.core.base.goal_parts import Start
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Goal, Start
+from longwatch.core.base.model import Goal
 from longwatch.core.goals.spans import Span
 from longwatch.store.database import open_store
 from longwatch.testing.model import Call, Hold, Native, Say, Shell

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from longwatch.core.base import attention, outbox
 from longwatch.core.base.actors import OWNER
-from longwatch.core.base.model import Route
+from longwatch.core.base.values import Route
 from longwatch.core.channels import bindings, deliveries, holders
 from longwatch.core.channels.grants import App
 from longwatch.store.database import open_store

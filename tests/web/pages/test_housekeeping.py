@@ -8,7 +8,8 @@ from playwright.sync_api import expect
 
 from longwatch.core.base import attention, outbox
 from longwatch.core.base.actors import OWNER
-from longwatch.core.base.model import ConversationSpec, Route, TurnKind
+from longwatch.core.base.model import ConversationSpec, TurnKind
+from longwatch.core.base.values import Route
 from longwatch.core.channels import bindings, deliveries
 from longwatch.core.channels.grants import App
 from longwatch.core.turns import conversations, spending, turns

@@ -14,7 +14,8 @@ from hypothesis import settings
 
 from longwatch.core.base import attention, outbox, tokens, workspaces
 from longwatch.core.base.actors import OWNER
-from longwatch.core.base.model import Access, ConversationSpec, GoalSpec, Route, Turn
+from longwatch.core.base.model import ConversationSpec, GoalSpec, Turn
+from longwatch.core.base.values import Access, Route
 from longwatch.core.channels import bindings, deliveries, holders
 from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.goals import control, gates, goals, leases, monitors, notes, planning, todos

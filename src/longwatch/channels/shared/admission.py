@@ -12,7 +12,8 @@ from longwatch.channels.shared.served import ServedApp
 from longwatch.channels.shared.verification import verify
 from longwatch.core.base import outbox
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Conversation, Problem, Turn, TurnState
+from longwatch.core.base.model import Conversation, Turn, TurnState
+from longwatch.core.base.values import Problem
 from longwatch.core.channels import requests
 from longwatch.core.channels.deliveries import Uploaded
 from longwatch.core.channels.requests import Granted, Request

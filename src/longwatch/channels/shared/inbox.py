@@ -4,8 +4,9 @@ from longwatch.channels.shared import commands
 from longwatch.channels.shared.failures import NOT_YOURS, explain
 from longwatch.channels.shared.protocol import Content, Incoming
 from longwatch.core.base import outbox
-from longwatch.core.base.model import Problem, Turn
+from longwatch.core.base.model import Turn
 from longwatch.core.base.slash import Command, parse_command
+from longwatch.core.base.values import Problem
 from longwatch.core.channels import deliveries, grants, presses, requests
 from longwatch.core.channels.requests import Granted
 from longwatch.core.turns import conversations

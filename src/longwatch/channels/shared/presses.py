@@ -4,7 +4,7 @@ from longwatch.channels.shared.failures import NOT_YOURS, explain
 from longwatch.channels.shared.protocol import Press, Toast
 from longwatch.channels.shared.replies import Rendering
 from longwatch.channels.shared.served import ServedApp
-from longwatch.core.base.model import Problem
+from longwatch.core.base.values import Problem
 from longwatch.core.channels import deliveries, grants, presses
 from longwatch.errors import Forbidden, LongwatchError
 from longwatch.store.transaction import Transaction

@@ -8,9 +8,10 @@ from longwatch.channels.shared import failures
 from longwatch.channels.shared.protocol import Button, Card, File
 from longwatch.channels.shared.served import ServedApp
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Problem, Turn, TurnState
+from longwatch.core.base.model import Turn, TurnState
 from longwatch.core.base.outbox import Reply
 from longwatch.core.base.slash import STEWARD_COMMANDS, parse_command
+from longwatch.core.base.values import Problem
 from longwatch.core.channels import presses, progress, recipients, requests
 from longwatch.core.channels.deliveries import Form, Uploaded
 from longwatch.core.goals.report.facts import Report

@@ -7,7 +7,7 @@ from longwatch.cli.dead_runners import retire_dead_runners
 from longwatch.cli.options import paged, typed
 from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
-from longwatch.core.base.model import Page
+from longwatch.core.base.values import Page
 from longwatch.core.turns import approvals
 from longwatch.core.turns.approvals import Approval
 from longwatch.text import one_line, visible

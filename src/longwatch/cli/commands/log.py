@@ -7,7 +7,8 @@ from longwatch.cli.options import between, paged
 from longwatch.cli.output import Command, answer, print_json, say
 from longwatch.cli.session import Session
 from longwatch.core.base import events
-from longwatch.core.base.model import Conversation, Page, Turn
+from longwatch.core.base.model import Conversation, Turn
+from longwatch.core.base.values import Page
 from longwatch.store.transaction import Event, Transaction, last_event
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 from longwatch.core.base import outbox
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, page
-from longwatch.core.base.model import Page, Route
+from longwatch.core.base.values import Page, Route
 from longwatch.errors import Code, Conflict, NotFound
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction

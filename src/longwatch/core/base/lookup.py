@@ -3,7 +3,7 @@
 import re
 from typing import Any, TypeVar
 
-from longwatch.core.base.model import Page
+from longwatch.core.base.values import Page
 from longwatch.errors import Code, Invalid, NotFound
 from longwatch.store.transaction import Row, Transaction
 from longwatch.text import one_line, storable

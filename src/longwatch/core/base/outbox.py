@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 
 from longwatch.core.base.lookup import PAGE, page
-from longwatch.core.base.model import Page, Route
+from longwatch.core.base.values import Page, Route
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction
 from longwatch.texts import english

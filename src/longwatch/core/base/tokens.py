@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from longwatch.core.base.actors import OWNER, Actor
 from longwatch.core.base.lookup import PAGE, page
-from longwatch.core.base.model import Page
+from longwatch.core.base.values import Page
 from longwatch.errors import Code, Conflict, Invalid, NotFound
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction

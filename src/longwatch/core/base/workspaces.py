@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, get, page
-from longwatch.core.base.model import Access, Agent, Folder, Page, Problem, Workspace
+from longwatch.core.base.model import Folder, Workspace
+from longwatch.core.base.values import Access, Agent, Page, Problem
 from longwatch.errors import Code, Conflict, Invalid
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from longwatch.core.base import attention
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, get, page
-from longwatch.core.base.model import Page, Workspace
+from longwatch.core.base.model import Workspace
+from longwatch.core.base.values import Page
 from longwatch.core.channels import deliveries, grants, holders, requests
 from longwatch.core.channels.grants import EVERYONE, App, Binding
 from longwatch.core.turns import budgets

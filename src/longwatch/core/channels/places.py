@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from longwatch.core.base.actors import SERVICE
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Access, Conversation, ConversationSpec
+from longwatch.core.base.model import Conversation, ConversationSpec
+from longwatch.core.base.values import Access
 from longwatch.core.channels.grants import App, Binding
 from longwatch.core.channels.requests import Granted
 from longwatch.core.turns import conversations

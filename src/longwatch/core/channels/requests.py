@@ -4,7 +4,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from longwatch.core.base.actors import SERVICE, Actor
-from longwatch.core.base.model import Route, Turn, TurnState
+from longwatch.core.base.model import Turn, TurnState
+from longwatch.core.base.values import Route
 from longwatch.core.channels import deliveries, grants
 from longwatch.core.channels.grants import App, Binding
 from longwatch.core.goals import control

@@ -7,17 +7,16 @@ from longwatch.core.base import workspaces
 from longwatch.core.base.actors import SERVICE
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import (
-    Agent,
     Conversation,
     ConversationSpec,
     Goal,
     GoalState,
-    Problem,
     Runner,
     Todo,
     Turn,
     TurnKind,
 )
+from longwatch.core.base.values import Agent, Problem
 from longwatch.core.dispatch import absence, placement, runners
 from longwatch.core.goals import decision, goals, leases, monitors, returns, todos
 from longwatch.core.goals.agents import handovers

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from longwatch.core.base.actors import SERVICE
 from longwatch.core.base.domains import require_domain, require_port
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Gate, Goal, Grant
+from longwatch.core.base.model import Gate, Goal
+from longwatch.core.base.values import Grant
 from longwatch.core.goals import gates
 from longwatch.core.turns import turns
 from longwatch.errors import Code, Conflict, Invalid

@@ -4,8 +4,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from longwatch.core.base.actors import SERVICE
+from longwatch.core.base.goal_parts import Files, Review, Start
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Files, Goal, GoalState, Review, Start, Todo, TodoState, Turn, TurnKind
+from longwatch.core.base.model import Goal, GoalState, Todo, TodoState, Turn, TurnKind
 from longwatch.core.goals import (
     evidence,
     finishing,

@@ -3,7 +3,8 @@
 from longwatch.core.base import events
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Conversation, Goal, Route, Todo, Turn, TurnState
+from longwatch.core.base.model import Conversation, Goal, Todo, Turn, TurnState
+from longwatch.core.base.values import Route
 from longwatch.core.goals import goals, notes
 from longwatch.core.goals.notes import Note
 from longwatch.core.turns import conversations, stops, turns

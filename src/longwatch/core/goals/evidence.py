@@ -6,7 +6,8 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from longwatch.core.base.lookup import PAGE, get, page
-from longwatch.core.base.model import Evidence, Goal, Page
+from longwatch.core.base.model import Evidence, Goal
+from longwatch.core.base.values import Page
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, one_line

@@ -3,7 +3,8 @@
 from itertools import takewhile
 
 from longwatch.core.base import attention
-from longwatch.core.base.model import Goal, Problem, Turn
+from longwatch.core.base.model import Goal, Turn
+from longwatch.core.base.values import Problem
 from longwatch.core.goals.agents.outages import ended_since_resume
 from longwatch.errors import Code
 from longwatch.store.transaction import Transaction

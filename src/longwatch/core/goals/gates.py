@@ -6,7 +6,8 @@ from typing import Literal
 from longwatch.core.base import attention
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, get, page
-from longwatch.core.base.model import Gate, Goal, Page
+from longwatch.core.base.model import Gate, Goal
+from longwatch.core.base.values import Page
 from longwatch.core.goals import granting, readiness
 from longwatch.errors import Code, Conflict, Invalid
 from longwatch.store.kinds import EventKind

@@ -6,18 +6,10 @@ from msgspec.structs import asdict, replace
 
 from longwatch.core.base import attention, workspaces
 from longwatch.core.base.actors import SERVICE, Actor
+from longwatch.core.base.goal_parts import Origin, Start
 from longwatch.core.base.lookup import PAGE, containing, get, page
-from longwatch.core.base.model import (
-    Goal,
-    GoalSpec,
-    GoalState,
-    Origin,
-    Page,
-    Problem,
-    Route,
-    Start,
-    Workspace,
-)
+from longwatch.core.base.model import Goal, GoalSpec, GoalState, Workspace
+from longwatch.core.base.values import Page, Problem, Route
 from longwatch.core.goals import evidence, full_disks, gates, leases, readiness, returns, todos
 from longwatch.core.goals.agents import outages
 from longwatch.core.goals.agents.lineup import everyone

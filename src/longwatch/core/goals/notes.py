@@ -2,7 +2,8 @@
 
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, get, page
-from longwatch.core.base.model import Goal, Page, Todo
+from longwatch.core.base.model import Goal, Todo
+from longwatch.core.base.values import Page
 from longwatch.core.goals import readiness
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Event, Row, Transaction

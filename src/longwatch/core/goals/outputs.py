@@ -9,8 +9,9 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from longwatch.core.base.actors import SERVICE
+from longwatch.core.base.goal_parts import OutputsGate
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Gate, Goal, OutputsGate
+from longwatch.core.base.model import Gate, Goal
 from longwatch.core.goals import gates
 from longwatch.core.turns import turns
 from longwatch.store.transaction import Transaction

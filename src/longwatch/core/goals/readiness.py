@@ -8,8 +8,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from longwatch.core.base import attention
+from longwatch.core.base.goal_parts import TodoCounts
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Goal, GoalState, Todo, TodoCounts, TodoState
+from longwatch.core.base.model import Goal, GoalState, Todo, TodoState
 from longwatch.core.goals import standing
 from longwatch.errors import Code, Conflict
 from longwatch.store.kinds import EventKind

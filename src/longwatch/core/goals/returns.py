@@ -9,7 +9,8 @@ from longwatch.core.base import attention, outbox
 from longwatch.core.base.actors import SERVICE
 from longwatch.core.base.attention import Attention
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Conversation, Goal, Route, Turn, TurnKind
+from longwatch.core.base.model import Conversation, Goal, Turn, TurnKind
+from longwatch.core.base.values import Route
 from longwatch.core.goals.report.facts import HALTS, Report, Result, gather, standing
 from longwatch.core.goals.report.markdown import as_markdown
 from longwatch.core.turns import turns

@@ -5,7 +5,8 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Conversation, Goal, Problem, Todo, TodoState, Turn, TurnKind
+from longwatch.core.base.model import Conversation, Goal, Todo, TodoState, Turn, TurnKind
+from longwatch.core.base.values import Problem
 from longwatch.core.goals import full_disks, goals
 from longwatch.core.goals.agents import outages
 from longwatch.core.goals.agents.lineup import lineup

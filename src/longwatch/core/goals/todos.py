@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, get, window
-from longwatch.core.base.model import DEFAULT_PRIORITY, Goal, Page, Todo, TodoState
+from longwatch.core.base.model import DEFAULT_PRIORITY, Goal, Todo, TodoState
+from longwatch.core.base.values import Page
 from longwatch.core.goals import dependencies, gates, readiness, standing
 from longwatch.core.goals.evidence import HIDDEN
 from longwatch.core.turns import stops

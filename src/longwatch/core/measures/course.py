@@ -4,8 +4,9 @@ import math
 
 from msgspec.structs import replace
 
+from longwatch.core.base.goal_parts import Measure
 from longwatch.core.base.lookup import known
-from longwatch.core.base.model import Goal, GoalSpec, Measure
+from longwatch.core.base.model import Goal, GoalSpec
 from longwatch.core.measures import tries
 from longwatch.errors import Code, Conflict, Invalid, Misused
 from longwatch.store.transaction import Transaction

@@ -11,8 +11,10 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from longwatch.core.base.goal_parts import Measure, Search
 from longwatch.core.base.lookup import PAGE, get, known, window
-from longwatch.core.base.model import Goal, Measure, Page, Search, Turn
+from longwatch.core.base.model import Goal, Turn
+from longwatch.core.base.values import Page
 from longwatch.core.measures import noise
 from longwatch.core.measures.noise import Known
 from longwatch.core.turns import turns

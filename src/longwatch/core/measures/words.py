@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
-from longwatch.core.base.model import Measure
+from longwatch.core.base.goal_parts import Measure
 from longwatch.texts import Phrase, joined
 
 OUTCOMES = {

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from longwatch.core.base import attention, workspaces
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, get, page
-from longwatch.core.base.model import UNATTENDED, GoalSpec, Page, Workspace
+from longwatch.core.base.model import UNATTENDED, GoalSpec, Workspace
+from longwatch.core.base.values import Page
 from longwatch.core.goals import goals
 from longwatch.core.goals.owners import hidden
 from longwatch.errors import Code, Conflict, Invalid, Misused

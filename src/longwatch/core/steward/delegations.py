@@ -7,8 +7,9 @@ import msgspec
 from msgspec import Struct
 
 from longwatch.core.base.actors import SERVICE, STEWARD
+from longwatch.core.base.goal_parts import Origin
 from longwatch.core.base.lookup import get, get_if
-from longwatch.core.base.model import UNATTENDED, Conversation, Goal, GoalSpec, Origin, Turn, Workspace
+from longwatch.core.base.model import UNATTENDED, Conversation, Goal, GoalSpec, Turn, Workspace
 from longwatch.core.base.outbox import Reply
 from longwatch.core.dispatch import runners
 from longwatch.core.goals import control, decision, goals, returns

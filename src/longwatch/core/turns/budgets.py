@@ -5,8 +5,9 @@ from math import inf
 from msgspec import Struct
 
 from longwatch.core.base import attention
-from longwatch.core.base.model import UNATTENDED, Agent, Budget, Goal
+from longwatch.core.base.model import UNATTENDED, Goal
 from longwatch.core.base.money import dollars
+from longwatch.core.base.values import Agent, Budget
 from longwatch.errors import Code, Invalid
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction

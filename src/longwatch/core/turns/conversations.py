@@ -7,18 +7,8 @@ from msgspec.structs import asdict, replace
 from longwatch.core.base import workspaces
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, containing, get, page
-from longwatch.core.base.model import (
-    Access,
-    Agent,
-    Conversation,
-    ConversationSpec,
-    HostSession,
-    Page,
-    Route,
-    Turn,
-    TurnKind,
-    Workspace,
-)
+from longwatch.core.base.model import Conversation, ConversationSpec, HostSession, Turn, TurnKind, Workspace
+from longwatch.core.base.values import Access, Agent, Page, Route
 from longwatch.core.turns import turns
 from longwatch.core.turns.failures import LIMITS
 from longwatch.errors import Code, Conflict, Forbidden, Invalid

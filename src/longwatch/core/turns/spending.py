@@ -7,8 +7,9 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Conversation, Goal, Page, Spent, Turn, TurnKind, TurnState
+from longwatch.core.base.model import Conversation, Goal, Turn, TurnKind, TurnState
 from longwatch.core.base.money import Cost, cost_of
+from longwatch.core.base.values import Page, Spent
 from longwatch.core.turns import budgets
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Event, Transaction, marks

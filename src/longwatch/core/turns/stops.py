@@ -5,7 +5,8 @@ from typing import Literal
 
 from longwatch.core.base import outbox
 from longwatch.core.base.actors import Actor
-from longwatch.core.base.model import Route, Turn
+from longwatch.core.base.model import Turn
+from longwatch.core.base.values import Route
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction, marks
 

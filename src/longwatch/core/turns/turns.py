@@ -8,18 +8,9 @@ from msgspec.structs import replace
 
 from longwatch.core.base import outbox
 from longwatch.core.base.lookup import PAGE, get, known, page
-from longwatch.core.base.model import (
-    Conversation,
-    Goal,
-    HostSession,
-    Page,
-    Problem,
-    Runner,
-    Turn,
-    TurnKind,
-    TurnState,
-)
+from longwatch.core.base.model import Conversation, Goal, HostSession, Runner, Turn, TurnKind, TurnState
 from longwatch.core.base.money import Price
+from longwatch.core.base.values import Page, Problem
 from longwatch.core.turns import approvals, budgets, spending, stops
 from longwatch.errors import Code, Conflict
 from longwatch.store.kinds import EventKind

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 
 from longwatch.core.base import last_restore
-from longwatch.core.base.model import Problem, Todo, TodoState, Turn
+from longwatch.core.base.model import Todo, TodoState, Turn
+from longwatch.core.base.values import Problem
 from longwatch.core.dispatch import absence, runners
 from longwatch.core.goals import readiness
 from longwatch.core.turns import turns

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from longwatch.core.base import workspaces
 from longwatch.core.base.actors import Actor
-from longwatch.core.base.model import Closing, Conversation, Files, Folder, Goal, GoalState, Todo, TodoState
+from longwatch.core.base.goal_parts import Closing, Files
+from longwatch.core.base.model import Conversation, Folder, Goal, GoalState, Todo, TodoState
 from longwatch.core.dispatch import absence, runners
 from longwatch.core.goals import readiness
 from longwatch.core.measures import tries

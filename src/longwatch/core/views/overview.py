@@ -9,17 +9,9 @@ from msgspec import Struct
 from longwatch.core.base import attention
 from longwatch.core.base.attention import Attention
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import (
-    UNATTENDED,
-    Conversation,
-    Evidence,
-    Goal,
-    Page,
-    Todo,
-    TodoState,
-    TurnKind,
-)
+from longwatch.core.base.model import UNATTENDED, Conversation, Evidence, Goal, Todo, TodoState, TurnKind
 from longwatch.core.base.money import Cost
+from longwatch.core.base.values import Page
 from longwatch.core.goals import decision, dependencies, evidence, readiness, todos
 from longwatch.core.turns import approvals
 from longwatch.core.turns.approvals import Approval

@@ -4,20 +4,11 @@ from msgspec import Struct
 
 from longwatch.core.base import attention, outbox
 from longwatch.core.base.attention import Attention
+from longwatch.core.base.goal_parts import TodoCounts
 from longwatch.core.base.lookup import PAGE, get, window
-from longwatch.core.base.model import (
-    Budget,
-    Conversation,
-    Goal,
-    Page,
-    Runner,
-    Spent,
-    Todo,
-    TodoCounts,
-    Turn,
-    TurnKind,
-)
+from longwatch.core.base.model import Conversation, Goal, Runner, Todo, Turn, TurnKind
 from longwatch.core.base.money import Cost
+from longwatch.core.base.values import Budget, Page, Spent
 from longwatch.core.dispatch import placement, runners
 from longwatch.core.goals import decision
 from longwatch.core.goals.decision import Decision, Reason

@@ -5,8 +5,9 @@ from statistics import median
 
 from msgspec.structs import replace
 
+from longwatch.core.base.goal_parts import Measure
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Goal, Measure, Todo
+from longwatch.core.base.model import Goal, Todo
 from longwatch.core.goals import evidence
 from longwatch.core.goals.final.checks import final_checks
 from longwatch.core.goals.trying.lanes import is_lane

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from longwatch.core.base.actors import Actor
+from longwatch.core.base.goal_parts import Start
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Goal, Start
+from longwatch.core.base.model import Goal
 from longwatch.home import Home
 from longwatch.operations.changes import require_here
 from longwatch.operations.prepare_folder import manual_start

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from longwatch.core.base.goal_parts import Round
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Goal, GoalState, Round
+from longwatch.core.base.model import Goal, GoalState
 from longwatch.core.goals import attempts, spans
 from longwatch.core.goals.steering import rounds
 from longwatch.errors import NotFound

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from longwatch.core.base.model import Blame, Evidence, Goal, Todo
+from longwatch.core.base.goal_parts import Blame
+from longwatch.core.base.model import Evidence, Goal, Todo
 from longwatch.core.goals.final import blame
 from longwatch.core.goals.final.blame import Suspect
 from longwatch.core.goals.final.checks import with_preceding

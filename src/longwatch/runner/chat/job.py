@@ -7,8 +7,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Budget, Conversation, Problem, Turn
+from longwatch.core.base.model import Conversation, Turn
 from longwatch.core.base.slash import STEWARD_COMMANDS, parse_command
+from longwatch.core.base.values import Budget, Problem
 from longwatch.core.dispatch import runners
 from longwatch.core.turns import conversations
 from longwatch.core.turns.failures import REMEDIES, Remedy, after_rejection

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from longwatch.core.base.model import Start
+from longwatch.core.base.goal_parts import Start
 from longwatch.core.goals import evidence
 from longwatch.core.goals.attempts import Attempt, Breached, Checked, Started
 from longwatch.core.goals.final.checks import all_hold, final_checks

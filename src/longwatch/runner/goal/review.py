@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longwatch.core.base.model import Concern, Requirement, Review
+from longwatch.core.base.goal_parts import Concern, Requirement, Review
 from longwatch.core.goals import attempts
 from longwatch.core.goals.attempts import Assessed, Checked, Reviewed
 from longwatch.core.goals.review import brief, facts, verdicts

@@ -5,8 +5,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from longwatch.core.base.goal_parts import Files
 from longwatch.core.base.lookup import known
-from longwatch.core.base.model import Files, Turn, TurnKind
+from longwatch.core.base.model import Turn, TurnKind
 from longwatch.core.goals import brief, evidence, planning, refusals
 from longwatch.core.goals.attempts import Attempt, Finished, Unfinished
 from longwatch.core.goals.review import contradictions

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from longwatch.core.base.actors import AGENT
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Conversation, HostSession, Problem, Turn
+from longwatch.core.base.model import Conversation, HostSession, Turn
+from longwatch.core.base.values import Problem
 from longwatch.core.goals.notes import Note, add_note
 from longwatch.core.turns import approvals, conversations, spending, turns
 from longwatch.core.turns.approvals import Approval

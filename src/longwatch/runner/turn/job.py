@@ -6,7 +6,8 @@ from collections.abc import Awaitable
 
 from msgspec.structs import replace
 
-from longwatch.core.base.model import Problem, Turn
+from longwatch.core.base.model import Turn
+from longwatch.core.base.values import Problem
 from longwatch.core.goals import attempts
 from longwatch.core.goals.attempts import Attempt
 from longwatch.core.turns import stops, turns

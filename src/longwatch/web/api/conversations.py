@@ -12,7 +12,8 @@ from msgspec import Struct
 
 from longwatch.core.base import lookup
 from longwatch.core.base.lookup import PAGE
-from longwatch.core.base.model import Conversation, Page, Turn
+from longwatch.core.base.model import Conversation, Turn
+from longwatch.core.base.values import Page
 from longwatch.core.turns import approvals, conversations, turns
 from longwatch.core.turns.approvals import Approval
 from longwatch.errors import Code, NotFound

@@ -11,7 +11,8 @@ from msgspec.structs import asdict, replace
 
 from longwatch.core.base import lookup
 from longwatch.core.base.lookup import PAGE
-from longwatch.core.base.model import Evidence, Goal, GoalState, Page, Todo, Turn
+from longwatch.core.base.model import Evidence, Goal, GoalState, Todo, Turn
+from longwatch.core.base.values import Page
 from longwatch.core.goals import evidence, goals, notes
 from longwatch.core.goals.notes import Note
 from longwatch.core.goals.owners import hidden

@@ -7,7 +7,7 @@ from litestar.params import FromQuery, JSONBody
 from msgspec import Meta
 
 from longwatch.core.base.lookup import PAGE
-from longwatch.core.base.model import Page
+from longwatch.core.base.values import Page
 from longwatch.core.channels import bindings
 from longwatch.core.channels.bindings import BindingChange, ListedApp
 from longwatch.core.channels.grants import Binding

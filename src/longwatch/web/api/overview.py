@@ -11,8 +11,9 @@ from longwatch import __version__
 from longwatch.core.base import attention, lookup, outbox
 from longwatch.core.base.attention import Attention
 from longwatch.core.base.lookup import PAGE
-from longwatch.core.base.model import Page, Runner, Turn
+from longwatch.core.base.model import Runner, Turn
 from longwatch.core.base.outbox import Reply
+from longwatch.core.base.values import Page
 from longwatch.core.channels import deliveries
 from longwatch.core.dispatch import runners
 from longwatch.core.goals import control

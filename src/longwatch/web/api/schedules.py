@@ -4,7 +4,8 @@ from litestar import Router
 from litestar.params import JSONBody
 
 from longwatch.core.base.lookup import PAGE
-from longwatch.core.base.model import Goal, Page
+from longwatch.core.base.model import Goal
+from longwatch.core.base.values import Page
 from longwatch.core.schedules import firings, schedules
 from longwatch.core.schedules.schedules import Firing, Listed
 from longwatch.operations import edit_schedule as editing

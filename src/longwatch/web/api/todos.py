@@ -10,7 +10,8 @@ from litestar.params import FromQuery, JSONBody, QueryParameter
 
 from longwatch.core.base import lookup
 from longwatch.core.base.lookup import PAGE
-from longwatch.core.base.model import DEFAULT_PRIORITY, Gate, Page, Todo, TodoState
+from longwatch.core.base.model import DEFAULT_PRIORITY, Gate, Todo, TodoState
+from longwatch.core.base.values import Page
 from longwatch.core.goals import decision, gates, handover, leases, monitors, notes, todos
 from longwatch.core.goals.decision import Decision
 from longwatch.core.goals.handover import BriefedClaim, ShownTodo

@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from longwatch.core.base import tokens
 from longwatch.core.base.lookup import PAGE
-from longwatch.core.base.model import Page
 from longwatch.core.base.tokens import Issued, Worker
+from longwatch.core.base.values import Page
 from longwatch.core.upkeep import revoking
 from longwatch.web.api.routes import Body, Id, Limit, Offset, add, delete, get, handlers_in, owner_only, post
 from longwatch.web.caller import Calling

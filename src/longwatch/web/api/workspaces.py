@@ -5,7 +5,7 @@ from litestar.params import JSONBody
 
 from longwatch.core.base import workspaces
 from longwatch.core.base.lookup import PAGE
-from longwatch.core.base.model import Page
+from longwatch.core.base.values import Page
 from longwatch.core.base.workspaces import Listed
 from longwatch.core.upkeep import removal
 from longwatch.operations import edit_workspace

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from longwatch.core.base.goal_parts import Measure
 from longwatch.core.base.lookup import known
-from longwatch.core.base.model import Measure
 from longwatch.core.measures.tries import Try
 
 

@@ -5,9 +5,11 @@ from typing import Annotated
 
 from litestar.params import FromQuery, QueryParameter
 
+from longwatch.core.base.goal_parts import Move
 from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.lookup import get as find
-from longwatch.core.base.model import Budget, Evidence, Goal, GoalState, Move, TodoState, Turn
+from longwatch.core.base.model import Evidence, Goal, GoalState, TodoState, Turn
+from longwatch.core.base.values import Budget
 from longwatch.core.goals import evidence, goals, handover, notes, todos
 from longwatch.core.goals.owners import hidden, moves
 from longwatch.core.goals.report import outline

@@ -8,8 +8,9 @@ from litestar import get
 from litestar.params import PathParameter
 from markupsafe import Markup
 
+from longwatch.core.base.goal_parts import Concern
 from longwatch.core.base.lookup import get as find
-from longwatch.core.base.model import Concern, Conversation, Goal, Todo, Turn
+from longwatch.core.base.model import Conversation, Goal, Todo, Turn
 from longwatch.core.goals import spans
 from longwatch.core.goals.owners import shares
 from longwatch.errors import Code, LongwatchError, NotFound

@@ -1,7 +1,7 @@
 """Schedules, and what came of each due time."""
 
 from longwatch.core.base.lookup import PAGE
-from longwatch.core.base.model import Budget
+from longwatch.core.base.values import Budget
 from longwatch.core.schedules import schedules
 from longwatch.store.transaction import Transaction
 from longwatch.web.api.routes import Id, Offset

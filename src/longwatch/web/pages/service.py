@@ -9,8 +9,9 @@ from litestar.response import Redirect
 
 from longwatch.core.base import attention, lookup, workspaces
 from longwatch.core.base.lookup import PAGE
-from longwatch.core.base.model import Gate, Spent
+from longwatch.core.base.model import Gate
 from longwatch.core.base.money import Cost
+from longwatch.core.base.values import Spent
 from longwatch.core.channels import bindings
 from longwatch.core.dispatch import runners
 from longwatch.core.turns import spending

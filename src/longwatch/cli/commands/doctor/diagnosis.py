@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from longwatch.cli.commands.doctor.lark import diagnose as diagnose_lark
 from longwatch.cli.session import Session
-from longwatch.core.base.model import Access, Agent
+from longwatch.core.base.values import Access, Agent
 from longwatch.core.channels import grants
 from longwatch.core.dispatch import runners
 from longwatch.errors import Code, LongwatchError, Unavailable

@@ -8,7 +8,7 @@ import click
 from longwatch.cli.output import Group, answer
 from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
-from longwatch.core.base.model import Page
+from longwatch.core.base.values import Page
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
 

@@ -15,7 +15,7 @@ from longwatch.channels.lark.api.registration import register
 from longwatch.cli.output import answer, answer_page, say
 from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
-from longwatch.core.base.model import Page
+from longwatch.core.base.values import Page
 from longwatch.core.channels import bindings, grants
 from longwatch.core.channels.grants import App
 from longwatch.errors import Code, Invalid, NotFound

@@ -5,8 +5,10 @@ from collections.abc import Collection
 from msgspec import Struct
 from msgspec.structs import replace
 
+from longwatch.core.base.goal_parts import Handover, Share
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Agent, Goal, Handover, Share, Todo, Turn, TurnState
+from longwatch.core.base.model import Goal, Todo, Turn, TurnState
+from longwatch.core.base.values import Agent
 from longwatch.core.goals.agents.lineup import absence, lineup
 from longwatch.core.goals.progress import stalls
 from longwatch.core.goals.progress.patience import PATIENCE

@@ -4,7 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from longwatch.core.base.model import Agent, Goal, GoalSpec
+from longwatch.core.base.model import Goal, GoalSpec
+from longwatch.core.base.values import Agent
 from longwatch.core.goals.agents import outages
 from longwatch.core.turns import budgets
 from longwatch.store.transaction import Transaction

@@ -6,8 +6,9 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from longwatch.core.base import attention
+from longwatch.core.base.goal_parts import Bench
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Bench, Goal, GoalState, Turn
+from longwatch.core.base.model import Goal, GoalState, Turn
 from longwatch.errors import Code
 from longwatch.store.transaction import Transaction
 from longwatch.texts import Phrase, joined

@@ -5,8 +5,9 @@ from itertools import groupby
 from msgspec import Struct
 from msgspec.structs import replace
 
+from longwatch.core.base.goal_parts import Blame
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Blame, Evidence, Goal, Todo
+from longwatch.core.base.model import Evidence, Goal, Todo
 from longwatch.core.goals import evidence, standing
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from longwatch.core.base.actors import SERVICE
+from longwatch.core.base.goal_parts import Flaky
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Evidence, Flaky, Gate, Goal
+from longwatch.core.base.model import Evidence, Gate, Goal
 from longwatch.core.goals import evidence, gates, granting
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction

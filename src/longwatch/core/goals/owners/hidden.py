@@ -10,7 +10,8 @@ from msgspec import Struct
 
 from longwatch.core.base.actors import SERVICE, Actor
 from longwatch.core.base.lookup import PAGE, get, page
-from longwatch.core.base.model import Goal, Page
+from longwatch.core.base.model import Goal
+from longwatch.core.base.values import Page
 from longwatch.core.goals import gates, todos
 from longwatch.core.goals.evidence import HIDDEN, CheckResult
 from longwatch.store.transaction import Row, Transaction

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from longwatch.core.base.goal_parts import Move
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Goal, GoalState, Move, Todo, TodoState
+from longwatch.core.base.model import Goal, GoalState, Todo, TodoState
 from longwatch.core.goals import gates, readiness, spans
 from longwatch.core.goals.owners import shares
 from longwatch.core.goals.report.history import describe as describe

@@ -3,8 +3,9 @@
 from msgspec.structs import replace
 
 from longwatch.core.base.actors import SERVICE
+from longwatch.core.base.goal_parts import Headway, Review
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Goal, Headway, Review, Todo, TodoState, Turn
+from longwatch.core.base.model import Goal, Todo, TodoState, Turn
 from longwatch.core.goals import gates, notes, refusals
 from longwatch.core.goals.progress import stalls
 from longwatch.core.goals.progress.failures import is_nearer

@@ -9,25 +9,21 @@ from msgspec import Struct
 
 from longwatch.core.base import attention
 from longwatch.core.base.attention import Attention
-from longwatch.core.base.model import (
-    Budget,
+from longwatch.core.base.goal_parts import (
     Concern,
     Fact,
     Files,
     Flaky,
-    Goal,
-    GoalState,
     Handover,
     Measure,
     Move,
     Outcome,
     Requirement,
     Share,
-    Spent,
-    Todo,
     TodoCounts,
-    TodoState,
 )
+from longwatch.core.base.model import Goal, GoalState, Todo, TodoState
+from longwatch.core.base.values import Budget, Spent
 from longwatch.core.goals import evidence, readiness, refusals, spans
 from longwatch.core.goals.standing import commands
 from longwatch.core.measures import tries

@@ -1,6 +1,6 @@
 """What the owner did with a goal's work, and which agent took over from which, in words."""
 
-from longwatch.core.base.model import Handover, Move
+from longwatch.core.base.goal_parts import Handover, Move
 from longwatch.texts import Phrase
 
 

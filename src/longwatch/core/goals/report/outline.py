@@ -5,8 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from longwatch.core.base.model import Budget, ChangedFile, Spent
+from longwatch.core.base.goal_parts import ChangedFile
 from longwatch.core.base.money import describe_cost, dollars
+from longwatch.core.base.values import Budget, Spent
 from longwatch.core.goals import evidence
 from longwatch.core.goals.report import history
 from longwatch.core.goals.report.facts import CheckStanding, Report, TodoStanding

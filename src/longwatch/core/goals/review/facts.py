@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from longwatch.core.base.goal_parts import ChangedFile, Fact
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import ChangedFile, Fact, Goal, Todo
+from longwatch.core.base.model import Goal, Todo
 from longwatch.core.goals import evidence
 from longwatch.core.goals.final.checks import final_checks
 from longwatch.core.goals.review.counts import GO_PACKAGES, count_tests

@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from longwatch.core.base.model import Concern, Goal, Requirement, Review
+from longwatch.core.base.goal_parts import Concern, Requirement, Review
+from longwatch.core.base.model import Goal
 from longwatch.errors import Code, Invalid
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, one_line, storable

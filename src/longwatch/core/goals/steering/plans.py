@@ -3,8 +3,9 @@
 from msgspec.structs import replace
 
 from longwatch.core.base.actors import SERVICE
+from longwatch.core.base.goal_parts import Plan
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Gate, Goal, Plan, Todo, TodoState
+from longwatch.core.base.model import Gate, Goal, Todo, TodoState
 from longwatch.core.goals import dependencies, gates, granting, readiness, todos
 from longwatch.core.goals.report.markdown import code
 from longwatch.store.kinds import EventKind

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from msgspec.structs import asdict, replace
 
 from longwatch.core.base.actors import SERVICE, Actor
+from longwatch.core.base.goal_parts import Closing, Headway, Round, Start
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Budget, Closing, Goal, GoalState, Headway, Round, Spent, Start
+from longwatch.core.base.model import Goal, GoalState
+from longwatch.core.base.values import Budget, Spent
 from longwatch.core.goals import readiness, spans, todos
 from longwatch.core.measures import tries
 from longwatch.core.turns import turns

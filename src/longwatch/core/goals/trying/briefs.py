@@ -1,7 +1,8 @@
 """What workers and reviewers are told of a measure and its tries. The size of each part has a cap."""
 
+from longwatch.core.base.goal_parts import Measure
 from longwatch.core.base.lookup import known
-from longwatch.core.base.model import Goal, Measure, Todo
+from longwatch.core.base.model import Goal, Todo
 from longwatch.core.goals.brief_parts import fit
 from longwatch.core.goals.trying.lanes import is_lane
 from longwatch.core.measures import course, tries

@@ -3,8 +3,9 @@
 from msgspec.structs import replace
 
 from longwatch.core.base.actors import SERVICE
+from longwatch.core.base.goal_parts import Measure
 from longwatch.core.base.lookup import get, known
-from longwatch.core.base.model import Gate, Goal, Measure, Todo, TodoState, Turn
+from longwatch.core.base.model import Gate, Goal, Todo, TodoState, Turn
 from longwatch.core.goals import gates, granting, readiness, setbacks, todos
 from longwatch.core.measures import course, tries
 from longwatch.core.measures.tries import Finding
