@@ -51,7 +51,7 @@ def test_it_tells_what_each_todo_did_and_what_was_refused_but_no_output(kernel):
         "             │ A reviewer refused the result:",
         "             │ it is hollow",
         "  Evidence   Check passed: pytest -q (e6, 0.1s)",
-        "             A reviewer accepted it (u6)",
+        "             A reviewer accepted it (turn u6)",
     ]
     assert kernel.goal(goal).summary == "- parse: It parses.\n- print: It really prints."
     chinese = kernel.read(
