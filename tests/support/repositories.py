@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from longwatch.workspace.applying import Merge
+
 ENVIRONMENT = {
     "PATH": os.defpath,
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -15,6 +17,10 @@ ENVIRONMENT = {
     "GIT_COMMITTER_NAME": "Owner",
     "GIT_COMMITTER_EMAIL": "owner@example.com",
 }
+
+
+def apply_branch(home, folder, branch, squash=None):
+    return Merge(home, folder, branch, squash).land()
 
 
 def git(folder, *args, check=True):

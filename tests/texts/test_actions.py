@@ -13,8 +13,8 @@ from longwatch.web.pages.prose import markdown
 from longwatch.web.wording import BUTTONS, PageVoice
 from tests.texts.sources import arguments, modules, templates
 
-COMMAND = re.compile(r"`longwatch [a-z{]|`serve\b|(?<![\w-])--[a-z]")
-OTHER_PROGRAMS = re.compile(r"`(git|podman) [^`]*`")
+COMMAND = re.compile(r"`longwatch [a-z{]|`serve\b|`git [a-z]|(?<![\w-])--[a-z]")
+CONTAINER = re.compile(r"`podman [^`]*`")  # how the service itself is started, which no page can change
 NEVER_ON_A_PAGE = (
     "cli/",
     "testing/",
@@ -56,7 +56,7 @@ def test_no_text_that_can_reach_a_page_names_a_flag_or_a_command():
     wrong = {
         f"{where}: {text}"
         for where, text in texts
-        if COMMAND.search(OTHER_PROGRAMS.sub("", text)) and not where.startswith(NEVER_ON_A_PAGE)
+        if COMMAND.search(CONTAINER.sub("", text)) and not where.startswith(NEVER_ON_A_PAGE)
     }
     if wrong:
         pytest.fail("\n".join(["Put the next step in an Action at:", *sorted(wrong)]), pytrace=False)

@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 
 from longwatch.errors import Conflict, NotFound, Unavailable
-from longwatch.workspace.applying import apply_branch, branch_changes, branch_comparison
+from longwatch.workspace.applying import branch_changes, branch_comparison
 from longwatch.workspace.commits import Message
 from longwatch.workspace.guests import GuestCheckout
 from longwatch.workspace.snapshots import Snapshots
 from longwatch.workspace.worktrees import Worktree
 from tests.support.kills import killed_at
-from tests.support.repositories import commit, git, read, repository, write
+from tests.support.repositories import apply_branch, commit, git, read, repository, write
 
 POEM = "".join(f"line {number}\n" for number in range(20))
 FILES = {"poem": POEM, "d/b": "1\n"}

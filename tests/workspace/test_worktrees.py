@@ -4,12 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from longwatch.errors import Conflict, Invalid, NotFound
-from longwatch.workspace.applying import apply_branch
 from longwatch.workspace.commits import Message
 from longwatch.workspace.git import Git
 from longwatch.workspace.guests import GuestCheckout
 from longwatch.workspace.worktrees import Worktree, current_branch
-from tests.support.repositories import booby_trap, commit, git, read, repository, write
+from tests.support.repositories import apply_branch, booby_trap, commit, git, read, repository, write
 
 FILES = {"a.txt": "1\n", "app/b": "1\n", ".gitignore": "*.log\n"}
 

@@ -50,7 +50,7 @@ def goal_report(tx: Transaction, goal: Goal, left: bool = False, setup: bool = F
 def standing(goal: Goal) -> str:
     """Its state in a word or two, for a list."""
     word, last = goal.outcome or goal.state, goal.last_apply
-    if goal.discarded:
+    if goal.abandoned:
         return f"{word}, discarded"
     if last is None:
         return word

@@ -99,6 +99,7 @@ def agent_options(command: F) -> F:
         ),
         click.option("--allow-write", multiple=True, metavar="PATH", help="Let commands write here too."),
         click.option("--env", multiple=True, metavar="NAME", help="Pass this variable on to commands."),
+        click.option("--take-back", is_flag=True, help="First drop the stored paths and variables."),
     )(command)
 
 

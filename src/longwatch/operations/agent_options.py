@@ -4,7 +4,6 @@ What a request says beats what is stored, which beats the settings.
 """
 
 import os
-import re
 from collections.abc import Iterable
 from typing import TypeVar
 
@@ -13,7 +12,6 @@ from msgspec.structs import replace
 
 from longwatch.core.base.domains import require_domain, require_port
 from longwatch.core.base.values import Access, Agent
-from longwatch.core.base.workspaces import HOST
 from longwatch.errors import Code, Invalid, Misused
 from longwatch.home import Home
 from longwatch.settings import Program, Settings
@@ -26,7 +24,7 @@ S = TypeVar("S", bound=Struct)
 class AgentOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """What is left out stays as it is. The lists add to what is stored.
 
-    `network: false` first takes back the stored domains and ports.
+    `network: false` first takes back the stored domains and ports, and `take_back` the paths and variables.
     """
 
     agent: str | None = None  # one that config.toml names
@@ -39,6 +37,7 @@ class AgentOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     env: tuple[str, ...] = ()
     allow_domain: tuple[str, ...] = ()
     allow_port: tuple[int, ...] = ()
+    take_back: bool = False
 
 
 def with_given(base: S, **values: object) -> S:
@@ -61,9 +60,10 @@ def find_agent(settings: Settings, name: str) -> Agent:
     """The agent that config.toml gives this name, or else the host of that name."""
     if named := settings.agents.get(name):
         return Agent(named.host or settings.host, named.model, named.provider, named.effort, name)
-    if re.fullmatch(HOST, name):
+    hosts = ["codex", "claude", *(f"acp:{each}" for each in settings.acp)]
+    if name in hosts:
         return Agent(name)
-    names = ", ".join([*settings.agents, "codex", "claude", *(f"acp:{each}" for each in settings.acp)])
+    names = ", ".join([*settings.agents, *hosts])
     remedy = Phrase("choose one of {}, or add a table [agents.NAME] to config.toml", names)
     raise Invalid(Code.BAD_AGENT, "no agent is named '{}'; {}", one_line(name, 64), remedy)
 
@@ -105,6 +105,8 @@ def choose_access(base: Access, options: AgentOptions) -> Access:
     )
     if options.network is False:
         base = replace(base, allow_domain=(), allow_port=())
+    if options.take_back:
+        base = replace(base, allow_write=(), env=())
     return with_given(
         base,
         network=options.network,

@@ -8,21 +8,23 @@ from longwatch.core.base.actors import Actor
 from longwatch.core.base.goal_parts import Move
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Conversation, Goal, GoalState
-from longwatch.core.goals.evidence import PREMERGE
+from longwatch.core.goals.evidence import HIDDEN, PREMERGE
 from longwatch.core.goals.final.checks import final_checks
-from longwatch.core.goals.owners import moves
-from longwatch.core.turns import turns
+from longwatch.core.goals.owners import hidden, moves
+from longwatch.core.turns import conversations, turns
 from longwatch.errors import Code, Conflict
 from longwatch.home import Home
 from longwatch.operations.changes import conversation_branch, require_here
 from longwatch.operations.delivery import deliver_kept_outputs, kept_outputs, require_unedited
+from longwatch.operations.discard import chat_checkout
 from longwatch.operations.messages import chat_message, goal_message
 from longwatch.operations.stopping import wait_for_stop
 from longwatch.store.database import Store
 from longwatch.tasks import on_thread
 from longwatch.text import clip, one_line
 from longwatch.texts import Action, Phrase
-from longwatch.workspace.applying import Merge, apply_branch, branch_subjects
+from longwatch.texts.actions import Do
+from longwatch.workspace.applying import Merge, Unmerged, branch_subjects
 from longwatch.workspace.git import listed
 from longwatch.workspace.repository import Repository
 
@@ -54,7 +56,7 @@ async def apply_goal(
     """
     actor.require("apply a goal")
     goal, merge = await on_thread(_plan, home, store, id, unfinished, squash)
-    move = Move(kind="applied", folder=known(goal.dir), branch=merge.into, commit=merge.head)
+    move = _applying(known(goal.dir), merge, squash)
 
     def require_room() -> None:
         _require_no_writer(home, store, move.folder)
@@ -100,7 +102,15 @@ def _plan(home: Home, store: Store, id: str, unfinished: bool, squash: bool) -> 
         title = goal.objective if goal.state is GoalState.DONE else f"Unfinished: {goal.objective}"
         whole = goal_message(home, goal, title, _steps(goal.dir, goal.branch) or goal.summary or "")
     _require_no_writer(home, store, goal.dir)
-    return goal, Merge(home, Path(goal.dir), goal.branch, whole)
+    try:
+        return goal, Merge(home, Path(goal.dir), goal.branch, whole)
+    except Unmerged as error:
+        if goal.ended is None:
+            raise
+        store.write(moves.record, goal.id, Move(kind="refused", folder=goal.dir, failure=error.cause))
+        mend = "send it back with `longwatch goal mend {}`, or run `git merge {}` yourself"
+        way_on = Action(Do.MEND, mend, goal.id, goal.branch)
+        raise Conflict(error.code, "{}; {}", error.cause, way_on) from error
 
 
 async def _check(home: Home, store: Store, goal: Goal, merge: Merge, move: Move) -> bool:
@@ -120,7 +130,10 @@ async def _check(home: Home, store: Store, goal: Goal, merge: Merge, move: Move)
         message = "{} changed while the checks ran, so nothing was applied; try again"
         raise Conflict(Code.BUSY, message, listed(verdict.touched))
     if failed := verdict.failed:
-        refused = replace(move, kind="refused", checked=True, failure=clip(verdict.failure or "", 4000))
+        failure = clip(verdict.failure or "", 4000)
+        if failed.command == HIDDEN:  # that failure is worded for the agent
+            failure = Phrase("a hidden check fails; {}", hidden.see_output(goal.id))
+        refused = replace(move, kind="refused", checked=True, failure=failure)
         await store.awrite(moves.record, goal.id, refused)
         error = Conflict(
             Code.CHECK_FAILED,
@@ -129,7 +142,7 @@ async def _check(home: Home, store: Store, goal: Goal, merge: Merge, move: Move)
             goal.id,
             moves.ways_on(goal.id),
         )
-        error.output = verdict.failure
+        error.output = failure if failed.command == HIDDEN else verdict.failure
         raise error
     return True
 
@@ -137,15 +150,28 @@ async def _check(home: Home, store: Store, goal: Goal, merge: Merge, move: Move)
 def apply_conversation(
     home: Home, store: Store, actor: Actor, id: str, squash: bool = False
 ) -> AppliedConversation:
-    """Merge what a conversation's turns have committed into the owner's checkout. It can go on afterwards."""
+    """Merge what a conversation's turns have committed into the owner's checkout. It can go on afterwards.
+
+    Squashed commits must not come back with the next merge, so after `squash` it goes on on a new branch.
+    """
     actor.require("apply a conversation")
     wait_for_stop(home, store, id, saved=True)
-    conversation = store.read(get, Conversation, id)
-    dir, branch = conversation_branch(home, conversation)
-    whole = chat_message(conversation, conversation.title, _steps(dir, branch)) if squash else None
+    chat, whole = store.read(get, Conversation, id), None
+    dir, branch = conversation_branch(home, chat)
+    if squash:
+        store.read(conversations.require_idle, chat.id)
+        whole = chat_message(chat, chat.title, _steps(dir, branch))
     _require_no_writer(home, store, dir)
-    merged = apply_branch(home, Path(dir), branch, whole)
-    return AppliedConversation(**asdict(conversation), applied=merged.paths, warning=merged.warning)
+    merge = Merge(home, Path(dir), branch, whole)
+    merged = merge.land()
+    move = replace(_applying(dir, merge, squash), files=len(merged.paths))
+    ends = squash and chat_checkout(home, chat, dir).remove()
+    chat = store.write(conversations.record_move, chat.id, move, ends)
+    return AppliedConversation(**asdict(chat), applied=merged.paths, warning=merged.warning)
+
+
+def _applying(dir: str, merge: Merge, squash: bool) -> Move:
+    return Move(kind="applied", folder=dir, branch=merge.into, commit=merge.head, squash=squash)
 
 
 def _require_no_writer(home: Home, store: Store, dir: str) -> None:

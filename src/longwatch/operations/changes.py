@@ -7,6 +7,7 @@ from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Conversation, Goal, Todo, Turn
 from longwatch.core.goals import spans
 from longwatch.core.goals.owners import shares
+from longwatch.core.goals.report.history import describe
 from longwatch.core.measures import tries
 from longwatch.errors import Code, Conflict, NotFound
 from longwatch.home import Home
@@ -14,7 +15,7 @@ from longwatch.operations.stopping import wait_for_stop
 from longwatch.store.database import Store
 from longwatch.store.transaction import Transaction
 from longwatch.texts import Action, Phrase
-from longwatch.workspace.applying import branch_changes, branch_comparison
+from longwatch.workspace.applying import branch_changes, branch_comparison, branch_subjects
 from longwatch.workspace.comparisons import Comparison
 from longwatch.workspace.repository import Repository
 from longwatch.workspace.snapshots import FileChange, Snapshots
@@ -81,6 +82,17 @@ def comparison(home: Home, store: Store, id: str) -> Comparison:
     return _compared(home, snapshots.folder, tuple(found), snapshots.trees.store.era())
 
 
+def other_commits(home: Home, goal: Goal) -> list[str]:
+    """The subjects of commits that applying would bring too, although they are not the goal's work."""
+    if not (goal.branch and goal.dir and goal.ended) or goal.discarded or goal.machine != home.machine:
+        return []
+    return (
+        branch_subjects(Path(goal.dir), goal.branch, of_others=True)
+        if Repository.find(Path(goal.dir))
+        else []
+    )
+
+
 def between(home: Home, store: Store, id: str, before: str, after: str) -> Comparison:
     """A `comparison` again, as it was, whatever has changed since."""
     if _kind(id) == "c":
@@ -102,6 +114,9 @@ def _kind(id: str) -> str:
 def conversation_branch(home: Home, conversation: Conversation) -> tuple[str, str]:
     """The owner's folder, and the branch there."""
     if conversation.branch is None or conversation.dir is None:
+        if conversation.moves:
+            last = describe(conversation.moves[-1])
+            raise Conflict(Code.NO_BRANCH, "{} has no branch now; its work was {}", conversation.id, last)
         message = "{} has no branch; its changes, if any, are in its folder already"
         raise Conflict(Code.NO_BRANCH, message, conversation.id)
     if conversation.machine not in (None, home.machine):

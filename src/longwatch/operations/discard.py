@@ -47,13 +47,15 @@ def discard_conversation(home: Home, store: Store, actor: Actor, id: str) -> Dis
     wait_for_stop(home, store, id, saved=True)
     chat = store.read(get, Conversation, id)
     dir, branch = conversation_branch(home, chat)
-    if store.read(conversations.running, chat.id) or store.read(conversations.queued, chat.id):
-        raise Conflict(Code.RUNNING, "{} is at work; stop it or wait for it", chat.id)
-    commit = _delete(
-        (GuestCheckout if chat.access.guest else Worktree)(home, Path(dir), chat.id), dir, branch
-    )
-    store.write(conversations.forget_branch, chat.id, commit)
+    store.read(conversations.require_idle, chat.id)
+    commit = _delete(chat_checkout(home, chat, dir), dir, branch)
+    move = Move(kind="discarded", folder=dir, branch=branch, commit=commit)
+    store.write(conversations.record_move, chat.id, move, True)
     return Discarded(chat.id, branch, commit)
+
+
+def chat_checkout(home: Home, chat: Conversation, dir: str) -> Worktree | GuestCheckout:
+    return (GuestCheckout if chat.access.guest else Worktree)(home, Path(dir), chat.id)
 
 
 def _delete(checkout: Worktree | GuestCheckout, dir: str, branch: str) -> str:

@@ -91,16 +91,16 @@ def require_repository(folder: Path | None, optional: bool = True, base: str | N
 
     If the branch is `optional`, the refusal says how to do without one.
     """
-    from longwatch.workspace.repository import Repository  # git is slow to load, and most commands need none
+    from longwatch.workspace.repository import MAKE_ONE, Repository  # git is slow to load
 
     if folder:
         existing_folder(str(folder))
         if optional and Repository.find(folder) is None:
             message = (
                 "{} is not in a git repository, so the work can't have a branch of its own; "
-                "run `git init` and commit, or turn that off (`worktree`) to edit the folder itself"
+                "{}, or turn that off (`worktree`) to edit the folder itself"
             )
-            raise Invalid(Code.NO_REPOSITORY, message, folder)
+            raise Invalid(Code.NO_REPOSITORY, message, folder, MAKE_ONE)
         repository = Repository.require(folder)
         repository.tip()
         if base:

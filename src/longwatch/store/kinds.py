@@ -22,6 +22,7 @@ class EventKind(OpenEnum):
     CHECK_PASSED = "check.passed"
     CHECK_RED_AT_START = "check.red_at_start"
     CHECK_STARTED = "check.started"
+    CONVERSATION_APPLIED = "conversation.applied"
     CONVERSATION_CHANGED = "conversation.changed"
     CONVERSATION_DELETED = "conversation.deleted"
     CONVERSATION_DISCARDED = "conversation.discarded"

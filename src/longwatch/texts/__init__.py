@@ -96,7 +96,7 @@ class Voice:
         if phrase.template.startswith("{}") and phrase.values:
             return self.may_capitalise(phrase.values[0])
         ours = phrase.values or phrase.template in catalogue("zh")  # a stranger's words may be wrapped
-        return bool(ours and re.match(r"(?!longwatch|git )[a-z']+( |,|$)", phrase.template))
+        return bool(ours and re.match(r"(?!longwatch|git )[a-z']+([ ,:]|$)", phrase.template))
 
     def _word(self, action: Action) -> str | None:
         """This door's words for an action, or None for the terminal's."""

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from longwatch.errors import Code, Conflict
 from longwatch.home import Home
-from longwatch.texts import Phrase
-from longwatch.workspace.commits import Message
+from longwatch.texts import Action, Phrase
+from longwatch.workspace.commits import OUR_MARKS, Message
 from longwatch.workspace.comparisons import Comparison
 from longwatch.workspace.filters import filters_of, refuse_filters
 from longwatch.workspace.folders import Entry, Folder, ancestors
@@ -29,6 +29,18 @@ class Merged(Struct, frozen=True):
     warning: str | None = None  # if the owner signs their commits, and some of these are not
 
 
+class Unmerged(Conflict):
+    """A branch conflicts with the owner's commits."""
+
+    def __init__(self, branch: str, paths: Iterable[bytes]) -> None:
+        self.cause = Phrase("{} conflicts with your commits in {}", branch, listed(paths))
+        super().__init__(Code.MERGE_CONFLICT, "{}; {}", self.cause, _by_hand(branch))
+
+
+def _by_hand(branch: str) -> Action:
+    return Action(Phrase("merge it in your own checkout"), "run `git merge {}` yourself", branch)
+
+
 def branch_changes(folder: Path, branch: str) -> list[FileChange]:
     """What the branch has that the owner's HEAD lacks."""
     owner = Repository.require(folder)
@@ -40,20 +52,22 @@ def branch_comparison(folder: Path, branch: str) -> Comparison:
     return Comparison(owner.git, *_forked(owner, branch))
 
 
-def branch_subjects(folder: Path, branch: str) -> list[str]:
-    """Of the branch's commits that HEAD lacks, oldest first and without merges."""
-    owner = Repository.require(folder)
-    flags = ("--reverse", "--no-merges", "--no-commit-header", "--format=%s")
-    return owner.reader.text("rev-list", *flags, owner.tip(branch), f"^{owner.tip()}").splitlines()
+def branch_subjects(folder: Path, branch: str, *, of_others: bool = False) -> list[str]:
+    """Of the branch's commits that HEAD lacks, oldest first and without merges.
+
+    With `of_others`, only of those that longwatch did not make.
+    """
+    flags = ["--reverse", "--no-merges", "--no-commit-header", "--format=%s"]
+    if of_others:
+        flags += ["--invert-grep", "--fixed-strings", *(f"--grep={mark}" for mark in OUR_MARKS)]
+    reader = Repository.require(folder).reader
+    found = reader.attempt("rev-list", *flags, f"refs/heads/{branch}", "^HEAD", "--").stdout
+    return found.decode(errors="replace").splitlines()
 
 
 def _forked(owner: Repository, branch: str) -> tuple[str, str]:
     tip = owner.tip(branch)
     return owner.fork_point(tip), tip
-
-
-def apply_branch(home: Home, folder: Path, branch: str, squash: Message | None = None) -> Merged:
-    return Merge(home, folder, branch, squash).land()
 
 
 class Merge:
@@ -72,9 +86,7 @@ class Merge:
         message = Message(f"Merge {branch}")
         self._result, conflicts = owner.merge(self.head, owner.tip(branch), message, squash=squash)
         if conflicts:
-            by_hand = Phrase("run `git merge {}` yourself", branch)
-            refusal = "{} conflicts with your commits in {}; {}"
-            raise Conflict(Code.MERGE_CONFLICT, refusal, branch, listed(conflicts), by_hand)
+            raise Unmerged(branch, conflicts)
         self._edits = _edits(owner, self.head, self._result)
         if self._edits:
             _require_plain(owner, branch, self._result, self._edits)
@@ -135,14 +147,11 @@ def _edits(owner: Repository, before: str, after: str) -> dict[bytes, Edit]:
 def _require_plain(owner: Repository, branch: str, result: str, edits: Mapping[bytes, Edit]) -> None:
     removed = (path for path, (old, new) in edits.items() if old.mode == SUBMODULE != new.mode)
     if filled := [path for path in removed if any((owner.root / os.fsdecode(path)).glob("*"))]:
-        message = (
-            "{} removes the submodule {}; save your work in it, "
-            "empty it with `git submodule deinit` and try again"
-        )
-        raise Conflict(Code.SUBMODULE_REMOVED, message, branch, listed(filled))
+        empty = Action(Phrase("empty it"), "empty it with `git submodule deinit`")
+        message = "{} removes the submodule {}; save your work in it, {} and try again"
+        raise Conflict(Code.SUBMODULE_REMOVED, message, branch, listed(filled), empty)
     written = [path for path, (_, new) in edits.items() if new != NONE]
-    by_hand = Phrase("run `git merge {}` yourself", branch)
-    refuse_filters(filters_of(owner, result, written), owner.programs.unusable_filters, by_hand)
+    refuse_filters(filters_of(owner, result, written), owner.programs.unusable_filters, _by_hand(branch))
 
 
 def _staged(owner: Repository, head: str, result: str) -> set[bytes]:
@@ -220,5 +229,6 @@ def _unsigned(owner: Repository, head: str, result: str) -> str | None:
     commits = owner.reader.run("rev-list", "--header", result, f"^{head}").split(b"\0")[:-1]
     if count := sum(b"\ngpgsig" not in commit.partition(b"\n\n")[0] for commit in commits):
         command = f"git rebase --rebase-merges --force-rebase --gpg-sign {head[:12]}"
-        return Phrase("{} of the new commits could not be signed; sign them with `{}`", count, command)
+        sign = Action(Phrase("sign them in your own checkout"), "sign them with `{}`", command)
+        return Phrase("{} of the new commits could not be signed; {}", count, sign)
     return None

@@ -9,6 +9,9 @@ from msgspec import Struct
 from longwatch.text import clip, one_line, storable
 from longwatch.workspace.git import EMAIL, NAME
 
+BEFORE_MERGE = "Save work before a merge"
+_SIGNATURE = "(longwatch)"
+OUR_MARKS = (_SIGNATURE, BEFORE_MERGE)  # the message of each commit of an agent's work has one
 _WIDTH = 72
 _LONGEST_BODY = 4000
 
@@ -33,7 +36,7 @@ class Message(Struct, frozen=True):
         )
         author = f"{identity['GIT_AUTHOR_NAME']} <{identity['GIT_AUTHOR_EMAIL']}>"
         trailers = [
-            f"Assisted-by: {one_line(self.agent)} (longwatch)" if self.agent else "",
+            f"Assisted-by: {one_line(self.agent)} {_SIGNATURE}" if self.agent else "",
             f"Signed-off-by: {author}" if self.sign_off else "",
         ]
         return "\n\n".join(filter(None, [subject, body, "\n".join(filter(None, trailers))]))

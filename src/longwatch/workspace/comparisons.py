@@ -12,6 +12,7 @@ from longwatch.workspace.staging import SUBMODULE
 
 _RAW = re.compile(rb":(\d+) (\d+) (\w+) (\w+) (?:R\d+\0([^\0]+)|[A-Z])\0([^\0]+)\0")
 _COUNTS = re.compile(rb"([\d-]+)\t([\d-]+)\t(?:\0[^\0]+\0)?[^\0]+\0")
+_KINDS = {b"120000": "link", SUBMODULE: "submodule", b"100755": "program", b"100644": "plain"}
 
 
 class Side(NamedTuple):
@@ -34,6 +35,16 @@ class Compared(Struct, frozen=True):
         if not (self.old and self.new):
             return "added" if self.new else "deleted"
         return "modified" if self.old.path == self.new.path else "renamed"
+
+    @property
+    def kind(self) -> str | None:
+        """What it has become, if that is news: "link", "submodule", "program" or "plain"."""
+        was, now = self.old.mode if self.old else b"100644", self.new.mode if self.new else None
+        return _KINDS.get(now) if now and (now != was or not now.startswith(b"100")) else None
+
+    @property
+    def old_path(self) -> str | None:
+        return readable(self.old.path) if self.old else None
 
     @property
     def version(self) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from longwatch.errors import Code, Conflict, Invalid, NotFound
 from longwatch.text import one_line
+from longwatch.texts import Action, Phrase
 from longwatch.workspace.commits import Message, identity
 from longwatch.workspace.git import Git, owner_settings, split
 from longwatch.workspace.programs import Programs
@@ -25,6 +26,8 @@ _PERSONAL = ("core.autocrlf", "core.eol", "core.excludesfile", "core.attributesf
 _MOST_TRIED = 50  # of the owner's commits, for the one that squashed a branch
 _SIGNING_SECONDS = 30  # a key may wait for a passphrase or a touch, with nobody there
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+_SEE_BRANCHES = Action(None, "see `git branch --all`")
+MAKE_ONE = Action(Phrase("make it one and commit"), "run `git init` and commit")
 
 
 class Repository:
@@ -48,7 +51,9 @@ class Repository:
     def require(cls, folder: Path) -> "Repository":
         if repository := cls.find(folder):
             return repository
-        raise Invalid(Code.NO_REPOSITORY, "{} is not in a git repository; run `git init` and commit", folder)
+        if not folder.is_dir():
+            raise Invalid(Code.NO_REPOSITORY, "the folder {} is gone; put it back", folder)
+        raise Invalid(Code.NO_REPOSITORY, "{} is not in a git repository; {}", folder, MAKE_ONE)
 
     @property
     def reader(self) -> Git:
@@ -100,15 +105,15 @@ class Repository:
         if commit := self.resolve(f"refs/heads/{branch}" if branch else "HEAD"):
             return commit
         if branch:
-            raise NotFound(Code.NO_BRANCH, "{} has no branch {!r}; see `git branch`", self.root, branch)
+            raise NotFound(Code.NO_BRANCH, "{} has no branch {!r}; {}", self.root, branch, _SEE_BRANCHES)
         raise Invalid(Code.NO_COMMITS, "{} has no commits; make a first commit and try again", self.root)
 
     def revision(self, name: str) -> str:
         """The commit that a branch, tag or the like names."""
         if "\0" not in name and (commit := self.resolve(name)):
             return commit
-        message = "{} has no branch, tag or commit '{}'; see `git branch --all`"
-        raise NotFound(Code.UNKNOWN_BASE, message, self.root, one_line(name))
+        message = "{} has no branch, tag or commit '{}'; {}"
+        raise NotFound(Code.UNKNOWN_BASE, message, self.root, one_line(name), _SEE_BRANCHES)
 
     def fork_point(self, commit: str) -> str:
         """The last commit that it shares with HEAD, or HEAD if there is none."""

@@ -11,7 +11,7 @@ from longwatch.errors import Code, Conflict
 from longwatch.home import Home
 from longwatch.workspace.applying import check_out
 from longwatch.workspace.checkouts import Checkout, Record, delete
-from longwatch.workspace.commits import Message
+from longwatch.workspace.commits import BEFORE_MERGE, Message
 from longwatch.workspace.filters import filters_of, keep_filtered, without_content
 from longwatch.workspace.folders import Folder, ancestors
 from longwatch.workspace.git import BIG, Git, join, listed, locked, readable
@@ -162,7 +162,7 @@ class Worktree(Checkout):
         with self._locked():
             record, theirs = self._settle(), self._owner.tip(branch)
             if record.merging != theirs:
-                self._commit(Message("Save work before a merge"))
+                self._commit(Message(BEFORE_MERGE))
                 ours = self._owner.tip(record.branch)
                 result, conflicts = self._owner.merge(ours, theirs, Message(f"Merge {branch or theirs}"))
                 if conflicts:

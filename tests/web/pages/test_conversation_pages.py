@@ -116,6 +116,8 @@ def test_the_stewards_delegation_returns_to_the_open_page(page, model, service, 
     page.get_by_label("Your answer").fill("2")  # which is no option's number here
     page.keyboard.press("Enter")
     expect(page.locator(".answer.return")).to_contain_text("Added it.")
+    expect(page.locator(".answer.return a.id")).to_contain_text(["g1", "t1"])
+    expect(page.locator(".answer.return").get_by_role("link", name="Review and apply")).to_be_visible()
     page.locator("#u1").get_by_role("link", name="Goal g1").click()
     expect(page.locator("#delegation")).to_contain_text("It has returned")
 
@@ -200,3 +202,13 @@ def test_a_conversation_is_found_renamed_and_deleted(page, model, service, tmp_p
     expect(page.locator("#conversations a")).to_have_text(["What is new?"])
     visit(page, "/spending")
     expect(page.locator("#by-subject")).to_contain_text("c1, deleted")
+
+
+def test_an_answer_that_is_too_costly_to_lay_out_is_shown_as_plain_text(page, model, service, tmp_path):
+    model.script = [Say(("|a" * 250 + "\n" + "|-" * 250 + "\n" + "|\n" * 250 + "\n") * 13)]
+    visit(page, "/conversations")
+    send(page, "Tables, please")
+
+    expect(page.locator("#u1-state")).to_contain_text("tokens")
+    expect(page.locator("#u1 .prose")).to_contain_text("|a|a|a")
+    expect(page.locator("#u1 table")).to_have_count(0)

@@ -133,12 +133,17 @@ def test_workspaces_schedules_bindings_and_replies_are_managed_in_place(page, mo
     shop.get_by_text("Edit").click()
     shop.get_by_label("Allow these domains").fill("registry.test, *.cdn.test")
     shop.get_by_label("Allow these ports").fill("5432")
+    shop.get_by_label("Pass these variables on").fill("NPM_TOKEN")
     shop.get_by_role("button", name="Save").click()
     expect(shop).to_contain_text("registry.test, *.cdn.test, localhost:5432")
     visit(page, "/workspaces")
     shop.get_by_text("Edit").click()
     shop.get_by_role("button", name="Take back all network access").click()
     expect(shop).to_contain_text("Network off")
+    visit(page, "/workspaces")
+    shop.get_by_text("Edit").click()
+    shop.get_by_role("button", name="Take back its paths and variables").click()
+    expect(shop).not_to_contain_text("NPM_TOKEN")
 
     with closing(open_store(home)) as store:
         store.write(bindings.add_app, OWNER, App(id="cli_a", base_url=model.url, owner="ou_a", bot="ou_bot"))

@@ -163,3 +163,5 @@ def test_a_todos_question_is_answered_on_its_page_and_an_undo_can_be_taken_back(
     press(page, "Bring them back")
     expect(page.locator(".patch .added")).to_contain_text("42")
     assert (project / "answer.txt").read_text() == "42\n"
+    tab(page, "Timeline")
+    expect(page.locator("#timeline b")).to_contain_text(["Changes brought back", "Changes undone"])

@@ -14,7 +14,9 @@ from longwatch.core.channels import bindings, deliveries
 from longwatch.core.channels.grants import App
 from longwatch.core.turns import conversations, spending, turns
 from longwatch.store.database import open_store
+from longwatch.testing.model import Call
 from tests.support.browser import press, visit
+from tests.support.goals import CHECK, fixing, steps
 
 
 @pytest.fixture
@@ -30,13 +32,20 @@ def test_a_workspace_of_the_same_name_gets_no_grant_or_schedule(page, model, ser
     stored.write(bindings.add_app, OWNER, App(id="cli_a", base_url=model.url, owner="ou_a", bot="ou_bot"))
     api.post("/bindings", chat="oc_team", workspace="shop", allow=["all"])
     visit(page, "/workspaces")
-    press(page.locator("#workspace-shop"), "Remove")
+    row, asked = page.locator("#workspace-shop"), []
+    row.get_by_text("Edit").click()
+    row.get_by_label("Allow the network").check()
+    page.on("dialog", lambda dialog: asked.append(dialog.message))
+    press(row, "Remove")
     expect(page.locator("#workspace-list")).to_contain_text("No workspaces yet")
+    assert "oc_team, s1" in asked[0]
 
     (tmp_path / "secret").mkdir()
     api.post("/workspaces", name="shop", dir=str(tmp_path / "secret"))
 
-    expect(page.locator("#workspace-shop")).not_to_contain_text("Used by")
+    visit(page, "/workspaces")
+    expect(row).not_to_contain_text("Used by")
+    expect(row.get_by_label("Allow the network")).not_to_be_checked()
     expect(page.locator("#lark")).not_to_contain_text("oc_team")
     visit(page, "/schedules/s1")
     expect(page.locator("#head .problem")).to_contain_text("removed")
@@ -77,7 +86,7 @@ def test_the_board_is_in_run_order_and_says_what_each_card_waits_for(page, servi
 def test_an_open_schedule_shows_each_unmet_time_and_is_paused_edited_and_run(page, service, tmp_path):
     (folder := tmp_path / "plain").mkdir()
     spec = {"objective": "Tidy up", "dir": str(folder), "checks": ["make tidy"], "max_turns": 7}
-    service.owner.post("/schedules", every=86400, when="false", **spec)
+    service.owner.post("/schedules", every=86400, when="false", network=True, **spec)
     visit(page, "/schedules/s1")
     expect(page.locator("#head")).to_contain_text(
         re.compile(r"Next: .*20\d\d.*UTC.*Edits the folder in place", re.S)
@@ -92,6 +101,10 @@ def test_an_open_schedule_shows_each_unmet_time_and_is_paused_edited_and_run(pag
     page.get_by_label("Objective").fill("Tidy up well")
     press(page, "Save")
     expect(page.locator("h1")).to_have_text("Tidy up well")
+    visit(page, "/schedules/s1")
+    page.get_by_text("Edit", exact=True).click()
+    press(page, "Take back all network access")
+    expect(page.locator("#each-run dl")).to_contain_text("Network off")
     press(page, "Run it now")
     page.wait_for_url("**/goals/g1")
 
@@ -151,3 +164,21 @@ def test_spending_reaches_every_row(page, stored, home, shop):
     page.locator("#by-subject").get_by_role("link", name="Next").click()
 
     expect(page.locator("#by-subject tbody a").last).to_have_text("c1")
+
+
+def test_a_goal_is_found_by_its_words_and_its_parked_todo_is_woken(page, model, service, shop):
+    model.script = steps(Call("wait", seconds=3600))
+    service.owner.post("/goals", objective="Ärger im Laden", dir=str(shop), checks=[CHECK])
+    service.owner.post("/goals", objective="Something else", dir=str(shop), manual=True)
+    visit(page, "/goals")
+    page.get_by_label("Search goals").fill("ärger")
+    page.keyboard.press("Enter")
+    page.wait_for_url("**search=*")
+    expect(page.locator("main")).to_contain_text("Ärger im Laden")
+    expect(page.locator("main")).not_to_contain_text("Something else")
+
+    visit(page, "/todos/t1")
+    expect(page.get_by_role("button", name="Wake it now")).to_be_visible()
+    model.script = fixing()
+    press(page, "Wake it now")
+    expect(page.locator("#head .badge").first).to_have_text("Verified")

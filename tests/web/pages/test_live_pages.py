@@ -54,6 +54,11 @@ def test_a_half_written_answer_stays_with_its_question_and_outlives_it(page, out
     expect(second).to_be_focused()
     outside.write(gates.answer_gate, OWNER, "q2", "No")
     expect(page.locator("#draft textarea")).to_have_value("Only if\n")
+    page.reload()
+    expect(page.locator("#draft textarea")).to_have_value("Only if\n")
+    page.get_by_role("button", name="Close").click()
+    page.reload()
+    expect(page.locator("#draft")).to_be_hidden()
 
 
 def test_a_page_says_that_it_is_cut_off_and_then_shows_each_missed_event_once(page, cli, service, outside):

@@ -1,8 +1,9 @@
 """Plans, measures, access requests and hidden checks, set up and followed in a browser."""
 
+import pytest
 from playwright.sync_api import expect
 
-from longwatch.testing.model import Call, Say, Shell
+from longwatch.testing.model import Call, Fail, Say, Shell
 from tests.runner.goal.test_measures import trying
 from tests.support.browser import press, tab, visit
 from tests.support.goals import CHECK, fixing, prompts, reviewed, steps
@@ -80,3 +81,31 @@ def test_an_output_is_listed_with_the_change(page, model, service, tmp_path):
 
     expect(page.locator("#head .badge")).to_have_text("Verified")
     expect(page.locator("main")).to_contain_text("out/sum")
+
+
+@pytest.fixture
+def spare(home):
+    home.config.write_text('[agents.spare]\nhost = "codex"\nmodel = "scripted-other"\n')
+
+
+def test_access_is_granted_with_a_press_and_a_fallback_shows_where_it_took_over(
+    spare, page, model, service, shop
+):
+    asking = steps(Call("ask_owner", question="For the prices", domains=["prices.test"]))
+
+    def script(request):
+        if "(allowed)" not in request.prompt:
+            return asking(request)
+        return fixing()(request) if request.model == "scripted-other" else Fail(500)
+
+    model.script = reviewed(script)
+    service.owner.post("/goals", objective="Fix the app", dir=str(shop), checks=[CHECK], fallback=["spare"])
+    visit(page, "/goals/g1")
+    expect(page.locator("#needs")).to_contain_text("prices.test")
+    press(page.locator("#needs"), "Yes")
+
+    expect(page.locator("#head .badge")).to_have_text("Verified")
+    tab(page, "Timeline")
+    expect(page.locator("#timeline")).to_contain_text("spare took t1 from codex")
+    visit(page, "/goals/g1/edit")
+    expect(page.locator("main code", has_text="prices.test")).to_be_visible()

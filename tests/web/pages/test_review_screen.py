@@ -1,5 +1,7 @@
 """Reading a change in a browser, commenting on it, and taking it or leaving it."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -30,6 +32,7 @@ def test_comments_on_lines_become_one_more_round_and_the_result_is_applied(
     tab(page, "Changes")
     expect(page.locator("#result")).to_contain_text("It holds.")
     expect(page.locator("#files summary code")).to_have_text(["app.txt", "price.py"])
+    expect(page.locator("#result a[href$='#file:price.py']")).to_have_text("price.py:2")
     expect(page.locator("#report-evidence a")).to_contain_text(["u3"])
     patch = page.locator(".patch[data-path='price.py']")
     expect(patch.locator(".marked")).to_contain_text("Why *three*?")
@@ -102,6 +105,8 @@ def test_a_refused_turn_shows_why_and_its_own_diff(page, model, service, shop):
     expect(page.locator(".finish-refused pre").first).to_contain_text("app is worse")
     page.get_by_role("link", name="What this turn changed").click()
     expect(page.locator(".patch .added td:last-child")).to_have_text("worse")
+    tab(page, "Timeline")
+    expect(page.locator("#timeline li", has_text="Finish refused").first).to_contain_text(CHECK)
 
 
 @pytest.mark.parametrize("chosen_host", ["codex", "claude", "acp:opencode"], indirect=True)
@@ -121,4 +126,74 @@ def test_a_writing_chat_leads_to_its_diff_and_to_apply(chosen_host, page, model,
     assert read(shop)["app.txt"] == "broken\n"
     press(page, "Apply to my folder")
     expect(page.locator("main")).to_contain_text("Your checkout has all that this branch holds")
+    expect(page.locator("#moves")).to_contain_text(f"{shop} (on main): 1 file changed")
     assert read(shop)["app.txt"] == "fixed\n"
+
+
+def test_a_chat_goes_on_after_a_squash_and_its_pages_tell_of_each_apply_and_discard(
+    page, model, service, shop
+):
+    def write(word):
+        model.script = steps(Shell(f"echo {word} > app.txt"), Say("Written."))
+        turn = service.owner.post("/conversations/c1/messages", text=word)
+        assert service.owner.get(f"/turns/{turn['id']}", wait=60)["state"] == "completed"
+
+    service.owner.post("/conversations", dir=str(shop), write=True)
+    visit(page, "/conversations/c1/diff")
+    for word in ("one", "two"):
+        write(word)
+        expect(page.locator(".patch .added")).to_contain_text(word)
+        service.owner.post("/conversations/c1/apply", squash=True)
+        expect(page.locator("#files details")).to_have_count(0)
+    assert read(shop)["app.txt"] == "two\n" and git(shop, "rev-list", "--count", "HEAD").strip() == "3"
+
+    write("three")
+    press(page, "Discard")
+    page.wait_for_url("**/conversations/c1")
+    expect(page.locator("#moves")).to_contain_text("Discarded: the branch", use_inner_text=True)
+    expect(page.get_by_role("link", name="Review and apply")).to_have_count(0)
+
+
+def test_a_conflict_is_sent_back_with_a_press_and_others_commits_are_named(page, model, service, shop):
+    model.script = reviewed(
+        fixing(Shell("printf 'a\\r\\n' > ends.txt; chmod +x check.sh; ln -s app.txt link"))
+    )
+    commit(shop, {"ends.txt": "a\n"})
+    finished(page, service, shop)
+    git(shop, "switch", "longwatch/g1")
+    commit(shop, {"unseen.txt": "x\n"})
+    git(shop, "switch", "main")
+    commit(shop, {"app.txt": "broken differently\n"})
+
+    tab(page, "Changes")
+    expect(page.locator("#others .typed")).to_have_count(1)
+    expect(page.locator(".patch[data-path='ends.txt'] .added")).to_contain_text("CRLF")
+    expect(page.locator("#files summary")).to_contain_text(["Executable", "A symbolic link"])
+    press(page, "Apply to my folder")
+    expect(page.locator("#refused")).to_contain_text("conflicts with your commits in app.txt")
+    expect(page.locator("body")).not_to_contain_text(re.compile("git merge|Merge it anyway"))
+    model.script = reviewed(fixing())
+    press(page.locator("#refused"), "Send it back to mend that")
+    expect(page.locator("#result")).to_contain_text("Round 2")
+    expect(page.locator("#head .badge").first).to_have_text("Verified")
+    expect(page.locator("#result")).not_to_contain_text("Left out")
+    press(page, "Apply to my folder")
+    expect(page.locator("#head")).to_contain_text("Applied")
+    press(page, "Apply to my folder")
+    expect(page.locator("#moves")).to_contain_text("which had it all already")
+    press(page, "Discard")
+    expect(page.locator("#moves")).to_contain_text("was deleted")
+    expect(page.locator("#head")).to_contain_text("Applied")
+
+
+def test_merging_anyway_is_still_one_commit(page, model, service, shop):
+    model.script = fixing()
+    finished(page, service, shop)
+    commit(shop, {"check.sh": "false\n"})
+
+    tab(page, "Changes")
+    press(page, "Apply as one commit")
+    press(page, "Merge it anyway")
+
+    expect(page.locator("#head")).to_contain_text("Applied unchecked")
+    assert git(shop, "rev-list", "--merges", "HEAD") == "" and read(shop)["app.txt"] == "fixed\n"

@@ -14,11 +14,14 @@ from hypothesis import settings
 
 from longwatch.core.base import attention, outbox, tokens, workspaces
 from longwatch.core.base.actors import OWNER
+from longwatch.core.base.goal_parts import Move
 from longwatch.core.base.model import ConversationSpec, GoalSpec, Turn
 from longwatch.core.base.values import Access, Route
 from longwatch.core.channels import bindings, deliveries, holders
 from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.goals import control, gates, goals, leases, monitors, notes, planning, todos
+from longwatch.core.goals.owners import moves
+from longwatch.core.goals.steering import rounds
 from longwatch.core.schedules import firings, schedules
 from longwatch.core.turns import approvals, budgets, conversations, spending, turns
 from longwatch.core.upkeep import removal
@@ -40,8 +43,9 @@ SHARED = [
     "/schedules",
     "/workspaces",
     "/replies",
+    "/conversations/c1/diff",
 ]
-TABS = ["", "/report", "/tries", "/todos", "/timeline", "/checks", "/spending", "/notes", "/edit"]
+TABS = ["", "/report", "/tries", "/todos", "/timeline", "/checks", "/spending", "/notes", "/edit", "/diff"]
 TABLES = {
     "todos": "todos",
     "turns": "turns",
@@ -86,6 +90,12 @@ class History:
             return k.read(
                 lambda tx, id: tx.first(Turn, "id = ?", id), any("turns", f"state = 'running' AND {which}")
             )
+
+        def ended():
+            return any("goals", "ended IS NOT NULL")
+
+        def move(*kinds):
+            return Move(kind=choose(kinds), folder="/code/shop", failure=words)
 
         def working():
             return running("todo IS NOT NULL")
@@ -142,8 +152,13 @@ class History:
             lambda: k.finish(working(), choose(["good", "broken"])),
             lambda: k.end(running("goal IS NOT NULL"), choose([None, "host_crashed", "login"])),
             lambda: write(turns.end_turn, running("goal IS NULL").id, turns.Ending(text=words)),
-            lambda: write(approvals.request, running("goal IS NULL").id, "question", words),
+            lambda: write(approvals.request, running("goal IS NULL"), "question", words),
             lambda: write(conversations.set_branch, "c1", words),
+            lambda: write(
+                conversations.record_move, "c1", move("applied", "discarded"), choose([True, False])
+            ),
+            lambda: write(moves.record, ended(), move("applied", "refused", "discarded", "undone", "redone")),
+            lambda: owner(rounds.continue_goal, ended(), words),
             lambda: write(runners.offer, k.runner, ["codex", words], [APP.channel]),
             lambda: write(holders.claim, APP.channel, k.runner, 100),
             lambda: write(holders.report, APP.channel, choose([None, words])),

@@ -12,14 +12,13 @@ import pytest
 from longwatch.errors import Conflict
 from longwatch.sandbox.commands import run_command
 from longwatch.sandbox.instructions import project_instructions
-from longwatch.workspace.applying import apply_branch
 from longwatch.workspace.layers import elsewhere, places
 from longwatch.workspace.layers.outputs import Wanted
 from longwatch.workspace.layers.result import merge_result
 from longwatch.workspace.layers.trial import trial_of
 from longwatch.workspace.snapshots import Snapshots
 from longwatch.workspace.worktrees import Worktree
-from tests.support.repositories import commit, git, read, repository, write
+from tests.support.repositories import apply_branch, commit, git, read, repository, write
 
 LINES = "".join(f"{number}\n" for number in range(1, 10))
 TRACKED = {".gitignore": ".env\nbuild/\n", "a.txt": LINES, "src/b.txt": "b\n", "src/deep/c.txt": "c\n"}

@@ -211,9 +211,13 @@ Outcome = Literal["verified", "reviewed", "undone"]
 
 
 class Move(Struct, frozen=True, kw_only=True):
-    """One apply, undo, redo or discarding of a goal's work. `refused` is an apply whose checks failed."""
+    """One apply, undo, redo or discarding of a goal's or a chat's work.
+
+    `refused` is an apply whose checks failed or, if it is not `checked`, whose merge did.
+    """
 
     kind: Literal["applied", "refused", "undone", "redone", "discarded"]
+    number: int = 0  # from 1 in each goal, which keeps only its last moves
     at: float = 0
     folder: str
     branch: str | None = None  # the one that was checked out there, or else the goal's own
@@ -221,6 +225,7 @@ class Move(Struct, frozen=True, kw_only=True):
     todo: str | None = None  # if only its work was undone or redone
     files: int = 0  # how many it changed
     checked: bool = False  # the goal's checks ran on the merged files first
+    squash: bool = False
     failure: str | None = None
     todos: tuple[str, ...] = ()  # those that an undo opened again, or a redo closed
     outcome: Outcome | None = None  # the one that an undo took away
@@ -239,9 +244,10 @@ class Search(Struct, frozen=True):
 
     lanes: tuple[str, ...] = ()  # the todos whose turns are tries, one for each worker
     samples: tuple[float, ...] = ()  # the latest of the best files, with the sign that makes lower better
-    snapshot: str | None = None  # of those files
+    snapshot: str | None = None  # of those files; None while the present ones are yet to be measured
+    edited: bool = False  # the files have been other than the tries left them
     noisy: bool = False  # the same files have given two numbers
-    since: int = 0  # tries before the start was measured, which was on another machine
+    since: int = 0  # tries before the start was measured, which the files may lack
     gains: int = 0  # kept tries that beat the best
     misses: int = 0  # tries in a row that did not help
     refusals: int = 0  # by a reviewer, since the owner was last asked

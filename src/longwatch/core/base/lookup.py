@@ -57,9 +57,13 @@ def window(limit: int | None, offset: int = 0) -> str:
 
 def containing(column: str, search: str) -> tuple[str, list[str]]:
     """A condition that a column has every word of `search`, with its values. A word stays text."""
-    words = storable(search[:200]).split()[:10]
-    patterns = ["%" + re.sub("[%_!]", r"!\g<0>", word) + "%" for word in words]
-    return " AND ".join([f"LOWER({column}) LIKE LOWER(?) ESCAPE '!'"] * len(words)) or "TRUE", patterns
+    conditions, patterns = [], []
+    for word in storable(search[:200]).split()[:10]:
+        # SQLite lowers only ASCII, and so does PostgreSQL in some locales.
+        cases = {word} if word.isascii() else {word, word.lower(), word.upper(), word.capitalize()}
+        conditions.append(" OR ".join([f"LOWER({column}) LIKE LOWER(?) ESCAPE '!'"] * len(cases)))
+        patterns += ["%" + re.sub("[%_!]", r"!\g<0>", each) + "%" for each in cases]
+    return " AND ".join(f"({each})" for each in conditions) or "TRUE", patterns
 
 
 def page(

@@ -129,6 +129,11 @@ class Goal(GoalSpec, frozen=True, kw_only=True):
         return self.plan_first and not self.plan.approved
 
     @property
+    def abandoned(self) -> bool:
+        """Its branch was discarded, and none of its work had been applied."""
+        return self.discarded and not (self.last_apply and self.last_apply.kind == "applied")
+
+    @property
     def discarded(self) -> bool:
         return any(move.kind == "discarded" and self.ended and move.at >= self.ended for move in self.moves)
 
@@ -237,6 +242,7 @@ class Conversation(ConversationSpec, frozen=True, kw_only=True):
     title: str = ""
     goal: str | None = None
     branch: str | None = None
+    moves: tuple[Move, ...] = ()  # the last few, oldest first
     session: HostSession | None = None
     runner: str | None = None  # the one that keeps its host alive
     created: float

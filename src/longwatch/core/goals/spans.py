@@ -17,6 +17,9 @@ from longwatch.texts import Action, Phrase
 from longwatch.texts.actions import Do
 
 _PATHS = 21
+REVERT_COMMITS = Action(
+    Phrase("revert the commits in your own checkout"), "take the commits back with `git revert`"
+)
 
 
 class Span(Row, frozen=True, kw_only=True):
@@ -75,6 +78,11 @@ def list_spans(tx: Transaction, goal: str, folder: str | None) -> list[Span]:
     return tx.all(Span, "goal = ? AND folder = ? ORDER BY number", goal, folder)
 
 
+def of_turn(tx: Transaction, goal: str, turn: str) -> list[Span]:
+    """Also those that a later round has set apart."""
+    return tx.all(Span, "goal = ? AND turn = ? ORDER BY number", goal, turn)
+
+
 def is_new(tx: Transaction, goal: Goal, turn: str) -> bool:
     """Whether the turn changed the files, other than by repeating or taking back an earlier turn's change."""
     return bool(
@@ -93,6 +101,12 @@ def is_undone(spans: list[Span]) -> bool:
     return len(list(takewhile(lambda span: span.turn is None, reversed(spans)))) % 2 == 1
 
 
+def stands_undone(tx: Transaction, goal: Goal) -> bool:
+    """Whether the last thing that happened to the goal's files was an undo of them all."""
+    newest = newest_span(tx, goal.id, goal.folder)
+    return bool(newest and newest.turn is None and is_undone(list_spans(tx, goal.id, goal.folder)))
+
+
 def to_undo(tx: Transaction, actor: Actor, goal_id: str, redo: bool | None = None) -> tuple[Goal, list[Span]]:
     """What an undo reverts: the last undo if nothing has happened since, else all the goal's work.
 
@@ -103,8 +117,8 @@ def to_undo(tx: Transaction, actor: Actor, goal_id: str, redo: bool | None = Non
     spans = list_spans(tx, goal.id, goal.dir)
     if goal.worktree and not spans:  # or else its outputs were applied
         if any(move.kind == "applied" and move.files for move in goal.moves):
-            message = "goal {} reached your folder as commits; take those back with `git revert`"
-            raise Conflict(Code.ON_BRANCH, message, goal.id)
+            message = "goal {} reached your folder as commits; {}"
+            raise Conflict(Code.ON_BRANCH, message, goal.id, REVERT_COMMITS)
         message = "goal {} never touched your folder; {}"
         discard = Action(
             Phrase("discard its branch instead"), "`longwatch goal discard {}` deletes its branch", goal.id

@@ -6,6 +6,7 @@ from msgspec.structs import asdict, replace
 
 from longwatch.core.base import workspaces
 from longwatch.core.base.actors import Actor
+from longwatch.core.base.goal_parts import Move
 from longwatch.core.base.lookup import PAGE, containing, get, page
 from longwatch.core.base.model import Conversation, ConversationSpec, HostSession, Turn, TurnKind, Workspace
 from longwatch.core.base.values import Access, Agent, Page, Route
@@ -20,6 +21,7 @@ from longwatch.texts.actions import Do
 
 QUEUE_LIMIT = 100
 _LONGEST_TITLE = 200
+_MOVES_KEPT = 5
 
 
 def require_spec(actor: Actor, spec: ConversationSpec) -> None:
@@ -90,14 +92,23 @@ def set_session(tx: Transaction, id: str, session: HostSession) -> None:
 
 
 def set_branch(tx: Transaction, id: str, branch: str) -> None:
-    tx.update(get(tx, Conversation, id), branch=branch)
+    if (chat := get(tx, Conversation, id)).branch != branch:
+        tx.update(chat, branch=branch)
+        tx.emit(EventKind.CONVERSATION_CHANGED, conversation=id)
 
 
-def forget_branch(tx: Transaction, id: str, commit: str) -> None:
-    """The owner has deleted it, at that commit."""
+def record_move(tx: Transaction, id: str, move: Move, branch_ends: bool) -> Conversation:
+    """The owner has applied or discarded its branch. If that ends, its next message starts a new one."""
     chat = get(tx, Conversation, id)
-    tx.update(chat, branch=None)
-    tx.emit(EventKind.CONVERSATION_DISCARDED, conversation=id, branch=chat.branch, commit=commit)
+    kind = EventKind.CONVERSATION_APPLIED if move.kind == "applied" else EventKind.CONVERSATION_DISCARDED
+    tx.emit(kind, conversation=id, folder=move.folder, branch=move.branch, commit=move.commit)
+    moves = (*chat.moves, replace(move, at=tx.now))[-_MOVES_KEPT:]
+    return tx.update(chat, moves=moves, branch=None if branch_ends else chat.branch)
+
+
+def require_idle(tx: Transaction, id: str) -> None:
+    if running(tx, id) or queued(tx, id):
+        raise Conflict(Code.RUNNING, "{} is at work; stop it or wait for it", id)
 
 
 def send(

@@ -17,6 +17,7 @@ from longwatch.store.transaction import Transaction
 from longwatch.web.api.routes import Id, Offset
 from longwatch.web.caller import Calling
 from longwatch.web.pages import forms
+from longwatch.web.pages.goals import last_moves
 from longwatch.web.pages.rendering import Values, page
 
 _TURNS = 20
@@ -42,6 +43,7 @@ def conversation(tx: Transaction, id: Id, offset: Offset = 0) -> Values:
     goals = [*(goal for each in said for goal in each.goals), *(need.item.goal for need in needs)]
     return {
         "chat": chat,
+        "moves": last_moves(chat)[:1],
         "dialogue": said,
         "needs": needs,
         "titles": overview.titles(tx, goals),
@@ -60,6 +62,7 @@ def turn_page(tx: Transaction, id: Id, before: Offset = 0) -> Values:
     return {
         "turn": turn,
         "goal": find(tx, Goal, turn.goal) if turn.goal else None,
+        "branch": find(tx, Conversation, turn.conversation).branch if turn.conversation else None,
         "tried": tries.of_turn(tx, turn.id),
         "wrote": bool(turn.todo and turn.ended and changes.written_by(tx, turn.id)[1]),
         "titles": overview.titles(tx, [turn.todo]),

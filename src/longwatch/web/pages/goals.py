@@ -8,7 +8,7 @@ from litestar.params import FromQuery, QueryParameter
 from longwatch.core.base.goal_parts import Move
 from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.lookup import get as find
-from longwatch.core.base.model import Evidence, Goal, GoalState, TodoState, Turn
+from longwatch.core.base.model import Conversation, Evidence, Goal, GoalState, TodoState, Turn
 from longwatch.core.base.values import Budget
 from longwatch.core.goals import evidence, goals, handover, notes, todos
 from longwatch.core.goals.owners import hidden, moves
@@ -72,13 +72,14 @@ def report(tx: Transaction, id: Id) -> Values:
     return {"goal": goal, "told": told_of(tx, goal)}
 
 
-def last_moves(goal: Goal) -> list[tuple[Move, str]]:
-    return [(move, moves.describe(move)) for move in reversed(goal.moves[-5:])]
+def last_moves(of: Goal | Conversation) -> list[tuple[Move, str]]:
+    return [(move, moves.describe(move)) for move in reversed(of.moves[-5:])]
 
 
 def told_of(tx: Transaction, goal: Goal) -> Values:
     facts = gather(tx, goal)
     return {
+        "goal": goal.id,
         "headline": outline.headline(facts),
         "tone": outline.tone(facts),
         "sections": outline.sections(facts),

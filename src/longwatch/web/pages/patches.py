@@ -21,11 +21,23 @@ class Line(Struct, frozen=True):
     old: int | None = None
     new: int | None = None
     cut: int = 0  # how many characters are left out
+    crlf: bool = False
 
 
 class Part(Struct, frozen=True):
     lines: list[Line]
     next: int | None  # the offset of the rest
+
+    @property
+    def mixed(self) -> bool:
+        """Whether its lines differ in their endings, which the reader must then be shown."""
+        unended = {
+            number - 1
+            for number, line in enumerate(self.lines)
+            if line.kind == "remark" and line.text[:1] == "\\"
+        }
+        ended = (line for number, line in enumerate(self.lines) if number not in unended)
+        return len({line.crlf for line in ended if line.kind != "remark"}) > 1
 
 
 def read_part(patch: Iterable[bytes], offset: int = 0) -> Part:
@@ -35,7 +47,7 @@ def read_part(patch: Iterable[bytes], offset: int = 0) -> Part:
         if len(lines) == MOST_LINES or size > MOST_CHARACTERS:
             return Part(lines, offset + len(lines))
         text = line_text(row)
-        lines.append(Line(kind, text[:WIDEST], old, new, max(len(text) - WIDEST, 0)))
+        lines.append(Line(kind, text[:WIDEST], old, new, max(len(text) - WIDEST, 0), row.endswith(b"\r\n")))
         size += len(lines[-1].text)
     return Part(lines, None)
 

@@ -43,7 +43,10 @@ async def review_goal(caller: Calling, id: Id, offset: Offset = 0) -> Html:
             "moves": last_moves(goal),
         }
 
-    return await _screen(caller, "review/goal", id, offset, read)
+    def others() -> Values:
+        return {"others": changes.other_commits(caller.home, caller.store.read(find, Goal, id))}
+
+    return await _screen(caller, "review/goal", id, offset, read, others)
 
 
 @get("/todos/{id:str}/diff")
@@ -70,7 +73,11 @@ async def review_turn(caller: Calling, id: Id, offset: Offset = 0) -> Html:
 
 @get("/conversations/{id:str}/diff")
 async def review_conversation(caller: Calling, id: Id, offset: Offset = 0) -> Html:
-    return await _screen(caller, "review/chat", id, offset, lambda tx: {"chat": find(tx, Conversation, id)})
+    def read(tx: Transaction) -> Values:
+        chat = find(tx, Conversation, id)
+        return {"chat": chat, "moves": last_moves(chat)}
+
+    return await _screen(caller, "review/chat", id, offset, read)
 
 
 @get("/patches/{id:str}/{before:str}/{after:str}/{number:int}")
@@ -97,7 +104,12 @@ async def patch(
 
 
 async def _screen(
-    caller: Caller, template: str, id: str, offset: int, read: Callable[[Transaction], Values]
+    caller: Caller,
+    template: str,
+    id: str,
+    offset: int,
+    read: Callable[[Transaction], Values],
+    look: Callable[[], Values] = dict,
 ) -> Html:
     def compare() -> Values:
         try:
@@ -116,7 +128,7 @@ async def _screen(
         found: Values = {"concerns": (), "offset": offset, "listed": _LISTED} | read(tx)
         return found | {"marked": _by_path(found["concerns"])}
 
-    return await respond(caller, template, values, compare)
+    return await respond(caller, template, values, lambda: compare() | look())
 
 
 def _by_path(concerns: tuple[Concern, ...]) -> dict[str | None, list[Concern]]:

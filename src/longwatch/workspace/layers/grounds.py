@@ -208,7 +208,9 @@ class Branch(Ground):
         tracked = tracked_files(self.root, folders_above(path for path, *_ in differences))
         edited = set(self._repository.git.paths("diff-index", "--name-only", "--ignore-submodules", "HEAD"))
         paths = (
-            self.root / os.fsdecode(path) for path, *_ in differences if path in edited or path not in tracked
+            self.root / os.fsdecode(path)
+            for path, *_ in differences
+            if path in edited or (path not in tracked and os.path.lexists(self.root / os.fsdecode(path)))
         )
         return [bytes(path.relative_to(self.path)) for path in paths if path.is_relative_to(self.path)]
 

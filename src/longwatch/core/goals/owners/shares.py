@@ -53,8 +53,8 @@ def to_undo(tx: Transaction, id: str, redo: bool | None) -> tuple[Goal, Todo, Sh
             Code.BAD_MEASURE, "each try of {} builds on the last, so it can be undone only whole", goal.id
         )
     if goal.worktree and (goal.discarded or (goal.last_apply and goal.last_apply.files)):
-        message = "the branch of {} was applied or discarded; take its commits back with `git revert`"
-        raise Conflict(Code.ON_BRANCH, message, goal.id)
+        message = "the branch of {} was applied or discarded; {}"
+        raise Conflict(Code.ON_BRANCH, message, goal.id, spans.REVERT_COMMITS)
     share = of_todo(tx, goal, todo)
     present = [span for span in share.spans if span.folder == goal.folder]
     if not present:

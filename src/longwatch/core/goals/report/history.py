@@ -10,6 +10,8 @@ def describe(move: Move) -> str:
     if move.kind == "discarded":
         return Phrase("discarded: the branch {} was deleted, at the commit {}", move.branch, move.commit)
     place = Phrase("{}, for {} alone", place, move.todo) if move.todo else place
+    if move.kind == "refused" and not move.checked:
+        return Phrase("not applied to {}: it conflicts with your commits", place)
     if move.kind == "refused":
         return Phrase("not applied to {}: a check failed on the merged files", place)
     if move.kind == "undone":

@@ -30,6 +30,7 @@ class Line(Struct, frozen=True):
     aside: str = ""
     words: Sequence[str] = ()  # paragraphs
     tone: Tone = ""
+    file: str | None = None  # the changed file that it is about
 
 
 class Section(Struct, frozen=True):
@@ -190,12 +191,14 @@ def _changed(report: Report) -> Iterator[Line]:
         yield Line(Phrase("No file changed"))
     if files.outputs:
         yield _listing(Phrase("Outputs"), files.outputs)
-    if report.branch:
+    if report.branch and not report.discarded:
         yield _listing(Phrase("Branch"), [report.branch])
 
 
 def _history(report: Report) -> Iterator[Line]:
     yield from (Line(history.describe(move)) for move in report.moves)
+    if report.move_count > len(report.moves):
+        yield Line(Phrase("These are the last {} of {:,}", len(report.moves), report.move_count))
 
 
 def _agents(report: Report) -> Iterator[Line]:
@@ -215,6 +218,8 @@ def _agents(report: Report) -> Iterator[Line]:
 def _look(report: Report) -> Iterator[Line]:
     if report.reason:
         yield Line(Phrase("Why it can't go on"), words=[Phrase(report.reason)], tone="warn")
+    for number in report.not_taken_back:
+        yield Line(Phrase("Try {} was refused, but is still in the files", number), tone="bad")
     for need in report.needs:
         label = (
             Phrase("An agent is out")
@@ -251,7 +256,9 @@ def _doubtful(report: Report) -> Iterator[Line]:
     concerns = report.review.concerns if report.review else ()
     for each in concerns[:_LISTED]:
         place = [each.place] if each.path else []
-        yield Line(Phrase("The reviewer's concern"), names=place, words=[each.text], tone="warn")
+        yield Line(
+            Phrase("The reviewer's concern"), names=place, words=[each.text], tone="warn", file=each.path
+        )
     if len(concerns) > _LISTED:
         yield Line(Phrase("The reviewer has {:,} more concerns", len(concerns) - _LISTED), tone="warn")
 

@@ -35,6 +35,18 @@ export function keepFields(form) {
   keep(form, { fields });
 }
 
+// The draft of a form that has gone must not fill the next one of its name.
+export const forget = (form) => sessionStorage.removeItem(nameOf(form, location.pathname));
+
+// Text whose form has gone is shown until it is closed. With no text, that closes it.
+export function handBack(text) {
+  const box = document.getElementById("draft");
+  const field = box.querySelector("textarea");
+  field.value = text ? `${field.value}${text.trimEnd()}\n` : "";
+  box.hidden = !text;
+  keep(box, { text: field.value }, "");
+}
+
 function restore(form) {
   const { fields = {} } = draftOf(form);
   for (const field of form.elements) {
@@ -69,6 +81,7 @@ export async function forgetDrafts() {
 }
 
 for (const form of document.querySelectorAll("form[method=post]")) restore(form);
+for (const box of document.querySelectorAll("#draft")) handBack(draftOf(box, "").text);
 document.addEventListener("input", ({ target: { form } }) => {
   if (form?.getAttribute("method") !== "post") return;
   keepFields(form);

@@ -1,5 +1,7 @@
 // Keeps the page current. The server renders everything: an event only says that it is time to look again.
 
+import { forget, handBack } from "./drafts.js";
+
 const state = () => document.getElementById("page").dataset;
 const pause = (ms) => new Promise((done) => setTimeout(done, ms));
 const SILENCE = 45_000; // the stream's heartbeat comes well within this
@@ -76,18 +78,15 @@ const idOf = (node) => node.getAttribute?.("id");
 function show(html) {
   const fresh = new DOMParser().parseFromString(html, "text/html");
   const [page, focused, following] = [document.getElementById("page"), document.activeElement, atEnd()];
-  const drafts = [...page.querySelectorAll("form:not([aria-busy]) textarea")];
+  const [forms, drafts] = ["", " textarea"].map((part) => page.querySelectorAll(`form:not([aria-busy])${part}`));
   showTimes(fresh);
   morph(page, fresh.getElementById("page"), new Map([...page.querySelectorAll("[id]")].map((e) => [idOf(e), e])));
   document.title = fresh.title;
   document.dispatchEvent(new Event("shown"));
   if (focused !== document.activeElement && focused.isConnected) focused.focus({ preventScroll: true });
   if (following && "follow" in state()) toEnd();
-  for (const draft of drafts) {
-    if (draft.isConnected || draft.value === draft.defaultValue) continue;
-    document.querySelector("#draft textarea").value += `${draft.value}\n`;
-    document.getElementById("draft").hidden = false;
-  }
+  for (const draft of drafts) if (!draft.isConnected && draft.value !== draft.defaultValue && draft.value) handBack(draft.value);
+  for (const form of forms) if (!form.isConnected) forget(form);
 }
 
 function report(connection) {

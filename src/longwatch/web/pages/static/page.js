@@ -3,7 +3,7 @@
 
 import { answered, call } from "./calls.js";
 import { carryOver, sendMessage } from "./composer.js";
-import { forgetDrafts, keepFields } from "./drafts.js";
+import { forgetDrafts, handBack, keepFields } from "./drafts.js";
 import { leave, refresh, toEnd } from "./live.js";
 import { withComments } from "./review.js";
 
@@ -117,10 +117,7 @@ document.addEventListener("click", (event) => {
     document.querySelector(`.theme.${value}`).focus(); // it takes the place of the one that was pressed
   }
   if (target.id === "feedback") tell(target, "");
-  if (target.matches("#draft button")) {
-    target.parentNode.hidden = true;
-    target.parentNode.querySelector("textarea").value = "";
-  }
+  if (target.matches("#draft button")) handBack("");
 });
 
 document.addEventListener("keydown", (event) => {
