@@ -27,6 +27,27 @@ from longwatch.core.measures.readings import Reading, last_number
         ("10%\r99%\r7\r\n", 7, ""),
         ("20000 loops, best of 5: 11.3 usec per loop", 11.3, "usec"),
         ("real\t1m2.500s", 62.5, "s"),
+        ("elapsed 0:59.00", 59, "s"),
+        ("0.02user 1:05.00elapsed", 65, "s"),
+        ("1:01:05.125", 3665.125, "s"),
+        ("1 day, 0:01:05", 86465, "s"),
+        ("at 12:30:45 it took 3 ms", 3, "ms"),
+        ("2m 5s", 125, "s"),
+        ("1h2m3.5s", 3723.5, "s"),
+        ("1 min 5 s", 65, "s"),
+        ("1 hour, 2 minutes and 5 seconds", 3725, "s"),
+        ("2 s 500 ms", 2.5, "s"),
+        ("5 s 7 s", 7, "s"),
+        ("1.2 s 35 ms", 35, "ms"),
+        ("3 s 200 MB", 200, "MB"),
+        ("real\t0m1,250s", 1.25, "s"),
+        ("12,5 ms", 12.5, "ms"),
+        ("1.234,5 ms", 1234.5, "ms"),
+        ("0,125 s", 0.125, "s"),
+        ("1,234 ms", 1234, "ms"),
+        ("97,5%", 97.5, ""),
+        ("1'234 rows", 1234, ""),
+        ("900 kb", 900, "kb"),
         ("1.2MiB", 1.2, "MiB"),
         ("980K\tdist", 980, "K"),
         ("12 ms (p99) on x86_64, v2.1, Python 3.11.4, commit 7f3a9c1", 12, "ms"),
@@ -70,5 +91,7 @@ def test_standard_error_counts_only_where_the_output_has_no_number():
 def test_a_number_is_converted_to_the_unit_of_the_start_or_refused():
     assert Reading(950, "usec").convert("msec") == 0.95
     assert Reading(1.5, "KiB").convert("B") == 1536
+    assert Reading(1.1, "mb").convert("kb") == Reading(1.1, "Gbps").convert("Mbps") == 1100
+    assert Reading(2, "h").convert("min") == 120
     assert Reading(900).convert("k") == 0.9
     assert Reading(3, "MB").convert("ms") is Reading(3).convert("ms") is None
