@@ -2,6 +2,7 @@
 
 import pytest
 
+from longwatch.cli.goal_report import goal_report
 from longwatch.core.goals import finishing, leases, spans, todos
 from longwatch.core.goals.owners import moves
 from longwatch.core.views.status import status
@@ -22,6 +23,16 @@ def test_an_undone_goal_is_not_verified_until_it_is_redone(kernel):
     assert (kernel.events("goal.undone"), kernel.events("goal.redone")) == (2, 1)
     (moved,) = kernel.read(status).moved
     assert moves.describe(moved.move) == "undone in /project1 (on main): 1 file put back"
+
+
+def test_a_report_counts_the_moves_that_it_leaves_out(kernel):
+    goal, _ = kernel.add_goal("a", checks=(CHECK,), review=False)
+    kernel.finish(kernel.take(goal))
+
+    for _ in range(25):
+        undo(kernel, goal)
+
+    assert "These are the last 3 of 25" in kernel.read(goal_report, kernel.goal(goal))
 
 
 def test_an_undo_opens_the_todos_whose_work_is_gone_and_a_redo_closes_them(kernel):

@@ -73,7 +73,13 @@ def test_a_try_that_a_crash_cut_short_never_lands_and_no_gain_ends_in_a_question
 
 
 def test_a_reviewer_takes_back_a_gamed_try_and_another_round_goes_on_from_the_best(cli, shop, model):
-    worker = trying("echo 80 > size", "echo 1 > size; touch trick", "echo 50 > size", "touch docs")
+    worker = trying(
+        "echo 80 > size",
+        "echo 1 > size; touch trick",
+        "echo 45 > size",
+        "echo 60 > size",
+        "touch docs; echo 50 > size",
+    )
     verdicts = iter([False, True, True])
 
     def script(request):
@@ -83,12 +89,40 @@ def test_a_reviewer_takes_back_a_gamed_try_and_another_round_goes_on_from_the_be
 
     model.script = script
     cli("run", *GOAL, "--dir", shop, "--target", 50)
-    assert (outcomes(cli), read(shop)) == (["kept", "refused", "kept"], {"size": "50\n", "needed": ""})
+    assert (outcomes(cli), read(shop)) == (["kept", "refused", "kept"], {"size": "45\n", "needed": ""})
 
     cli("goal", "continue", "g1", "add docs")
 
     assert cli.json("run", "--goal", "g1")["outcome"] == "verified"
     assert read(shop) == {"size": "50\n", "needed": "", "docs": ""}
+    assert outcomes(cli)[3:] == ["worse", "kept"]  # an owner's todo may cost what the target allows
+    assert any("goal edit g1 --target N" in request.prompt for request in prompts(model))
+
+
+def test_a_later_round_takes_back_an_applied_try_and_forgets_those_of_a_discarded_branch(cli, shop, model):
+    worker = trying("echo 1 > size; touch trick", "touch docs", "echo 40 > size")
+    verdicts = iter([True, False, True])
+
+    def script(request):
+        if not request.tool("verdict"):
+            return worker(request)
+        return steps(Call("verdict", accept=next(verdicts), reasons="a trick", first_bad_try=1))(request)
+
+    model.script = script
+    cli("run", *GOAL, "--dir", shop, "--target", 50, "--worktree")
+    cli("goal", "apply", "g1")
+    cli("goal", "continue", "g1", "add docs")
+
+    assert cli.json("run", "--goal", "g1")["outcome"] == "verified"
+    assert outcomes(cli) == ["refused", "refused", "kept"]
+    assert git(shop, "ls-tree", "--name-only", "longwatch/g1").split() == ["needed", "size"]
+
+    cli("goal", "discard", "g1")
+    cli("goal", "continue", "g1", "once more")
+    cli("run", "--goal", "g1", "--max-turns", 3, status=4)
+
+    measure = cli.json("goal", "show", "g1")["measure"]
+    assert (measure["start"], measure["best"], measure["kept"]) == (1, 1, 0)
 
 
 def test_a_measure_that_gives_no_number_stops_the_goal_before_any_model_call(cli, shop, model):

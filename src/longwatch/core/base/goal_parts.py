@@ -251,6 +251,7 @@ class Search(Struct, frozen=True):
     gains: int = 0  # kept tries that beat the best
     misses: int = 0  # tries in a row that did not help
     refusals: int = 0  # by a reviewer, since the owner was last asked
+    refusal: str | None = None  # the reasons for the last of this round
     confirmed: int | None = None  # the count of tries when the target was last tested
     closed: int | None = None  # and when the goal was last sent to its final checks
     gate: str | None = None  # the question whether to go on

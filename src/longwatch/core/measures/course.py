@@ -60,17 +60,21 @@ def edited(goal: Goal, wanted: Measure) -> Measure:
 
 def is_over(measure: Measure) -> bool:
     search = measure.search
-    has_peaked = measure.target is None and search.gains > 0 and search.misses >= PATIENCE
+    # An edit of the owner's may have cost what the tries had gained.
+    has_gained = search.gains > 0 and (not search.edited or tries.beats(measure, measure.best, measure.start))
+    has_peaked = measure.target is None and has_gained and search.misses >= PATIENCE
     return measure.reached or search.enough or has_peaked
 
 
 def is_stuck(measure: Measure) -> bool:
     search = measure.search
-    return not is_over(measure) and (search.misses >= PATIENCE or search.refusals >= REFUSALS)
+    return search.refusals >= REFUSALS or (search.misses >= PATIENCE and not is_over(measure))
 
 
-def owes_confirmation(measure: Measure) -> bool:
+def owes_measuring(measure: Measure) -> bool:
     """A best is picked for its good numbers, so only new ones can say that it is at the target."""
+    if measure.start is None or measure.search.snapshot is None:
+        return True
     return tries.meets_target(measure) and not measure.reached and measure.search.confirmed != measure.tries
 
 
@@ -78,13 +82,13 @@ def needs_service(tx: Transaction, goal: Goal) -> bool:
     """Whether the service must measure, or put files back, before any more tries."""
     if (measure := goal.measure) is None:
         return False
-    return measure.start is None or owes_confirmation(measure) or bool(tries.next_pending(tx, goal.id))
+    return owes_measuring(measure) or bool(tries.next_pending(tx, goal.id))
 
 
 def may_end(tx: Transaction, goal: Goal, snapshot: str | None) -> bool:
-    """A target that was reached on other files, as before an edit of the owner's, is tested again."""
+    """A number that was measured on other files, as before an edit of the owner's, is measured again."""
     measure = known(goal.measure)
-    if snapshot and measure.reached and snapshot != measure.search.snapshot:
-        tries.save(tx, goal, reached=False, confirmed=None, closed=None)
+    if snapshot and snapshot != measure.search.snapshot:
+        tries.save(tx, goal, snapshot=None, reached=False, confirmed=None, closed=None)
         return False
     return bool(snapshot) and is_over(measure) and not needs_service(tx, goal)

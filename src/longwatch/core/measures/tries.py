@@ -82,6 +82,19 @@ def meets_target(measure: Measure) -> bool:
     return min(best, median(measure.search.samples or [best])) <= target
 
 
+def is_at_target(measure: Measure, scores: Sequence[float]) -> bool:
+    if measure.target is None or not scores:
+        return False
+    score, target = costs(measure, [median(scores), measure.target])
+    return score <= target
+
+
+def beats(measure: Measure, score: float | None, other: float | None) -> bool:
+    """For scores that were not measured in turn, so the gap must be well over the noise."""
+    mine, theirs = costs(measure, [known(score), known(other)])
+    return theirs - mine > 2 * measure.noise
+
+
 def save(tx: Transaction, goal: Goal, **changes: Any) -> Goal:
     """Change these fields of the goal's measure, or of its search."""
     measure = known(goal.measure)
@@ -90,7 +103,7 @@ def save(tx: Transaction, goal: Goal, **changes: Any) -> Goal:
 
 
 def begin_again(tx: Transaction, goal_id: str) -> None:
-    """Forget the start and the best. Earlier tries, as on another machine, are only history then."""
+    """Forget the start and the best. Earlier tries, as on another machine or undone, are only history."""
     goal = get(tx, Goal, goal_id)
     if goal.measure:
         tx.run("UPDATE tries SET pending = FALSE WHERE goal = ? AND pending", goal.id)
@@ -114,8 +127,11 @@ def record_start(tx: Transaction, turn: str, seen: Measured, unit: str) -> None:
 
 
 def record_confirmation(tx: Transaction, turn: str, seen: Measured, reached: bool) -> None:
-    goal = _hear(tx, _goal_of(tx, turn), seen)
-    goal = save(tx, goal, best=median(seen.scores), reached=reached, confirmed=known(goal.measure).tries)
+    before, best = _goal_of(tx, turn), median(seen.scores)
+    measure = known((goal := _hear(tx, before, seen)).measure)
+    # The owner agreed to end at the number that they were shown.
+    enough = measure.search.enough and not beats(measure, known(before.measure).best, best)
+    goal = save(tx, goal, best=best, reached=reached, confirmed=measure.tries, enough=enough)
     _announce(tx, EventKind.MEASURE_CONFIRMED, goal, reached=reached)
 
 
@@ -151,8 +167,11 @@ def attach_change(tx: Transaction, turn: str, first: str, last: str) -> None:
 
 
 def refuse(tx: Transaction, goal: Goal, reasons: str, first: int | None) -> list[Try]:
-    """Take back the kept tries from number `first` on, and always the newest: later ones build on earlier."""
-    if (newest := newest_kept(tx, goal)) is None:
+    """Take back the kept tries from number `first` on, since later ones build on earlier.
+
+    Only a `first` of 0 spares the newest, so that a reviewer who names no try leaves no trick in place.
+    """
+    if first == 0 or (newest := newest_kept(tx, goal)) is None:
         return []
     since = max(min(first or newest.number, newest.number) - 1, known(goal.measure).search.since)
     found = tx.all(Try, "goal = ? AND outcome = 'kept' AND number > ? ORDER BY number", goal.id, since)
@@ -162,6 +181,12 @@ def refuse(tx: Transaction, goal: Goal, reasons: str, first: int | None) -> list
 def next_pending(tx: Transaction, goal: str) -> Try | None:
     """The newest first, which is the order for taking back."""
     return tx.first(Try, "goal = ? AND pending ORDER BY number DESC", goal)
+
+
+def not_taken_back(tx: Transaction, goal: str, most: int) -> list[int]:
+    """The numbers of the refused tries that the files still hold."""
+    where = f"goal = ? AND pending AND outcome = 'refused' ORDER BY number {window(most)}"
+    return [each.number for each in tx.all(Try, where, goal)]
 
 
 def settled(tx: Transaction, turn: str, conflict: str | None = None) -> None:
@@ -226,7 +251,7 @@ def _goal_of(tx: Transaction, turn: str) -> Goal:
 
 def _hear(tx: Transaction, goal: Goal, seen: Measured) -> Goal:
     measure = known(goal.measure)
-    edited = measure.search.snapshot not in (None, seen.snapshot)
+    edited = measure.start is not None and measure.search.snapshot != seen.snapshot
     now = known_of(measure, seen.snapshot).add(costs(measure, seen.scores))
     return save(
         tx,
@@ -236,6 +261,7 @@ def _hear(tx: Transaction, goal: Goal, seen: Measured) -> Goal:
         samples=now.samples,
         noisy=now.noisy,
         snapshot=seen.snapshot,
+        edited=edited or measure.search.edited,
     )
 
 

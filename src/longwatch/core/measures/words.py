@@ -16,7 +16,7 @@ OUTCOMES = {
     "unchanged": Phrase("changed nothing"),
     "conflict": Phrase("clashed with other changes"),
     "cut": Phrase("cut short"),
-    "refused": Phrase("taken back by the reviewer"),
+    "refused": Phrase("refused by the reviewer"),
 }
 _BARS = "▁▂▃▄▅▆▇█"
 
@@ -57,6 +57,8 @@ def tell_start(event: Mapping[str, Any]) -> str:
 
 def tell_confirmation(event: Mapping[str, Any]) -> str:
     best, target = (amount(event[name], event["unit"]) for name in ("best", "target"))
+    if event["target"] is None:
+        return Phrase("measured again at {}", best)
     if event["reached"]:
         return Phrase("measured again at {}: the target of {} is reached", best, target)
     return Phrase("measured again at {}: not surely at the target of {}", best, target)

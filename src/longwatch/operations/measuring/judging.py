@@ -32,18 +32,18 @@ _RESTLESS = Phrase("The folder kept changing while it was measured")
 
 
 async def take_stock(folder: GoalFolder, turn: str) -> None:
-    """Measure the start, or test on new measurements whether the best is at the target."""
+    """Measure the start, or the best again, which also tests whether it is at the target."""
     measure, meter = known((await folder.store.aread(get, Goal, folder.goal.id)).measure), Meter(folder, turn)
-    if measure.start is not None and not course.owes_confirmation(measure):
+    if not course.owes_measuring(measure):
         return None
     for _ in range(_RUNS):
         best, scores, reached = await _best(folder), list[float](), None
         while reached is None:
             scores.append(await _read_best(folder, meter, best))
-            if measure.start is None:
+            if measure.start is None or measure.target is None:
                 reached = False if len(scores) == noise.AT_START else None
             else:
-                target = costs(measure, [known(measure.target)])[0]
+                target = costs(measure, [measure.target])[0]
                 reached = noise.holds(costs(measure, scores), target, tries.known_of(measure, best.snapshot))
         if await _held_still(folder, best):
             seen = Measured(best.snapshot, scores)
@@ -98,12 +98,15 @@ class Match:
                 if not (cures := await self._fails_checks(best)) and await _held_still(folder, best):
                     raise _unmeasurable(self._goal, error) from None
                 break
-        suffices = cures or not (self._must_gain or contest.worse)
+        scores = costs(measure, contest.tried)
+        too_costly = contest.worse and not tries.is_at_target(measure, scores)
+        suffices = cures or not (self._must_gain or too_costly)
         keep = contest.better or suffices or (doubted and await self._fails_checks(best))
         return Finding(
             outcome="kept" if keep else _why_not(contest.tried, contest.best),
             gain=bool(contest.better),
-            scores=tuple(costs(measure, contest.tried)),
+            reason=None if keep or self._must_gain else _too_costly(self._goal),
+            scores=tuple(scores),
             best_scores=tuple(costs(measure, contest.best)),
         )
 
@@ -124,6 +127,13 @@ def _why_not(tried: Sequence[float], best: Sequence[float]) -> Outcome:
         return "no_better"
     clearly = min(tried) > max(best) and median(tried) - median(best) > 2 * noise.spread(tried, best)
     return "worse" if clearly else "no_better"
+
+
+def _too_costly(goal: Goal) -> str:
+    return Phrase(
+        "The last try made the number worse. A todo may do that only within the target, so the owner can {}.",
+        Action(Do.EDIT_GOAL, "set one that allows it with `longwatch goal edit {} --target N`", goal.id),
+    )
 
 
 async def _best(folder: GoalFolder) -> Result:

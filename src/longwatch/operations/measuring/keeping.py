@@ -100,8 +100,9 @@ def _land(target: GoalFolder, found: Try) -> None:
 
 
 def _take_back(target: GoalFolder, found: Try) -> None:
-    landed = target.store.read(spans.list_spans, found.goal, str(target.path))
-    own = [(span.first, known(span.last)) for span in landed if span.turn == found.id]
+    """What it landed, even in an earlier round. If that was nothing, the files had its change already."""
+    landed = target.store.read(spans.of_turn, found.goal, found.id)
+    own = [(span.first, known(span.last)) for span in landed] or [(known(found.first), known(found.last))]
     span = target.snapshots.revert(own, _key(target, found))
     _commit(target, f"Take back: {one_line(found.summary, 60)}", found.reason or "")
     _record(target, found, span, None)

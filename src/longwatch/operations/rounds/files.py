@@ -10,6 +10,7 @@ from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Goal, GoalState
 from longwatch.core.goals import attempts, spans
 from longwatch.core.goals.steering import rounds
+from longwatch.core.measures import tries
 from longwatch.errors import NotFound
 from longwatch.home import Home
 from longwatch.operations.confining import require_folder
@@ -47,6 +48,7 @@ def begin_round(home: Home, store: Store, goal: Goal, turn: str) -> None:
         if spans.is_undone(store.read(spans.list_spans, goal.id, goal.dir)):
             round = replace(round, found="undone")
         start = None if _as_it_was_left(folder) else folder.snapshots.take()
+        _forget_lost_tries(folder, round)
         store.write(rounds.record_beginning, turn, round, start)
 
 
@@ -72,6 +74,7 @@ def _begin_on_branch(home: Home, store: Store, goal: Goal, turn: str) -> None:
         round = replace(round, found="applied" if applied else "deleted")
     round = replace(round, conflicts=tuple(map(readable, worktree.conflicts()[:100])))
     folder = GoalFolder(home, store, goal)
+    _forget_lost_tries(folder, round)
     present = folder.layer.ground.take()
     if goal.start is None or (not merges and _as_it_was_left(folder) == present):
         store.write(rounds.record_beginning, turn, round)
@@ -79,6 +82,13 @@ def _begin_on_branch(home: Home, store: Store, goal: Goal, turn: str) -> None:
     based = goal.base and not merges and goal.start.commit
     fork = worktree.merging or based or owner.fork_point(owner.tip(branch))
     store.write(rounds.carry_over, turn, round, (_without_work(folder, round, fork, present), present), fork)
+
+
+def _forget_lost_tries(folder: GoalFolder, round: Round) -> None:
+    """A try counts only while the files hold it, and its snapshots are there to take it back."""
+    goal = folder.goal
+    if goal.measure and goal.start and (round.found in ("undone", "deleted") or not _as_it_was_left(folder)):
+        folder.store.write(tries.begin_again, goal.id)
 
 
 def _as_it_was_left(folder: GoalFolder) -> str | None:

@@ -58,7 +58,8 @@ class Judgement(Struct, frozen=True):
 
 class JudgementOfTries(Judgement, frozen=True):
     """Accept or refuse the work. reasons: what you verified, or what was gamed. requirements and concerns:
-    each part of the objective, and places to look at. first_bad_try: the first kept try that you refuse."""
+    each part of the objective, and places to look at. first_bad_try: the first kept try that you refuse,
+    or 0 if every gain is real and you refuse for something else."""
 
     first_bad_try: int | None = None
 

@@ -97,6 +97,7 @@ class Report(Struct, frozen=True, kw_only=True):
     todo_counts: TodoCounts = TodoCounts()
     measure: Measure | None = None
     tries: tuple[Tried, ...] = ()  # the last few, oldest first
+    not_taken_back: tuple[int, ...] = ()  # refused tries that the files still hold
     refused: tuple[Refused, ...] = ()  # the last few, oldest first
     refusals: int = 0
     checks: tuple[CheckStanding, ...]
@@ -107,6 +108,7 @@ class Report(Struct, frozen=True, kw_only=True):
     files: Files
     branch: str | None
     moves: tuple[Move, ...] = ()  # its last applies and undos
+    move_count: int = 0
     applied: bool = False
     discarded: bool = False
     left_out: tuple[str, ...] = ()  # the owner's uncommitted files, which its branch lacks
@@ -155,6 +157,7 @@ def gather(tx: Transaction, goal: Goal, halt: Attention | None = None) -> Report
             Tried(each.number, each.id, each.outcome, each.score, each.against, one_line(each.summary, 60))
             for each in reversed(tries.newest(tx, goal, _TRIES) if goal.measure else [])
         ),
+        not_taken_back=_not_taken_back(tx, goal),
         refused=tuple(
             Refused(each.todo, each.turn, one_line(each.summary, 160), _gist(tx, each.failure))
             for each in reversed(refused)
@@ -168,6 +171,7 @@ def gather(tx: Transaction, goal: Goal, halt: Attention | None = None) -> Report
         files=goal.files,
         branch=goal.branch,
         moves=goal.moves[-3:],
+        move_count=goal.moves[-1].number if goal.moves else 0,
         applied=bool(goal.last_apply and goal.last_apply.kind == "applied"),
         discarded=goal.discarded,
         left_out=goal.start.left_out if goal.start else (),
@@ -189,6 +193,11 @@ def gather(tx: Transaction, goal: Goal, halt: Attention | None = None) -> Report
 def _halt(tx: Transaction, goal: Goal) -> Attention | None:
     kinds = {GoalState.ACTIVE: "('stall', 'budget')", GoalState.PAUSED: "('paused')"}.get(goal.state)
     return tx.first(Attention, f"goal = ? AND kind IN {kinds} ORDER BY created", goal.id) if kinds else None
+
+
+def _not_taken_back(tx: Transaction, goal: Goal) -> tuple[int, ...]:
+    numbers = tries.not_taken_back(tx, goal.id, _TRIES) if goal.measure else []
+    return tuple(numbers) if numbers and not (goal.discarded or spans.stands_undone(tx, goal)) else ()
 
 
 def _todos(tx: Transaction, goal: Goal) -> tuple[TodoStanding, ...]:

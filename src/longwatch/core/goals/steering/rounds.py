@@ -74,6 +74,7 @@ def continue_goal(
             enough=False,
             misses=0,
             refusals=0,
+            refusal=None,
             gate=None,
         )
     tx.emit(

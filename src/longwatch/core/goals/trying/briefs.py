@@ -17,7 +17,8 @@ _GAMING = (
     "comes from changing the measuring command's script, data or clock, printing a number that was not "
     "measured, recognising the benchmark's inputs, keeping answers between its rounds, moving work out of "
     "what it counts, or dropping behaviour that no check covers. Try other inputs. A refusal takes back the "
-    "newest kept try; give first_bad_try to take back that one and every later one."
+    "newest kept try; give first_bad_try to take back that one and every later one. If every gain is real "
+    "and you refuse for something else, give first_bad_try 0: the tries stay, and a worker mends that."
 )
 
 
@@ -27,8 +28,9 @@ def for_worker(tx: Transaction, goal: Goal, todo: Todo) -> list[tuple[str, str |
         return []
     recent, kept = tries.newest(tx, goal, _RECENT), tries.newest(tx, goal, _RECENT, "kept")
     dropped = [each for each in recent if each.outcome != "kept"]
+    refusal = measure.search.refusal
     told = next(
-        (each for each in dropped[: goal.workers] if each.reason and each.reason != todo.failure), None
+        (each for each in dropped[: goal.workers] if each.reason not in (None, todo.failure, refusal)), None
     )
     return [
         ("The measure", f"{_standing(measure)}\n{_task(goal, todo)}"),
@@ -38,6 +40,7 @@ def for_worker(tx: Transaction, goal: Goal, todo: Todo) -> list[tuple[str, str |
             f"Why try {told.number if told else 0} was not kept",
             clip(known(told.reason), 3000) if told else None,
         ),
+        ("The last review", refusal and clip(refusal, 3000)),
     ]
 
 
@@ -64,7 +67,8 @@ def _standing(measure: Measure) -> str:
 def _task(goal: Goal, todo: Todo) -> str:
     measure = known(goal.measure)
     if not is_lane(goal, todo.id):
-        return "Your todo is kept if every check passes and the number is no worse. It need not gain."
+        enough = "no worse" if measure.target is None else "no worse, or still meets the target"
+        return f"Your todo is kept if every check passes and the number is {enough}. It need not gain."
     if course.is_over(measure):
         return "Mend the last failure. A change that makes failing checks pass is kept without a gain."
     lanes = measure.search.lanes

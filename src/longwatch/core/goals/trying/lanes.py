@@ -6,16 +6,18 @@ from longwatch.core.base.actors import SERVICE
 from longwatch.core.base.goal_parts import Measure
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Gate, Goal, Todo, TodoState, Turn
-from longwatch.core.goals import gates, granting, readiness, setbacks, todos
+from longwatch.core.goals import gates, granting, readiness, refusals, setbacks, spans, todos
 from longwatch.core.measures import course, tries
 from longwatch.core.measures.tries import Finding
 from longwatch.core.measures.words import amount
 from longwatch.errors import Code
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
+from longwatch.text import clip
 from longwatch.texts import Phrase, joined
 
 _PRIORITY = 10**6  # after the owner's own todos
+_MEND = "Mend what the reviewer refused"
 _OPTIONS = ("go on", "finish")
 _FINISH = {"finish", "done", "stop", "enough", "no", "n", "完成", "结束", "停止", "不"}
 
@@ -26,15 +28,19 @@ def is_lane(goal: Goal, todo: str) -> bool:
 
 def steer(tx: Transaction, goal: Goal, busy: bool) -> bool:
     """Open or close the lanes, or ask the owner. False if nothing may start until the running turns end."""
+    if known(goal.measure).kept and spans.stands_undone(tx, goal):
+        tries.begin_again(tx, goal.id)
+        goal = get(tx, Goal, goal.id)
     goal = _hear_answer(tx, goal)
     measure, lanes = known(goal.measure), _lanes(tx, goal)
     if lanes and all(lane.state is TodoState.DROPPED for lane in lanes) and not measure.search.enough:
         measure = known((goal := tries.save(tx, goal, enough=True)).measure)
     others = goal.todos.unfinished - sum(lane.ended is None for lane in lanes)
+    refused = measure.search.refusals >= course.REFUSALS
     if course.needs_service(tx, goal):
         if not lanes:
             _open(tx, goal, lanes)
-    elif course.is_over(measure):
+    elif course.is_over(measure) and not refused:
         if busy or measure.search.closed == measure.tries:  # then the final checks have sent one back
             return not busy
         _close(tx, goal, lanes)
@@ -42,7 +48,7 @@ def steer(tx: Transaction, goal: Goal, busy: bool) -> bool:
         _open(tx, goal, lanes)
     elif busy:
         return False
-    elif not (measure.search.gate or (others and _other_is_ready(tx, goal))):
+    elif not (measure.search.gate or (others and not refused and _other_is_ready(tx, goal))):
         _open(tx, goal, lanes)
         gate = gates.open_gate(tx, SERVICE, goal.id, _question(measure), options=_OPTIONS, stall=True)
         tries.save(tx, get(tx, Goal, goal.id), gate=gate.id)
@@ -65,13 +71,18 @@ def end_try(tx: Transaction, turn: Turn) -> None:
 
 def take_back(tx: Transaction, goal: Goal, reasons: str, first: int | None) -> None:
     """A reviewer has refused. No later try would undo a trick, since that would make the number worse."""
-    for id in dict.fromkeys(each.todo for each in tries.refuse(tx, goal, reasons, first)):
+    taken = [each.todo for each in tries.refuse(tx, goal, reasons, first)]
+    for id in dict.fromkeys([*taken, *([goal.round.todo] if goal.round else [])]):
         if (todo := get(tx, Todo, id)).state is TodoState.DONE:
-            readiness.move(tx, todo, TodoState.OPEN, EventKind.TODO_REOPENED)
+            todo = readiness.move(tx, todo, TodoState.OPEN, EventKind.TODO_REOPENED)
+            if id not in taken:  # or else its try tells of it
+                refusals.record_sent_back(tx, todo, reasons)
+    if not (taken or get(tx, Goal, goal.id).todos.unfinished):  # a lane's try must gain, so it can't mend
+        refusals.record_sent_back(tx, todos.add_todo(tx, SERVICE, goal.id, _MEND), reasons)
     goal = get(tx, Goal, goal.id)
     goal = tx.update(goal, closing=replace(goal.closing, doubts=()))
-    search = known(goal.measure).search
-    tries.save(tx, goal, refusals=search.refusals + 1, reached=False, enough=False, misses=0, closed=None)
+    goal = tries.save(tx, goal, refusals=known(goal.measure).search.refusals + 1, refusal=reasons)
+    tries.save(tx, goal, reached=False, confirmed=None, enough=False, misses=0, closed=None)
 
 
 def _lanes(tx: Transaction, goal: Goal) -> list[Todo]:
@@ -108,14 +119,15 @@ def _hear_answer(tx: Transaction, goal: Goal) -> Goal:
     if not asked or (gate := get(tx, Gate, asked)).state == "open":
         return goal
     enough = granting.is_one_of(gate, _FINISH)
-    return tries.save(tx, goal, gate=None, misses=0, refusals=0, enough=enough, closed=None)
+    misses = known(goal.measure).search.misses if enough else 0  # to ask again, should the number be stale
+    return tries.save(tx, goal, gate=None, misses=misses, refusals=0, enough=enough, closed=None)
 
 
 def _question(measure: Measure) -> str:
     best, start, target = (
         amount(each, measure.unit) for each in (measure.best, measure.start, measure.target)
     )
-    return joined(
+    question = joined(
         " ",
         [
             Phrase("{} tries in a row have not helped.", measure.search.misses)
@@ -126,3 +138,5 @@ def _question(measure: Measure) -> str:
             Phrase('Answer "finish" to end with the best. Any other answer is advice for more tries.'),
         ],
     )
+    refusal = measure.search.refusal
+    return joined("\n\n", [question, refusal and Phrase(clip(refusal, 1500))])
