@@ -32,6 +32,10 @@ def test_undo_reverts_only_the_turns_changes_and_can_itself_be_undone(cli, shop,
     assert cli.json("goal", "undo", "g1", status=1)["error"]["code"] == "undo_conflict"
     assert (shop / "新文件.txt").exists()
 
+    (shop / "app.txt").write_text("broken\n")
+    (shop / "新文件.txt").unlink()
+    assert "No file changed" in cli("goal", "undo", "g1").stdout
+
 
 def add_parallel(cli, shop, check, titles, *options):
     goal = cli.json(

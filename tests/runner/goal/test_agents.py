@@ -34,6 +34,8 @@ def test_at_a_usage_limit_a_named_agent_on_another_host_takes_over(cli, shop, mo
     assert (
         "no agent is named 'other'" in cli("run", "x", "--dir", shop, "--fallback", "other", status=1).stderr
     )
+    unknown = cli("goal", "add", "x", "--dir", shop, "--network", "--fallback", "acp:nosuch", status=1)
+    assert "no agent is named 'acp:nosuch'" in unknown.stderr
 
 
 def test_a_goal_stops_at_its_cost_by_the_list_price_and_an_unknown_one_takes_no_cap(cli, shop, model):

@@ -63,7 +63,9 @@ def undo(session: Session, goal: str, todo: str | None) -> None:
     lines += [
         f"kept     {one_line(file.path, 200)} (changed after a crash, perhaps by you)" for file in undone.kept
     ]
-    text = "\n".join([*lines, f"{caveat} Run this again to take it back."])
+    if not undone.reverted:
+        lines.insert(0, "No file changed: there was nothing left to put back.")
+    text = "\n".join([*lines, f"{caveat} Run this again to take it back." if undone.reverted else caveat])
     answer(session, fields(undone, note=caveat), text)
 
 

@@ -48,7 +48,8 @@ def record(tx: Transaction, goal_id: str, move: Move) -> Goal:
         files=move.files,
         checked=move.checked,
     )
-    return tx.update(goal, moves=(*goal.moves, replace(move, at=tx.now))[-_KEPT:], moved=tx.now)
+    move = replace(move, at=tx.now, number=goal.moves[-1].number + 1 if goal.moves else 1)
+    return tx.update(goal, moves=(*goal.moves, move)[-_KEPT:], moved=tx.now)
 
 
 def record_undo(
