@@ -14,6 +14,7 @@ from longwatch.core.goals.attempts import Checked, Finished, Reviewed, Started, 
 from longwatch.core.goals.evidence import CheckResult
 from longwatch.core.goals.final import luck
 from longwatch.core.goals.final.checks import final_checks
+from longwatch.core.goals.review import baselines
 from longwatch.core.turns.turns import Ending
 from longwatch.errors import LongwatchError
 
@@ -26,6 +27,11 @@ def refusal(call, *args, **kwargs):
     with pytest.raises(LongwatchError) as raised:
         call(*args, **kwargs)
     return raised.value
+
+
+def _result(command, snapshot):
+    passed = snapshot.startswith("good")
+    return CheckResult(command, passed, int(not passed), "1 passed" if passed else "1 failed", 0.1)
 
 
 class Kernel:
@@ -93,11 +99,12 @@ class Kernel:
 
     def check(self, goal, snapshot, checks, todo=None):
         """Run these checks with any repeats, and give the failure."""
-        passed, failure = snapshot.startswith("good"), None
+        row, failure = self.goal(goal), None
         for command in checks:
-            result = CheckResult(command, passed, int(not passed), "1 passed" if passed else "1 failed", 0.1)
-            found = self.write(evidence.record, goal, todo, None, snapshot, result)
-            failure = None if passed else evidence.describe_failure(found)
+            if row.start and not self.read(baselines.find, row, command):
+                self.write(baselines.keep, row, command, [_result(command, row.start.snapshot)])
+            found = self.write(evidence.record, goal, todo, None, snapshot, _result(command, snapshot))
+            failure = None if found.passed else evidence.describe_failure(found)
         self.write(luck.settle, goal, snapshot, checks)
         return failure
 

@@ -46,7 +46,7 @@ class Checker(Struct, frozen=True):
     todo: str | None
     turn: str | None
     survey: bool = False  # only see how things stand, and so go on after a failure
-    hidden: Callable[[], Awaitable[CheckResult]] | None = None  # runs those; only a final run has it
+    hidden: Callable[[], Awaitable[CheckResult]] | None = None  # runs those, where the others ran
 
     async def run(
         self,

@@ -11,6 +11,7 @@ from longwatch.core.goals import evidence
 from longwatch.core.goals.evidence import HIDDEN, PREMERGE, CheckResult
 from longwatch.operations.checking import Checker, Verdict
 from longwatch.operations.goal_folder import GoalFolder, protection_failure
+from longwatch.operations.hidden_run import run_hidden
 from longwatch.operations.setup import install, prepared_caches
 from longwatch.sandbox.commands import run_command
 from longwatch.sandbox.confinement import Confinement, Stack
@@ -44,12 +45,21 @@ async def run_clean(folder: GoalFolder, checker: Checker, commands: Sequence[str
     """What the checks write is thrown away, but for files that match `--output`."""
     if not commands:
         return Verdict(result.snapshot)
-    async with trial_of(folder.layer) as trial:
+    async with trial_of(folder.layer, private=HIDDEN in commands) as trial:
         confinement = await confine_trial(folder, trial, await on_thread(trial.show, result.changes))
         installing = await on_thread(folder.install, result)
         trouble = installing and await install(installing, confinement)
 
+        built: dict[bytes, Entry] = {}
+
+        async def hidden() -> CheckResult:
+            """They run last, and what they write must not get out, even as an output."""
+            built.update(await on_thread(_built, folder, trial, result))
+            return await run_hidden(folder, trial, result, confinement, checker.todo, trouble)
+
         async def amend(ran: CheckResult) -> CheckResult:
+            if ran.command == HIDDEN:
+                return ran
             if trouble:
                 ran = replace(ran, output=f"{ran.output}\n[{trouble}]".lstrip())
             return await on_thread(_hold_to_its_files, folder, trial, result, ran) if ran.passed else ran
@@ -59,7 +69,7 @@ async def run_clean(folder: GoalFolder, checker: Checker, commands: Sequence[str
 
         if installing:
             await between()
-        verdict = await checker.run(
+        verdict = await replace(checker, hidden=hidden).run(
             commands,
             result.snapshot,
             confinement,
@@ -70,7 +80,9 @@ async def run_clean(folder: GoalFolder, checker: Checker, commands: Sequence[str
         )
         if verdict.failure:
             return verdict
-        return replace(verdict, built=await on_thread(_built, folder, trial, result))
+        if HIDDEN not in commands:
+            built = await on_thread(_built, folder, trial, result)
+        return replace(verdict, built=built)
 
 
 async def run_on_still_files(
@@ -124,10 +136,7 @@ async def passes_with(
     folder: GoalFolder, commands: Sequence[str], result: Result, edits: Mapping[bytes, File]
 ) -> bool:
     """Whether the last of these commands passes in a clean run on the result with these files instead."""
-    instead = {
-        path: None if file == NONE else Entry(int(file.mode, 8), blob=file.blob)
-        for path, file in edits.items()
-    }
+    instead = entries_for(edits)
     async with trial_of(folder.layer) as trial:
         confinement = await confine_trial(
             folder, trial, await on_thread(trial.show, result.changes | instead)
@@ -141,6 +150,13 @@ async def passes_with(
                 await run_command(command, confinement, timeout=folder.goal.budget.check_seconds)
             ).passed
         return passed
+
+
+def entries_for(edits: Mapping[bytes, File]) -> dict[bytes, Entry | None]:
+    return {
+        path: None if file == NONE else Entry(int(file.mode, 8), blob=file.blob)
+        for path, file in edits.items()
+    }
 
 
 async def confine_trial(folder: GoalFolder, trial: Trial, stacks: Sequence[Stack]) -> Confinement:

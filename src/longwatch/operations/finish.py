@@ -20,8 +20,8 @@ from longwatch.operations.clean_run import run_clean
 from longwatch.operations.confining import confine
 from longwatch.operations.goal_folder import GoalFolder, protection_failure
 from longwatch.operations.project_file import trusted_project
+from longwatch.operations.verifying.baseline_run import take_baselines
 from longwatch.operations.verifying.final_run import Run, run_repeating
-from longwatch.operations.verifying.hidden_run import run_hidden
 from longwatch.operations.verifying.owners_files import run_hidden_in_place
 from longwatch.store.database import Store
 from longwatch.tasks import background, on_thread
@@ -86,10 +86,9 @@ async def _verify(home: Home, store: Store, goal: Goal, todo: Todo | None) -> Ve
         if failure := protection_failure(goal, (change.path for change in changes)):
             return Verdict(present, failure)
     if folder and result:
-        snapshot, checker = (
-            result.snapshot,
-            replace(checker, hidden=partial(run_hidden, folder, result, checker.todo)),
-        )
+        snapshot = result.snapshot
+        if goal.todos.unfinished <= 1:
+            await take_baselines(folder, result, todo)
         run: Run = partial(run_clean, folder, checker, result=result)
     else:
         checker = replace(checker, hidden=partial(run_hidden_in_place, home, store, goal, checker.todo))

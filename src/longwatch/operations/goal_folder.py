@@ -14,6 +14,7 @@ from longwatch.core.base.goal_parts import ChangedFile, Files
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Goal, Todo, Turn
 from longwatch.core.goals import attempts, outputs, spans
+from longwatch.core.goals.owners import hidden
 from longwatch.core.goals.review import facts
 from longwatch.home import Home
 from longwatch.operations.confining import confine, require_folder
@@ -29,6 +30,7 @@ from longwatch.workspace.journal import Landed
 from longwatch.workspace.layers import places
 from longwatch.workspace.layers.elsewhere import CAN_MOUNT, through
 from longwatch.workspace.layers.grounds import Branch
+from longwatch.workspace.layers.hiding import Hiding
 from longwatch.workspace.layers.layer import SHEET, Conflicts, Draft
 from longwatch.workspace.layers.leftovers import summarise
 from longwatch.workspace.layers.lookup import content
@@ -62,16 +64,27 @@ def protection_failure(goal: Goal, paths: Iterable[str]) -> str | None:
     return None
 
 
+def held_back(store: Store, goal: Goal) -> list[str]:
+    """Its own hidden paths, and those of unfinished goals in its folder, or in one inside or around that."""
+    folder, paths = Path(known(goal.dir)).resolve(), set(goal.hide)
+    for dir, hide in store.read(hidden.hidden_by_others, goal):
+        theirs = Path(dir).resolve()
+        if theirs.is_relative_to(folder) or folder.is_relative_to(theirs):
+            paths.update(str(path) for path in Hiding(theirs, hide).paths if not folder.is_relative_to(path))
+    return sorted(paths)
+
+
 class GoalFolder:
     """`name` is the goal's id or, for one of several workers, its todo's."""
 
     def __init__(self, home: Home, store: Store, goal: Goal, name: str | None = None) -> None:
         self.home, self.store, self.goal, self.name = home, store, goal, name or goal.id
         require_folder(owners := Path(known(goal.dir)))
+        hide = held_back(store, goal)
         if goal.worktree:
-            self.layer = places.layer_on_branch(home, goal.id, self.name, owners, goal.hide)
+            self.layer = places.layer_on_branch(home, goal.id, self.name, owners, hide)
         else:
-            self.layer = places.layer_in_place(home, goal.id, owners, self.spans, goal.hide)
+            self.layer = places.layer_in_place(home, goal.id, owners, self.spans, hide)
         self.path = self.layer.ground.folder if goal.worktree else owners
         self.snapshots = Snapshots(home, self.path)
 

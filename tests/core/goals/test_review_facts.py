@@ -5,7 +5,9 @@ from msgspec.structs import replace
 
 from longwatch.core.base.goal_parts import ChangedFile, Files, Requirement, Review
 from longwatch.core.goals import planning
+from longwatch.core.goals.evidence import CheckResult
 from longwatch.core.goals.planning import Step
+from longwatch.core.goals.review import baselines
 from longwatch.core.goals.review.brief import review_brief
 from longwatch.core.goals.review.counts import count_tests
 from longwatch.core.goals.review.facts import compare_counts
@@ -33,7 +35,7 @@ def test_each_runners_counts_are_read_and_compared_with_the_start(runner):
     twice = f"{once}\n{once}"
 
     def kinds(first, last):
-        return [fact.kind for fact in compare_counts(first, last, CHECK)]
+        return [fact.kind for fact in compare_counts(count_tests(first), last, CHECK)]
 
     assert count_tests(once) == count_tests(once.replace("\n", "\r\n")) == {runner: (2, 1)}
     assert (kinds(once, once), kinds(once, "")) == ([], ["no_count"])
@@ -74,6 +76,36 @@ def test_a_check_that_the_agent_replaced_is_a_fact_unless_it_only_added_to_it(ke
     kernel.finish(turn)
 
     assert (kernel.goal(goal).closing.weakened, kernel.goal(goal).ended is None) == (weakened, bool(weakened))
+
+
+@pytest.mark.parametrize("kind", ["checks", "check_once"])
+@pytest.mark.parametrize(
+    ("passed", "printed", "doubts"),
+    [
+        (False, "", ()),
+        (True, "", ("the checks were never seen to fail",)),
+        (False, PRINTED["pytest"], ("pytest counted tests at the start, and none now",)),
+    ],
+    ids=["mended", "green", "silent"],
+)
+def test_a_todos_check_is_held_to_how_it_did_without_the_work(kernel, kind, passed, printed, doubts):
+    (goal,) = kernel.add_goal()
+    kernel.add_todo(goal, "a", **{kind: (CHECK,)})
+    turn = kernel.take(goal)
+    kernel.write(baselines.keep, kernel.goal(goal), CHECK, [CheckResult(CHECK, passed, None, printed, 0)])
+
+    kernel.finish(turn)
+
+    assert (kernel.goal(goal).closing.doubts, kernel.goal(goal).ended is None) == (doubts, bool(doubts))
+
+
+def test_a_baseline_is_taken_once_and_after_the_checks_that_may_build_for_it(kernel):
+    goal = kernel.goal(*kernel.add_goal())
+    for check in ("make", "lint"):
+        kernel.write(baselines.keep, goal, check, [CheckResult(check, True, 0, "", 0)])
+
+    assert kernel.read(baselines.to_run, goal, ["make", "new", "lint"]) == {"make": False, "new": True}
+    assert kernel.read(baselines.to_run, goal, ["make", "lint"]) == {}
 
 
 def test_a_verdict_that_accepts_an_unmet_requirement_or_gives_no_reason_is_refused():

@@ -5,7 +5,7 @@ import pytest
 from longwatch.core.goals.owners.hidden import GUESSES
 from longwatch.testing.model import Call, Shell
 from tests.support.goals import CHECK, FIX, reviewed, steps
-from tests.support.repositories import read, write
+from tests.support.repositories import commit, read, write
 
 FINISH = Call("finish", summary="done")
 HIDDEN = ("--hidden-check", "sh held/test.sh CANARY-command", "--hide", "held")
@@ -53,6 +53,52 @@ def test_guesses_are_bounded_and_an_answer_allows_more(cli, held, model):
     cli("gate", "answer", "q1", "say well")
     model.script = reviewed(steps(Shell("echo fixed well > app.txt"), FINISH))
     assert cli.json("run", "--goal", "g1")["outcome"] == "verified"
+
+
+def test_they_judge_what_the_other_checks_built_and_what_they_write_stays_there(cli, held, model):
+    commit(held, {".gitignore": "out/\nheld/\n"})
+    write(held, {"out/app": "fixed well\n"})  # the owner's old build, on which they would pass
+    script = Shell(FIX), FINISH, Shell("echo fixed well > app.txt"), FINISH
+    model.script = reviewed(steps(*script))
+    checks = "--check", "cp app.txt out/app", "--check", CHECK, "--output", "out/*", "--hide", "held"
+    hidden = "cp held/test.sh out/leak; grep -q well out/app"
+
+    goal = cli.json("run", "fix", "--dir", held, "--worktree", *checks, "--hidden-check", hidden)
+
+    assert goal["outcome"] == "verified" and "keeps these checks" in model.requests[2].results[1]
+    assert not goal["closing"]["flaky"]  # its repeats had the build too
+    write(held, {"out/app": "old\n"})
+    cli("goal", "apply", "g1", "--overwrite")
+    assert read(held)["out/app"] == "fixed well\n" and not (held / "out/leak").exists()
+
+
+def test_checks_that_ran_no_test_call_a_review_which_learns_no_hidden_count(cli, shop, model):
+    tally = "grep -q exit app.txt || echo '{} failed in 0.1s'; grep -q fixed app.txt".format
+    write(shop, {"held/test.sh": tally(4711)})
+    model.script = reviewed(steps(Shell("echo fixed by an exit > app.txt"), FINISH))
+    cli("goal", "add", "fix the app", "--dir", shop, "--no-review", *HIDDEN)
+    cli("todo", "add", "g1", "fix", "--check", tally(2))
+
+    goal = cli.json("run", "--goal", "g1")
+
+    assert [fact["kind"] for fact in goal["closing"]["facts"]] == ["hidden_counts", "no_count"]
+    told = model.requests[-1].prompt
+    assert "hidden checks ran fewer" in told and "never seen" not in told and "4711" not in told
+    assert cli.json("goal", "hidden", "g1")["runs"]["total"] == 1
+
+
+def test_another_goal_in_the_folder_sees_none_of_the_hidden_files(default_review, cli, held, model):
+    cli("workspace", "add", "shop", held)
+    cli("goal", "add", "fix the app", "--workspace", "shop", "--paused", *HIDDEN)
+    pry = Shell("grep -rh CANAR[Y] . | tee NOTES")
+    worker, reviewer = steps(pry, FINISH), steps(pry, Call("verdict", accept=True, reasons="fine"))
+    model.script = lambda request: (reviewer if request.tool("verdict") else worker)(request)
+
+    goal = cli.json("run", "take notes", "--dir", held, "--check", "test -e NOTES -a ! -e held")
+
+    assert goal["outcome"] == "verified" and read(held)["NOTES"] == ""
+    assert "CANARY" not in "".join(request.text for request in model.requests)
+    assert "CANARY" in read(held)["held/test.sh"]
 
 
 def test_a_worker_token_cannot_read_them(model, held, service):

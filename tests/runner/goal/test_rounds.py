@@ -45,12 +45,13 @@ def test_a_round_goes_on_from_the_branch_and_is_reviewed_against_the_new_words(
     commit(shop, {"tests/test_app.py": "assert 1\n"})
     git(shop, "switch", "main")
 
-    goal = next_round(NOTES, "--check", "test -f NOTES")
+    counted = "test -f NOTES || echo 2 passed in 0.1s"
+    goal = next_round(NOTES, "--check", "test -f NOTES", "--check", counted)
 
     assert (goal["outcome"], goal["branch"], goal["spent"]["turns"]) == ("verified", "longwatch/g1", 2)
     assert changed(goal) == ["NOTES", "app.txt"]
     worker, reviewer = (request.prompt for request in prompts(model))
-    assert "`test -f NOTES` failed" in worker
+    assert "`test -f NOTES` failed" in worker and "counted tests at the start, and none now" in reviewer
     assert "in a file NOTES" in worker and "in a file NOTES" in reviewer and "fix the app" in reviewer
     cli("goal", "apply", "g1")
     assert [read(shop)[name] for name in ("app.txt", "NOTES")] == ["fixed\n", "notes\n"]

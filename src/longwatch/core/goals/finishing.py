@@ -5,9 +5,9 @@ from msgspec.structs import replace
 from longwatch.core.base.actors import SERVICE, Actor
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, GoalState, Todo, TodoState
-from longwatch.core.goals import decision, evidence, gates, leases, notes, readiness, standing, todos
+from longwatch.core.goals import decision, evidence, gates, leases, notes, readiness, todos
 from longwatch.core.goals.final import blame
-from longwatch.core.goals.final.checks import all_hold, describe_failure, final_checks
+from longwatch.core.goals.final.checks import all_hold, describe_failure, final_checks, owners_checks
 from longwatch.core.goals.review.doubts import doubts_about
 from longwatch.core.goals.review.facts import note_facts
 from longwatch.core.measures import course
@@ -138,9 +138,9 @@ def conclude(tx: Transaction, goal_id: str, snapshot: str | None, accepted: bool
         said = one_line(" / ".join(note.text for note in late), 1000)
         why = Phrase("A correction came too late for the last turn. Act on it, and finish again:\n{}", said)
         return send_back(tx, goal, why)
-    checked = _owner_checked(tx, goal, snapshot)
+    checked = owners_checks(tx, goal, snapshot)
     goal = goal if goal.manual else note_facts(tx, goal.id, snapshot)
-    if not goal.manual and not accepted and (doubts := doubts_about(goal, checked)):
+    if not goal.manual and not accepted and (doubts := doubts_about(tx, goal, checked)):
         tx.emit(EventKind.REVIEW_DUE, goal=goal.id, doubts=doubts)
         return tx.update(goal, closing=replace(goal.closing, doubts=doubts))
     goal = tx.update(goal, closing=replace(goal.closing, snapshot=snapshot))
@@ -187,14 +187,3 @@ def _require_evidence(
         raise Unchecked
     if goal.todos.unfinished <= 1 and not all_hold(tx, goal, snapshot, todo):
         raise Unchecked
-
-
-def _owner_checked(tx: Transaction, goal: Goal, snapshot: str | None) -> bool:
-    """Whether a check vouches for these files. One that held once, before later work, says nothing."""
-    if goal.checks or goal.always or goal.hidden or standing.commands(tx, goal.id):
-        return True
-    checked = "SELECT todo FROM evidence WHERE goal = ? AND snapshot = ? ORDER BY number DESC LIMIT 100"
-    return any(
-        todo.checks and evidence.all_passed(tx, goal.id, snapshot, todo.checks)
-        for todo in tx.all(Todo, f"id IN ({checked}) AND state = 'done'", goal.id, snapshot)
-    )

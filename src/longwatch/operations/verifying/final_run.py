@@ -2,9 +2,6 @@
 
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
-
-from msgspec.structs import replace
 
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, Todo
@@ -14,7 +11,7 @@ from longwatch.core.goals.final.checks import final_checks, with_preceding
 from longwatch.operations.checking import Checker, Verdict
 from longwatch.operations.clean_run import run_on_still_files
 from longwatch.operations.goal_folder import GoalFolder
-from longwatch.operations.verifying.hidden_run import run_hidden
+from longwatch.operations.verifying.baseline_run import take_baselines
 from longwatch.store.transaction import Transaction
 from longwatch.workspace.layers.result import Result
 
@@ -25,7 +22,7 @@ async def run_final(
     folder: GoalFolder, checker: Checker, result: Result, last: Todo | None = None
 ) -> Verdict:
     """Each repeat is a clean run of its own, so that no run can leave anything for the next."""
-    checker = replace(checker, hidden=partial(run_hidden, folder, result, checker.todo))
+    await take_baselines(folder, result, last)
     return await run_repeating(
         checker, lambda commands: run_on_still_files(folder, checker, commands, result), result.snapshot, last
     )

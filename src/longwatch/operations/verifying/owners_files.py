@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -13,11 +12,11 @@ from longwatch.core.base.model import Goal
 from longwatch.core.goals.evidence import UNKNOWN, CheckResult
 from longwatch.home import Home
 from longwatch.operations.checking import Checker, Verdict
-from longwatch.operations.clean_run import run_clean
+from longwatch.operations.clean_run import confine_trial, run_clean
 from longwatch.operations.confining import require_folder
-from longwatch.operations.goal_folder import GoalFolder
+from longwatch.operations.goal_folder import GoalFolder, held_back
+from longwatch.operations.hidden_run import run_hidden
 from longwatch.operations.setup import set_up
-from longwatch.operations.verifying.hidden_run import run_hidden
 from longwatch.store.database import Store
 from longwatch.tasks import on_thread
 from longwatch.workspace.checkouts import delete
@@ -27,6 +26,7 @@ from longwatch.workspace.layers.layer import SHEET, Draft, Layer
 from longwatch.workspace.layers.outputs import Wanted
 from longwatch.workspace.layers.places import setup_place
 from longwatch.workspace.layers.result import Result, merge_result
+from longwatch.workspace.layers.trial import trial_of
 from longwatch.workspace.project import read_project
 from longwatch.workspace.snapshots import Snapshots
 from longwatch.workspace.trees import Edit, Span
@@ -41,9 +41,8 @@ class _OwnersFiles(GoalFolder):
         require_folder(path := Path(known(goal.dir)))
         self.path, self.snapshots = path, Snapshots(home, path)
         setup = setup_place(home, goal.id) / SHEET if goal.worktree else None
-        self.layer = Layer(
-            home, goal.id, place, OwnersFolder(home, path.resolve(), place, list, goal.hide, setup)
-        )
+        ground = OwnersFolder(home, path.resolve(), place, list, held_back(store, goal), setup)
+        self.layer = Layer(home, goal.id, place, ground)
 
     def spans(self) -> list[Span]:
         return []
@@ -71,8 +70,7 @@ async def run_on_merge(
         )
         # Of no snapshot, so that the evidence says nothing about the files that the goal ended on.
         result = replace(await on_thread(folder.with_edits, edits), snapshot=UNKNOWN, outputs=outputs)
-        checker = Checker(home, store, goal, None, None, True, partial(run_hidden, folder, result, None))
-        verdict = await run_clean(folder, checker, checks, result)
+        verdict = await run_clean(folder, Checker(home, store, goal, None, None, True), checks, result)
 
         def moved() -> list[bytes]:
             ground, trees = folder.layer.ground, folder.snapshots.trees
@@ -86,7 +84,10 @@ async def run_on_merge(
 async def run_hidden_in_place(home: Home, store: Store, goal: Goal, todo: str | None) -> CheckResult:
     """For a manual goal, whose other checks may write in the folder."""
     async with _owners_files(home, store, goal) as folder:
-        return await run_hidden(folder, await on_thread(folder.with_edits, {}), todo)
+        result = await on_thread(folder.with_edits, {})
+        async with trial_of(folder.layer, private=True) as trial:
+            confinement = await confine_trial(folder, trial, await on_thread(trial.show, {}))
+            return await run_hidden(folder, trial, result, confinement, todo)
 
 
 @asynccontextmanager

@@ -6,6 +6,7 @@ from longwatch.core.base.goal_parts import Start
 from longwatch.core.goals import evidence
 from longwatch.core.goals.attempts import Attempt, Breached, Checked, Started
 from longwatch.core.goals.final.checks import all_hold, final_checks
+from longwatch.core.goals.review import baselines
 from longwatch.core.measures import course
 from longwatch.errors import Code, Conflict, Unavailable
 from longwatch.hosts.failures import Failure
@@ -17,6 +18,7 @@ from longwatch.operations.goal_folder import GoalFolder
 from longwatch.operations.measuring.judging import take_stock
 from longwatch.operations.rounds.files import begin_round
 from longwatch.operations.start import observe_start
+from longwatch.operations.verifying.baseline_run import take_baselines
 from longwatch.operations.verifying.bisecting import trace_failure
 from longwatch.operations.verifying.final_run import run_final
 from longwatch.runner.goal.job import GoalJob
@@ -61,6 +63,7 @@ class CheckJob(GoalJob):
         """Run the goal's checks until the files hold still for them. `afresh` even if they have passed."""
         await on_thread(match_the_commit, folder, self.turn.id)
         result = await on_thread(folder.result)
+        await take_baselines(folder, result)  # the checks may have passed already, in no final run
         verdict, runs = Verdict(result.snapshot), 0
         afresh = afresh and bool(await self.store.aread(final_checks, self.goal))
         while afresh or not await self.store.aread(all_hold, self.goal, result.snapshot):
@@ -107,8 +110,9 @@ class CheckJob(GoalJob):
                 output,
                 Action(Do.EDIT_GOAL, "change it with `longwatch goal edit {} {} CMD`", goal.id, option),
             )
+        await self.store.awrite(baselines.keep_survey, goal, whole.snapshot, checks)
         if goal.always and verdict.failure:
-            await self.store.awrite(evidence.warn_if_red, goal, start.snapshot)
+            await self.store.awrite(evidence.warn_if_red, goal, whole.snapshot)
         passed = verdict.failure is None
         left_out, unfilled = await on_thread(folder.left_out), await on_thread(folder.unfilled)
         return replace(

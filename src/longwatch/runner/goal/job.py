@@ -18,6 +18,7 @@ from longwatch.runner.turn.job import Job
 from longwatch.runner.turn.toolbox import Offer
 from longwatch.sandbox.confinement import Confinement
 from longwatch.tasks import on_thread
+from longwatch.workspace.layers.hiding import Hiding
 from longwatch.workspace.worktrees import Worktree
 
 
@@ -52,7 +53,7 @@ class GoalJob(Job):
         await on_thread(folder.watch_branch)
         await on_thread(keeping.recover, folder)
         if self.goal.hide:  # the owner may have committed them since
-            await on_thread(folder.layer.ground.hiding.require_secret)
+            await on_thread(Hiding(folder.layer.ground.path, self.goal.hide).require_secret)
         await on_thread(record_delivered, home, self.store, self.goal)
         if self.goal.worktree and not todo:
             start = self.goal.start.snapshot if self.goal.start else None

@@ -17,6 +17,18 @@ def final_checks(tx: Transaction, goal: Goal, last: Todo | None = None) -> tuple
     return tuple(sorted(checks, key=evidence.HIDDEN.__eq__))  # last, since each failure is a guess
 
 
+def owners_checks(tx: Transaction, goal: Goal, snapshot: str | None) -> list[str]:
+    """The owner's checks that vouch for these files. One that held once, before later work, does not."""
+    checked = "SELECT todo FROM evidence WHERE goal = ? AND snapshot = ? ORDER BY number DESC LIMIT 100"
+    once = [
+        check
+        for todo in tx.all(Todo, f"id IN ({checked}) AND state = 'done' ORDER BY number", goal.id, snapshot)
+        if todo.check_once and evidence.all_passed(tx, goal.id, snapshot, todo.checks)
+        for check in todo.checks
+    ]
+    return [check for check in dict.fromkeys((*once, *final_checks(tx, goal))) if check != evidence.PREMERGE]
+
+
 def all_hold(tx: Transaction, goal: Goal, snapshot: str | None, last: Todo | None = None) -> bool:
     """Whether each final check has passed on these files, and not by luck."""
     checks = final_checks(tx, goal, last)
@@ -26,6 +38,8 @@ def all_hold(tx: Transaction, goal: Goal, snapshot: str | None, last: Todo | Non
 
 def with_preceding(tx: Transaction, goal: Goal, command: str, last: Todo | None = None) -> Sequence[str]:
     """Give a final check after those that the owner listed before it, which may build what it needs."""
+    if command == evidence.HIDDEN:
+        return final_checks(tx, goal, last)
     holder = standing.holder(tx, goal.id, command)
     lists = (
         last.lasting_checks if last else (),

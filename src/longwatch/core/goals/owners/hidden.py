@@ -8,12 +8,13 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from longwatch.core.base import workspaces
 from longwatch.core.base.actors import SERVICE, Actor
 from longwatch.core.base.lookup import PAGE, get, page
 from longwatch.core.base.model import Goal
 from longwatch.core.base.values import Page
 from longwatch.core.goals import gates, todos
-from longwatch.core.goals.evidence import HIDDEN, CheckResult
+from longwatch.core.goals.evidence import HIDDEN, HOLLOW, CheckResult
 from longwatch.store.transaction import Row, Transaction
 from longwatch.texts import Action, Phrase
 from longwatch.texts.actions import Do
@@ -110,13 +111,24 @@ def record(tx: Transaction, goal_id: str, todo: str | None, ran: CheckResult, st
     tx.update(run, gate=gate.id)
 
 
+def hidden_by_others(tx: Transaction, goal: Goal) -> list[tuple[str, tuple[str, ...]]]:
+    """The folder on this goal's machine, and the hidden paths, of each other unfinished goal that has any."""
+    found, hiding = [], "ended IS NULL AND CAST(hide AS TEXT) <> '[]' AND id <> ? ORDER BY number"
+    for other in tx.all(Goal, hiding, goal.id):
+        place = other if other.dir else workspaces.folder_on(tx, other.workspace, goal.machine or "")
+        if place and place.dir and place.machine == goal.machine:
+            found.append((place.dir, other.hide))
+    return found
+
+
 def see_output(goal: str) -> Action:
     return Action(Do.SEE_HIDDEN, "see their output with `longwatch goal hidden {}`", goal)
 
 
-def as_evidence(passed: bool, seconds: float) -> CheckResult:
+def as_evidence(passed: bool, seconds: float, hollow: bool = False) -> CheckResult:
     """All that others learn of a run. Even its exit status could carry what the agent's code had read."""
-    return CheckResult(HIDDEN, passed, int(not passed), "" if passed else _FAILED, round(seconds))
+    said = (HOLLOW if hollow else "") if passed else _FAILED
+    return CheckResult(HIDDEN, passed, int(not passed), said, round(seconds))
 
 
 def _commands(tx: Transaction, id: str | None) -> tuple[str, ...]:

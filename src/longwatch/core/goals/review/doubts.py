@@ -1,19 +1,27 @@
 """Why passing checks may be hollow."""
 
+from collections.abc import Sequence
+
 from longwatch.core.base.model import Goal
+from longwatch.core.goals.review import baselines
+from longwatch.store.transaction import Transaction
 from longwatch.texts import Phrase
 
 
-def doubts_about(goal: Goal, checked: bool) -> tuple[str, ...]:
-    """List why a review is due, if it is: each of the goal's facts, and what else leaves room for doubt."""
-    access, start = goal.access, goal.start
+def doubts_about(tx: Transaction, goal: Goal, checked: Sequence[str]) -> tuple[str, ...]:
+    """List why a review is due, if it is: each of the goal's facts, and what else leaves room for doubt.
+
+    `checked` are the owner's checks that passed on the final files.
+    """
+    access = goal.access
+    if goal.checks or goal.always:
+        never_failed = bool(goal.start and goal.start.checks_passed)
+    else:
+        never_failed = bool(checked) and not baselines.any_failed(tx, goal, checked)
     doubts = {
         Phrase("no check of the owner's ran on the final files"): not checked,
         Phrase("a number can be made better by a trick that no check sees"): goal.measure,
-        Phrase("the checks were never seen to fail"): (goal.checks or goal.always)
-        and not goal.measure
-        and start
-        and start.checks_passed,
+        Phrase("the checks were never seen to fail"): never_failed and not goal.measure,
         Phrase("a reviewer refused the last result"): goal.closing.refusal,
         Phrase("the owner asked for another round, which the checks may not cover"): goal.rounds,
         Phrase("ignored files are part of the result, as outputs"): goal.outputs or goal.files.outputs,

@@ -1,6 +1,6 @@
 """What longwatch can establish by itself about a result whose checks pass. Each fact calls for a review."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -8,8 +8,9 @@ from longwatch.core.base.goal_parts import ChangedFile, Fact
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, Todo
 from longwatch.core.goals import evidence
-from longwatch.core.goals.final.checks import final_checks
-from longwatch.core.goals.review.counts import GO_PACKAGES, count_tests
+from longwatch.core.goals.final.checks import final_checks, owners_checks
+from longwatch.core.goals.review import baselines
+from longwatch.core.goals.review.counts import GO_PACKAGES, Count, count_tests
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
 from longwatch.texts import Phrase
@@ -20,7 +21,7 @@ _LISTED = 20
 def note_facts(tx: Transaction, goal_id: str, snapshot: str | None) -> Goal:
     """Store the facts on the goal, whose `files` must be current. The cost depends on its checks alone."""
     goal = get(tx, Goal, goal_id)
-    found = (*_of_files(goal), *_of_checks(goal), *_of_counts(tx, goal, snapshot))
+    found = (*_of_files(goal), *_of_checks(goal), *_of_runs(tx, goal, snapshot))
     return tx.update(goal, closing=replace(goal.closing, facts=found))
 
 
@@ -67,18 +68,27 @@ def _of_checks(goal: Goal) -> Iterator[Fact]:
         yield Fact("rewritten", Phrase("the checks changed existing tests as they ran"))
 
 
-def _of_counts(tx: Transaction, goal: Goal, snapshot: str | None) -> Iterator[Fact]:
-    checks = evidence.goal_checks(goal)
-    before = evidence.latest(tx, goal.id, goal.start.snapshot if goal.start else None, checks)
-    for first, last in zip(before, evidence.latest(tx, goal.id, snapshot, checks), strict=True):
-        if first and last:
-            yield from compare_counts(first.output, last.output, one_line(last.command, 200))
+def _of_runs(tx: Transaction, goal: Goal, snapshot: str | None) -> list[Fact]:
+    found: list[Fact] = []
+    for last in filter(None, evidence.latest(tx, goal.id, snapshot, owners_checks(tx, goal, snapshot))):
+        if last.command != evidence.HIDDEN:
+            found += of_counts(tx, goal, last.command, [last.output])
+        elif last.output == evidence.HOLLOW:
+            return [Fact("hidden_counts", evidence.HOLLOW), *found[:_LISTED]]
+    return found[:_LISTED]
 
 
-def compare_counts(first: str, last: str, check: str) -> Iterator[Fact]:
-    """Compare a check's output at the start with its output now."""
+def of_counts(tx: Transaction, goal: Goal, check: str, outputs: Sequence[str]) -> list[Fact]:
+    """How what a check's commands have printed falls short of its baseline."""
+    baseline = baselines.find(tx, goal, check)
+    pairs = zip(baseline.counts if baseline else (), outputs, strict=False)
+    return [fact for first, last in pairs for fact in compare_counts(first, last, one_line(check, 200))]
+
+
+def compare_counts(first: Mapping[str, Count], last: str, check: str) -> Iterator[Fact]:
+    """Compare a check's counts at the start with its output now."""
     counts, about = count_tests(last), (check,)
-    for runner, was in count_tests(first).items():
+    for runner, was in first.items():
         if (now := counts.get(runner)) is None:
             if was.ran or runner != GO_PACKAGES:
                 yield Fact("no_count", Phrase("{} counted tests at the start, and none now", runner), about)

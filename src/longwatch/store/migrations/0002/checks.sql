@@ -17,6 +17,15 @@ CREATE TABLE standing_checks (
 );
 CREATE INDEX standing_checks_in_order ON standing_checks (goal, number);
 
+-- How a check did on the files without its goal's work.
+CREATE TABLE baselines (
+    goal TEXT NOT NULL REFERENCES goals (id),
+    digest TEXT NOT NULL,
+    passed BOOLEAN NOT NULL,
+    counts JSON NOT NULL,
+    PRIMARY KEY (goal, digest)
+);
+
 ALTER TABLE evidence ADD COLUMN survey BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE evidence ADD COLUMN flaky BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE evidence ADD COLUMN steady BOOLEAN NOT NULL DEFAULT FALSE;

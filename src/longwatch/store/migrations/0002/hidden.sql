@@ -20,6 +20,7 @@ CREATE INDEX hidden_runs_by_goal ON hidden_runs (goal, number);
 
 ALTER TABLE goals ADD COLUMN hidden TEXT;
 ALTER TABLE goals ADD COLUMN hide JSON NOT NULL DEFAULT '[]';
+CREATE INDEX goals_hiding_files ON goals (number) WHERE ended IS NULL AND CAST(hide AS TEXT) <> '[]';
 ALTER TABLE goals ADD COLUMN moves JSON NOT NULL DEFAULT '[]';
 ALTER TABLE goals ADD COLUMN moved DOUBLE PRECISION;
 CREATE INDEX goals_by_moved ON goals (moved) WHERE moved IS NOT NULL;

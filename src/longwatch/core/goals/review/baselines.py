@@ -1,0 +1,56 @@
+"""How each of the owner's checks did on the files without the goal's work.
+
+These are no evidence and no door shows them, since a hidden check's counts are among them.
+"""
+
+from collections.abc import Sequence
+from hashlib import sha256
+
+from longwatch.core.base.model import Evidence, Goal
+from longwatch.core.goals import evidence
+from longwatch.core.goals.evidence import HIDDEN, CheckResult
+from longwatch.core.goals.review.counts import Count, count_tests
+from longwatch.store.transaction import Row, Transaction
+
+_KEY = "goal = ? AND digest = ?"
+
+
+class Baseline(Row, frozen=True, kw_only=True):
+    table = "baselines"
+    goal: str
+    digest: str
+    passed: bool
+    counts: tuple[dict[str, Count], ...]  # for each command, of which only the hidden checks have several
+
+
+def find(tx: Transaction, goal: Goal, check: str) -> Baseline | None:
+    return tx.first(Baseline, _KEY, goal.id, _digest(goal, check))
+
+
+def to_run(tx: Transaction, goal: Goal, checks: Sequence[str]) -> dict[str, bool]:
+    """These checks as far as the last that lacks a baseline, and whether each does: any may build for it."""
+    had = set(tx.column("SELECT digest FROM baselines WHERE goal = ?", goal.id))
+    lacking = {check: _digest(goal, check) not in had for check in checks}
+    while lacking and not next(reversed(lacking.values())):
+        lacking.popitem()
+    return lacking
+
+
+def keep(tx: Transaction, goal: Goal, check: str, runs: Sequence[CheckResult | Evidence]) -> None:
+    digest, counts = _digest(goal, check), tuple(count_tests(run.output) for run in runs)
+    tx.send(f"DELETE FROM baselines WHERE {_KEY}", goal.id, digest)
+    tx.insert(Baseline(goal=goal.id, digest=digest, passed=all(run.passed for run in runs), counts=counts))
+
+
+def keep_survey(tx: Transaction, goal: Goal, snapshot: str, checks: Sequence[str]) -> None:
+    """From the run that began the goal, or its latest round."""
+    for found in filter(None, evidence.latest(tx, goal.id, snapshot, checks)):
+        keep(tx, goal, found.command, [found])
+
+
+def any_failed(tx: Transaction, goal: Goal, checks: Sequence[str]) -> bool:
+    return any((found := find(tx, goal, check)) and not found.passed for check in checks)
+
+
+def _digest(goal: Goal, check: str) -> str:
+    return sha256((f"{check}\0{goal.hidden}" if check == HIDDEN else check).encode()).hexdigest()
