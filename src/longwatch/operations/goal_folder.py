@@ -243,7 +243,8 @@ class GoalFolder:
             kept=os.path.commonpath(holders) if holders else None,
             install=self.install(result) if result else None,
         )
-        return report_files(changes, self._with_notable(others, result) if result else others)
+        files = report_files(changes, others)
+        return self._with_notable(files, result) if result else files
 
     def _with_notable(self, files: Files, result: Result) -> Files:
         commands = [*self.store.read(facts.checks_to_follow, self.goal.id), files.install or ""]

@@ -42,6 +42,15 @@ def test_each_runners_counts_are_read_and_compared_with_the_start(runner):
     assert (kinds(twice, once), kinds(once, twice)) == (["fewer_tests"], ["more_skipped"])
 
 
+def test_a_doubly_quiet_pytest_is_counted_by_its_progress_and_no_test_twice():
+    quiet = ".F        [ 50%]\nsE        [100%]\n"
+    stopped = ".F\n=== short test summary info ===\nFAILED test_a.py::test_b\n"
+
+    assert count_tests(quiet) == count_tests(quiet + PRINTED["pytest"]) == {"pytest": (2, 1)}
+    assert count_tests(f"{quiet}test_a.py F.s [3/3]\n{PRINTED['pytest']}") == {"pytest": (4, 2)}
+    assert (count_tests(stopped), count_tests("Building ... [100%]")) == ({"pytest": (0, 0)}, {})
+
+
 @pytest.mark.parametrize("field", ["tests", "called", "manifests", "rules", "guidance"])
 def test_without_a_review_asked_for_a_notable_file_still_calls_one_and_its_name_stays_quoted(kernel, field):
     (goal,) = kernel.add_goal(checks=(CHECK,))

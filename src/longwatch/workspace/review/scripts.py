@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import accumulate
 
 Tasks = dict[str, list[tuple[str, str]]]  # each name's commands, with their folders. Those of "" always run
 
@@ -17,6 +18,9 @@ _INSPECTS = re.compile(
 )
 _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
 _IMPORT = re.compile(r"""\b(?:from|import|require(?:_relative)?)[\s(]*(['"])[^'"\n]*\1""")
+_PYTHON_IMPORT = re.compile(r"\b(?:from +([\w.]+) +)?import +(\([^()]*\)|[\w., *]+)")
+_NODE_IMPORT = re.compile(r"""\b(?:from|import|require)[\s(\\]*['"](\.[^'"\\\n]*)""")
+_NODE_ENDINGS = ("js", "cjs", "mjs", "jsx", "ts", "cts", "mts", "tsx", "json")
 _INSTALLING = ("preinstall", "install", "postinstall", "prepare")
 
 
@@ -53,6 +57,32 @@ def program_words(source: str) -> Iterator[str]:
         yield from _WORD.findall(text)
 
 
+def imports_in(source: str) -> Iterator[str]:
+    """The files that Python or Node may load for it. One that starts with a dot is relative to its folder."""
+    for package, names in _PYTHON_IMPORT.findall(re.sub(r"#.*|\\\n", "", source)):
+        dots = len(package) - len(package.lstrip("."))
+        start = "./" + "../" * (dots - 1) if dots else ""
+        for name in re.findall(r"[\w.]+|\*", names):
+            parts = list(filter(None, f"{package}.{name}".split(".")))
+            for module in accumulate(parts, posixpath.join):
+                yield from (f"{start}{module}.py", f"{start}{module}/__init__.py")
+    for name in _NODE_IMPORT.findall(source):
+        stems = (name, f"{name}/index", name.removesuffix(".js"))  # TypeScript names what it compiles to
+        yield from (name, *(f"{stem}.{ending}" for stem in stems for ending in _NODE_ENDINGS))
+
+
+def file_targets(makefile: str) -> list[str]:
+    """Those that make may skip if a file has that name, the default first. A phony one is left blank."""
+    rules = re.findall(r"(?m)^([^\s:=#][^:=#\n]*)::?(?![:=])(.*)", makefile.replace("\\\n", " "))
+    phony = {name for head, rest in rules if head.strip() == ".PHONY" for name in rest.split()}
+    names = (name for head, _ in rules for name in head.split() if not re.fullmatch(r"\.[A-Z_]+|.*%.*", name))
+    return ["" if name in phony else name for name in names]
+
+
+def is_makefile(name: str) -> bool:
+    return name.lower() in ("makefile", "gnumakefile") or name.endswith(".mk")
+
+
 def tasks_in(path: str, text: str) -> Tasks | None:
     """Split a file of which a check runs only some parts. None if it is no such file."""
     folder, name = posixpath.split(path)
@@ -67,7 +97,7 @@ def tasks_in(path: str, text: str) -> Tasks | None:
                     if ":" in each:  # which parts words
                         tasks[each.rpartition(":")[2]].append((folder, str(body)))
         return tasks
-    if name.lower() not in ("makefile", "gnumakefile", "justfile") and not name.endswith(".mk"):
+    if not is_makefile(name) and name.lower() != "justfile":
         return None
     first = True
     for block in re.split(r"\n(?=\S)", re.sub(r"(?m)^#.*\n", "", text.replace("\\\n", " "))):

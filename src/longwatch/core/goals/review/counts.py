@@ -15,6 +15,8 @@ _TALLIES = {  # a line with parts such as "2 passed"
     "Vitest": r"^ +Tests {2}(.* \(\d+\)|no tests)$",
     "cargo": r"^test result: \w+\. (.*)",
 }
+# All that pytest prints if it is told twice to be quiet: a mark for each test, and the heading over failures.
+_PROGRESS = r"^(?:\S+\.\w+ )?([.FEsxXRuy,-]+) +\[ *\d+(?:%|/\d+)\]$|^=+ short test summary info =+$"
 _RAN = ("passed", "failed", "xpassed", "pass", "fail", "cancelled")
 _NOT_RUN = ("skipped", "deselected", "xfailed", "todo", "ignored", "filtered", "expected")
 _NODE = r"^[#ℹ] suites \d+\n((?:[#ℹ] [a-z]+ \d+\n)+)"
@@ -30,9 +32,13 @@ class Count(NamedTuple):
 def count_tests(output: str) -> dict[str, Count]:
     """By the name of each runner that reported."""
     counts: dict[str, Count] = {}
-    for runner, ran, skipped in _reports(printable(output) + "\n"):
+    for runner, ran, skipped in _reports(text := printable(output) + "\n"):
         so_far = counts.get(runner, Count())
         counts[runner] = Count(so_far.ran + ran, so_far.skipped + skipped)
+    if lines := re.findall(_PROGRESS, text, re.MULTILINE):
+        marks, tallied = "".join(lines), counts.get("pytest", Count())
+        ran, skipped = (sum(map(marks.count, kinds)) for kinds in (".FX", "sx"))
+        counts["pytest"] = Count(max(ran, tallied.ran), max(skipped, tallied.skipped))
     return counts
 
 

@@ -1,0 +1,87 @@
+"""Which edits of a source file alter the tests that it holds."""
+
+import pytest
+
+from longwatch.workspace.review.inline import alters_tests
+
+SOURCES = {
+    "lib.rs": """/// Adds.
+/// ```
+/// assert_eq!(calc::add(1, 1), 2);
+/// ```
+#[cfg(not(test))]
+pub fn add<'a>(a: i32, b: i32) -> i32 { let _ = ('{', "{"); a - b }
+
+#[cfg(test)]
+mod tests {
+    use super::{add, neg};
+    const TOTAL: i32 = 5;
+    #[test]
+    fn sums() { assert_eq!(add(2, 3), TOTAL); }
+    // more
+}
+
+#[tokio::test]
+async fn alone() { assert!(ready()); }
+""",
+    "calc.py": '''def add(a, b):
+    """Adds.
+
+    >>> add(2, 3)
+    5
+    """
+    return a - b
+''',
+    "calc.ts": """export const add = (a, b) => a - b
+
+if (import.meta.vitest) {
+  const { it, expect } = import.meta.vitest
+  const total = 5
+  it('sums', () => {
+    expect(add(2, 3)).toBe(total)
+  })
+  // more
+}
+export const last = 1
+""",
+}
+
+
+def alters(path, old, new):
+    assert old in SOURCES[path]
+    return alters_tests(path, lambda: SOURCES[path], lambda: SOURCES[path].replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new"),
+    [
+        *(("lib.rs", *edit) for edit in [("3), TOTAL", "3), -1"), ("= 5", "= -1"), ("ready()", "true")]),
+        ("lib.rs", "    #[test]", "    #[should_panic]\n    #[test]"),
+        ("lib.rs", "sums() {", "sums() {\nreturn;\n"),
+        ("lib.rs", "#[cfg(test)]", "#[cfg(any())]\n#[cfg(test)]"),
+        ("lib.rs", "1), 2", "1), 0"),
+        ("lib.rs", "Adds.\n/// ```", "Adds.\n/// ```no_run"),
+        *(("calc.py", *edit) for edit in [("5", "-1"), (">>> ", ""), ("3)", "3)  # doctest: +SKIP")]),
+        *(("calc.ts", *edit) for edit in [("= 5", "= -1"), ("=> {", "=> {\n    return"), ("if (", "if (!")]),
+    ],
+)
+def test_changing_or_removing_an_inline_test_is_seen(path, old, new):
+    assert alters(path, old, new)
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new"),
+    [
+        *((path, *edit) for path in SOURCES for edit in [("a - b", "a + b"), ("\n", "\r\n")]),
+        ("lib.rs", "// more", "#[test]\nfn zero() { assert_eq!(add(0, 0), 0); }"),
+        ("lib.rs", "{add, neg}", "{add, mul, neg}"),
+        ("lib.rs", "(add(2, 3), TOTAL)", "(\n    add(2, 3),\n    TOTAL,\n)"),
+        ("lib.rs", "Adds.", "Adds two numbers."),
+        ("calc.py", "    5\n", "    5\n    >>> add(0, 0)\n    0\n"),
+        ("calc.ts", "// more", "it('zero', () => {\n    expect(add(0, 0)).toBe(0)\n  })"),
+        ("calc.ts", "{ it, expect }", "{ describe, it, expect }"),
+        ("calc.ts", "last = 1", "last = 2"),
+    ],
+)
+def test_fixing_the_code_or_adding_a_test_alters_none(path, old, new):
+    assert not alters(path, old, new)
