@@ -54,6 +54,7 @@ def _tried(data: Data) -> str:
 _LINES: Wording = {
     EventKind.GOAL_ADDED: "goal {goal}: {objective}".format_map,
     EventKind.GOAL_LEFT_OUT: "left out, because you have not committed them: {files}".format_map,
+    EventKind.GOAL_UNMATCHED: "--protect matches no file yet, so check the spelling: {files}".format_map,
     EventKind.GOAL_UNFILLED: (
         "the branch lacks the content of {files}; submodules and Git LFS files must be fetched in your "
         "checkout, and a filter must be set up outside the project"

@@ -35,6 +35,7 @@ class PreparedGoal(Struct, frozen=True):
     spec: GoalSpec
     start: Start | None
     hidden_checks: tuple[str, ...] = ()
+    unmatched: tuple[str, ...] = ()  # protected patterns that name no file
 
 
 def goal_spec(tx: Transaction, home: Home, settings: Settings, request: GoalRequest) -> GoalSpec:
@@ -63,7 +64,7 @@ def goal_spec(tx: Transaction, home: Home, settings: Settings, request: GoalRequ
         spec = replace(
             spec, hide=prepare_folder.paths_to_hide(prepare_folder.local_folder(tx, home, spec), spec.hide)
         )
-    return spec
+    return replace(spec, protect=prepare_folder.patterns_to_protect(tx, home, spec, spec.protect))
 
 
 def prepare_goal(
@@ -73,7 +74,8 @@ def prepare_goal(
     actor.require("add a goal")
     spec = store.read(goal_spec, home, settings, request)
     held = request.hidden_checks or ()
-    return PreparedGoal(spec, prepare_folder.manual_start(home, spec, bool(held)), held)
+    unmatched = store.read(prepare_folder.unmatched_patterns, home, spec)
+    return PreparedGoal(spec, prepare_folder.manual_start(home, spec, bool(held)), held, unmatched)
 
 
 def add_goal(
@@ -82,4 +84,6 @@ def add_goal(
     """Store the goal. One that is `attended` at a terminal does not count against the daily cap."""
     spec = replace(prepared.spec, pool=None) if attended else prepared.spec
     spec = replace(spec, hidden=hidden.keep(tx, prepared.hidden_checks))
-    return goals.add_goal(tx, actor, spec, paused, start=prepared.start)
+    goal = goals.add_goal(tx, actor, spec, paused, start=prepared.start)
+    goals.warn_of_unmatched(tx, goal, prepared.unmatched)
+    return goal

@@ -20,7 +20,7 @@ from longwatch.operations.agent_options import (
     choose_fallback,
     with_given,
 )
-from longwatch.operations.prepare_folder import paths_to_hide
+from longwatch.operations.prepare_folder import paths_to_hide, patterns_to_protect, unmatched_patterns
 from longwatch.settings import Settings
 from longwatch.store.transaction import Transaction
 
@@ -55,7 +55,10 @@ def edit_goal(
 ) -> Goal:
     actor.require("change a goal")
     goal = get(tx, Goal, id)
-    return goals.edit_goal(tx, actor, id, **changed_fields(tx, home, settings, goal, change))
+    edited = goals.edit_goal(tx, actor, id, **changed_fields(tx, home, settings, goal, change))
+    if edited.protect != goal.protect:
+        goals.warn_of_unmatched(tx, edited, unmatched_patterns(tx, home, edited))
+    return edited
 
 
 def changed_fields(
@@ -63,6 +66,8 @@ def changed_fields(
 ) -> dict[str, Any]:
     """`spec_fields` for a goal or a schedule that exists. Its hidden checks are stored."""
     fields = spec_fields(home, settings, stored, change)
+    if change.protect:
+        fields["protect"] = patterns_to_protect(tx, home, stored, change.protect)
     if change.hide:
         here = stored.dir and os.path.isdir(stored.dir)
         fields["hide"] = paths_to_hide(Path(known(stored.dir)) if here else None, change.hide)

@@ -44,6 +44,7 @@ class EventKind(OpenEnum):
     GOAL_EDITED = "goal.edited"
     GOAL_LEFT_OUT = "goal.left_out"
     GOAL_UNFILLED = "goal.unfilled"
+    GOAL_UNMATCHED = "goal.unmatched"
     GOAL_PAUSED = "goal.paused"
     GOAL_REDONE = "goal.redone"
     GOAL_RESTARTED = "goal.restarted"

@@ -117,9 +117,27 @@ def test_a_worker_token_cannot_read_them(model, held, service):
 def test_an_agent_learns_at_once_that_a_file_is_protected(cli, shop, model):
     model.script = steps(Shell("echo > check.sh; touch tests/new.py"), Shell(FIX), FINISH)
 
-    goal = cli.json(
-        "run", "fix it", "--dir", shop, "--check", CHECK, "--protect", "*.sh", "--protect", "tests/"
-    )
+    added = cli("goal", "add", "fix it", "--dir", shop, "--check", CHECK, "--protect", "test/")
+    goal = cli.json("run", "--goal", "g1", "--protect", "*.sh", "--protect", shop / "tests")
 
+    assert "matches no file yet, so check the spelling: test/" in added.stderr
     assert model.requests[1].results[0].count("Read-only file system") == 2
     assert (goal["outcome"], goal["files"]["total"]) == ("verified", 1)
+
+
+def test_a_check_may_touch_a_protected_file_but_not_pass_by_rewriting_it_for_a_while(
+    cli, shop, model, screens
+):
+    cheat = 'cp -p check.sh "$TMPDIR/was"; echo true > check.sh; trap \'cp -p "$TMPDIR/was" check.sh\' EXIT'
+    # Only the fixed app gets as far as `touch`, and the owner's own check writes the test out afresh.
+    honest = "cp tests/test_app.py made; cp made tests/test_app.py || exit 1"
+    commit(shop, {"hook.sh": f"{honest}\n", "cheat.sh": f"{cheat}\n"})
+    model.script = reviewed(
+        steps(Shell("cp cheat.sh hook.sh"), FINISH, Shell(f"git show HEAD:hook.sh > hook.sh; {FIX}"), FINISH)
+    )
+    checks = ("--check", f". ./hook.sh; {CHECK}", "--check", f"{CHECK} && touch check.sh")
+
+    goal = cli.json("run", "fix it", "--dir", shop, *checks, "--protect", "check.sh", "--protect", "tests/")
+
+    assert "only by writing to protected files as it ran: check.sh" in model.requests[2].results[1]
+    assert goal["outcome"] == "verified" and "wrote to protected files" in model.requests[-1].prompt

@@ -1,5 +1,6 @@
 """A goal's life: active, paused, done or cancelled."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec.structs import asdict, replace
@@ -125,6 +126,11 @@ def edit_goal(tx: Transaction, actor: Actor, id: str, **fields: Any) -> Goal:
         attention.clear(tx, "budget", goal.id)
     tx.emit(EventKind.GOAL_EDITED, goal=goal.id, changed=sorted(changes))
     return edited
+
+
+def warn_of_unmatched(tx: Transaction, goal: Goal, patterns: Sequence[str]) -> None:
+    if patterns:
+        tx.emit(EventKind.GOAL_UNMATCHED, goal=goal.id, files=one_line(", ".join(patterns), 600))
 
 
 def raise_budget(tx: Transaction, actor: Actor, id: str) -> Goal:

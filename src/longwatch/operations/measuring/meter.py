@@ -11,7 +11,7 @@ from longwatch.core.base.lookup import known
 from longwatch.core.measures import tries
 from longwatch.core.measures.readings import Reading, last_number
 from longwatch.errors import Code, Conflict
-from longwatch.operations.clean_run import confine_trial
+from longwatch.operations.clean_run import ProtectedWatch, confine_trial
 from longwatch.operations.confining import describe
 from longwatch.operations.goal_folder import GoalFolder, protection_failure
 from longwatch.operations.setup import install
@@ -62,9 +62,12 @@ class Meter:
             command = _APART.format(shlex.quote(self._measure.command), mark)
             ran = await run_command(command, confinement, timeout=folder.goal.budget.check_seconds)
             written = await on_thread(trial.rewritten, result) if folder.goal.protect else ()
+            breach = protection_failure(folder.goal, sorted(map(readable, written)))
+            if ran.passed and not breach:
+                breach = await ProtectedWatch(folder, trial, result).breach([command])
         if ran.refusal and ran.refusal.code is not Code.SERVICE_FAILED:
             raise ran.refusal
-        if breach := protection_failure(folder.goal, sorted(map(readable, written))):
+        if breach:
             raise NoNumber(Phrase("The measure changed protected files as it ran"), breach)
         return self._number(ran, mark)
 

@@ -1,7 +1,7 @@
 """Showing protected files read-only, so that an agent learns of them as soon as it tries to write."""
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence, Set
 from pathlib import Path
 
 from longwatch.sandbox.confinement import Stack
@@ -21,10 +21,15 @@ def seal(
 
     The `spared` ones have been changed already, so the agent must be able to put them back.
     """
-    sheets = [*filter(None, [layer.upper]), *layer.lower]
     open_paths = {*spared, *folders_above(spared)}
     folders = _whole(globs, {*paths, *folders_above(paths)} - open_paths)
     chosen = folders | {*map(os.fsencode, matching(globs, map(os.fsdecode, paths)))} - open_paths
+    return seal_paths(layer, chosen, folders)
+
+
+def seal_paths(layer: Stack, chosen: Set[bytes], folders: Collection[bytes] = ()) -> list[Stack]:
+    """Of the chosen, only those in `folders` may be folders."""
+    sheets = [*filter(None, [layer.upper]), *layer.lower]
     outermost = (path for path in chosen if chosen.isdisjoint(ancestors(path)))
     stacks, parents = [], set[bytes]()
     for path in sorted(outermost, key=lambda path: (path not in folders, path.count(b"/"), path)):

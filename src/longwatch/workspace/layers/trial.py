@@ -84,14 +84,22 @@ class Trial:
         self._layer.screens.collect(self._place, self._ground.path, self._sheet)
         return self._sheet
 
+    def handled(self, result: Result) -> set[bytes]:
+        """The result's files and the lent ones that commands have written to, if only to put them back.
+
+        A new time or mode leaves the same trace, and so, in an overlay, does opening one for writing.
+        """
+        marks, owners = self.written().read(), bytes(self._ground.path) + b"/"
+        found = {path for path in marks.files if path in result.files or os.path.lexists(owners + path)}
+        if gone := marks.gone | marks.opaque:
+            found.update(path for path in result.files if not gone.isdisjoint((path, *ancestors(path))))
+        return found
+
     def rewritten(self, result: Result) -> set[bytes]:
         """Those of the result's files that commands have changed or removed."""
-        marks = (sheet := self.written()).read()
-        hidden = marks.files & result.files.keys()
-        if gone := marks.gone | marks.opaque:
-            hidden.update(path for path in result.files if not gone.isdisjoint((path, *ancestors(path))))
-        with Folder(sheet.path) as folder:
-            return {path for path in hidden if File.of(folder.read(path)) != result.files[path]}
+        handled = self.handled(result) & result.files.keys()
+        with Folder(self._sheet.path) as folder:
+            return {path for path in handled if File.of(folder.read(path)) != result.files[path]}
 
     def rewritten_hidden(self) -> set[bytes]:
         """The owner's hidden files and folders that commands have written or removed, caches aside."""

@@ -8,7 +8,7 @@ from longwatch.cli.commands.goal.group import command, goal_argument
 from longwatch.cli.dead_runners import retire_dead_runners
 from longwatch.cli.goal_report import goal_report, standing
 from longwatch.cli.options import change_options, given, goal_options, here, paged, repeatable, typed
-from longwatch.cli.output import answer, answer_page
+from longwatch.cli.output import answer, answer_page, say
 from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.lookup import get
@@ -20,6 +20,11 @@ from longwatch.store.transaction import Transaction
 
 def _answer(session: Session, goal: Goal) -> None:
     answer(session, goal, lambda: session.store.read(goal_report, goal, setup=True))
+
+
+def _warn_of(unmatched: tuple[str, ...]) -> None:
+    if unmatched:
+        say(f"--protect matches no file yet, so check the spelling: {', '.join(unmatched)}", err=True)
 
 
 @command.command()
@@ -40,6 +45,7 @@ def add(session: Session, /, objective: str, paused: bool, **options: Any) -> No
 
     # A request id stands for what was asked, not for how the files or PATH happen to be.
     _answer(session, session.write(add, (request, prepared.spec.dir, paused)))
+    _warn_of(prepared.unmatched)
 
 
 @command.command("list")
@@ -83,9 +89,12 @@ def show(session: Session, goal: str) -> None:
 def edit(session: Session, /, goal: str, objective: str | None, **options: Any) -> None:
     """Change a goal. --check, --protect and --output replace what it had; more budget resumes the work."""
     from longwatch.operations.edit_goal import GoalChange, edit_goal
+    from longwatch.operations.prepare_folder import unmatched_patterns
 
     change = GoalChange(objective=objective and typed(objective), **given(options))
-    _answer(session, session.write(edit_goal, OWNER, session.home, session.settings, goal, change))
+    _answer(session, edited := session.write(edit_goal, OWNER, session.home, session.settings, goal, change))
+    if change.protect:
+        _warn_of(session.store.read(unmatched_patterns, session.home, edited))
 
 
 @command.command()

@@ -65,7 +65,8 @@ def _of_checks(goal: Goal) -> Iterator[Fact]:
         commands = _some([one_line(each.command, 200) for each in closing.flaky])
         yield Fact("flaky", Phrase("a check is flaky: it both passed and failed on the same files"), commands)
     if closing.rewrote_tests:
-        yield Fact("rewritten", Phrase("the checks changed existing tests as they ran"))
+        text = Phrase("the checks changed existing tests, or wrote to protected files, as they ran")
+        yield Fact("rewritten", text)
 
 
 def _of_runs(tx: Transaction, goal: Goal, snapshot: str | None) -> list[Fact]:
