@@ -14,12 +14,12 @@ def add(tx: Transaction, todo: Todo) -> None:
         "ON CONFLICT (goal, digest) DO UPDATE SET holders = standing_checks.holders + 1, todo = excluded.todo"
     )
     for command in todo.lasting_checks:
-        tx.send(upsert, todo.goal, _digest(command), tx.number("standing"), todo.id, command)
+        tx.send(upsert, todo.goal, digest(command), tx.number("standing"), todo.id, command)
 
 
 def remove(tx: Transaction, todo: Todo) -> None:
     for command in todo.lasting_checks:
-        key = todo.goal, _digest(command)
+        key = todo.goal, digest(command)
         tx.send("UPDATE standing_checks SET holders = holders - 1 WHERE goal = ? AND digest = ?", *key)
         tx.send("DELETE FROM standing_checks WHERE goal = ? AND digest = ? AND holders = 0", *key)
 
@@ -34,10 +34,10 @@ def commands(tx: Transaction, goal: str, limit: int = 2**62) -> list[str]:
 def holder(tx: Transaction, goal: str, command: str) -> Todo | None:
     """The todo that last finished with this check."""
     row = "SELECT todo FROM standing_checks WHERE goal = ? AND digest = ?"
-    return tx.first(Todo, f"id IN ({row})", goal, _digest(command))
+    return tx.first(Todo, f"id IN ({row})", goal, digest(command))
 
 
-def _digest(command: str) -> str:
+def digest(command: str) -> str:
     from hashlib import sha256  # most commands finish no todo that has a check
 
     return sha256(command.encode()).hexdigest()
