@@ -4,10 +4,9 @@ These are no evidence and no door shows them, since a hidden check's counts are 
 """
 
 from collections.abc import Sequence
-from hashlib import sha256
 
 from longwatch.core.base.model import Evidence, Goal
-from longwatch.core.goals import evidence
+from longwatch.core.goals import evidence, standing
 from longwatch.core.goals.evidence import HIDDEN, CheckResult
 from longwatch.core.goals.review.counts import Count, count_tests
 from longwatch.store.transaction import Row, Transaction
@@ -53,4 +52,4 @@ def any_failed(tx: Transaction, goal: Goal, checks: Sequence[str]) -> bool:
 
 
 def _digest(goal: Goal, check: str) -> str:
-    return sha256((f"{check}\0{goal.hidden}" if check == HIDDEN else check).encode()).hexdigest()
+    return standing.digest(f"{check}\0{goal.hidden}" if check == HIDDEN else check)
