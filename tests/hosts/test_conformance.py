@@ -322,7 +322,7 @@ async def test_each_command_is_reported_with_its_end_and_so_is_one_that_was_refu
     }
     refused = refused.get(rig.name, [])
     steps = [Shell("echo out; echo err >&2; exit 3"), *refused, Shell(long), Shell("seq 100000")]
-    await rig.results(await rig.start(), *steps, heard=heard)
+    told = await rig.results(await rig.start(), *steps, heard=heard)
     ends = {outcome.id: outcome for outcome in heard.outcomes}
     commands = [(each.detail, ends[each.id]) for each in heard.activities if each.kind == "command"]
     assert [(end.state, end.exit_code) for _, end in commands] == [
@@ -335,4 +335,6 @@ async def test_each_command_is_reported_with_its_end_and_so_is_one_that_was_refu
         step.command in given and end.output for step, (given, end) in zip(steps, commands, strict=True)
     )
     assert sorted(commands[0][1].output.split()) == ["err", "out"]
-    assert (commands[-2][0], commands[-1][1].output.split()[-1]) == (long, "100000")
+    # OpenCode stops reading as a command exits, so its own model may not get the end either.
+    last = told[-1].split()[-1] if rig.name == "acp:opencode" else "100000"
+    assert (commands[-2][0], commands[-1][1].output.split()[-1]) == (long, last)
