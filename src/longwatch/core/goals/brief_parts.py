@@ -13,8 +13,8 @@ _STAND_INS = {
     evidence.PREMERGE: "`longwatch premerge`, which the service runs",
     evidence.HIDDEN: "hidden checks of the objective, which no agent can see or run",
 }
-_LONGEST_LIST = 20
-ONE_TOO_MANY = f"LIMIT {_LONGEST_LIST + 1}"  # so that a list knows when it is cut
+LONGEST_LIST = 20
+ONE_TOO_MANY = f"LIMIT {LONGEST_LIST + 1}"  # so that a list knows when it is cut
 
 
 def sections(*sections: tuple[str, str | None]) -> str:
@@ -30,7 +30,7 @@ def fit(lines: Sequence[str], size: int, noun: str) -> str:
     """List the lines in at most about `size` bytes, and say so if some are left out."""
     kept: list[str] = []
     for line in lines:
-        if len(kept) == _LONGEST_LIST or (kept and len(line.encode()) > size):
+        if len(kept) == LONGEST_LIST or (kept and len(line.encode()) > size):
             return "\n".join([*kept, f"(More {noun} were left out to keep this short.)"])
         kept.append("- " + clip(line, size))
         size -= len(kept[-1].encode())

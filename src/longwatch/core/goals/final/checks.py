@@ -10,10 +10,10 @@ from longwatch.text import one_line
 from longwatch.texts import Phrase, joined
 
 
-def final_checks(tx: Transaction, goal: Goal, last: Todo | None = None) -> tuple[str, ...]:
-    """Give the goal's own checks and its finished todos', each once. `last` is about to finish too."""
+def final_checks(tx: Transaction, goal: Goal, last: Todo | None = None, most: int = 2**62) -> tuple[str, ...]:
+    """Give the goal's own checks and the first `most` of its todos', each once. `last` is about to finish."""
     own = last.lasting_checks if last else ()
-    checks = dict.fromkeys((*own, *evidence.goal_checks(goal), *standing.commands(tx, goal.id)))
+    checks = dict.fromkeys((*own, *evidence.goal_checks(goal), *standing.commands(tx, goal.id, most)))
     return tuple(sorted(checks, key=evidence.HIDDEN.__eq__))  # last, since each failure is a guess
 
 

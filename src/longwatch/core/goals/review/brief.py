@@ -6,6 +6,7 @@ from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, Todo
 from longwatch.core.goals import evidence, refusals
 from longwatch.core.goals.brief_parts import (
+    LONGEST_LIST,
     ONE_TOO_MANY,
     commands,
     fit,
@@ -41,7 +42,7 @@ def review_brief(tx: Transaction, goal_id: str, change: str) -> str:
         ("Why this needs a review", fit([d for d in closing.doubts if d not in told], 1000, "reasons")),
         ("Facts that the service has established", _facts(goal)),
         ("The measure", for_reviewer(tx, goal)),
-        ("Checks that pass on these files", commands(final_checks(tx, goal))),
+        ("Checks that pass on these files", commands(final_checks(tx, goal, most=LONGEST_LIST + 1))),
         ("Outputs, which the change below leaves out: read them", _quoted(goal.files.outputs, 1000, "files")),
         ("The last review, of earlier files", quoted(clip(refusal, 4000))),
         ("Todos dropped", _quoted([one_line(todo.title, 200) for todo in dropped], 1000, "todos")),
