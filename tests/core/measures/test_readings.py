@@ -18,7 +18,14 @@ from longwatch.core.measures.readings import Reading, last_number
         ("2E+3 rows", 2000, ""),
         ("1,234,567.5 ops/sec", 1234567.5, ""),
         ("1_000_000", 1e6, ""),
-        ("3,42", 42, ""),
+        ("run,ms\r\n2,50\r\n3,42\r\n", 42, ""),
+        ("run,ms\n3,420", 420, ""),
+        ("parse,3,420", 420, ""),
+        ("2027-01-03,42", 42, ""),
+        ("1,3,42", 42, ""),
+        ("3,0.42", 0.42, ""),
+        ("0.5,42", 42, ""),
+        ("[3,42]", 42, ""),
         ("10-20", 20, ""),
         ("--5", 5, ""),
         ("TOTAL  120  6  95%", 95, ""),
@@ -80,6 +87,12 @@ def test_the_last_number_is_read_with_its_unit(output, value, unit):
 )
 def test_nothing_passes_for_a_number_that_is_missing_or_not_finite(output):
     assert last_number(output) is None
+
+
+@pytest.mark.parametrize("number", ["12,5", "-0,950", "1.234,5", "1,5e-3"])
+@pytest.mark.parametrize("output", ["{}\n", "Warm, at last\n{}", "score={} €", 'parse,"{}"', "a;b\n1;{}"])
+def test_a_comma_that_may_be_a_decimals_or_a_lists_is_not_guessed_at(output, number):
+    assert last_number(output.format(number)).ambiguous == number
 
 
 def test_standard_error_counts_only_where_the_output_has_no_number():

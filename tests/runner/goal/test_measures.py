@@ -127,5 +127,6 @@ def test_a_later_round_takes_back_an_applied_try_and_forgets_those_of_a_discarde
 
 def test_a_measure_that_gives_no_number_stops_the_goal_before_any_model_call(cli, shop, model):
     assert "printed no number" in cli("run", "x", "--dir", shop, "--maximize", "echo hi", status=1).stderr
+    assert "ambiguous 12,5" in cli("run", "x", "--dir", shop, "--minimize", "echo 12,5", status=1).stderr
     assert not model.requests
     cli("run", "x", "--dir", shop, "--target", 3, status=2)

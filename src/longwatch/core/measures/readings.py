@@ -35,7 +35,7 @@ _UNITS: dict[str, tuple[str, float]] = {
 _PARTS = _SECONDS | {"m": 60}  # alone, an m may be metres or millions
 _PART = "|".join(sorted(_PARTS, key=len, reverse=True))
 _CLOCK = r"\d+(?::[0-5]\d){1,2}(?>[.,]\d+)?(?![:.]?\d)"
-_THOUSANDS = r"[1-9]\d{0,2}(?:[,_'’]\d{3})+(?!\d)"
+_THOUSANDS = r"(?<!,)[1-9]\d{0,2}(?:[,_'’]\d{3})+(?!\d)"  # after a comma, it is a list's fields
 _NUMBER = re.compile(
     rf"""(?<!\w)(?<!\w\.)                         # no part of a name such as p99, or of a version
     (?:(?P<nothing>(?i:nan|inf|infinity))\b
@@ -43,18 +43,22 @@ _NUMBER = re.compile(
        (?:(?P<duration>{_CLOCK}                   # 1:05.00, 1m2.5s, 1 min 5 s, or 1 day, 0:01:05
             |(?:\d+[ ]?(?:{_PART})(?:,?[ ](?:and[ ])?)?)+(?:{_CLOCK}|\d+(?:[.,]\d+)?[ ]?(?:{_PART})\b))
          |(?:(?<!,)(?!{_THOUSANDS})               # a decimal comma needs a unit, or it may be a list's
-             (?P<comma>\d+(?:\.\d\d\d)*,\d+)(?=[ ]?[a-zA-Zµμ%]+(?!\w))
+             (?P<comma>\d+(?:\.\d\d\d)*,\d++)(?![eE][-+]\d)(?=[ ]?[a-zA-Zµμ%]+(?!\w))
             |(?P<digits>(?>(?:{_THOUSANDS}|\d+)(?:\.\d+)?|(?<!\.)\.\d+)(?>[eE][-+]?\d+)?)
              (?![a-zA-Z_]*\d|\.\d))               # nor of a hash, or a version
           (?=[ ]?(?P<unit>[a-zA-Zµμ]+)(?![\w=:])|)
     ))""",
     re.VERBOSE | re.ASCII,
 )
+_PAIR = re.compile(r"(?<![\w,.\[+−-])[-+−]?\d+(?:\.\d\d\d)*,\d+(?:[eE][-+]?\d+)?\Z", re.ASCII)
+_HEADER = re.compile(r'^"?[^\W\d][^,\n]*+(?:,"?[^\W\d][^,\n]*+)++$', re.MULTILINE)
+_ROW = re.compile(r"^[-+\d.,eE]++$", re.MULTILINE)
 
 
 class Reading(Struct, frozen=True):
     value: float
     unit: str = ""  # only one that can be converted
+    ambiguous: str | None = None  # as it was printed, if it may as well be a decimal as two numbers
 
     def convert(self, unit: str) -> float | None:
         """The value in another unit, or None if that measures something else."""
@@ -70,10 +74,16 @@ def last_number(output: str, errors: str = "") -> Reading | None:
 
     None also if the last is `nan` or infinite: the number before it is some other figure.
     """
-    for text in (output, errors):
-        if found := list(_NUMBER.finditer(printable(text.replace("\r", "\n")))):
+    for stream in (output, errors):
+        if found := list(_NUMBER.finditer(_split_rows(printable(stream.replace("\r", "\n"))))):
             return _read(found[-1])
     return None
+
+
+def _split_rows(text: str) -> str:
+    """In a row of numbers as wide as a CSV header, each comma ends a field."""
+    widths = {header.count(",") for header in _HEADER.findall(text)}
+    return _ROW.sub(lambda row: row[0].replace(",", " ") if row[0].count(",") in widths else row[0], text)
 
 
 def _read(found: re.Match[str]) -> Reading | None:
@@ -86,7 +96,10 @@ def _read(found: re.Match[str]) -> Reading | None:
         value = float(found["comma"].replace(".", "").replace(",", "."))
     else:
         value = float(re.sub("[,_'’]", "", found["digits"]))
-    return Reading(-value if found["sign"] in ("-", "−") else value, unit) if math.isfinite(value) else None
+    start, end = found.span()
+    pair = found.string[start - 1 : start] == "," and _PAIR.search(found.string, max(0, start - 40), end)
+    value = -value if found["sign"] in ("-", "−") else value
+    return Reading(value, unit, pair[0] if pair else None) if math.isfinite(value) else None
 
 
 def _seconds(duration: str) -> float:

@@ -82,6 +82,9 @@ class Meter:
         reading: Reading | None = last_number(output, errors)
         if reading is None:
             raise NoNumber(Phrase("The measure printed no number"), said)
+        if reading.ambiguous:
+            cause = "The measure printed an ambiguous {} (give a decimal a point or a unit, and CSV a header)"
+            raise NoNumber(Phrase(cause, reading.ambiguous), said)
         self.unit = reading.unit if self.unit is None else self.unit
         if (value := reading.convert(self.unit)) is None:
             raise NoNumber(Phrase("The measure's last number has another kind of unit than at first"), said)
