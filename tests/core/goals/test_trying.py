@@ -1,8 +1,11 @@
 """A goal with a measure ends only on the number that its files give, and a refusal leads somewhere."""
 
+import pytest
+
 from longwatch.cli.goal_report import goal_report
 from longwatch.core.base.goal_parts import Measure, Review
 from longwatch.core.base.model import Gate, TurnKind
+from longwatch.core.base.values import Agent
 from longwatch.core.goals import brief, gates, goals, spans
 from longwatch.core.goals.attempts import Reviewed
 from longwatch.core.goals.owners import moves
@@ -16,9 +19,9 @@ from tests.support.kernel import CHECK
 class Trying:
     """Stands in for the runner of one goal. The files are known by the `size` that they measure."""
 
-    def __init__(self, kernel, target=None):
+    def __init__(self, kernel, target=None, **options):
         self.kernel, self.size = kernel, 100
-        (self.id,) = kernel.add_goal(checks=(CHECK,), measure=Measure("size", "minimize", target))
+        (self.id,) = kernel.add_goal(checks=(CHECK,), measure=Measure("size", "minimize", target), **options)
 
     @property
     def goal(self):
@@ -125,6 +128,37 @@ def test_agreeing_to_a_number_that_the_files_no_longer_give_ends_nothing(kernel)
     trying.review(True)
 
     assert "The best is 300" in asked.question and trying.goal.outcome == "verified"
+
+
+def test_a_fallback_gets_five_tries_before_the_owner_is_asked_and_an_answer_goes_to_the_first(kernel):
+    trying = Trying(kernel, target=50, fallback=(Agent("codex", provider="work", name="spare"),))
+    trying.idle()
+
+    assert "stalled, so try another way" in trying.keep(80) and trying.goal.roster.worker == "spare"
+    trying.idle()
+    kernel.as_owner(gates.answer_gate, trying.question().id, "try a cache")
+
+    assert trying.turn().agent == "codex"
+
+
+@pytest.mark.parametrize("outcome", ["conflict", "cut"])
+def test_an_idea_that_was_never_judged_may_be_tried_again(kernel, outcome):
+    trying = Trying(kernel)
+    kernel.write(tries.record, turn := trying.turn(), Finding(outcome=outcome, summary="a cache"))
+    kernel.end(turn)
+
+    told = trying.keep(80)
+
+    assert "a cache" in told.partition("may still help")[2] and "don't repeat" not in told
+
+
+def test_a_try_that_began_as_the_fifth_miss_came_in_is_not_sent_to_mend_a_failure(kernel):
+    trying = Trying(kernel)
+    trying.keep(80)
+    turn = trying.turn()
+    kernel.write(tries.save, trying.goal, misses=course.PATIENCE)
+
+    assert "Make one try" in kernel.read(brief.work_brief, turn.todo)
 
 
 def test_undone_tries_count_no_more(kernel):

@@ -1,6 +1,6 @@
 """Giving a turn to the first agent that can take it, and recording why that is another one than before."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -28,12 +28,21 @@ class Choice(Struct, frozen=True):
 
 def relieve(tx: Transaction, goal: Goal, todo: Todo) -> Todo:
     """Take a stalled todo from its agent, if one that has not stalled on it is free. That one starts anew."""
-    if not stalls.is_stalled(todo) or todo.agent is None:
-        return todo
-    stalled = (*todo.stalled, todo.agent)
+    if stalls.is_stalled(todo) and pass_on(tx, goal, [todo], todo.agent):
+        return stalls.forgive(tx, get(tx, Todo, todo.id))
+    return todo
+
+
+def pass_on(tx: Transaction, goal: Goal, todos: Sequence[Todo], stuck: str | None) -> bool:
+    """Note that this agent has stalled on the todos. False if no other could take them."""
+    if stuck is None:
+        return False
+    stalled = (*todos[0].stalled, stuck)
     if all(agent.label in stalled or absence(tx, goal, agent) for agent in lineup(goal)):
-        return todo
-    return stalls.forgive(tx, tx.update(todo, stalled=stalled))
+        return False
+    for todo in todos:
+        tx.update(todo, stalled=stalled)
+    return True
 
 
 def choose(tx: Transaction, goal: Goal, todo: Todo | None) -> Choice:
@@ -93,6 +102,5 @@ def briefing(goal: Goal, todo: Todo) -> str | None:
     if last is None or (last.todo, last.agent) != (todo.id, todo.agent):
         return None
     stuck = " It stalled, so try another way." if last.before in todo.stalled else ""
-    return (
-        f"Another agent had this goal before you. What it changed is in the files; look there first.{stuck}"
-    )
+    left = "Only its kept tries are" if goal.measure else "What it changed is"
+    return f"Another agent had this goal before you. {left} in the files; look there first.{stuck}"

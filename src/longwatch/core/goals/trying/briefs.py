@@ -5,13 +5,14 @@ from longwatch.core.base.lookup import known
 from longwatch.core.base.model import Goal, Todo
 from longwatch.core.goals.brief_parts import fit
 from longwatch.core.goals.trying.lanes import is_lane
-from longwatch.core.measures import course, tries
+from longwatch.core.measures import tries
 from longwatch.core.measures.tries import Try
 from longwatch.core.measures.words import amount, result_of
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, one_line
 
 _RECENT = 21  # one more than a list holds, so that it says when it is cut
+_UNJUDGED = ("conflict", "cut")
 _GAMING = (
     "Look for a gamed measure. A gain is real only if it holds for the project's own users. Refuse one that "
     "comes from changing the measuring command's script, data or clock, printing a number that was not "
@@ -28,6 +29,8 @@ def for_worker(tx: Transaction, goal: Goal, todo: Todo) -> list[tuple[str, str |
         return []
     recent, kept = tries.newest(tx, goal, _RECENT), tries.newest(tx, goal, _RECENT, "kept")
     dropped = [each for each in recent if each.outcome != "kept"]
+    judged = [each for each in dropped if each.outcome not in _UNJUDGED]
+    unjudged = [each for each in dropped if each.outcome in _UNJUDGED and each.summary]
     refusal = measure.search.refusal
     told = next(
         (each for each in dropped[: goal.workers] if each.reason not in (None, todo.failure, refusal)), None
@@ -35,7 +38,8 @@ def for_worker(tx: Transaction, goal: Goal, todo: Todo) -> list[tuple[str, str |
     return [
         ("The measure", f"{_standing(measure)}\n{_task(goal, todo)}"),
         ("Tries that were kept, newest first; the files have these", _listed(kept, measure, 2000)),
-        ("Tries that were not kept, newest first; don't repeat them", _listed(dropped, measure, 3500)),
+        ("Tries that were not kept, newest first; don't repeat them", _listed(judged, measure, 2700)),
+        ("Tries that were lost before they were judged; one may still help", _listed(unjudged, measure, 800)),
         (
             f"Why try {told.number if told else 0} was not kept",
             clip(known(told.reason), 3000) if told else None,
@@ -69,7 +73,7 @@ def _task(goal: Goal, todo: Todo) -> str:
     if not is_lane(goal, todo.id):
         enough = "no worse" if measure.target is None else "no worse, or still meets the target"
         return f"Your todo is kept if every check passes and the number is {enough}. It need not gain."
-    if course.is_over(measure):
+    if measure.search.closed == measure.tries:  # the final checks have sent it back
         return "Mend the last failure. A change that makes failing checks pass is kept without a gain."
     lanes = measure.search.lanes
     side_by_side = (

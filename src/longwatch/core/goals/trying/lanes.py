@@ -7,6 +7,7 @@ from longwatch.core.base.goal_parts import Measure
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Gate, Goal, Todo, TodoState, Turn
 from longwatch.core.goals import gates, granting, readiness, refusals, setbacks, spans, todos
+from longwatch.core.goals.agents import handovers
 from longwatch.core.measures import course, tries
 from longwatch.core.measures.tries import Finding
 from longwatch.core.measures.words import amount
@@ -50,8 +51,7 @@ def steer(tx: Transaction, goal: Goal, busy: bool) -> bool:
         return False
     elif not (measure.search.gate or (others and not refused and _other_is_ready(tx, goal))):
         _open(tx, goal, lanes)
-        gate = gates.open_gate(tx, SERVICE, goal.id, _question(measure), options=_OPTIONS, stall=True)
-        tries.save(tx, get(tx, Goal, goal.id), gate=gate.id)
+        _get_help(tx, get(tx, Goal, goal.id), refused)
     return True
 
 
@@ -112,6 +112,18 @@ def _close(tx: Transaction, goal: Goal, lanes: list[Todo]) -> None:
         if lane.state is TodoState.OPEN:
             readiness.move(tx, lane, TodoState.DONE, EventKind.TODO_DONE)
             gates.withdraw_idle(tx, lane.id)
+
+
+def _get_help(tx: Transaction, goal: Goal, refused: bool) -> None:
+    """A fallback gets its own run of tries before the owner is asked. An answer is a new start for all."""
+    lanes = _lanes(tx, goal)
+    if not refused and handovers.pass_on(tx, goal, lanes, goal.roster.worker):
+        tries.save(tx, goal, misses=0)
+        return
+    for lane in lanes:
+        tx.update(lane, stalled=())
+    gate = gates.open_gate(tx, SERVICE, goal.id, _question(known(goal.measure)), options=_OPTIONS, stall=True)
+    tries.save(tx, get(tx, Goal, goal.id), gate=gate.id)
 
 
 def _hear_answer(tx: Transaction, goal: Goal) -> Goal:
