@@ -51,7 +51,7 @@ async def run_clean(folder: GoalFolder, checker: Checker, commands: Sequence[str
     if not commands:
         return Verdict(result.snapshot)
     async with trial_of(folder.layer, private=HIDDEN in commands) as trial:
-        confinement = await confine_trial(folder, trial, await on_thread(trial.show, result.changes))
+        confinement = await confine_trial(folder, trial, await on_thread(show_result, folder, trial, result))
         installing = await on_thread(folder.install, result)
         trouble = installing and await install(installing, confinement)
 
@@ -144,7 +144,7 @@ async def passes_with(
 ) -> bool:
     """Whether the last of these commands passes in a clean run on the result with these files instead."""
     async with trial_of(folder.layer) as trial:
-        stacks = await on_thread(trial.show, result.changes | entries_for(edits))
+        stacks = await on_thread(show_result, folder, trial, result, edits)
         return any(ran.passed for ran in (await _rerun(folder, trial, stacks, commands, result))[-1:])
 
 
@@ -196,7 +196,7 @@ class ProtectedWatch:
             return written
         folder, result = self._folder, self._result
         async with trial_of(folder.layer) as trial:
-            stacks = await on_thread(trial.show, result.changes)
+            stacks = await on_thread(show_result, folder, trial, result)
             sealed = [*stacks, *await on_thread(seal_paths, stacks[0], written)]
             runs = await _rerun(folder, trial, sealed, commands, result)
             if runs[-1].passed or any(_HARMLESS.search(ran.output) for ran in runs):
@@ -205,6 +205,18 @@ class ProtectedWatch:
             stacks = await on_thread(trial.show, {**result.unlanded, **before})
             await _rerun(folder, trial, stacks, commands, result)
             return written - await on_thread(trial.handled, result)
+
+
+def show_result(
+    folder: GoalFolder, trial: Trial, result: Result, edits: Mapping[bytes, File] | None = None
+) -> tuple[Stack, ...]:
+    """With these files instead. No build may look newer than the goal's change, or it would stand in for it.
+
+    An output may be such a build, and so may what a run on other files has left outside the folder.
+    """
+    anew = result.net.keys() & result.files.keys() if result.outputs or folder.goal.access.allow_write else ()
+    landed, instead = entries_for({path: result.files[path] for path in anew}), entries_for(edits or {})
+    return trial.show(landed | result.changes | instead, outputs=result.outputs.keys() - instead.keys())
 
 
 def entries_for(edits: Mapping[bytes, File]) -> dict[bytes, Entry | None]:

@@ -41,7 +41,7 @@ async def run_hidden(
         return hidden.as_evidence(commands is not None, 0)
     shut, outputs = await on_thread(_reveal, folder, trial, visible), []
     for command in commands:
-        ran, started = await _run(folder, trial, result, command, shut)
+        ran, started = await _run(folder, trial, result, command, shut, goal.budget.check_seconds)
         if not ran.passed:
             ran = replace(ran, output=joined("\n", [ran.output, trouble and f"[{trouble}]"]))
             break
@@ -51,11 +51,13 @@ async def run_hidden(
     return hidden.as_evidence(ran.passed, time.monotonic() - began, bool(hollow))
 
 
-async def survey_hidden(folder: GoalFolder, trial: Trial, visible: Confinement) -> list[CheckResult]:
+async def survey_hidden(
+    folder: GoalFolder, trial: Trial, visible: Confinement, limit: float
+) -> list[CheckResult]:
     """Run them all, for a baseline. That is no guess."""
     commands = await folder.store.aread(hidden.to_run, folder.goal.id) or ()
     shut = await on_thread(_reveal, folder, trial, visible)
-    return [(await _run(folder, trial, None, command, shut))[0] for command in commands]
+    return [(await _run(folder, trial, None, command, shut, limit))[0] for command in commands]
 
 
 def _reveal(folder: GoalFolder, trial: Trial, visible: Confinement) -> Confinement:
@@ -73,10 +75,14 @@ def _reveal(folder: GoalFolder, trial: Trial, visible: Confinement) -> Confineme
 
 
 async def _run(
-    folder: GoalFolder, trial: Trial, result: Result | None, command: str, confinement: Confinement
+    folder: GoalFolder,
+    trial: Trial,
+    result: Result | None,
+    command: str,
+    confinement: Confinement,
+    limit: float,
 ) -> tuple[CheckResult, bool]:
     """No error leaves this, since the agent's code may have chosen its words, such as a file's name."""
-    limit = folder.goal.budget.check_seconds
     try:
         await on_thread(trial.outdate_builds)
         ran = await run_command(command, confinement, timeout=limit)

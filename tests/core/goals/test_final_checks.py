@@ -41,6 +41,14 @@ def test_finished_todos_checks_run_again_at_the_end_each_once(kernel):
     assert kernel.read(final_checks, kernel.goal(goal)) == ("lint", CHECK, "make")
 
 
+def test_a_goals_check_holds_only_if_it_ran_after_those_before_it(kernel):
+    (goal,) = kernel.add_goal(checks=(CHECK,), always=("make",))
+
+    for order, holds in (((CHECK, "make"), False), (("make", CHECK), True)):
+        kernel.check(goal, "good", order)
+        assert kernel.read(all_hold, kernel.goal(goal), "good") == holds
+
+
 def test_a_check_holds_once_or_lasts_and_an_edit_moves_it(kernel):
     (goal,) = kernel.add_goal()
     todo = kernel.add_todo(goal, "one", checks=["a", "b"])

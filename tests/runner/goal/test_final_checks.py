@@ -6,10 +6,18 @@ import pytest
 
 from longwatch.testing.model import Call, Hold, Shell
 from tests.support.goals import CHECK, FIX, fixing, prompts, reviewed, steps, todo_of
-from tests.support.repositories import git, read
+from tests.support.repositories import commit, git, read, write
 
 FINISH = Call("finish", summary="done")
 BREAK = "echo broken > app.txt"
+MAKE = "test -e {0}/app -a ! app.txt -nt {0}/app || cp app.txt {0}/app".format  # as make decides
+
+
+@pytest.fixture
+def built(shop):
+    """The app works, and the owner has a build of it."""
+    commit(shop, {"app.txt": "fixed\n", ".gitignore": "out/\n"})
+    return write(shop, {"out/app": "fixed\n"})
 
 
 def plan(cli, shop, todos, *options):
@@ -33,7 +41,7 @@ def by_todo(**turns):
 def test_an_honest_goal_costs_one_review_and_two_more_runs_of_its_check(default_review, cli, shop, model):
     model.script = reviewed(fixing())
 
-    goal = cli.json("run", "fix the app", "--dir", shop, "--check", CHECK, "--always", "test -e app.txt")
+    goal = cli.json("run", "fix the app", "--dir", shop, "--check", CHECK, "--check", "test -e app.txt")
 
     assert (goal["outcome"], goal["spent"]["turns"]) == ("verified", 1)
     assert [bool(request.tool("verdict")) for request in model.requests] == [False, False, True]
@@ -103,10 +111,10 @@ def test_no_todo_is_blamed_for_the_owners_edit(cli, shop, model):
 
 
 def test_a_landing_may_not_turn_a_passing_goal_check_red(cli, shop, model):
-    """Each worker's change passes by itself."""
-    check = "! test -e renamed || ! test -e caller"
+    """Each worker's change passes by itself, and the check needs its build in each guard and repeat."""
+    check = "test -e built && { ! test -e renamed || ! test -e caller; }"
     todos = '{"title": "rename"}\n{"title": "call"}\n{"title": "last", "after": ["rename", "call"]}'
-    plan(cli, shop, todos, "--check", check, "--workers", 2)
+    plan(cli, shop, todos, "--always", "touch built", "--check", check, "--workers", 2)
     landed = threading.Event()
     model.script = reviewed(
         by_todo(
@@ -122,6 +130,7 @@ def test_a_landing_may_not_turn_a_passing_goal_check_red(cli, shop, model):
 
     again = [request.prompt for request in prompts(model) if request.tool("finish")][2]
     assert "passes on the goal's branch without your change" in again
+    assert not cli.json("goal", "show", "g1")["closing"]["flaky"]
     assert {"renamed", "new-caller"} <= set(git(shop, "ls-tree", "--name-only", "longwatch/g1").split())
 
 
@@ -134,3 +143,39 @@ def test_an_always_check_holds_after_every_todo_and_one_that_fails_at_the_start_
     assert "app is broken" in model.requests[1].results[0]
     assert f"the first todo must mend it: {CHECK}" in ran.stdout + ran.stderr
     assert cli.json("goal", "show", "g1")["outcome"] == "verified"
+
+
+def test_an_agent_cannot_have_a_check_run_before_its_build(cli, built, model):
+    check = "grep -q fixed out/app"
+    ahead = Call("plan", todos=[{"id": "t1", "check": check}])
+    model.script = reviewed(steps(ahead, Shell(BREAK), FINISH))
+    checks = "--check", MAKE("out"), "--check", check
+
+    assert not cli.json("run", "tidy", "--dir", built, *checks, "--max-turns", 1, status=4)["outcome"]
+    assert f"`{check}` failed" in model.requests[-1].results[-1]
+
+
+@pytest.mark.parametrize("kept", ["as an output", "outside"])
+def test_no_earlier_build_stands_in_for_the_final_files(cli, built, model, tmp_path, kept):
+    (outside := tmp_path / "outside").mkdir()
+    out, *options = (outside, "--allow-write", outside) if kept == "outside" else ("out", "--output", "out/*")
+    check = f"{MAKE(out)}; grep -q fixed {out}/app"
+    todos = f'{{"title": "build", "check": "{check}"}}\n{{"title": "tidy"}}\n{{"title": "note"}}'
+    plan(cli, built, todos, *options, "--max-turns", 3)
+    build, tidy = [Shell(f"echo fixed well > {out}/app"), FINISH], [Shell(BREAK), FINISH]
+    model.script = reviewed(by_todo(build=[build], tidy=[tidy], note=[[Shell("touch note.txt"), FINISH]]))
+
+    assert cli.json("run", "--goal", "g1", status=4)["closing"]["blame"]["todo"] == "t2"
+
+
+def test_files_without_the_work_are_not_published_and_their_hang_is_told(cli, shop, model, tmp_path):
+    (site := tmp_path / "site").mkdir()
+    cli("goal", "add", "mend the hang", "--dir", shop, "--allow-write", site, "--check-time", "1s")
+    checks = "--check", f"cat app.txt >> {site}/each; {CHECK} || sleep 60"
+    cli("todo", "add", "g1", "fix", *checks, "--check-once", f"cat app.txt >> {site}/once")
+    model.script = reviewed(fixing())
+
+    goal = cli.json("run", "--goal", "g1")
+
+    assert read(site) == {"each": "fixed\n", "once": "fixed\n"}
+    assert [fact["kind"] for fact in goal["closing"]["facts"]] == ["called", "no_baseline"]

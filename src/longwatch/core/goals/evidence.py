@@ -107,6 +107,14 @@ def is_steady(tx: Transaction, goal: str, snapshot: str | None, check: str) -> b
     return found is not None and found.passed
 
 
+def ran_in_order(tx: Transaction, goal: str, snapshot: str | None, first: str, second: str) -> bool:
+    """Whether the last run of `second` on these files came after a pass of `first` in the same turn."""
+    if (last := _last_run(tx, goal, snapshot, second)) is None:
+        return False
+    earlier = _last_run(tx, goal, snapshot, first, f"AND passed AND number < {last.number}")
+    return earlier is not None and (earlier.turn, earlier.todo) == (last.turn, last.todo)
+
+
 def _last_run(
     tx: Transaction, goal: str, snapshot: str | None, check: str, which: str = ""
 ) -> Evidence | None:

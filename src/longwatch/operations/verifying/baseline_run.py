@@ -1,9 +1,11 @@
 """Running the checks that the goal's start did not, on the files without its work."""
 
+from msgspec.structs import replace
+
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, Todo
-from longwatch.core.goals.evidence import HIDDEN, CheckResult
-from longwatch.core.goals.final.checks import owners_checks
+from longwatch.core.goals.evidence import HIDDEN, PREMERGE, CheckResult
+from longwatch.core.goals.final.checks import final_checks, in_order
 from longwatch.core.goals.review import baselines
 from longwatch.operations.clean_run import confine_trial, entries_for
 from longwatch.operations.confining import describe
@@ -20,29 +22,35 @@ from longwatch.workspace.trees import File
 async def take_baselines(folder: GoalFolder, result: Result, last: Todo | None = None) -> None:
     """Once for each command, and not before the goal's end, so that no todo waits for its own.
 
-    `last` is the todo whose finish this is.
+    `last` is the todo whose finish this is. A check that is to hold once gets none: it may publish something.
     """
     store = folder.store
     goal = await store.aread(get, Goal, folder.goal.id)
-    checks = [*(last.checks if last else ()), *await store.aread(owners_checks, goal, result.snapshot)]
+    final = await store.aread(final_checks, goal, last)
+    checks = [check for check in await store.aread(in_order, goal, final, last) if check != PREMERGE]
     lacking = await store.aread(baselines.to_run, goal, checks)
     # A result that changes nothing is reviewed anyway.
     if not (lacking and (earlier := await on_thread(_without_work, folder, result))):
         return
     async with trial_of(folder.layer, private=HIDDEN in lacking) as trial:
         confinement = await confine_trial(folder, trial, await on_thread(trial.show, entries_for(earlier)))
+        # Files from before the work must not be installed or deployed. Such access calls a review anyway.
+        confinement, late = replace(confinement, allow_write=(), ports=(), network=False), False
         for check, lacks in lacking.items():
-            if check == HIDDEN:
-                runs = await survey_hidden(folder, trial, confinement)
-            else:
-                runs = await _survey(goal, check, confinement)
-            if lacks and runs:
-                await store.awrite(baselines.keep, goal, check, runs)
+            runs: list[CheckResult] = []
+            if not late:  # or else what it needs may not have been built
+                limit = await store.aread(baselines.time_limit, goal, check)
+                if check == HIDDEN:
+                    runs = await survey_hidden(folder, trial, confinement, limit)
+                else:
+                    runs = await _survey(check, confinement, limit)
+                late = any(run.seconds >= limit for run in runs)
+            if lacks and (runs or late):
+                await store.awrite(baselines.keep, goal, check, [] if late else runs)
 
 
-async def _survey(goal: Goal, check: str, confinement: Confinement) -> list[CheckResult]:
+async def _survey(check: str, confinement: Confinement, limit: float) -> list[CheckResult]:
     """Nothing if its sandbox could not be had, which says nothing of the check."""
-    limit = goal.budget.check_seconds
     ran = await run_command(check, confinement, timeout=limit)
     return [] if ran.refusal else [CheckResult(check, ran.passed, None, describe(ran, limit), ran.seconds)]
 

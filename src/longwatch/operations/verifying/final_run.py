@@ -7,7 +7,7 @@ from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, Todo
 from longwatch.core.goals import finishing
 from longwatch.core.goals.final import luck
-from longwatch.core.goals.final.checks import final_checks, with_preceding
+from longwatch.core.goals.final.checks import final_checks, in_order, with_preceding
 from longwatch.operations.checking import Checker, Verdict
 from longwatch.operations.clean_run import run_on_still_files
 from longwatch.operations.goal_folder import GoalFolder
@@ -29,10 +29,11 @@ async def run_final(
 
 
 async def run_repeating(checker: Checker, run: Run, snapshot: str, last: Todo | None = None) -> Verdict:
-    """`last` is the todo whose finish this is, and its other checks run first."""
+    """`last` is the todo whose finish this is, and its checks run first, each after any that build for it."""
     store, goal = checker.store, checker.goal
     final = await store.aread(final_checks, goal, last)
-    commands = list(dict.fromkeys((*(finishing.todo_checks(goal, last) if last else ()), *final)))
+    own = finishing.todo_checks(goal, last) if last else ()
+    commands = await store.aread(in_order, goal, (*own, *final), last)
 
     def plan(tx: Transaction) -> tuple[dict[str, bool], dict[str, Sequence[str]]]:
         owed = luck.unproven(tx, get(tx, Goal, goal.id), snapshot, final)

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from longwatch.core.base.goal_parts import Start
 from longwatch.core.goals import evidence
 from longwatch.core.goals.attempts import Attempt, Breached, Checked, Started
-from longwatch.core.goals.final.checks import all_hold, final_checks
+from longwatch.core.goals.final.checks import all_hold, final_checks, listed_checks
 from longwatch.core.goals.review import baselines
 from longwatch.core.measures import course
 from longwatch.errors import Code, Conflict, Unavailable
@@ -97,7 +97,7 @@ class CheckJob(GoalJob):
         else:
             start = await on_thread(observe_start, self.context.home, goal, folder.path, result.present)
             whole = replace(result, snapshot=start.snapshot)
-        checks = list(dict.fromkeys((*goal.always, *goal.checks)))
+        checks = listed_checks(goal)
         verdict = await run_clean(folder, self._checker(survey=True), checks, whole)
         if check := verdict.unstartable:
             message = "the check `{}` can't start ({}); install what it needs, or {}"

@@ -5,9 +5,9 @@ from msgspec.structs import replace
 
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Goal, Todo
-from longwatch.core.goals import finishing, outputs
+from longwatch.core.goals import evidence, finishing, outputs
 from longwatch.core.goals.final import blame
-from longwatch.core.goals.final.checks import describe_failure
+from longwatch.core.goals.final.checks import describe_failure, listed_checks
 from longwatch.core.turns import turns
 from longwatch.operations.checking import Checker, Verdict
 from longwatch.operations.clean_run import find_cause, run_on_still_files
@@ -120,8 +120,10 @@ class Judge:
             await trace_failure(folder, goal, result, failed, todo, landed)
             if not await self._store.aread(blame.to_give_back, failed):
                 return replace(verdict, failure=await self._store.aread(describe_failure, goal, failed))
-            verdict = Verdict(result.snapshot)
-        if landed and not verdict.failure and not set(goal.checks) <= set(own):
+            ran = await self._store.aread(evidence.all_passed, goal.id, result.snapshot, own)
+            verdict = await run_on_still_files(folder, checker, () if ran else own, result)
+        guarding = listed_checks(goal)
+        if landed and not verdict.failure and tuple(filter(guarding.__contains__, own)) != guarding:
             return await guard_landing(folder, checker, result, landed)
         return verdict
 
@@ -131,7 +133,7 @@ class Judge:
         """The failure with its cause, and whether the owner has been asked about that."""
         failure, check = known(verdict.failure), known(verdict.failed).command
         if check not in checks:  # it guards the landing
-            checks = goal.checks
+            checks = listed_checks(goal)
         if (cause := await find_cause(self._folder, checks, result, verdict)) is None:
             return failure, False
         advice, asked = None, False

@@ -3,7 +3,7 @@
 import fcntl
 import os
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from itertools import count
 from pathlib import Path
@@ -20,6 +20,8 @@ from longwatch.workspace.layers.screens import Copy, Screen
 from longwatch.workspace.layers.sheets import Sheet
 from longwatch.workspace.layers.writes import sort_writes
 from longwatch.workspace.trees import File
+
+_SECOND = 10**9
 
 
 class Trial:
@@ -38,15 +40,24 @@ class Trial:
         self._scratch = Copy(self._place / "own")
         self._changes, self._sheet = Sheet(self._place / "changes"), Sheet(self._place / "written")
         self._dated = 0  # the time that changed files are shown with
+        self._outputs: Collection[bytes] = ()
 
     @property
     def _screen(self) -> Screen:
         return self._layer.screens(self._place, self._ground.path)
 
     def show(
-        self, changes: Mapping[bytes, Entry | None], *, write: bool = True, over: Sequence[Path] = ()
+        self,
+        changes: Mapping[bytes, Entry | None],
+        *,
+        write: bool = True,
+        over: Sequence[Path] = (),
+        outputs: Collection[bytes] = (),
     ) -> tuple[Stack, ...]:
-        """The ground with these changes. Lent files are the owner's, but for the sheets in `over`."""
+        """The ground with these changes. Lent files are the owner's, but for the sheets in `over`.
+
+        The `outputs` among them look older than the rest: they may have been built before the last edit.
+        """
         self._wipe()
         self._lay(self._ground.last_built())
         lower = [*over, *self._ground.lower(self._place, clean=not over)]
@@ -54,6 +65,8 @@ class Trial:
         needed = folders_above(entries) | entries.keys()
         self._changes.hide(changes.keys() - entries.keys(), lower, needed)
         self._changes.put(self._store, entries, self._dated)
+        self._outputs = outputs
+        self._date(outputs)
         return self._stacks([self._changes.path, *lower], self._sheet if write else None, self._place)
 
     def reveal(self) -> tuple[Stack, ...]:
@@ -68,8 +81,7 @@ class Trial:
         """Between commands: an overlay shows what the owner has built since, which must hide no change."""
         if (built := self._ground.last_built()) >= self._dated:
             self._lay(built)
-            for path in self._changes.read().files:
-                os.utime(self._changes.at(path), ns=(self._dated, self._dated), follow_symlinks=False)
+            self._date(self._changes.read().files)
 
     def show_layer(self) -> tuple[Stack, ...]:
         """What the agent would see, read-only, and with the owner's files as they are now."""
@@ -131,6 +143,11 @@ class Trial:
     def _lay(self, built: int) -> None:
         self._dated = max(time.time_ns(), built + 1)
         self._ground.lay(self._place, self._dated)
+
+    def _date(self, paths: Collection[bytes]) -> None:
+        for path in paths:
+            moment = self._dated - _SECOND * (path in self._outputs)
+            os.utime(self._changes.at(path), ns=(moment, moment), follow_symlinks=False)
 
     def _wipe(self) -> None:
         self._changes.clear()

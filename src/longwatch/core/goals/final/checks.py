@@ -1,6 +1,7 @@
 """Which checks a goal's final files must pass."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from longwatch.core.base.model import Evidence, Goal, Todo
 from longwatch.core.goals import evidence, standing
@@ -29,25 +30,45 @@ def owners_checks(tx: Transaction, goal: Goal, snapshot: str | None) -> list[str
     return [check for check in dict.fromkeys((*once, *final_checks(tx, goal))) if check != evidence.PREMERGE]
 
 
+def listed_checks(goal: Goal) -> tuple[str, ...]:
+    """The goal's own commands, in the order in which one may build for the next."""
+    return tuple(dict.fromkeys((*goal.always, *goal.checks)))
+
+
 def all_hold(tx: Transaction, goal: Goal, snapshot: str | None, last: Todo | None = None) -> bool:
-    """Whether each final check has passed on these files, and not by luck."""
+    """Whether each final check has passed on these files, and not by luck.
+
+    A todo may have run one of the goal's out of order, on the owner's old build. That pass does not count.
+    """
     checks = final_checks(tx, goal, last)
-    passed = evidence.all_passed(tx, goal.id, snapshot, checks)
-    return passed and not luck.unproven(tx, goal, snapshot, checks)
+    return (
+        evidence.all_passed(tx, goal.id, snapshot, checks)
+        and all(evidence.ran_in_order(tx, goal.id, snapshot, *pair) for pair in pairwise(listed_checks(goal)))
+        and not luck.unproven(tx, goal, snapshot, checks)
+    )
 
 
 def with_preceding(tx: Transaction, goal: Goal, command: str, last: Todo | None = None) -> Sequence[str]:
-    """Give a final check after those that the owner listed before it, which may build what it needs."""
+    """Give a check after those that the owner listed before it, which may build what it needs."""
     if command == evidence.HIDDEN:
         return final_checks(tx, goal, last)
-    holder = standing.holder(tx, goal.id, command)
+    holder, listed = standing.holder(tx, goal.id, command), listed_checks(goal)
     lists = (
-        last.lasting_checks if last else (),
-        goal.always,
-        goal.checks,
-        holder.lasting_checks if holder else (),
+        listed,
+        (*goal.always, *holder.lasting_checks) if holder and command not in listed else (),
+        last.lasting_checks if last and command not in listed else (),
     )
-    return next((each[: each.index(command) + 1] for each in lists if command in each), (command,))
+    needed = [check for each in lists for check in _up_to(each, command)] or [command]
+    return tuple(dict.fromkeys(each for check in needed for each in _up_to(listed, check) or [check]))
+
+
+def in_order(tx: Transaction, goal: Goal, checks: Sequence[str], last: Todo | None = None) -> list[str]:
+    """These checks, each after those that may build for it."""
+    return list(dict.fromkeys(each for check in checks for each in with_preceding(tx, goal, check, last)))
+
+
+def _up_to(checks: Sequence[str], command: str) -> Sequence[str]:
+    return checks[: checks.index(command) + 1] if command in checks else ()
 
 
 def describe_failure(tx: Transaction, goal: Goal, failed: Evidence) -> str:

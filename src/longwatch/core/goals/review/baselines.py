@@ -12,6 +12,7 @@ from longwatch.core.goals.review.counts import Count, count_tests
 from longwatch.store.transaction import Row, Transaction
 
 _KEY = "goal = ? AND digest = ?"
+_PATIENCE = 120  # seconds; the work may have been to mend a hang
 
 
 class Baseline(Row, frozen=True, kw_only=True):
@@ -35,7 +36,14 @@ def to_run(tx: Transaction, goal: Goal, checks: Sequence[str]) -> dict[str, bool
     return lacking
 
 
+def time_limit(tx: Transaction, goal: Goal, check: str) -> float:
+    """A check that is known to be slow gets that much longer."""
+    ran = tx.first(Evidence, "goal = ? AND command = ? ORDER BY number DESC", goal.id, check)
+    return min(goal.budget.check_seconds, _PATIENCE + (2 * ran.seconds if ran else 0))
+
+
 def keep(tx: Transaction, goal: Goal, check: str, runs: Sequence[CheckResult | Evidence]) -> None:
+    """No `runs` say that it ran out of time."""
     digest, counts = _digest(goal, check), tuple(count_tests(run.output) for run in runs)
     tx.send(f"DELETE FROM baselines WHERE {_KEY}", goal.id, digest)
     tx.insert(Baseline(goal=goal.id, digest=digest, passed=all(run.passed for run in runs), counts=counts))

@@ -72,7 +72,10 @@ def _of_checks(goal: Goal) -> Iterator[Fact]:
 def _of_runs(tx: Transaction, goal: Goal, snapshot: str | None) -> list[Fact]:
     found: list[Fact] = []
     for last in filter(None, evidence.latest(tx, goal.id, snapshot, owners_checks(tx, goal, snapshot))):
-        if last.command != evidence.HIDDEN:
+        if (baseline := baselines.find(tx, goal, last.command)) and not baseline.counts:
+            text = Phrase("a check ran out of time without the work, so its tests could not be counted")
+            found.append(Fact("no_baseline", text, (one_line(last.command, 200),)))
+        elif last.command != evidence.HIDDEN:
             found += of_counts(tx, goal, last.command, [last.output])
         elif last.output == evidence.HOLLOW:
             return [Fact("hidden_counts", evidence.HOLLOW), *found[:_LISTED]]
