@@ -190,6 +190,16 @@ def test_the_third_refusal_asks_with_its_reasons_although_the_target_holds(kerne
     assert "refused the result 3 times" in asked.question and "the docs are wrong" in asked.question
 
 
+def test_a_merge_that_fails_the_checks_is_mended_before_it_is_measured(kernel):
+    trying = Trying(kernel, target=50, worktree=True)
+    trying.keep(40)
+    trying.review(True)
+    kernel.as_owner(continue_goal, trying.id, "mend it", merge=True)
+    kernel.record_start(kernel.advance(trying.id).turn, "broken")
+
+    assert kernel.advance(trying.id).turn.todo == trying.goal.round.todo
+
+
 def test_any_refusal_opens_the_rounds_todo_and_says_why(kernel):
     trying = in_round_two(kernel)
     kernel.edit_goal(trying.id, measure=Measure("size", "minimize", 35))

@@ -125,6 +125,31 @@ def test_a_later_round_takes_back_an_applied_try_and_forgets_those_of_a_discarde
     assert (measure["start"], measure["best"], measure["kept"]) == (1, 1, 0)
 
 
+def test_a_conflict_with_the_owners_commit_is_resolved_before_measuring_and_never_taken_back(
+    cli, shop, model
+):
+    worker = trying("echo 40 > size", "echo 45 > size", "touch docs")
+    verdicts = iter([True, False, True])
+
+    def script(request):
+        if not request.tool("verdict"):
+            return worker(request)
+        return steps(Call("verdict", accept=next(verdicts), reasons="no docs"))(request)
+
+    model.script = script
+    cli("run", "small", "--minimize", "expr $(cat size) + 0", "--dir", shop, "--target", 50, "--worktree")
+    (shop / "size").write_text("200\n")
+    git(shop, "commit", "--all", "--message", "Grow")
+    cli("goal", "apply", "g1", status=1)
+    cli("goal", "mend", "g1")
+
+    ran = cli("run", "--goal", "g1")
+
+    assert "From 100 to 45" in ran.stdout and "goal mend" not in ran.stdout
+    assert outcomes(cli) == ["kept"] * 3 and "<<<<<<<" not in git(shop, "log", "-p", "--cc", "longwatch/g1")
+    assert git(shop, "merge-base", "main", "longwatch/g1") == git(shop, "rev-parse", "main")
+
+
 def test_a_measure_that_gives_no_number_stops_the_goal_before_any_model_call(cli, shop, model):
     assert "printed no number" in cli("run", "x", "--dir", shop, "--maximize", "echo hi", status=1).stderr
     assert "ambiguous 12,5" in cli("run", "x", "--dir", shop, "--minimize", "echo 12,5", status=1).stderr

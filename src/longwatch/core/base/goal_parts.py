@@ -256,6 +256,7 @@ class Search(Struct, frozen=True):
     closed: int | None = None  # and when the goal was last sent to its final checks
     gate: str | None = None  # the question whether to go on
     enough: bool = False  # the answer was to finish
+    merges: tuple[int, ...] = ()  # the tries that resolved conflicts with the owner's commits
 
 
 class Measure(Struct, frozen=True):

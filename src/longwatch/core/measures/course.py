@@ -5,8 +5,8 @@ import math
 from msgspec.structs import replace
 
 from longwatch.core.base.goal_parts import Measure
-from longwatch.core.base.lookup import known
-from longwatch.core.base.model import Goal, GoalSpec
+from longwatch.core.base.lookup import get, known
+from longwatch.core.base.model import Goal, GoalSpec, Todo
 from longwatch.core.measures import tries
 from longwatch.errors import Code, Conflict, Invalid, Misused
 from longwatch.store.transaction import Transaction
@@ -82,7 +82,17 @@ def needs_service(tx: Transaction, goal: Goal) -> bool:
     """Whether the service must measure, or put files back, before any more tries."""
     if (measure := goal.measure) is None:
         return False
-    return owes_measuring(measure) or bool(tries.next_pending(tx, goal.id))
+    owed = owes_measuring(measure) and not _awaits_mending(tx, goal)
+    return owed or bool(tries.next_pending(tx, goal.id))
+
+
+def _awaits_mending(tx: Transaction, goal: Goal) -> bool:
+    """A merge that conflicts, or fails the checks, may give no number until a worker has been at it."""
+    if tries.is_merging(goal):
+        return bool(goal.todos.unfinished)
+    if not (goal.round and goal.round.merge and goal.start) or known(goal.measure).start is None:
+        return False
+    return not goal.start.checks_passed and get(tx, Todo, goal.round.todo).ended is None
 
 
 def may_end(tx: Transaction, goal: Goal, snapshot: str | None) -> bool:

@@ -95,6 +95,11 @@ def beats(measure: Measure, score: float | None, other: float | None) -> bool:
     return theirs - mine > 2 * measure.noise
 
 
+def is_merging(goal: Goal) -> bool:
+    """Whether its files hold conflicts with the owner's commits, which the next kept try resolves."""
+    return bool(goal.round and goal.round.conflicts)
+
+
 def save(tx: Transaction, goal: Goal, **changes: Any) -> Goal:
     """Change these fields of the goal's measure, or of its search."""
     measure = known(goal.measure)
@@ -156,6 +161,8 @@ def record(tx: Transaction, turn: Turn, finding: Finding, best: str | None = Non
     goal = save(tx, goal, tries=found.number, misses=measure.search.misses + (miss and not kept), noisy=noisy)
     if not kept:
         _tell(tx, goal, found)
+    elif not finding.best_scores:  # it mended files that had no number, and may have lost a gain
+        save(tx, goal, merges=measure.search.merges + (found.number,) * is_merging(goal), edited=True)
     return tx.insert(found)
 
 
@@ -170,12 +177,15 @@ def refuse(tx: Transaction, goal: Goal, reasons: str, first: int | None) -> list
     """Take back the kept tries from number `first` on, since later ones build on earlier.
 
     Only a `first` of 0 spares the newest, so that a reviewer who names no try leaves no trick in place.
+    A try that resolved a merge stays, or the conflict markers would come back.
     """
     if first == 0 or (newest := newest_kept(tx, goal)) is None:
         return []
-    since = max(min(first or newest.number, newest.number) - 1, known(goal.measure).search.since)
+    search = known(goal.measure).search
+    since = max(min(first or newest.number, newest.number) - 1, search.since)
     found = tx.all(Try, "goal = ? AND outcome = 'kept' AND number > ? ORDER BY number", goal.id, since)
-    return [tx.update(each, outcome="refused", pending=True, reason=reasons) for each in found]
+    taken = [each for each in found if each.number not in search.merges]
+    return [tx.update(each, outcome="refused", pending=True, reason=reasons) for each in taken]
 
 
 def next_pending(tx: Transaction, goal: str) -> Try | None:

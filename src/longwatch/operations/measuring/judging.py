@@ -33,8 +33,9 @@ _RESTLESS = Phrase("The folder kept changing while it was measured")
 
 async def take_stock(folder: GoalFolder, turn: str) -> None:
     """Measure the start, or the best again, which also tests whether it is at the target."""
-    measure, meter = known((await folder.store.aread(get, Goal, folder.goal.id)).measure), Meter(folder, turn)
-    if not course.owes_measuring(measure):
+    goal = await folder.store.aread(get, Goal, folder.goal.id)
+    measure, meter = known(goal.measure), Meter(folder, turn)
+    if not await folder.store.aread(course.needs_service, goal):
         return None
     for _ in range(_RUNS):
         best, scores, reached = await _best(folder), list[float](), None
@@ -83,6 +84,11 @@ class Match:
         failure = await on_thread(folder.breach, result)
         if failure := failure or (await run_final(folder, self._checker, result, self._todo)).failure:
             return Finding(outcome="failed", reason=failure)
+        if tries.is_merging(self._goal):  # the other side has conflict markers, so any number will do
+            try:
+                return Finding(outcome="kept", scores=(await self._meter.read(result),))
+            except NoNumber as error:
+                return Finding(outcome="no_number", reason=error.reason)
         measure, doubted = await folder.store.aread(self._standing, best.snapshot)
         contest = noise.Contest(tries.known_of(measure, best.snapshot), both_ways=not self._must_gain)
         # The same files are new on both sides, or only the try would pay for compiling them.

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Goal, Turn
 from longwatch.core.goals import attempts, spans
+from longwatch.core.goals.steering import rounds
 from longwatch.core.measures import tries
 from longwatch.core.measures.tries import Try
 from longwatch.core.measures.words import amount
@@ -93,7 +94,8 @@ def _land(target: GoalFolder, found: Try) -> None:
         return
     target.layer.ground.keep(landed)
     unit = known(target.store.read(get, Goal, found.goal).measure).unit
-    scores = f"Try {found.number}: {amount(found.score, unit)}, against {amount(found.against, unit)} before."
+    against = "" if found.against is None else f", against {amount(found.against, unit)} before"
+    scores = f"Try {found.number}: {amount(found.score, unit)}{against}."
     title, _, rest = found.summary.strip().partition("\n")
     _commit(target, title or target.goal.objective, f"{rest}\n\n{scores}".strip())
     _record(target, found, (landed.before, landed.after), found.snapshot)
@@ -119,6 +121,8 @@ def _record(target: GoalFolder, found: Try, span: Span, result: str | None) -> N
         if result and (newest := spans.newest_span(tx, found.goal, str(target.path))):
             tx.update(newest, result=result)
         tries.settled(tx, found.id)
+        if found.outcome == "kept":
+            rounds.mark_merged(tx, get(tx, Goal, found.goal))
 
     target.store.write(record)
     target.snapshots.landings.forget(_key(target, found))

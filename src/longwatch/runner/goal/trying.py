@@ -9,6 +9,7 @@ from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Goal, Todo
 from longwatch.core.goals import setbacks
 from longwatch.core.goals.attempts import Finished, Unfinished
+from longwatch.core.goals.steering import rounds
 from longwatch.core.goals.trying import lanes
 from longwatch.core.measures import tries
 from longwatch.core.measures.tries import Finding, Try
@@ -69,7 +70,7 @@ class TryJob(WorkJob):
     async def work(self) -> None:
         goal = await self.load_goal()
         self._folder = self._target = await self.goal_folder()
-        if goal.workers > 1:
+        if rounds.workers_now(goal) > 1:
             self._folder = await self.goal_folder(self._todo)
             await on_thread(self._folder.worktree.fast_forward, self._target.worktree.branch)
         await on_thread(keeping.reset, self._folder.layer, self._target)

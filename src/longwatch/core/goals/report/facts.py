@@ -110,6 +110,7 @@ class Report(Struct, frozen=True, kw_only=True):
     moves: tuple[Move, ...] = ()  # its last applies and undos
     move_count: int = 0
     applied: bool = False
+    apply_refused: bool = False  # since it last ended
     discarded: bool = False
     left_out: tuple[str, ...] = ()  # the owner's uncommitted files, which its branch lacks
     unfilled: tuple[str, ...] = ()
@@ -173,6 +174,7 @@ def gather(tx: Transaction, goal: Goal, halt: Attention | None = None) -> Report
         moves=goal.moves[-3:],
         move_count=goal.moves[-1].number if goal.moves else 0,
         applied=bool(goal.last_apply and goal.last_apply.kind == "applied"),
+        apply_refused=bool(goal.last_apply and goal.last_apply.kind == "refused"),
         discarded=goal.discarded,
         left_out=goal.start.left_out if goal.start else (),
         unfilled=goal.start.unfilled if goal.start else (),

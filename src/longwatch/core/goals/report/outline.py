@@ -295,7 +295,7 @@ def _next(report: Report) -> Iterator[Line]:
         yield Line(Action(Do.SEE_DIFF, "Read the change with `longwatch goal diff {}`", goal))
     if report.result == "done" and report.branch and changed and not (report.applied or report.discarded):
         yield Line(Action(Do.APPLY, "Bring it in with `longwatch goal apply {}`", goal))
-    if report.moves and report.moves[-1].kind == "refused" and report.result == "done":
+    if report.apply_refused and report.result == "done":
         yield Line(Action(Do.MEND, "Have it mend the merge with `longwatch goal mend {}`", goal))
     elif report.result in ("done", "cancelled") and not report.manual:
         yield Line(Action(Do.CONTINUE, "Ask for changes with `longwatch goal continue {} TEXT`", goal))
