@@ -110,6 +110,18 @@ def test_no_todo_is_blamed_for_the_owners_edit(cli, shop, model):
     assert read(shop)["app.txt"] == "the owner's\n"
 
 
+def test_no_todo_is_blamed_for_one_unlucky_run(cli, shop, model, tmp_path):
+    (counter := tmp_path / "counter").mkdir()
+    check = f"echo >> {counter}/runs; test $(wc -l < {counter}/runs) != 2"
+    model.script = steps(Shell("touch note.txt"), FINISH)
+
+    goal = cli.json(
+        "run", "note", "--dir", shop, "--check", check, "--allow-write", counter, "--max-turns", 1, status=4
+    )
+
+    assert "Not done" in model.requests[-1].results[-1] and goal["closing"]["blame"] is None
+
+
 def test_a_landing_may_not_turn_a_passing_goal_check_red(cli, shop, model):
     """Each worker's change passes by itself, and the check needs its build in each guard and repeat."""
     check = "test -e built && { ! test -e renamed || ! test -e caller; }"

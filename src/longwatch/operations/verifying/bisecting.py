@@ -44,6 +44,8 @@ async def trace_failure(
         if earlier or span[0] != span[1]:
             suspects.append(Suspect(last.id, [*earlier, span]))
     commands = await store.aread(with_preceding, goal, failed.command)
+    if await passes_with(folder, commands, result, {}):  # bad luck, for which the search would blame someone
+        return
 
     async def passes_before(index: int) -> bool:
         edits = await on_thread(_without, trees, result, suspects[index:])
