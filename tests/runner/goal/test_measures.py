@@ -155,3 +155,13 @@ def test_a_measure_that_gives_no_number_stops_the_goal_before_any_model_call(cli
     assert "ambiguous 12,5" in cli("run", "x", "--dir", shop, "--minimize", "echo 12,5", status=1).stderr
     assert not model.requests
     cli("run", "x", "--dir", shop, "--target", 3, status=2)
+
+
+def test_an_output_that_the_agent_wrote_does_not_stand_in_for_the_build_that_is_measured(cli, shop, model):
+    (shop / ".gitignore").write_text("out\n")
+    build = "mkdir -p out; test -e out/size -a ! size -nt out/size || cp size out/size; cat out/size"
+    model.script = trying("echo 200 > size; mkdir -p out; echo 1 > out/size")
+
+    cli("run", "small", "--minimize", build, "--dir", shop, "--output", "out/*", "--max-turns", 1, status=4)
+
+    assert outcomes(cli) == ["worse"]

@@ -24,7 +24,7 @@ from longwatch.tasks import on_thread
 from longwatch.text import one_line
 from longwatch.texts import Action, Phrase
 from longwatch.texts.actions import Do
-from longwatch.workspace.layers.layer import Draft, entry_of
+from longwatch.workspace.layers.layer import Draft
 from longwatch.workspace.layers.result import Result
 
 _RUNS = 5  # in a row, while the owner's tracked files keep changing under them
@@ -92,7 +92,7 @@ class Match:
         measure, doubted = await folder.store.aread(self._standing, best.snapshot)
         contest = noise.Contest(tries.known_of(measure, best.snapshot), both_ways=not self._must_gain)
         # The same files are new on both sides, or only the try would pay for compiling them.
-        renewed = {path: entry_of(best.files[path]) for path in result.unlanded.keys() & best.files.keys()}
+        renewed = {path: best.files[path] for path in result.unlanded.keys() & best.files.keys()}
         cures = False
         while contest.is_open and not cures:
             try:

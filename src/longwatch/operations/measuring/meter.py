@@ -11,7 +11,7 @@ from longwatch.core.base.lookup import known
 from longwatch.core.measures import tries
 from longwatch.core.measures.readings import Reading, last_number
 from longwatch.errors import Code, Conflict
-from longwatch.operations.clean_run import ProtectedWatch, confine_trial
+from longwatch.operations.clean_run import ProtectedWatch, confine_trial, show_result
 from longwatch.operations.confining import describe
 from longwatch.operations.goal_folder import GoalFolder, protection_failure
 from longwatch.operations.setup import install
@@ -19,10 +19,10 @@ from longwatch.sandbox.commands import CommandResult, run_command
 from longwatch.tasks import on_thread
 from longwatch.text import clip
 from longwatch.texts import Phrase, joined
-from longwatch.workspace.folders import Entry
 from longwatch.workspace.git import readable
 from longwatch.workspace.layers.result import Result
 from longwatch.workspace.layers.trial import trial_of
+from longwatch.workspace.trees import File
 
 # Standard error comes last, after a mark, so that the two can be told apart.
 _APART = (
@@ -48,13 +48,13 @@ class Meter:
         self._folder, self._turn, self._measure = folder, turn, known(folder.goal.measure)
         self.unit = None if self._measure.start is None else self._measure.unit
 
-    async def read(self, result: Result, rewritten: Mapping[bytes, Entry] = {}) -> float:
+    async def read(self, result: Result, rewritten: Mapping[bytes, File] = {}) -> float:
         """The files in `rewritten` are shown as new, though they are as the folder has them."""
         folder = self._folder
         await folder.store.awrite(tries.announce_measuring, self._turn)
         mark = os.urandom(8).hex()
         async with trial_of(folder.layer) as trial:
-            stacks = await on_thread(trial.show, {**rewritten, **result.changes})
+            stacks = await on_thread(show_result, folder, trial, result, rewritten)
             confinement = await confine_trial(folder, trial, stacks)
             if installing := await on_thread(folder.install, result):
                 await install(installing, confinement)
