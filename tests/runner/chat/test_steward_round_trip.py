@@ -24,13 +24,13 @@ class Trip:
 
     def delegate(self, summary=SUMMARY):
         """Until the steward's answer is delivered, and the worker waits for `finish`."""
-        self.model.script = self._cast = Cast(summary)
+        self.model.script = self.cast = Cast(summary)
         self.original = self.team.say(self.team.dm, "olive", ASK)
         self.lark.wait_for_message(self.original, "Handed over.")
         self._until_delivered()
 
     def delegate_by_command(self):
-        self.model.script = self._cast = Cast()
+        self.model.script = self.cast = Cast()
         self.original = self.team.say(self.team.dm, "olive", f"/delegate fix the test\ncheck: {CHECK}")
         self.lark.wait_for_message(self.team.say(self.team.dm, "olive", "/confirm"), "is queued in shop")
         self._until_delivered()
@@ -39,7 +39,7 @@ class Trip:
         wait_until(lambda: all(reply.state != "owed" for reply in self.team.replies()))
 
     def finish(self, until):
-        self._cast.go.set()
+        self.cast.go.set()
         wait_until(lambda: until.calls, "the fault to strike")
         wire = {"codex": "responses", "claude": "messages"}[self._host]
         assert {wire in request.path for request in of_workers(self.model)} == {True}
@@ -86,6 +86,20 @@ def test_a_failed_read_back_is_mended_after_new_with_no_second_message(trip):
     assert [message.parent for message in trip.shown()] == [trip.original.id]
     assert len(trip.sends()) == 1
     assert [turn.conversation for turn in trip.entered()] == [trip.team.turns()[0].conversation]
+
+
+@pytest.mark.parametrize("trip", ["codex"], indirect=True)
+def test_a_reply_to_a_return_is_offered_another_round_which_a_command_starts(trip):
+    trip.delegate_by_command()
+    trip.cast.go.set()
+    assert trip.settled().state == "delivered"
+
+    reply = trip.team.say(trip.shown()[0], "olive", "nearly; add a test", quote=True)
+
+    trip.lark.wait_for_message(reply, "To give it another round, send /continue g1 TEXT")
+    asked = trip.team.say(trip.team.dm, "olive", "/continue g1 add a test")
+    trip.lark.wait_for_message(asked, "g1 goes on, in round 2")
+    wait_until(lambda: "add a test" in of_workers(trip.model)[-1].prompt)
 
 
 def test_a_binding_removed_after_an_unconfirmed_send_gets_nothing_more(trip):
