@@ -25,6 +25,7 @@ from longwatch.workspace.layers.elsewhere import CAN_MOUNT
 from longwatch.workspace.layers.leftovers import without_caches
 from longwatch.workspace.layers.result import Result
 from longwatch.workspace.layers.sealing import seal_paths
+from longwatch.workspace.layers.staleness import escapes_make, orphans
 from longwatch.workspace.layers.trial import Trial, trial_of
 from longwatch.workspace.layers.writes import save
 from longwatch.workspace.patterns import matching, touched_tests
@@ -212,11 +213,17 @@ def show_result(
 ) -> tuple[Stack, ...]:
     """With these files instead. No build may look newer than the goal's change, or it would stand in for it.
 
-    An output may be such a build, and so may what a run on other files has left outside the folder.
+    That is the owner's, an output, or what a run on other files has left outside the folder.
     """
-    anew = result.net.keys() & result.files.keys() if result.outputs or folder.goal.access.allow_write else ()
+    ground, change = folder.layer.ground, folder.whole_change(result)
+    anew = result.files.keys() if escapes_make(change, result.files) else change.keys() & result.files.keys()
+    anew -= result.unlanded.keys()
+    if not (anew and (result.outputs or folder.goal.access.allow_write or ground.last_built())):
+        anew = set()
     landed, instead = entries_for({path: result.files[path] for path in anew}), entries_for(edits or {})
-    return trial.show(landed | result.changes | instead, outputs=result.outputs.keys() - instead.keys())
+    gone = dict.fromkeys(orphans(ground, change, result.files))
+    shown = gone | landed | result.changes | instead
+    return trial.show(shown, outputs=result.outputs.keys() - instead.keys())
 
 
 def entries_for(edits: Mapping[bytes, File]) -> dict[bytes, Entry | None]:

@@ -218,13 +218,17 @@ class GoalFolder:
     def _project(self) -> Project:
         return trusted_project(self.goal, lambda: PROJECT_FILE.encode() in self.snapshots.net(self.spans()))
 
+    def whole_change(self, result: Result) -> Mapping[bytes, Edit]:
+        """With that of the other workers."""
+        if not (start := self.goal.start) or self.name == self.goal.id:
+            return result.net
+        compared = self.snapshots.trees.compare(start.snapshot, result.present)
+        return {path: (old, new) for path, old, new in compared}
+
     def install(self, result: Result) -> str | None:
         """The command that installs the result's dependencies, if the goal has changed them."""
-        trees, start = self.snapshots.trees, self.goal.start
-        edits: Mapping[bytes, Edit] = result.net
-        if start and self.name != self.goal.id:  # other workers' changes count too
-            edits = {path: (old, new) for path, old, new in trees.compare(start.snapshot, result.present)}
-        implied = install_for(trees.store, edits, result.files, self.layer.ground.path)
+        store, edits = self.snapshots.trees.store, self.whole_change(result)
+        implied = install_for(store, edits, result.files, self.layer.ground.path)
         return implied and (self.setup() or implied)
 
     def files(self, result: Result | None = None) -> Files:

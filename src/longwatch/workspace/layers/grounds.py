@@ -3,7 +3,7 @@
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
@@ -18,7 +18,7 @@ from longwatch.workspace.journal import Landed
 from longwatch.workspace.layers.hiding import Hiding
 from longwatch.workspace.layers.leftovers import is_tools
 from longwatch.workspace.layers.screens import Screens
-from longwatch.workspace.layers.sheets import Sheet, walk
+from longwatch.workspace.layers.sheets import Sheet, names, walk
 from longwatch.workspace.layers.watching import Watcher
 from longwatch.workspace.objects import EMPTY_TREE
 from longwatch.workspace.repository import Repository
@@ -31,6 +31,8 @@ _MOST_DATED = 20_000  # lent files whose times are read
 
 class Ground(ABC):
     """Commands see it at `path`, the owner's folder. The layer lands in `folder`."""
+
+    _setup: Path | None
 
     def __init__(
         self, home: Home, path: Path, folder: Path, root: Path, watcher: Watcher, hiding: Hiding
@@ -45,15 +47,22 @@ class Ground(ABC):
         """The owner's outermost ignored files and folders, as of the last `take`."""
         return Snapshots(self._home, self.path, self._watcher.rules).ignored_roots()
 
-    def last_built(self) -> int:
-        """The latest time, in nanoseconds, of the owner's ignored files, tools' folders and logs aside."""
-        roots, times = self.lent(), [0]
-        for root in (self.path / os.fsdecode(root) for root in roots if not is_tools(root + b"/")):
+    def built(self) -> Iterator[tuple[bytes, os.stat_result]]:
+        """The owner's ignored files and folders, and what `setup` made, tools' folders aside."""
+        roots, left = [(self.path, root) for root in self.lent()], _MOST_DATED
+        if self._setup:
+            roots += ((self._setup, root) for root in names([self._setup], b""))
+        for folder, root in (each for each in roots if not is_tools(each[1] + b"/")):
             with suppress(OSError):
-                inside = () if root.is_symlink() else islice(walk([root]), max(0, _MOST_DATED - len(times)))
-                found = [(bytes(root), root.lstat()), *((path, each) for path, _, each in inside)]
-                times += (0 if path.endswith(b".log") else each.st_mtime_ns for path, each in found)
-        return max(times)
+                place = folder / os.fsdecode(root)
+                inside = () if place.is_symlink() else islice(walk([place]), max(0, left))
+                found = [(root, place.lstat()), *((root + b"/" + path, each) for path, _, each in inside)]
+                left -= len(found)
+                yield from found
+
+    def last_built(self) -> int:
+        """The latest time of those, logs aside, in nanoseconds."""
+        return max((each.st_mtime_ns for path, each in self.built() if not path.endswith(b".log")), default=0)
 
     def keep(self, landed: Landed) -> None:  # noqa: B027 (the owner's folder needs nothing more)
         """Hear what has landed in `folder`."""
@@ -126,6 +135,8 @@ class Branch(Ground):
 
     Two sheets of ignored files go over the owner's: what `setup` made, and other workers' `outputs`.
     """
+
+    _setup: Path
 
     def __init__(
         self,
