@@ -2,10 +2,10 @@
 
 import pytest
 
-from longwatch.core.goals import evidence, gates, todos
+from longwatch.core.goals import evidence, gates, goals, todos
 from longwatch.core.goals.evidence import CheckResult
 from longwatch.core.goals.final import luck
-from longwatch.core.goals.final.checks import all_hold, final_checks
+from longwatch.core.goals.final.checks import all_hold, final_checks, in_order
 from tests.support.kernel import CHECK, refusal
 
 
@@ -49,6 +49,32 @@ def test_a_goals_check_holds_only_if_it_ran_after_those_before_it(kernel):
         assert kernel.read(all_hold, kernel.goal(goal), "good") == holds
 
 
+def test_only_a_whole_final_run_of_the_checks_as_they_now_are_counts(kernel):
+    (goal,) = kernel.add_goal(checks=(CHECK,))
+    run_once(kernel, goal, "good", passed=True)
+    assert not kernel.read(all_hold, kernel.goal(goal), "good")
+
+    kernel.as_owner(goals.edit_goal, goal, checks=("make", CHECK))
+    kernel.check(goal, "good", ("make", CHECK))
+    assert kernel.read(all_hold, kernel.goal(goal), "good")
+    kernel.as_owner(goals.edit_goal, goal, checks=(CHECK,))
+    assert not kernel.read(all_hold, kernel.goal(goal), "good")
+
+
+def test_the_last_todos_checks_follow_the_goals_unless_they_build_for_one(kernel):
+    (goal,) = kernel.add_goal(checks=("make", CHECK), always=("configure",))
+    last = kernel.todo(kernel.add_todo(goal, "one", checks=["data", CHECK, "./app"]))
+    final = kernel.read(final_checks, kernel.goal(goal), last)
+
+    assert kernel.read(in_order, kernel.goal(goal), final, last) == [
+        "configure",
+        "make",
+        "data",
+        CHECK,
+        "./app",
+    ]
+
+
 def test_a_check_holds_once_or_lasts_and_an_edit_moves_it(kernel):
     (goal,) = kernel.add_goal()
     todo = kernel.add_todo(goal, "one", checks=["a", "b"])
@@ -77,9 +103,10 @@ def test_one_pass_is_enough_only_for_a_check_that_never_failed(kernel):
     (goal,) = kernel.add_goal(checks=(CHECK,))
 
     run_once(kernel, goal, "first", passed=True)
-    assert kernel.read(all_hold, kernel.goal(goal), "first")
+    assert not kernel.read(luck.unproven, kernel.goal(goal), "first", [CHECK])
     run_once(kernel, goal, "second", passed=False)
     run_once(kernel, goal, "third", passed=True)
+    assert kernel.read(luck.unproven, kernel.goal(goal), "third", [CHECK])
     assert not kernel.read(all_hold, kernel.goal(goal), "third")
 
 
@@ -95,4 +122,4 @@ def test_the_owner_is_asked_about_the_third_flake_whatever_the_files(kernel, ans
     kernel.as_owner(gates.answer_gate, kernel.goal(goal).closing.flaky[0].gate, answer)
     run_once(kernel, goal, "d", passed=True)
 
-    assert kernel.read(all_hold, kernel.goal(goal), "d") == excused
+    assert kernel.read(luck.unproven, kernel.goal(goal), "d", [CHECK]) == ({} if excused else {CHECK: True})

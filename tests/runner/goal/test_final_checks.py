@@ -1,12 +1,13 @@
 """A pass by luck proves nothing, and the todo that broke a check is the one that mends it."""
 
+import subprocess
 import threading
 
 import pytest
 
 from longwatch.testing.model import Call, Hold, Shell
 from tests.support.goals import CHECK, FIX, fixing, prompts, reviewed, steps, todo_of
-from tests.support.repositories import commit, git, read, write
+from tests.support.repositories import commit, git, read, repository, write
 
 FINISH = Call("finish", summary="done")
 BREAK = "echo broken > app.txt"
@@ -165,6 +166,41 @@ def test_an_agent_cannot_have_a_check_run_before_its_build(cli, built, model):
 
     assert not cli.json("run", "tidy", "--dir", built, *checks, "--max-turns", 1, status=4)["outcome"]
     assert f"`{check}` failed" in model.requests[-1].results[-1]
+
+
+@pytest.mark.parametrize("option", ["--check", "--hidden-check"])
+def test_what_an_agents_check_writes_helps_no_final_check(cli, built, model, option):
+    model.script = reviewed(steps(Call("plan", todos=[{"id": "t1", "check": FIX}]), Shell(BREAK), FINISH))
+
+    assert not cli.json("run", "tidy", "--dir", built, option, CHECK, "--max-turns", 1, status=4)["outcome"]
+    assert "Not done" in model.requests[-1].results[-1]
+
+
+def test_the_owners_build_hides_no_change_that_make_would_miss(cli, model, tmp_path):
+    rules = "app: main.o util.o\n\tcat $^ > app\n%.o: %.c\n\tcat $< all.h > $@\n"
+    sources = {"main.c": "", "util.c": "", "all.h": "", "old.txt": "broken\n"}
+    folder = repository(tmp_path / "c", {".gitignore": "app\n*.o\n", "Makefile": rules} | sources)
+    subprocess.run("make", cwd=folder, check=True)
+    changes = [
+        "echo broken > all.h",
+        ": > all.h; sed -i s/cat/false/ Makefile",
+        "sed -i s/false/cat/ Makefile; ln -sf old.txt util.c",
+        "rm util.c",
+    ]
+    model.script = reviewed(by_todo(tidy=[[Shell(change), FINISH] for change in changes]))
+    plan(cli, folder, '{"title": "tidy"}', "--check", "make && ! grep broken app", "--max-turns", 4)
+
+    assert not cli.json("run", "--goal", "g1", status=None)["outcome"]
+    assert "No rule to make target 'util.o'" in model.requests[-1].results[-1]
+
+
+def test_what_setup_compiled_goes_with_its_source(cli, shop, model):
+    commit(shop, {".gitignore": "*.o\n", "util.c": "", "longwatch.toml": 'setup = "cp util.c util.o"\n'})
+    model.script = reviewed(steps(Shell("rm util.c"), FINISH))
+
+    cli("run", "tidy", "--dir", shop, "--worktree", "--check", "cat util.o", "--max-turns", 1, status=4)
+
+    assert "util.o: No such file" in model.requests[-1].results[-1]
 
 
 @pytest.mark.parametrize("kept", ["as an output", "outside"])

@@ -88,6 +88,11 @@ def outdate(tx: Transaction, goal: str, check: str) -> None:
     tx.run("UPDATE evidence SET outdated = TRUE WHERE goal = ? AND command = ?", goal, check)
 
 
+def unsettle(tx: Transaction, goal: str) -> None:
+    """The final checks have changed, and one may have passed only after another that has gone or moved."""
+    tx.run("UPDATE evidence SET steady = FALSE WHERE goal = ? AND steady", goal)
+
+
 def note_rewritten_tests(tx: Transaction, goal_id: str) -> None:
     goal = get(tx, Goal, goal_id)
     tx.update(goal, closing=replace(goal.closing, rewrote_tests=True))
@@ -102,7 +107,7 @@ def has_passed(tx: Transaction, goal: str, snapshot: str, check: str) -> bool:
 
 
 def is_steady(tx: Transaction, goal: str, snapshot: str | None, check: str) -> bool:
-    """Whether it has had its repeats on these files, and has not failed on them since."""
+    """Whether it has had a whole final run on these files, and has not failed on them since."""
     found = _last_run(tx, goal, snapshot, check, "AND (steady OR NOT passed)")
     return found is not None and found.passed
 

@@ -30,7 +30,7 @@ class Unchecked(Conflict):
 def todo_checks(goal: Goal, todo: Todo) -> tuple[str, ...]:
     """Give the checks that this todo must pass whether or not it is the last."""
     owners = todo.lasting_checks if todo.mending else todo.checks  # the others have held once
-    return tuple(dict.fromkeys((*owners, *todo.agent_checks, *goal.always)))
+    return tuple(dict.fromkeys((*goal.always, *owners, *todo.agent_checks)))
 
 
 def required_checks(tx: Transaction, goal: Goal, todo: Todo) -> tuple[str, ...]:

@@ -111,6 +111,8 @@ def edit_goal(tx: Transaction, actor: Actor, id: str, **fields: Any) -> Goal:
         )
         tx.run(retitle, edited.objective, goal.id, goal.objective)
     rechecked = changes.keys() & {"checks", "always"}
+    if rechecked:
+        evidence.unsettle(tx, goal.id)
     if rechecked and goal.start and not goal.manual:
         # Nobody saw the new checks fail, so a pass proves nothing by itself. Before any work, just run them.
         unseen = replace(goal.start, checks_passed=True, failure=None)

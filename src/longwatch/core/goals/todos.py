@@ -8,7 +8,7 @@ from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import PAGE, get, window
 from longwatch.core.base.model import DEFAULT_PRIORITY, Goal, Todo, TodoState
 from longwatch.core.base.values import Page
-from longwatch.core.goals import dependencies, gates, readiness, standing
+from longwatch.core.goals import dependencies, evidence, gates, readiness, standing
 from longwatch.core.goals.evidence import HIDDEN
 from longwatch.core.turns import stops
 from longwatch.errors import Code, Conflict, Forbidden, Invalid, Misused
@@ -126,6 +126,7 @@ def edit_todo(
         once = check_once or ()
         kept = [check for check in todo.lasting_checks if check not in once]
         todo = _set_checks(tx, todo, kept if checks is None else checks, once)
+        evidence.unsettle(tx, todo.goal)
     elif checks is not None:
         todo = tx.update(todo, agent_checks=require_checks(checks))
         _note_weakening(tx, old, checks)

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, Todo
 from longwatch.core.goals import finishing
+from longwatch.core.goals.evidence import HIDDEN
 from longwatch.core.goals.final import luck
 from longwatch.core.goals.final.checks import final_checks, in_order, with_preceding
 from longwatch.operations.checking import Checker, Verdict
@@ -29,11 +30,19 @@ async def run_final(
 
 
 async def run_repeating(checker: Checker, run: Run, snapshot: str, last: Todo | None = None) -> Verdict:
-    """`last` is the todo whose finish this is, and its checks run first, each after any that build for it."""
+    """`last` is the todo whose finish this is.
+
+    What its other checks write, such as the agent's, must not help a final one to pass. So they come after
+    those or, since nothing may follow the hidden ones, in a run of their own.
+    """
     store, goal = checker.store, checker.goal
     final = await store.aread(final_checks, goal, last)
     own = finishing.todo_checks(goal, last) if last else ()
-    commands = await store.aread(in_order, goal, (*own, *final), last)
+    commands, others = await store.aread(in_order, goal, final, last), [c for c in own if c not in final]
+    if HIDDEN not in final:
+        commands += others
+    elif others and ((verdict := await run(own)).failure or verdict.snapshot != snapshot):
+        return verdict
 
     def plan(tx: Transaction) -> tuple[dict[str, bool], dict[str, Sequence[str]]]:
         owed = luck.unproven(tx, get(tx, Goal, goal.id), snapshot, final)
@@ -50,8 +59,8 @@ async def run_repeating(checker: Checker, run: Run, snapshot: str, last: Todo | 
             {check: owed[check] for check in repeated}, preceded, seconds, passes, spent + preparing
         )
         if not repeated:
-            if owed:
-                await store.awrite(luck.settle, goal.id, snapshot, list(owed))
+            if final:
+                await store.awrite(luck.settle, goal.id, snapshot, final)
             return first
         wanted = {each for check in repeated for each in preceded[check]}
         verdict = await run([command for command in commands if command in wanted])

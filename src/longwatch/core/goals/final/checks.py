@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from longwatch.core.base.model import Evidence, Goal, Todo
 from longwatch.core.goals import evidence, standing
-from longwatch.core.goals.final import blame, luck
+from longwatch.core.goals.final import blame
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
 from longwatch.texts import Phrase, joined
@@ -14,7 +14,7 @@ from longwatch.texts import Phrase, joined
 def final_checks(tx: Transaction, goal: Goal, last: Todo | None = None, most: int = 2**62) -> tuple[str, ...]:
     """Give the goal's own checks and the first `most` of its todos', each once. `last` is about to finish."""
     own = last.lasting_checks if last else ()
-    checks = dict.fromkeys((*own, *evidence.goal_checks(goal), *standing.commands(tx, goal.id, most)))
+    checks = dict.fromkeys((*evidence.goal_checks(goal), *standing.commands(tx, goal.id, most), *own))
     return tuple(sorted(checks, key=evidence.HIDDEN.__eq__))  # last, since each failure is a guess
 
 
@@ -36,30 +36,31 @@ def listed_checks(goal: Goal) -> tuple[str, ...]:
 
 
 def all_hold(tx: Transaction, goal: Goal, snapshot: str | None, last: Todo | None = None) -> bool:
-    """Whether each final check has passed on these files, and not by luck.
+    """Whether each final check has passed on these files in a whole final run, with its repeats.
 
-    A todo may have run one of the goal's out of order, on the owner's old build. That pass does not count.
+    No other pass counts. It may have come before its build, or after a command that is none of these.
     """
     checks = final_checks(tx, goal, last)
     return (
         evidence.all_passed(tx, goal.id, snapshot, checks)
+        and all(evidence.is_steady(tx, goal.id, snapshot, check) for check in checks)
         and all(evidence.ran_in_order(tx, goal.id, snapshot, *pair) for pair in pairwise(listed_checks(goal)))
-        and not luck.unproven(tx, goal, snapshot, checks)
     )
 
 
 def with_preceding(tx: Transaction, goal: Goal, command: str, last: Todo | None = None) -> Sequence[str]:
-    """Give a check after those that the owner listed before it, which may build what it needs."""
+    """Give a check after those that may build for it: the goal's own, and those before it in a todo."""
     if command == evidence.HIDDEN:
         return final_checks(tx, goal, last)
-    holder, listed = standing.holder(tx, goal.id, command), listed_checks(goal)
-    lists = (
-        listed,
-        (*goal.always, *holder.lasting_checks) if holder and command not in listed else (),
-        last.lasting_checks if last and command not in listed else (),
-    )
-    needed = [check for each in lists for check in _up_to(each, command)] or [command]
-    return tuple(dict.fromkeys(each for check in needed for each in _up_to(listed, check) or [check]))
+    listed = listed_checks(goal)
+
+    def in_its_todos(check: str) -> list[str]:
+        todos = filter(None, (standing.holder(tx, goal.id, check), last))
+        earlier = [each for todo in todos for each in _up_to(todo.lasting_checks, check)]
+        return [*(each for each in earlier if each not in listed and check not in goal.always), check]
+
+    wanted = _up_to(listed, command) or (*listed, command)
+    return tuple(dict.fromkeys(each for check in wanted for each in in_its_todos(check)))
 
 
 def in_order(tx: Transaction, goal: Goal, checks: Sequence[str], last: Todo | None = None) -> list[str]:

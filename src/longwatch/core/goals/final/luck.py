@@ -63,7 +63,7 @@ def next_repeat(
 
 
 def settle(tx: Transaction, goal: str, snapshot: str, checks: Sequence[str]) -> None:
-    """Record that these checks have had their repeats. Those that were cut short count for nothing."""
+    """Record that a final run of these checks has ended, with its repeats. One cut short is void."""
     for found in evidence.latest(tx, goal, snapshot, checks):
         if found and found.passed:
             tx.update(found, steady=True)
