@@ -1,6 +1,7 @@
 """Finds the English templates in the source."""
 
 import ast
+import gc
 import re
 from functools import cache
 from pathlib import Path
@@ -33,6 +34,7 @@ PHRASE_AT = {"Problem": 1, "raise_item": 3, "halt": 4, "Decision": 2, "Shortage"
 
 @cache
 def modules():
+    gc.collect()  # on Python 3.11, a finalizer that prints a traceback breaks the parse that it interrupts
     return {path.relative_to(PACKAGE): ast.parse(path.read_text("utf-8")) for path in PACKAGE.rglob("*.py")}
 
 
