@@ -95,7 +95,7 @@ def _bare(url: str) -> Cycle:
             "UPDATE todos SET state = 'claimed', holder = 'owner' "
             f"WHERE id = ({ready} ORDER BY priority, number LIMIT 1 {lock}) RETURNING id"
         ).fetchall()[0][0]
-        sql("INSERT INTO leases VALUES (?, 'g1', ?, 1800, ?)", todo, token, time.time() + 1800)
+        sql("INSERT INTO leases VALUES (?, 'g1', ?, 1800, ?, NULL)", todo, token, time.time() + 1800)
         record(todo, "open", "claimed")
         sql(begin)
         sql("DELETE FROM leases WHERE todo = ? AND token = ?", todo, token)
