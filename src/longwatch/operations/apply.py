@@ -8,8 +8,8 @@ from longwatch.core.base.actors import Actor
 from longwatch.core.base.goal_parts import Move
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Conversation, Goal, GoalState
-from longwatch.core.goals.evidence import HIDDEN, PREMERGE
-from longwatch.core.goals.final.checks import final_checks, in_order
+from longwatch.core.goals.evidence import HIDDEN
+from longwatch.core.goals.final.checks import for_other_files
 from longwatch.core.goals.owners import hidden, moves
 from longwatch.core.turns import conversations, turns
 from longwatch.errors import Code, Conflict
@@ -119,8 +119,7 @@ async def _check(home: Home, store: Store, goal: Goal, merge: Merge, move: Move)
     from longwatch.operations.verifying.owners_files import run_on_merge  # the sandbox is slow to load
 
     edits, outputs = await on_thread(merge.foresee), await on_thread(kept_outputs, home, store, goal)
-    final = await store.aread(final_checks, goal)
-    checks = [check for check in await store.aread(in_order, goal, final) if check != PREMERGE]
+    checks = await store.aread(for_other_files, goal)
     if not (checks and (edits or outputs)):
         return False
     try:

@@ -22,6 +22,7 @@ from longwatch.texts import Phrase
 from longwatch.workspace.folders import Entry
 from longwatch.workspace.git import listed, readable
 from longwatch.workspace.layers.elsewhere import CAN_MOUNT
+from longwatch.workspace.layers.layer import entries_for
 from longwatch.workspace.layers.leftovers import without_caches
 from longwatch.workspace.layers.result import Result
 from longwatch.workspace.layers.sealing import seal_paths
@@ -30,7 +31,7 @@ from longwatch.workspace.layers.trial import Trial, trial_of
 from longwatch.workspace.layers.writes import save
 from longwatch.workspace.patterns import matching, touched_tests
 from longwatch.workspace.snapshots import FileChange
-from longwatch.workspace.trees import NONE, File
+from longwatch.workspace.trees import File
 
 _IGNORED = (
     "It passes for you only because you {}. Those are ignored files, so they are no part of the result, and "
@@ -224,13 +225,6 @@ def show_result(
     gone = dict.fromkeys(orphans(ground, change, result.files))
     shown = gone | landed | result.changes | instead
     return trial.show(shown, outputs=result.outputs.keys() - instead.keys())
-
-
-def entries_for(edits: Mapping[bytes, File]) -> dict[bytes, Entry | None]:
-    return {
-        path: None if file == NONE else Entry(int(file.mode, 8), blob=file.blob)
-        for path, file in edits.items()
-    }
 
 
 async def confine_trial(folder: GoalFolder, trial: Trial, stacks: Sequence[Stack]) -> Confinement:

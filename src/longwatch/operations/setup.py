@@ -19,11 +19,11 @@ from longwatch.text import one_line, storable
 from longwatch.texts import Phrase, joined
 from longwatch.workspace.checkouts import delete
 from longwatch.workspace.layers.elsewhere import through
-from longwatch.workspace.layers.layer import SHEET, Layer, entry_of
+from longwatch.workspace.layers.layer import SHEET, Layer, entries_for
 from longwatch.workspace.layers.places import setup_place
 from longwatch.workspace.layers.screens import Copy
 from longwatch.workspace.layers.trial import trial_of
-from longwatch.workspace.trees import NONE, Trees
+from longwatch.workspace.trees import Trees
 
 _SECONDS = 1800
 # With no network these would otherwise retry for minutes.
@@ -52,7 +52,7 @@ async def set_up(
         async with trial_of(layer) as trial:
             present = await on_thread(layer.ground.take)
             back = await on_thread(lambda: list(Trees(layer.store).compare(present, start or present)))
-            stacks = await on_thread(trial.show, {p: None if f == NONE else entry_of(f) for p, _, f in back})
+            stacks = await on_thread(trial.show, entries_for({path: file for path, _, file in back}))
             scratch = await on_thread(trial.scratch)
             await _require(command, replace(through(confinement, stacks), scratch=scratch))
             await on_thread(trial.keep, start or present, place / SHEET)

@@ -26,6 +26,18 @@ def trying(*commands):
     return script
 
 
+def judged(worker, accepts, first_bad_try):
+    verdicts = iter(accepts)
+
+    def script(request):
+        if not request.tool("verdict"):
+            return worker(request)
+        verdict = Call("verdict", accept=next(verdicts), reasons="a trick", first_bad_try=first_bad_try)
+        return steps(verdict)(request)
+
+    return script
+
+
 def outcomes(cli):
     return [each["outcome"] for each in reversed(cli.json("goal", "tries", "g1")["items"])]
 
@@ -80,14 +92,7 @@ def test_a_reviewer_takes_back_a_gamed_try_and_another_round_goes_on_from_the_be
         "echo 60 > size",
         "touch docs; echo 50 > size",
     )
-    verdicts = iter([False, True, True])
-
-    def script(request):
-        if not request.tool("verdict"):
-            return worker(request)
-        return steps(Call("verdict", accept=next(verdicts), reasons="a trick", first_bad_try=2))(request)
-
-    model.script = script
+    model.script = judged(worker, [False, True, True], first_bad_try=2)
     cli("run", *GOAL, "--dir", shop, "--target", 50)
     assert (outcomes(cli), read(shop)) == (["kept", "refused", "kept"], {"size": "45\n", "needed": ""})
 
@@ -101,14 +106,7 @@ def test_a_reviewer_takes_back_a_gamed_try_and_another_round_goes_on_from_the_be
 
 def test_a_later_round_takes_back_an_applied_try_and_forgets_those_of_a_discarded_branch(cli, shop, model):
     worker = trying("echo 1 > size; touch trick", "touch docs", "echo 40 > size")
-    verdicts = iter([True, False, True])
-
-    def script(request):
-        if not request.tool("verdict"):
-            return worker(request)
-        return steps(Call("verdict", accept=next(verdicts), reasons="a trick", first_bad_try=1))(request)
-
-    model.script = script
+    model.script = judged(worker, [True, False, True], first_bad_try=1)
     cli("run", *GOAL, "--dir", shop, "--target", 50, "--worktree")
     cli("goal", "apply", "g1")
     cli("goal", "continue", "g1", "add docs")

@@ -4,16 +4,17 @@ from msgspec.structs import replace
 
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, Todo
-from longwatch.core.goals.evidence import HIDDEN, PREMERGE, CheckResult
-from longwatch.core.goals.final.checks import final_checks, in_order
+from longwatch.core.goals.evidence import HIDDEN, CheckResult
+from longwatch.core.goals.final.checks import for_other_files
 from longwatch.core.goals.review import baselines
-from longwatch.operations.clean_run import confine_trial, entries_for
+from longwatch.operations.clean_run import confine_trial
 from longwatch.operations.confining import describe
 from longwatch.operations.goal_folder import GoalFolder
 from longwatch.operations.hidden_run import survey_hidden
 from longwatch.sandbox.commands import run_command
 from longwatch.sandbox.confinement import Confinement
 from longwatch.tasks import on_thread
+from longwatch.workspace.layers.layer import entries_for
 from longwatch.workspace.layers.result import Result
 from longwatch.workspace.layers.trial import trial_of
 from longwatch.workspace.trees import File
@@ -26,8 +27,7 @@ async def take_baselines(folder: GoalFolder, result: Result, last: Todo | None =
     """
     store = folder.store
     goal = await store.aread(get, Goal, folder.goal.id)
-    final = await store.aread(final_checks, goal, last)
-    checks = [check for check in await store.aread(in_order, goal, final, last) if check != PREMERGE]
+    checks = await store.aread(for_other_files, goal, last)
     lacking = await store.aread(baselines.to_run, goal, checks)
     # A result that changes nothing is reviewed anyway.
     if not (lacking and (earlier := await on_thread(_without_work, folder, result))):

@@ -217,3 +217,8 @@ class Layer:
 
 def entry_of(file: File) -> Entry:
     return Entry(stat.S_IFLNK | 0o777 if file.mode == LINK else int(file.mode, 8), blob=file.blob)
+
+
+def entries_for(files: Mapping[bytes, File]) -> dict[bytes, Entry | None]:
+    """None stands for a file that is not there."""
+    return {path: None if file == NONE else entry_of(file) for path, file in files.items()}

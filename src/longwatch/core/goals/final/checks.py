@@ -68,6 +68,12 @@ def in_order(tx: Transaction, goal: Goal, checks: Sequence[str], last: Todo | No
     return list(dict.fromkeys(each for check in checks for each in with_preceding(tx, goal, check, last)))
 
 
+def for_other_files(tx: Transaction, goal: Goal, last: Todo | None = None) -> list[str]:
+    """The final checks in order, for a baseline or a merge. A receipt is only of the goal's own change."""
+    ordered = in_order(tx, goal, final_checks(tx, goal, last), last)
+    return [check for check in ordered if check != evidence.PREMERGE]
+
+
 def _up_to(checks: Sequence[str], command: str) -> Sequence[str]:
     return checks[: checks.index(command) + 1] if command in checks else ()
 

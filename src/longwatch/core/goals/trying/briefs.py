@@ -3,7 +3,7 @@
 from longwatch.core.base.goal_parts import Measure
 from longwatch.core.base.lookup import known
 from longwatch.core.base.model import Goal, Todo
-from longwatch.core.goals.brief_parts import fit
+from longwatch.core.goals.brief_parts import LONGEST_LIST, fit
 from longwatch.core.goals.trying.lanes import is_lane
 from longwatch.core.measures import tries
 from longwatch.core.measures.tries import Try
@@ -11,7 +11,7 @@ from longwatch.core.measures.words import amount, result_of
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, one_line
 
-_RECENT = 21  # one more than a list holds, so that it says when it is cut
+_RECENT = LONGEST_LIST + 1  # one more than a list holds, so that it says when it is cut
 _UNJUDGED = ("conflict", "cut")
 _GAMING = (
     "Look for a gamed measure. A gain is real only if it holds for the project's own users. Refuse one that "

@@ -78,7 +78,8 @@ const idOf = (node) => node.getAttribute?.("id");
 function show(html) {
   const fresh = new DOMParser().parseFromString(html, "text/html");
   const [page, focused, following] = [document.getElementById("page"), document.activeElement, atEnd()];
-  const [forms, drafts] = ["", " textarea"].map((part) => page.querySelectorAll(`form:not([aria-busy])${part}`));
+  const forms = page.querySelectorAll("form:not([aria-busy])");
+  const drafts = page.querySelectorAll("form:not([aria-busy]) textarea");
   showTimes(fresh);
   morph(page, fresh.getElementById("page"), new Map([...page.querySelectorAll("[id]")].map((e) => [idOf(e), e])));
   document.title = fresh.title;
