@@ -20,7 +20,8 @@ from tests.support.postgres import free_port
 
 @pytest.fixture
 def site():
-    with Site(socket.create_server(("127.0.0.1", 0))) as site:
+    # The default queue of 128 overflows under the 200 connections that are carried at once.
+    with Site(socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)) as site:
         yield site
 
 
