@@ -9,7 +9,8 @@ from markdown_it import MarkdownIt
 from tests.support.scratch import CHECKOUT
 
 PAGES = [
-    str(path.relative_to(CHECKOUT)) for path in sorted([*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")])
+    str(path.relative_to(CHECKOUT))
+    for path in sorted([*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/**/*.md")])
 ]
 
 

@@ -85,7 +85,7 @@ def test_each_toml_example_loads(page, tmp_path):
 
 
 def test_every_setting_is_in_the_manual():
-    named = {re.split(r"[.\]]", span.lstrip("["))[0] for span in manual.spans("docs/service.md")}
+    named = {re.split(r"[.\]]", span.lstrip("["))[0] for span in manual.spans("docs/reference/service.md")}
     assert {field.name for field in msgspec.structs.fields(Settings)} <= named
 
 

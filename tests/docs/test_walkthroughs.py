@@ -43,31 +43,33 @@ def shell(script, folder):
 
 def test_a_first_goal_is_verified_shown_and_backed_up(shop, model, default_review):
     model.script = reviewed(steps(Shell(FIX), Call("finish", summary="fixed the total")))
-    first, rest = example("docs/goals.md", "goal diff").split("\n", 1)
+    first, rest = example("docs/reference/goals.md", "goal diff").split("\n", 1)
     readme = example("README.md", "longwatch run")
     assert list(manual.commands(readme)) == list(manual.commands(first))
 
     assert "g1 is done and verified" in shell(readme, Path.home())
     assert model.requests[-1].tool("verdict")
     assert "+TOTAL = 2" in shell(rest, Path.home())
-    assert "Backed up" in shell(example("docs/backups.md", "db backup"), Path.home())
-    assert "Dropped" in shell(example("docs/backups.md", "db prune"), Path.home())
+    assert "Backed up" in shell(example("docs/reference/backups.md", "db backup"), Path.home())
+    assert "Dropped" in shell(example("docs/reference/backups.md", "db prune"), Path.home())
 
 
 def test_a_script_works_a_manual_goal(cli, shop):
-    *start, done = example("docs/goals.md", "--manual").splitlines()
+    *start, done = example("docs/reference/goals.md", "--manual").splitlines()
     lease = json.loads(shell("\n".join(start), shop).splitlines()[-1])["lease"]
     shell(f"{FIX}\n{done.replace('TOKEN', lease)}", shop)
     assert cli.json("goal", "show", "g1")["outcome"] == "verified"
 
 
 def test_what_is_piped_in_follows_a_chats_text(shop, model):
-    [line] = [line for line in example("docs/chat.md", "git diff").splitlines() if "git diff" in line]
+    [line] = [
+        line for line in example("docs/reference/chat.md", "git diff").splitlines() if "git diff" in line
+    ]
     assert shell(f"{FIX}\n{line}", shop) == "ok\n"
     prompt = model.requests[-1].prompt
     assert prompt.startswith("review this\n\ndiff") and "+TOTAL = 2" in prompt
 
 
 def test_schedules_are_added_listed_and_removed(cli, shop):
-    shell(example("docs/schedules.md", "schedule add"), shop)
+    shell(example("docs/reference/schedules.md", "schedule add"), shop)
     assert [schedule["id"] for schedule in cli.json("schedule", "list")["items"]] == ["s2"]

@@ -212,7 +212,7 @@ def test_an_unreachable_postgresql_is_an_error_and_no_sqlite_takes_its_place(cli
 def test_the_documented_role_is_enough_and_a_weaker_one_is_told_what_it_lacks(
     source, home, postgres, cli, tmp_path
 ):
-    page = (CHECKOUT / "docs/machines.md").read_text()
+    page = (CHECKOUT / "docs/reference/machines.md").read_text()
     name = f"role_{os.urandom(4).hex()}"
     script = re.search(r"```sql\n(.*?)```", page, re.DOTALL)[1].replace("longwatch", name)
     url = f"postgresql://{name}:PASSWORD@127.0.0.1:{postgres.port}/{name}"

@@ -1,4 +1,4 @@
-"""Writing a backup from a connection, as an upgrade must. docs/backups.md gives the JSON Lines format."""
+"""Writing a backup from a connection, as an upgrade must. docs/reference/backups.md gives the format."""
 
 import hashlib
 import os

@@ -128,7 +128,8 @@ async def _sandbox(session: Session, host: str) -> str:
     if not result.passed:
         raise Unavailable(
             Code.SANDBOX,
-            result.hint or f"it does not work ({one_line(result.output, 300)}); see docs/security.md",
+            result.hint
+            or f"it does not work ({one_line(result.output, 300)}); see docs/reference/security.md",
         )
     return "commands run, and can't read longwatch's state"
 
