@@ -9,6 +9,8 @@ import logging
 import os
 import secrets
 import shutil
+import socket
+import sys
 from contextlib import ExitStack, suppress
 from http import HTTPStatus
 from pathlib import Path
@@ -114,6 +116,7 @@ class Bridge:
         try:
             with suppress(ConnectionClosed):
                 while True:
+                    _acknowledge_at_once(codex)
                     message = await codex.recv(decode=False)
                     with suppress(ConnectionError):  # the sandbox has ended, and says why
                         keeper.stdin.write(message + b"\n")
@@ -128,6 +131,13 @@ class Bridge:
                 await codex.send(line[:-1], text=True)
         except (ConnectionClosed, ValueError):
             codex.transport.abort()
+
+
+def _acknowledge_at_once(codex: ServerConnection) -> None:
+    """Codex holds a message back until its last is acknowledged, which Linux would put off for 40 ms."""
+    if sys.platform == "linux":
+        with suppress(OSError):  # it has hung up
+            codex.transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
 
 def _exec_server(confinement: Confinement) -> Program:
