@@ -114,6 +114,15 @@ def test_status_puts_what_needs_the_owner_first_and_no_terminal_obeys_any_text(c
     assert shown.index("Needs you (1)") < shown.index("gate answer q1") < shown.index("no runner is up")
 
 
+def test_status_says_where_to_read_a_question_that_one_line_cannot_show(cli):
+    assert cli("goal", "add", "mine").stdout.startswith("Added a goal.\ng1 ")
+    cli("gate", "add", "g1", "Which?"), cli("gate", "add", "g1", "The plan:\n- first\n- second")
+
+    shown = cli("status").stdout
+
+    assert "gate show q2" in shown and "gate show q1" not in shown
+
+
 def test_the_log_is_followed_from_where_it_stands_for_one_goal(cli):
     cli("goal", "add", "mine"), cli("goal", "add", "another")
     following = cli.start("log", "g1", "--follow", "--json")

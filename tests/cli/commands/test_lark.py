@@ -24,7 +24,7 @@ def test_from_no_app_to_a_first_answer_and_back_with_no_restart(cli, lark, model
     done = setup.wait()
     assert f"Added App {app.id}" in done.stdout and app.secret not in done.stdout + done.stderr
     lark.wait_for_connection(app)
-    lark.wait_for_message(lark.say(lark.dm(app, "olive"), "olive", "/status"), "Steward")
+    lark.wait_for_message(lark.say(lark.dm(app, "olive"), "olive", "/status"), "This conversation is idle")
 
     second = lark.add_app()
     group = lark.add_group("Team", app, second)

@@ -126,9 +126,11 @@ class Commands:
         if running:
             time = format_duration(tx.now - (running.started or 0))
             lines.append(Phrase("Running for {time}; queued: {count}.", time=time, count=count))
-        else:
+        elif count:
+            lines.append(Phrase("Waiting to start; queued: {count}.", count=count))
+        else:  # in the owner's DM this follows a list of all that does run
             lines.append(
-                Phrase("Waiting to start; queued: {count}." if count else "Nothing running.", count=count)
+                Phrase("This conversation is idle." if self._granted.private else "Nothing running.")
             )
         conversation = get(tx, Conversation, id) if id else None
         if conversation and (session := conversation.session):

@@ -76,7 +76,10 @@ def _section(title: str, total: int, lines: list[str]) -> str:
 def _need(item: Attention) -> str:
     step = _NEXT_STEPS.get(item.kind, "").format(subject=item.subject, id=item.id)
     options = f" [{' / '.join(map(one_line, item.options))}]" if item.options else ""
-    about = f"  {item.goal or item.subject}  {item.kind}: {one_line(item.text, 400)}{options}"
+    text = one_line(item.text, 400)
+    if item.kind == "gate" and ("\n" in item.text.strip() or text.endswith("…")):
+        step = f"read it with `longwatch gate show {item.subject}`, then `{step}`"
+    about = f"  {item.goal or item.subject}  {item.kind}: {text}{options}"
     return f"{about}\n      {step}" if step else about
 
 

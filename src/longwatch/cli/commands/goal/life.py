@@ -28,8 +28,8 @@ from longwatch.core.goals import goals
 from longwatch.store.transaction import Transaction
 
 
-def _answer(session: Session, goal: Goal) -> None:
-    answer(session, goal, lambda: session.store.read(goal_report, goal, setup=True))
+def _answer(session: Session, goal: Goal, lead: str = "") -> None:
+    answer(session, goal, lambda: lead + session.store.read(goal_report, goal, setup=True))
 
 
 def _warn_of(unmatched: tuple[str, ...]) -> None:
@@ -56,7 +56,7 @@ def add(session: Session, /, objective: str | None, paused: bool, **options: Any
         return add_goal(tx, OWNER, prepared, paused)
 
     # A request id stands for what was asked, not for how the files or PATH happen to be.
-    _answer(session, session.write(add, (request, prepared.spec.dir, paused)))
+    _answer(session, session.write(add, (request, prepared.spec.dir, paused)), "Added a goal.\n")
     _warn_of(prepared.unmatched)
 
 
