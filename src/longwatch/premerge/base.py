@@ -53,7 +53,7 @@ def personal_settings(repository: Repository) -> dict[str, str]:
     """The few of the user's git settings that decide what they would commit. None names a program."""
     found = repository.settings
     settings = {key: found[key] for key in ("core.autocrlf", "core.whitespace") if key in found}
-    return settings | {"core.excludesfile": str(global_ignore_file(found, repository.root))}
+    return settings | {"core.excludesfile": str(global_ignore_file(repository.root))}
 
 
 def _remedy(repository: Repository, usual: str) -> str:

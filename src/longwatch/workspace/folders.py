@@ -180,8 +180,10 @@ class Folder:
         entry: Entry,
         fill: Callable[[BinaryIO], object] = lambda _: None,
         like: bytes | None = None,
+        *,
+        durable: bool = True,
     ) -> None:
-        """Make a new entry, durably. `fill` writes its content, and `like` lends its extended attributes."""
+        """Make a new entry. `fill` writes its content, and `like` lends its extended attributes."""
         with self._at(path) as (parent, name):
             if stat.S_ISLNK(entry.mode):
                 fill(target := io.BytesIO())
@@ -201,7 +203,8 @@ class Folder:
             _give(entry, lambda *ids: os.fchown(descriptor, *ids))
             with suppress(PermissionError):  # a file system without modes
                 os.fchmod(descriptor, stat.S_IMODE(entry.mode))
-            os.fsync(descriptor)
+            if durable:
+                os.fsync(descriptor)
         finally:
             os.close(descriptor)
 

@@ -135,20 +135,6 @@ class Git:
         return subprocess.CompletedProcess(process.args, process.returncode, output, errors)
 
 
-def owner_variables() -> dict[str, str]:
-    """With these git reads the owner's global and system settings. That is only for `git config`."""
-    names = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
-    return {name: os.environ.get(name, "") for name in names}
-
-
-def owner_settings(git: Git | None = None) -> dict[str, str]:
-    """The settings as the owner's own git would read them, there or outside any repository."""
-    git = git or Git(Path("/"), GIT_DIR=os.devnull)
-    listing = git.using(None, None, **owner_variables()).attempt("config", "-lz")
-    entries = (os.fsdecode(entry).partition("\n") for entry in split(listing.stdout))
-    return {key: value if assigned else "true" for key, assigned, value in entries}
-
-
 def split(output: bytes) -> list[bytes]:
     return output.split(b"\0")[:-1]
 

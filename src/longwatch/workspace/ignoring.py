@@ -8,14 +8,17 @@ for any other copy of the folder. Git does the matching.
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path
 
-from longwatch.workspace.folders import ancestors, folders_above
-from longwatch.workspace.git import MOST_ARGUMENTS, join, owner_settings, split
+from longwatch.workspace.folders import folders_above
+from longwatch.workspace.git import join, split
 from longwatch.workspace.objects import Store
+from longwatch.workspace.owners_git import owner_settings
 from longwatch.workspace.repository import Repository
 
 # Left by tools, and often missing from .gitignore.
@@ -31,6 +34,7 @@ FOLLOW_IGNORE_FILES = ("--exclude-per-directory=.gitignore", *SKIP_TOOLS, "--exc
 EVERYTHING = b"# The folder itself is ignored, so no ignore file in it counts.\n*\n"
 # A virtual environment under any name, and a cache that says so, as Cargo's `target` does.
 MARKERS = (b"pyvenv.cfg", b"CACHEDIR.TAG")
+_MOST_REMEMBERED = 500  # paths in one question
 
 
 class Ignoring:
@@ -41,13 +45,10 @@ class Ignoring:
 
     def ignored(self, paths: Iterable[bytes]) -> set[bytes]:
         """A folder's path ends in a slash. It is ignored if all that is or could be in it is."""
-        matched = _matching(self._store, self.rules, set(paths))
-        if not matched:
-            return matched
-        above = folders_above(matched)
-        tracked = tracked_files(self._folder, above, matched)
-        holders = {os.path.dirname(path) for path in tracked}
-        holders.update(parent for holder in list(holders) for parent in ancestors(holder))
+        if not (matched := _matching(self._store.path, self.rules, frozenset(paths))):
+            return set()
+        tracked = tracked_files(self._folder, folders_above(matched))
+        holders = _holders(tracked)
         return {
             path
             for path in matched
@@ -115,7 +116,7 @@ def read_rules(store: Store, folder: Path, instead: Mapping[bytes, bytes] | None
 def outer_rules(store: Store, folder: Path) -> bytes:
     """From the sources outside the folder: the global file, `info/exclude` and the folders above."""
     repository = Repository.find(folder)
-    personal = _read(global_ignore_file(repository.settings if repository else owner_settings(), folder))
+    personal = _read(global_ignore_file(folder))
     if repository is None:
         return _below(b"", personal)
     parts = [os.fsencode(part) for part in folder.relative_to(repository.root).parts]
@@ -127,7 +128,7 @@ def outer_rules(store: Store, folder: Path) -> bytes:
         whole += _below(above, text)
         rules = b"".join(line for pattern in _patterns(rules + text) for line in _entering(part, pattern))
     itself = b"/".join(parts) + b"/"
-    if parts and (covered := _matching(store, whole, {itself, itself + b"any file"})):
+    if parts and (covered := _matching(store.path, whole, frozenset([itself, itself + b"any file"]))):
         # A repository that tracks nothing here, such as one for dotfiles, may well ignore all of it.
         if not tracked_files(folder):
             return _below(b"", personal)
@@ -144,39 +145,53 @@ def nested_rules(folder: Path, nested: Iterable[bytes]) -> bytes:
     )
 
 
-def global_ignore_file(settings: Mapping[str, str], folder: Path) -> Path:
+def global_ignore_file(folder: Path) -> Path:
     default = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git/ignore")
     repository = Repository.find(folder)
-    return (repository.root if repository else folder) / os.path.expanduser(
-        settings.get("core.excludesfile") or default
-    )
+    named = (repository.settings if repository else owner_settings()).get("core.excludesfile")
+    return (repository.root if repository else folder) / os.path.expanduser(named or default)
 
 
-def tracked_files(folder: Path, inner: Iterable[bytes] = (), wanted: Collection[bytes] = ()) -> set[bytes]:
-    """What the folder's repository tracks in it, and so do any repositories at the `inner` paths.
-
-    With `wanted` it may leave out what is not at or below those paths, which is quicker.
-    """
-    repositories = {b"": Repository.find(folder)}
+def tracked_files(folder: Path, inner: Iterable[bytes] = ()) -> frozenset[bytes]:
+    """What the folder's repository tracks in it, and so do any repositories at the `inner` paths."""
+    tracked = _tracked(Repository.find(folder), folder)
     for path in filter(None, inner):
         if os.path.lexists(os.path.join(bytes(folder), path, b".git")):
-            repositories[path.rstrip(b"/") + b"/"] = Repository.at(folder / os.fsdecode(path))
-    tracked: set[bytes] = set()
-    for prefix, repository in repositories.items():
-        if repository:  # a broken one tracks nothing, and must not stop its files from being saved
-            git = repository.reader.using(folder / os.fsdecode(prefix), GIT_LITERAL_PATHSPECS="1")
-            few = wanted if not prefix and len(wanted) < MOST_ARGUMENTS else ()
-            listing = git.attempt("ls-files", "-z", "-t", "--", *few).stdout
-            present = (entry for entry in split(listing) if entry[0] in b"HM")  # not the sparse ones
-            tracked.update(prefix + entry[2:] for entry in present)
+            place, prefix = folder / os.fsdecode(path), path.rstrip(b"/") + b"/"
+            tracked |= {prefix + each for each in _tracked(Repository.at(place), place)}
     return tracked
 
 
-def _matching(store: Store, rules: bytes, paths: Collection[bytes]) -> set[bytes]:
-    """Asked of an empty folder, so that git finds no ignore file but ours, and no link."""
-    if not paths:
-        return set()
-    with store.scratch() as scratch:
+def _tracked(repository: Repository | None, folder: Path) -> frozenset[bytes]:
+    """A broken repository tracks nothing, and must not stop its files from being saved."""
+    if repository:
+        with suppress(subprocess.CalledProcessError):
+            return _listed(repository.root, repository.git_dir, folder, repository.index_version())
+    return frozenset()
+
+
+@lru_cache(8)
+def _listed(root: Path, git_dir: Path, folder: Path, _version: object) -> frozenset[bytes]:
+    (
+        listing := Repository(root, git_dir).reader.using(folder).attempt("ls-files", "-z", "-t")
+    ).check_returncode()
+    return frozenset(entry[2:] for entry in split(listing.stdout) if entry[0] in b"HM")  # not the sparse ones
+
+
+@lru_cache(2)
+def _holders(files: frozenset[bytes]) -> set[bytes]:
+    return folders_above(files)
+
+
+def _matching(store: Path, rules: bytes, paths: frozenset[bytes]) -> frozenset[bytes]:
+    """Each look at a folder asks the same again, so short answers are remembered."""
+    ask = _remembered if len(paths) <= _MOST_REMEMBERED else _ask_git
+    return ask(store, rules, paths) if paths else paths
+
+
+def _ask_git(at: Path, rules: bytes, paths: frozenset[bytes]) -> frozenset[bytes]:
+    """In an empty folder, so that git finds no ignore file but ours, and no link."""
+    with (store := Store(at)).scratch() as scratch:
         (scratch / "rules").write_bytes(rules)
         (empty := scratch / "folder").mkdir()
         for path in paths:
@@ -185,7 +200,10 @@ def _matching(store: Store, rules: bytes, paths: Collection[bytes]) -> set[bytes
         git = store.git.using(empty, {"core.excludesFile": str(scratch / "rules")}, GIT_WORK_TREE=empty)
         asked = {b"./" + path.removesuffix(b"/"): path for path in paths}
         answer = git.attempt("check-ignore", "--no-index", "-z", "--stdin", input=join(asked), ok=(0, 1))
-    return {asked[path] for path in split(answer.stdout)}
+    return frozenset(asked[path] for path in split(answer.stdout))
+
+
+_remembered = lru_cache(64)(_ask_git)
 
 
 def _read(file: Path) -> bytes:

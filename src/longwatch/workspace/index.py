@@ -4,7 +4,7 @@ import os
 import stat
 import time
 from collections.abc import Iterable
-from functools import partial
+from functools import lru_cache, partial
 from hashlib import sha256
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from longwatch.abandoning import stop_if_unwanted
 from longwatch.errors import Unavailable
 from longwatch.workspace.folders import Folder, blob_name
 from longwatch.workspace.git import BIG, Git, locked, write_whole
+from longwatch.workspace.glance import MOST_FILES, Glance
 from longwatch.workspace.ignoring import (
     EVERYTHING,
     FOLLOW_IGNORE_FILES,
@@ -30,6 +31,7 @@ from longwatch.workspace.trees import File
 _FORMAT = 2
 _BATCH = 32 * 2**20  # bytes, with 8 KB for the opening of each file, after which a stop is noticed
 _MANY = 500  # more files than this go into one pack, which is four times as quick as a file for each
+_ENTRY = 100  # bytes that an index takes for a file, more or less
 
 
 class Memo(Struct):
@@ -85,6 +87,8 @@ class Index:
     def _tree(self) -> str:
         memo_file = self._file.with_suffix(".memo")
         with locked(self._store.lock, shared=True), locked(self._file.with_suffix(".guard")):
+            if (glance := self._glance) and (tree := glance.tree()):
+                return tree
             self._file.with_suffix(".lock").unlink(missing_ok=True)
             memo = _read(memo_file)
             try:
@@ -93,11 +97,20 @@ class Index:
                 memo = self._follow(None)
             memo.index = _changed_at(self._file)
             write_whole(memo_file, msgspec.msgpack.encode(memo), durable=False)
+            if glance:
+                is_small = memo.index and self._file.stat().st_size < MOST_FILES * _ENTRY
+                glance.start_from(memo.tree if is_small and not (memo.nested or memo.big) else None)
             return memo.tree
+
+    @property
+    def _glance(self) -> Glance | None:
+        return None if self._rules is None else _glance_at(self._store.era(), self._folder, self._rules)
 
     def left_out(self) -> list[bytes]:
         """The outermost files and folders that the last tree has nothing of. A folder ends in a slash."""
         with locked(self._file.with_suffix(".guard")):
+            if (glance := self._glance) and glance.left_out is not None:
+                return glance.left_out
             return self._git.paths("ls-files", "--others", "--directory")
 
     def _follow(self, memo: Memo | None) -> Memo:
@@ -165,7 +178,7 @@ class Index:
 
     def _apply_rules(self, git: Git, ignore: list[str], memo: Memo) -> set[bytes]:
         """Drop what has become ignored and add what the user tracks. Returns the paths that this touched."""
-        tracked = tracked_files(self._folder, memo.nested)
+        tracked = set(tracked_files(self._folder, memo.nested))
         ignored = set(git.paths("ls-files", "--cached", "--ignored", *ignore))
         missing = tracked.difference(git.paths("ls-files")) if tracked else set()
         memo.forced = missing | (ignored & tracked)
@@ -173,12 +186,10 @@ class Index:
         self._stage(git, memo, self._inside(missing), ignored - tracked)
         return missing | (ignored - tracked)
 
-    def _tracking(self, memo: Memo) -> list[int]:
+    def _tracking(self, memo: Memo) -> list[object]:
         """Changes whenever the set of tracked files may have."""
         nested = (Repository.at(self._folder / os.fsdecode(path)) for path in sorted(memo.nested))
-        return [
-            _changed_at(each.git_dir / "index") for each in (Repository.find(self._folder), *nested) if each
-        ]
+        return [each.index_version() for each in (Repository.find(self._folder), *nested) if each]
 
     def _status(self, path: bytes) -> os.stat_result | None:
         """None for anything that git can't store."""
@@ -196,6 +207,11 @@ class Index:
         """Those that no symbolic link leads to."""
         parents = {path: os.path.dirname(os.path.join(self._name, path)) for path in paths}
         return {path for path, parent in parents.items() if os.path.realpath(parent) == parent}
+
+
+@lru_cache(16)
+def _glance_at(era: tuple[Path, int], folder: Path, rules: bytes) -> Glance:
+    return Glance(Store(era[0]), folder, rules)
 
 
 def _changed_at(file: Path) -> int:

@@ -142,9 +142,10 @@ class Run:
         for stage in self._journal.stages:
             if suffix and self._folder.status(stage):
                 continue
-            self._folder.create(stage + suffix, Entry(stat.S_IFDIR | 0o700))
+            self._folder.create(stage + suffix, Entry(stat.S_IFDIR | 0o700), durable=False)
             ignore = Entry(stat.S_IFREG | 0o600)
-            self._folder.create(stage + suffix + b"/.gitignore", ignore, lambda file: file.write(b"*\n"))
+            name = stage + suffix + b"/.gitignore"
+            self._folder.create(name, ignore, lambda file: file.write(b"*\n"), durable=False)
         with self._store.reader() as copy:
             for step, entry in drafts:
                 stage, name = os.path.split(step.spare)

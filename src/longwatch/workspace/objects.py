@@ -62,9 +62,13 @@ class Store:
         data = content.read(size)
         data = b"%s %d\0%s" % (kind, len(data), data)
         name = hashlib.sha1(data, usedforsecurity=False).hexdigest()
-        if not freshen(file := self.path / "objects" / name[:2] / name[2:]):
-            write_new(file, zlib.compress(data, 1))
+        if not self.freshen(name):
+            write_new(self.path / "objects" / name[:2] / name[2:], zlib.compress(data, 1))
         return name.encode()
+
+    def freshen(self, name: str) -> bool:
+        """Have pruning take this object, and all that it names, for new. False if it is packed or gone."""
+        return freshen(self.path / "objects" / name[:2] / name[2:])
 
     def big(self, blobs: Iterable[bytes]) -> set[bytes]:
         """Those that can't be read as text. The first release stored big files as git objects."""

@@ -13,7 +13,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from longwatch.workspace.git import SYSTEM_PATH, Git, owner_variables, split
+from longwatch.workspace.git import SYSTEM_PATH, Git, split
+from longwatch.workspace.owners_git import ask_settings, owner_variables
 
 _STEPS = ("clean", "smudge", "process")
 _FILTER_KEY = re.compile(r"(?s)filter\.(.*)\.(?:clean|smudge|process|required)")
@@ -90,9 +91,7 @@ class Programs:
 
     def connecting(self, git: Git) -> Git | None:
         """That git, able to reach a remote with the owner's credentials. None if a helper may not run."""
-        listing = self._reader.using(None, None, **owner_variables()).attempt(
-            "config", "-z", "--get-regexp", _CONNECTORS
-        )
+        listing = ask_settings(self._reader, "--get-regexp", _CONNECTORS)
         commands = [os.fsdecode(entry).partition("\n")[2].lstrip("!") for entry in split(listing.stdout)]
         variables = {name: os.environ.get(name, "") for name in _CONNECTOR_VARIABLES}
         if self._set_from_project or not self._may_run([*commands, *variables.values()]):
@@ -147,12 +146,11 @@ class Programs:
     @cached_property
     def _set_from_project(self) -> bool:
         """Whether a file among the project's own, by way of `include.path`, has a say in what runs."""
-        git = self._reader.using(None, None, **owner_variables())
-        listing = split(git.attempt("config", "-lz", "--name-only", "--show-origin").stdout)
+        listing = split(ask_settings(self._reader, "--list", "--name-only", "--show-origin").stdout)
         origins = {
             origin for origin, key in zip(listing[::2], listing[1::2], strict=True) if key.startswith(_POTENT)
         }
-        files = (git.folder / os.fsdecode(each[5:]) for each in origins if each.startswith(b"file:"))
+        files = (self._reader.folder / os.fsdecode(each[5:]) for each in origins if each.startswith(b"file:"))
         inside = (step for file in files for step in _steps(file) if self._root in step.parents)
         # Folders on the way to a submodule's `.git` set nothing. A link there could lead anywhere.
         return any(

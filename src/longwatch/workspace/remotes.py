@@ -12,7 +12,8 @@ from urllib.parse import urlsplit
 from longwatch.abandoning import stop_if_unwanted
 from longwatch.errors import Code, Forbidden, Unavailable
 from longwatch.text import one_line
-from longwatch.workspace.git import MOST_ARGUMENTS, Git, owner_variables, split
+from longwatch.workspace.git import MOST_ARGUMENTS, Git, split
+from longwatch.workspace.owners_git import ask_settings
 from longwatch.workspace.repository import Repository
 
 _SECONDS = 900
@@ -35,9 +36,7 @@ def remote_urls(owner: Repository) -> dict[str, tuple[str, ...]]:
         for key, value in owner.settings.items()
         if key.endswith(".insteadof")
     }
-    listing = owner.reader.using(None, None, **owner_variables()).attempt(
-        "config", "-z", "--get-regexp", _URLS
-    )
+    listing = ask_settings(owner.reader, "--get-regexp", _URLS)
     written: dict[str, str] = {}
     for key, _, url in (os.fsdecode(entry).partition("\n") for entry in split(listing.stdout)):
         written.setdefault(key.removeprefix("remote.").removesuffix(".url"), url)  # the others are mirrors

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Container
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -10,7 +11,8 @@ from longwatch.errors import Code, Conflict, Invalid, NotFound
 from longwatch.text import one_line
 from longwatch.texts import Action, Phrase
 from longwatch.workspace.commits import Message, identity
-from longwatch.workspace.git import Git, owner_settings, split
+from longwatch.workspace.git import Git, split
+from longwatch.workspace.owners_git import owner_settings
 from longwatch.workspace.programs import Programs
 
 # What stands in for each program that a repository's settings can attach to a file.
@@ -62,7 +64,7 @@ class Repository:
 
     @cached_property
     def settings(self) -> dict[str, str]:
-        return owner_settings(self.reader)
+        return owner_settings(self.reader, [self.common / "config", self.git_dir / "config.worktree"])
 
     @cached_property
     def git(self) -> Git:
@@ -90,6 +92,13 @@ class Repository:
         if head == "ref: refs/heads/.invalid":  # what a reftable repository leaves in this file
             head = "ref: " + os.fsdecode(self.reader.attempt("symbolic-ref", "HEAD").stdout).strip()
         return head.removeprefix("ref: refs/heads/") if head.startswith("ref: refs/heads/") else None
+
+    def index_version(self) -> tuple[int, bytes] | None:
+        """Changes whenever git writes the index. Its checksum tells apart two of the same time."""
+        with suppress(OSError), (self.git_dir / "index").open("rb") as index:
+            index.seek(-20, os.SEEK_END)
+            return os.fstat(index.fileno()).st_ctime_ns, index.read()
+        return None
 
     def require_at_rest(self) -> None:
         if any((self.git_dir / name).exists() for name in _UNFINISHED):

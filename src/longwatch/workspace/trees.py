@@ -44,6 +44,7 @@ NONE = File(ABSENT, b"0" * 40)
 Edit = tuple[File, File]
 Compared = list[tuple[bytes, File, File]]
 _compared: dict[tuple[object, Span], Compared] = {}  # by the store's era; a name fixes a snapshot's content
+_listed: dict[object, tuple[str, dict[bytes, File]]] = {}
 _MOST_REMEMBERED = 10_000  # spans and their files, about 5 MB
 
 
@@ -93,8 +94,21 @@ class Trees:
             return listings.write(base.encode(), items).decode()
 
     def files(self, snapshot: str) -> dict[bytes, File]:
+        """The last answer is kept: in a large project it is far quicker to amend than to read again."""
+        era = self.store.era()
         with listings_of(self.store) as listings:
-            return {path: File(*item) for path, item in listings.files(snapshot.encode())}
+            if (last := _listed.get(era)) is None:
+                files = {path: File(*item) for path, item in listings.files(snapshot.encode())}
+            else:
+                files = last[1].copy()
+                for path, _, new in _compare(listings, last[0], snapshot):
+                    if new == NONE:
+                        del files[path]
+                    else:
+                        files[path] = new
+        _listed.clear()
+        _listed[era] = snapshot, files
+        return files.copy()
 
     def for_showing(self, edits: Mapping[bytes, Edit]) -> Span:
         """Both sides as trees that git can diff: a few binary bytes stand in for each big file."""

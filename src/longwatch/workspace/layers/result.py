@@ -108,7 +108,7 @@ def install_for(
     return install_command(changed, partial(read, before), partial(read, files), pip_of(owners))
 
 
-def _counted(folder: Path, files: Collection[bytes]) -> set[bytes]:
+def _counted(folder: Path, files: Collection[bytes]) -> Set[bytes]:
     """The owner's files on which a result depends: the tracked ones or, where none is, all but logs."""
     tracked = tracked_files(folder, folders_above(files))
     return tracked or {path for path in files if not path.endswith(b".log")}

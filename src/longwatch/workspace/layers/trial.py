@@ -22,6 +22,7 @@ from longwatch.workspace.layers.writes import sort_writes
 from longwatch.workspace.trees import File
 
 _SECOND = 10**9
+_SCRATCH = "own"
 
 
 class Trial:
@@ -37,7 +38,6 @@ class Trial:
             self._held.callback(delete, self._place)
         else:
             self._place = next(filter(self._hold, (layer.place.parent / str(number) for number in count())))
-        self._scratch = Copy(self._place / "own")
         self._changes, self._sheet = Sheet(self._place / "changes"), Sheet(self._place / "written")
         self._dated = 0  # the time that changed files are shown with
         self._outputs: Collection[bytes] = ()
@@ -91,7 +91,8 @@ class Trial:
 
     def scratch(self, seed: Path | None = None) -> Path:
         """A fresh folder for temporary files and caches, which starts as a copy of `seed`."""
-        return self._scratch.show(self._place, [seed] if seed else [], None).lower[0]
+        delete(place := self._place / _SCRATCH)
+        return Copy(place).show(place, [seed], None).lower[0] if seed else Sheet(place / "empty").path
 
     def written(self) -> Sheet:
         self._layer.screens.collect(self._place, self._ground.path, self._sheet)
@@ -135,7 +136,7 @@ class Trial:
     def close(self) -> None:
         with self._held:
             self._wipe()
-            self.scratch()
+            delete(self._place / _SCRATCH)
 
     def _stacks(self, lower: Sequence[Path], sheet: Sheet | None, laid: Path) -> tuple[Stack, ...]:
         stack = self._screen.show(self._ground.path, self._ground.hiding.mask(self._place, lower), sheet)
