@@ -39,7 +39,7 @@ def test_every_page_and_call_needs_a_token_and_a_link_logs_in_once(service, brow
 
     login = browser.get(service.link)
     assert (login.status_code, login.headers["location"]) == (303, "/")
-    assert {"HttpOnly", "SameSite=Lax"} <= set(login.headers["set-cookie"].split("; "))
+    assert {"HttpOnly", "SameSite=Lax"} <= set(login.headers.get_list("set-cookie")[0].split("; "))
     assert httpx.get(service.link, verify=False).status_code == 401
     assert browser.get(service.link).status_code == 303
     page = browser.get("/api/status")
@@ -47,21 +47,23 @@ def test_every_page_and_call_needs_a_token_and_a_link_logs_in_once(service, brow
     assert "default-src 'none'" in page.headers["content-security-policy"]
     assert "unsafe" not in page.headers["content-security-policy"]
 
-    [cookie] = browser.cookies.values()
+    cookie, key = browser.cookies.values()
     worker = service.worker().token
     stored = b"".join(path.read_bytes() for path in home.state.glob("longwatch.db*") if path.is_file())
-    for secret in (service.owner.token, code, cookie, worker):
+    for secret in (service.owner.token, code, cookie, key, worker):
         assert secret.encode() not in stored
         assert secret not in service.command.stderr
 
-    browser.post("/api/logout", headers={"Origin": service.url})
+    browser.post("/api/logout", headers={"Origin": service.url, "Longwatch-Key": key})
     assert browser.get("/api/status").status_code == 401
 
 
 def test_another_host_name_or_page_is_refused_even_with_a_login(service, browser):
     browser.get(service.link)
+    cookie, key = browser.cookies.values()
 
     def answer(method, **headers):
+        headers.setdefault("longwatch_key", key)
         named = {name.replace("_", "-"): value for name, value in headers.items()}
         response = browser.request(method, "/api/tokens", headers=named, json={"name": "robot"})
         return response.json().get("error", {}).get("code")
@@ -72,6 +74,8 @@ def test_another_host_name_or_page_is_refused_even_with_a_login(service, browser
         assert answer("POST", origin=origin) == answer("GET", origin=origin) == "bad_origin"
     assert answer("POST") == "bad_origin"
     assert answer("GET", sec_fetch_site="same-site", sec_fetch_dest="script") == "bad_origin"
+    for stolen in ("", cookie):  # as by a server on another port, which can name any origin
+        assert answer("POST", origin=service.url, longwatch_key=stolen) == "unauthorized"
     assert service.owner.get("/tokens")["total"] == 0
     assert answer("POST", origin=service.url) is None
 
@@ -164,7 +168,7 @@ def test_links_and_logins_expire(tmp_path):
     store = Store(Sqlite(tmp_path / "store.db"), lambda: now[0])
     late, cookie = (
         store.write(tokens.add_link, OWNER),
-        store.write(tokens.log_in, store.write(tokens.add_link, OWNER)),
+        store.write(tokens.log_in, store.write(tokens.add_link, OWNER)).cookie,
     )
     now[0] += tokens.LINK_SECONDS
     assert store.write(tokens.log_in, late) is None

@@ -52,6 +52,14 @@ def require_origin(method: str, headers: Headers) -> None:
         raise Forbidden(Code.BAD_ORIGIN, message)
 
 
+def require_key(method: str, headers: Headers, token: Token) -> None:
+    """Another server on this host gets the cookie too, but not the key, which only our own pages can read."""
+    if token.kind != "cookie" or method in ("GET", "HEAD"):
+        return
+    if not tokens.is_key_of(token, headers.get("longwatch-key", "")):
+        raise Unauthorized(Code.UNAUTHORIZED, "this browser's login can only read; {}", LOCKED)
+
+
 async def authenticate(store: Store, headers: Headers, cookie: str) -> Token:
     scheme, _, secret = headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":

@@ -98,7 +98,8 @@ class Caller:
         """Wrap `run` to run once for the key. A repeat is matched on the request as it was sent."""
         request = self.request
         content = self._content or (await request.json() if await request.body() else None)
-        sent = request.method, request.scope["path"], content
+        query = request.scope["query_string"].decode("latin-1")
+        sent = request.method, request.scope["path"] + (f"?{query}" if query else ""), content
 
         def answer(tx: Transaction, _: object) -> str:
             return msgspec.json.encode(run(tx), enc_hook=english).decode()

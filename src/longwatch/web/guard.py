@@ -14,7 +14,7 @@ from longwatch.errors import Code, LongwatchError, Unavailable
 from longwatch.runner.context import Context
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
-from longwatch.web.auth import LOCKED, Headers, Hosts, authenticate, require_origin
+from longwatch.web.auth import LOCKED, Headers, Hosts, authenticate, require_key, require_origin
 from longwatch.web.errors import Unauthorized, for_caller, is_page, status_of
 
 Message = MutableMapping[str, Any]
@@ -55,9 +55,9 @@ class _Response:
         self.started = True
         self.ended = message["type"] == "http.response.body" and not message.get("more_body")
 
-    async def whole(self, status: int, body: bytes, headers: dict[str, str]) -> None:
-        named = {**headers, "content-length": str(len(body))}
-        encoded = [(name.encode(), value.encode()) for name, value in named.items()]
+    async def whole(self, status: int, body: bytes, headers: dict[str, str], *cookies: str) -> None:
+        named = [*headers.items(), ("content-length", str(len(body))), *(("set-cookie", c) for c in cookies)]
+        encoded = [(name.encode(), value.encode()) for name, value in named]
         await self.send({"type": "http.response.start", "status": status, "headers": encoded})
         await self.send({"type": "http.response.body", "body": body})
 
@@ -147,6 +147,7 @@ class Guard:
             return await self._log_in(scope, headers, response)
         if not scope["path"].startswith("/static/"):  # the same for everyone, and no secret
             token = await self._authenticate(headers)
+            require_key(scope["method"], headers, token)
             self._open[life] = scope["state"]["token"] = token
             if is_page(scope["path"]):
                 token.actor.require("open a page")
@@ -164,14 +165,16 @@ class Guard:
 
     async def _log_in(self, scope: Message, headers: Headers, response: _Response) -> None:
         code = parse_qs(scope["query_string"].decode("latin-1")).get("code", [""])[0]
-        store, answer = self._context.store, {"location": "/"}
+        store, cookies = self._context.store, []
         # A wrong code, which anyone can send, costs only a read.
         if await store.aread(tokens.find, code, "link") and (
-            secret := await store.awrite(tokens.log_in, code)
+            login := await store.awrite(tokens.log_in, code)
         ):
-            flags = f"Max-Age={tokens.COOKIE_SECONDS}; Path=/; HttpOnly; SameSite=Lax"
-            secure = "; Secure" if scope["scheme"] == "https" else ""
-            answer["set-cookie"] = f"{self._cookie}={secret}; {flags}{secure}"
+            flags = "Path=/; SameSite=Lax" + ("; Secure" if scope["scheme"] == "https" else "")
+            cookies = [
+                f"{self._cookie}={login.cookie}; Max-Age={tokens.COOKIE_SECONDS}; HttpOnly; {flags}",
+                f"longwatch_key={login.key}; Max-Age=60; {flags}",  # the next page's script takes it away
+            ]
         else:
             await authenticate(store, headers, self._cookie)  # the browser that used the link may again
-        await response.whole(303, b"", answer)
+        await response.whole(303, b"", {"location": "/"}, *cookies)

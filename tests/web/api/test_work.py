@@ -77,6 +77,7 @@ def test_done_runs_the_checks_whatever_the_worker_says(service, project, cli):
     claim = worker.post(f"/goals/{goal}/claim", key="claim")
     assert "grep -q 42" in claim["brief"] and claim["folder"] == str(project)
     assert worker.post(f"/goals/{goal}/claim", key="claim") == claim
+    worker.post(f"/goals/{goal}/claim?another=request", key="claim", status=409)
     lease = claim["lease"]
     assert worker.post(f"/todos/{first}/renew", lease=stale, status=409)["error"]["code"] == "lease_lost"
     refused = worker.post(

@@ -111,6 +111,7 @@ def test_the_stewards_delegation_returns_to_the_open_page(page, model, service, 
     model.script = script
     service.owner.post("/workspaces", name="shop", dir=str(repository(tmp_path / "shop", {})))
     visit(page, "/conversations")
+    assert "longwatch_key" not in [each["name"] for each in page.context.cookies()]
     send(page, "Have a file added")
     expect(page.locator("#turns .need")).to_contain_text("How many?")
     page.get_by_label("Your answer").fill("2")  # which is no option's number here
@@ -120,6 +121,11 @@ def test_the_stewards_delegation_returns_to_the_open_page(page, model, service, 
     expect(page.locator(".answer.return").get_by_role("link", name="Review and apply")).to_be_visible()
     page.locator("#u1").get_by_role("link", name="Goal g1").click()
     expect(page.locator("#delegation")).to_contain_text("It has returned")
+    [returned] = (
+        each for each in service.owner.get("/conversations/c1/turns")["items"] if each["kind"] == "return"
+    )
+    visit(page, f"/turns/{returned['id']}")
+    expect(page.locator("#answer a.id")).to_contain_text(["g1", "t1"])
 
 
 def attach(page, name):

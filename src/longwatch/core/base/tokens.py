@@ -48,6 +48,13 @@ class Issued(Struct, frozen=True):
     token: str
 
 
+class Login(Struct, frozen=True):
+    """A browser gives a cookie to every port of a host, so that only reads. A change takes the key too."""
+
+    cookie: str  # the key's digest
+    key: str
+
+
 def find(tx: Transaction, secret: str, *kinds: Kind) -> Token | None:
     token = standing(tx, _digest(secret))
     return token if token and token.kind in kinds else None
@@ -76,13 +83,18 @@ def add_link(tx: Transaction, actor: Actor) -> str:
     return _issue(tx, "link", OWNER.name, LINK_SECONDS)
 
 
-def log_in(tx: Transaction, code: str) -> str | None:
-    """Use up a link, and give the cookie. None if it is unknown, used or too old."""
+def log_in(tx: Transaction, code: str) -> Login | None:
+    """Use up a link. None if it is unknown, used or too old."""
     link = find(tx, code, "link")
     if link is None:
         return None
     tx.run("DELETE FROM tokens WHERE id = ?", link.id)
-    return _issue(tx, "cookie", link.name, COOKIE_SECONDS)
+    key = _new_secret()
+    return Login(_issue(tx, "cookie", link.name, COOKIE_SECONDS, _digest(key)), key)
+
+
+def is_key_of(login: Token, key: str) -> bool:
+    return _digest(_digest(key)) == login.id
 
 
 def log_out(tx: Transaction, token: Token) -> None:
@@ -120,8 +132,12 @@ def list_workers(tx: Transaction, limit: int | None = PAGE, offset: int = 0) -> 
     return Page([Worker(token.name, token.created) for token in found.items], found.total)
 
 
-def _issue(tx: Transaction, kind: Kind, name: str, seconds: float | None = None) -> str:
-    secret = f"lw_{os.urandom(24).hex()}"
+def _new_secret() -> str:
+    return f"lw_{os.urandom(24).hex()}"
+
+
+def _issue(tx: Transaction, kind: Kind, name: str, seconds: float | None = None, secret: str = "") -> str:
+    secret = secret or _new_secret()
     expires = seconds and tx.now + seconds
     tx.insert(Token(id=_digest(secret), kind=kind, name=name, created=tx.now, expires=expires))
     return secret
