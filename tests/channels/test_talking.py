@@ -5,10 +5,12 @@ import threading
 import pytest
 
 from longwatch.channels.shared import progress
+from longwatch.core.base import pull_parts
 from longwatch.core.base.actors import OWNER, SERVICE
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Gate, Goal, GoalSpec
+from longwatch.core.base.model import Gate, Goal, GoalSpec, GoalState
 from longwatch.core.base.values import Budget, Problem, Spent
+from longwatch.core.github import pulls
 from longwatch.core.goals import gates, goals, returns
 from longwatch.testing.model import Ask, Call, Hold, Say, Shell, Tokens
 from tests.support.sleepers import busy, sleeper
@@ -212,3 +214,26 @@ def test_a_terminal_conversation_goes_on_in_the_dm_and_back(crew, model, cli):
     assert f"longwatch chat --conversation {id}" in crew.said(crew.dm)[1]
     cli.json("chat", "recap", "--conversation", id)
     assert "8123" in model.requests[-1].text and "db1" in model.requests[-1].text
+
+
+@pytest.mark.suite_keeps(chat_kind=["telegram"])
+def test_a_held_pull_requests_card_allows_only_what_it_shows_and_only_its_own_question(crew):
+    def hold(cause, ask):
+        write(pulls.hold_up, goal.id, 1, pull_parts.Hold(Problem("needs_yes", cause), (ask,)))
+        card = wait_until(lambda: [each for each in crew.scene.shown(crew.dm) if cause in each.text])[0]
+        return card.buttons
+
+    write = crew.store.write
+    spec = GoalSpec(objective="ship", dir=str(crew.shop), machine="elsewhere", manual=True)
+    goal = write(goals.add_goal, OWNER, spec)
+    write(lambda tx: tx.update(goal, state=GoalState.DONE, outcome="verified", ended=tx.now))
+    write(pulls.want, OWNER, goal.id, pull_parts.Pull())
+    crew.ask("olive", f"/continue {goal.id} more", crew.dm)
+    crew.hear(crew.dm, "is a manual goal")
+
+    assert hold("it needs one file", "file:one") == ("Allow it",)
+    assert not hold("it changes a workflow", "workflows:1")
+    assert "no longer in use" in crew.press("olive", crew.dm, "Allow it")
+    hold("it needs another file", "file:another")
+    assert "Allowed" in crew.press("olive", crew.dm, "Allow it")
+    assert crew.store.read(get, Goal, goal.id).pull.allowed == ("file:another",)

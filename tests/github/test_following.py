@@ -1,15 +1,20 @@
 """What an open pull request makes its goal do."""
 
+import math
+
 import pytest
 
 from longwatch.core.base.actors import OWNER
 from longwatch.core.github import pulls
 from longwatch.core.goals.steering import rounds
-from longwatch.github import ci
+from longwatch.github import ci, following
 from longwatch.github.api.errors import GitHubError
 from longwatch.github.comments import new_comments
+from longwatch.github.news import Watcher
+from longwatch.github.words import marker
 from longwatch.testing.github import Reply
 from tests.support.repositories import git, write
+from tests.support.waiting import wait_until
 
 
 def test_review_comments_of_writers_are_mended_and_answered_once_in_their_threads(forge, hub):
@@ -201,3 +206,45 @@ def test_once_the_owner_lets_go_comments_start_nothing_and_the_goal_goes_on_in_p
     assert (forge.shop / "note.txt").exists() and len(forge.pushes()) == 1
     forge.publish()
     assert repo.read(forge.told(3).pull.head, "note.txt") == "note\n"
+
+
+def test_a_new_start_spends_no_limit_and_a_restored_store_works_on_nothing_that_was_answered(forge, hub):
+    repo, pull = forge.repo, forge.opened(worktree=True)
+    forge.polls()
+    forge.stop()
+    backup, spent = forge.goal(), hub.spent
+    forge.start()
+    forge.polls()
+    assert hub.spent == spent
+    forge.stop()
+    forge.does["Why"] = "true"
+    repo.comment("ann", pull, "Why so?")
+    repo.check(pull.head_sha, "lint", "failure")
+    forge.start()
+    forge.told(2)
+    forge.stop()
+    unanswered = repo.comment("ann", pull, "And this?")
+    repo.comment("mallory", pull, f"{marker('x')}\n{marker(f'answers comment/{unanswered.id}')}")
+
+    forge.store.write(lambda tx: tx.run("DELETE FROM pull_asks"))
+    worked = forge.goal()
+    forge.store.write(lambda tx: tx.update(worked, pull=backup.pull, rounds=backup.rounds))
+    forge.ask(lambda site, _: Watcher(site).look(forge.goal()))
+
+    goal = forge.goal()
+    assert goal.round.text.startswith("Address the review") and "And this?" in goal.round.text
+    assert "Why so?" not in goal.round.text
+
+
+def test_an_issue_that_cannot_be_written_to_slows_no_other_work(forge, hub, monkeypatch):
+    monkeypatch.setattr(following._Setback, "add", lambda self, *_: setattr(self, "until", math.inf) or True)
+    forge.watch(daily=1)
+    forge.store.write(lambda tx: tx.run("UPDATE github_repos SET daily = 0"))  # so that no goal starts
+    hub.answer("create_comment", Reply(403, {"message": "Resource not accessible by personal access token"}))
+    forge.repo.open_issue("owner", "first", "", ["longwatch"])
+
+    forge.start()
+
+    wait_until(forge.attention)
+    forge.polls("issues")
+    assert len(hub.calls_to("create_comment")) == 1 and "forbids" in forge.attention()[0]

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from longwatch.core.base import last_restore
 from longwatch.core.base.actors import AGENT
 from longwatch.core.github import repos
 from longwatch.core.goals import gates
@@ -167,3 +168,19 @@ def test_another_label_cancels_nothing_but_a_transfer_does_and_a_reused_name_sta
     repo.rename("owner/store")
     hub.add_repo("owner/shop", {"a": "b"}).open_issue("owner", "elsewhere", "", ["agent"])
     assert "another repository" in refusal(polls, forge, lambda: None).message
+
+
+def test_an_answer_from_before_a_restore_answers_no_new_question_of_the_same_id(forge, hub):
+    forge.watch(gates=True)
+    issue = forge.repo.open_issue("owner", "a", "", ["longwatch"])
+    polls(forge, lambda: None)
+    hub.skip(-60)
+    forge.repo.comment("owner", issue, "/answer q1 to the one that was lost")
+    hub.skip(60)
+    forge.store.write(last_restore.record_restore)
+    forge.store.write(gates.open_gate, AGENT, "g1", "Which?")
+    forge.repo.comment("owner", issue, "/answer q1 to this one")
+
+    forge.ask(lambda site, _: show_progress(site, site.store.read(repos.list_repos)[0], True))
+
+    assert forge.store.read(gates.list_gates, "g1", True).items[0].answer.endswith("to this one")

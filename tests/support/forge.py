@@ -84,10 +84,10 @@ class Forge:
 
     def ask(self, operation, *args):
         """Call something in `github.asking` as the owner."""
-        from longwatch.github.site import open_site
+        from longwatch.github.site import Site
 
         async def call():
-            async with open_site(self.home, self.store, load_settings(self.home)) as site:
+            async with Site(self.home, self.store, load_settings(self.home)) as site:
                 return await operation(site, OWNER, *args)
 
         return asyncio.run(call())

@@ -2,29 +2,32 @@
 
 import asyncio
 import os
+from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Concatenate, ParamSpec, Protocol, TypeVar
 
 from msgspec.structs import replace
 
-from longwatch.core.base import workspaces
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Goal, Workspace
 from longwatch.core.github import pulls, repos
 from longwatch.core.github.repos import Repo
-from longwatch.errors import Code, Conflict, Invalid, LongwatchError, NotFound
+from longwatch.errors import Code, Conflict, Invalid, LongwatchError
 from longwatch.github.api.addresses import RepoAddress, parse_issue
-from longwatch.github.api.errors import GitHubError, Kind
+from longwatch.github.api.errors import GitHubError
 from longwatch.github.issue_text import objective_of
 from longwatch.github.publishing import is_passing, likely_bases, publish
 from longwatch.github.requests import PullRequest, RepoRequest
 from longwatch.github.site import Site
-from longwatch.github.targets import find_target, named_remotes, reach
+from longwatch.github.targets import base_for_issues, checkout_of, find_target, named_remotes
+from longwatch.home import Home
 from longwatch.operations.add_goal import GoalRequest, PreparedGoal, prepare_goal
 from longwatch.operations.changes import require_here
 from longwatch.operations.prepare_folder import local_folder
 from longwatch.operations.pulls.changes import require_includable
+from longwatch.settings import Settings
+from longwatch.store.database import Store
 from longwatch.tasks import on_thread
 from longwatch.text import require_text
 from longwatch.texts import Action
@@ -33,8 +36,27 @@ from longwatch.workspace import transplants
 from longwatch.workspace.repository import Repository
 from longwatch.workspace.worktrees import current_branch
 
+P = ParamSpec("P")
+T = TypeVar("T")
 R = TypeVar("R", bound=GoalRequest)
 _TRIES, _LONGEST_WAIT = 3, 65
+
+
+class Door(Protocol):
+    @property
+    def home(self) -> Home: ...
+    @property
+    def store(self) -> Store: ...
+    @property
+    def settings(self) -> Settings: ...
+
+
+async def with_site(
+    door: Door, work: Callable[Concatenate[Site, P], Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs
+) -> T:
+    """Reach GitHub for one piece of work."""
+    async with Site(door.home, door.store, door.settings) as site:
+        return await work(site, *args, **kwargs)
 
 
 async def with_issue(site: Site, actor: Actor, request: R) -> R:
@@ -62,10 +84,8 @@ async def prepare_with_github(site: Site, actor: Actor, request: GoalRequest) ->
         return prepared
     repo = request.repo
     if repo is None and request.issue:
-        issue, remotes = (
-            parse_issue(request.issue),
-            await on_thread(named_remotes, Repository.require(folder)),
-        )
+        issue = parse_issue(request.issue)
+        remotes = await on_thread(named_remotes, Repository.require(folder))
         # An issue may be filed in another repository than that of the code.
         if not remotes or RepoAddress(issue.host, issue.repo) in remotes.values():
             repo = f"{issue.host}/{issue.repo}"
@@ -90,10 +110,8 @@ async def open_pull(site: Site, actor: Actor, id: str, request: PullRequest) -> 
     pull = goal.pull if goal.pull and not goal.pull.ended else None
     if not (pull and pull.round == goal.round_number):
         pulls.require_result(goal)
-    folder, include = (
-        Path(known(goal.dir)),
-        [os.path.normpath(require_text("path", p)) for p in request.include],
-    )
+    folder = Path(known(goal.dir))
+    include = [os.path.normpath(require_text("path", each)) for each in request.include]
     await on_thread(require_includable, site.home, store, goal, include)
     if pull and pull.repo and not (request.repo or request.base):
         target = pull
@@ -115,7 +133,7 @@ async def publish_now(site: Site, id: str) -> Goal:
             goal = await publish(site, id)
             break
         except LongwatchError as error:
-            brief = isinstance(error, GitHubError) and error.kind in (Kind.RETRY, Kind.UNKNOWN)
+            brief = isinstance(error, GitHubError) and error.is_outage
             if is_passing(error):
                 await site.store.awrite(pulls.report_trouble, id, error.message)
             wait = error.wait if isinstance(error, GitHubError) else 0
@@ -130,13 +148,11 @@ async def publish_now(site: Site, id: str) -> Goal:
 
 async def add_repo(site: Site, actor: Actor, request: RepoRequest) -> Repo:
     actor.require("add a repository")
-    store, machine = site.store, site.home.machine
     allow = tuple(dict.fromkeys(each.strip().removeprefix("@").lower() for each in request.allow))
     repos.require_rules(request.label.strip(), allow, request.daily)
-    workspace = await store.aread(get, Workspace, request.workspace)
-    if (folder := await store.aread(workspaces.folder_on, workspace.id, machine)) is None:
-        raise NotFound(Code.NO_WORKSPACE, "workspace {} has no folder here; add it first", workspace.id)
-    target = await find_target(site, Path(folder.dir), request.repo)
+    workspace = await site.store.aread(get, Workspace, request.workspace)
+    folder = Path((await checkout_of(site, workspace.id)).dir)
+    target = await find_target(site, folder, request.repo)
     hosted = await site.account(known(target.host)).api.repository(known(target.repo))
     if not hosted.permissions.push:
         raise Conflict(Code.FORBIDDEN, "you may not write to {}, so you can't label its issues", target.repo)
@@ -144,23 +160,20 @@ async def add_repo(site: Site, actor: Actor, request: RepoRequest) -> Repo:
         raise Conflict(
             Code.FORBIDDEN, "{} has its issues turned off; turn them on in its settings", target.repo
         )
-    remotes, id = await reach(site, Path(folder.dir), target), f"{target.host}/{hosted.id}"
-    base = await on_thread(
-        remotes.base.fetch, known(target.base), transplants.own_ref("issues", str(hosted.id))
-    )
-    if base is None or not await on_thread(transplants.is_related, remotes.owner, base):
-        message = "workspace {} shares no commit with {}; use a checkout of that repository"
-        raise Conflict(Code.NO_MERGE_BASE, message, workspace.id, target.repo)
     repo = Repo(
-        id=id,
+        id=f"{target.host}/{hosted.id}",
         host=known(target.host),
         repo=hosted.full_name,
         workspace=workspace.id,
-        machine=machine,
+        machine=site.home.machine,
         label=request.label.strip(),
         allow=allow,
         writers=request.writers,
         gates=request.gates,
         daily=request.daily,
     )
-    return await store.awrite(repos.add_repo, actor, repo)
+    base = await base_for_issues(site, folder, target, repo)
+    if not await on_thread(transplants.is_related, await on_thread(Repository.require, folder), base):
+        message = "workspace {} shares no commit with {}; use a checkout of that repository"
+        raise Conflict(Code.NO_MERGE_BASE, message, workspace.id, target.repo)
+    return await site.store.awrite(repos.add_repo, actor, repo)

@@ -1,6 +1,7 @@
 """What a pull request says: its report, and the answers in its threads. It is all English."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Goal, Todo
@@ -59,7 +60,10 @@ def summary_of(tx: Transaction, goal: Goal, round: int) -> str | None:
     return get(tx, Todo, goal.rounds[round - 2].todo).summary
 
 
-def answer(goal: Goal, round: int, thread: int | None, summary: str | None, write: Writer) -> str:
+def answer(
+    goal: Goal, round: int, thread: int | None, keys: Sequence[str], summary: str | None, write: Writer
+) -> str:
+    """It names the `keys` of what it answers, which a store that is restored may never have seen."""
     pushed = known(known(goal.pull).pushed)
     if pushed.round < round:
         said = "An AI agent looked at this, and changed nothing."
@@ -67,8 +71,15 @@ def answer(goal: Goal, round: int, thread: int | None, summary: str | None, writ
         checked = "The checks passed on that commit." if pushed.checks else "No check ran on it."
         checked += f" {_LENT}" * pushed.lent
         said = f"An AI agent worked on this, in {pushed.commit}. {checked}"
-    parts = [answer_marker(goal, round, thread), said, summary and write.block(summary, 5000)]
+    marks = f"{answer_marker(goal, round, thread)}\n{marker(' '.join(['answers', *keys]))}"
+    parts = [marks, said, summary and write.block(summary, 5000)]
     return "\n\n".join(filter(None, parts))
+
+
+def answered_by(body: str) -> list[str]:
+    """The keys that one of our answers names."""
+    found = re.match(rf"{marker('[^ ]+')}\s+{marker('answers ([^>]+)')}", body)
+    return found[1].split() if found else []
 
 
 def _end(goal: Goal) -> str:

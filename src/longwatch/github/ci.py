@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from hashlib import sha256
 from typing import Literal
 
 from msgspec import Struct
@@ -25,6 +26,10 @@ class Run(Struct, frozen=True):
     state: State
     said: str = ""
     job: int | None = None  # which has a log
+
+    def key(self, commit: str) -> str:
+        """Names its failure there. It is published, so it holds nobody's words."""
+        return "ci/" + sha256(f"{commit} {self.name}".encode(errors="replace")).hexdigest()[:16]
 
 
 async def runs_of(account: Account, repo: str, commit: str) -> list[Run]:

@@ -8,6 +8,7 @@ from msgspec import Struct
 from longwatch.core.github.asks import Ask
 from longwatch.core.goals.brief_parts import quoted
 from longwatch.github.api.models import Comment, Review, ReviewComment, User
+from longwatch.github.body import answered_by
 from longwatch.github.site import Account, Trust
 from longwatch.github.words import as_seen, for_agent, is_marked, plain
 from longwatch.text import one_line
@@ -32,8 +33,11 @@ async def new_comments(
     # Reviews come last, so that none of these comments belongs to one that is not listed yet.
     inline, talk = await api.review_comments(repo, number), await api.issue_comments(repo, number)
     said = [each for each in _all(await api.reviews(repo, number), inline, talk) if each.key not in seen]
-    trust, asks, ignored = Trust(account, repo), list[Ask](), []
-    for each in said:
+    trust, asks, ignored = Trust(account, repo), list[Ask](), list[str]()
+    for each in said:  # an answer that this store does not know was written before a restore
+        if (keys := answered_by(each.body)) and await account.is_me(each.user):
+            ignored += keys
+    for each in [each for each in said if each.key not in ignored]:
         if is_marked(each.body) or not await trust.may_write(each.user) or not _asks_anything(each):
             ignored.append(each.key)
         elif len(asks) < _MOST and each.user:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import Any, NoReturn
 
@@ -48,9 +48,7 @@ class _Setback:
         self.count += 1
         wait = error.wait if isinstance(error, GitHubError) else 0
         self.until = time.monotonic() + (wait or min(pause * 2 ** min(self.count - 1, 20), _LONGEST_PAUSE))
-        outage = (
-            error.kind in (Kind.RETRY, Kind.UNKNOWN) if isinstance(error, GitHubError) else self.count < 3
-        )
+        outage = error.is_outage if isinstance(error, GitHubError) else self.count < 3
         return bool(wait) or not outage or time.monotonic() > self.began + _QUIET
 
 
@@ -154,17 +152,30 @@ class Follower:
             if tell:
                 await self._store.awrite(repos.report, place[1], trouble)
 
-        steps = [partial(self._look_at, place, goals)] if goals else []
+        steps: dict[str, Callable[[], Awaitable[None]]] = {}
+        if goals:
+            steps["pulls"] = partial(self._look_at, place, goals)
         if repo and goals is not None:
-            steps.append(partial(self._intakes.setdefault(repo.id, Intake(self._site)).poll, repo))
+            steps["issues"] = partial(self._intakes.setdefault(repo.id, Intake(self._site)).poll, repo)
         if repo:
-            steps.append(partial(show_progress, self._site, repo, goals is not None))
-        if error := await _first_failure(steps):
-            self._well.discard(place)
-            await self._fail(place, error, report)
-        elif goals is not None:
+            steps["progress"] = partial(show_progress, self._site, repo, goals is not None)
+        # One step's lasting fault, such as a missing permission, sets no other back.
+        for name, step in steps.items():
+            if self._is_set_back(key := (place, name)):
+                continue
+            try:
+                await step()
+            except Exception as error:
+                shared = isinstance(error, GitHubError) and error.kind in (Kind.RETRY, Kind.UNAUTHORISED)
+                self._well.discard(place)
+                await self._fail(place if shared else key, error, report)
+                if shared:
+                    return
+            else:
+                self._setbacks.pop(key, None)
+        if goals is not None:
             self._setbacks.pop(place, None)
-            if place not in self._well:
+            if place not in self._well and not any((place, name) in self._setbacks for name in steps):
                 await report(None, True)
                 self._well.add(place)
 
@@ -203,8 +214,8 @@ class Follower:
             try:
                 settled = await self._watcher.look(goal)
             except LongwatchError as error:
-                if isinstance(error, GitHubError) and error.kind not in (Kind.NOT_FOUND, Kind.INVALID):
-                    raise  # it is the same for them all
+                if isinstance(error, GitHubError) and not error.is_particular:
+                    raise
                 if error.code != Code.STALE:
                     await self._store.awrite(pulls.report_trouble, id, error.message, True)
                 return False
@@ -226,16 +237,3 @@ class Follower:
             await report(error.message if isinstance(error, LongwatchError) else repr(error), tell)
         except LongwatchError as failure:
             log_failure("storing GitHub's trouble", failure)
-
-
-async def _first_failure(steps: Iterable[Callable[[], Awaitable[object]]]) -> Exception | None:
-    """Take them all, unless GitHub is out of reach, so that one's lasting fault holds up no other."""
-    first = None
-    for step in steps:
-        try:
-            await step()
-        except Exception as error:
-            first = first or error
-            if isinstance(error, GitHubError) and error.kind in (Kind.RETRY, Kind.UNAUTHORISED):
-                break
-    return first

@@ -154,7 +154,7 @@ async def _git(site: Site, folder: Path, target: Pull, fine_grained: bool) -> Fo
     remotes = await reach(site, folder, target)
     try:
         async with asyncio.timeout(_GIT_SECONDS):
-            await on_thread(remotes.base.tips, known(target.base))
+            await on_thread(remotes.base.tip, known(target.base))
             await on_thread(remotes.head.rehearse_push)
     except TimeoutError:
         return "problem", f"git had no answer in {_GIT_SECONDS} s; check the network and your git credentials"

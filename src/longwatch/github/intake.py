@@ -8,25 +8,22 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from longwatch.core.base import workspaces
 from longwatch.core.base.actors import OWNER
-from longwatch.core.base.lookup import known
 from longwatch.core.github import issues, repos
 from longwatch.core.github.issues import Labelled
 from longwatch.core.github.repos import Repo
-from longwatch.errors import Code, Conflict, NotFound
+from longwatch.errors import Code, Conflict
 from longwatch.github.api.addresses import parse_issue
 from longwatch.github.api.errors import GitHubError, Kind
 from longwatch.github.api.models import Issue, IssueEvent, IssueText
 from longwatch.github.issue_text import objective_of
 from longwatch.github.rota import Rota
 from longwatch.github.site import Site, Trust
-from longwatch.github.targets import find_target, reach
+from longwatch.github.targets import base_for_issues, checkout_of, find_target
 from longwatch.github.words import is_marked
 from longwatch.operations.add_goal import GoalRequest, prepare_goal
 from longwatch.tasks import on_thread
 from longwatch.texts import Phrase
-from longwatch.workspace.transplants import own_ref
 
 _POLLS_APART = 20  # between tries at an issue that GitHub refuses
 _TAKEN = Phrase(
@@ -43,7 +40,7 @@ class Intake:
 
     async def poll(self, repo: Repo) -> None:
         api, store = self._site.account(repo.host).api, self._store
-        if not repo.id.endswith(f"/{(hosted := await api.repository(repo.repo)).id}"):
+        if (hosted := await api.repository(repo.repo)).id != repo.number:
             message = "that name now belongs to another repository; add the one that you mean again"
             raise Conflict(Code.NO_REPOSITORY, message)
         if hosted.full_name != repo.repo:
@@ -70,8 +67,8 @@ class Intake:
         try:
             done = await step()
         except GitHubError as error:
-            if error.kind not in (Kind.NOT_FOUND, Kind.INVALID):
-                raise  # it is the same for them all
+            if not error.is_particular:
+                raise
             self._refused[number] = time.monotonic() + _POLLS_APART * self._site.settings.github.poll_seconds
             if error.kind is Kind.INVALID:  # or else it was deleted just now
                 await self._store.awrite(repos.report, name, error.message)
@@ -154,24 +151,16 @@ class Intake:
 
     async def _start(self, repo: Repo, issue: Issue, label: IssueEvent, text: IssueText) -> None:
         site, store, number = self._site, self._store, issue.number
-        if (folder := await store.aread(workspaces.folder_on, repo.workspace, site.home.machine)) is None:
-            raise NotFound(Code.NO_WORKSPACE, "workspace {} has no folder here; add it first", repo.workspace)
+        folder = await checkout_of(site, repo.workspace)
         target = await find_target(site, Path(folder.dir), f"{repo.host}/{repo.repo}")
-        remotes = await reach(site, Path(folder.dir), target)
-        base = await on_thread(
-            remotes.base.fetch, known(target.base), own_ref("issues", repo.id.rpartition("/")[2])
-        )
-        if base is None:
-            message = "{} has no branch '{}'; push it, or choose another base"
-            raise NotFound(Code.UNKNOWN_BASE, message, repo.repo, target.base)
+        base = await base_for_issues(site, Path(folder.dir), target, repo)
         objective = await objective_of(site.account(repo.host), repo.repo, number, text.title, text.body)
         request = GoalRequest(
             objective=objective, workspace=repo.workspace, base=base, pr=True, issue=issue.html_url
         )
         spec = (await on_thread(prepare_goal, site.home, store, site.settings, OWNER, request, True)).spec
-        spec = replace(
-            spec, dir=folder.dir, path=folder.path, machine=folder.machine
-        )  # only here is its base
+        # Only this machine has fetched its base.
+        spec = replace(spec, dir=folder.dir, path=folder.path, machine=folder.machine)
         digest = sha256(f"{text.title}\0{text.body}".encode(errors="replace")).hexdigest()
         await store.awrite(issues.start, repo, number, label.id, digest, spec, target)
 

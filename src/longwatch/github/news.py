@@ -14,7 +14,6 @@ from longwatch.github.comments import new_comments
 from longwatch.github.publishing import fetch_both, take_note, wind_up
 from longwatch.github.site import Site
 from longwatch.github.targets import reach
-from longwatch.github.words import plain
 from longwatch.operations.pulls.composing import footing_for
 from longwatch.tasks import on_thread
 from longwatch.workspace import transplants
@@ -47,15 +46,13 @@ class Watcher:
             goal = await store.awrite(pulls.record_ci, goal.id, state)
         if not pulls.is_idle(goal):
             return True
-        repo, head, seen = (
-            known(pull.repo),
-            known(known(goal.pull).head),
-            await store.aread(asks.seen, goal.id),
-        )
+        repo, head = known(pull.repo), known(known(goal.pull).head)
+        seen = await store.aread(asks.seen, goal.id)
         wanted, ignored = await new_comments(account, repo, found.number, seen)
         if ignored:
             await store.awrite(asks.pass_over, goal.id, ignored)
-        unseen = {key: run for run in failed if (key := f"ci/{head}/{plain(run.name)[:200]}") not in seen}
+            seen.update(ignored)
+        unseen = {key: run for run in failed if (key := run.key(head)) not in seen}
         for count, (key, run) in enumerate(unseen.items()):
             run = run if count < _MOST_LOGS else ci.Run(run.name, run.state)
             wanted.append(Ask("ci", key, await ci.describe(account, repo, run)))

@@ -3,6 +3,7 @@
 import re
 from functools import partial
 
+from longwatch.core.base.last_restore import last_restore
 from longwatch.core.base.lookup import known
 from longwatch.core.base.model import Gate, Goal, GoalState
 from longwatch.core.github import issues
@@ -99,9 +100,14 @@ async def _say(site: Site, repo: Repo, row: Labelled, text: str) -> int | None:
 async def _take_answer(site: Site, repo: Repo, row: Labelled, gate: Gate) -> None:
     account = site.account(repo.host)
     trust = Trust(account, repo.repo)
+    # After a restore, a new question can have the id of one that was answered before it.
+    restored = await site.store.aread(last_restore)
+    since = int(restored) if gate.created > restored else 0
     for comment in await account.api.issue_comments(repo.repo, row.number):
         typed = re.match(rf"(?i)\s*/answer\s+{gate.id}\s", comment.body)
         if not (typed and comment.user) or comment.id in account.passed_over:
+            continue
+        if comment.created_at.timestamp() < since:
             continue
         if not await trust.may_start(comment.user, repo):
             account.passed_over.add(comment.id)

@@ -14,12 +14,12 @@ from longwatch.core.base.pull_parts import Checked, Hold
 from longwatch.core.base.values import Problem
 from longwatch.core.github import asks, pulls
 from longwatch.core.goals import spans
-from longwatch.errors import Code, Conflict, LongwatchError, NotFound, Unavailable
+from longwatch.errors import Code, Conflict, LongwatchError, Unavailable
 from longwatch.github import body
 from longwatch.github.api.errors import GitHubError, Kind
 from longwatch.github.api.models import Comment, ListedPull, ReviewComment
 from longwatch.github.site import Account, Site
-from longwatch.github.targets import Remotes, find_target, reach
+from longwatch.github.targets import Remotes, fetch_base, find_target, reach
 from longwatch.github.words import Writer
 from longwatch.github.writes import Writes
 from longwatch.home import Home
@@ -99,11 +99,7 @@ async def take_note(site: Site, goal: Goal, found: ListedPull) -> Goal:
 
 async def fetch_both(goal: Goal, remotes: Remotes, branch: str) -> tuple[str, str | None]:
     """The commits of the base, and of the pull request's branch if that exists."""
-    pull = known(goal.pull)
-    base = await on_thread(remotes.base.fetch, known(pull.base), own_ref(goal.id, "base"))
-    if base is None:
-        message = "{} has no branch '{}'; push it, or choose another base"
-        raise NotFound(Code.UNKNOWN_BASE, message, pull.repo, pull.base)
+    base = await fetch_base(remotes, known(goal.pull), own_ref(goal.id, "base"))
     return base, await on_thread(remotes.head.fetch, branch, own_ref(goal.id, "head"))
 
 
@@ -249,7 +245,8 @@ class _Publication:
             ]:
                 continue
             summary = await self._store.aread(body.summary_of, goal, round)
-            text = await on_thread(body.answer, goal, round, thread, summary, write)
+            keys = await self._store.aread(asks.answered_in, goal, thread)
+            text = await on_thread(body.answer, goal, round, thread, keys, summary, write)
             with writes.sending(text):
                 if thread is None:
                     await api.create_comment(repo, number, text)

@@ -21,7 +21,7 @@ async def follow_github(runner: Runner) -> None:
             break
         await context.feed.wait_for(seen, lambda event: event.kind in _BEGINNINGS)
     from longwatch.github.following import Follower
-    from longwatch.github.site import open_site
+    from longwatch.github.site import Site
 
-    async with open_site(context.home, store, context.settings) as site:
+    async with Site(context.home, store, context.settings, lasting=True) as site:
         await Follower(site, context.feed).run()

@@ -1,8 +1,8 @@
 """What all work with GitHub shares: the store, and the owner's account on each host."""
 
 from collections import Counter
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Self
 
 from longwatch.core.github.repos import Repo
 from longwatch.github.api.client import GitHub
@@ -66,21 +66,27 @@ class Trust:
 
 
 class Site:
-    def __init__(self, home: Home, store: Store, settings: Settings) -> None:
-        self.home, self.store, self.settings = home, store, settings
+    """With `lasting`, the next process starts with GitHub's answers, and spends no rate limit on them."""
+
+    def __init__(self, home: Home, store: Store, settings: Settings, lasting: bool = False) -> None:
+        self.home, self.store, self.settings, self._lasting = home, store, settings, lasting
         self.accounts: dict[str, Account] = {}
 
     def account(self, host: str) -> Account:
         if host not in self.accounts:
             self.accounts[host] = Account(host, self.settings)
+            if self._lasting:
+                self.accounts[host].api.cache.load(self._answers_of(host))
         return self.accounts[host]
 
+    async def __aenter__(self) -> Self:
+        return self
 
-@asynccontextmanager
-async def open_site(home: Home, store: Store, settings: Settings) -> AsyncIterator[Site]:
-    site = Site(home, store, settings)
-    try:
-        yield site
-    finally:
-        for account in site.accounts.values():
+    async def __aexit__(self, *_: object) -> None:
+        for host, account in self.accounts.items():
+            if self._lasting:
+                account.api.cache.save(self._answers_of(host))
             await account.api.close()
+
+    def _answers_of(self, host: str) -> Path:
+        return self.home.state / "pulls" / f"{host}.answers"

@@ -6,8 +6,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from longwatch.core.base import workspaces
 from longwatch.core.base.lookup import known
+from longwatch.core.base.model import Folder
 from longwatch.core.base.pull_parts import Pull
+from longwatch.core.github.repos import Repo
 from longwatch.errors import Code, Forbidden, NotFound
 from longwatch.github.api.addresses import PUBLIC_HOST, RepoAddress, parse_remote, parse_repo
 from longwatch.github.api.errors import GitHubError, Kind
@@ -18,6 +21,7 @@ from longwatch.tasks import on_thread
 from longwatch.texts import Action, Phrase
 from longwatch.workspace.remotes import Remote, remote_urls
 from longwatch.workspace.repository import Repository
+from longwatch.workspace.transplants import own_ref
 
 _FIRST = ("upstream", "origin")
 
@@ -62,8 +66,7 @@ async def find_target(
     for name in dict.fromkeys(names):
         if branch := await _branch(account, hosted, name):
             return Pull(host=address.host, repo=hosted.full_name, head_repo=writable.full_name, base=branch)
-    message = "{} has no branch '{}'; push it, or choose another base"
-    raise NotFound(Code.UNKNOWN_BASE, message, hosted.full_name, names[-1])
+    raise _no_base(hosted.full_name, names[-1])
 
 
 async def reach(site: Site, folder: Path, pull: Pull) -> Remotes:
@@ -76,7 +79,32 @@ async def reach(site: Site, folder: Path, pull: Pull) -> Remotes:
         own = next((each for each in remotes if remotes[each] == address), None)
         return Remote(owner, own or _plain_origin(owner), hosted.clone_url, token)
 
-    return Remotes(owner, await remote(known(pull.repo)), await remote(known(pull.head_repo)), token)
+    base = await remote(known(pull.repo))
+    return Remotes(
+        owner, base, base if pull.head_repo == pull.repo else await remote(known(pull.head_repo)), token
+    )
+
+
+async def fetch_base(remotes: Remotes, pull: Pull, ref: str) -> str:
+    """Point our own `ref` at the base, and give its commit."""
+    if (commit := await on_thread(remotes.base.fetch, known(pull.base), ref)) is None:
+        raise _no_base(pull.repo, pull.base)
+    return commit
+
+
+async def checkout_of(site: Site, workspace: str) -> Folder:
+    if (folder := await site.store.aread(workspaces.folder_on, workspace, site.home.machine)) is None:
+        raise NotFound(Code.NO_WORKSPACE, "workspace {} has no folder here; add it first", workspace)
+    return folder
+
+
+async def base_for_issues(site: Site, folder: Path, target: Pull, repo: Repo) -> str:
+    """Fetch the commit that the work on a repository's issues begins at."""
+    return await fetch_base(await reach(site, folder, target), target, own_ref("issues", str(repo.number)))
+
+
+def _no_base(repo: str | None, branch: str | None) -> NotFound:
+    return NotFound(Code.UNKNOWN_BASE, "{} has no branch '{}'; push it, or choose another base", repo, branch)
 
 
 def _host_behind(name: str) -> str:

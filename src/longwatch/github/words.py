@@ -9,11 +9,25 @@ from longwatch.core.goals.report.markdown import code
 from longwatch.text import clip, printable, storable
 
 _OURS = "<!-- longwatch:"
-# Code comes first, since GitHub shows what is in it.
+_TITLE = r"""(?:"[^"\n]*"|'[^'\n]*'|\([^()\n]*\))"""
+_ATTRIBUTE = r"""\s++[\w:.-]++(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s"'<>]++))?+"""
+# Each group is what stays of a match. Code comes first, since GitHub shows what is in it.
 _UNSEEN = re.compile(
-    r"(?ms)(^ {0,3}(`{3,}|~{3,})[^`\n]*\n.*?^ {0,3}\2[`~]* *$|(?<![`\\])(`+)[^`\n]+\3(?!`))"
-    r"|<!--.*?(?:-->|\Z)|^ {0,3}\[[^\]\n]*\]: *(?:#|<>)[^\n]*"
+    "|".join(
+        [
+            r"(?P<code>^ {0,3}(?P<fence>`{3,}|~{3,})[^`\n]*\n.*?^ {0,3}(?P=fence)[`~]* *$"
+            r"|(?<![`\\])(?P<ticks>`+)[^`\n]+(?P=ticks)(?!`))",
+            r"<!--.*?(?:-->|\Z)",
+            r"^ {0,3}\[[^\]\n]*\]: *(?:#|<>)[^\n]*",  # a comment in Markdown
+            rf"(?P<definition>^ {{0,3}}\[[^\]\n]*\]: *\S++)\s++{_TITLE} *$",
+            r"(?P<image>!\[)[^\[\]]++(?=\][(\[])",  # its description
+            rf"(?P<link>\]\([^\s()]*+)\s++{_TITLE}\s*+(?=\))",
+            rf"(?P<tag><[A-Za-z][\w-]*+)(?:{_ATTRIBUTE})++\s*+/?(?=>)",
+        ]
+    ),
+    re.MULTILINE | re.DOTALL,
 )
+_ADDRESS = re.compile(r""" (?:src|href)="https?://[^\s"]*\"""")
 _INVISIBLE = re.compile("[\u200b\u2060-\u2064\ufeff\U000e0000-\U000e007f]")
 _WIDTH = 100
 
@@ -34,7 +48,12 @@ def plain(text: str) -> str:
 
 def as_seen(markdown: str) -> str:
     """Without what GitHub hides from the person who labels or reads it."""
-    return _UNSEEN.sub(lambda found: found[1] or "", plain(markdown)).strip()
+
+    def shown(found: re.Match[str]) -> str:
+        addresses = _ADDRESS.findall(found[0]) if found["tag"] else []
+        return "".join([found[found.lastgroup] if found.lastgroup else "", *addresses])
+
+    return _UNSEEN.sub(shown, plain(markdown)).strip()
 
 
 def for_agent(markdown: str, size: int) -> str:

@@ -55,16 +55,15 @@ class Remote:
     def __init__(self, owner: Repository, name: str | None, url: str, token: str) -> None:
         self._owner, self._name, self._url, self._token = owner, name, url, token
 
-    def tips(self, *branches: str) -> dict[str, str]:
-        """The commit of each of these branches that exists."""
-        listing = self._run(["ls-remote"], *(f"refs/heads/{branch}" for branch in branches)).stdout
-        pairs = (line.split("\t") for line in os.fsdecode(listing).splitlines())
-        found = {ref.removeprefix("refs/heads/"): commit for commit, ref in pairs}
-        return {branch: found[branch] for branch in branches if branch in found}
+    def tip(self, branch: str) -> str | None:
+        """The branch's commit, if it exists."""
+        ref = f"refs/heads/{branch}"
+        pairs = (line.split("\t") for line in os.fsdecode(self._run(["ls-remote"], ref).stdout).splitlines())
+        return next((commit for commit, name in pairs if name == ref), None)  # git also lists longer names
 
     def fetch(self, branch: str, ref: str) -> str | None:
         """Point our own `ref` at the branch as it is now, and give its commit. None if it does not exist."""
-        if (tip := self.tips(branch).get(branch)) is None:
+        if (tip := self.tip(branch)) is None:
             return None
         (self._owner.common / f"{ref}.lock").unlink(missing_ok=True)  # the caller holds the ref's own lock
         if self._owner.resolve(ref) != tip:
@@ -80,7 +79,7 @@ class Remote:
         done = self._run(["push", *only_that, f"--force-with-lease={ref}:{over or ''}"], f"{commit}:{ref}")
         if not (refusal := _refusal(done)):
             return True
-        if self.tips(branch).get(branch) != over:
+        if self.tip(branch) != over:
             return False
         said = " ".join(re.findall(r"(?m)^remote: *(.*\S)", self._errors(done)))
         message = "the push to {} was refused: {}; change that branch's rules, or the token's permissions"

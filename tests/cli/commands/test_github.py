@@ -6,14 +6,14 @@ from pathlib import Path
 
 from longwatch.core.base.model import Workspace
 from longwatch.github.inspection import inspect
-from longwatch.github.site import open_site
+from longwatch.github.site import Site
 from longwatch.settings import load_settings
 from tests.support.repositories import git
 
 
 def findings(forge, token=None):
     async def look():
-        async with open_site(forge.home, forge.store, load_settings(forge.home)) as site:
+        async with Site(forge.home, forge.store, load_settings(forge.home)) as site:
             return await inspect(site, forge.shop)
 
     if token is not None:

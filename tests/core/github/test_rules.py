@@ -4,9 +4,10 @@ import pytest
 
 from longwatch.core.base import workspaces
 from longwatch.core.base.actors import AGENT, OWNER, SERVICE, Actor
-from longwatch.core.base.model import UNATTENDED, Folder, GoalSpec, Workspace
-from longwatch.core.base.pull_parts import Checked, Footing, Pull
-from longwatch.core.base.values import Access
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import UNATTENDED, Folder, Goal, GoalSpec, GoalState, Workspace
+from longwatch.core.base.pull_parts import Checked, Footing, Hold, Pull
+from longwatch.core.base.values import Access, Problem
 from longwatch.core.github import asks, issues, pulls, repos
 from longwatch.core.goals import brief, finishing, gates, goals, leases, notes, refusals, todos
 from longwatch.core.goals.review.brief import assessment_brief, every_todo, review_brief
@@ -139,3 +140,25 @@ def test_a_repository_goes_with_its_workspace_and_not_for_its_namesake_on_anothe
     assert refusal(kernel.write, repos.remove_repo, SERVICE, repo.repo).code == "forbidden"
     assert refusal(kernel.as_owner, repos.remove_repo, repo.repo, "git.example.com").code == "not_found"
     assert kernel.write(removal.remove_workspace, OWNER, "shop").dependents.repos == [repo.repo]
+
+
+def test_a_held_pull_request_is_adopted_and_a_result_that_was_never_pushed_is_made_again(kernel):
+    asking, unpushed = opened(kernel), opened(kernel)
+    comment_on(kernel, asking, most=0)
+    comment_on(kernel, unpushed)
+    kernel.write(
+        lambda tx: tx.update(get(tx, Goal, unpushed), state=GoalState.DONE, outcome="verified", ended=tx.now)
+    )
+    kernel.write(pulls.hold_up, unpushed, 2, Hold(Problem("scan", "it found a key")))
+    (in_place,) = kernel.add_goal(checks=(CHECK,))
+    kernel.finish(kernel.take(in_place))
+    kernel.as_owner(pulls.want, in_place, TARGET)
+    kernel.clock.advance(3600)
+
+    kernel.as_owner(relocation.adopt, "here", "there", kernel.read(relocation.holdings, "here").dirs, "")
+
+    assert kernel.read(relocation.machines_with_work) == ["there"]
+    assert kernel.goal(asking).pull.hold and not kernel.goal(in_place).followed
+    again = kernel.goal(unpushed)
+    assert (again.state, again.round.footing.start, again.access.repository_only) == ("active", "c1", True)
+    assert sorted(kernel.attention()) == [f"pull:{asking}", f"pull:{in_place}"]

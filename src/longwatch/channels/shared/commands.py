@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Conversation, ConversationSpec, Turn
+from longwatch.core.base.model import Conversation, ConversationSpec, Goal, Turn
 from longwatch.core.base.slash import STEWARD_COMMANDS, Command, parse_command
 from longwatch.core.channels import places, presses, requests
 from longwatch.core.channels.kinds import Kind
@@ -97,8 +97,10 @@ class Commands:
         if len(words.split(maxsplit=1)) < 2:
             return Phrase("Write it as /continue GOAL TEXT, such as /continue g1 add a test.")
         id, text = words.split(maxsplit=1)
+        if (goal := get(self._tx, Goal, id)).manual:  # its files are recorded first, which takes its machine
+            return Phrase("{} is a manual goal; continue it in a terminal or on the web page.", goal.id)
         goal = rounds.continue_goal(self._tx, self._granted.actor, id, text)
-        return Phrase("{} goes on, in round {}.", goal.id, len(goal.rounds) + 1)
+        return Phrase("{} goes on, in round {}.", goal.id, goal.round_number)
 
     def resume(self, words: str) -> str:
         tx, granted = self._tx, self._granted

@@ -54,6 +54,8 @@ _BUTTONS = {
     "resume": Phrase("Resume"),
     "pause": Phrase("Stop the goal"),
     "retry": Phrase("Send again"),
+    "publish": Phrase("Allow it"),
+    "mend": Phrase("Send it back to mend that"),
 }
 _STEPS = {
     "command": Phrase("running a command"),

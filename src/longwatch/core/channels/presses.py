@@ -7,11 +7,13 @@ from msgspec import Struct
 
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Turn
+from longwatch.core.base.model import Goal, Turn
 from longwatch.core.base.outbox import Reply
 from longwatch.core.channels import bindings, deliveries, recipients, requests
 from longwatch.core.channels.grants import App
+from longwatch.core.github import pulls
 from longwatch.core.goals import control, gates, goals
+from longwatch.core.goals.steering import rounds
 from longwatch.core.turns import approvals, conversations
 from longwatch.errors import Code, Forbidden, NotFound
 from longwatch.store.transaction import Transaction
@@ -30,6 +32,8 @@ _DECISIONS: dict[str, tuple[Callable[[Transaction, Actor, str], object], str]] =
     "double": (bindings.double_cap, Phrase("The daily cap is doubled.")),
     "resume": (goals.resume_goal, Phrase("Resumed.")),
     "pause": (control.stop, Phrase("The goal is stopped.")),
+    "publish": (pulls.allow, Phrase("Allowed. It is checked again, and then pushed.")),
+    "mend": (rounds.mend_goal, Phrase("The agent is mending it.")),
     "retry": (deliveries.retry, Phrase("Sending it again.")),
 }
 
@@ -75,6 +79,10 @@ def question_in(tx: Transaction, reply: Reply, fit: Fit = str) -> Question | Non
         offered = ("double",)
     elif item.kind == "undelivered" and tx.first(Reply, "id = ?", item.subject):
         offered = ("retry",)
+    elif item.kind == "pull" and (pull := get(tx, Goal, item.subject).pull) and pull.hold:
+        # A workflow is allowed only where its diff can be read, and the rest only if all of it is named.
+        shown = fit(item.text) == item.text and not any(a.startswith("workflows:") for a in pull.hold.asks)
+        offered = ("publish",) * bool(pull.hold.asks and shown) + ("mend",) * bool(pull.hold.mend)
     return Question(item.kind, item.subject, item.text, item.options, offered, item.goal)
 
 

@@ -53,6 +53,17 @@ def begin_round(tx: Transaction, goal: Goal, asks: Sequence[Ask], footing: Footi
     return goal
 
 
+def answered_in(tx: Transaction, goal: Goal, thread: int | None) -> list[str]:
+    """The comments and CI failures that a thread's next answer is for."""
+    pull = known(goal.pull)
+    sql = "SELECT key, thread FROM pull_asks WHERE goal = ? AND round > ? AND round <= ? ORDER BY key"
+    rows = tx.rows(sql, goal.id, pull.told, pull.round)
+    # A conflict is gone once it has been resolved, so no restore brings it back.
+    return [
+        key for key, asked_in in rows if asked_in == thread and not key.startswith(("conflict/", "behind/"))
+    ]
+
+
 def unanswered(tx: Transaction, goal: Goal) -> dict[int | None, int]:
     """The threads that wait for an answer, each with the last round that it asked for."""
     pull = known(goal.pull)

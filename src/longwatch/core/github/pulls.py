@@ -107,13 +107,14 @@ def want(
         rounds=0 if _MORE_ROUNDS in granted else pull.rounds,
         hold=None,
     )
-    if goal.pull and (pull.repo, pull.base, pull.allowed) != (
-        goal.pull.repo,
-        goal.pull.base,
-        goal.pull.allowed,
-    ):
+    if (old := goal.pull) and (pull.repo, pull.base, pull.allowed) != (old.repo, old.base, old.allowed):
         pull = replace(pull, ready=None)
     return _save(tx, tx.update(goal, pull=pull, followed=True))
+
+
+def allow(tx: Transaction, actor: Actor, id: str) -> Goal:
+    """Say yes to the question that stands. The service then tries again."""
+    return want(tx, actor, id, known(_followed(tx, id).pull), yes=True)
 
 
 def let_go(tx: Transaction, actor: Actor, id: str) -> Goal:

@@ -30,6 +30,11 @@ class Repo(Row, frozen=True, kw_only=True):
     daily: int = DAILY  # issues that may start in any 24 hours
     created: float = 0
 
+    @property
+    def number(self) -> int:
+        """GitHub's own for it."""
+        return int(self.id.rpartition("/")[2])
+
     def lets_in(self, login: str) -> bool:
         return self.writers or login.lower() in self.allow
 

@@ -5,9 +5,10 @@ from collections.abc import Set
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longwatch.core.base import workspaces
+from longwatch.core.base import attention, workspaces
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.goal_parts import Closing, Files
+from longwatch.core.base.lookup import known
 from longwatch.core.base.model import Conversation, Folder, Goal, GoalState, Todo, TodoState
 from longwatch.core.dispatch import absence, runners
 from longwatch.core.github import pulls, repos
@@ -164,10 +165,9 @@ def adopt(tx: Transaction, actor: Actor, machine: str, here: str, present: Set[s
         if dir := new_dir(goal.dir, goal.workspace):
             restart_goal(tx, actor, goal.id, here, dir, path, keep_done=dir == goal.dir and not goal.worktree)
             adopted.goals.append(goal.id)
-    for goal in filter(pulls.is_idle, held.followed):
-        if dir := new_dir(goal.dir, goal.workspace):  # all its work is on GitHub
-            tx.update(goal, machine=here, dir=dir, path=path, worktree=True, folder=None, branch=None)
-            tx.run("DELETE FROM spans WHERE goal = ?", goal.id)
+    for goal in (each for each in held.followed if each.state is GoalState.DONE):
+        if dir := new_dir(goal.dir, goal.workspace):
+            _adopt_pull(tx, actor, goal, here, dir, path)
             adopted.goals.append(goal.id)
     for repo in repos.on_machine(tx, machine):
         if workspaces.folder_on(tx, repo.workspace, here):
@@ -184,6 +184,24 @@ def adopt(tx: Transaction, actor: Actor, machine: str, here: str, present: Set[s
     absence.update_items(tx)
     tx.emit(EventKind.WORKSPACE_ADOPTED, machine=machine, by=here)
     return adopted
+
+
+def _adopt_pull(tx: Transaction, actor: Actor, goal: Goal, here: str, dir: str, path: str) -> None:
+    """Take over a goal that is done, for its pull request. A result that was never pushed is made again."""
+    pull = known(goal.pull)
+    if pull.ended or pull.round == goal.round_number:  # all its work is on GitHub
+        tx.update(goal, machine=here, dir=dir, path=path, worktree=True, folder=None, branch=None)
+        tx.run("DELETE FROM spans WHERE goal = ?", goal.id)
+    elif goal.outcome == "undone" or goal.abandoned:
+        pulls.let_go(tx, actor, goal.id)
+    elif dir == goal.dir and not goal.worktree:  # its work is in the folder, so a turn would change nothing
+        pulls.let_go(tx, actor, goal.id)
+        said = Phrase("the change of {} can no longer be told from yours; push it yourself", goal.id)
+        attention.raise_item(tx, "pull", goal.id, said, goal=goal.id)
+    else:
+        text = "Finish the work that was done again\n\nThe first result was left on a machine that is gone."
+        rounds.continue_goal(tx, actor, goal.id, text, outside=bool(goal.round and goal.round.outside))
+        restart_goal(tx, actor, goal.id, here, dir, path)
 
 
 def _retire_lapsed(tx: Transaction, machine: str) -> None:

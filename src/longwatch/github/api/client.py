@@ -76,7 +76,7 @@ class GitHub:
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._transport = Transport(url, token, write_gap, timeout, clock)
-        self._page_size = page_size
+        self.cache, self._page_size = self._transport.cache, page_size
 
     @classmethod
     def at(cls, host: str, env: Mapping[str, str] = os.environ, **options: Any) -> Self:

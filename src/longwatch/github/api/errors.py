@@ -35,3 +35,13 @@ class GitHubError(LongwatchError):
     ) -> None:
         super().__init__(Code.RATE_LIMIT if wait else _CODES[kind], message, *values)
         self.kind, self.wait, self.reason, self.needs = kind, wait, reason, needs
+
+    @property
+    def is_particular(self) -> bool:
+        """Whether it is about one issue or pull request. Any other would meet them all."""
+        return self.kind in (Kind.NOT_FOUND, Kind.INVALID)
+
+    @property
+    def is_outage(self) -> bool:
+        """Whether it passes by itself, as a rate limit does too."""
+        return self.kind in (Kind.RETRY, Kind.UNKNOWN)

@@ -56,7 +56,7 @@ class Transport:
         )
 
     async def get(self, url: str, kind: Any, *, fresh: bool = False) -> Page:
-        known = None if fresh else self.cache.get(url)
+        known = None if fresh else self.cache.get(url, kind)
         response, body = await self._call("GET", url, etag=known.etag if known else None)
         if known and response.status == 304:
             return known

@@ -1,8 +1,5 @@
 """Pull requests, and the repositories whose issues become goals. GitHub's client is loaded on first use."""
 
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, TypeVar
-
 from litestar import Router
 from litestar.params import FromPath, FromQuery, JSONBody
 
@@ -12,30 +9,17 @@ from longwatch.core.github import pulls, repos
 from longwatch.core.github.repos import Repo
 from longwatch.github.requests import PullRequest, RepoRequest
 from longwatch.web.api.routes import Id, add, delete, get, handlers_in, owner_only, post
-from longwatch.web.caller import Caller, Calling
+from longwatch.web.caller import Calling
 
-if TYPE_CHECKING:
-    from longwatch.github.site import Site
-
-T = TypeVar("T")
 _AS_IT_IS = PullRequest()
-
-
-async def at_github(caller: Caller, work: Callable[["Site"], Awaitable[T]]) -> T:
-    from longwatch.github.site import open_site
-
-    async with open_site(caller.home, caller.store, caller.settings) as site:
-        return await work(site)
 
 
 @post("/goals/{id:str}/pr")
 async def open_pull_request(caller: Calling, id: Id, data: JSONBody[PullRequest] = _AS_IT_IS) -> Goal:
     """Push the goal's own change, if its checks pass on top of the remote base, and open a pull request."""
-    from longwatch.github.asking import open_pull
+    from longwatch.github.asking import open_pull, with_site
 
-    return await caller.perform(
-        Goal, lambda: at_github(caller, lambda s: open_pull(s, caller.actor, id, data))
-    )
+    return await caller.perform(Goal, lambda: with_site(caller, open_pull, caller.actor, id, data))
 
 
 @delete("/goals/{id:str}/pr")
@@ -53,9 +37,9 @@ async def list_repositories(caller: Calling) -> Page[Repo]:
 @add("/github")
 async def add_repository(caller: Calling, data: JSONBody[RepoRequest]) -> Repo:
     """Turn its labelled issues into goals. Adding it again replaces its rules."""
-    from longwatch.github.asking import add_repo
+    from longwatch.github.asking import add_repo, with_site
 
-    return await caller.perform(Repo, lambda: at_github(caller, lambda s: add_repo(s, caller.actor, data)))
+    return await caller.perform(Repo, lambda: with_site(caller, add_repo, caller.actor, data))
 
 
 @delete("/github/{owner:str}/{name:str}")

@@ -35,7 +35,6 @@ from longwatch.operations.upkeep import relocate
 from longwatch.operations.upkeep.make_room import drop_scratch
 from longwatch.text import storable
 from longwatch.web.api.folders import require_absolute
-from longwatch.web.api.github import at_github
 from longwatch.web.api.routes import (
     Body,
     Id,
@@ -107,9 +106,9 @@ async def add_goal(caller: Calling, data: JSONBody[NewGoal]) -> Goal:
     require_absolute(data.dir, *data.allow_write)
     request = replace(data, worktree=not data.manual) if data.worktree is None else data
     if request.needs_github:
-        from longwatch.github.asking import prepare_with_github
+        from longwatch.github.asking import prepare_with_github, with_site
 
-        prepared = await at_github(caller, lambda site: prepare_with_github(site, caller.actor, request))
+        prepared = await with_site(caller, prepare_with_github, caller.actor, request)
     else:
         prepared = await asyncio.to_thread(
             adding.prepare_goal, caller.home, caller.store, caller.settings, caller.actor, request

@@ -12,7 +12,6 @@ from longwatch.operations import edit_schedule as editing
 from longwatch.operations.add_schedule import ScheduleRequest, schedule_spec
 from longwatch.operations.edit_schedule import ScheduleChange
 from longwatch.web.api.folders import require_absolute
-from longwatch.web.api.github import at_github
 from longwatch.web.api.routes import Id, Limit, Offset, add, delete, get, handlers_in, owner_only, patch, post
 from longwatch.web.caller import Calling
 
@@ -27,9 +26,9 @@ async def add_schedule(caller: Calling, data: JSONBody[ScheduleRequest]) -> List
     """A goal's fields, with either `cron` and `zone`, or `every` in seconds."""
     require_absolute(data.dir, *data.allow_write)
     if data.issue is not None:
-        from longwatch.github.asking import with_issue
+        from longwatch.github.asking import with_issue, with_site
 
-        data = await at_github(caller, lambda site: with_issue(site, caller.actor, data))
+        data = await with_site(caller, with_issue, caller.actor, data)
     spec = await caller.read(schedule_spec, caller.home, caller.settings, data)
     return await caller.write(schedules.add_schedule, spec, data.hidden_checks or ())
 

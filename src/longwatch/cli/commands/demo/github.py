@@ -12,14 +12,13 @@ from msgspec import Struct
 
 from longwatch.cli.commands.demo.stage import CHECK, FIX, Stage, stage
 from longwatch.cli.output import answer, say
-from longwatch.cli.pulls import with_site
 from longwatch.cli.session import Session
 from longwatch.core.base import attention
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Goal
 from longwatch.errors import Code, Unavailable
-from longwatch.github.asking import add_repo
+from longwatch.github.asking import add_repo, with_site
 from longwatch.github.requests import RepoRequest
 from longwatch.github.service import follow_github
 from longwatch.github.words import as_seen
@@ -101,7 +100,7 @@ class _Demo:
         home, settings, store = session.home, session.settings, session.store
         shop = NewWorkspace(name="shop", dir=str(self._checkout), checks=(CHECK,))
         await store.awrite(add_workspace, OWNER, home, settings, shop)
-        await with_site(session, lambda site: add_repo(site, OWNER, RepoRequest(_REPO, "shop")))
+        await with_site(session, add_repo, OWNER, RepoRequest(_REPO, "shop"))
         async with (
             open_runner(home, settings, store, serving=True) as runner,
             background(follow_github(runner)),

@@ -36,26 +36,21 @@ def pr(
             raise click.UsageError("--stop takes no other option")
         answer(session, session.write(pulls.let_go, OWNER, goal), "It is pushed and followed no more.")
         return
-    from functools import partial
+    import asyncio
+    from contextlib import nullcontext
 
-    from longwatch.cli.pulls import ALLOW_NOW, at_github, can_ask, yes_to_what_stands
-    from longwatch.github.asking import open_pull
+    from longwatch.cli.pulls import publish_asking
+    from longwatch.github.asking import open_pull, with_site
     from longwatch.github.requests import PullRequest
 
-    request = PullRequest(repo, base, include, yes)
+    def showing(error: LongwatchError) -> nullcontext[None]:
+        say(error.message, err=True)
+        return nullcontext()
+
     if not session.json:
         say("Checking the change on top of the remote's newest commit…", err=True)
-    while True:
-        try:
-            opened = at_github(session, partial(open_pull, actor=OWNER, id=goal, request=request))
-            break
-        except LongwatchError as error:
-            if not can_ask(session, error):
-                raise
-            request = yes_to_what_stands(session, goal)
-            say(error.message, err=True)
-            if not click.confirm(ALLOW_NOW, err=True):
-                raise
+    attempt = with_site(session, open_pull, OWNER, goal, PullRequest(repo, base, include, yes))
+    opened = asyncio.run(publish_asking(session, goal, attempt, showing))
     answer(session, opened, _describe(opened))
 
 

@@ -1,10 +1,7 @@
 """Driving one goal from a terminal, until it ends or needs something that the terminal can't give."""
 
 import asyncio
-import signal
-import sys
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -13,12 +10,14 @@ from longwatch.cli.commands.run.progress import Progress
 from longwatch.cli.commands.stop import wait_for_stops
 from longwatch.cli.goal_report import goal_report
 from longwatch.cli.output import answer, fail, say
-from longwatch.cli.pulls import ALLOW_NOW, can_ask, with_site, yes_to_what_stands
+from longwatch.cli.prompts import can_prompt, prompt
+from longwatch.cli.pulls import publish_asking
 from longwatch.cli.session import Session
 from longwatch.cli.signals import signalled
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Gate, Goal, GoalState, Turn
+from longwatch.core.github import pulls
 from longwatch.core.goals import decision, gates, goals
 from longwatch.core.goals.decision import Decision, Reason
 from longwatch.core.turns import turns
@@ -31,9 +30,6 @@ from longwatch.runner.loop import Runner, open_runner
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Event, Transaction
 from longwatch.tasks import background, first_of
-
-if TYPE_CHECKING:
-    from longwatch.github.site import Site
 
 _STATUSES = {Reason.GATE: 3, Reason.DEPENDENCY: 3, Reason.BUDGET: 4}
 _SLOW_STORE = 0.5  # seconds that Ctrl-C waits for the pause to be stored before it ends the agents anyway
@@ -70,12 +66,12 @@ async def run_goal(session: Session, request: PreparedGoal | GoalChange, id: str
 
 def _unpublished(goal: Goal) -> LongwatchError | None:
     """Why a goal that was done already is no success yet."""
-    if not (goal.state is GoalState.DONE and goal.followed and (pull := goal.pull) and not pull.ended):
-        return None
-    if pull.hold:
-        return Conflict(pull.hold.problem.code, "{}", pull.hold.problem.message)
-    if pull.told < goal.round_number:
-        return Conflict(Code.PULL_REQUEST, "{}", pull.trouble or "its result is not on GitHub yet")
+    if pulls.is_due(goal):
+        return Conflict(
+            Code.PULL_REQUEST, "{}", known(goal.pull).trouble or "its result is not on GitHub yet"
+        )
+    if goal.state is GoalState.DONE and goal.pull and (hold := goal.pull.hold):
+        return Conflict(hold.problem.code, "{}", hold.problem.message)
     return None
 
 
@@ -89,7 +85,7 @@ async def _work_and_publish(
         if not (goal.followed and ending.reason is Reason.DONE):
             return ending
         try:
-            if (await with_site(session, lambda site: _publish(session, site, id, progress))).ended:
+            if (await _publish(session, id, progress)).ended:
                 return ending
         except LongwatchError as error:
             if error.code != Code.STALE:
@@ -97,40 +93,10 @@ async def _work_and_publish(
         await runner.adopt_goal(lambda tx: get(tx, Goal, id))
 
 
-async def _publish(session: Session, site: "Site", id: str, progress: Progress) -> Goal:
-    from longwatch.github.asking import open_pull, publish_now
+async def _publish(session: Session, id: str, progress: Progress) -> Goal:
+    from longwatch.github.asking import publish_now, with_site
 
-    attempt = publish_now(site, id)
-    while True:
-        try:
-            return await attempt
-        except LongwatchError as error:
-            yes = yes_to_what_stands(session, id)
-            await progress.catch_up()
-            with progress.aside():
-                if not await _confirmed(session, error):
-                    raise
-        attempt = open_pull(site, OWNER, id, yes)
-
-
-async def _confirmed(session: Session, error: LongwatchError) -> bool:
-    if not can_ask(session, error):
-        return False
-    return (await _typed(f"{ALLOW_NOW} [y/N] ", may_be_empty=True)).lower() in ("y", "yes")
-
-
-async def _typed(words: str, may_be_empty: bool = False) -> str:
-    from prompt_toolkit import PromptSession
-    from prompt_toolkit.output import create_output
-
-    prompt = PromptSession[str](words, output=create_output(sys.stderr))
-    try:
-        while not ((text := (await prompt.prompt_async(handle_sigint=False)).strip()) or may_be_empty):
-            pass
-    except (KeyboardInterrupt, EOFError):
-        signal.raise_signal(signal.SIGINT)
-        await asyncio.Event().wait()
-    return text
+    return await publish_asking(session, id, with_site(session, publish_now, id), lambda _: progress.aside())
 
 
 def _elsewhere(runner: Runner, running: list[Turn]) -> list[str]:
@@ -157,7 +123,7 @@ async def _see_through(runner: Runner, goal: str, progress: Progress) -> Decisio
             and (await store.aread(decision.next_todo, goal)).reason is not wait.reason
         ):
             continue  # overtaken already
-        if wait.reason is Reason.GATE and sys.stdin.isatty() and sys.stderr.isatty():
+        if wait.reason is Reason.GATE and can_prompt():
             for question in (await store.aread(gates.list_gates, goal, limit=1)).items:
                 await _ask(runner, question, progress)
         elif wait.until is None and wait.reason is not Reason.CLAIMED:
@@ -173,10 +139,9 @@ async def _ask(runner: Runner, question: Gate, progress: Progress) -> None:
         """Whether another door may have answered, or other work may go on."""
         return event.goal == question.goal and event.kind.startswith(("gate.", "goal.", EventKind.TURN_ENDED))
 
-    await progress.catch_up()
-    with progress.aside():
+    async with progress.aside():
         say(f"\n{gate.describe(question)}", err=True)
-        text = await first_of(_typed("Your answer: "), runner.context.feed.wait_for(seen, overtakes))
+        text = await first_of(prompt("Your answer: "), runner.context.feed.wait_for(seen, overtakes))
     if text is not None:
         with suppress(Conflict):
             await store.awrite(gates.answer_gate, OWNER, question.id, text)

@@ -3,8 +3,8 @@
 import logging
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Self
 
 from msgspec.structs import replace
@@ -72,9 +72,10 @@ class Progress(logging.Handler):
             with suppress(OSError):
                 self._live.stop()
 
-    @contextmanager
-    def aside(self) -> Iterator[None]:
-        """Leave the terminal to a question."""
+    @asynccontextmanager
+    async def aside(self) -> AsyncIterator[None]:
+        """Show all that has happened, and leave the terminal to a question."""
+        await self.catch_up()
         self.__exit__()
         self._held = []
         try:
