@@ -53,6 +53,22 @@ async def test_an_update_is_confirmed_only_once_it_is_stored_and_a_bad_one_holds
     await eventually(lambda: scene.is_taken(last))
 
 
+async def test_a_burst_is_passed_on_in_order_and_none_of_it_waits_for_the_store(scene, telegram, inbox):
+    stored = asyncio.Event()
+
+    async def receive(message):
+        inbox.messages.put_nowait(message)
+        await stored.wait()
+
+    inbox.receive = receive
+    with telegram._lock:  # so that one poll brings them all
+        burst = [scene.ask("ann", str(number)) for number in range(20)]
+    assert [(await inbox.next()).content.text for _ in burst] == [str(number) for number in range(20)]
+    assert not any(map(scene.is_taken, burst))
+    stored.set()
+    await eventually(lambda: all(map(scene.is_taken, burst)))
+
+
 @pytest.mark.parametrize("checks_offsets", [True, False])
 async def test_ids_that_start_again_lower_lose_nothing(scene, telegram, inbox, checks_offsets):
     telegram.behaviour.checks_offsets = checks_offsets

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from itertools import groupby
 from typing import Any, NoReturn
 
 import msgspec
@@ -87,6 +88,8 @@ class Poller:
         messages = {id: update.message for id, update in new.items() if update.message}
         latest = {message.chat.id: message for message in messages.values()}
         waiting, self._albums, now = self._albums, {}, time.monotonic()
+        whole: list[tuple[Update, list[Message]]] = []
+        taken = dict(self._taken)
         for id, update in new.items():
             together = [id]
             if update.message and (album := update.message.media_group_id):
@@ -95,9 +98,13 @@ class Poller:
                 if latest[update.message.chat.id].media_group_id == album and now < until:
                     self._albums[album, len(together)] = until
                     continue
-            if id not in self._taken:
-                await self._hand_over(update, [messages[each] for each in together if each in messages], bot)
-                self._taken |= {each: batch[each] for each in together}
+            if id not in taken:
+                whole.append((update, [messages[each] for each in together if each in messages]))
+                taken |= {each: batch[each] for each in together}
+        # Messages begin together, so that a stop waits behind no burst. What changes a chat comes between.
+        for _, run in groupby(whole, lambda each: _is_said(each[0]) or object()):
+            await asyncio.gather(*(self._hand_over(update, said, bot) for update, said in run))
+        self._taken = taken
         return min(batch.keys() - self._taken.keys(), default=max(batch) + 1) if batch else None
 
     async def _hand_over(self, update: Update, messages: list[Message], bot: User) -> None:
@@ -151,6 +158,10 @@ class Poller:
                 return
             except ChannelError as error:
                 await asyncio.sleep(max(error.wait, TIMINGS.retry))
+
+
+def _is_said(update: Update) -> bool:
+    return bool((said := update.message) and not (said.migrate_to_chat_id or said.migrate_from_chat_id))
 
 
 def _decode(raw: Json) -> Update:
