@@ -1,13 +1,11 @@
 """What every adapter promises, alone. The other files here try the whole service on each."""
 
 import asyncio
-from contextlib import aclosing
 from functools import partial
 
 import pytest
 from msgspec.structs import replace
 
-from longwatch.channels.adapters import open_channel
 from longwatch.channels.shared import pairing
 from longwatch.channels.shared.protocol import (
     Button,
@@ -39,12 +37,6 @@ def scene(chat_kind):
 @pytest.fixture
 def reads_threads(scene, chat_kind):
     return scene.READS_BACK and chat_kind != UNREAD_THREADS
-
-
-@pytest.fixture
-async def channel(scene):
-    async with aclosing(open_channel(scene.app, scene.secrets)) as opened:
-        yield opened
 
 
 @pytest.fixture

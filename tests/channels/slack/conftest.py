@@ -1,9 +1,7 @@
 import asyncio
-from contextlib import aclosing
 
 import pytest
 
-from longwatch.channels.adapters import open_channel
 from longwatch.channels.shared.protocol import Parcel, Toast
 from longwatch.channels.slack import channel as adapter
 from longwatch.channels.slack import socket_mode
@@ -25,12 +23,6 @@ def scene():
 @pytest.fixture
 def slack(scene):
     return scene.slack
-
-
-@pytest.fixture
-async def channel(scene):
-    async with aclosing(open_channel(scene.app, scene.secrets)) as opened:
-        yield opened
 
 
 @pytest.fixture

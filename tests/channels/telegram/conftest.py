@@ -1,9 +1,7 @@
 import asyncio
-from contextlib import aclosing
 
 import pytest
 
-from longwatch.channels.adapters import open_channel
 from longwatch.channels.shared.protocol import Card, Toast
 from longwatch.channels.telegram import polling
 from longwatch.testing.scenes import open_scene
@@ -27,12 +25,6 @@ def scene():
 @pytest.fixture
 def telegram(scene):
     return scene.telegram
-
-
-@pytest.fixture
-async def channel(scene):
-    async with aclosing(open_channel(scene.app, scene.secrets)) as opened:
-        yield opened
 
 
 class Recorder:

@@ -1,11 +1,9 @@
-"""The record of each HTTP call, and the faults that a test can script for it."""
+"""The record of each HTTP call, and the refusals that it can get."""
 
-import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+from longwatch.testing.chats import LoggedCall
 from longwatch.testing.lark.world import Json
-from longwatch.testing.serving import ScriptedFault
 
 
 class Refusal(Exception):
@@ -16,10 +14,9 @@ class Refusal(Exception):
 
 
 @dataclass(eq=False)
-class Call:
-    """One call to the API. Times are by `time.monotonic`."""
+class Call(LoggedCall):
+    """Named as in `server.ROUTES`."""
 
-    name: str  # as in `server.ROUTES`
     path: dict[str, str]
     query: dict[str, list[str]]
     body: Json
@@ -27,9 +24,11 @@ class Call:
     token: str
     port: int  # the client's, which tells one connection from another
     app: str | None = None
-    started: float = field(default_factory=time.monotonic)
-    finished: float | None = None
     code: int | None = None  # Lark's, if it answered with one
+
+    @property
+    def outcome(self) -> object:
+        return self.code
 
     @property
     def messages(self) -> list[str]:
@@ -38,12 +37,3 @@ class Call:
 
     def param(self, name: str, default: str = "") -> str:
         return self.query.get(name, [default])[0]
-
-
-@dataclass(eq=False)
-class Fault(ScriptedFault[Call]):
-    refusal: Refusal | None = None
-    holds: bool = False
-    drops: bool = False
-    garbles: bool = False
-    tamper: Callable[[Json], object] | None = None

@@ -2,19 +2,18 @@
 
 import asyncio
 import json
-import time
 from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any
 
 from aiohttp import BodyPartReader, web
 
+from longwatch.testing.chats import ChatServer, Fault
 from longwatch.testing.lark.accounts import Accounts
-from longwatch.testing.lark.faults import Call, Fault, Refusal
+from longwatch.testing.lark.faults import Call, Refusal
 from longwatch.testing.lark.gateway import Gateway
 from longwatch.testing.lark.messaging import Messaging
 from longwatch.testing.lark.world import File, Json, World
-from longwatch.testing.serving import ThreadedServer
 
 Answerer = Callable[[Call], Json | File]
 _IM = "/open-apis/im/v1"
@@ -44,14 +43,12 @@ ROUTES = {
 }
 
 
-class Server(ThreadedServer):
+class Server(ChatServer[Call]):
     def __init__(self, world: World) -> None:
-        super().__init__("Lark", 64 * 2**20)
+        super().__init__("Lark", world.changed, ROUTES, largest_body=64 * 2**20)
         self._world = world
         self.accounts = Accounts(world)
         self.gateway = Gateway(world)
-        self.calls: list[Call] = []
-        self.faults: list[Fault] = []
         self._tasks: set[asyncio.Task[None]] = set()
         parts = (self.accounts, self.gateway, Messaging(world, self.accounts))
         self.router.add_get("/ws/v2", self.gateway.serve)
@@ -78,34 +75,25 @@ class Server(ThreadedServer):
         with self._world.changed:
             holder = self.accounts.tokens.get(call.token)
             call.app = holder[0].id if holder else call.body.get("app_id") or call.body.get("AppID")
-            self.calls.append(call)
-            fault = next((fault for fault in self.faults if fault.strikes(call)), None)
-            self._world.changed.notify_all()
-        try:
+        with self.answering(call) as fault:
             return await self._respond(call, answerer, fault, request)
-        except Exception as error:  # a client would take the 500 for an outage, and hide the cause
-            self.crashes.append(error)
-            raise
-        finally:
-            with self._world.changed:
-                call.finished = time.monotonic()
-                self._world.changed.notify_all()
 
     async def _respond(
-        self, call: Call, answerer: Answerer, fault: Fault | None, request: web.Request
+        self, call: Call, answerer: Answerer, fault: Fault[Call] | None, request: web.Request
     ) -> web.Response:
         await asyncio.sleep(self._world.behaviour.latency / 2)
         early = self._perform(call, answerer) if not fault or fault.done else None
-        if fault and fault.holds:
+        effect = fault and fault.effect
+        if fault and effect == "hold":
             await fault.until_released()
         await asyncio.sleep(self._world.behaviour.latency / 2)
-        if fault and (fault.drops or fault.garbles):
-            if fault.drops and request.transport:
+        if effect in ("drop", "garble"):
+            if effect == "drop" and request.transport:
                 request.transport.abort()
             return web.Response(status=502, text="<html>Bad Gateway</html>", content_type="text/html")
-        answer = (fault and fault.refusal) or early or self._perform(call, answerer)
-        if fault and fault.tamper and isinstance(answer, dict):
-            fault.tamper(answer)
+        answer = effect if isinstance(effect, Refusal) else early or self._perform(call, answerer)
+        if callable(effect) and isinstance(answer, dict):  # it tampers
+            effect(answer)
         return _response(call, answer)
 
     def _perform(self, call: Call, answerer: Answerer) -> Json | File | Refusal:

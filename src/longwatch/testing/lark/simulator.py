@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Self, TypeVar
+from typing import Self
 
-from longwatch.testing.lark.faults import Call, Fault, Refusal
+from longwatch.testing.chats import ChatSimulator, Fault, When
+from longwatch.testing.lark.faults import Call, Refusal
 from longwatch.testing.lark.gateway import Connection, Push
-from longwatch.testing.lark.server import ROUTES, Server
+from longwatch.testing.lark.server import Server
 from longwatch.testing.lark.world import (
     ALL_EVENTS,
     ALL_SCOPES,
@@ -21,30 +22,21 @@ from longwatch.testing.lark.world import (
     open_id,
 )
 
-T = TypeVar("T")
-When = Callable[[Call], bool] | None
 
-
-class Lark:
-    """A simulated Lark. Use it as `with Lark() as lark`, from any thread, with `lark.url` as the base URL.
-
-    The `wait_for` methods block, so from a coroutine call them through `asyncio.to_thread`.
-    """
+class Lark(ChatSimulator[Call, Message]):
+    """A simulated Lark. Use it as `with Lark() as lark`, from any thread, with `lark.url` as the base URL."""
 
     def __init__(self, behaviour: Behaviour | None = None) -> None:
         self.behaviour = behaviour or Behaviour()
         self._world = World(self.behaviour)
-        self._lock = self._world.changed
         self._server = Server(self._world)
+        super().__init__(self._server)
         self.files = self._world.files
         self.pushes: list[Push] = []
 
     def __enter__(self) -> Self:
         self.url = self._server.start()
         return self
-
-    def __exit__(self, *_: object) -> None:
-        self._server.stop()
 
     # The scene
 
@@ -184,8 +176,7 @@ class Lark:
         for connection in self.connections(app):
             connection.silent = True
 
-    # Faults. `name` is a key of `ROUTES`, or "*". Each strikes `times` calls that pass `when`, or with
-    # `times=None` every one until `release()`. With `done`, the call takes effect first.
+    # Faults
 
     def fail(
         self,
@@ -195,41 +186,17 @@ class Lark:
         status: int = 400,
         times: int | None = 1,
         done: bool = False,
-        when: When = None,
-    ) -> Fault:
-        return self._fault(name, times, when, done=done, refusal=Refusal(code, "scripted fault", status))
-
-    def hold(self, name: str, *, times: int | None = None, done: bool = False, when: When = None) -> Fault:
-        """Make calls hang until `release()`. They then go on, even if their client has given up."""
-        return self._fault(name, times, when, done=done, holds=True)
-
-    def drop(self, name: str, *, times: int | None = 1, done: bool = False, when: When = None) -> Fault:
-        """Reset these calls' connections. A client may repeat a GET once by itself."""
-        return self._fault(name, times, when, done=done, drops=True)
-
-    def garble(self, name: str, *, times: int | None = 1, done: bool = False, when: When = None) -> Fault:
-        """Answer these calls with a gateway's error page."""
-        return self._fault(name, times, when, done=done, garbles=True)
+        when: When[Call] = None,
+    ) -> Fault[Call]:
+        return self._fault(name, times, when, done, Refusal(code, "scripted fault", status))
 
     def tamper(
-        self, name: str, change: Callable[[Json], object], *, times: int | None = 1, when: When = None
-    ) -> Fault:
+        self, name: str, change: Callable[[Json], object], *, times: int | None = 1, when: When[Call] = None
+    ) -> Fault[Call]:
         """`change` alters a successful answer in place."""
-        return self._fault(name, times, when, done=True, tamper=change)
-
-    def _fault(self, name: str, times: int | None, when: When, **effect: Any) -> Fault:
-        assert name == "*" or name in ROUTES, f"no call is named {name}; choose from {', '.join(ROUTES)}"
-        fault = Fault(name, times, when, **effect)
-        with self._lock:
-            self._server.faults.append(fault)
-        return fault
+        return self._fault(name, times, when, True, change)
 
     # Looking and waiting
-
-    def calls(self, *names: str) -> list[Call]:
-        """List the calls with these names, or all, in the order that they began."""
-        with self._lock:
-            return [call for call in self._server.calls if not names or call.name in names]
 
     def bot_messages(self, where: Chat | Message | None = None) -> list[Message]:
         """What bots have sent: anywhere, in a chat, or in answer to a message or in its thread."""
@@ -237,27 +204,12 @@ class Lark:
             sent = (message for message in self._world.messages.values() if isinstance(message.sender, App))
             return [message for message in sent if _is_in(message, where)]
 
-    def wait_for(self, condition: Callable[[], T | None], timeout: float = 30) -> T:
-        """The first true value of `condition`, which is tried whenever something happens here."""
-        with self._lock:
-            if found := self._lock.wait_for(condition, timeout):
-                return found
-            calls = [f"{call.name}:{call.code}" for call in self.calls()[-20:]]
-            said = [message.text[:200] for message in self.bot_messages()[-5:]]
-        raise TimeoutError(f"nothing came in {timeout} s; the last calls were {calls}, and bots said {said}")
-
     def wait_for_connection(self, app: App, timeout: float = 30) -> Connection:
         return self.wait_for(lambda: [each for each in self.connections(app) if not each.silent], timeout)[-1]
 
     def wait_for_calls(self, name: str, count: int = 1, timeout: float = 30) -> list[Call]:
         """Wait until that many calls have begun."""
         return self.wait_for(lambda: calls if len(calls := self.calls(name)) >= count else None, timeout)
-
-    def wait_for_message(self, where: Chat | Message | None, text: str = "", timeout: float = 30) -> Message:
-        """The first of `bot_messages(where)` that shows `text`."""
-        return self.wait_for(
-            lambda: [each for each in self.bot_messages(where) if text in each.text], timeout
-        )[0]
 
     def wait_for_ack(self, event: Push | Message, timeout: float = 30) -> Push:
         """Wait until this push, or the latest one about this message, is acknowledged."""

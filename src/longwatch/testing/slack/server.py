@@ -1,41 +1,34 @@
 """The simulator's HTTP server, on a thread of its own, with its log of calls and its scripted faults."""
 
 import asyncio
-import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from aiohttp import web
 
-from longwatch.testing.serving import ScriptedFault, ThreadedServer
+from longwatch.testing.chats import ChatServer, Fault, LoggedCall
 from longwatch.testing.slack.blocks import Json, Refusal
-from longwatch.testing.slack.methods import Methods
+from longwatch.testing.slack.methods import METHODS, Methods
 from longwatch.testing.slack.sockets import Sockets
 from longwatch.testing.slack.world import World
 
 
 @dataclass(eq=False)
-class Call:
-    """One call: a method, an "upload" or a "download". Times are by `time.monotonic`."""
+class Call(LoggedCall):
+    """A method, an "upload" or a "download"."""
 
-    name: str
     args: Json
     token: str
-    started: float = field(default_factory=time.monotonic)
-    finished: float | None = None
     error: str | None = None
 
+    @property
+    def outcome(self) -> object:
+        return self.error or "ok"
 
-@dataclass(eq=False)
-class Fault(ScriptedFault[Call]):
-    effect: Refusal | str = "hold"  # or "drop" or "garble"
 
-
-class Server(ThreadedServer):
+class Server(ChatServer[Call]):
     def __init__(self, world: World) -> None:
-        super().__init__("Slack", 2**28)
+        super().__init__("Slack", world.changed, ("upload", "download", *METHODS), largest_body=2**28)
         self.sockets = Sockets(world, self.loop)
-        self.calls: list[Call] = []
-        self.faults: list[Fault] = []
         self._world, self._methods = world, Methods(world, self.sockets)
         self.router.add_route("*", "/api/{method}", self._serve)
         self.router.add_post("/upload/v1/{file}", self._serve)
@@ -47,24 +40,13 @@ class Server(ThreadedServer):
             call = await _read(request)
         except ConnectionError:  # its client left halfway
             return web.Response(status=400)
-        with self._world.changed:
-            self.calls.append(call)
-            fault = next((each for each in self.faults if each.strikes(call)), None)
-            self._world.changed.notify_all()
-        try:
+        with self.answering(call) as fault:
             await asyncio.sleep(self._world.behaviour.latency / 2)
             response = await self._strike(call, fault, request) if fault else self._perform(call)
             await asyncio.sleep(self._world.behaviour.latency / 2)
             return response
-        except Exception as error:  # a client would take the 500 for an outage, and hide the cause
-            self.crashes.append(error)
-            raise
-        finally:
-            with self._world.changed:
-                call.finished = time.monotonic()
-                self._world.changed.notify_all()
 
-    async def _strike(self, call: Call, fault: Fault, request: web.Request) -> web.Response:
+    async def _strike(self, call: Call, fault: Fault[Call], request: web.Request) -> web.Response:
         early = self._perform(call) if fault.done else None
         if isinstance(fault.effect, Refusal):
             return _refuse(call, fault.effect)

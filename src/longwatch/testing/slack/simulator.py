@@ -2,13 +2,13 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Self, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Self
 from urllib.parse import parse_qs, urlsplit
 
+from longwatch.testing.chats import ChatSimulator, Fault, When
 from longwatch.testing.slack.blocks import Json, Refusal, escaped
-from longwatch.testing.slack.methods import METHODS
-from longwatch.testing.slack.server import Call, Fault, Server
+from longwatch.testing.slack.server import Call, Server
 from longwatch.testing.slack.sockets import Connection, Push
 from longwatch.testing.slack.world import (
     EVENTS,
@@ -23,20 +23,15 @@ from longwatch.testing.slack.world import (
     user_id,
 )
 
-T = TypeVar("T")
-When = Callable[[Call], bool] | None
 
-
-class Slack:
-    """A simulated Slack. Use it as `with Slack() as slack`, from any thread. `slack.url` is the base URL.
-
-    The `wait_for` methods block, so from a coroutine call them through `asyncio.to_thread`.
-    """
+class Slack(ChatSimulator[Call, Message]):
+    """A simulated Slack. Use it as `with Slack() as slack`, from any thread. `slack.url` is the base URL."""
 
     def __init__(self, behaviour: Behaviour | None = None) -> None:
         self.behaviour = behaviour or Behaviour()
         self._world = World(self.behaviour)
-        self._lock, self._server = self._world.changed, Server(self._world)
+        self._server = Server(self._world)
+        super().__init__(self._server)
         self._sockets = self._server.sockets
         self.files, self.pushes = self._world.files, self._sockets.pushes
 
@@ -44,9 +39,6 @@ class Slack:
         self._world.url = self._server.start()
         self.url = f"{self._world.url}/api"
         return self
-
-    def __exit__(self, *_: object) -> None:
-        self._server.stop()
 
     # The scene
 
@@ -195,42 +187,20 @@ class Slack:
         app.revoked |= {app.bot_token, app.app_token}
         self.drop_sockets(app)
 
-    # Faults. `name` is a method, "upload", "download" or "*". Each strikes `times` calls that pass `when`, or
-    # with `times=None` every one until `release()`. With `done`, the call takes effect first.
+    # Faults
 
     def fail(
-        self, name: str, error: str, *, times: int | None = 1, done: bool = False, when: When = None
-    ) -> Fault:
+        self, name: str, error: str, *, times: int | None = 1, done: bool = False, when: When[Call] = None
+    ) -> Fault[Call]:
         return self._fault(name, times, when, done, Refusal(error))
 
-    def limit(self, name: str, wait: int = 1, *, times: int | None = 1, when: When = None) -> Fault:
+    def limit(
+        self, name: str, wait: int = 1, *, times: int | None = 1, when: When[Call] = None
+    ) -> Fault[Call]:
         """Answer with a 429, and ask for a pause of `wait` seconds."""
         return self._fault(name, times, when, False, Refusal("ratelimited", 429, wait))
 
-    def hold(self, name: str, *, times: int | None = None, done: bool = False, when: When = None) -> Fault:
-        """Make calls hang until `release()`. They then go on, even if their client has given up."""
-        return self._fault(name, times, when, done, "hold")
-
-    def drop(self, name: str, *, times: int | None = 1, done: bool = False, when: When = None) -> Fault:
-        """Reset these calls' connections."""
-        return self._fault(name, times, when, done, "drop")
-
-    def garble(self, name: str, *, times: int | None = 1, done: bool = False, when: When = None) -> Fault:
-        """Answer these calls with a gateway's error page."""
-        return self._fault(name, times, when, done, "garble")
-
-    def _fault(self, name: str, times: int | None, when: When, done: bool, effect: Refusal | str) -> Fault:
-        assert name in ("*", "upload", "download", *METHODS), f"no call is named {name}"
-        fault = Fault(name, times, when, done, effect)
-        self._server.faults.append(fault)
-        return fault
-
     # Looking and waiting
-
-    def calls(self, *names: str) -> list[Call]:
-        """List the calls with these names, or all, in the order that they began."""
-        with self._lock:
-            return [call for call in self._server.calls if not names or call.name in names]
 
     def bot_messages(self, where: Chat | Message | None = None) -> list[Message]:
         """List what bots have sent for all to see: anywhere, in a chat, or in a message's thread."""
@@ -246,23 +216,8 @@ class Slack:
         with self._lock:
             return [each for each in self._world.messages if each.only_for == person]
 
-    def wait_for(self, condition: Callable[[], T | None], timeout: float = 30) -> T:
-        """Give the first true value of `condition`, which is tried whenever something happens here."""
-        with self._lock:
-            if found := self._lock.wait_for(condition, timeout):
-                return found
-            calls = [f"{call.name}:{call.error or 'ok'}" for call in self.calls()[-20:]]
-            said = [message.text[:200] for message in self.bot_messages()[-5:]]
-        raise TimeoutError(f"nothing came in {timeout} s; the last calls were {calls}, and bots said {said}")
-
     def wait_for_connection(self, app: App, timeout: float = 30) -> Connection:
         return self.wait_for(lambda: [each for each in self.connections(app) if not each.silent], timeout)[-1]
-
-    def wait_for_message(self, where: Chat | Message | None, text: str = "", timeout: float = 30) -> Message:
-        """Give the first of `bot_messages(where)` that shows `text`."""
-        return self.wait_for(
-            lambda: [each for each in self.bot_messages(where) if text in each.text], timeout
-        )[0]
 
     def wait_for_ack(self, event: Push | Message, timeout: float = 30) -> Push:
         """Wait until this push, or the latest one about this message, is acknowledged."""

@@ -3,8 +3,8 @@
 It shares no code with longwatch's Telegram adapter, so that it can't repeat that adapter's mistakes.
 """
 
-from longwatch.testing.telegram.server import Call, Fault
+from longwatch.testing.telegram.server import Call
 from longwatch.testing.telegram.simulator import Telegram
 from longwatch.testing.telegram.world import Behaviour, Bot, Chat, Message, Update, user_id
 
-__all__ = ["Behaviour", "Bot", "Call", "Chat", "Fault", "Message", "Telegram", "Update", "user_id"]
+__all__ = ["Behaviour", "Bot", "Call", "Chat", "Message", "Telegram", "Update", "user_id"]

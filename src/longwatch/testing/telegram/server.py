@@ -4,12 +4,12 @@ import asyncio
 import json
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from urllib.parse import unquote
 
 from aiohttp import web
 
-from longwatch.testing.serving import ScriptedFault, ThreadedServer
+from longwatch.testing.chats import ChatServer, LoggedCall
 from longwatch.testing.telegram.methods import Methods
 from longwatch.testing.telegram.world import Bot, File, Json, Refusal, World
 
@@ -20,28 +20,20 @@ _JSON_FIELDS = ("entities", "caption_entities", "reply_markup", "reply_parameter
 
 
 @dataclass(eq=False)
-class Call:
-    """One call to the API. Times are by `time.monotonic`."""
-
-    name: str
+class Call(LoggedCall):
     args: Json  # an upload is its name and its bytes
     token: str
-    started: float = field(default_factory=time.monotonic)
-    finished: float | None = None
     status: int | None = None
 
+    @property
+    def outcome(self) -> object:
+        return self.status
 
-@dataclass(eq=False)
-class Fault(ScriptedFault[Call]):
-    effect: "Refusal | str" = "hold"  # or "drop" or "garble"
 
-
-class Server(ThreadedServer):
+class Server(ChatServer[Call]):
     def __init__(self, world: World) -> None:
-        super().__init__("Telegram", 64 * 2**20, handler_cancellation=True)
+        super().__init__("Telegram", world.changed, NAMES, largest_body=64 * 2**20, handler_cancellation=True)
         self._world, self._methods = world, Methods(world)
-        self.calls: list[Call] = []
-        self.faults: list[Fault] = []
         self._news = asyncio.Event()
         self.router.add_route("*", "/bot{token}/{method}", self._serve)
         self.router.add_get("/file/bot{token}/{path:.+}", self._serve)
@@ -59,17 +51,13 @@ class Server(ThreadedServer):
         call = Call(
             request.match_info.get("method", "download"), await _args(request), request.match_info["token"]
         )
-        with self._world.changed:
-            self.calls.append(call)
-            fault = next((fault for fault in self.faults if fault.strikes(call)), None)
-            self._world.changed.notify_all()
         # Only a poll ends when its client leaves. Any other call goes on to have its effect.
-        work = self._respond(call, fault, request)
+        work = self._respond(call, request)
         return await (work if call.name == "getUpdates" else asyncio.shield(work))
 
-    async def _respond(self, call: Call, fault: Fault | None, request: web.Request) -> web.Response:
-        effect = fault.effect if fault else None
-        try:
+    async def _respond(self, call: Call, request: web.Request) -> web.Response:
+        with self.answering(call) as fault:
+            effect = fault.effect if fault else None
             await asyncio.sleep(self._world.behaviour.latency / 2)
             answer = await self._perform(call) if not fault or fault.done else None
             if fault and effect == "hold":
@@ -84,13 +72,6 @@ class Server(ThreadedServer):
                 response = _response(effect if isinstance(effect, Refusal) else answer)
             call.status = response.status
             return response
-        except Exception as error:  # a client would take the 500 for an outage, and hide the cause
-            self.crashes.append(error)
-            raise
-        finally:
-            with self._world.changed:
-                call.finished = time.monotonic()
-                self._world.changed.notify_all()
 
     async def _perform(self, call: Call) -> object:
         try:

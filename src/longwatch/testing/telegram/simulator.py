@@ -1,12 +1,13 @@
 """What a test does with the simulator: sets the scene, acts as people, scripts faults, and waits."""
 
 import secrets
-from collections.abc import Callable, Sequence
-from typing import Self, TypeVar
+from collections.abc import Sequence
+from typing import Self
 from urllib.parse import parse_qs, urlsplit
 
+from longwatch.testing.chats import ChatSimulator, Fault, When
 from longwatch.testing.telegram.entities import formatted
-from longwatch.testing.telegram.server import NAMES, Call, Fault, Server
+from longwatch.testing.telegram.server import Call, Server
 from longwatch.testing.telegram.world import (
     Behaviour,
     Bot,
@@ -20,28 +21,20 @@ from longwatch.testing.telegram.world import (
     user_id,
 )
 
-T = TypeVar("T")
-When = Callable[[Call], bool] | None
 
-
-class Telegram:
-    """A simulated Telegram. Use it as `with Telegram() as telegram`, with `telegram.url` as the base URL.
-
-    The `wait_for` methods block, so from a coroutine call them through `asyncio.to_thread`.
-    """
+class Telegram(ChatSimulator[Call, Message]):
+    """A simulated Telegram. Use it as `with Telegram() as telegram`, with `telegram.url` as the base URL."""
 
     def __init__(self, behaviour: Behaviour | None = None) -> None:
         self.behaviour = behaviour or Behaviour()
         self._world = World(self.behaviour)
-        self._lock, self._server = self._world.changed, Server(self._world)
+        self._server = Server(self._world)
+        super().__init__(self._server)
         self.files, self.updates = self._world.files, self._world.updates
 
     def __enter__(self) -> Self:
         self.url = self._server.start()
         return self
-
-    def __exit__(self, *_: object) -> None:
-        self._server.stop()
 
     # The scene
 
@@ -167,8 +160,7 @@ class Telegram:
             self._server.wake()
         return isinstance(ended, Call)
 
-    # Faults. `name` is a method, "download" or "*". Each strikes `times` calls that pass `when`, or with
-    # `times=None` every one until `release()`. With `done`, the call takes effect first.
+    # Faults
 
     def fail(
         self,
@@ -177,38 +169,17 @@ class Telegram:
         text: str = "scripted fault",
         *,
         times: int | None = 1,
-        when: When = None,
-    ) -> Fault:
-        return self._fault(name, times, when, Refusal(status, text), False)
+        when: When[Call] = None,
+    ) -> Fault[Call]:
+        return self._fault(name, times, when, False, Refusal(status, text))
 
-    def limit(self, name: str, seconds: int = 1, *, times: int | None = 1, when: When = None) -> Fault:
+    def limit(
+        self, name: str, seconds: int = 1, *, times: int | None = 1, when: When[Call] = None
+    ) -> Fault[Call]:
         refusal = Refusal(429, f"Too Many Requests: retry after {seconds}", retry_after=seconds)
-        return self._fault(name, times, when, refusal, False)
-
-    def hold(self, name: str, *, times: int | None = None, done: bool = False, when: When = None) -> Fault:
-        """Make calls hang until `release()`. All but polls then go on, even if their client has given up."""
-        return self._fault(name, times, when, "hold", done)
-
-    def drop(self, name: str, *, times: int | None = 1, done: bool = False, when: When = None) -> Fault:
-        """Reset these calls' connections."""
-        return self._fault(name, times, when, "drop", done)
-
-    def garble(self, name: str, *, times: int | None = 1, done: bool = False, when: When = None) -> Fault:
-        """Answer these calls with a gateway's error page."""
-        return self._fault(name, times, when, "garble", done)
-
-    def _fault(self, name: str, times: int | None, when: When, effect: Refusal | str, done: bool) -> Fault:
-        assert name in ("*", *NAMES), f"no call is named {name}; choose from {', '.join(NAMES)}"
-        fault = Fault(name, times, when, done, effect)
-        with self._lock:
-            self._server.faults.append(fault)
-        return fault
+        return self._fault(name, times, when, False, refusal)
 
     # Looking and waiting
-
-    def calls(self, *names: str) -> list[Call]:
-        with self._lock:
-            return [call for call in self._server.calls if not names or call.name in names]
 
     def bot_messages(self, where: Chat | Message | None = None) -> list[Message]:
         """What bots have sent: anywhere, in a chat, or in a message's topic or chain of replies."""
@@ -220,23 +191,8 @@ class Telegram:
             return [each for each in sent if each.root is where.root]
         return sorted((each for each in sent if where in (None, each.chat)), key=lambda each: each.date)
 
-    def wait_for(self, condition: Callable[[], T | None], timeout: float = 30) -> T:
-        """The first true value of `condition`, which is tried whenever something happens here."""
-        with self._lock:
-            if found := self._lock.wait_for(condition, timeout):
-                return found
-            calls = [f"{call.name}:{call.status}" for call in self.calls()[-20:]]
-            said = [message.text[:200] for message in self.bot_messages()[-5:]]
-        raise TimeoutError(f"nothing came in {timeout} s; the last calls were {calls}, and bots said {said}")
-
     def wait_for_poll(self, bot: Bot, timeout: float = 30) -> Call:
         return self.wait_for(lambda: bot.poll if isinstance(bot.poll, Call) else None, timeout)
-
-    def wait_for_message(self, where: Chat | Message | None, text: str = "", timeout: float = 30) -> Message:
-        """The first of `bot_messages(where)` that shows `text`."""
-        return self.wait_for(
-            lambda: [each for each in self.bot_messages(where) if text in each.text], timeout
-        )[0]
 
     def wait_for_ack(self, event: Update | Message, timeout: float = 30) -> Update:
         """Wait until an offset confirms this update, or the latest one about this message."""
