@@ -87,6 +87,15 @@ def test_an_edit_in_a_small_folder_starts_no_process(home, folder, monkeypatch):
     assert snapshots.ignored_roots() == roots == [b"a/c.log", b"out/b"]
 
 
+def test_what_was_built_since_the_last_snapshot_is_found(home, folder):
+    snapshots = Snapshots(home, folder, RULES)
+    snapshots.take(), snapshots.take()
+
+    write(folder, {"a/new.log": ""})
+
+    assert snapshots.ignored_roots() == [b"a/new.log"]
+
+
 def test_neither_an_old_time_nor_a_moved_folder_hides_an_edit(home, folder, tmp_path, all_settled):
     snapshots = Snapshots(home, write(folder, {"x/b": "ONE"}), RULES)
     snapshots.take(), snapshots.take()

@@ -26,7 +26,7 @@ from longwatch.workspace.layers.layer import entries_for
 from longwatch.workspace.layers.leftovers import without_caches
 from longwatch.workspace.layers.result import Result
 from longwatch.workspace.layers.sealing import seal_paths
-from longwatch.workspace.layers.staleness import escapes_make, orphans
+from longwatch.workspace.layers.staleness import also_dated, orphans
 from longwatch.workspace.layers.trial import Trial, trial_of
 from longwatch.workspace.layers.writes import save
 from longwatch.workspace.patterns import matching, touched_tests
@@ -217,14 +217,16 @@ def show_result(
     That is the owner's, an output, or what a run on other files has left outside the folder.
     """
     ground, change = folder.layer.ground, folder.whole_change(result)
-    anew = result.files.keys() if escapes_make(change, result.files) else change.keys() & result.files.keys()
-    anew -= result.unlanded.keys()
-    if not (anew and (result.outputs or folder.goal.access.allow_write or ground.last_built())):
-        anew = set()
-    landed, instead = entries_for({path: result.files[path] for path in anew}), entries_for(edits or {})
-    gone = dict.fromkeys(orphans(ground, change, result.files))
-    shown = gone | landed | result.changes | instead
-    return trial.show(shown, outputs=result.outputs.keys() - instead.keys())
+    lent, files = ground.built(), result.files
+    anew, gone = set[bytes](), set[bytes]()
+    if (built := lent.keys() | result.outputs.keys()) or folder.goal.access.allow_write:
+        differences = {**ground.unlike_owners(), **change}
+        anew = also_dated(folder.layer.store, differences, files, built) | (change.keys() & files.keys())
+        gone = orphans(differences, files, lent)
+    landed = entries_for({path: files[path] for path in anew - result.unlanded.keys()})
+    instead = entries_for(edits or {})
+    shown = dict.fromkeys(gone) | landed | result.changes | instead
+    return trial.show(shown, outputs=result.outputs.keys() - instead.keys(), built=lent)
 
 
 async def confine_trial(folder: GoalFolder, trial: Trial, stacks: Sequence[Stack]) -> Confinement:

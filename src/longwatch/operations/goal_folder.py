@@ -40,7 +40,6 @@ from longwatch.workspace.layers.outputs import Wanted
 from longwatch.workspace.layers.result import Result, install_for, merge_result
 from longwatch.workspace.layers.sealing import seal
 from longwatch.workspace.layers.sheets import Sheet
-from longwatch.workspace.objects import EMPTY_TREE
 from longwatch.workspace.patterns import matching, touched_tests
 from longwatch.workspace.project import PROJECT_FILE, Project, read_project
 from longwatch.workspace.review.notable import notable_changes
@@ -178,10 +177,7 @@ class GoalFolder:
     def record_the_rest(self, author: str) -> None:
         """What the worktree holds and no span tells of, such as a worker's merge just before a crash."""
         if start := self.goal.start:
-            trees = self.snapshots.trees
-            known_files = {path: file for path, _, file in trees.compare(EMPTY_TREE, start.snapshot)}
-            known_files |= {path: new for path, (_, new) in self.snapshots.net(self.spans()).items()}
-            span = trees.write(known_files), self.layer.ground.take()
+            span = self.snapshots.after(start.snapshot, self.spans()), self.layer.ground.take()
             self.store.write(spans.record_span, self.goal.id, author, str(self.path), *span)
 
     def wanted(self) -> Wanted:

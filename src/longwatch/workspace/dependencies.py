@@ -35,6 +35,16 @@ _MANIFESTS = {
 _LOCKS = {name: command for locks, _ in _MANIFESTS.values() for name, command in locks.items()}
 
 
+def is_manifest(path: str) -> bool:
+    """Whether it says what to install, as a lock file does too."""
+    return (name := posixpath.basename(path)) in _LOCKS or name in _MANIFESTS or _is_list(path)
+
+
+def _is_list(path: str) -> bool:
+    name = posixpath.basename(path)
+    return fnmatchcase(name, "*requirements*.txt") or fnmatchcase(f"/{path}", "*/requirements/*.txt")
+
+
 def pip_of(project: Path) -> str:
     """The command that installs into its `.venv`. One that uv made has no pip."""
     settings = project / ".venv/pyvenv.cfg"
@@ -54,10 +64,9 @@ def install_command(changed: Iterable[str], before: Read, after: Read, pip: str 
 
 def _step(path: str, before: Read, after: Read, pip: str) -> tuple[str, str] | None:
     folder, name = posixpath.split(path)
-    listed = fnmatchcase(name, "*requirements*.txt") or fnmatchcase(f"/{path}", "*/requirements/*.txt")
-    if not (listed or name in _LOCKS or name in _MANIFESTS) or (content := after(path)) is None:
+    if not is_manifest(path) or (content := after(path)) is None:
         return None
-    if listed:
+    if _is_list(path):
         return "", f"{pip} -r {shlex.quote(path)}"
     if name in _LOCKS:
         return folder, _LOCKS[name]

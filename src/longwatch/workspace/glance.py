@@ -40,10 +40,9 @@ class Glance:
         self._tree: str | None = None
         self._files: dict[bytes, File] | None = None  # those of that tree, once they have been read
         self._known: dict[bytes, tuple[_Stamp, File]] = {}
-        self.left_out: list[bytes] | None = None  # the outermost ignored paths, if it made the last tree
 
     def start_from(self, tree: str | None) -> None:
-        self._tree, self._files, self.left_out = tree, None, None
+        self._tree, self._files = tree, None
 
     def tree(self) -> str | None:
         """None if git must look."""
@@ -52,10 +51,16 @@ class Glance:
                 return self._follow(self._tree)
         return None
 
+    def left_out(self) -> list[bytes] | None:
+        """The outermost paths that are ignored now. None if git must look."""
+        with suppress(_LeftToGit, OSError):
+            return self._walk()[1] if self._tree else None
+        return None
+
     def _follow(self, tree: str) -> str:
         trees, settled = Trees(self._store), time.time_ns() - _SETTLED
         before = self._files or trees.files(tree)
-        found, left_out = self._walk()
+        found, _ = self._walk()
         stamps = {path: (each.st_ino, each.st_size, each.st_ctime_ns) for path, each in found.items()}
         unread = [path for path in found if self._known.get(path) != (stamps[path], before.get(path))]
         if sum(found[path].st_size for path in unread) > BIG:
@@ -69,7 +74,7 @@ class Glance:
                     raise _LeftToGit
                 if found[path].st_ctime_ns < settled:
                     self._known[path] = stamps[path], file
-        self._tree, self.left_out = trees.write(edits, tree) if edits else tree, left_out
+        self._tree = trees.write(edits, tree) if edits else tree
         self._files = {path: file for path, file in (before | edits).items() if file != NONE}
         return self._tree
 

@@ -109,8 +109,8 @@ class Index:
     def left_out(self) -> list[bytes]:
         """The outermost files and folders that the last tree has nothing of. A folder ends in a slash."""
         with locked(self._file.with_suffix(".guard")):
-            if (glance := self._glance) and glance.left_out is not None:
-                return glance.left_out
+            if (glance := self._glance) and (ignored := glance.left_out()) is not None:
+                return ignored
             return self._git.paths("ls-files", "--others", "--directory")
 
     def _follow(self, memo: Memo | None) -> Memo:

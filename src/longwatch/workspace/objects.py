@@ -25,6 +25,7 @@ EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 Copy = Callable[[bytes, BinaryIO], None]
 _BLOCK = 1 << 20
 _SMALL = 100_000  # bytes as stored; a larger object is worth starting git for
+_FEW = 10  # objects; so are more than these
 _LAYOUT = {
     "info/attributes": b"* -text !eol !filter !ident !working-tree-encoding !diff !merge\n",
     "config": b"[core]\nrepositoryformatversion = 0\nprotectNTFS = false\ncompression = 1\n",
@@ -70,14 +71,12 @@ class Store:
         """Have pruning take this object, and all that it names, for new. False if it is packed or gone."""
         return freshen(self.path / "objects" / name[:2] / name[2:])
 
-    def big(self, blobs: Iterable[bytes]) -> set[bytes]:
+    def big(self, blobs: Collection[bytes]) -> set[bytes]:
         """Those that can't be read as text. The first release stored big files as git objects."""
+        if len(blobs) <= _FEW and all(self._read_loose(blob) is not None for blob in blobs):
+            return set()
         asked = b"".join(blob + b"\n" for blob in blobs)
-        answer = (
-            self.git.run("cat-file", "--batch-check=%(objectname) %(objectsize)", input=asked)
-            if asked
-            else b""
-        )
+        answer = self.git.run("cat-file", "--batch-check=%(objectname) %(objectsize)", input=asked)
         sizes = (line.split() for line in answer.splitlines())
         return {blob for blob, size in sizes if not size.isdigit() or int(size) > BIG}
 

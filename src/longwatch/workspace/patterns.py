@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from longwatch.errors import Code, Invalid
 from longwatch.text import one_line
+from longwatch.workspace import makefiles
 from longwatch.workspace.snapshots import FileChange
 
 _MOST_COMMAS = 12  # each can double the number of globs
@@ -20,24 +21,8 @@ _CONFIGURATION = (
     *("setup.cfg", "noxfile.py", ".coveragerc", "sitecustomize.py", "usercustomize.py", "*.pth"),
     *("/pytest.py", "/pytest/", "/unittest.py", "/unittest/"),  # `python -m` would run these instead
     *("package.json", ".npmrc", "jest.config.*", "jest.setup.*", "vitest.*", "vite.config.*", ".mocharc*"),
-    *(
-        "karma.conf.*",
-        "playwright.config.*",
-        "cypress.config.*",
-        "setupTests.*",
-        "tsconfig*.json",
-        "deno.json*",
-    ),
-    *(
-        "Makefile",
-        "makefile",
-        "GNUmakefile",
-        "*.mk",
-        "justfile",
-        "Justfile",
-        "Taskfile.y*ml",
-        "CMakeLists.txt",
-    ),
+    *("karma.conf.*", "playwright.config.*", "cypress.config.*", "setupTests.*", "tsconfig*.json"),
+    *("deno.json*", *makefiles.NAMES, "*.mk", "justfile", "Justfile", "Taskfile.y*ml", "CMakeLists.txt"),
     *("meson.build", "BUILD", "BUILD.bazel", "Cargo.toml", ".cargo/", "nextest.toml", "go.mod", "go.work"),
     *("pom.xml", "*.gradle", "*.gradle.kts", "build.sbt", "*.csproj", "*.runsettings", "Package.swift"),
     *("Rakefile", ".rspec", "spec_helper.rb", "phpunit.xml*", "composer.json", "mix.exs"),

@@ -122,6 +122,11 @@ class Snapshots:
         with locked(self._store.lock):
             self._store.prune({*keep, *sweep_landings(self._store)}, sweep_indexes(self._store), grace)
 
+    def after(self, start: str, spans: Sequence[Span]) -> str:
+        """The snapshot `start` with what the spans changed, and nobody else's edits."""
+        self.trees.files(start)  # all of it must still be kept
+        return self.trees.write({path: new for path, (_, new) in self.net(spans).items()}, start)
+
     def net(self, spans: Sequence[Span]) -> dict[bytes, Edit]:
         """Each file that the spans changed, as it was before them and as they alone would leave it."""
         net = {}

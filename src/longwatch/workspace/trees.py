@@ -197,7 +197,7 @@ class Trees:
             return File(mode, theirs.blob)
         if theirs.blob == base.blob:
             return File(mode, ours.blob)
-        if self.store.big(file.blob for file in (base, ours, theirs)):
+        if self.store.big([base.blob, ours.blob, theirs.blob]):
             return None
         with self.store.scratch() as scratch, self.store.reader() as copy:
             names = [scratch / name for name in ("ours", "base", "theirs")]

@@ -194,6 +194,24 @@ def test_the_owners_build_hides_no_change_that_make_would_miss(cli, model, tmp_p
     assert "No rule to make target 'util.o'" in model.requests[-1].results[-1]
 
 
+def test_a_branch_gets_nothing_that_the_owner_built_from_uncommitted_files(cli, model, tmp_path):
+    rules = "app: main.c\n\tcat $< words.def > $@\n"
+    files = {".gitignore": "app\n*.o\n", "Makefile": rules, "main.c": "", "words.def": "broken\n"}
+    folder = write(
+        repository(tmp_path / "c", files), {"words.def": "fixed\n", "new.c": "", "new.o": "fixed\n"}
+    )
+    subprocess.run("make", cwd=folder, check=True)
+    model.script = reviewed(steps(FINISH))
+    check = "make && cat app *.o | grep fixed"
+
+    ran = cli.json(
+        "run", "tidy", "--dir", folder, "--worktree", "--check", check, "--max-turns", 1, status=None
+    )
+
+    assert not ran["outcome"]
+    assert "Not done" in model.requests[-1].results[-1]
+
+
 def test_what_setup_compiled_goes_with_its_source(cli, shop, model):
     commit(shop, {".gitignore": "*.o\n", "util.c": "", "longwatch.toml": 'setup = "cp util.c util.o"\n'})
     model.script = reviewed(steps(Shell("rm util.c"), FINISH))

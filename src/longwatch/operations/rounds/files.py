@@ -134,12 +134,8 @@ def _forget_lost_tries(folder: GoalFolder, round: Round) -> None:
 
 def _as_it_was_left(folder: GoalFolder) -> str | None:
     """The goal's start with its turns' changes, or None if those snapshots have been pruned."""
-    snapshots = folder.snapshots
     try:
-        changed = {path: new for path, (_, new) in snapshots.net(folder.spans()).items()}
-        start = known(folder.goal.start).snapshot
-        snapshots.trees.files(start)
-        return snapshots.trees.write(changed, start)
+        return folder.snapshots.after(known(folder.goal.start).snapshot, folder.spans())
     except NotFound:
         return None
 

@@ -3,7 +3,7 @@
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
@@ -23,7 +23,7 @@ from longwatch.workspace.layers.watching import Watcher
 from longwatch.workspace.objects import EMPTY_TREE
 from longwatch.workspace.repository import Repository
 from longwatch.workspace.snapshots import Snapshots
-from longwatch.workspace.trees import NONE, Span
+from longwatch.workspace.trees import NONE, Edit, Span
 from longwatch.workspace.worktrees import Worktree
 
 _MOST_DATED = 20_000  # lent files whose times are read
@@ -47,22 +47,28 @@ class Ground(ABC):
         """The owner's outermost ignored files and folders, as of the last `take`."""
         return Snapshots(self._home, self.path, self._watcher.rules).ignored_roots()
 
-    def built(self) -> Iterator[tuple[bytes, os.stat_result]]:
-        """The owner's ignored files and folders, and what `setup` made, tools' folders aside."""
-        roots, left = [(self.path, root) for root in self.lent()], _MOST_DATED
+    def built(self) -> dict[bytes, int]:
+        """The owner's ignored files and folders, and what `setup` made, tools' folders and logs aside.
+
+        Each has its time, in nanoseconds.
+        """
+        roots, found = [(self.path, root) for root in self.lent()], dict[bytes, int]()
         if self._setup:
             roots += ((self._setup, root) for root in names([self._setup], b""))
         for folder, root in (each for each in roots if not is_tools(each[1] + b"/")):
             with suppress(OSError):
                 place = folder / os.fsdecode(root)
-                inside = () if place.is_symlink() else islice(walk([place]), max(0, left))
-                found = [(root, place.lstat()), *((root + b"/" + path, each) for path, _, each in inside)]
-                left -= len(found)
-                yield from found
+                inside = () if place.is_symlink() else islice(walk([place]), max(0, _MOST_DATED - len(found)))
+                for path, each in (
+                    (root, place.lstat()),
+                    *((root + b"/" + p, each) for p, _, each in inside),
+                ):
+                    found[path] = max(each.st_mtime_ns, found.get(path, 0))
+        return {path: moment for path, moment in found.items() if not path.endswith(b".log")}
 
-    def last_built(self) -> int:
-        """The latest time of those, logs aside, in nanoseconds."""
-        return max((each.st_mtime_ns for path, each in self.built() if not path.endswith(b".log")), default=0)
+    def unlike_owners(self) -> dict[bytes, Edit]:
+        """How it differed at the last `take` from the files that the owner builds, relative to `path`."""
+        return {}
 
     def held_back(self, place: Path) -> list[Path]:
         """What to put under `lower` for a hidden check, if that lacks the hidden files."""
@@ -81,7 +87,7 @@ class Ground(ABC):
 
     @abstractmethod
     def lay(self, place: Path, newest: int | None = None) -> None:
-        """Get ready to be shown as of the last `take`. A check gives a time after `last_built`."""
+        """Get ready to be shown as of the last `take`. A check gives a time after all that is `built`."""
 
     @abstractmethod
     def lower(self, place: Path, *, clean: bool = False) -> list[Path]:
@@ -212,6 +218,13 @@ class Branch(Ground):
             lower = [self._worktree.root, Sheet(laid / "mask").path, self.root]
             stacks.append(screens(place / "around", self.root, self.path).show(self.root, lower, None))
         return stacks
+
+    def unlike_owners(self) -> dict[bytes, Edit]:
+        inside = bytes(self.path.relative_to(self.root))
+        differences = self._trees.compare(self._owners, self._ours)
+        if self.path != self.root:
+            differences = [(os.path.relpath(path, inside), old, new) for path, old, new in differences]
+        return {path: (old, new) for path, old, new in differences}
 
     def uncommitted(self) -> list[bytes]:
         """The paths in the owner's folder that differ from the branch and from the owner's last commit."""

@@ -1,14 +1,26 @@
-"""Changes that a build tool would miss, so that the owner's old build would stand in for them."""
+"""Keeping an old build from standing in for the files that a check is run on.
 
+Build tools go by dates, and only of the inputs that they were told of. So unless the tool is known to follow
+every file that differs, all files are shown as newer than the build.
+"""
+
+import os
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 from os.path import basename, splitext
 
-from longwatch.workspace.layers.grounds import Ground
-from longwatch.workspace.trees import LINK, NONE, Edit
+from longwatch.workspace.dependencies import is_manifest
+from longwatch.workspace.layers.lookup import content
+from longwatch.workspace.makefiles import is_makefile, makes_files
+from longwatch.workspace.objects import Store
+from longwatch.workspace.trees import LINK, NONE, Edit, File
 
-_MAKEFILE = re.compile(rb"(^|/)(GNUm|[Mm])akefile$|\.mk$")
-_HEADER = re.compile(rb"\.(h|hh|hpp|hxx|inc|inl)$")
+# Those of tools that work out for themselves what each source includes.
+_BUILD_FILE = re.compile(
+    rb"(?:^|/)(?:CMakeLists\.txt|meson\.build|Cargo\.toml|Makefile\.(?:am|in)|configure(?:\.ac)?)$"
+)
+_C_FAMILY = (b".c", b".cc", b".cpp", b".cxx", b".h", b".hh", b".hpp", b".hxx")
+_PROSE = (b".md", b".rst")
 _COMPILED = (  # the endings of sources, and of what is made from them
     ((b".c", b".cc", b".cpp", b".cxx", b".s", b".S"), (b".o", b".obj", b".lo")),
     ((b".ts", b".tsx", b".mts", b".cts"), (b".js", b".mjs", b".cjs", b".d.ts")),
@@ -16,26 +28,61 @@ _COMPILED = (  # the endings of sources, and of what is made from them
 )
 
 
-def escapes_make(edits: Mapping[bytes, Edit], files: Iterable[bytes]) -> bool:
-    """A rule seldom lists its makefile or every header, and neither a removal nor a link has a date."""
+def also_dated(
+    store: Store, edits: Mapping[bytes, Edit], files: Mapping[bytes, File], built: Set[bytes]
+) -> set[bytes]:
+    """The `files` to show as new because the build may miss one of these edits.
 
-    def is_missed(path: bytes, edit: Edit) -> bool:
-        old, new = edit
-        undated = new.mode == LINK or NONE.mode != old.mode != new.mode
-        return bool(undated or _MAKEFILE.search(path) or _HEADER.search(path))
+    Not those that say what to install or how to build: a rule that needs no more than those may well
+    download something, and a check has no network. Nor big ones, which snapshots only name.
+    """
+    if not (edits and _may_be_missed(store, edits, files, built)):
+        return set()
+    big = store.big({file.blob for file in files.values()})
+    return {path for path, file in files.items() if file.blob not in big and not _directs_a_build(path)}
 
-    return any(is_missed(*each) for each in edits.items()) and any(map(_MAKEFILE.search, files))
 
-
-def orphans(ground: Ground, edits: Mapping[bytes, Edit], files: Collection[bytes]) -> set[bytes]:
-    """The lent files that seem to come from a removed source, as `out/util.o` does from `src/util.c`.
+def orphans(edits: Mapping[bytes, Edit], files: Collection[bytes], built: Iterable[bytes]) -> set[bytes]:
+    """The built files that seem to come from a removed source, as `out/util.o` does from `src/util.c`.
 
     If one of the `files` that are left has that source's name, only those that lay beside it.
     """
     if not (beside := _products(path for path, (_, new) in edits.items() if new == NONE)):
         return set()
     names = {*map(basename, beside)} - {*map(basename, _products(files))}
-    return {path for path, _ in ground.built() if path in beside or basename(path) in names} - {*files}
+    return {path for path in built if path in beside or basename(path) in names} - {*files}
+
+
+def _may_be_missed(
+    store: Store, edits: Mapping[bytes, Edit], files: Mapping[bytes, File], built: Set[bytes]
+) -> bool:
+    names = {os.fsdecode(basename(path)) for path in built}
+    makefiles = (file for path, file in files.items() if is_makefile(os.fsdecode(path)))
+    by_hand = any(
+        file.mode == LINK or makes_files(os.fsdecode(content(store, file)), names) for file in makefiles
+    )
+    has_extension = b"setup.py" in files and any(name.endswith(".so") for name in names)
+    if not (by_hand or has_extension or any(map(_BUILD_FILE.search, files))):
+        return False
+    followed = (*_C_FAMILY * _lists_includes(built), *(() if by_hand else (b".rs", *_PROSE)))
+    # Neither a removal, a link nor a mode has a date.
+    return any(
+        new.mode == LINK or NONE.mode != old.mode != new.mode or not path.endswith(followed)
+        for path, (old, new) in edits.items()
+    )
+
+
+def _lists_includes(built: Set[bytes]) -> bool:
+    """Whether the compiler wrote down what each source read, for Ninja, Automake, CMake or make itself."""
+    return any(
+        path.endswith((b".ninja_deps", b".Po", b".Plo", b".o.d", b".o.cmd"))
+        or (path.endswith(b".d") and path[:-1] + b"o" in built)
+        for path in built
+    )
+
+
+def _directs_a_build(path: bytes) -> bool:
+    return bool(_BUILD_FILE.search(path)) or is_makefile(name := os.fsdecode(path)) or is_manifest(name)
 
 
 def _products(paths: Iterable[bytes]) -> set[bytes]:

@@ -53,13 +53,15 @@ class Trial:
         write: bool = True,
         over: Sequence[Path] = (),
         outputs: Collection[bytes] = (),
+        built: Mapping[bytes, int] | None = None,
     ) -> tuple[Stack, ...]:
         """The ground with these changes. Lent files are the owner's, but for the sheets in `over`.
 
         The `outputs` among them look older than the rest: they may have been built before the last edit.
+        `built` is the ground's, if the caller has just asked for it.
         """
         self._wipe()
-        self._lay(self._ground.last_built())
+        self._lay(_latest(self._ground.built() if built is None else built))
         lower = [*over, *self._ground.lower(self._place, clean=not over)]
         entries = {path: entry for path, entry in changes.items() if entry}
         needed = folders_above(entries) | entries.keys()
@@ -80,7 +82,7 @@ class Trial:
 
     def outdate_builds(self) -> None:
         """Between commands: an overlay shows what the owner has built since, which must hide no change."""
-        if (built := self._ground.last_built()) >= self._dated:
+        if (built := _latest(self._ground.built())) >= self._dated:
             self._lay(built)
             self._date(self._changes.read().files)
 
@@ -165,6 +167,10 @@ class Trial:
             return False
         self._held.callback(os.close, lock)
         return True
+
+
+def _latest(built: Mapping[bytes, int]) -> int:
+    return max(built.values(), default=0)
 
 
 @asynccontextmanager

@@ -12,21 +12,13 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 
-from longwatch.workspace.review.scripts import (
-    Tasks,
-    file_targets,
-    imports_in,
-    is_makefile,
-    program_words,
-    shell_words,
-    tasks_in,
-)
+from longwatch.workspace import makefiles
+from longwatch.workspace.review.scripts import Tasks, imports_in, program_words, shell_words, tasks_in
 
 Read = Callable[[str], str]  # a file's text, or a link's target
 
-_MAKE = ("Makefile", "makefile", "GNUmakefile")
 _READ_BY = {  # the files that these programs read without being told to
-    **dict.fromkeys(("make", "gmake", "MAKE"), _MAKE),
+    **dict.fromkeys(("make", "gmake", "MAKE"), makefiles.NAMES),
     **dict.fromkeys(("npm", "yarn", "pnpm", "bun"), ("package.json",)),
     **dict.fromkeys(("cmake", "ctest"), ("CMakeLists.txt",)),
     "just": ("justfile", "Justfile"),
@@ -160,7 +152,7 @@ class _Walk:
         text = self._read(path)
         if is_list or is_script or text.startswith("#!"):
             self.scripts.add(path)
-        for number, target in enumerate(file_targets(text) if is_makefile(name) else ()):
+        for number, target in enumerate(makefiles.file_targets(text) if makefiles.is_makefile(name) else ()):
             places = (posixpath.normpath(posixpath.join(at, target)) for at in (folder, "") if target)
             self.targets.update((place, target if number else None) for place in places)
         if (tasks := tasks_in(path, text)) is not None:

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import accumulate
 
+from longwatch.workspace.makefiles import is_makefile
+
 Tasks = dict[str, list[tuple[str, str]]]  # each name's commands, with their folders. Those of "" always run
 
 _QUOTED = r"""'([^'\n]*)'|"((?:\\.|[^"\\\n])*)\""""
@@ -69,18 +71,6 @@ def imports_in(source: str) -> Iterator[str]:
     for name in _NODE_IMPORT.findall(source):
         stems = (name, f"{name}/index", name.removesuffix(".js"))  # TypeScript names what it compiles to
         yield from (name, *(f"{stem}.{ending}" for stem in stems for ending in _NODE_ENDINGS))
-
-
-def file_targets(makefile: str) -> list[str]:
-    """Those that make may skip if a file has that name, the default first. A phony one is left blank."""
-    rules = re.findall(r"(?m)^([^\s:=#][^:=#\n]*)::?(?![:=])(.*)", makefile.replace("\\\n", " "))
-    phony = {name for head, rest in rules if head.strip() == ".PHONY" for name in rest.split()}
-    names = (name for head, _ in rules for name in head.split() if not re.fullmatch(r"\.[A-Z_]+|.*%.*", name))
-    return ["" if name in phony else name for name in names]
-
-
-def is_makefile(name: str) -> bool:
-    return name.lower() in ("makefile", "gnumakefile") or name.endswith(".mk")
 
 
 def tasks_in(path: str, text: str) -> Tasks | None:

@@ -1,0 +1,39 @@
+"""What can be told of a makefile by reading it."""
+
+import posixpath
+import re
+from collections.abc import Container
+
+NAMES = ("Makefile", "makefile", "GNUmakefile")  # what make reads unasked
+_RULE = re.compile(r"(?m)^([^\s:=#][^:=#\n]*)::?(?![:=])(.*)")
+_SPECIAL = re.compile(r"\.[A-Z_]+|%")  # such as `.PHONY`, and the rule for anything else
+
+
+def is_makefile(path: str) -> bool:
+    return posixpath.basename(path) in NAMES or path.endswith(".mk")
+
+
+def file_targets(text: str) -> list[str]:
+    """Those that make may skip if a file has that name, the default first. A phony one is left blank."""
+    return [target for target in _targets(text) if "%" not in target]
+
+
+def makes_files(text: str, built: Container[str]) -> bool:
+    """Or else it only names tasks, which run whatever the dates. `built` has the names of what is there."""
+    needed = (word for head, rest in _rules(text) if head.strip() != ".PHONY" for word in rest.split())
+    return (
+        any(re.search(r"[$%/.]", target) or target in built for target in _targets(text))
+        or any(posixpath.basename(word) in built for word in needed)  # by one of make's own rules
+        or bool(re.search(r"(?m)^[ s-]*include\s", text))
+    )
+
+
+def _rules(text: str) -> list[tuple[str, str]]:
+    return _RULE.findall(text.replace("\\\n", " "))
+
+
+def _targets(text: str) -> list[str]:
+    rules = _rules(text)
+    phony = {name for head, rest in rules if head.strip() == ".PHONY" for name in rest.split()}
+    names = (name for head, _ in rules for name in head.split() if not _SPECIAL.fullmatch(name))
+    return ["" if name in phony else name for name in names]
