@@ -3,7 +3,7 @@
 import json
 import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,12 @@ class Finding:
     promise: str
     held: bool
     seen: str
+
+
+def none_of(promise: str, problems: Iterable[object], seen: str = "as promised") -> Finding:
+    """A promise that holds if there are no problems."""
+    listed = sorted(set(map(str, problems)))
+    return Finding(promise, not listed, "".join(f"\n        {each}" for each in listed) or seen)
 
 
 @contextmanager

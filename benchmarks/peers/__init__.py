@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from benchmarks.peers.figures import Figures
-from benchmarks.peers.install import PEERS, install
+from benchmarks.peers.install import RELEASED_PROGRAM, install
 from tests.support.scratch import CHECKOUT
 
 # Installers need the caller's settings, which a benchmark may have cleared by the time that it asks.
@@ -28,7 +28,7 @@ def measure(peer: str) -> Figures:
 def release() -> Path:
     """The `longwatch` command of version 0.1, installed from this repository's history if need be."""
     install("release", _CALLERS_ENVIRONMENT)
-    return PEERS / "release/bin/longwatch"
+    return RELEASED_PROGRAM
 
 
 def loopx_unit_of_work_ms() -> float:

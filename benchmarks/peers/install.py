@@ -8,15 +8,18 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import quote
 
 from benchmarks.harness import scratch_home
 from tests.support.scratch import CHECKOUT, TOOLS
 
 PEERS = TOOLS / "peers"
+RELEASE = "7947d0505c31055c23c66c9c450842936dc7cc68"  # version 0.1
+RELEASED_PROGRAM = PEERS / "release/bin/longwatch"
 PINS = {
     "loopx": "loopx==2.1.1",
     "hermes": "hermes-agent==0.19.0",
-    "release": f"git+{CHECKOUT.as_uri()}@7947d0505c31055c23c66c9c450842936dc7cc68",
+    "release": f"longwatch[postgres] @ git+file://localhost{quote(str(CHECKOUT))}@{RELEASE}",
 }
 
 

@@ -31,13 +31,13 @@ class Result:
 class Command:
     """One `longwatch` process. Its output goes to files, so that no full pipe can stall it."""
 
-    def __init__(self, words, folder, *, cwd, env=None, input="", under=()):
+    def __init__(self, words, folder, *, cwd, env=None, input="", under=(), program=LONGWATCH):
         self.words = [str(word) for word in words]
         self._stdout, self._stderr, stdin = folder / "stdout", folder / "stderr", folder / "stdin"
         stdin.write_bytes(input.encode() if isinstance(input, str) else input)
         with stdin.open("rb") as source, self._stdout.open("wb") as out, self._stderr.open("wb") as err:
             self.process = subprocess.Popen(
-                [*under, LONGWATCH, *self.words],
+                [*under, program, *self.words],
                 cwd=cwd,
                 env=os.environ | {name: str(value) for name, value in (env or {}).items()},
                 stdin=source,
@@ -98,8 +98,9 @@ class Command:
 class Cli:
     """Each call also takes `cwd`, `env` (added to the test's), `input`, and a command to run it `under`."""
 
-    def __init__(self, cwd, output):
+    def __init__(self, cwd, output, program=LONGWATCH):
         self.cwd = cwd
+        self.program = program
         self._output = output
         self._commands = []
 
@@ -113,7 +114,8 @@ class Cli:
 
     def start(self, *words, cwd=None, **options):
         """Start in the background. Whatever still runs when the test ends is killed."""
-        command = Command(words, Path(tempfile.mkdtemp(dir=self._output)), cwd=cwd or self.cwd, **options)
+        folder = Path(tempfile.mkdtemp(dir=self._output))
+        command = Command(words, folder, cwd=cwd or self.cwd, program=self.program, **options)
         self._commands.append(command)
         return command
 
