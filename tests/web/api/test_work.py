@@ -244,3 +244,16 @@ def test_a_conversation_takes_files_asks_leave_and_stops(model, service, project
     assert [each["state"] for each in api.get(f"/conversations/{chat}/turns")["items"]] == [
         *("stopped", "stopped", "completed")
     ]
+
+
+def test_the_documented_route_for_dismissing_reaches_the_item(service, project):
+    api = service.owner
+    api.post("/goals", objective="Tidy", dir=str(project), manual=True)
+    api.post("/goals/g1/gates", question="Which?")
+    paths = api.get("/openapi.json")["paths"]
+    [path] = [path for path in paths if path.startswith("/api/attention/")]
+
+    item = api.get("/attention")["items"][0]["id"]
+    refusal = api.post(path.removeprefix("/api").format(id=item), status=409)
+
+    assert refusal["error"]["code"] == "still_needed"

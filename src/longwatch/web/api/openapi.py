@@ -21,6 +21,16 @@ from longwatch import __version__
 from longwatch.open_enum import OpenEnum
 from longwatch.web.errors import Failure
 
+
+class _Document(JsonRenderPlugin):
+    """Gives `dismiss` its real path. Its handler's path ends at the id, which may hold slashes."""
+
+    def render(self, request: Any, openapi_schema: dict[str, Any]) -> bytes:
+        real = {"/api/attention/{id}": "/api/attention/{id}/dismiss"}
+        paths = {real.get(path, path): item for path, item in openapi_schema["paths"].items()}
+        return super().render(request, openapi_schema | {"paths": paths})
+
+
 REFUSALS = {
     status: ResponseSpec(Failure, description=description, generate_examples=False)
     for status, description in {
@@ -38,7 +48,7 @@ OPENAPI = OpenAPIConfig(
     version=__version__,
     description="Times are seconds since the epoch, and durations are seconds.",
     path="/api/openapi.json",
-    render_plugins=[JsonRenderPlugin(path="/", media_type=MediaType.JSON)],
+    render_plugins=[_Document(path="/", media_type=MediaType.JSON)],
     components=Components(security_schemes={"token": SecurityScheme(type="http", scheme="bearer")}),
     security=[{"token": []}],
     use_handler_docstrings=True,
