@@ -1,6 +1,7 @@
 """Version 0.1, installed from this repository's history, fills a home and is killed in mid-work.
 
-This version must open that home whole and go on with it, on both databases, and keep that version's manual true.
+This version must open that home whole and go on with it, on both databases. And what that version's manual
+promised must still hold, but for what the changelog names.
 """
 
 from collections.abc import Iterator

@@ -1,3 +1,3 @@
 """Keeps coding agents working toward a goal for days, and checks the work itself."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
