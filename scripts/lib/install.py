@@ -1,5 +1,6 @@
 """Installs one part of what the scripts need: `product`, `development`, `programs` or `compilers`.
 
+`product` leaves out the parts that pyproject.toml defers. longwatch names those here at their first use.
 It runs before anything is installed, so it uses the standard library alone.
 """
 
@@ -7,20 +8,35 @@ import fcntl
 import hashlib
 import importlib.util
 import os
+import re
 import shlex
 import shutil
 import subprocess
 import sys
 import tomllib
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
+from typing import Any
+
+sys.path.insert(0, str(Path(__file__).parent))  # which -I leaves out
+from installers import PIP_INSTALL, Failed, forget_half_written, has_pip, lends_pip, open_installer
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 PYPROJECT = CHECKOUT / "pyproject.toml"
 CONSTRAINTS = CHECKOUT / "constraints.txt"
 VENV = CHECKOUT / ".venv"
+PRODUCT_STAMP = VENV / "installed-product"
+DEFERRED = (
+    VENV / "deferred"
+)  # a file for each part that is not whole yet, which `longwatch.deferred` looks for
 TOOLS = CHECKOUT / ".tools"
 PYTHON = (VENV / "bin/python", "-I")
-PIP = (*PYTHON, "-m", "pip", "install", "-qq", "--disable-pip-version-check", "--no-user")
+PIP = (*PYTHON, "-m", "pip", *PIP_INSTALL)
+COMPILE = (*PYTHON, "-m", "compileall", "-qq")
+VENV_WORKS = (
+    "import os, sys, sysconfig as c; assert sys.prefix != sys.base_prefix; os.stat(c.get_path('purelib'))"
+)
 
 NODE_PACKAGES = (
     "opencode-ai@1.19.5",
@@ -56,49 +72,76 @@ def succeeds(*words: str | Path) -> bool:
     return bool(found) and subprocess.run(words, capture_output=True).returncode == 0
 
 
-def run(*words: str | Path) -> None:
+def run(*words: str | Path, quiet: bool = False) -> None:
     # The child inherits the lock, so that it still keeps others out if this process is killed.
-    if subprocess.run(words, close_fds=False).returncode:
+    if subprocess.run(words, close_fds=False, stdout=subprocess.DEVNULL if quiet else None).returncode:
         sys.exit(f"`{shlex.join(map(str, words))}` failed; fix the cause shown above and try again")
 
 
-def prepare_venv() -> None:
+def prepare_venv(deferrable: Iterable[str]) -> None:
     """Keep a venv that works. One that was moved or copied still points at the old checkout."""
     origin = VENV / "checkout"
     moved = origin.is_symlink() and origin.readlink() != CHECKOUT
-    if moved or not succeeds(*PYTHON, "-m", "pip", "--version"):
-        if not importlib.util.find_spec("ensurepip"):
-            install_debian_packages([f"python3.{sys.version_info.minor}-venv"])
-        run(sys.executable, "-Im", "venv", "--clear", VENV)
+    if moved or not succeeds(*PYTHON, "-c", VENV_WORKS):
+        run(sys.executable, "-Im", "venv", "--clear", "--without-pip", VENV)
+        DEFERRED.mkdir()
+        for part in deferrable:
+            (DEFERRED / part).touch()
     if not origin.is_symlink():
         origin.symlink_to(CHECKOUT)
 
 
-def install_python_packages(*, development: bool) -> None:
-    prepare_venv()
-    project = tomllib.loads(PYPROJECT.read_text(encoding="utf-8"))
-    product = f"{CHECKOUT}[{','.join(project['project']['optional-dependencies'])}]"
-    groups = project["dependency-groups"]
-    wanted = ["--editable", product, *(groups["dev"] if development else [])]
-    pins = hashlib.sha256(CONSTRAINTS.read_bytes() + repr((project["project"], groups)).encode()).hexdigest()
-    stamps = [VENV / "installed-product", *([VENV / "installed-development"] if development else [])]
+def add_pip() -> None:
+    if not importlib.util.find_spec("ensurepip"):
+        install_debian_packages([f"python3.{sys.version_info.minor}-venv"])
+    run(*PYTHON, "-m", "ensurepip", "--default-pip", quiet=True)
 
-    if not all(stamp.exists() and stamp.read_text() == pins for stamp in stamps):
-        print(f"Installing longwatch's dependencies into {VENV}; this happens once.", flush=True)
-        pip = [*PIP, "--constraint", CONSTRAINTS]
-        unfinished = VENV / f"unfinished-{'development' if development else 'product'}"
-        if any(VENV.glob("unfinished-*")):  # pip takes a half-written package for an installed one
-            pip.append("--ignore-installed")
-        unfinished.touch()
-        for stamp in VENV.glob("installed-*"):
+
+def requirements(project: dict[str, Any], without: set[str]) -> list[str]:
+    """The product's dependencies with all its extras, but for the distributions named."""
+    lines = chain(project["dependencies"], *project["optional-dependencies"].values())
+    return [line for line in lines if re.split(r"[^\w.-]", line)[0] not in without]
+
+
+def install_python_packages(*parts: str) -> None:
+    """Bring the venv up to the pins, with the parts that it has already and these."""
+    pyproject = tomllib.loads(PYPROJECT.read_text(encoding="utf-8"))
+    project, groups = pyproject["project"], pyproject["dependency-groups"]
+    deferrable = pyproject["tool"]["longwatch"]["deferred"]
+    prepare_venv(deferrable)
+
+    development = "development" in parts
+    deferred = {part for part in deferrable if (DEFERRED / part).exists()}
+    added = deferred if development else deferred & set(parts)
+    wanted = requirements(project, {name for part in deferred - added for name in deferrable[part]})
+    wanted += groups["build"] + (groups["dev"] if development else [])
+
+    pins = hashlib.sha256(CONSTRAINTS.read_bytes() + repr((project, groups)).encode()).hexdigest()
+    stamps = [PRODUCT_STAMP, *([VENV / "installed-development"] if development else [])]
+    # One that still holds stays, so that other commands don't wait while packages are only added.
+    for stamp in VENV.glob("installed-*"):
+        if stamp.read_text() != pins:
             stamp.unlink()
-        run(*pip, *groups["build"])
-        run(*pip, "--no-build-isolation", *wanted)
-        run(*PYTHON, "-m", "compileall", "-qq", CHECKOUT / "src")
-        unfinished.unlink()
-        (VENV / "unfinished-product").unlink(missing_ok=True)
+    if added or not all(stamp.exists() for stamp in stamps):
+        print(f"Installing longwatch's dependencies into {VENV}; this happens once.", flush=True)
+        fill_venv(wanted, with_pip=development or not lends_pip())  # tests drive pip
+    for part in added:
+        (DEFERRED / part).unlink()
     for stamp in stamps:
         stamp.write_text(pins)
+
+
+def fill_venv(wanted: list[str], *, with_pip: bool) -> None:
+    forget_half_written(VENV)
+    if with_pip and not has_pip(VENV):
+        add_pip()
+    compiling = subprocess.Popen([*COMPILE, CHECKOUT / "src"])
+    with compiling, open_installer(VENV) as installer:
+        installer.install("--constraint", CONSTRAINTS.name, *wanted)  # uv splits a path at its spaces
+        if not PRODUCT_STAMP.exists():
+            installer.install("--no-deps", "--no-build-isolation", "--editable", ".")
+    # Python compiles the few of Pygments' hundreds of languages that are ever shown.
+    subprocess.run([*COMPILE, "-j0", "-x", "/pygments/lexers/[a-z]", VENV / "lib"], close_fds=False)
 
 
 def install_debian_packages(packages: list[str]) -> None:
@@ -133,14 +176,13 @@ def install_programs() -> None:
     install_missing(DEBIAN_PACKAGES)
     npm = ("npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier")
     install_tools("node-packages", NODE_PACKAGES, *npm, "--prefix", TOOLS)
-    install_tools(
-        "aiogram", (AIOGRAM,), *PIP, "--upgrade", "--no-warn-conflicts", "--target", TOOLS / "aiogram"
-    )
+    install_tools("aiogram", (AIOGRAM,), *PIP, "--upgrade", "--target", TOOLS / "aiogram")
 
 
-def main(part: str) -> None:
+def main(part: str, *more: str) -> None:
     if not os.access(CHECKOUT, os.W_OK):
         sys.exit(f"longwatch installs itself into {CHECKOUT}, which you can't write to; use your own clone")
+    os.chdir(CHECKOUT)  # uv reads settings in the folder that it runs in, and the caller's may be an agent's
     lock = os.open(CHECKOUT, os.O_RDONLY)
     os.set_inheritable(lock, True)
     fcntl.flock(lock, fcntl.LOCK_EX)
@@ -149,12 +191,14 @@ def main(part: str) -> None:
     elif part == "compilers":
         install_missing(COMPILERS)
     else:
-        install_python_packages(development=part == "development")
+        install_python_packages(part, *more)
 
 
 if __name__ == "__main__":
     try:
-        main(sys.argv[1])
+        main(*sys.argv[1:])
+    except Failed:
+        sys.exit("The installation failed; check the network and pip's settings, and try again")
     except KeyboardInterrupt:
         print("Interrupted; the next run finishes the installation.")
         sys.exit(130)

@@ -98,6 +98,7 @@ class Code(OpenEnum):
     NOTHING_PROPOSED = auto()
     NOTHING_TO_UNDO = auto()
     NOT_A_PROJECT = auto()
+    NOT_ADDED = auto()
     NOT_APPROVED = auto()
     NOT_DONE = auto()
     NOT_ELSEWHERE = auto()

@@ -14,6 +14,7 @@ from longwatch.text import one_line
 
 _SECRET = "service_variables"
 _PREFIXES = ("LONGWATCH_", "CODEX_", "OPENAI_", "CLAUDE_", "ANTHROPIC_", "GH_", "GITHUB_")
+_FOR_DEFERRED_PARTS = ("PIP_", "UV_INDEX", "UV_DEFAULT_INDEX", "CURL_CA_BUNDLE")
 _OF_THE_SESSION = ("HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "LONGWATCH_HOME")
 
 
@@ -21,7 +22,7 @@ def collect(settings: Settings, names: Sequence[str]) -> dict[str, str]:
     for name in names:
         if name not in os.environ:
             raise Invalid(Code.UNSET, f"{one_line(name)} is not set in this shell; export it and try again")
-    for_hosts = [name for name in os.environ if name.startswith(_PREFIXES)]
+    for_hosts = [name for name in os.environ if name.startswith(_PREFIXES + _FOR_DEFERRED_PARTS)]
     for_acp = [name for agent in settings.acp.values() for name in agent.pass_env]
     found = login_environment([*for_hosts, *for_acp, *names])
     return {name: found[name] for name in sorted(found) if name in names or name not in _OF_THE_SESSION}

@@ -7,7 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Coroutine, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
-from longwatch.errors import LongwatchError
+from longwatch import deferred
+from longwatch.errors import LongwatchError, Unavailable
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.pipe import Pipe
 from longwatch.hosts.protocol import Launch, Listener, Prompt, Session, ToolResult
@@ -74,8 +75,9 @@ class Client(Protocol):
 class PipedHost(ABC):
     """A host behind a pipe. It closes itself after `Failure.CRASHED`, a failed start or a cancelled call."""
 
-    def __init__(self, name: str, launch: Launch) -> None:
+    def __init__(self, name: str, launch: Launch, part: deferred.Part) -> None:
         self._name = name
+        self._part = part  # which holds its SDK
         self._launch = launch
         self._pipe: Pipe | None = None
         self._client: Client | None = None
@@ -103,6 +105,8 @@ class PipedHost(ABC):
 
     async def start(self) -> Session:
         try:
+            if deferred.is_deferred(self._part):  # a download may take longer than a start is allowed to
+                await self._watch(self._add_sdk(), START_LIMIT, {self._part})
             return await self._watch(self._open(), START_LIMIT, set())
         except HostError:
             await self.close()
@@ -119,6 +123,12 @@ class PipedHost(ABC):
         # left to report, so waiting for one would only delay the stop.
         self._closing = self._closing or asyncio.create_task(self._end())
         await asyncio.shield(self._closing)
+
+    async def _add_sdk(self) -> None:
+        try:
+            await deferred.aadd(self._part)
+        except Unavailable as error:  # as in any outage of the network, a goal waits and tries again
+            raise HostError(Failure.UNAVAILABLE, "{}: {}", self._name, error.message) from None
 
     async def _spawn(self, command: Sequence[str], env: Mapping[str, str], client_module: str) -> Pipe:
         confinement = self._launch.confinement

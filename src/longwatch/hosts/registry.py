@@ -1,5 +1,6 @@
 """Finds a host by its name. Each is imported only when it is asked for."""
 
+from longwatch import deferred
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.protocol import Host, Launch
 from longwatch.settings import Settings
@@ -51,6 +52,7 @@ def login_command(host: str, settings: Settings) -> list[str]:
     if host == "claude":
         from longwatch.hosts.claude import program
 
+        deferred.add("claude")
         return [program.binary(settings) or "claude", "auth", "login"]
     raise HostError(Failure.LOGIN, "longwatch can't log {} in; run the agent's own program once", host)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from longwatch import deferred
 from longwatch.errors import Code, Unavailable
 from longwatch.home import Home
 
@@ -16,6 +17,7 @@ Library = Callable[[bytes], list[Found]]
 
 
 def library_here(home: Home) -> Library:
+    deferred.add("scanner")
     import kingfisher_sdk
 
     # Compiled rules are cached where no agent can replace them.

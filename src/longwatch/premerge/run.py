@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 
 from msgspec.structs import asdict, replace
 
+from longwatch import deferred
 from longwatch.errors import Invalid
 from longwatch.home import Home
 from longwatch.premerge.base import find_base
@@ -48,6 +49,7 @@ async def premerge(
     allow its own findings; and the agent is held meanwhile, so whatever gets written is the checks' doing.
     If `run` shows the repository through a layer, at `shown_at`, the checks take turns to write there.
     """
+    await deferred.aadd("scanner")  # the scan itself can't be cancelled
     with TemporaryDirectory(prefix="change-", dir=home.state, ignore_cleanup_errors=True) as scratch:
         work = await asyncio.to_thread(_BlockingWork, home, folder, base, project, Path(scratch), in_goal)
         at_root = inside(shown_at or work.change.repository.root, run)

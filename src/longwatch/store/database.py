@@ -148,6 +148,9 @@ def backend_at(url: str) -> Backend:
     if not url.startswith(("postgresql://", "postgres://")):
         message = "the database URL must start with postgresql:// or sqlite:///; correct it"
         raise Invalid(Code.BAD_URL, message)
+    from longwatch import deferred
+
+    deferred.add("postgres")
     try:
         from longwatch.store.postgres import Postgres
     except ImportError:

@@ -19,6 +19,9 @@ def command(session: Session, name: str) -> None:
     """
     import asyncio
 
+    from longwatch import deferred
+
+    deferred.add("mcp")
     from longwatch.mcp.server import serve_mcp
 
     asyncio.run(serve_mcp(session.home, session.store, require_text("worker's name", name)))

@@ -40,7 +40,7 @@ class AcpHost(PipedHost):
     _client: "AcpClient | None"
 
     def __init__(self, launch: Launch, settings: Settings) -> None:
-        super().__init__(launch.host, launch)
+        super().__init__(launch.host, launch, "acp")
         self._settings = settings
 
     async def steer(self, key: str, text: str) -> bool:

@@ -24,7 +24,7 @@ class ClaudeHost(PipedHost):
     _client: "ClaudeClient | None"
 
     def __init__(self, launch: Launch, settings: Settings) -> None:
-        super().__init__("Claude Code", launch)
+        super().__init__("Claude Code", launch, "claude")
         self._settings = settings
         self._private: Path | None = None
         self._own_processes: set[int] = set()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from longwatch import deferred
 from longwatch.hosts.claude.access import SERVER, Access
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.protocol import Launch
@@ -44,7 +45,9 @@ _FIXED = {
 
 def problem(name: str, settings: Settings) -> str | None:
     """What to install or configure before Claude Code can run."""
-    if find_spec("claude_agent_sdk") is None:
+    if (to_come := deferred.is_deferred("claude")) and not settings.claude.binary:
+        return None
+    if not to_come and find_spec("claude_agent_sdk") is None:
         return Phrase("Claude Code is not installed; install longwatch with its `claude` extra")
     if binary(settings) is None:
         named = settings.claude.binary or "claude"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from longwatch import deferred
 from longwatch.core.base.lookup import known
 from longwatch.core.base.model import Goal
 from longwatch.core.goals.spans import Span
@@ -81,6 +82,7 @@ class Censor:
 @asynccontextmanager
 async def open_censor(home: Home, goal: Goal, token: str) -> AsyncIterator[Censor]:
     """Its library loads in a child process, while the caller goes on."""
+    await deferred.aadd("scanner")
     child = ExitStack()
     try:
         yield await on_thread(Censor, home, goal, token, child.enter_context(library_apart(home)))

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from longwatch import deferred
 from longwatch.core.base.goal_parts import Start
 from longwatch.core.goals import evidence
 from longwatch.core.goals.attempts import Attempt, Breached, Checked, Started
@@ -52,6 +53,8 @@ class CheckJob(GoalJob):
         for agent in filter(None, [goal.agent, goal.reviewer, *goal.fallback]):
             if missing := problem(agent.host, self.context.settings):
                 raise Unavailable(Code(Failure.MISSING), missing)
+        if goal.premerge:  # or its first commit would wait for the download, or fail with it
+            await deferred.aadd("scanner")
         if not (goal.start or goal.branch):  # any layers under its id are those of an earlier store, or start
             await on_thread(delete, self.context.home.layers(goal.id))
         if goal.round_unbegun:

@@ -2,6 +2,7 @@
 
 import click
 
+from longwatch import deferred
 from longwatch.cli.output import Group
 from longwatch.cli.session import Session
 from longwatch.core.channels.kinds import KINDS, Kind
@@ -25,6 +26,7 @@ def _add_chat_demo(kind: Kind) -> None:
     def chat_demo(session: Session) -> None:
         from longwatch.cli.commands.demo.chat import play
 
+        deferred.add("web")  # now, since a demo hides the user's settings, and pip's among them
         play(session, kind)
 
 
@@ -37,6 +39,7 @@ def github_demo(session: Session) -> None:
     """From an issue to a merged pull request, on a simulated GitHub."""
     from longwatch.cli.commands.demo.github import play
 
+    deferred.add("scanner")
     play(session)
 
 
@@ -44,6 +47,7 @@ def github_demo(session: Session) -> None:
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="The web page's port [any free one].")
 def web_demo(session: Session, port: int) -> None:
     """Open the web page on a scripted run."""
+    deferred.add("web")
     from longwatch.cli.commands.demo.web import play
 
     play(session, port)

@@ -11,6 +11,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from longwatch import deferred
 from longwatch.channels.adapters import secrets_of
 from longwatch.cli.commands.doctor import channels, github
 from longwatch.cli.session import Session
@@ -48,7 +49,7 @@ def diagnose(session: Session, host: str | None = None, live: bool = False) -> I
     for other in host_names(session.settings):
         if other != chosen:
             missing = problem(other, session.settings)
-            yield Finding(other, "note" if missing else "ok", missing or "installed")
+            yield Finding(other, "note" if missing else "ok", missing or _readiness(other))
     if store.level != "ok":
         return
     for name, good, detail in channels.diagnose(session.home, session.store):
@@ -58,6 +59,11 @@ def diagnose(session: Session, host: str | None = None, live: bool = False) -> I
         if sandbox.level == started.level == "ok":
             yield from _live_host(session, chosen)
         yield from _live_channels(session)
+
+
+def _readiness(host: str) -> str:
+    to_come = host == "claude" and deferred.is_deferred("claude")
+    return "will be installed at its first use" if to_come else "installed"
 
 
 def _live_host(session: Session, host: str) -> Iterator[Finding]:

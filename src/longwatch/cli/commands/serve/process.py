@@ -3,9 +3,9 @@
 import asyncio
 import sys
 from collections.abc import Awaitable, Callable, Sequence
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
-from longwatch import __version__
+from longwatch import __version__, deferred
 from longwatch.channels.registry import serve_channels
 from longwatch.channels.shared.alerts import run_alerts
 from longwatch.cli import service_variables
@@ -17,7 +17,9 @@ from longwatch.github.service import follow_github
 from longwatch.runner.loop import Runner, open_runner
 from longwatch.runner.scheduler import keep_schedules
 from longwatch.tasks import background, log
-from longwatch.web.server import Ready, open_web
+
+if TYPE_CHECKING:
+    from longwatch.web.server import Ready
 
 _PARTS = (serve_channels, run_alerts, keep_schedules, follow_github)
 _LONGEST_PAUSE = 60.0
@@ -28,6 +30,9 @@ async def serve(
 ) -> None:
     if installed:
         service_variables.restore(session.home)
+    deferred.add("web")
+    from longwatch.web.server import open_web
+
     logged = start_logging(session.home, to_terminal=not installed)
     stopping = signalled()
     async with (
@@ -42,7 +47,7 @@ async def serve(
         log.info("shutting down")
 
 
-def _welcome(ready: Ready) -> str:
+def _welcome(ready: "Ready") -> str:
     serving = f"longwatch is serving at {ready.url}"
     if sys.stdout.isatty():
         return f"{serving}. Ctrl-C ends it.\n\nOpen this link to log in. It works once:\n  {ready.link}\n"

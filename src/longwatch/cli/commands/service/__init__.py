@@ -20,12 +20,14 @@ def install(
     session: Session, port: int, listen: str, allowed: tuple[str, ...], names: tuple[str, ...], start: bool
 ) -> None:
     """Install or update the service. It gets this shell's PATH and model keys."""
+    from longwatch import deferred
     from longwatch.cli import service_variables
     from longwatch.cli.commands.service import managers
 
     manager = managers.of_this_system()
     variables = service_variables.collect(session.settings, names)
     flags = [f"--port={port}", f"--listen={listen}", *(f"--allow-host={name}" for name in allowed)]
+    deferred.add("web")  # here, where a failure is seen
     manager.write(session.home, flags)
     service_variables.keep(session.home, variables)
     refusal = manager.start() if start else None
