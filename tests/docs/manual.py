@@ -4,10 +4,14 @@ import re
 import shlex
 from functools import cache
 
+import click
 from markdown_it import MarkdownIt
 
+from longwatch.cli.root import longwatch
+from longwatch.cli.session import Session
 from tests.support.scratch import CHECKOUT
 
+ROOT = click.Context(longwatch, info_name="longwatch", obj=Session(), **longwatch.context_settings)
 PAGES = [
     str(path.relative_to(CHECKOUT))
     for path in sorted([*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/**/*.md")])
@@ -18,10 +22,6 @@ PAGES = [
 def tokens(page):
     blocks = MarkdownIt().enable("table").parse((CHECKOUT / page).read_text(encoding="utf-8"))
     return [token for block in blocks for token in (block, *(block.children or ()))]
-
-
-def blocks(page, language):
-    return [token.content for token in tokens(page) if token.type == "fence" and token.info == language]
 
 
 def spans(page):
@@ -39,17 +39,21 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-def commands(script):
-    """The arguments of each `longwatch` that a shell would run."""
-    for line in script.replace("\\\n", "").splitlines():
-        lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
-        lexer.whitespace_split = True
-        words = list(lexer) if "longwatch" in line else []
-        for at, word in enumerate(words):
-            if word in ("longwatch", "scripts/longwatch") and (at == 0 or words[at - 1] in _BEFORE):
-                rest = words[at + 1 :]
-                yield rest[: next((n for n, each in enumerate(rest) if each in _AFTER), None)]
+def below(context, name):
+    command = context.command.get_command(context, name)
+    assert command, f"`{context.command_path}` has no command {name!r}"
+    return click.Context(command, context, name, **command.context_settings)
 
 
-_BEFORE = ("|", "&&", ";", "(", "--", "exec")
-_AFTER = ("|", "&&", ";", ")", "&", "<", "<<", ">")
+def resolve(words):
+    """The command that these words name, and the rest of them. A word in capitals stands for any."""
+    context = ROOT
+    while isinstance(context.command, click.Group) and words and words[0][0].islower():
+        context, words = below(context, words[0]), words[1:]
+    return context, words
+
+
+def parse(line):
+    """The options of a `longwatch` command, read as it would read them."""
+    context, rest = resolve(shlex.split(line, comments=True)[1:])
+    return context.command.make_context(context.info_name, rest, context.parent).params

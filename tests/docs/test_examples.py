@@ -2,7 +2,7 @@
 
 import re
 import shlex
-import tomllib
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import click
@@ -10,28 +10,13 @@ import msgspec
 import pytest
 
 from longwatch.cli.root import longwatch
-from longwatch.cli.session import Session
-from longwatch.settings import Settings, read_toml
-from longwatch.workspace.project import Project
+from longwatch.settings import Settings
 from tests.docs import manual
+from tests.docs.manual import ROOT, below, resolve
+from tests.docs.reader import examples, reads_as
 from tests.support.scratch import CHECKOUT
 
-ROOT = click.Context(longwatch, info_name="longwatch", obj=Session(), **longwatch.context_settings)
 every_page = pytest.mark.parametrize("page", manual.PAGES)
-
-
-def below(context, name):
-    command = context.command.get_command(context, name)
-    assert command, f"`{context.command_path}` has no command {name!r}"
-    return click.Context(command, context, name, **command.context_settings)
-
-
-def resolve(words):
-    """The command that these words name, and the rest of them. A word in capitals stands for any."""
-    context = ROOT
-    while isinstance(context.command, click.Group) and words and words[0][0].islower():
-        context, words = below(context, words[0]), words[1:]
-    return context, words
 
 
 def require_options(words):
@@ -51,12 +36,25 @@ def groups(context):
             yield from groups(child)
 
 
-@every_page
-def test_each_command_in_an_example_parses_as_it_stands(page):
-    for words in (words for block in manual.blocks(page, "sh") for words in manual.commands(block)):
-        context, rest = resolve(words)
-        if "--help" not in rest:
-            context.command.make_context(context.info_name, rest, context.parent)
+def test_each_page_with_an_example_is_followed_by_a_test():
+    """That test then fails unless it deals with every example there: see conftest.py."""
+    tests = "".join(path.read_text() for path in Path(__file__).parent.glob("test_*.py"))
+    followed = set(re.findall(r'(?m)^@[\w.]*follows\("(.+)"\)$', tests))
+    assert {page for page in manual.PAGES if any(examples(page))} == followed
+
+
+@pytest.mark.parametrize(
+    ("shown", "real", "true"),
+    [
+        ("passed (0.2s)  at 500bdb273", "passed (1m 3s) at 9f2c1ab00", True),
+        ("first\n…\nlast …", "first\nsecond\nthird\nlast one", True),
+        ("first\nlast", "first\nsecond\nlast", False),
+        ("first", "first\nsecond", False),
+        ("g1 starts at 41", "g1 starts at 42", False),
+    ],
+)
+def test_shown_output_may_differ_only_in_times_hashes_and_marked_gaps(shown, real, true):
+    assert reads_as(shown, real) is true
 
 
 @every_page
@@ -76,16 +74,8 @@ def test_each_command_that_a_message_advises_exists_with_those_options():
         require_options(re.sub(r"\{.*?\}", " ANY ", words).split())
 
 
-@every_page
-def test_each_toml_example_loads(page, tmp_path):
-    for block in manual.blocks(page, "toml"):
-        (tmp_path / "example.toml").write_text(block)
-        kind = Settings if tomllib.loads(block).keys() & Settings.__struct_fields__ else Project
-        assert read_toml(tmp_path / "example.toml", kind) != kind()
-
-
 def test_every_setting_is_in_the_manual():
-    named = {re.split(r"[.\]]", span.lstrip("["))[0] for span in manual.spans("docs/reference/service.md")}
+    named = {re.split(r"[.\]]", span.lstrip("["))[0] for span in manual.spans("docs/reference/settings.md")}
     assert {field.name for field in msgspec.structs.fields(Settings)} <= named
 
 

@@ -135,7 +135,7 @@ async def _sandbox(session: Session, host: str) -> str:
         raise Unavailable(
             Code.SANDBOX,
             result.hint
-            or f"it does not work ({one_line(result.output, 300)}); see docs/reference/security.md",
+            or f"it does not work ({one_line(result.output, 300)}); see docs/reference/sandbox-support.md",
         )
     return "commands run, and can't read longwatch's state"
 
