@@ -83,6 +83,17 @@ def test_a_removed_channel_passes_on_its_unsent_notices_and_its_place(store, tol
     assert ([(each.channel, each.place) for each in owed], told()) == ([(LARK, "ou_a")], [LARK])
 
 
+def test_a_notice_that_may_have_arrived_is_not_passed_on(store, told):
+    assert told() == [LARK]
+    with store.transaction(write=True) as tx:
+        [part] = deliveries.plan(tx, tx.first(Reply, "TRUE"), [[deliveries.Form({})]])
+        tx.update(part, attempted=tx.now)
+
+    store.write(bindings.remove_app, OWNER, APPS[0].id)
+
+    assert store.read(lambda tx: tx.all(Reply, "state = 'owed'")) == []
+
+
 def test_only_the_owner_chooses_and_an_id_must_fit_its_service(store, told):
     with pytest.raises(Forbidden):
         store.write(bindings.prefer_app, Actor("steward", "x"), "7")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.model import GoalState
-from longwatch.core.base.pull_parts import Footing
+from longwatch.core.base.pull_parts import Footing, Pull
 from longwatch.core.goals import spans
 from longwatch.core.goals.steering import rounds
 from longwatch.errors import Code
@@ -179,3 +179,33 @@ def test_an_ssh_alias_stands_for_github(project):
         git(project, "remote", "add", name, f"git@{name}:acme/shop.git")
 
     assert [each.host for each in named_remotes(Repository.require(project)).values()] == ["github.com"] * 3
+
+
+def test_a_yes_to_a_workflow_is_for_that_content_alone(forge):
+    for id, event in (("g1", "push"), ("g2", "issues")):
+        worked(forge, f"mkdir -p .github/workflows; echo 'on: {event}' > .github/workflows/ci.yml")
+        assert refusal(forge.publish, id).code == Code.NEEDS_YES
+        shutil.rmtree(forge.shop / ".github")
+
+    assert forge.goal("g1").pull.hold.asks != forge.goal("g2").pull.hold.asks
+
+
+def test_what_the_owner_added_to_a_goals_branch_waits_for_a_yes(forge):
+    worked(forge, "true")
+    base = git(forge.shop, "rev-parse", "HEAD")
+    git(forge.shop, "switch", "--create", "theirs")
+    commit(forge.shop, {"mine.txt": private("work")}, "Not for others")
+    git(forge.shop, "switch", "main")
+    goal = replace(forge.goal(), branch="theirs", pull=Pull())
+
+    assert "Not for others" in refusal(compose, forge.home, forge.store, goal, base, None).message
+
+
+def test_a_repository_inside_the_project_is_not_taken_for_the_way_to_github(forge):
+    git(forge.shop, "clone", "--bare", ".", "inner.git")
+    git(forge.shop, "remote", "set-url", "origin", "inner.git")
+    worked(forge, FIX)
+
+    forge.publish(repo="owner/shop")
+
+    assert len(forge.pushes()) == 1 and git(forge.shop / "inner.git", "branch", "--list", "longwatch/*") == ""

@@ -93,12 +93,19 @@ def test_a_check_that_the_base_has_since_mended_is_met_by_merging_the_base(forge
     assert repo.bare.git("rev-parse", f"{forge.told(2).pull.head}^2").strip() == mended
 
 
-def test_only_sent_comments_that_are_no_bots_command_ask_for_anything(forge, hub):
+def test_only_sent_comments_that_writers_wrote_and_that_are_no_command_ask_for_anything(forge, hub):
     repo = forge.repo
     repo.push("owner", "topic", {"app.txt": "fixed\n"})
     pull = repo.open_pull("owner", "topic", "Fix it")
     for text in ("/retest now", "/etc/hosts is wrong", "// is no comment here"):
         repo.comment("ann", pull, text)
+    repo.grant("robot[bot]", "write")
+    for who, text in (
+        ("mallory", "A stranger"),
+        ("robot[bot]", "A bot"),
+        ("ann", f"{marker('k')} An answer"),
+    ):
+        repo.comment(who, pull, text)
     repo.review("owner", pull, "", state="PENDING", comments=[("app.txt", 1, "a draft")])
     hub.before("reviews", lambda _: pull.reviews.clear())  # discarded between the two lists
 

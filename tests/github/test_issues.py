@@ -184,3 +184,14 @@ def test_an_answer_from_before_a_restore_answers_no_new_question_of_the_same_id(
     forge.ask(lambda site, _: show_progress(site, site.store.read(repos.list_repos)[0], True))
 
     assert forge.store.read(gates.list_gates, "g1", True).items[0].answer.endswith("to this one")
+
+
+def test_an_issue_whose_title_or_text_changed_after_its_label_starts_nothing(forge, hub):
+    forge.watch()
+    renamed, edited, _ = (forge.repo.open_issue("mallory", title) for title in ("a", "b", "good"))
+    for issue in forge.repo.issues.values():
+        forge.repo.label("owner", issue, "longwatch")
+    forge.repo.edit("mallory", renamed, title="Something else")
+    forge.repo.edit("mallory", edited, body="Something else")
+
+    assert polls(forge, lambda: None) == [("good", "active")]

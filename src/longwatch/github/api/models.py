@@ -26,9 +26,7 @@ class Viewer(Model, frozen=True):
 class Permissions(Model, frozen=True):
     """The account's own, of which its token may have less."""
 
-    admin: bool = False
     push: bool = False
-    pull: bool = False
 
 
 class Repository(Model, frozen=True):
@@ -36,8 +34,6 @@ class Repository(Model, frozen=True):
     full_name: str
     default_branch: str
     clone_url: str
-    ssh_url: str
-    html_url: str
     private: bool
     archived: bool
     fork: bool
@@ -61,7 +57,6 @@ class Issue(Model, frozen=True):
     html_url: str
     user: User | None
     labels: tuple[Label, ...]
-    created_at: datetime
     updated_at: datetime
     body: str | None = None
     pull_request: _Present | None = None
@@ -79,18 +74,12 @@ class IssueText(Model, frozen=True):
     edited_at: datetime | None = field(name="lastEditedAt")
 
 
-class Rename(Model, frozen=True):
-    old: str = field(name="from")
-    new: str = field(name="to")
-
-
 class IssueEvent(Model, frozen=True):
     id: int
     event: str  # labeled, unlabeled, renamed, closed, reopened and many more
     actor: User | None
     created_at: datetime
     label: Label | None = None
-    rename: Rename | None = None
 
 
 class Comment(Model, frozen=True):
@@ -98,7 +87,6 @@ class Comment(Model, frozen=True):
 
     id: int
     user: User | None
-    html_url: str
     issue_url: str
     created_at: datetime
     updated_at: datetime
@@ -132,7 +120,6 @@ class ListedPull(Model, frozen=True):
     base: Side
     updated_at: datetime
     merged_at: datetime | None
-    merge_commit_sha: str | None
 
     @property
     def merged(self) -> bool:
@@ -141,7 +128,6 @@ class ListedPull(Model, frozen=True):
 
 class Pull(ListedPull, frozen=True):
     mergeable: bool | None  # None until GitHub has worked it out
-    mergeable_state: str  # dirty means a conflict
 
 
 class Review(Model, frozen=True):
@@ -149,9 +135,6 @@ class Review(Model, frozen=True):
     user: User | None
     state: str  # APPROVED, CHANGES_REQUESTED, COMMENTED, DISMISSED or PENDING
     body: str
-    html_url: str
-    commit_id: str | None
-    submitted_at: datetime | None = None
 
 
 class ReviewComment(Model, frozen=True):
@@ -160,10 +143,8 @@ class ReviewComment(Model, frozen=True):
     body: str
     path: str
     diff_hunk: str
-    html_url: str
     pull_request_url: str
     pull_request_review_id: int | None
-    created_at: datetime
     updated_at: datetime
     line: int | None = None  # None if it is about the whole file, or the line has since changed
     in_reply_to_id: int | None = None
@@ -192,7 +173,6 @@ class CheckRun(Model, frozen=True):
     name: str
     status: str  # completed, or a way of not being so
     conclusion: str | None
-    html_url: str | None
     output: Output
     app: App | None
 
@@ -207,7 +187,6 @@ class Status(Model, frozen=True):
     context: str
     state: str  # error, failure, pending or success
     description: str | None
-    target_url: str | None
 
 
 class WorkflowRun(Model, frozen=True):
@@ -216,9 +195,7 @@ class WorkflowRun(Model, frozen=True):
     event: str
     status: str | None
     conclusion: str | None
-    html_url: str
     name: str | None = None
-    run_attempt: int = 1
 
 
 class Job(Model, frozen=True):
@@ -226,7 +203,6 @@ class Job(Model, frozen=True):
     name: str
     status: str
     conclusion: str | None
-    html_url: str | None
 
 
 class _Commit(Model, frozen=True):
@@ -236,7 +212,6 @@ class _Commit(Model, frozen=True):
 class Branch(Model, frozen=True):
     name: str
     commit: _Commit
-    protected: bool
 
     @property
     def sha(self) -> str:

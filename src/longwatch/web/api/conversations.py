@@ -1,6 +1,5 @@
 """The owner's conversations: messages, their files, and what a running turn asks."""
 
-import asyncio
 import mimetypes
 import re
 from pathlib import Path
@@ -26,9 +25,9 @@ from longwatch.operations.discard import Discarded
 from longwatch.operations.start_conversation import ConversationRequest
 from longwatch.operations.upkeep import delete_conversation as deleting
 from longwatch.operations.upkeep.delete_conversation import Deleted
-from longwatch.text import one_line, storable
+from longwatch.text import one_line
+from longwatch.web.api.diffs import Diff, diff_of
 from longwatch.web.api.folders import require_absolute
-from longwatch.web.api.goals import DIFF_LIMIT, Diff
 from longwatch.web.api.openapi import RawBody
 from longwatch.web.api.routes import (
     Answer,
@@ -119,11 +118,7 @@ async def delete_conversation(caller: Calling, id: Id) -> Deleted:
 @get("/conversations/{id:str}/diff")
 async def show_conversation_diff(caller: Calling, id: Id) -> Diff:
     """What its branch has that the owner's checkout lacks. `diff` is cut at 8 MB."""
-    home, store = caller.home, caller.store
-    files = await asyncio.to_thread(changes.conversation_files, home, store, id)
-    return Diff(
-        storable(await asyncio.to_thread(changes.conversation_diff, home, store, id, DIFF_LIMIT)), files
-    )
+    return await diff_of(caller, changes.conversation_diff, changes.conversation_files, id)
 
 
 @post("/conversations/{id:str}/apply")

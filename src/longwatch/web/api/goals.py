@@ -6,7 +6,6 @@ from typing import Annotated
 
 from litestar import Router
 from litestar.params import FromQuery, JSONBody, QueryParameter
-from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from longwatch.core.base import lookup
@@ -33,7 +32,7 @@ from longwatch.operations.rounds.asking import fresh_start
 from longwatch.operations.undo import Undone
 from longwatch.operations.upkeep import relocate
 from longwatch.operations.upkeep.make_room import drop_scratch
-from longwatch.text import storable
+from longwatch.web.api.diffs import Diff, diff_of
 from longwatch.web.api.folders import require_absolute
 from longwatch.web.api.routes import (
     Body,
@@ -49,9 +48,6 @@ from longwatch.web.api.routes import (
     post,
 )
 from longwatch.web.caller import Caller, Calling
-from longwatch.workspace.snapshots import FileChange
-
-DIFF_LIMIT = 8 * 2**20
 
 
 class NewGoal(GoalRequest, frozen=True, kw_only=True):
@@ -77,11 +73,6 @@ class Continue(Body, frozen=True):
 class Restart(Body, frozen=True):
     dir: str | None = None
     keep_done: bool = False
-
-
-class Diff(Struct, frozen=True):
-    diff: str
-    files: list[FileChange]
 
 
 _WHEN_DONE = Apply()
@@ -185,27 +176,23 @@ async def show_report(caller: Calling, id: Id) -> Report:
 @get("/goals/{id:str}/diff")
 async def show_diff(caller: Calling, id: Id) -> Diff:
     """What the goal changed. `diff` is cut at 8 MB."""
-    home, store = caller.home, caller.store
-    files = await asyncio.to_thread(changes.changed_files, home, store, id)
-    return Diff(storable(await asyncio.to_thread(changes.goal_diff, home, store, id, DIFF_LIMIT)), files)
+    return await diff_of(caller, changes.goal_diff, changes.changed_files, id)
 
 
 @get("/todos/{id:str}/diff")
 async def show_todo_diff(caller: Calling, id: Id) -> Diff:
     """What one todo changed, even if that has been undone. `diff` is cut at 8 MB."""
-    return await _part_diff(caller, (await caller.read(lookup.get, Todo, id)).id)
+    return await diff_of(
+        caller, changes.part_diff, changes.part_files, (await caller.read(lookup.get, Todo, id)).id
+    )
 
 
 @get("/turns/{id:str}/diff", guards=[owner_only])
 async def show_turn_diff(caller: Calling, id: Id) -> Diff:
     """What one turn of a goal changed, whether or not that was kept. `diff` is cut at 8 MB."""
-    return await _part_diff(caller, (await caller.read(lookup.get, Turn, id)).id)
-
-
-async def _part_diff(caller: Caller, id: str) -> Diff:
-    home, store = caller.home, caller.store
-    files = await asyncio.to_thread(changes.part_files, home, store, id)
-    return Diff(storable(await asyncio.to_thread(changes.part_diff, home, store, id, DIFF_LIMIT)), files)
+    return await diff_of(
+        caller, changes.part_diff, changes.part_files, (await caller.read(lookup.get, Turn, id)).id
+    )
 
 
 @post("/goals/{id:str}/undo")
