@@ -3,12 +3,17 @@
 An `sh` block holds commands. In a `console` block each command starts with `$ `, and what it prints follows.
 """
 
+import os
 import re
+import shlex
 from collections import deque
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from click.testing import CliRunner
+
+from longwatch.cli.root import run
 from tests.docs import manual
 
 # What differs from run to run: hashes, dates, times of day and durations.
@@ -54,6 +59,21 @@ def reads_as(shown, real):
     return bool(re.fullmatch("".join(patterns), "".join(f"{line}\n" for line in lines(real))))
 
 
+def call(arguments, input=""):
+    """Run `longwatch` in this process, which saves a start where no shell is needed. Gives the output."""
+    words = [os.path.expanduser(word) for word in shlex.split(arguments, comments=True)]
+    with chdir(_folder()), CliRunner().isolation(input) as (_, _, both):
+        status = run(words)
+        printed = both.getvalue().decode()
+    assert status == 0, f"longwatch {arguments} gave {status}: {printed}"
+    return printed
+
+
+def _folder():
+    shop = Path.home() / "shop"
+    return shop if shop.exists() else Path.home()
+
+
 class Reader:
     """Types in `~/shop`. `stand_ins` gives the real thing for each of the page's placeholders."""
 
@@ -70,6 +90,8 @@ class Reader:
         while self.left and isinstance(next := self.left[0], Typed) and not (until and until in next.line):
             if re.match(r"\w+\(\) \{", next.line):
                 self._functions.append(self.left.popleft().line)
+            elif next.shown is None and re.fullmatch(r"longwatch [^$|<>&;]*", next.line):
+                printed += call(self.fill(self.skip().removeprefix("longwatch ")))
             else:
                 printed += self.type()
         return printed
@@ -92,11 +114,10 @@ class Reader:
 
     def start(self, more="", **options):
         """Leave the next command running, as in another terminal."""
-        line = re.sub(r"\s+# .*", "", self.skip()).replace("scripts/longwatch", "longwatch")
+        line = re.sub(r"\s+# .*", "", self.skip())
         script = self.fill("\n".join(["exec 2>&1", *self._functions, f"{line} {more}"]))
-        shop = Path.home() / "shop"
         shell = ("bash", "-eo", "pipefail", "-c", script)
-        return self._cli.start(under=shell, cwd=shop if shop.exists() else Path.home(), **options)
+        return self._cli.start(under=shell, cwd=_folder(), **options)
 
     def skip(self):
         """The next command, for a test that can't run it to check in another way."""

@@ -17,6 +17,7 @@ from longwatch.hosts.registry import login_command
 from longwatch.settings import load_settings
 from longwatch.store.database import open_store
 from tests.docs import manual
+from tests.docs.reader import call
 from tests.docs.shop import FILES, FIXED, shop
 from tests.support.postgres import find_programs
 from tests.support.repositories import git, write
@@ -33,7 +34,7 @@ def on_path(name, script):
 
 
 @follows("docs/reference/goals.md")
-def test_access_is_given_and_taken_back_and_a_check_reaches_its_database(reader, cli, stored):
+def test_access_is_given_and_taken_back_and_a_check_reaches_its_database(reader, stored):
     folder = shop()
     reader.go(until="--no-network")
     given = stored(Goal).access
@@ -44,8 +45,8 @@ def test_access_is_given_and_taken_back_and_a_check_reaches_its_database(reader,
     reader.save("toml", folder / "longwatch.toml")
     on_path("initdb", f'exec {find_programs()}/initdb --no-sync "$@"')
     os.environ["PATH"] += f":{find_programs()}"
-    cli("goal", "add", "query", "--manual", "--check", "psql $DATABASE_URL -c 'SELECT 1'", cwd=folder)
-    assert cli.json("goal", "finish", "g2")["outcome"] == "verified"
+    call("""goal add query --manual --check 'psql $DATABASE_URL -c "SELECT 1"' """)
+    assert "g2 is done and verified" in call("goal finish g2")
 
 
 @follows("docs/reference/budgets.md")
@@ -55,9 +56,10 @@ def test_the_owners_price_is_read(reader, home):
 
 
 @follows("docs/reference/long-goals.md")
-def test_a_named_agent_can_be_chosen(reader, home, cli, stored):
+def test_a_named_agent_can_be_chosen(reader, home, stored):
     reader.save("toml", home.config)
-    cli("goal", "add", "port it", "--agent", "spare", cwd=shop())
+    shop()
+    call("goal add port --agent spare")
     assert stored(Goal).agent.provider == "work"
 
 
@@ -69,19 +71,19 @@ def test_a_hidden_check_is_shown_to_the_owner(reader):
 
 
 @follows("docs/reference/todos.md")
-def test_todos_are_imported_and_a_script_works_a_manual_goal(reader, cli, stored):
+def test_todos_are_imported_and_a_script_works_a_manual_goal(reader, stored):
     shop(FIXED)
     files = [reader.take("markdown"), reader.take("json")]
     reader.go(until="todo claim")
-    reader.stand_ins["TOKEN"] = json.loads(reader.type())["lease"]
+    reader.stand_ins["TOKEN"] = json.loads(reader.go(until="todo done"))["lease"]
     reader.go()
     assert stored(Goal).outcome == "verified"
 
-    cli("goal", "add", "parse")
+    call("goal add parse")
     for text in files:
-        cli("todo", "import", "g2", "-", input=text)
+        call("todo import g2 -", text)
     assert stored(Todo, "title = 'Set up the project'").state == "done"
-    assert cli.json("todo", "list", "g2")["total"] == 5
+    assert json.loads(call("todo list g2 --json"))["total"] == 5
 
 
 @follows("docs/reference/hosts.md")
@@ -160,17 +162,17 @@ def test_curl_works_a_manual_goal_and_both_agents_take_the_mcp_server(reader, ho
     )
 
 
-def binds(reader, cli, placeholder, group):
+def binds(reader, placeholder, group):
     """The rest of a chat service's page: its group is listed, and then bound."""
     shop()
     reader.stand_ins[placeholder] = group
     assert str(group) in reader.go(until=" bind ")
     reader.go()
-    assert re.search(f"{group} .*shop", cli("channel", "list").stdout)
+    assert re.search(f"{group} .*shop", call("channel list"))
 
 
 @follows("docs/reference/slack.md")
-def test_a_slack_app_is_set_up_and_a_channel_bound(reader, cli):
+def test_a_slack_app_is_set_up_and_a_channel_bound(reader):
     from longwatch.testing.slack import Behaviour, Slack
 
     with Slack(Behaviour(rate_limits=False)) as slack:
@@ -178,27 +180,27 @@ def test_a_slack_app_is_set_up_and_a_channel_bound(reader, cli):
         with reader.typing(f"--base-url {slack.url}", input=f"{app.bot_token}\n{app.app_token}\n") as setup:
             slack.wait_for_connection(app)
             slack.say(slack.dm(app, "olive"), "olive", re.search(r"(?m)^[0-9a-f]{16}$", setup.stdout)[0])
-        binds(reader, cli, "C012ABCDEF", slack.add_group("shop", app).id)
+        binds(reader, "C012ABCDEF", slack.add_group("shop", app).id)
 
 
 @follows("docs/reference/lark.md")
-def test_a_lark_app_is_set_up_and_a_group_bound(reader, cli, lark):
+def test_a_lark_app_is_set_up_and_a_group_bound(reader, lark):
     with reader.typing(f"--base-url {lark.url} --accounts-url {lark.accounts_url()}") as setup:
         setup.wait_for("--paste")
         app = lark.scan(re.search(r"http\S+", setup.stdout)[0], "olive")
-    binds(reader, cli, "oc_…", lark.add_group("Team", app).id)
+    binds(reader, "oc_…", lark.add_group("Team", app).id)
 
 
 @follows("docs/reference/telegram.md")
 def test_a_telegram_group_is_bound(reader, cli, telegram):
     bot = telegram.add_bot()
-    cli("telegram", "add", "--owner", 1, "--base-url", telegram.url, input=bot.token)
+    call(f"telegram add --owner 1 --base-url {telegram.url}", bot.token)
     group = telegram.add_group("Team", bot)
     cli.start("serve", "--port", 0)
     joined = {"chat": group.shown(), "new_chat_member": {"status": "administrator"}}
     update = telegram.push(bot, "my_chat_member", joined)
     telegram.wait_for(lambda: update.confirmed)
-    binds(reader, cli, "-100123456789", group.id)
+    binds(reader, "-100123456789", group.id)
 
 
 @follows("docs/reference/steward.md")
@@ -207,16 +209,16 @@ def test_the_stewards_settings_load_and_a_delegation_is_previewed(reader, home, 
     assert load_settings(home).steward.delegate is False
     home.config.unlink()
 
-    cli("workspace", "add", "shop", shop())
+    call(f"workspace add shop {shop()}")
     preview = cli("chat", "--steward", reader.take("text")).stdout
     assert "make test" in preview and "/confirm" in preview
 
 
 @follows("docs/reference/schedules.md")
-def test_schedules_are_added(reader, cli):
+def test_schedules_are_added(reader):
     shop()
     reader.go()
-    assert cli.json("schedule", "list")["total"] == 2
+    assert json.loads(call("schedule list --json"))["total"] == 2
 
 
 @follows("docs/reference/premerge.md")
@@ -234,20 +236,19 @@ def test_a_change_gets_a_receipt_that_the_hook_accepts(reader, scanner_ready):
 
 
 @follows("docs/reference/backups.md")
-def test_a_backup_has_the_stated_format_and_is_restored(reader, home, cli):
-    cli("goal", "add", "keep me")
+def test_a_backup_has_the_stated_format_and_is_restored(reader, home):
+    shop()
+    call("goal add 'keep me'")
     reader.go(until="restore")
     for file in home.state.glob("longwatch.db*"):
         file.rename(Path.home() / file.name)
     reader.go()
-    assert cli.json("goal", "show", "g1")["objective"] == "keep me"
+    assert "keep me" in call("goal show g1")
     reader.sees((Path.home() / "backup.jsonl").read_text())
 
 
 @follows("docs/reference/machines.md")
-def test_the_store_moves_to_a_database_made_as_shown_and_a_second_machine_joins(
-    reader, cli, postgres, tmp_path
-):
+def test_the_store_moves_to_a_database_made_as_shown_and_a_second_machine_joins(reader, postgres, tmp_path):
     shop()
     name = f"role_{os.urandom(4).hex()}"
     script = reader.take("sql").replace("longwatch", name)
@@ -255,13 +256,13 @@ def test_the_store_moves_to_a_database_made_as_shown_and_a_second_machine_joins(
     here = f"{name}:PASSWORD@127.0.0.1:{postgres.port}/{name}"  # and the tests' server has no certificate
     reader.stand_ins = {"longwatch:PASSWORD@db.example.com/longwatch": here, "verify-full": "disable"}
     reader.save("text", Path.home() / "url.txt")
-    cli("goal", "add", "shared")
+    call("goal add 'share me'")
 
     reader.go(until="db join")
     os.environ["LONGWATCH_HOME"] = str(tmp_path / "second")
     reader.go()
 
-    assert cli.json("goal", "show", "g1")["objective"] == "shared"
+    assert "share me" in call("goal show g1")
 
 
 @follows("docs/reference/loopx.md")
