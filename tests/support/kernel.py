@@ -12,8 +12,8 @@ from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.goals import attempts, decision, evidence, finishing, goals, spans, todos
 from longwatch.core.goals.attempts import Checked, Finished, Reviewed, Started, Unfinished
 from longwatch.core.goals.evidence import CheckResult
-from longwatch.core.goals.final import luck
-from longwatch.core.goals.final.checks import final_checks
+from longwatch.core.goals.final import passes
+from longwatch.core.goals.final.checks import final_checks, in_order
 from longwatch.core.goals.review import baselines
 from longwatch.core.turns.turns import Ending
 from longwatch.errors import LongwatchError
@@ -105,7 +105,10 @@ class Kernel:
                 self.write(baselines.keep, row, command, [_result(command, row.start.snapshot)])
             found = self.write(evidence.record, goal, todo, None, snapshot, _result(command, snapshot))
             failure = None if found.passed else evidence.describe_failure(found)
-        self.write(luck.settle, goal, snapshot, checks)
+        last = todo and self.todo(todo)
+        final = self.read(final_checks, row, last)
+        if final and not failure and set(final) <= set(checks):
+            self.write(passes.record, row, snapshot, self.read(in_order, row, final, last), last)
         return failure
 
     def end(self, turn, error=None, resets=None, attempt=None):

@@ -16,18 +16,17 @@ from longwatch.core.goals.finishing import Unchecked
 from longwatch.errors import Code, Conflict
 from longwatch.home import Home
 from longwatch.operations.checking import Checker, Verdict
-from longwatch.operations.clean_run import run_clean
+from longwatch.operations.clean_run import run_on_still_files
 from longwatch.operations.confining import confine
 from longwatch.operations.goal_folder import GoalFolder, protection_failure
 from longwatch.operations.project_file import trusted_project
-from longwatch.operations.verifying.baseline_run import take_baselines
-from longwatch.operations.verifying.final_run import Run, run_repeating
+from longwatch.operations.verifying.final_run import run_final, run_repeating
 from longwatch.operations.verifying.owners_files import run_hidden_in_place
 from longwatch.store.database import Store
 from longwatch.tasks import background, on_thread
 from longwatch.text import clip, one_line
 from longwatch.texts import Phrase
-from longwatch.workspace.layers.result import Result
+from longwatch.workspace.git import listed
 from longwatch.workspace.snapshots import Snapshots
 
 
@@ -74,40 +73,66 @@ async def _verify(home: Home, store: Store, goal: Goal, todo: Todo | None) -> Ve
     if goal.machine != home.machine or goal.folder is None:
         message = "goal {}'s files are not on this machine; finish it where they are"
         raise Conflict(Code.OTHER_MACHINE, message, goal.id)
-    checker, snapshots = (
-        Checker(home, store, goal, todo.id if todo else None, None),
-        Snapshots(home, Path(goal.folder)),
-    )
-    folder = None if goal.manual else await on_thread(GoalFolder, home, store, goal)
-    result = await on_thread(_landed_result, folder) if folder else None
-    present = result.present if result else await on_thread(snapshots.take)
-    if goal.protect and goal.start:
-        changes = await on_thread(snapshots.changes, [(goal.start.snapshot, present)])
-        if failure := protection_failure(goal, (change.path for change in changes)):
-            return Verdict(present, failure)
-    if folder and result:
-        snapshot = result.snapshot
-        if goal.todos.unfinished <= 1:
-            await take_baselines(folder, result, todo)
-        run: Run = partial(run_clean, folder, checker, result=result)
-    else:
-        checker = replace(checker, hidden=partial(run_hidden_in_place, home, store, goal, checker.todo))
-        snapshot, run = present, partial(_run_in_place, checker, present)
+    checker = Checker(home, store, goal, todo.id if todo else None, None)
+    verdict = await (_verify_in_place if goal.manual else _verify_cleanly)(checker, todo)
+    if verdict.failed and goal.todos.unfinished <= 1:
+        return replace(verdict, failure=await store.aread(describe_failure, goal, verdict.failed))
+    return verdict
+
+
+async def _verify_cleanly(checker: Checker, todo: Todo | None) -> Verdict:
+    """Without what an agent is writing meanwhile. On a branch, all that is in the worktree counts."""
+    goal = checker.goal
+    folder = await on_thread(GoalFolder, checker.home, checker.store, goal)
+    result = await on_thread(folder.result, landed=True)
+    if goal.worktree and not result.outputs:
+        result = replace(result, snapshot=result.present)
+    if breach := await on_thread(_breach, goal, folder.snapshots, result.present):
+        return Verdict(result.present, breach)
     if todo and goal.todos.unfinished > 1:
-        verdict = await run(finishing.todo_checks(goal, todo))
+        verdict = await run_on_still_files(folder, checker, finishing.todo_checks(goal, todo), result)
     else:
-        verdict = await run_repeating(checker, run, snapshot, todo)
-        if not (folder or verdict.failure) and (edited := await on_thread(_edited_since, snapshots, present)):
-            verdict = await run_repeating(checker, partial(_run_in_place, checker, edited), edited, todo)
-        if verdict.failed:
-            verdict = replace(verdict, failure=await store.aread(describe_failure, goal, verdict.failed))
-    if folder and todo and goal.worktree and not verdict.failure:
+        verdict = await run_final(folder, checker, result, todo)
+    if verdict.touched:
+        raise Conflict(Code.BUSY, "{} changed while the checks ran; finish again", listed(verdict.touched))
+    if todo and goal.worktree and not verdict.failure:
         await on_thread(folder.keep_outside_work, todo.id, todo.title)
     return verdict
 
 
+async def _verify_in_place(checker: Checker, todo: Todo | None) -> Verdict:
+    """A manual goal has no layer: its checks see the folder as its worker left it, and may write there.
+
+    A check's write can't be told from a person's. So after one, the last checks get one more run, and no
+    third: a check may write the same file each time.
+    """
+    goal, snapshots = checker.goal, Snapshots(checker.home, Path(known(checker.goal.folder)))
+    hidden = partial(run_hidden_in_place, checker.home, checker.store, goal, checker.todo)
+    checker, is_last = replace(checker, hidden=hidden), goal.todos.unfinished <= 1
+
+    async def check(present: str) -> Verdict:
+        if breach := await on_thread(_breach, goal, snapshots, present):
+            return Verdict(present, breach)
+        run = partial(_run_in_place, checker, present)
+        if todo and not is_last:
+            return await run(finishing.todo_checks(goal, todo))
+        return await run_repeating(checker, run, present, todo)
+
+    verdict = await check(await on_thread(snapshots.take))
+    if (
+        is_last
+        and not verdict.failure
+        and (edited := await on_thread(_edited_since, snapshots, verdict.snapshot))
+    ):
+        verdict = await check(edited)
+    if goal.protect and not verdict.failure:  # the checks ran the worker's code
+        return replace(
+            verdict, failure=await on_thread(_breach, goal, snapshots, await on_thread(snapshots.take))
+        )
+    return verdict
+
+
 async def _run_in_place(checker: Checker, present: str, checks: Sequence[str]) -> Verdict:
-    """A manual goal has no layer: its checks see the folder as its worker left it."""
     if not checks:
         return Verdict(present)
     goal = checker.goal
@@ -116,22 +141,16 @@ async def _run_in_place(checker: Checker, present: str, checks: Sequence[str]) -
     return await checker.run(checks, present, replace(confinement, services=project.services))
 
 
+def _breach(goal: Goal, snapshots: Snapshots, present: str) -> str | None:
+    changes = snapshots.changes([(goal.start.snapshot, present)]) if goal.protect and goal.start else []
+    return protection_failure(goal, (change.path for change in changes))
+
+
 def _edited_since(snapshots: Snapshots, checked: str) -> str | None:
-    """The files as they are now, if one that was checked has changed.
-
-    In place, a check's write can't be told from a person's. So the checks get one more run, and no third: a
-    check may write the same file each time.
-    """
+    """The files as they are now, if one that was checked has changed."""
     present = snapshots.take()
-    return (
-        present if any(each.status != "added" for each in snapshots.changes([(checked, present)])) else None
-    )
-
-
-def _landed_result(folder: GoalFolder) -> Result:
-    """Without what an agent is writing meanwhile. On a branch, all that is in the worktree counts."""
-    result = folder.result(landed=True)
-    return replace(result, snapshot=result.present) if folder.goal.worktree and not result.outputs else result
+    edited = any(each.status != "added" for each in snapshots.changes([(checked, present)]))
+    return present if edited else None
 
 
 async def _keep_lease(store: Store, actor: Actor, todo: str, token: str) -> None:

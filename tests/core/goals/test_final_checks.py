@@ -4,14 +4,15 @@ import pytest
 
 from longwatch.core.goals import evidence, gates, goals, todos
 from longwatch.core.goals.evidence import CheckResult
-from longwatch.core.goals.final import luck
-from longwatch.core.goals.final.checks import all_hold, final_checks, in_order
+from longwatch.core.goals.final import luck, passes
+from longwatch.core.goals.final.checks import final_checks, in_order
+from longwatch.core.goals.final.passes import all_hold
 from tests.support.kernel import CHECK, refusal
 
 
-def run_once(kernel, goal, snapshot, passed):
+def run_once(kernel, goal, snapshot, passed, check=CHECK):
     def record(tx):
-        result = CheckResult(CHECK, passed, int(not passed), "", 1.0)
+        result = CheckResult(check, passed, int(not passed), "", 1.0)
         found = evidence.record(tx, goal, None, None, snapshot, result)
         return found if passed else luck.notice_flake(tx, found)
 
@@ -45,20 +46,22 @@ def test_a_goals_check_holds_only_if_it_ran_after_those_before_it(kernel):
     (goal,) = kernel.add_goal(checks=(CHECK,), always=("make",))
 
     for order, holds in (((CHECK, "make"), False), (("make", CHECK), True)):
-        kernel.check(goal, "good", order)
-        assert kernel.read(all_hold, kernel.goal(goal), "good") == holds
+        for check in order:
+            run_once(kernel, goal, "good", True, check)
+        kernel.write(passes.record, kernel.goal(goal), "good", order)
+        assert kernel.read(all_hold, goal, "good") == holds
 
 
 def test_only_a_whole_final_run_of_the_checks_as_they_now_are_counts(kernel):
     (goal,) = kernel.add_goal(checks=(CHECK,))
     run_once(kernel, goal, "good", passed=True)
-    assert not kernel.read(all_hold, kernel.goal(goal), "good")
+    assert not kernel.read(all_hold, goal, "good")
 
     kernel.as_owner(goals.edit_goal, goal, checks=("make", CHECK))
     kernel.check(goal, "good", ("make", CHECK))
-    assert kernel.read(all_hold, kernel.goal(goal), "good")
+    assert kernel.read(all_hold, goal, "good")
     kernel.as_owner(goals.edit_goal, goal, checks=(CHECK,))
-    assert not kernel.read(all_hold, kernel.goal(goal), "good")
+    assert not kernel.read(all_hold, goal, "good")
 
 
 def test_the_last_todos_checks_follow_the_goals_unless_they_build_for_one(kernel):
@@ -103,11 +106,11 @@ def test_one_pass_is_enough_only_for_a_check_that_never_failed(kernel):
     (goal,) = kernel.add_goal(checks=(CHECK,))
 
     run_once(kernel, goal, "first", passed=True)
-    assert not kernel.read(luck.unproven, kernel.goal(goal), "first", [CHECK])
+    assert not kernel.read(luck.unproven, kernel.goal(goal), [CHECK])
     run_once(kernel, goal, "second", passed=False)
     run_once(kernel, goal, "third", passed=True)
-    assert kernel.read(luck.unproven, kernel.goal(goal), "third", [CHECK])
-    assert not kernel.read(all_hold, kernel.goal(goal), "third")
+    assert kernel.read(luck.unproven, kernel.goal(goal), [CHECK])
+    assert not kernel.read(all_hold, goal, "third")
 
 
 @pytest.mark.parametrize(("answer", "excused"), [("yes", True), ("no", False)])
@@ -122,4 +125,4 @@ def test_the_owner_is_asked_about_the_third_flake_whatever_the_files(kernel, ans
     kernel.as_owner(gates.answer_gate, kernel.goal(goal).closing.flaky[0].gate, answer)
     run_once(kernel, goal, "d", passed=True)
 
-    assert kernel.read(luck.unproven, kernel.goal(goal), "d", [CHECK]) == ({} if excused else {CHECK: True})
+    assert kernel.read(luck.unproven, kernel.goal(goal), [CHECK]) == ({} if excused else {CHECK: True})

@@ -15,7 +15,7 @@ from longwatch.core.base.values import Route
 from longwatch.core.dispatch import dispatch, runners
 from longwatch.core.goals import attempts, evidence
 from longwatch.core.goals.attempts import Finished, Started
-from longwatch.core.goals.final import luck
+from longwatch.core.goals.final import passes
 from longwatch.core.goals.report.facts import Report
 from longwatch.core.steward import delegations
 from longwatch.core.turns import conversations, turns
@@ -83,10 +83,10 @@ class Desk:
 
     def finish(self, goal, summary="fixed the app"):
         turn = self.advance(goal)
-        for check in evidence.goal_checks(self.goal(goal)):
+        for check in (checks := evidence.goal_checks(self.goal(goal))):
             passed = evidence.CheckResult(check, True, 0, "ok", 1.5)
             self.store.write(evidence.record, goal, turn.todo, turn.id, "after", passed)
-            self.store.write(luck.settle, goal, "after", [check])
+        self.store.write(passes.record, self.goal(goal), "after", checks)
         files = Files(1, (ChangedFile("app.txt", "modified"),))
         self.end(turn, Finished(snapshot="after", summary=summary, files=files))
 

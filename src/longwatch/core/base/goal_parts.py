@@ -123,6 +123,10 @@ class Closing(Struct, frozen=True):
     facts: tuple[Fact, ...] = ()  # as of the last time that every check passed
     review: Review | None = None  # the acceptance that ended the goal, or else the last refusal
     weakened: tuple[str, ...] = ()  # checks that an agent replaced or dropped
+    reached_out: bool = False  # an agent had such access before the owner changed it
+    passed: str | None = (
+        None  # the terms of the last whole run of the final checks, as `final.passes` has them
+    )
     failed_reviews: int = 0
     snapshot: str | None = None  # the one that it ended on
     rewrote_tests: bool = False  # a check that passed had changed tests, or written to protected files

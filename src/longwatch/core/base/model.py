@@ -225,8 +225,7 @@ class Evidence(Row, frozen=True, kw_only=True):
     seconds: float
     survey: bool = False  # it ran to see how things stand, and no finish rested on it
     flaky: bool = False  # it failed after a pass on the same files
-    steady: bool = False  # it ended a final run, and the repeats that tell a pass from luck
-    outdated: bool = False  # of an earlier round, so it verifies nothing now
+    outdated: bool = False  # of an earlier round or another sandbox, so it verifies nothing now
     created: float
 
 

@@ -52,6 +52,11 @@ class Access(Struct, frozen=True, forbid_unknown_fields=True):
     allow_port: tuple[int, ...] = ()  # of the machine that runs the turn
 
     @property
+    def reaches_out(self) -> bool:
+        """Whether an agent can leave something outside its folder, where a check may meet it."""
+        return bool(self.allow_write or self.network or self.allow_port)
+
+    @property
     def reachable(self) -> list[str]:
         """Its domains and ports, for a person."""
         return [*self.allow_domain, *(f"localhost:{port}" for port in self.allow_port)]

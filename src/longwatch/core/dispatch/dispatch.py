@@ -165,11 +165,11 @@ def _next_step(tx: Transaction, goal: Goal, runner: Runner, busy: bool) -> Advan
         turn = turns.queue_turn(tx, kind, goal=goal.id, requester=SERVICE.name)
     else:
         turn = _review_turn(tx, goal, kind)
-    if working:
+    if working:  # the agent may change what no snapshot holds, so no earlier pass or doubt stands
         tx.update(
             goal,
             spent=replace(goal.spent, turns=goal.spent.turns + 1),
-            closing=replace(goal.closing, doubts=()),
+            closing=replace(goal.closing, doubts=(), passed=None),
         )
     return Advance(turn=turns.start_turn(tx, turn, runner, folder), is_try=working and bool(goal.measure))
 

@@ -83,14 +83,15 @@ def detach(tx: Transaction, goal: str, snapshot: str, checks: Sequence[str]) -> 
         tx.update(found, snapshot=UNKNOWN)
 
 
-def outdate(tx: Transaction, goal: str, check: str) -> None:
-    """This stand-in now stands for something else."""
-    tx.run("UPDATE evidence SET outdated = TRUE WHERE goal = ? AND command = ?", goal, check)
+def outdate(tx: Transaction, goal: str, check: str | None = None) -> None:
+    """The results of this check, or else of all, say nothing of how it would do now."""
+    which, values = ("command = ?", [check]) if check else ("NOT outdated", [])
+    tx.run(f"UPDATE evidence SET outdated = TRUE WHERE goal = ? AND {which}", goal, *values)
 
 
-def unsettle(tx: Transaction, goal: str) -> None:
-    """The final checks have changed, and one may have passed only after another that has gone or moved."""
-    tx.run("UPDATE evidence SET steady = FALSE WHERE goal = ? AND steady", goal)
+def require_new_run(tx: Transaction, goal: Goal) -> Goal:
+    """Forget the last run of the final checks, after a change that no snapshot and no option shows."""
+    return tx.update(goal, closing=replace(goal.closing, passed=None)) if goal.closing.passed else goal
 
 
 def note_rewritten_tests(tx: Transaction, goal_id: str) -> None:
@@ -104,20 +105,6 @@ def latest(tx: Transaction, goal: str, snapshot: str | None, checks: Sequence[st
 
 def has_passed(tx: Transaction, goal: str, snapshot: str, check: str) -> bool:
     return snapshot != UNKNOWN and _last_run(tx, goal, snapshot, check, "AND passed") is not None
-
-
-def is_steady(tx: Transaction, goal: str, snapshot: str | None, check: str) -> bool:
-    """Whether it has had a whole final run on these files, and has not failed on them since."""
-    found = _last_run(tx, goal, snapshot, check, "AND (steady OR NOT passed)")
-    return found is not None and found.passed
-
-
-def ran_in_order(tx: Transaction, goal: str, snapshot: str | None, first: str, second: str) -> bool:
-    """Whether the last run of `second` on these files came after a pass of `first` in the same turn."""
-    if (last := _last_run(tx, goal, snapshot, second)) is None:
-        return False
-    earlier = _last_run(tx, goal, snapshot, first, f"AND passed AND number < {last.number}")
-    return earlier is not None and (earlier.turn, earlier.todo) == (last.turn, last.todo)
 
 
 def _last_run(

@@ -7,7 +7,8 @@ from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, GoalState, Todo, TodoState
 from longwatch.core.goals import decision, evidence, gates, leases, notes, readiness, todos
 from longwatch.core.goals.final import blame
-from longwatch.core.goals.final.checks import all_hold, describe_failure, final_checks, owners_checks
+from longwatch.core.goals.final.checks import describe_failure, final_checks, owners_checks
+from longwatch.core.goals.final.passes import all_hold
 from longwatch.core.goals.review.doubts import doubts_about
 from longwatch.core.goals.review.facts import note_facts
 from longwatch.core.measures import course
@@ -130,7 +131,7 @@ def conclude(tx: Transaction, goal_id: str, snapshot: str | None, accepted: bool
     found = evidence.latest(tx, goal.id, snapshot, final_checks(tx, goal))
     if failed := next((result for result in found if result and not result.passed), None):
         return send_back(tx, goal, describe_failure(tx, goal, failed), blame.to_give_back(tx, failed))
-    if not all_hold(tx, goal, snapshot) or tx.value(
+    if not all_hold(tx, goal.id, snapshot) or tx.value(
         "SELECT 1 FROM gates WHERE goal = ? AND state = 'open'", goal.id
     ):
         return goal
@@ -185,5 +186,5 @@ def _require_evidence(
         raise Unchecked
     if todo and not evidence.all_passed(tx, goal.id, snapshot, todo_checks(goal, todo)):
         raise Unchecked
-    if goal.todos.unfinished <= 1 and not all_hold(tx, goal, snapshot, todo):
+    if goal.todos.unfinished <= 1 and not all_hold(tx, goal.id, snapshot, todo):
         raise Unchecked

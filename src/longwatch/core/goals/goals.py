@@ -107,7 +107,11 @@ def edit_goal(tx: Transaction, actor: Actor, id: str, **fields: Any) -> Goal:
         message = "the files were not recorded when {} began; {}"
         raise Conflict(Code.NO_START, message, goal.id, Action(Do.ADD_GOAL, "add a new goal with --protect"))
     edited = tx.update(goal, **changes, closing=replace(goal.closing, doubts=()))
-    if changes.keys() & {"hide", "hidden"}:
+    if "access" in changes:
+        evidence.outdate(tx, goal.id)
+        if goal.access.reaches_out and goal.spent.anything:
+            edited = tx.update(edited, closing=replace(edited.closing, reached_out=True))
+    elif changes.keys() & {"hide", "hidden"}:
         evidence.outdate(tx, goal.id, evidence.HIDDEN)
     if changes.keys() & {"agent", "reviewer", "fallback"}:
         edited = outages.forget(tx, edited)
@@ -117,8 +121,6 @@ def edit_goal(tx: Transaction, actor: Actor, id: str, **fields: Any) -> Goal:
         )
         tx.run(retitle, edited.objective, goal.id, goal.objective)
     rechecked = changes.keys() & {"checks", "always"}
-    if rechecked:
-        evidence.unsettle(tx, goal.id)
     if rechecked and goal.start and not goal.manual:
         # Nobody saw the new checks fail, so a pass proves nothing by itself. Before any work, just run them.
         unseen = replace(goal.start, checks_passed=True, failure=None)
@@ -186,6 +188,8 @@ def resume_goal(tx: Transaction, actor: Actor, id: str) -> Goal:
         return goal
     goal = outages.forget(tx, goal)
     full_disks.end_wait(tx, goal)
+    if goal.state is GoalState.PAUSED:  # the owner has had time to change files that no snapshot holds
+        goal = evidence.require_new_run(tx, goal)
     if goal.start and goal.pause and goal.pause.code == Code.BRANCH_CHANGED:
         goal = tx.update(goal, start=replace(goal.start, branch=None))  # the owner accepts the new one
     attention.clear(tx, "paused", goal.id)

@@ -126,7 +126,7 @@ def edit_todo(
         once = check_once or ()
         kept = [check for check in todo.lasting_checks if check not in once]
         todo = _set_checks(tx, todo, kept if checks is None else checks, once)
-        evidence.unsettle(tx, todo.goal)
+        evidence.require_new_run(tx, get(tx, Goal, todo.goal))  # their order may have changed
     elif checks is not None:
         todo = tx.update(todo, agent_checks=require_checks(checks))
         _note_weakening(tx, old, checks)

@@ -1,14 +1,16 @@
 """A goal's final checks, with the repeats that tell a pass from luck."""
 
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, Todo
 from longwatch.core.goals import finishing
 from longwatch.core.goals.evidence import HIDDEN
-from longwatch.core.goals.final import luck
+from longwatch.core.goals.final import luck, passes
 from longwatch.core.goals.final.checks import final_checks, in_order, with_preceding
+from longwatch.core.goals.review import baselines
 from longwatch.operations.checking import Checker, Verdict
 from longwatch.operations.clean_run import run_on_still_files
 from longwatch.operations.goal_folder import GoalFolder
@@ -37,32 +39,35 @@ async def run_repeating(checker: Checker, run: Run, snapshot: str, last: Todo | 
     """
     store, goal = checker.store, checker.goal
     final = await store.aread(final_checks, goal, last)
+    ordered = await store.aread(in_order, goal, final, last)
     own = finishing.todo_checks(goal, last) if last else ()
-    commands, others = await store.aread(in_order, goal, final, last), [c for c in own if c not in final]
-    if HIDDEN not in final:
-        commands += others
-    elif others and ((verdict := await run(own)).failure or verdict.snapshot != snapshot):
-        return verdict
+    others = [check for check in own if check not in final]
+    if others and HIDDEN in final:
+        if (verdict := await run(own)).failure or verdict.snapshot != snapshot:
+            return verdict
+        others = []
 
     def plan(tx: Transaction) -> tuple[dict[str, bool], dict[str, Sequence[str]]]:
-        owed = luck.unproven(tx, get(tx, Goal, goal.id), snapshot, final)
+        if passes.all_hold(tx, goal.id, snapshot, last):  # an earlier run had the repeats
+            return {}, {}
+        owed = luck.unproven(tx, get(tx, Goal, goal.id), final, baselines.failed_among(tx, goal, final))
         return owed, {check: with_preceding(tx, goal, check, last) for check in owed}
 
     began = time.monotonic()
-    first = verdict = await run(commands)
+    first = verdict = await run([*ordered, *others])
     preparing = time.monotonic() - began - sum(first.seconds.values())  # such as installing dependencies
     owed, preceded = ({}, {}) if verdict.failure else await store.aread(plan)
-    seconds, repeated, passes, spent = dict.fromkeys(commands, 0.0), list(owed), 1, 0.0
+    seconds, repeated, runs, spent = defaultdict[str, float](float), list(owed), 1, 0.0
     while not verdict.failure and verdict.snapshot == snapshot:
-        seconds |= verdict.seconds
+        seconds.update(verdict.seconds)
         repeated = luck.next_repeat(
-            {check: owed[check] for check in repeated}, preceded, seconds, passes, spent + preparing
+            {check: owed[check] for check in repeated}, preceded, seconds, runs, spent + preparing
         )
         if not repeated:
             if final:
-                await store.awrite(luck.settle, goal.id, snapshot, final)
+                await store.awrite(passes.record, goal, snapshot, ordered, last)
             return first
         wanted = {each for check in repeated for each in preceded[check]}
-        verdict = await run([command for command in commands if command in wanted])
-        passes, spent = passes + 1, spent + preparing + sum(verdict.seconds.values())
+        verdict = await run([command for command in ordered if command in wanted])
+        runs, spent = runs + 1, spent + preparing + sum(verdict.seconds.values())
     return verdict

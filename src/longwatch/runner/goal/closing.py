@@ -6,7 +6,8 @@ from longwatch import deferred
 from longwatch.core.base.goal_parts import Start
 from longwatch.core.goals import evidence
 from longwatch.core.goals.attempts import Attempt, Breached, Checked, Started
-from longwatch.core.goals.final.checks import all_hold, final_checks, listed_checks
+from longwatch.core.goals.final.checks import final_checks, listed_checks
+from longwatch.core.goals.final.passes import all_hold
 from longwatch.core.goals.review import baselines
 from longwatch.core.measures import course
 from longwatch.errors import Code, Conflict, Unavailable
@@ -69,7 +70,7 @@ class CheckJob(GoalJob):
         await take_baselines(folder, result)  # the checks may have passed already, in no final run
         verdict, runs = Verdict(result.snapshot), 0
         afresh = afresh and bool(await self.store.aread(final_checks, self.goal))
-        while afresh or not await self.store.aread(all_hold, self.goal, result.snapshot):
+        while afresh or not await self.store.aread(all_hold, self.goal.id, result.snapshot):
             checked = result
             verdict, runs = await run_final(folder, self._checker(), checked), runs + 1
             if verdict.failure or (result := await on_thread(folder.result)).snapshot == verdict.snapshot:

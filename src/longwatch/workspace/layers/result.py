@@ -1,5 +1,6 @@
 """A goal's files as they would be if its layer landed now: what its checks are run on."""
 
+import io
 import os
 import time
 from collections.abc import Collection, Mapping, Sequence, Set
@@ -9,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from longwatch.workspace.dependencies import install_command, pip_of
-from longwatch.workspace.folders import Entry, folders_above
+from longwatch.workspace.folders import Entry, ancestors, folders_above
 from longwatch.workspace.ignoring import tracked_files
 from longwatch.workspace.layers.layer import Draft, Layer
 from longwatch.workspace.layers.lookup import content
@@ -18,7 +19,7 @@ from longwatch.workspace.layers.sheets import Sheet
 from longwatch.workspace.layers.writes import Writes, save
 from longwatch.workspace.objects import Store
 from longwatch.workspace.snapshots import Snapshots
-from longwatch.workspace.trees import NONE, Edit, File, Span
+from longwatch.workspace.trees import LINK, NONE, Edit, File, Span
 
 
 class Result(Struct, frozen=True, kw_only=True):
@@ -79,6 +80,7 @@ def merge_result(
     outputs = {path: entry for path, entry in (outputs | draft.outputs).items() if path not in files}
     uncounted = files.keys() - counted - net.keys()
     edited |= dict.fromkeys(uncounted, NONE) | {path: File.of(entry) for path, entry in outputs.items()}
+    edited |= _marks_of_removal(trees.store, net, files.keys() | outputs.keys())
     return Result(
         snapshot=trees.write(edited, present) if edited else present,
         files=files,
@@ -106,6 +108,17 @@ def install_for(
     before = {path: old for path, (old, _) in edits.items()}
     changed = map(os.fsdecode, edits)
     return install_command(changed, partial(read, before), partial(read, files), pip_of(owners))
+
+
+def _marks_of_removal(store: Store, net: Mapping[bytes, Edit], left: Set[bytes]) -> dict[bytes, File]:
+    """An untracked file that is there is in no snapshot, so one that the goal removed needs a mark.
+
+    That is a link to nothing, which no folder can hold. Where a file is in its way, that tells as much.
+    """
+    if not (removed := {path for path, (_, new) in net.items() if new == NONE} - left):
+        return {}
+    mark = File(LINK, store.add(io.BytesIO()))
+    return {path: mark for path in removed - folders_above(left) if left.isdisjoint(ancestors(path))}
 
 
 def _counted(folder: Path, files: Collection[bytes]) -> Set[bytes]:

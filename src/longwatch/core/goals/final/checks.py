@@ -1,7 +1,6 @@
 """Which checks a goal's final files must pass."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 from longwatch.core.base.model import Evidence, Goal, Todo
 from longwatch.core.goals import evidence, standing
@@ -33,19 +32,6 @@ def owners_checks(tx: Transaction, goal: Goal, snapshot: str | None) -> list[str
 def listed_checks(goal: Goal) -> tuple[str, ...]:
     """The goal's own commands, in the order in which one may build for the next."""
     return tuple(dict.fromkeys((*goal.always, *goal.checks)))
-
-
-def all_hold(tx: Transaction, goal: Goal, snapshot: str | None, last: Todo | None = None) -> bool:
-    """Whether each final check has passed on these files in a whole final run, with its repeats.
-
-    No other pass counts. It may have come before its build, or after a command that is none of these.
-    """
-    checks = final_checks(tx, goal, last)
-    return (
-        evidence.all_passed(tx, goal.id, snapshot, checks)
-        and all(evidence.is_steady(tx, goal.id, snapshot, check) for check in checks)
-        and all(evidence.ran_in_order(tx, goal.id, snapshot, *pair) for pair in pairwise(listed_checks(goal)))
-    )
 
 
 def with_preceding(tx: Transaction, goal: Goal, command: str, last: Todo | None = None) -> Sequence[str]:

@@ -19,19 +19,15 @@ REPEAT_SECONDS = 120
 _PATIENCE = 3  # flaky failures of one check before the owner is asked
 
 
-def unproven(tx: Transaction, goal: Goal, snapshot: str | None, checks: Sequence[str]) -> dict[str, bool]:
-    """Give the checks that are yet to be repeated on these files, and whether each has refused a finish."""
+def unproven(tx: Transaction, goal: Goal, checks: Sequence[str], red: Sequence[str] = ()) -> dict[str, bool]:
+    """Give the checks that have failed, or were `red` without the work, and whether each refused a finish."""
     failed = "SELECT DISTINCT command, survey FROM evidence WHERE goal = ? AND NOT passed"
-    refused: dict[str, bool] = {}
+    refused = dict.fromkeys(red, False)
     for command, survey in tx.rows(failed, goal.id) if checks else ():
         refused[command] = refused.get(command) or not survey
     # A premerge receipt is reused while it is valid, so a repeat of it would run nothing.
     exempt = {evidence.PREMERGE, *(each.command for each in goal.closing.flaky if _is_excused(tx, each))}
-    return {
-        check: refused[check]
-        for check in checks
-        if check in refused and check not in exempt and not evidence.is_steady(tx, goal.id, snapshot, check)
-    }
+    return {check: refused[check] for check in checks if check in refused and check not in exempt}
 
 
 def next_repeat(
@@ -62,13 +58,6 @@ def next_repeat(
     return chosen
 
 
-def settle(tx: Transaction, goal: str, snapshot: str, checks: Sequence[str]) -> None:
-    """Record that a final run of these checks has ended, with its repeats. One cut short is void."""
-    for found in evidence.latest(tx, goal, snapshot, checks):
-        if found and found.passed:
-            tx.update(found, steady=True)
-
-
 def notice_flake(tx: Transaction, failed: Evidence) -> Evidence:
     """Count this failure if its check has passed on the same files, and ask the owner each third time.
 
@@ -84,7 +73,7 @@ def notice_flake(tx: Transaction, failed: Evidence) -> Evidence:
     tx.emit(EventKind.CHECK_FLAKY, **about, evidence=failed.id, command=one_line(command, 200))
     if flaky.times % _PATIENCE == 0 and not _is_excused(tx, flaky):
         flaky = replace(flaky, gate=_ask(tx, failed, flaky.times).id)
-    goal = get(tx, Goal, goal.id)
+    goal = evidence.require_new_run(tx, get(tx, Goal, goal.id))
     tx.update(goal, closing=replace(goal.closing, flaky=tuple((known | {command: flaky}).values())))
     return tx.update(failed, flaky=True)
 

@@ -75,8 +75,9 @@ def keep_from_push(tx: Transaction, goal: Goal, checks: Sequence[str]) -> bool:
     return True
 
 
-def any_failed(tx: Transaction, goal: Goal, checks: Sequence[str]) -> bool:
-    return any((found := find(tx, goal, check)) and not found.passed for check in checks)
+def failed_among(tx: Transaction, goal: Goal, checks: Sequence[str]) -> list[str]:
+    failed = set(tx.column("SELECT digest FROM baselines WHERE goal = ? AND NOT passed", goal.id))
+    return [check for check in checks if _digest(goal, check) in failed]
 
 
 def _digest(goal: Goal, check: str) -> str:

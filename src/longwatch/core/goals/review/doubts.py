@@ -17,7 +17,7 @@ def doubts_about(tx: Transaction, goal: Goal, checked: Sequence[str]) -> tuple[s
     if goal.checks or goal.always:
         never_failed = bool(goal.start and goal.start.checks_passed)
     else:
-        never_failed = bool(checked) and not baselines.any_failed(tx, goal, checked)
+        never_failed = bool(checked) and not baselines.failed_among(tx, goal, checked)
     doubts = {
         Phrase("no check of the owner's ran on the final files"): not checked,
         Phrase("a number can be made better by a trick that no check sees"): goal.measure,
@@ -30,6 +30,9 @@ def doubts_about(tx: Transaction, goal: Goal, checked: Sequence[str]) -> tuple[s
         ),
         Phrase("the agent had the network, which a check may use"): access.network,
         Phrase("the agent could reach a port of this machine, which a check may use"): access.allow_port,
+        Phrase("the agent had more access at first, and a check may use what it did then"): (
+            goal.closing.reached_out
+        ),
     }
     found = (
         *(fact.text for fact in goal.closing.facts),

@@ -11,7 +11,7 @@ from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import UNATTENDED, Goal, GoalState, Todo, TodoState
 from longwatch.core.base.pull_parts import Footing, Pull
 from longwatch.core.base.values import Budget, Spent
-from longwatch.core.goals import readiness, spans, todos
+from longwatch.core.goals import evidence, readiness, spans, todos
 from longwatch.core.measures import tries
 from longwatch.core.turns import turns
 from longwatch.errors import Code, Conflict
@@ -50,7 +50,7 @@ def continue_goal(
         raise Conflict(Code.PULL_REQUEST, message, goal.id)
     if merge and not goal.worktree:
         raise Conflict(Code.NO_BRANCH, "goal {} has no branch to merge into; leave that out", goal.id)
-    tx.run("UPDATE evidence SET outdated = TRUE WHERE goal = ? AND NOT outdated", goal.id)
+    evidence.outdate(tx, goal.id)
     tx.run("UPDATE todos SET idle_turns = 0, same_failures = 0 WHERE goal = ? AND state = 'open'", goal.id)
     was, number = goal.closing, goal.round_number + 1
     access = replace(goal.access, repository_only=outside or bool(goal.issue))

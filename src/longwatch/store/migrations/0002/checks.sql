@@ -28,6 +28,5 @@ CREATE TABLE baselines (
 
 ALTER TABLE evidence ADD COLUMN survey BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE evidence ADD COLUMN flaky BOOLEAN NOT NULL DEFAULT FALSE;
-ALTER TABLE evidence ADD COLUMN steady BOOLEAN NOT NULL DEFAULT FALSE;
 CREATE INDEX failed_evidence ON evidence (goal) WHERE NOT passed;
 CREATE INDEX evidence_of_check ON evidence (goal, snapshot, substr(command, 1, 100), number);
