@@ -84,7 +84,7 @@ def test_checks_that_ran_no_test_call_a_review_which_learns_no_hidden_count(cli,
     assert [fact["kind"] for fact in goal["closing"]["facts"]] == ["hidden_counts", "no_count"]
     told = model.requests[-1].prompt
     assert "hidden checks ran fewer" in told and "never seen" not in told and "4711" not in told
-    assert cli.json("goal", "hidden", "g1")["runs"]["total"] == 1
+    assert cli.json("goal", "hidden", "g1")["runs"]["total"] == 3  # with the repeats, and not the baseline
 
 
 def test_another_goal_in_the_folder_sees_none_of_the_hidden_files(default_review, cli, held, model):
