@@ -10,8 +10,9 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.support")
 
-# A shell's background job ignores SIGINT, and so would every command that a test interrupts.
+# A shell's background job ignores these, and so would every program that a test ends with one.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 pytest_plugins = [
     f"tests.support.{module.stem}"

@@ -16,6 +16,7 @@ from longwatch.sandbox.commands import KEPT, run_command, run_unconfined
 from longwatch.sandbox.environment import search_path
 from longwatch.sandbox.paths import may_read, may_write
 from longwatch.sandbox.plan import plan
+from tests.support.networks import run_under
 from tests.support.waiting import descendants, eventually
 
 
@@ -216,3 +217,12 @@ async def test_a_repository_made_since_the_last_command_is_protected_too(confine
 
     result = await run_command("touch a/b/.git/hooks/new", confined(), timeout=60)
     assert not result.passed and "--allow-write PATH/.git" in result.hint
+
+
+def test_a_command_hears_the_signals_that_longwatch_ignores_as_a_background_job_under_nohup(confined):
+    deaf = ["sh", "-c", 'trap "" HUP INT QUIT; exec "$@"', "sh"]
+    script = (
+        "ulimit -c 0; for s in HUP INT QUIT; do sh -c 'kill -$0 $$; echo deaf to $0' $s; done; echo end"
+    )
+    output = run_under(deaf, script, confined()).output
+    assert "deaf" not in output and output.endswith("end\n")

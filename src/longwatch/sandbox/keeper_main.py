@@ -13,7 +13,10 @@ import os
 import resource
 import sys
 
-SIGKILL, SIGPIPE, SIGXFSZ = 9, 13, 25  # importing `signal` would cost a quarter of the start-up
+SIGKILL = 9  # importing `signal` would cost a quarter of the start-up
+# What a command must not inherit as ignored: SIGHUP from nohup, SIGINT and SIGQUIT from a shell's background
+# job, and SIGPIPE and SIGXFSZ from Python.
+_PERHAPS_IGNORED = (1, 2, 3, 13, 25)
 _PR_SET_CHILD_SUBREAPER = 36
 # Linux has not enforced this limit since 2.4, but still hands it down through fork, exec, setsid and
 # `env -i`. A random value in it marks a keeper's processes even once the keeper is gone, and no process
@@ -142,7 +145,7 @@ def close_record(record: str) -> None:
 def _keep(lifeline: int, mark: int, command: list[str]) -> int:
     _adopt_descendants(mark)
     try:
-        child = os.posix_spawnp(command[0], command, os.environ, setpgroup=0, setsigdef=(SIGPIPE, SIGXFSZ))
+        child = os.posix_spawnp(command[0], command, os.environ, setpgroup=0, setsigdef=_PERHAPS_IGNORED)
     except OSError as error:
         print(f"{command[0]}: {error.strerror}", file=sys.stderr, flush=True)
         return 127 if isinstance(error, FileNotFoundError) else 126
