@@ -9,14 +9,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from longwatch.core.base import attention
+from longwatch.core.base import attention, tokens
 from longwatch.core.base.actors import OWNER
-from longwatch.core.base.model import GoalSpec, Turn
+from longwatch.core.base.model import GoalSpec, Turn, Workspace
+from longwatch.core.channels import bindings
+from longwatch.core.channels.grants import App, Binding
 from longwatch.core.dispatch import dispatch, runners
+from longwatch.core.github import repos
 from longwatch.core.goals import finishing, goals, notes
 from longwatch.core.turns import conversations
 from longwatch.core.upkeep import after_restore
 from longwatch.errors import Conflict, Invalid, LongwatchError, Unavailable
+from longwatch.operations.upkeep import move_store
 from longwatch.secrets import write_secret
 from longwatch.store.backup import back_up, restore, verify
 from longwatch.store.database import open_store
@@ -120,6 +124,45 @@ def test_a_restore_voids_leases_reruns_no_message_and_reuses_no_folder(store, st
         "interrupted"
     ] * 2
     assert store.write(goals.add_goal, OWNER, GoalSpec(objective="new", dir="/", machine="new")).id == "g8"
+
+
+def test_a_restore_gives_back_no_grant_that_was_taken_back_since(home, store_at, tmp_path):
+    def grant(tx):
+        tx.insert(Workspace(id="shop"))
+        bindings.add_app(tx, OWNER, App(id="cli_a", base_url="", owner="ou_owner", bot="ou_bot"))
+        for chat in ("oc_kept", "oc_gone"):
+            bindings.bind(tx, OWNER, None, chat, "shop", allow=["ou_kept", "ou_gone"])
+        for name in ("kept", "gone", "narrowed"):
+            add_repo(tx, name, writers=True)
+
+    def add_repo(tx, name, **rules):
+        repos.add_repo(
+            tx, OWNER, repos.Repo(id=name, host="h", repo=name, workspace="shop", machine="m", **rules)
+        )
+
+    def take_back(tx):
+        tokens.revoke_owner(tx, OWNER)
+        tokens.revoke_worker(tx, OWNER, "a")
+        bindings.unbind(tx, OWNER, None, "oc_gone")
+        bindings.bind(tx, OWNER, None, "oc_kept", "shop", allow=["ou_kept"])
+        repos.remove_repo(tx, OWNER, "gone")
+        add_repo(tx, "narrowed")
+
+    old, new = (store_at(f"sqlite://{tmp_path}/{name}.db") for name in ("old", "new"))
+    old.write(grant)
+    old.write(repos.remove_repo, OWNER, "kept")  # and given again, before the backup
+    old.write(add_repo, "kept")
+    secrets = [old.write(tokens.add_owner, OWNER)]
+    secrets += (old.write(tokens.add_worker, OWNER, name).token for name in "ab")
+    back_up(old, tmp_path / "backup")
+    old.write(take_back)
+
+    move_store.restore(home, new, tmp_path / "backup", None)
+
+    assert [bool(new.read(tokens.find, each, "owner", "worker")) for each in secrets] == [False, False, True]
+    allowed = {each.chat: list(each.allow) for each in new.read(lambda tx: tx.all(Binding, "TRUE"))}
+    assert allowed == {"ou_owner": [], "oc_kept": ["ou_kept"]}
+    assert [each.repo for each in new.read(repos.list_repos)] == ["kept"]
 
 
 def test_work_restored_in_a_new_home_says_what_it_waits_for_and_goes_on_once_adopted(cli, shop, tmp_path):

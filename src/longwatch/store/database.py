@@ -32,7 +32,7 @@ class Store:
         self, backend: Backend, clock: Callable[[], float] | None = None, home: Home | None = None
     ) -> None:
         self.backend = backend
-        self._home = home  # where a backup goes before a migration
+        self._home = home  # where a backup goes before a migration, and withdrawals are noted
         self._clock = clock
         self._idle: list[Connection] = []
 
@@ -86,6 +86,10 @@ class Store:
                 raise Unavailable(Code.STORE_MOVED, fence)
             tx = Transaction(connection, self._clock() if self._clock else now)
             yield tx
+            if tx.withdrawn and self._home:
+                from longwatch.store.withdrawals import note_withdrawals
+
+                note_withdrawals(self._home, tx.now, tx.withdrawn)
             connection.commit(wake=tx.emitted)
 
     @contextmanager

@@ -113,6 +113,7 @@ class Transaction:
         self.connection = connection
         self.now = now
         self.emitted = False
+        self.withdrawn: list[tuple[str, ...]] = []
 
     def run(self, sql: str, *values: Any) -> int:
         """Run a statement, and count the rows that it changed."""
@@ -183,6 +184,10 @@ class Transaction:
             count,
         )
         return last - count + 1
+
+    def withdraw(self, *grant: str) -> None:
+        """Say that a grant is being taken back, so that a restore does not give it again."""
+        self.withdrawn.append(grant)
 
     def emit(
         self,

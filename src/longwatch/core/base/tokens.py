@@ -73,7 +73,7 @@ def add_owner(tx: Transaction, actor: Actor) -> str:
 def revoke_owner(tx: Transaction, actor: Actor) -> None:
     """End the owner's tokens, links and logins, on every machine. Workers keep theirs."""
     actor.require("rotate the owner's token")
-    tx.run("DELETE FROM tokens WHERE kind <> 'worker'")
+    _withdraw(tx, "kind <> 'worker'")
     tx.emit(EventKind.TOKEN_REVOKED, name=OWNER.name)
 
 
@@ -88,7 +88,7 @@ def log_in(tx: Transaction, code: str) -> Login | None:
     link = find(tx, code, "link")
     if link is None:
         return None
-    tx.run("DELETE FROM tokens WHERE id = ?", link.id)
+    _withdraw(tx, "id = ?", link.id)
     key = _new_secret()
     return Login(_issue(tx, "cookie", link.name, COOKIE_SECONDS, _digest(key)), key)
 
@@ -98,7 +98,7 @@ def is_key_of(login: Token, key: str) -> bool:
 
 
 def log_out(tx: Transaction, token: Token) -> None:
-    if tx.run("DELETE FROM tokens WHERE id = ? AND kind = 'cookie'", token.id):
+    if _withdraw(tx, "id = ? AND kind = 'cookie'", token.id):
         tx.emit(EventKind.TOKEN_REVOKED, name=token.name)
 
 
@@ -122,7 +122,7 @@ def revoke_worker(tx: Transaction, actor: Actor, name: str) -> Worker:
         raise NotFound(
             Code.NOT_FOUND, message, one_line(name, 40), Action(None, "see `longwatch token list`")
         )
-    tx.run("DELETE FROM tokens WHERE id = ?", token.id)
+    _withdraw(tx, "id = ?", token.id)
     tx.emit(EventKind.TOKEN_REVOKED, name=token.name)
     return Worker(token.name, token.created)
 
@@ -134,6 +134,12 @@ def list_workers(tx: Transaction, limit: int | None = PAGE, offset: int = 0) -> 
 
 def _new_secret() -> str:
     return f"lw_{os.urandom(24).hex()}"
+
+
+def _withdraw(tx: Transaction, where: str, *values: str) -> bool:
+    for id in (ids := tx.column(f"DELETE FROM tokens WHERE {where} RETURNING id", *values)):
+        tx.withdraw("token", id)
+    return bool(ids)
 
 
 def _issue(tx: Transaction, kind: Kind, name: str, seconds: float | None = None, secret: str = "") -> str:

@@ -53,6 +53,7 @@ def add_app(tx: Transaction, actor: Actor, app: App) -> App:
     else:
         app = tx.update(old, base_url=app.base_url, owner=app.owner, bot=app.bot)
     if old and old.owner != app.owner:
+        tx.withdraw("app", app.id)
         # Who is a guest has changed, so no conversation may go on.
         deliveries.close_channel(tx, app.channel, Phrase("the App has a new owner"))
         for binding in grants.bindings_of(tx, app.id):
@@ -74,6 +75,7 @@ def remove_app(tx: Transaction, actor: Actor, id: str) -> App:
     notices.bequeath(tx, app.channel)
     deliveries.close_channel(tx, app.channel, Phrase("the App was removed"))
     tx.run("DELETE FROM apps WHERE id = ?", app.id)
+    tx.withdraw("app", app.id)
     tx.emit(EventKind.APP_REMOVED, app=app.id)
     return app
 
@@ -145,6 +147,8 @@ def bind(
         created=tx.now,
     )
     if old and (old.workspace, old.write) == (wanted.workspace, wanted.write):
+        for name in old.allow.keys() - wanted.allow.keys():
+            tx.withdraw("guest", old.id, name)
         binding = tx.update(old, allow=wanted.allow, daily_tokens=wanted.daily_tokens)
         requests.revoke(tx)
         return _announce(tx, binding)
@@ -283,6 +287,7 @@ def _announce(tx: Transaction, binding: Binding) -> Binding:
 
 
 def _remove(tx: Transaction, binding: Binding) -> None:
+    tx.withdraw("binding", binding.id)
     tx.run("DELETE FROM bindings WHERE id = ?", binding.id)
     attention.clear(tx, "daily_cap", binding.pool)
     attention.clear(tx, "channel", binding.pool)

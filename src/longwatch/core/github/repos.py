@@ -53,6 +53,10 @@ def add_repo(tx: Transaction, actor: Actor, repo: Repo) -> Repo:
     actor.require("add a repository")
     require_rules(repo.label, repo.allow, repo.daily)
     get(tx, Workspace, repo.workspace)
+    if (old := tx.first(Repo, "id = ?", repo.id)) and (
+        old.writers > repo.writers or not all(map(repo.lets_in, old.allow))
+    ):
+        tx.withdraw("repo", old.id)
     same = "id = ? OR (host = ? AND LOWER(repo) = ?)"  # its name may have passed to another repository
     tx.run(f"DELETE FROM github_repos WHERE {same}", repo.id, repo.host, repo.repo.lower())
     tx.emit(EventKind.GITHUB_CHANGED, repo=repo.repo)
@@ -77,6 +81,7 @@ def remove_repo(tx: Transaction, actor: Actor, name: str, host: str | None = Non
         see = Action(Phrase("see the list"), "see `longwatch github list`")
         raise NotFound(Code.NOT_FOUND, "the repository {!r} was not added; {}", one_line(name, 100), see)
     tx.run("DELETE FROM github_repos WHERE id = ?", found.id)
+    tx.withdraw("repo", found.id)
     report(tx, found.repo, None)
     tx.emit(EventKind.GITHUB_CHANGED, repo=found.repo)
     return found

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from longwatch.core.turns import turns
@@ -19,6 +20,7 @@ from longwatch.store.database import URL_VARIABLE, Store, backend_at, home_url
 from longwatch.store.sqlite import Sqlite
 from longwatch.store.tables import Progress
 from longwatch.store.transaction import Transaction
+from longwatch.store.withdrawals import withdrawals
 from longwatch.texts import Phrase
 from longwatch.workspace.git import locked
 
@@ -28,7 +30,10 @@ _LOCAL = re.compile(r"|[/@].*|localhost|127[.\d]+|::1")  # a Unix socket, or loo
 def restore(home: Home, store: Store, file: Path, progress: Progress | None) -> tuple[Backup, list[str]]:
     """Fill an empty store from a backup. Also gives the other machines that its work is tied to."""
     names = [path.name for path in (*home.work.glob("*/*"), *home.state.glob("checkouts/*"))]
-    return backup.restore(store, file, lambda tx: after_restore.settle(tx, home.machine, names), progress)
+    settle = partial(
+        after_restore.settle, here=home.machine, names_on_disk=names, withdrawn=withdrawals(home)
+    )
+    return backup.restore(store, file, settle, progress)
 
 
 def move(home: Home, source: Store, url: str, progress: Progress | None) -> moving.Moved:
