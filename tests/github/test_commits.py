@@ -25,6 +25,7 @@ from longwatch.workspace.worktrees import Worktree
 from tests.github.test_publishing import changed, refusal
 from tests.support.goals import FIX
 from tests.support.repositories import commit, git, write
+from tests.support.snapshots import saved
 
 
 def private(name):
@@ -38,7 +39,7 @@ def worked(forge, command, **options):
     goal, snapshots = forge.store.write(add_goal, OWNER, prepared), Snapshots(forge.home, forge.shop)
     before = snapshots.take()
     subprocess.run(["sh", "-ec", command], cwd=forge.shop, check=True)
-    outputs = snapshots.trees.files(snapshots.trees.save(forge.shop, map(str.encode, goal.outputs)))
+    outputs = snapshots.trees.files(saved(snapshots, forge.shop, map(str.encode, goal.outputs)))
     after = snapshots.trees.write(outputs, snapshots.take())
     forge.store.write(spans.record_span, goal.id, None, goal.dir, before, after)
     forge.store.write(lambda tx: tx.update(goal, state=GoalState.DONE, outcome="verified", ended=tx.now))

@@ -13,6 +13,7 @@ from longwatch.workspace.objects import EMPTY_TREE
 from longwatch.workspace.snapshots import Snapshots
 from longwatch.workspace.worktrees import Worktree
 from tests.support.repositories import git, repository, write
+from tests.support.snapshots import land, saved
 
 DATA = random.Random(0).randbytes(3 * BIG // 2).hex().encode()[: BIG + 2**20]
 MB = 2**20
@@ -28,11 +29,11 @@ def snapshots(home, shop):
     return Snapshots(home, shop)
 
 
-def land(snapshots, files):
+def land_files(snapshots, files):
     """As a turn does: from a whole snapshot to files that were written elsewhere."""
     before, after = (snapshots.folder, write(snapshots.folder.with_name("layer"), files))
-    landed = snapshots.land(
-        [tuple(snapshots.trees.save(each, map(str.encode, files)) for each in (before, after))]
+    landed = land(
+        snapshots, tuple(saved(snapshots, each, map(str.encode, files)) for each in (before, after))
     )
     return landed.before, landed.after
 
@@ -50,7 +51,7 @@ def test_a_snapshot_names_a_big_file_as_git_would_and_stores_none_of_it(snapshot
 
 
 def test_rows_added_to_a_big_file_cost_one_copy_little_memory_and_can_be_undone(snapshots, shop):
-    spans = [land(snapshots, {"data": DATA + b"row\n" * count}) for count in (1, 2, 3)]
+    spans = [land_files(snapshots, {"data": DATA + b"row\n" * count}) for count in (1, 2, 3)]
     assert snapshots.trees.store.size() < len(DATA) + MB
     snapshots.prune([name for span in spans for name in span], grace=0)
     tracemalloc.start()
@@ -64,14 +65,14 @@ def test_rows_added_to_a_big_file_cost_one_copy_little_memory_and_can_be_undone(
 def test_a_big_file_that_both_changed_is_a_conflict(snapshots, shop, home, tmp_path):
     span = (
         snapshots.take(),
-        snapshots.trees.save(write(tmp_path / "layer", {"a": "1", "data": "x"}), [b"a", b"data"]),
+        saved(snapshots, write(tmp_path / "layer", {"a": "1", "data": "x"}), [b"a", b"data"]),
     )
     write(shop, {"data": DATA + b"mine"})
-    assert snapshots.land([span]).conflicts == (b"data",)
+    assert land(snapshots, span).conflicts == (b"data",)
 
 
 def test_pruning_gives_back_all_that_nobody_keeps_and_all_litter(snapshots, shop, home):
-    span = land(snapshots, {"data": DATA[::-1]})
+    span = land_files(snapshots, {"data": DATA[::-1]})
     write(shop, {f"many/{number}": DATA[number * 999 :][:999] for number in range(600)})
     write(shop, {"medium": DATA[:MB]})
     snapshots.take()

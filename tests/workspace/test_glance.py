@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from longwatch.workspace import glance
+from longwatch.workspace import folders
 from longwatch.workspace.checkouts import delete
 from longwatch.workspace.index import Index
 from longwatch.workspace.objects import Store
@@ -26,7 +26,7 @@ def folder(tmp_path):
 @pytest.fixture
 def all_settled(monkeypatch):
     """Files are known by their times at once, and not only after two seconds."""
-    monkeypatch.setattr(glance, "_SETTLED", 0)
+    monkeypatch.setattr(folders, "_SETTLING", 0)
 
 
 def as_git_sees(folder, store):

@@ -18,6 +18,7 @@ from longwatch.workspace.snapshots import Snapshots
 from longwatch.workspace.trees import NONE, PLAIN, Change, File
 from tests.support.kills import killed_at
 from tests.support.repositories import git, read, repository, write
+from tests.support.snapshots import land, saved
 
 POEM = "".join(f"line {number}\n" for number in range(20))
 
@@ -54,9 +55,9 @@ def elsewhere(snapshots, edit):
     copy = snapshots.folder.with_name("copy")
     shutil.rmtree(copy, ignore_errors=True)
     shutil.copytree(snapshots.folder, copy, symlinks=True)
-    before = snapshots.trees.save(copy, everything(copy))
+    before = saved(snapshots, copy, everything(copy))
     edit(copy) if callable(edit) else write(copy, edit)
-    return (before, snapshots.trees.save(copy, everything(copy))), copy
+    return (before, saved(snapshots, copy, everything(copy))), copy
 
 
 def every_kind(copy):
@@ -79,7 +80,7 @@ def before_step(monkeypatch, path, action):
 def test_a_change_merges_with_the_owners_edits_and_leaves_conflicts_alone(snapshots, shop):
     span, _ = elsewhere(snapshots, {"poem": "first\n" + POEM, "d/a": "agent", "gone": None, "n/new": "1"})
     owners = read(write(shop, {"poem": POEM + "last\n", "d/a": "owner", "draft": "mine"}))
-    landed = snapshots.land([span])
+    landed = land(snapshots, span)
     assert landed.conflicts == (b"d/a",)
     assert read(shop) == {
         "poem": f"first\n{POEM}last\n",
@@ -115,7 +116,7 @@ def test_undo_brings_back_private_files_owners_and_empty_folders(snapshots, shop
         write(copy, {"gone": None, "poem": "2", "logs/today": "1", "key": "1"})
         (copy / "key").chmod(0o4700)
 
-    landed = snapshots.land([elsewhere(snapshots, edit)[0]])
+    landed = land(snapshots, elsewhere(snapshots, edit)[0])
     done = everything(shop)
     assert done.keys() == {b"poem", b"leaf", b"logs", b"logs/today", b"made", b"key"}
     assert done[b"poem"][:3] == original[b"poem"][:3] and os.getxattr(shop / "poem", "user.note") == b"mine"
@@ -129,7 +130,7 @@ def test_undo_brings_back_private_files_owners_and_empty_folders(snapshots, shop
 def test_a_folder_is_removed_only_if_it_is_empty(snapshots, shop):
     span, _ = elsewhere(snapshots, lambda copy: shutil.rmtree(copy / "d"))
     write(shop, {"d/.env": "mine"})
-    assert snapshots.land([span]).conflicts == ()
+    assert land(snapshots, span).conflicts == ()
     assert os.listdir(shop / "d") == [".env"]
 
 
@@ -137,7 +138,7 @@ def test_a_folder_is_removed_only_if_it_is_empty(snapshots, shop):
     "path", [".git/config", "d/.GIT/hooks/x", ".g\u200cit/x", "../out", "/out", "d/.git"]
 )
 def test_nothing_is_written_in_a_git_folder_or_outside(snapshots, shop, tmp_path, path):
-    ((_, _, file),) = snapshots.trees.compare(EMPTY_TREE, snapshots.trees.save(shop, [b"leaf"]))
+    ((_, _, file),) = snapshots.trees.compare(EMPTY_TREE, saved(snapshots, shop, [b"leaf"]))
     before = everything(tmp_path)
     change = Change({path.encode(): [(NONE, File(PLAIN, file.blob))]}, {})
     assert snapshots.landings.land(change, whole=False).conflicts == (path.encode(),)
@@ -157,7 +158,7 @@ def test_no_link_is_followed_even_if_it_appears_meanwhile(
         (shop / swapped).symlink_to(outside / swapped)
 
     before_step(monkeypatch, b"d/a", swap) if late else swap()
-    assert b"d/a" in snapshots.land([span]).conflicts
+    assert b"d/a" in land(snapshots, span).conflicts
     assert read(outside) == {"d/a": "1"} and (shop / swapped).is_symlink()
     assert (shop / "poem").read_text() == "2"
 
@@ -173,14 +174,14 @@ def test_an_edit_saved_at_the_last_moment_is_kept(snapshots, shop, monkeypatch, 
             (shop / "draft").replace(shop / path)
 
     before_step(monkeypatch, path.encode(), save)
-    assert snapshots.land([span]).conflicts == (() if path == "poem" else (path.encode(),))
+    assert land(snapshots, span).conflicts == (() if path == "poem" else (path.encode(),))
     assert read(shop) == read(copy) | {path: ("first\n" if path == "poem" else "") + POEM + "last\n"}
 
 
 def test_a_file_that_a_program_is_still_writing_is_a_conflict(snapshots, shop):
     span, _ = elsewhere(snapshots, {"poem": "new", "leaf": "2"})
     with (shop / "poem").open("a") as log:
-        assert snapshots.land([span]).conflicts == (b"poem",)
+        assert land(snapshots, span).conflicts == (b"poem",)
         log.write("later\n")
     assert (read(shop)["poem"], read(shop)["leaf"]) == (POEM + "later\n", "2")
 
@@ -198,7 +199,7 @@ def test_no_line_is_lost_while_the_owner_keeps_appending(snapshots, shop):
     (thread := threading.Thread(target=append)).start()
     try:
         for _ in range(3):
-            snapshots.land([span])
+            land(snapshots, span)
             span = span[::-1]
     finally:
         done.set()
@@ -212,13 +213,13 @@ def test_a_kill_at_any_step_leaves_all_or_nothing_and_the_record_survives(snapsh
     span, copy = elsewhere(snapshots, every_kind)
     before, after, outcomes = everything(shop), everything(copy), set()
     for number in itertools.count():
-        killed = killed_at(number, lambda: snapshots.land([span], "turn"))
+        killed = killed_at(number, lambda: land(snapshots, span, "turn"))
         killed_at(number % 7, snapshots.landings.settle)
         landed = snapshots.landings.landed("turn")
         assert everything(shop) == (after if landed else before), number
         outcomes.add((killed, bool(landed)))
         if landed:
-            assert snapshots.land([span], "turn") == landed
+            assert land(snapshots, span, "turn") == landed
             snapshots.landings.forget("turn")
             snapshots.revert([(landed.before, landed.after)])
         if not killed:
@@ -229,7 +230,7 @@ def test_a_kill_at_any_step_leaves_all_or_nothing_and_the_record_survives(snapsh
 def die_before(path, snapshots, span):
     def work():
         before_step(pytest.MonkeyPatch(), path, lambda: os.kill(os.getpid(), signal.SIGKILL))
-        snapshots.land([span])
+        land(snapshots, span)
 
     assert killed_at(-1, work)
 
@@ -254,7 +255,7 @@ def test_a_landing_is_taken_back_even_if_its_hidden_folder_was_cleaned_away(snap
 
 
 def test_an_undo_that_conflicts_writes_nothing(snapshots, shop):
-    landed = snapshots.land([elsewhere(snapshots, every_kind)[0]])
+    landed = land(snapshots, elsewhere(snapshots, every_kind)[0])
     before = everything(write(shop, {"leaf/mine": "1"}))
     with pytest.raises(Conflict, match="in the way in leaf;"):
         snapshots.revert([(landed.before, landed.after)])
@@ -267,7 +268,7 @@ from pathlib import Path
 from longwatch.errors import Unavailable
 from longwatch.home import Home
 from longwatch.workspace.snapshots import Snapshots
-from tests.workspace.test_landing import elsewhere, every_kind, everything, write
+from tests.workspace.test_landing import elsewhere, every_kind, everything, land, write
 
 top, small = Path(sys.argv[1]), Path(sys.argv[1], sys.argv[2])
 small.mkdir(parents=True)
@@ -280,7 +281,7 @@ filler = os.open(small, os.O_TMPFILE | os.O_WRONLY)
 size, before, refusals = os.write(filler, bytes(500_000)), everything(shop), 0
 while True:
     try:
-        snapshots.land([span])
+        land(snapshots, span)
         break
     except Unavailable:
         assert everything(shop) == before
@@ -324,7 +325,7 @@ def test_any_change_lands_exactly_spares_the_owners_edits_and_is_undone_exactly(
         if meddled := chance.random() < 0.5:
             scramble(chance, shop)
         owners = everything(shop)
-        landed = snapshots.land([span])
+        landed = land(snapshots, span)
         now = everything(shop)
         if meddled:
             edited = {path for path, (*_, text) in owners.items() if text and base.get(path, [0])[-1] != text}

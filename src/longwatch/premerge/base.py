@@ -28,7 +28,7 @@ def find_base(repository: Repository, name: str | None) -> Base:
         # A clone of someone's checkout takes their branch for the default, which would hide the whole change.
         default, branch = known.get(_REMOTE_DEFAULT), repository.branch()
         is_own = default and default.name == f"origin/{branch}" and f"refs/heads/{branch}" not in known
-        if is_own and (len(known) > 1 or _is_shallow(repository)):
+        if is_own and (len(known) > 1 or repository.is_shallow):
             del known[_REMOTE_DEFAULT]
         if base := next((known[ref] for ref in _MAIN_BRANCHES if ref in known), None):
             return base
@@ -36,15 +36,13 @@ def find_base(repository: Repository, name: str | None) -> Base:
         return Base(name, commit)
     repository.tip()  # having no commits at all is the better explanation
     cause = Phrase("there is no main branch") if name is None else Phrase("the base {!r} is unknown", name)
-    message = "{}; {}"
-    raise NotFound(
-        Code.UNKNOWN_BASE, message, cause, _remedy(repository, Phrase("name a branch or commit with --base"))
-    )
+    remedy = _remedy(repository, Phrase("name a branch or commit with --base"))
+    raise NotFound(Code.UNKNOWN_BASE, "{}; {}", cause, remedy)
 
 
 def merge_base(repository: Repository, base: Base, head: str) -> str:
-    if commit := repository.reader.attempt("merge-base", base.commit, head, ok=(0, 1)).stdout:
-        return commit.decode().strip()
+    if commit := repository.merge_base(base.commit, head):
+        return commit
     remedy = _remedy(repository, Phrase("name another with --base"))
     raise NotFound(Code.NO_MERGE_BASE, "HEAD shares no history with the base {}; {}", base.name, remedy)
 
@@ -57,10 +55,6 @@ def personal_settings(repository: Repository) -> dict[str, str]:
 
 
 def _remedy(repository: Repository, usual: str) -> str:
-    if _is_shallow(repository):
+    if repository.is_shallow:
         return Phrase("this clone is shallow, so run `git fetch --unshallow origin BASE:BASE`, or {}", usual)
     return usual
-
-
-def _is_shallow(repository: Repository) -> bool:
-    return (repository.common / "shallow").exists()

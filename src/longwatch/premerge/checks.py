@@ -103,11 +103,8 @@ async def run_check(check: Check, reason: str, run: Run) -> CheckResult:
 def ending(result: CommandResult) -> str:
     if result.passed:
         return "passed"
-    how = (
-        "timed out"
-        if result.timed_out
-        else f"failed with status {result.exit_code}"
-        if result.started
-        else "could not start"
-    )
+    if result.timed_out:
+        how = "timed out"
+    else:
+        how = f"failed with status {result.exit_code}" if result.started else "could not start"
     return f"{how}; {result.hint}" if result.hint else how

@@ -11,6 +11,7 @@ import os
 import signal
 import stat
 import sys
+import time
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -28,6 +29,7 @@ _FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _RENAME, _NEW_ONLY, _EXCHANGE = ("renameatx_np", 4, 2) if sys.platform == "darwin" else ("renameat2", 1, 2)
 _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
 _REMOTE = (b"nfs", b"nfs4", b"cifs", b"smb3")  # they refuse a lease that their server has not granted
+_SETTLING = 2 * 10**9  # nanoseconds; the coarsest file systems tell times no closer apart
 
 
 class Entry(Struct, frozen=True, array_like=True):
@@ -60,6 +62,15 @@ def blob_name(content: BinaryIO, between_blocks: Callable[[], None] = lambda: No
     return digest.hexdigest().encode()
 
 
+def settled_before() -> int:
+    """What last changed before this time can't change again without getting another."""
+    return time.time_ns() - _SETTLING
+
+
+def no_folder(path: Path) -> NotFound:
+    return NotFound(Code.NO_FOLDER, "the folder {} is gone; restore it or choose another", path)
+
+
 def ancestors(path: bytes) -> Iterator[bytes]:
     """The folders above a path, nearest first."""
     while path := path.rpartition(b"/")[0].strip(b"/"):
@@ -88,9 +99,7 @@ class Folder:
         try:
             self._root = os.open(path, _FOLDER)
         except GONE:
-            raise NotFound(
-                Code.NO_FOLDER, "the folder {} is gone; restore it or choose another", path
-            ) from None
+            raise no_folder(path) from None
 
     def __enter__(self) -> "Folder":
         return self

@@ -13,9 +13,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from longwatch.errors import Code, NotFound, Unavailable
+from longwatch.errors import Code, Unavailable
 from longwatch.text import one_line
 from longwatch.texts import Phrase
+from longwatch.workspace.folders import no_folder
 
 # These come first because the user's PATH may start with a virtual environment inside the workspace.
 SYSTEM_PATH = "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin"
@@ -100,7 +101,7 @@ class Git:
         for number, (key, value) in enumerate(settings.items()):
             environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         if not self.folder.is_dir():
-            raise NotFound(Code.NO_FOLDER, "the folder {} is gone; restore it or choose another", self.folder)
+            raise no_folder(self.folder)
         try:
             return subprocess.Popen(
                 ["git", *args],

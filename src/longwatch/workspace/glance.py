@@ -6,12 +6,11 @@ It only ever saves time. Whatever is large, odd or much changed, it leaves to th
 import os
 import re
 import stat
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from longwatch.workspace.folders import Folder, folders_above
+from longwatch.workspace.folders import Folder, folders_above, settled_before
 from longwatch.workspace.git import BIG
 from longwatch.workspace.ignoring import Ignoring, tracked_files
 from longwatch.workspace.objects import Store
@@ -19,7 +18,6 @@ from longwatch.workspace.trees import NONE, File, Trees
 
 MOST_FILES = 1000
 _MOST_CHANGED = 20  # git stores more than that with fewer waits for the disk
-_SETTLED = 2 * 10**9  # nanoseconds; a file that changed later may change again with the same time
 # Names that git may refuse to store: other spellings of `.git`, and `.gitmodules` if it is a link.
 _ODD = re.compile(
     rb"(?i)(?:^|/)\.git(?:modules|[. ]*)(?:/|$)|\xe2[\x80\x81][\x8c-\x8f\xaa-\xaf]|\xef\xbb\xbf"
@@ -58,7 +56,7 @@ class Glance:
         return None
 
     def _follow(self, tree: str) -> str:
-        trees, settled = Trees(self._store), time.time_ns() - _SETTLED
+        trees, settled = Trees(self._store), settled_before()
         before = self._files or trees.files(tree)
         found, _ = self._walk()
         stamps = {path: (each.st_ino, each.st_size, each.st_ctime_ns) for path, each in found.items()}

@@ -2,7 +2,6 @@
 
 import os
 import stat
-import time
 from collections.abc import Iterable
 from functools import lru_cache, partial
 from hashlib import sha256
@@ -13,7 +12,7 @@ from msgspec import Struct
 
 from longwatch.abandoning import stop_if_unwanted
 from longwatch.errors import Unavailable
-from longwatch.workspace.folders import Folder, blob_name
+from longwatch.workspace.folders import Folder, blob_name, settled_before
 from longwatch.workspace.git import BIG, Git, locked, write_whole
 from longwatch.workspace.glance import MOST_FILES, Glance
 from longwatch.workspace.ignoring import (
@@ -121,7 +120,7 @@ class Index:
         outer = outer_rules(self._store, self._folder) if self._rules is None else b""
         follow = FOLLOW_IGNORE_FILES if self._rules is None and outer != EVERYTHING else ()
         ignore = [f"--exclude-from={rules_file}", *follow]
-        settled = time.time_ns() - 2 * 10**9
+        settled = settled_before()
         while True:  # a repository that is found inside brings rules of its own
             text = outer + nested_rules(self._folder, memo.nested) if self._rules is None else self._rules
             rules_file.write_bytes(text)

@@ -110,9 +110,8 @@ class Landings:
                 Run(self._store, folder, journal, file).settle()
 
     def _locked(self) -> AbstractContextManager[None]:
-        return locked(
-            self._journals / f"{self._name[:2]}.guard"
-        )  # shared by name, so their number is bounded
+        """Folders share these locks, so that their number is bounded."""
+        return locked(self._journals / f"{self._name[:2]}.guard")
 
     def _receipt(self, key: str) -> str:
         return f"{self._journals.name}/{self._name}-{_digest(key.encode())}.receipt"

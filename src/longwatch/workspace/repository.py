@@ -126,8 +126,14 @@ class Repository:
 
     def fork_point(self, commit: str) -> str:
         """The last commit that it shares with HEAD, or HEAD if there is none."""
-        head = self.tip()
-        return self.reader.attempt("merge-base", head, commit).stdout.decode().strip() or head
+        return self.merge_base(head := self.tip(), commit) or head
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        return self.reader.attempt("merge-base", one, other).stdout.decode().strip() or None
+
+    @property
+    def is_shallow(self) -> bool:
+        return (self.common / "shallow").exists()
 
     def tree(self, commit: str) -> str:
         return self.reader.text("rev-parse", commit + "^{tree}")

@@ -15,7 +15,6 @@ from longwatch.workspace.folders import Folder
 from longwatch.workspace.git import listed, locked, readable
 from longwatch.workspace.ignoring import MARKERS, Ignoring, outer_rules, read_rules
 from longwatch.workspace.index import Index, sweep_indexes
-from longwatch.workspace.journal import Landed
 from longwatch.workspace.landing import Landings, sweep_landings
 from longwatch.workspace.objects import Store
 from longwatch.workspace.trees import EXECUTABLE, NONE, PLAIN, Change, Edit, File, Span, Trees
@@ -90,10 +89,6 @@ class Snapshots:
 
     def between(self, before: str, after: str) -> Comparison:
         return Comparison(self._git, before, after)
-
-    def land(self, spans: Sequence[Span], key: str | None = None) -> Landed:
-        """Merge changes that were made elsewhere into the folder, and leave files in conflict alone."""
-        return self.landings.land(self.trees.change(spans), whole=False, key=key)
 
     def revert(self, spans: Sequence[Span], key: str | None = None) -> Span:
         """Take the spans' changes out of the folder and keep all others. Revert the result to redo them."""

@@ -33,14 +33,12 @@ def merge(owner: Repository, ours: str, others: Sequence[str]) -> Merged:
 
 def merge_base(owner: Repository, base: str, commit: str) -> str:
     """Or `base` itself, where a shallow clone has none."""
-    return owner.reader.attempt("merge-base", base, commit).stdout.decode().strip() or base
+    return owner.merge_base(base, commit) or base
 
 
 def is_related(owner: Repository, commit: str) -> bool:
     """Whether it shares history with the owner's checkout, as far as a shallow clone can tell."""
-    return (owner.common / "shallow").exists() or not owner.reader.attempt(
-        "merge-base", "HEAD", commit
-    ).returncode
+    return owner.is_shallow or bool(owner.merge_base("HEAD", commit))
 
 
 def subjects(owner: Repository, *revisions: str) -> list[str]:

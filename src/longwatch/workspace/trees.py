@@ -7,14 +7,13 @@ commit of its tree whose message lists them. Git takes either wherever it wants 
 import io
 import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longwatch.workspace.folders import Entry, Folder, folders_above, is_writable_path
+from longwatch.workspace.folders import Entry
 from longwatch.workspace.git import locked
 from longwatch.workspace.listings import Listings, listings_of
 from longwatch.workspace.objects import EMPTY_TREE, Store
@@ -60,23 +59,6 @@ class Trees:
     def __init__(self, store: Store) -> None:
         self.store = store
         self._git = store.git
-
-    def save(self, root: Path, paths: Iterable[bytes]) -> str:
-        """A snapshot of just these files, links and folders below `root`, and of the folders above them.
-
-        It has their permissions but no owners. Absent paths, devices and the like are left out.
-        """
-        entries = {}
-        with locked(self.store.lock, shared=True), Folder(root) as folder:
-            wanted = {path for path in paths if is_writable_path(path)}
-            above = folders_above(wanted)
-            for path in wanted | above:
-                found = folder.status(path)
-                if found and stat.S_ISDIR(found.st_mode):
-                    entries[path] = Entry(found.st_mode)
-                elif path in wanted and (entry := folder.read(path, self.store.add)) and entry.blob:
-                    entries[path] = Entry(entry.mode & ~0o7000, blob=entry.blob)
-            return self.describe(entries)
 
     def describe(self, entries: Mapping[bytes, Entry]) -> str:
         """A snapshot of entries whose content is stored already."""

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from longwatch.workspace.layers import places, tool_folders
+from longwatch.workspace import folders
+from longwatch.workspace.layers import places
 from longwatch.workspace.layers.sheets import walk
 from longwatch.workspace.layers.tool_folders import Mirror
 from longwatch.workspace.worktrees import Worktree
@@ -73,7 +74,7 @@ def test_a_mirror_follows_its_source_and_never_changes_it(tmp_path, monkeypatch,
     def refuse(*_, **__):
         raise OSError(errno.EXDEV, "another device")
 
-    monkeypatch.setattr(tool_folders, "_SETTLED", 0)
+    monkeypatch.setattr(folders, "_SETTLING", 0)
     if not links:
         monkeypatch.setattr(os, "link", refuse)
     source = write(tmp_path / "source", dict.fromkeys(["a/t/x/1", "a/t/y/2", "a/t/z", "a/own", "u/3"], "old"))

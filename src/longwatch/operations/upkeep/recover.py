@@ -45,9 +45,7 @@ def _running_turns(tx: Transaction, runner: str) -> set[str]:
 
 
 def _land_abandoned(home: Home, store: Store, turns: set[str]) -> None:
-    from longwatch.operations.upkeep.abandoned import (
-        land_abandoned,
-    )  # git is slow to load, and crashes are rare
+    from longwatch.operations.upkeep.abandoned import land_abandoned  # slow to load, and seldom needed
 
     land_abandoned(home, store, lambda turn: turn.id in turns)
 

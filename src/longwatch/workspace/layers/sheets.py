@@ -77,9 +77,7 @@ class Sheet:
         place = self.make_room(path)
         try:
             os.mknod(place, stat.S_IFCHR, os.makedev(0, 0))
-        except (
-            PermissionError
-        ):  # then there are no overlays either, and a copy takes any special file for one
+        except PermissionError:  # then there are no overlays, and a copy takes any special file for one
             os.mkfifo(place)
 
     def hide(self, paths: Iterable[bytes], below: Sequence[Path], spare: Container[bytes] = ()) -> None:
@@ -113,6 +111,8 @@ class Sheet:
     def forget(self, paths: Iterable[bytes]) -> None:
         """Let what lies below show at these paths again. A folder keeps what was written in it."""
         for path in sorted(paths, reverse=True):
+            if not folders_at([self.path], os.path.dirname(path)):
+                continue  # it is gone, and a link in its folder's place may lead to the owner's files
             place = self.at(path)
             if place.is_symlink() or not place.is_dir():
                 place.unlink(missing_ok=True)

@@ -7,7 +7,6 @@ import os
 import re
 import shutil
 import stat
-import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +14,7 @@ from pathlib import Path
 import msgspec
 
 from longwatch.workspace.checkouts import delete
-from longwatch.workspace.folders import folders_above
+from longwatch.workspace.folders import folders_above, settled_before
 from longwatch.workspace.git import locked, write_whole
 from longwatch.workspace.layers.sheets import Sheet, is_file
 
@@ -35,7 +34,6 @@ _ACTIVATION = re.compile(rb"/bin/activate(\.\w+)?$")
 _ADDED_VARIABLE = re.compile(
     rb"(?m)^(export|setenv|set -\w*x\w*) +(?!_OLD_|VIRTUAL_ENV|PATH\b|PS1\b|PYTHONHOME\b)\w+[= ].*$"
 )
-_SETTLED = 2 * 10**9  # nanoseconds; a folder that changed later may change again with the same time
 
 _Listing = tuple[tuple[int, int], list[bytes]]  # a folder's inode and ctime, and its subfolders
 
@@ -82,7 +80,7 @@ class Mirror:
                 earlier = msgspec.msgpack.decode(file.read_bytes(), type=dict[bytes, _Listing])
             file.unlink(missing_ok=True)  # an update that is cut short must not pass for a whole one
             leading, listings = {b"", *folders_above(roots)}, dict[bytes, _Listing]()
-            pending, settled = [b""], time.time_ns() - _SETTLED
+            pending, settled = [b""], settled_before()
             while pending:
                 if (folder := pending.pop()) in leading:
                     pending += self._match(folder, lambda path: path in roots or path in leading)

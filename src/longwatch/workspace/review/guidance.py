@@ -3,14 +3,14 @@
 import os
 import posixpath
 import re
-import stat
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 
 from longwatch.workspace.folders import Entry
+from longwatch.workspace.layers.layer import entries_for
 from longwatch.workspace.layers.lookup import content
 from longwatch.workspace.objects import Store
-from longwatch.workspace.trees import EXECUTABLE, LINK, NONE, Edit, File
+from longwatch.workspace.trees import LINK, NONE, Edit, File
 
 _LOADED = re.compile(
     rb"(?i)(?:^|/)(?:"
@@ -19,7 +19,6 @@ _LOADED = re.compile(
     rb"|\.(?:agents|claude|codex|cursor|gemini|goose|opencode|qwen)|\.github/(?:agents|instructions|skills)"
     rb")(?:$|/)"
 )
-_MODES = {LINK: stat.S_IFLNK | 0o777, EXECUTABLE: stat.S_IFREG | 0o755}
 _MOST_READ = 200
 
 
@@ -46,11 +45,7 @@ def guidance_among(
 
 def as_before(paths: Iterable[bytes], edits: Mapping[bytes, Edit]) -> dict[bytes, Entry | None]:
     """The changes that take back the edits of these paths. An output is left out."""
-    old = {path: edits.get(path, (NONE,))[0] for path in paths}
-    return {
-        path: None if file == NONE else Entry(_MODES.get(file.mode, stat.S_IFREG | 0o644), blob=file.blob)
-        for path, file in old.items()
-    }
+    return entries_for({path: edits.get(path, (NONE,))[0] for path in paths})
 
 
 def _pulled_in(path: str, file: File, data: bytes) -> Iterator[str]:

@@ -15,18 +15,10 @@ from longwatch.workspace.snapshots import FileChange, file_changes
 from longwatch.workspace.trees import NONE, File
 
 _MANIFESTS = (
-    *(
-        "package.json",
-        "pyproject.toml",
-        "setup.cfg",
-        "Pipfile",
-        "Cargo.toml",
-        "go.mod",
-        "Gemfile",
-        "*.gemspec",
-    ),
+    *("package.json", "pyproject.toml", "setup.cfg", "Pipfile", "Cargo.toml", "go.mod", "Gemfile"),
     *("composer.json", "*requirements*.txt", "**/requirements/*.txt", "constraints*.txt", "environment.y*ml"),
     *("*.lock", "*.lockb", "*-lock.{json,yaml}", "npm-shrinkwrap.json", "go.sum", "MANIFEST.in"),
+    "*.gemspec",
     *("setup.py", "hatch_build.py", "build.rs", "binding.gyp", ".pnpmfile.cjs", ".yarnrc*", "pip.conf"),
 )
 _RULES = (".*ignore", ".gitattributes")
