@@ -15,7 +15,7 @@ from longwatch.core.base.model import Conversation, Goal, GoalSpec
 from longwatch.core.dispatch import dispatch
 from longwatch.core.goals import attempts, goals
 from longwatch.core.turns import approvals, turns
-from longwatch.runner.chat import warm
+from longwatch.runner import warm
 from longwatch.runner.loop import open_runner
 from longwatch.secrets import write_secret
 from longwatch.settings import Settings

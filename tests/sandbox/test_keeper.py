@@ -5,7 +5,9 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 
+import psutil
 import pytest
 
 from longwatch.operations.upkeep.recover import born
@@ -153,3 +155,31 @@ async def test_a_start_that_is_cancelled_at_any_step_returns_and_leaves_nothing(
     if left:
         os.kill(pid, 9)
     assert ended and not left and not list((tmp_path / "keepers").iterdir())
+
+
+async def test_a_killed_forker_takes_no_command_with_it_and_is_replaced(home):
+    async with await keep(home, "read line; exit 3") as first:
+        psutil.Process(first.pid).parent().kill()
+        async with await keep(home, "exit 4") as second:
+            first.stdin.write(b"\n")
+
+            assert (await first.wait(), await second.wait()) == (3, 4)
+
+
+async def test_a_command_gets_its_files_at_their_numbers_and_none_of_the_keepers(home):
+    with ExitStack() as opened:
+        lock, *files = (opened.enter_context(open(os.devnull)).fileno() for _ in range(450))
+        command = [sys.executable, "-c", "import os; print(*os.listdir('/proc/self/fd'))"]
+        async with await Keeper.start(
+            command, folder=home.state, env={}, state=None, files=files, locks=[lock]
+        ) as keeper:
+            listed = set(map(int, (await keeper.stdout.read()).split()))
+
+    assert listed == {0, 1, 2, 3, *files}  # 3 is the listing's own
+
+
+async def test_a_folder_that_is_gone_is_named_and_leaves_no_record(home, tmp_path):
+    with pytest.raises(FileNotFoundError, match="gone"):
+        await Keeper.start(["true"], folder=tmp_path / "gone", env={}, state=home.state)
+
+    assert not list(home.state.glob("keepers/*"))

@@ -16,6 +16,7 @@ from longwatch.sandbox.confinement import Confinement
 from longwatch.settings import load_settings
 from longwatch.testing.hosts import CODEX_MODEL, scripted_host
 from tests.support.codex import configure
+from tests.support.waiting import descendants, keepers
 
 NOTE = Tool("note", "Leave a note.", {"type": "object", "properties": {"text": {"type": "string"}}})
 
@@ -89,7 +90,7 @@ class Rig:
             configure(top=f'model = "{chosen}"')
             self.setup = replace(self.setup, model=chosen)
         self.hosts = []
-        self._earlier = set(psutil.Process().children(recursive=True))  # such as a database server
+        self._earlier = set(descendants(os.getpid()))  # such as a database server
 
     def create(self, **fields):
         """Takes the fields of `Launch` and of `Confinement` alike."""
@@ -116,20 +117,18 @@ class Rig:
 
     def processes(self, word=""):
         """This test's descendants, and any orphan left in its workspace, whose command line holds `word`."""
-        found, own = [], set(psutil.Process().children(recursive=True)) - self._earlier
+        found, own = [], set(descendants(os.getpid())) - self._earlier
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                belongs = process.cwd() == str(self.workspace) or process in own
+                belongs = process.cwd() == str(self.workspace) or process.pid in own
                 if belongs and word in " ".join(process.cmdline()):
                     found.append(process)
         return found
 
     def kill_program(self):
         """End the host's program as a crash would."""
-        keepers = set(psutil.Process().children()) - self._earlier
-        keeper = min(keepers, key=lambda each: "--unshare-pid" in each.cmdline())  # not its turn's sandbox
-        for program in keeper.children():
-            program.kill()
+        programs = [program for keeper in keepers() for program in keeper.children()]
+        min(programs, key=lambda each: "--unshare-pid" in each.cmdline()).kill()  # not its turn's sandbox
 
 
 async def failure_of(work):

@@ -1,11 +1,14 @@
 """Bounded waits, for what gives no event to wait on. A limit only ends a hang; it measures nothing."""
 
 import asyncio
+import os
 import time
 from contextlib import suppress
 
 import psutil
 import pytest
+
+from longwatch.sandbox import keeper_main
 
 PATIENCE = 30
 PAUSE = 0.02
@@ -52,16 +55,38 @@ def wait_for_text(path, text="", timeout=PATIENCE):
     return wait_until(content, f"{text or 'content'!r} in {path}", timeout)
 
 
+def _is_forker(process):
+    """Whether it is the idle process that forks a runner's keepers, which have the same command."""
+    with suppress(psutil.Error):
+        forks = any(word.endswith("keeper_main.py") for word in process.cmdline()[3:4])
+        return forks and process.name() != keeper_main.NAME and not _is_forker(process.parent())
+    return False
+
+
 def descendants(pid):
-    """The ids of every process now below `pid`, less the servers that earlier tests left for later ones."""
+    """The ids of every process now below `pid`, less forkers and the servers that earlier tests left."""
     with suppress(psutil.NoSuchProcess):
-        found = [child.pid for child in psutil.Process(pid).children(recursive=True)]
+        found = [child.pid for child in psutil.Process(pid).children(recursive=True) if not _is_forker(child)]
         shared = {each for server in _servers & set(found) for each in (server, *descendants(server))}
         return [each for each in found if each not in shared and psutil.pid_exists(each)]
     return []
 
 
+def named(name, pid=None):
+    """The processes of that name below `pid`, or below this process, oldest first."""
+    found = []
+    for each in descendants(pid or os.getpid()):
+        with suppress(psutil.Error):
+            if (process := psutil.Process(each)).name() == name:
+                found.append((process.create_time(), each, process))
+    return [process for *_, process in sorted(found)]
+
+
+def keepers(pid=None):
+    return named(keeper_main.NAME, pid)
+
+
 @pytest.fixture(autouse=True)
 def _note_shared_servers():
     _servers.clear()
-    _servers.update(child.pid for child in psutil.Process().children())
+    _servers.update(child.pid for child in psutil.Process().children() if not _is_forker(child))

@@ -11,7 +11,7 @@ from longwatch import deferred
 from longwatch.errors import LongwatchError, Unavailable
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.pipe import Pipe
-from longwatch.hosts.protocol import Launch, Listener, Prompt, Session, ToolResult
+from longwatch.hosts.protocol import Host, Launch, Listener, Prompt, Session, ToolResult
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.keeper import Keeper
 from longwatch.text import format_duration, one_line, storable
@@ -103,6 +103,12 @@ class PipedHost(ABC):
     def confinement(self) -> Confinement:
         return self._launch.confinement
 
+    def take_over(self, rested: Host) -> bool:
+        return False  # these programs are given their conversation or their sandbox as they start
+
+    async def rest(self) -> None:
+        await self.close()
+
     async def start(self) -> Session:
         try:
             if deferred.is_deferred(self._part):  # a download may take longer than a start is allowed to
@@ -182,7 +188,8 @@ class PipedHost(ABC):
             return self._pipe.failure
         if isinstance(error, LongwatchError):
             return HostError(Failure.SANDBOX, error.message)
-        log.warning("%s failed", self._name, exc_info=error)
+        if not isinstance(error, OSError):  # such as a program that can't run
+            log.warning("%s failed", self._name, exc_info=error)
         cause = one_line(str(error) or type(error).__name__, 300)
         return HostError(Failure.CRASHED, "{} failed ({}); try again", self._name, cause)
 

@@ -128,6 +128,9 @@ class Host(Protocol):
     def sandboxed(self) -> set[int]:
         """The live processes of the turn's sandbox. Any thread may ask."""
 
+    def take_over(self, rested: "Host") -> bool:
+        """Before `start`, take that host's process, if it is one that this host would have started."""
+
     async def start(self) -> Session: ...
 
     async def run(self, prompt: Prompt, listener: Listener) -> str:
@@ -138,6 +141,9 @@ class Host(Protocol):
 
     async def end_commands(self) -> None:
         """End every command that the agent left running; the host itself lives on."""
+
+    async def rest(self) -> None:
+        """End the conversation, between turns. The host stays alive only if another could take it over."""
 
     async def close(self) -> None:
         """Interrupt, hear the last usage, and return once every process is gone. Safe at any time, twice."""

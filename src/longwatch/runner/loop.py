@@ -234,9 +234,11 @@ class Runner:
         if step.turn:
             self._agenda.add([goal])  # it may have room for another worker
             job = TryJob if step.is_try else _GOAL_JOBS[step.turn.kind]
-            await self.workload.start(job(self.context, step.turn))
+            await self.workload.start(job(self.context, step.turn, self.workload.hosts))
         elif step.crowded:
             self._agenda.add_when_a_turn_ends(goal)
+        if not step.turn and step.idle and goal in self.workload.hosts:
+            await self.workload.hosts.close(goal)
         if step.wait and step.wait.reason is Reason.DISK_FULL and await self._look_for_room(goal):
             self._agenda.add([goal])
             return

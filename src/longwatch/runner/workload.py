@@ -6,11 +6,11 @@ from functools import partial
 from weakref import WeakKeyDictionary, WeakSet
 
 from longwatch.core.goals.monitors import Monitor
-from longwatch.runner.chat.warm import WarmHosts
 from longwatch.runner.context import Context
 from longwatch.runner.goal.job import GoalJob
 from longwatch.runner.goal.probes import probe
 from longwatch.runner.turn.job import Job
+from longwatch.runner.warm import WarmHosts
 from longwatch.tasks import log, log_failure
 
 

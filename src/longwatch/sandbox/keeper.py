@@ -3,62 +3,39 @@
 import asyncio
 import os
 import shutil
-import socket
+import signal
 import tempfile
-from asyncio.subprocess import DEVNULL, PIPE, STDOUT, SubprocessStreamProtocol
 from collections.abc import Callable, Coroutine, Mapping, Sequence, Set
 from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
-from longwatch.sandbox import keeper_main
+from longwatch.sandbox.forker import Lifeline, fork_keeper
 from longwatch.sandbox.keeper_main import close_record, kill, marked
-from longwatch.sandbox.scripts import script_command
+from longwatch.sandbox.pipes import Input, Pipes
 from longwatch.tasks import to_the_end
 
-Input = bool | socket.socket  # whether standard input is a pipe from us, or the socket that it is
-
 LINE_LIMIT = 256 * 2**20
+_ENTER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
 _PATIENCE = 1.0  # seconds that a keeper gets to end its processes, before we do it ourselves
 _SAME_START = 2  # seconds by which two readings of a process's start may differ
-
-
-class _Pipes(SubprocessStreamProtocol):
-    """Tells of the exit at once. `Process.wait` also waits for the pipes, which an orphan may hold open."""
-
-    stdin: asyncio.StreamWriter
-    stdout: asyncio.StreamReader
-    stderr: asyncio.StreamReader
-
-    def __init__(self, limit: int) -> None:
-        super().__init__(limit, asyncio.get_running_loop())
-        self.exited = asyncio.Event()
-
-    def process_exited(self) -> None:
-        super().process_exited()
-        self.exited.set()
 
 
 class Keeper:
     """One command and its descendants. They end when it exits, on `close`, and when this process dies."""
 
-    def __init__(
-        self,
-        transport: asyncio.SubprocessTransport,
-        pipes: _Pipes,
-        lifeline: int,
-        mark: int,
-        record: Path | None,
-    ) -> None:
-        self.pid = transport.get_pid()  # the keeper's, not the command's
-        self.stdin, self.stdout, self.stderr = pipes.stdin, pipes.stdout, pipes.stderr
-        self._transport = transport
-        self._lifeline: int | None = lifeline
-        self._mark = mark
+    def __init__(self, lifeline: Lifeline, pipes: Pipes, mark: int, record: Path | None) -> None:
+        self.pid = lifeline.pid  # the keeper's, not the command's
+        self.stdout, self.stderr = pipes.stdout, pipes.stderr
+        self._lifeline, self._pipes, self._mark = lifeline, pipes, mark
         self._spared_trees: set[int] = set()
         self._companions: list[tuple[asyncio.Task[None], ExitStack]] = []
-        self._ended = asyncio.create_task(self._outlive(pipes.exited, record))
+        self._ended = asyncio.create_task(self._outlive(record))
+
+    @property
+    def stdin(self) -> asyncio.StreamWriter:
+        return self._pipes.stdin
 
     @classmethod
     async def start(
@@ -72,10 +49,9 @@ class Keeper:
         files: Sequence[int] = (),
         locks: Sequence[int] = (),
         stdin: Input = True,
-        merge_stderr: bool = False,
         limit: int = LINE_LIMIT,
     ) -> Self:
-        """Start a command, which exits with 126 or 127 if it can't run. `OSError` if `folder` is gone.
+        """Start a command. `OSError` if it can't run, or `folder` is gone.
 
         `env` is the whole environment. A record under `state` lets `end_leftovers` find the processes.
         Each of `guards` that they leave as an empty folder is removed.
@@ -89,29 +65,22 @@ class Keeper:
             record.write_bytes(os.fsencode("\0".join(guards)))
 
         async def spawn() -> Self:
-            theirs, ours = os.pipe()
+            pipes, encode = Pipes(limit), os.fsencode
+            variables = {encode(name): encode(value) for name, value in env.items()}
+            words, numbers = [*map(encode, command)], [0, 1, 2, *files]
+            orders = words, variables, mark, encode(record or ""), numbers
             try:
-                transport, pipes = await asyncio.get_running_loop().subprocess_exec(
-                    lambda: _Pipes(limit),
-                    *script_command(keeper_main.__file__),
-                    *(str(theirs), ",".join(map(str, locks)), str(mark), str(record or "")),
-                    *command,
-                    stdin=stdin.fileno() if isinstance(stdin, socket.socket) else PIPE if stdin else DEVNULL,
-                    stderr=STDOUT if merge_stderr else PIPE,
-                    cwd=folder,
-                    env=env,
-                    pass_fds=[theirs, *files, *locks],
-                    start_new_session=True,  # Ctrl-C is for the runner, which then ends things in order
-                )
+                with ExitStack() as theirs:
+                    theirs.callback(os.close, place := os.open(folder, _ENTER))
+                    streams = await pipes.open(stdin, theirs)
+                    lifeline = await fork_keeper(orders, [place, *streams, *files, *locks])
             except BaseException:
-                os.close(ours)
+                pipes.close()
                 await _clear(mark, record)
                 raise
-            finally:
-                os.close(theirs)
-            return cls(transport, pipes, ours, mark, record)
+            return cls(lifeline, pipes, mark, record)
 
-        # Cancelled halfway, asyncio kills only the keeper, and waits for ever on pipes that orphans hold.
+        # Cancelled halfway, it would leave a keeper that nobody waits for.
         spawning: asyncio.Task[Self] = asyncio.create_task(spawn())
 
         async def take_back() -> None:
@@ -157,7 +126,7 @@ class Keeper:
 
     async def close(self) -> None:
         """Return once every process is gone. Output that has not arrived yet is dropped."""
-        self._cut_lifeline()
+        self._lifeline.cut()
         await asyncio.wait([self._ended], timeout=_PATIENCE)
         if not self._ended.done():
             kill({self.pid})
@@ -167,23 +136,12 @@ class Keeper:
             with opened:
                 task.cancel()
                 await asyncio.wait([task])
-        if self.stdin and self.stdin.transport.get_write_buffer_size():
-            self.stdin.transport.abort()
-        self._transport.close()
+        self._pipes.close()
 
-    def _cut_lifeline(self) -> None:
-        if self._lifeline is not None:
-            os.close(self._lifeline)
-            self._lifeline = None
-
-    async def _outlive(self, exited: asyncio.Event, record: Path | None) -> int:
-        try:
-            await exited.wait()
-        finally:
-            self._cut_lifeline()
+    async def _outlive(self, record: Path | None) -> int:
+        status = await self._lifeline.status()
         await _clear(self._mark, record)  # finds something only if the keeper itself was killed
-        code = self._transport.get_returncode() or 0
-        return code if code >= 0 else 128 - code
+        return 128 + signal.SIGKILL if status is None else status
 
 
 def private_folder(state: Path) -> Path:

@@ -1,22 +1,32 @@
-"""The keeper: runs one command, and outlives every process that the command starts.
+"""Keepers, and the process that forks them. A keeper runs one command, and outlives all that it starts.
 
-    python -I -S keeper_main.py LIFELINE LOCKS MARK RECORD COMMAND...
+    python -I -S keeper_main.py
 
-LIFELINE is a pipe from the runner. It closes when the runner asks for the end, and when the runner dies.
-LOCKS are open files, with commas, to hold until the processes are gone. RECORD is a file that lists the
-guards to remove then.
-This runs before every host and check, so it imports next to nothing, not even from `linux`.
+Forking takes a twentieth of the time that starting Python does. For each keeper, the runner sends a socket
+to standard input. That is its lifeline: it ends when the runner asks for the end, and when the runner dies.
+Down it come open files and then `Orders`. Up it go three lines: the keeper's pid, before anything runs; the
+error number of the command's start, or 0; and its exit status, once every process is gone.
 """
 
 import _thread
+import errno
+import fcntl
+import marshal
 import os
 import resource
+import signal
+import socket
 import sys
 
-SIGKILL = 9  # importing `signal` would cost a quarter of the start-up
-# What a command must not inherit as ignored: SIGHUP from nohup, SIGINT and SIGQUIT from a shell's background
-# job, and SIGPIPE and SIGXFSZ from Python.
-_PERHAPS_IGNORED = (1, 2, 3, 13, 25)
+# The command, its variables, the mark, and the record that lists the guards to remove at the end. Last, the
+# numbers that the command's open files are to have. Before those comes its folder, and after them, locks.
+Orders = tuple[list[bytes], dict[bytes, bytes], int, bytes, list[int]]
+
+MORE_FILES, LAST_FILES = b"+", b"."  # each comes with a batch
+FILES_AT_ONCE = 200  # Linux takes 253
+NAME = "longwatch-keep"  # a keeper's, in the process table
+_IGNORED = signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT  # by Python, or a background job
+_PR_SET_NAME = 15
 _PR_SET_CHILD_SUBREAPER = 36
 # Linux has not enforced this limit since 2.4, but still hands it down through fork, exec, setsid and
 # `env -i`. A random value in it marks a keeper's processes even once the keeper is gone, and no process
@@ -26,11 +36,13 @@ MARK_VARIABLE = "LONGWATCH_KEEPER"  # the weaker mark of other systems
 
 
 if sys.platform == "linux":
+    import ctypes
 
-    def _adopt_descendants(mark: int) -> None:
-        import ctypes
+    _prctl = ctypes.CDLL(None).prctl
 
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    def _adopt_descendants(mark: int, env: dict[bytes, bytes]) -> None:
+        _prctl(_PR_SET_NAME, NAME.encode(), 0, 0, 0)
+        _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         resource.setrlimit(_RLIMIT_LOCKS, (mark, resource.getrlimit(_RLIMIT_LOCKS)[1]))
         try:
             with open("/proc/self/oom_score_adj", "wb", buffering=0) as score:
@@ -85,8 +97,8 @@ if sys.platform == "linux":
 
 else:
 
-    def _adopt_descendants(mark: int) -> None:
-        os.environ[MARK_VARIABLE] = str(mark)
+    def _adopt_descendants(mark: int, env: dict[bytes, bytes]) -> None:
+        env[MARK_VARIABLE.encode()] = b"%d" % mark
 
     def marked(mark: int) -> set[int]:
         import psutil
@@ -106,7 +118,7 @@ def kill(pids: set[int]) -> set[int]:
     signalled = set()
     for pid in pids:
         try:
-            os.kill(pid, SIGKILL)
+            os.kill(pid, signal.SIGKILL)
         except (ProcessLookupError, PermissionError):
             continue
         signalled.add(pid)
@@ -116,8 +128,6 @@ def kill(pids: set[int]) -> set[int]:
 def remove_guards(guards: list[str]) -> None:
     """Remove each guard that is still an empty folder, unless another sandbox holds it."""
     for path in guards:
-        import fcntl
-
         try:
             lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         except OSError:
@@ -132,7 +142,7 @@ def remove_guards(guards: list[str]) -> None:
             os.close(lock)
 
 
-def close_record(record: str) -> None:
+def close_record(record: str | bytes) -> None:
     """Remove a keeper's record and guards, once its processes are all gone."""
     try:
         with open(record, "rb") as file:
@@ -142,19 +152,37 @@ def close_record(record: str) -> None:
         return
 
 
-def _keep(lifeline: int, mark: int, command: list[str]) -> int:
-    _adopt_descendants(mark)
-    try:
-        child = os.posix_spawnp(command[0], command, os.environ, setpgroup=0, setsigdef=_PERHAPS_IGNORED)
-    except OSError as error:
-        print(f"{command[0]}: {error.strerror}", file=sys.stderr, flush=True)
-        return 127 if isinstance(error, FileNotFoundError) else 126
-    os.close(0)  # so that a writer notices when the command stops reading
+def _receive(lifeline: socket.socket) -> tuple[Orders, list[int]]:
+    files, word = [], MORE_FILES
+    while word == MORE_FILES:
+        word, batch, _, _ = socket.recv_fds(lifeline, 1, FILES_AT_ONCE)
+        files += batch
+    with lifeline.makefile("rb") as stream:
+        return marshal.load(stream), files
 
+
+def _out_of_the_way(file: int, numbers: list[int]) -> int:
+    """Move an open file above the numbers that the command is to have, and keep it from the command."""
+    moved = fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, max(numbers) + 1)
+    os.close(file)
+    return moved
+
+
+def _spawn(command: list[bytes], env: dict[bytes, bytes], files: dict[int, int]) -> int:
+    os.environb[b"PATH"] = env.get(b"PATH", os.defpath.encode())
+    placed = [(os.POSIX_SPAWN_DUP2, file, number) for number, file in files.items()]
+    child = os.posix_spawnp(command[0], command, env, file_actions=placed, setpgroup=0, setsigdef=_IGNORED)
+    os.close(files[0])  # so that a writer notices when the command stops reading
+    return child
+
+
+def _outlive(child: int, lifeline: int, mark: int) -> int:
     def watch_lifeline() -> None:
-        os.read(lifeline, 1)
-        kill({child})
-        _kill_descendants(child, mark)
+        try:
+            os.read(lifeline, 1)
+        finally:  # a runner that dies with our pid unread resets it
+            kill({child})
+            _kill_descendants(child, mark)
 
     _thread.start_new_thread(watch_lifeline, ())
     while (ended := os.wait())[0] != child:
@@ -165,19 +193,48 @@ def _keep(lifeline: int, mark: int, command: list[str]) -> int:
     return code if code >= 0 else 128 - code
 
 
-def main(lifeline: str, locks: str, mark: str, record: str, *command: str) -> None:
-    held = [int(lock) for lock in locks.split(",") if lock]
-    for file in (int(lifeline), *held):
-        os.set_inheritable(file, False)
-    code = _keep(int(lifeline), int(mark), list(command))
+def _keep(received: int) -> None:
+    os.setsid()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    os.dup2(2, 0)  # or the runner would not notice that our parent has died
+    connection = socket.socket(fileno=received)
+    (command, env, mark, record, numbers), files = _receive(connection)
+    lifeline, folder, *files = (_out_of_the_way(file, numbers) for file in (connection.detach(), *files))
+    _adopt_descendants(mark, env)
+    _say(lifeline, os.getpid())
     try:
-        for lock in held:
-            os.close(lock)
-        if record and sys.platform == "linux":
-            close_record(record)
-    finally:
-        os._exit(code)
+        os.fchdir(folder)
+        child = _spawn(command, env, dict(zip(numbers, files, strict=False)))
+    except (OSError, ValueError) as error:
+        _say(lifeline, getattr(error, "errno", errno.EINVAL))
+        return
+    _say(lifeline, 0)
+    code = _outlive(child, lifeline, mark)
+    for lock in files[len(numbers) :]:
+        os.close(lock)
+    if record and sys.platform == "linux":
+        close_record(record)
+    _say(lifeline, code)
+
+
+def _say(lifeline: int, number: int) -> None:
+    try:
+        os.write(lifeline, b"%d\n" % number)
+    except ConnectionError:  # the runner has died, and its command must still be ended
+        return
+
+
+def main() -> None:
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for a keeper
+    runner = socket.socket(fileno=0)
+    while lifelines := socket.recv_fds(runner, 1, 1)[1]:
+        if not os.fork():
+            try:
+                _keep(lifelines[0])
+            finally:
+                os._exit(0)
+        os.close(lifelines[0])
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

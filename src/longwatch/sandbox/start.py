@@ -13,9 +13,10 @@ from msgspec.structs import replace
 
 from longwatch.errors import Code, NotFound, Unavailable
 from longwatch.sandbox.confinement import Confinement
-from longwatch.sandbox.keeper import LINE_LIMIT, Input, Keeper
+from longwatch.sandbox.keeper import LINE_LIMIT, Keeper
 from longwatch.sandbox.layout import Guard, Layout
 from longwatch.sandbox.links import without_diverted
+from longwatch.sandbox.pipes import Input
 from longwatch.sandbox.plan import plan
 from longwatch.sandbox.preludes import Prelude
 from longwatch.texts import Action, Phrase
@@ -112,7 +113,7 @@ async def _start_somehow(program: Program, confinement: Confinement) -> Keeper:
             return await _start_in(way, program, confinement)
         except _NoStart as failure:
             # Best is the word of a way that does work; worst, of a program that is missing or too old.
-            telling = not re.search("Unknown option|bwrap: No such file", str(failure))
+            telling = not re.search("Unknown option|No such file.*bwrap'$", str(failure))
             complaints[await asyncio.to_thread(way.works), telling] = way.explain(str(failure))
     raise Unavailable(Code.SANDBOX, complaints[max(complaints)])
 
@@ -135,22 +136,22 @@ async def _start_in(way: Way, program: Program, confinement: Confinement) -> Kee
 
 
 async def _start(way: Way, layout: Layout, program: Program, state: Path) -> Keeper:
-    with ExitStack() as opened:
-        try:
+    try:
+        with ExitStack() as opened:
             call = way.build(layout, [*_ANNOUNCE, *program.command], program.init, opened)
-        except (PermissionError, FileNotFoundError) as error:  # no layer fits here, or a path went away
-            raise _NoStart(error) from None
-        keeper = await Keeper.start(
-            call.command,
-            folder=layout.folder,
-            env=call.env,
-            state=state,
-            guards=[str(mount.path) for mount in layout.mounts if isinstance(mount, Guard)],
-            files=(*call.files, *program.channels),
-            locks=call.locks,
-            stdin=program.stdin,
-            limit=program.limit,
-        )
+            keeper = await Keeper.start(
+                call.command,
+                folder=layout.folder,
+                env=call.env,
+                state=state,
+                guards=[str(mount.path) for mount in layout.mounts if isinstance(mount, Guard)],
+                files=(*call.files, *program.channels),
+                locks=call.locks,
+                stdin=program.stdin,
+                limit=program.limit,
+            )
+    except (PermissionError, FileNotFoundError) as error:  # no layer fits here, or a path or program is gone
+        raise _NoStart(error) from None
     try:
         async with asyncio.timeout(START_LIMIT):
             if not await keeper.stdout.read(1):

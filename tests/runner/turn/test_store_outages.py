@@ -2,7 +2,6 @@
 
 import asyncio
 
-import psutil
 import pytest
 
 from longwatch.core.base.actors import OWNER
@@ -17,7 +16,7 @@ from longwatch.settings import Settings
 from longwatch.store.database import open_store
 from longwatch.testing.model import Hold, Shell, Tokens
 from tests.support.goals import CHECK
-from tests.support.waiting import eventually, is_running
+from tests.support.waiting import eventually, is_running, keepers
 
 
 @pytest.mark.parametrize("cause", ["budget", "stop"])
@@ -34,15 +33,15 @@ async def test_an_agent_is_ended_though_what_it_spent_cannot_be_stored(home, sho
     request = add_goal.GoalRequest(
         objective="fix it", checks=(CHECK,), dir=str(shop), max_tokens=2500 if cause == "budget" else None
     )
-    spec, before = store.read(add_goal.goal_spec, home, Settings(), request), psutil.Process().children()
+    spec = store.read(add_goal.goal_spec, home, Settings(), request)
     async with open_runner(home, Settings(), store) as runner:
         goal = await runner.adopt_goal(lambda tx: goals.add_goal(tx, OWNER, spec))
         await model.arrival(3 if cause == "budget" else 4)
-        keepers = [child.pid for child in psutil.Process().children() if child not in before]
+        kept = [keeper.pid for keeper in keepers()]
         if cause == "stop":
             await asyncio.to_thread(store.write, goals.pause_goal, OWNER, goal.id)
-        await eventually(lambda: not any(map(is_running, keepers)), "the agent to end")
+        await eventually(lambda: not any(map(is_running, kept)), "the agent to end")
         freed.set()
         await eventually(lambda: store.read(get, Goal, goal.id).spent.tokens == 3000, "the charge")
     store.close()
-    assert keepers
+    assert kept

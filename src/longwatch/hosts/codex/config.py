@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+
 from longwatch.hosts.codex import binary, outside
 from longwatch.hosts.codex.messages import UserConfig
 from longwatch.hosts.protocol import Launch
@@ -20,6 +22,7 @@ from longwatch.settings import Settings
 
 TOOL_PREFIX = "longwatch_"
 _NAMESPACE = "longwatch"
+_USER_FILES = ("config.toml", "auth.json", ".env")
 
 _ALWAYS = {
     # longwatch alone starts turns, so that each is counted and can be stopped.
@@ -38,6 +41,7 @@ _ALWAYS = {
     # The sandbox is ours, so what Codex would say of it is untrue, and its own proxy has no place.
     "include_permissions_instructions": False,
     "features.network_proxy": False,
+    "thread_unload_delay_secs": 0,  # no other process can resume a thread that this one has loaded
     "project_doc_max_bytes": 0,  # we pass on AGENTS.md ourselves, as on every host
 }
 _EXTENSIONS = """
@@ -60,8 +64,28 @@ _LOGIN_VARIABLES = (
 )
 
 
+class Start(Struct, frozen=True):
+    """All that a Codex process is given, or reads only once."""
+
+    command: list[str]
+    env: dict[str, str]
+    files: list[tuple[int, int] | None]  # the time and size of each of the user's own
+
+
+def start(launch: Launch, settings: Settings) -> Start:
+    files = [_time_and_size(user_home() / name) for name in _USER_FILES]
+    return Start(command(launch, settings), environment(launch, settings), files)
+
+
+def _time_and_size(path: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        found = path.stat()
+        return found.st_mtime_ns, found.st_size
+    return None
+
+
 def command(launch: Launch, settings: Settings) -> list[str]:
-    config = _ALWAYS if _has_extensions(launch, settings) else _ALWAYS | _WITHOUT_EXTENSIONS
+    config = _ALWAYS if has_extensions(launch, settings) else _ALWAYS | _WITHOUT_EXTENSIONS
     return [binary(settings), "app-server", *config_flags(config)]
 
 
@@ -74,7 +98,7 @@ def environment(launch: Launch, settings: Settings) -> dict[str, str]:
     home = user_home()
     env = login_environment([*_LOGIN_VARIABLES, *_named_variables(home, launch.provider)])
     env["PATH"] = trusted_path(launch.confinement)
-    if not _has_extensions(launch, settings):  # the owner's MCP servers need to run here
+    if not has_extensions(launch, settings):  # the owner's MCP servers need to run here
         env["CODEX_EXEC_SERVER_URL"] = "none"  # so even a turn that named no sandbox could run nothing
     if launch.confinement.for_others:
         env["CODEX_HOME"] = str(_guest_home(launch.confinement, home))
@@ -95,7 +119,7 @@ def thread_params(launch: Launch, settings: Settings, user: UserConfig) -> dict[
     }
     if launch.effort:
         config["model_reasoning_effort"] = launch.effort
-    if not _has_extensions(launch, settings):
+    if not has_extensions(launch, settings):
         config["mcp_servers"] = {name: {"enabled": False} for name in user.mcp_servers or ()}
     else:
         local = (
@@ -165,7 +189,7 @@ def _command_variables(confinement: Confinement, user: UserConfig) -> dict[str, 
     }
 
 
-def _has_extensions(launch: Launch, settings: Settings) -> bool:
+def has_extensions(launch: Launch, settings: Settings) -> bool:
     return settings.extensions and not launch.confinement.for_others
 
 
@@ -190,7 +214,7 @@ def _guest_home(confinement: Confinement, home: Path) -> Path:
     """The owner's settings and login without the owner's own AGENTS.md, which no setting turns off."""
     guest_home = confinement.state / "codex-guests"
     guest_home.mkdir(parents=True, exist_ok=True)
-    for name in ("config.toml", "auth.json", ".env"):
+    for name in _USER_FILES:
         link = guest_home / name
         if not link.is_symlink() or link.readlink() != home / name:
             fresh = link.with_name(f"{name}.{os.getpid()}")

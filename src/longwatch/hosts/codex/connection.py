@@ -29,8 +29,8 @@ class Connection:
         self.ended: asyncio.Future[HostError] = asyncio.get_running_loop().create_future()
         self.opened = time.time()
         self.has_spoken = False
+        self.receive = receive
         self._pipe = Pipe("Codex", keeper)
-        self._receive = receive
         self._ids = itertools.count()
         self._replies: dict[object, asyncio.Future[Envelope]] = {}
         self._reading = asyncio.create_task(self._read())
@@ -93,7 +93,7 @@ class Connection:
                 self.has_spoken = True
                 message = msgspec.convert(data, Envelope)
                 if message.method:
-                    self._receive(message)
+                    self.receive(message)
                 elif (reply := self._replies.get(message.id)) and not reply.done():
                     reply.set_result(message)
         except msgspec.ValidationError as error:

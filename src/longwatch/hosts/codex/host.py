@@ -1,4 +1,4 @@
-"""One `codex app-server` process, holding one thread."""
+"""One `codex app-server` process, holding one thread at a time."""
 
 import asyncio
 import re
@@ -16,15 +16,17 @@ from longwatch.hosts.codex.meter import Meter
 from longwatch.hosts.codex.sandboxes import Sandboxes
 from longwatch.hosts.codex.turn import Turn
 from longwatch.hosts.failures import Failure, HostError, effort_not_taken
-from longwatch.hosts.protocol import Launch, Listener, Prompt, Session
+from longwatch.hosts.protocol import Host, Launch, Listener, Prompt, Session
 from longwatch.hosts.sandboxed import sandbox_advice
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.keeper import Keeper
 from longwatch.settings import Settings
-from longwatch.tasks import together
+from longwatch.tasks import together, wait_at_most
 from longwatch.texts import Phrase
 
 INTERRUPT_GRACE = 0.06  # seconds for Codex to report its usage and save the history; it needs about 0.01
+UNLOAD_LIMIT = 1.0  # seconds for Codex to let go of a thread
+MOST_THREADS = 50  # in one process, since Codex can't be made to forget a sandbox
 
 _HELLO = {
     "clientInfo": {"name": "longwatch", "version": "1"},
@@ -42,6 +44,10 @@ class CodexHost:
         self._settings = settings
         self._connection: Connection | None = None
         self._sandboxes = Sandboxes(launch.confinement)
+        self._start: config.Start | None = None
+        self._threads = 1  # that its process has had
+        self._own: set[int] = set()  # Codex's processes, as they were before any thread
+        self._unloaded = asyncio.Event()
         self._spawning = asyncio.Lock()
         self._closing: asyncio.Task[None] | None = None
         self._thread = ""
@@ -54,9 +60,22 @@ class CodexHost:
     def alive(self) -> bool:
         return bool(self._connection and not self._connection.ended.done() and not self._closing)
 
+    def take_over(self, rested: Host) -> bool:
+        if not (isinstance(rested, CodexHost) and rested.alive and rested._unloaded.is_set()):
+            return False
+        if not (connection := rested._connection) or rested._start != config.start(
+            self._launch, self._settings
+        ):
+            return False
+        self._connection, rested._connection, connection.receive = connection, None, self._receive
+        self._start, self._threads, self._own = rested._start, rested._threads + 1, rested._own
+        return True
+
     async def start(self) -> Session:
         try:
-            return await self._open(await self._spawn())
+            connection = self._connection or await self._spawn()
+            greeted = asyncio.Event()
+            return (await together(self._open(connection, greeted), self._connect(connection, greeted)))[0]
         except BaseException as error:
             await self.close()
             if isinstance(error, Refused | HostError):
@@ -127,6 +146,16 @@ class CodexHost:
     async def end_commands(self) -> None:
         await self._sandboxes.end_commands()
 
+    async def rest(self) -> None:
+        # The owner's MCP servers and hooks would go on in a process that has extensions.
+        reusable = self._threads < MOST_THREADS and not config.has_extensions(self._launch, self._settings)
+        if reusable and self.alive and (connection := self._connection):
+            connection.tell("thread/unsubscribe", {"threadId": self._thread})
+            await connection.keeper.end_processes(spare=self._own)  # such as the one that runs scripts
+            await wait_at_most(UNLOAD_LIMIT, self._unloaded)
+        if not self._unloaded.is_set():
+            await self.close()
+
     async def close(self) -> None:
         # A task of its own, so that a caller who is cancelled leaves nothing half ended.
         self._closing = self._closing or asyncio.create_task(self._shut_down())
@@ -162,20 +191,27 @@ class CodexHost:
         async with self._spawning:
             if self._closing:
                 raise _closed()
+            self._start = config.start(self._launch, self._settings)
             keeper = await Keeper.start(
-                config.command(self._launch, self._settings),
+                self._start.command,
                 folder=Path("/"),  # where it finds no project's settings
-                env=config.environment(self._launch, self._settings) | login.LOG_VARIABLES,
+                env=self._start.env | login.LOG_VARIABLES,
                 state=confinement.state,
             )
             self._connection = Connection(keeper, self._receive)
             return self._connection
 
-    async def _open(self, connection: Connection) -> Session:
-        hello = connection.request("initialize", _HELLO, dict)
-        await together(hello, self._sandboxes.open(connection))
-        connection.send(method="initialized")
+    async def _connect(self, connection: Connection, greeted: asyncio.Event) -> None:
+        await self._sandboxes.open(connection)
+        await greeted.wait()
         await self._sandboxes.join(connection)
+
+    async def _open(self, connection: Connection, greeted: asyncio.Event) -> Session:
+        if self._threads == 1:
+            await connection.request("initialize", _HELLO, dict)
+            connection.send(method="initialized")
+            self._own = connection.keeper.processes()
+        greeted.set()
         user = (await connection.request("config/read", {}, messages.ConfigReply)).config
         subscribed = False
         if self._launch.provider in (None, user.model_provider or "openai"):
@@ -260,7 +296,9 @@ class CodexHost:
             self._turn.fail(error)
 
     def _route(self, message: Envelope) -> None:
-        if message.method == "thread/tokenUsage/updated":
+        if message.method == "thread/closed":
+            self._unloaded.set()
+        elif message.method == "thread/tokenUsage/updated":
             self._meter.notified(convert(message.params, messages.UsageNews))
         elif message.method == "account/rateLimits/updated":
             limits = convert(message.params, messages.LimitNews).rate_limits

@@ -21,10 +21,10 @@ from longwatch.runner.chat.folder import ChatFolder
 from longwatch.runner.chat.role import ChatRole
 from longwatch.runner.chat.steward import StewardRole
 from longwatch.runner.chat.steward_commands import obey
-from longwatch.runner.chat.warm import Warm, WarmHosts
 from longwatch.runner.context import Context, Message
 from longwatch.runner.turn.exchange import Exchange
 from longwatch.runner.turn.job import Job
+from longwatch.runner.warm import Warm, WarmHosts
 from longwatch.tasks import together
 from longwatch.text import one_line
 from longwatch.texts import Phrase

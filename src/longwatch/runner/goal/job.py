@@ -16,8 +16,9 @@ from longwatch.operations.setup import set_up
 from longwatch.runner.context import Context
 from longwatch.runner.turn.job import Job
 from longwatch.runner.turn.toolbox import Offer
+from longwatch.runner.warm import Warm, WarmHosts
 from longwatch.sandbox.confinement import Confinement
-from longwatch.tasks import on_thread
+from longwatch.tasks import on_thread, to_the_end
 from longwatch.workspace.layers.hiding import Hiding
 from longwatch.workspace.worktrees import Worktree
 
@@ -25,9 +26,12 @@ from longwatch.workspace.worktrees import Worktree
 class GoalJob(Job):
     goal: Goal
 
-    def __init__(self, context: Context, turn: Turn) -> None:
+    def __init__(self, context: Context, turn: Turn, hosts: WarmHosts) -> None:
         super().__init__(context, turn)
-        self.host: Host | None = None
+        self._hosts = hosts
+        self._host: Host | None = None
+        self._warm: Warm | None = None
+        self._rested = False
 
     async def load_goal(self) -> Goal:
         self.goal = await self.store.aread(get, Goal, known(self.turn.goal))
@@ -60,8 +64,8 @@ class GoalJob(Job):
             await set_up(home, id, folder.layer, folder.setup, folder.confinement(()), start)
         return folder
 
-    async def new_host(self, confinement: Confinement, instructions: str, offers: list[Offer[Any]]) -> Host:
-        """For the agent that this turn was given to."""
+    async def start_host(self, confinement: Confinement, instructions: str, offers: list[Offer[Any]]) -> Warm:
+        """Start the agent that this turn was given to, if possible in the last turn's process."""
         conversation = await self.store.aread(get, Conversation, known(self.turn.conversation))
         agent, session = conversation.agent, conversation.session
         launch = Launch(
@@ -74,14 +78,26 @@ class GoalJob(Job):
             tools=tuple(offer.tool for offer in offers),
             resume=session.id if session else None,
         )
-        self.host = create_host(launch, self.context.settings)
-        return self.host
+        host = self._host = create_host(launch, self.context.settings)
+        if (earlier := self._hosts.take(self.goal.id)) and not host.take_over(earlier.host):
+            await to_the_end(earlier.host.close())
+        self._warm = Warm(host, launch, await host.start())
+        return self._warm
+
+    async def rest_host(self) -> None:
+        """End the agent's conversation. Its process may stay, for the goal's next turn."""
+        await known(self._host).rest()
+        self._rested = True
 
     async def end_host(self) -> None:
-        if self.host:
-            await self.host.close()
+        if self._host:
+            await self._host.close()
 
     async def wind_up(self) -> None:
+        wanted = self._rested and not self.ending.error and self.goal.id not in self._hosts
+        if wanted and self._warm and self._warm.host.alive:
+            self._hosts.keep(self.goal.id, self._warm)
+            self._host = None
         await self.end_host()
 
     async def tidy(self) -> None:

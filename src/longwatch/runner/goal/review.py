@@ -84,13 +84,13 @@ class ReviewerJob(CheckJob):
         )
         async with trial_of(folder.layer) as trial:
             confinement, change = await on_thread(exhibit, folder, trial, result)
-            instructions = f"{task}\n{_GROUND_RULES}"
-            host = await self.new_host(confinement, instructions, offers)
+            starting = self.start_host(confinement, f"{task}\n{_GROUND_RULES}", offers)
             try:
-                session, text = await together(host.start(), self.store.aread(write_brief, goal.id, change))
-                await Exchange(self, host, offers, goal.budget.turn_seconds).run(session, Prompt(text))
+                warm, text = await together(starting, self.store.aread(write_brief, goal.id, change))
+                exchange = Exchange(self, warm.host, offers, goal.budget.turn_seconds)
+                await exchange.run(warm.session, Prompt(text))
             finally:
-                await host.close()
+                await self.end_host()
         return self._review
 
     async def _verdict(self, said: Judgement) -> ToolResult:

@@ -20,6 +20,7 @@ from longwatch.operations.goal_folder import GoalFolder
 from longwatch.operations.measuring import keeping
 from longwatch.operations.measuring.judging import Match
 from longwatch.operations.measuring.meter import alone
+from longwatch.runner.goal.job import GoalJob
 from longwatch.runner.goal.work import WorkJob
 from longwatch.runner.goal.work_tools import AskOwner, Remember
 from longwatch.runner.turn.toolbox import Offer
@@ -92,7 +93,7 @@ class TryJob(WorkJob):
             await on_thread(keeping.settle, self._target)
 
     async def wind_up(self) -> None:
-        await self.end_host()
+        await GoalJob.wind_up(self)
         if not self._opened:
             return
         if not await self.store.aread(tries.of_turn, self.turn.id):

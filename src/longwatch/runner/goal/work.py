@@ -25,6 +25,7 @@ from longwatch.runner.goal.merging import Merger
 from longwatch.runner.goal.work_tools import INSTRUCTIONS, AskOwner, Finish, Plan, Remember, Wait
 from longwatch.runner.turn.exchange import Exchange
 from longwatch.runner.turn.toolbox import Offer
+from longwatch.runner.warm import WarmHosts
 from longwatch.sandbox.confinement import Confinement
 from longwatch.tasks import on_thread, together
 from longwatch.text import clip, one_line, storable
@@ -39,8 +40,8 @@ class WorkJob(GoalJob):
     _judge: Judge
     _exchange: Exchange
 
-    def __init__(self, context: Context, turn: Turn) -> None:
-        super().__init__(context, turn)
+    def __init__(self, context: Context, turn: Turn, hosts: WarmHosts) -> None:
+        super().__init__(context, turn, hosts)
         self._todo = known(turn.todo)
         self._merger: Merger | None = None
         self._opened = False  # the layer is this turn's
@@ -110,12 +111,11 @@ class WorkJob(GoalJob):
         self, confinement: Confinement, instructions: str, offers: list[Offer[Any]], note: str = ""
     ) -> None:
         """`note` ends its brief."""
-        host = await self.new_host(confinement, instructions, offers)
         briefing = self.store.aread(brief.work_brief, self._todo, self.turn.kind is TurnKind.REPLAN)
-        session, text = await together(host.start(), briefing)
-        self._exchange = Exchange(self, host, offers, self.goal.budget.turn_seconds)
-        await self._exchange.run(session, Prompt(text + note + await self._whole_output(text)))
-        await host.close()
+        warm, text = await together(self.start_host(confinement, instructions, offers), briefing)
+        self._exchange = Exchange(self, warm.host, offers, self.goal.budget.turn_seconds)
+        await self._exchange.run(warm.session, Prompt(text + note + await self._whole_output(text)))
+        await self.rest_host()
 
     async def _open_layer(self) -> tuple[Confinement, str]:
         """Gives the agent's sandbox, and what its brief must add."""

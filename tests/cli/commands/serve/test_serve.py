@@ -6,7 +6,6 @@ import socket
 import threading
 import time
 
-import psutil
 import pytest
 
 from longwatch.core.base.actors import OWNER
@@ -21,7 +20,7 @@ from longwatch.testing.model import Call, Fail, Hold, Say, Shell
 from tests.support.chats import obliging, stubborn
 from tests.support.goals import CHECK, FIX, detached, fixing, prompts, reviewed, steps, todo_of
 from tests.support.repositories import repository
-from tests.support.waiting import descendants, is_running, wait_until
+from tests.support.waiting import descendants, is_running, named, wait_until
 
 
 @pytest.fixture
@@ -155,12 +154,7 @@ def test_under_the_cap_goals_take_turns_and_a_chat_goes_ahead_of_them(chats, mod
     release, hosts = threading.Event(), []
 
     def script(request):
-        keepers = psutil.Process(
-            service.pid
-        ).children()  # a turn has one for its host and one for its sandbox
-        hosts.append(
-            sum("app-server" in child.cmdline() for keeper in keepers for child in keeper.children())
-        )
+        hosts.append(len(named("codex", service.pid)))
         if not request.tool("finish"):
             return Say("hello")
         return steps(Hold(release, Shell(FIX)), Call("finish", summary="done"))(request)
@@ -196,7 +190,7 @@ def test_a_turn_whose_folder_and_host_are_gone_fails_with_the_reason(cli, chats,
     processes = stubborn(service)
 
     shutil.rmtree(tmp_path / "doomed")
-    psutil.Process(service.pid).children()[0].children()[0].kill()
+    named("codex", service.pid)[0].kill()
 
     assert chats.ended(turn).error.code == "host_crashed"
     assert not any(map(is_running, processes))

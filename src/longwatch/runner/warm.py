@@ -1,4 +1,4 @@
-"""Hosts kept alive between a conversation's turns."""
+"""Hosts kept alive between the turns of a conversation, or of a goal."""
 
 import asyncio
 
@@ -23,7 +23,10 @@ class Warm(Struct):
 
 
 class WarmHosts:
-    """Keeps idle hosts alive. Each one's conversation stays this runner's, as no other could resume it."""
+    """Keeps idle hosts alive, each under the id of its conversation or goal.
+
+    Such a conversation stays this runner's, as no other could resume it. A goal's host holds none.
+    """
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -32,25 +35,25 @@ class WarmHosts:
     def __len__(self) -> int:
         return len(self._idle)
 
-    def __contains__(self, conversation: str) -> bool:
-        return conversation in self._idle
+    def __contains__(self, id: str) -> bool:
+        return id in self._idle
 
-    def take(self, conversation: str) -> Warm | None:
-        return self._idle.pop(conversation, None)
+    def take(self, id: str) -> Warm | None:
+        return self._idle.pop(id, None)
 
-    def keep(self, conversation: str, warm: Warm) -> None:
+    def keep(self, id: str, warm: Warm) -> None:
         warm.since = asyncio.get_running_loop().time()
-        self._idle[conversation] = warm
+        self._idle[id] = warm
 
-    def expire(self, conversation: str) -> None:
-        if warm := self.take(conversation):
+    def expire(self, id: str) -> None:
+        if warm := self.take(id):
             warm.since = -IDLE_SECONDS
-            self._idle = {conversation: warm, **self._idle}
+            self._idle = {id: warm, **self._idle}
 
-    async def close(self, conversation: str) -> None:
-        if warm := self.take(conversation):
+    async def close(self, id: str) -> None:
+        if warm := self.take(id):
             await warm.host.close()
-        await self._context.persist(runners.release_conversation, self._context.id, conversation)
+        await self._context.persist(runners.release_conversation, self._context.id, id)
 
     async def close_oldest(self) -> None:
         await self.close(next(iter(self._idle)))
