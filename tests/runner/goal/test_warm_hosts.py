@@ -10,7 +10,7 @@ from longwatch.hosts.registry import create_host
 from longwatch.settings import Settings
 from longwatch.testing.model import Call, Hold, Native, Say, Shell
 from tests.support.codex import Heard, codex, configure, say
-from tests.support.goals import prompts, steps, todo_of
+from tests.support.goals import prompts, reviewed, steps, todo_of
 from tests.support.waiting import descendants, is_running, named, wait_until
 
 
@@ -34,12 +34,12 @@ def test_each_todo_has_a_fresh_context_and_sandbox_in_the_same_process(cli, shop
             request
         )
 
-    model.script = agent
+    model.script = reviewed(agent)
     add_todos(cli, shop, "one", "two", "three")
 
     goal = cli.json("run", "--goal", "g1")
 
-    assert (goal["outcome"], goal["spent"]["tokens"]) == ("verified", 6 * 120)
+    assert (goal["outcome"], goal["spent"]["tokens"]) == ("verified", 7 * 120)
     assert len(set.union(*seen)) == 1 and not codexes()
     assert not any("mark-of" in request.text for request in prompts(model))
     for (result,) in (request.results for request in model.requests if request.results):
