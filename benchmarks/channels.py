@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 
 import psutil
@@ -16,7 +16,7 @@ from longwatch.testing.model.script import Step
 from longwatch.testing.scenes import Scene, open_scene
 from tests.support.cli import Cli
 from tests.support.crew import Crew
-from tests.support.waiting import is_running, wait_until
+from tests.support.waiting import descendants, is_running, named, wait_until
 
 ROUNDS, IDLE_SECONDS = 20, 30
 
@@ -55,7 +55,7 @@ def _idle(service: psutil.Process, scenes: list[Scene], model: ScriptedModel) ->
 def _stops(crew: Crew, scene: Scene, service: psutil.Process) -> Iterator[Row]:
     kind, acks, ends = scene.app.kind, list[float](), list[float]()
     for _ in range(ROUNDS):
-        before, began = set(service.children(recursive=True)), time.perf_counter()
+        before, began = set(descendants(service.pid)), time.perf_counter()
         topic = scene.ask("ann", "sleep")
         acks.append(_until(partial(scene.is_taken, topic), began))
         pids = wait_until(partial(_turns_processes, service, before), "the agent's command")
@@ -68,11 +68,9 @@ def _stops(crew: Crew, scene: Scene, service: psutil.Process) -> Iterator[Row]:
     yield at_most(f"{kind.title}: stop to every process gone, p95, while every call hangs", p95(ends), 100)
 
 
-def _turns_processes(service: psutil.Process, before: set[psutil.Process]) -> list[int]:
-    new = set(service.children(recursive=True)) - before
-    with suppress(psutil.Error):
-        return [each.pid for each in new] if any(each.name() == "sleep" for each in new) else []
-    return []
+def _turns_processes(service: psutil.Process, before: set[int]) -> list[int]:
+    asleep = {each.pid for each in named("sleep", service.pid)} - before
+    return list(set(descendants(service.pid)) - before) if asleep else []
 
 
 def _are_gone(pids: list[int]) -> bool:

@@ -27,7 +27,7 @@ from tests.support.chats import Chats, obliging
 from tests.support.cli import Cli, Command
 from tests.support.goals import sleepers
 from tests.support.scratch import LONGWATCH, scratch_folder
-from tests.support.waiting import descendants, is_running, wait_until
+from tests.support.waiting import descendants, is_running, keepers, wait_until
 
 ROUNDS = 20
 IDLE_SECONDS = 30
@@ -58,7 +58,7 @@ def stopping(chats: Chats, model: ScriptedModel) -> Iterator[Row]:
 def time_stop(chats: Chats, service: Command, conversation: str) -> float:
     turn = chats.send(conversation, "hang")
     wait_until(lambda: len(sleepers(service.pid)) == 2, "the agent's processes")
-    keeper = next(each for each in psutil.Process(service.pid).children() if sleepers(each.pid))
+    keeper = next(each for each in keepers(service.pid) if sleepers(each.pid))
     left = [keeper.pid, *descendants(keeper.pid)]
     chats.stop(turn)
     stored = time.monotonic()
@@ -152,7 +152,7 @@ def idling(chats: Chats, model: ScriptedModel) -> Iterator[Row]:
     cpu, what = service.cpu_percent(IDLE_SECONDS), "idle `serve` with 1,000 waiting goals"
     yield at_most(f"{what}: memory", service.memory_info().rss / 1e6, 80, unit="MB")
     yield at_most(f"{what}: CPU", cpu, 0.3, unit="%")
-    busy = len(service.children()) + len(model.requests)
+    busy = len(descendants(service.pid)) + len(model.requests)
     yield Row(f"{what}: hosts and model calls", str(busy), "", "none", not busy)
 
 
@@ -166,7 +166,7 @@ def crowding(chats: Chats, model: ScriptedModel) -> Iterator[Row]:
     yield Row(f"{what}: the last reaches its model", amount((model.wait(CROWD, 300).arrived - began) * 1000))
     stops = [time_stop(chats, service, chats.start()) for _ in range(ROUNDS)]
     memory = psutil.Process(service.pid).memory_info().rss / 1e6
-    keeper = median(each.memory_full_info().uss / 1e6 for each in psutil.Process(service.pid).children())
+    keeper = median(each.memory_full_info().uss / 1e6 for each in keepers(service.pid))
     go.set()
     answered = sum(chats.ended(turn).state == "completed" for turn in turns)
     yield Row(f"{what}: answered", str(answered), "", "all", answered == CROWD)

@@ -41,6 +41,19 @@ class Run:
     def text(self) -> int:
         return max(map(_our_bytes, self.requests))
 
+    @property
+    def shared(self) -> float:
+        """The least share of a todo's first request, in percent, that the last todo's also began with."""
+        texts = [_as_read(request) for request in self.requests if not request.results]
+        shares = (len(os.path.commonprefix(pair)) / len(pair[1]) for pair in pairwise(texts))  # noqa: RUF071
+        return 100 * min(shares)
+
+
+def _as_read(request: Request) -> str:
+    """What the model reads, in order. An item's id is for the server alone."""
+    items = [{key: value for key, value in item.items() if key != "id"} for item in request.body["input"]]
+    return json.dumps([request.body.get("instructions"), request.body.get("tools"), *items])
+
 
 def _agent(request: Request) -> Step:
     return Say("Done.") if request.results else _FINISH
@@ -111,9 +124,11 @@ def run() -> Iterator[Row]:
     first, last = median(long.gaps[:WORKED]), median(long.gaps[-WORKED:])
     yield Row(f"the median of {LONG} such todos in one goal", amount(long.each))
     yield at_most(f"its last {WORKED}", last, 1.2 * first, peers=f"its first {WORKED} {amount(first)}")
-    for path in _PATHS:
-        theirs = {f"LoopX's {path} path": loopx.text_bytes[path]}
-        yield versus("our text that the model reads for a todo", small.text, theirs, times=20, unit="bytes")
+    theirs = "; ".join(f"LoopX's {path} path {amount(loopx.text_bytes[path], 'bytes')}" for path in _PATHS)
+    yield at_most("our text that the model reads for a todo", small.text, 5500, unit="bytes", peers=theirs)
     yield at_most(f"the same in a goal of {MANY_TODOS:,} todos", large.text, 1.5 * small.text, unit="bytes")
     yield at_most(f"the same after {LONG} todos", long.text, 1.5 * small.text, unit="bytes")
+    shared = min(small.shared, long.shared)
+    work = "the part of a todo's first request that the last todo's also began with, at the least"
+    yield Row(work, amount(shared, "%"), "", "at least 90%", shared >= 90)
     yield at_most("memory of `run`, without its host", small.peak_mb, 50, unit="MB")

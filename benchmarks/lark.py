@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import psutil
 
@@ -17,7 +17,7 @@ from longwatch.testing.model.script import Step
 from tests.support.cli import Cli
 from tests.support.postgres import Postgres
 from tests.support.team import Team
-from tests.support.waiting import is_running, wait_until
+from tests.support.waiting import descendants, is_running, named, wait_until
 
 ROUNDS = {0: 20, 100: 8, 500: 4}  # by milliseconds a call
 BUSY_TOPICS = 20
@@ -58,19 +58,16 @@ class Bench:
 
     def busy_topic(self) -> tuple[Message, list[int]]:
         """A Topic whose agent runs a command, and every process of its turn."""
-        before = set(self.service.children(recursive=True))
+        service = self.service.pid
+        before = set(descendants(service))
         root = self.team.topic("sleep")
 
-        def sleeping() -> set[psutil.Process] | None:
-            new = set(self.service.children(recursive=True)) - before
-            with suppress(psutil.Error):
-                return new if any(process.name() == "sleep" for process in new) else None
-            return None
+        def sleeping() -> set[int]:
+            return {each.pid for each in named("sleep", service)} - before
 
         wait_until(lambda: sleeping() or self.team.turns()[-1].ended, "the agent's command")
-        processes = sleeping()
-        assert processes, self.team.turns()[-1]
-        return root, [process.pid for process in processes]
+        assert sleeping(), self.team.turns()[-1]
+        return root, list(set(descendants(service)) - before)
 
     def stop(self, root: Message, pids: list[int]) -> tuple[Message, float]:
         stop = self.lark.say(root, "ann", "/stop")

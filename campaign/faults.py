@@ -11,6 +11,7 @@ import psutil
 
 from campaign.service import below, commands, within
 from campaign.stage import Stage
+from tests.support.waiting import keepers
 
 _GRACE = 10  # seconds that a killed process's descendants may last
 _OUTAGE = 4  # seconds
@@ -69,9 +70,7 @@ class Faults:
             self.kill_service()
 
     def _keepers(self) -> list[psutil.Process]:
-        found = below(self._service.process).items()
-        keepers = [each for each, command in found if any("keeper_main" in word for word in command[:4])]
-        return sorted(keepers, key=lambda keeper: keeper.create_time())
+        return keepers(self._service.process.pid)
 
     def _kill(self, process: psutil.Process, kind: str) -> bool:
         with suppress(psutil.NoSuchProcess):

@@ -1,12 +1,17 @@
 """Where the process starts. `root` holds the command itself."""
 
+import atexit
 import gc
 import io
+import os
 import sys
 from contextlib import suppress
 
 
 def main() -> None:
+    # Taking every module apart at the end costs a twentieth of a command. The first exit handler runs last.
+    status: int | None = None
+    atexit.register(lambda: status is None or os._exit(status))
     # Modules are never garbage, and looking for some among them costs more than most commands do.
     # `root` turns the collector on again, once the command's own modules have loaded too.
     gc.disable()
@@ -15,7 +20,6 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for text that the locale has no letters for
     status = run(sys.argv[1:])
-    with suppress(OSError):  # reported already, and the interpreter would do it again as it exits
+    with suppress(OSError):  # reported already
         sys.stdout.close()
-    gc.freeze()
     sys.exit(status)

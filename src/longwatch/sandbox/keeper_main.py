@@ -25,7 +25,8 @@ Orders = tuple[list[bytes], dict[bytes, bytes], int, bytes, list[int]]
 MORE_FILES, LAST_FILES = b"+", b"."  # each comes with a batch
 FILES_AT_ONCE = 200  # Linux takes 253
 NAME = "longwatch-keep"  # a keeper's, in the process table
-_IGNORED = signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT  # by Python, or a background job
+# By Python, by nohup, and by a shell for its background jobs. A command must not inherit that.
+_IGNORED = signal.SIGPIPE, signal.SIGXFSZ, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT
 _PR_SET_NAME = 15
 _PR_SET_CHILD_SUBREAPER = 36
 # Linux has not enforced this limit since 2.4, but still hands it down through fork, exec, setsid and
