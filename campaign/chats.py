@@ -1,5 +1,6 @@
 """Each chat service's simulator, as the people, the faults and the checker use it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ class Seat:
     write: bool = False
 
 
-class Chats:
+class Chats(ABC):
     """Two people share a read-only group. The others have a writable one, a plainer one, and DMs."""
 
     SENDS: tuple[str, ...]
@@ -55,21 +56,24 @@ class Chats:
             parent=self.parent_of(message), place=self.place_of(message), text=message.text, blind=blind
         )
 
+    @abstractmethod
     def place_of(self, message: Message) -> str:
-        raise NotImplementedError
+        """Its DM or Topic."""
 
+    @abstractmethod
     def parent_of(self, message: Message) -> str | None:
         """The message that the bot's answers."""
-        raise NotImplementedError
 
+    @abstractmethod
     def written(self, message: Message) -> float:
-        raise NotImplementedError
+        """When, by the service's clock."""
 
     def limit_rate(self, when: When) -> None:
         self.simulator.limit("*", times=3, when=when)
 
+    @abstractmethod
     def fail_reads(self, when: When) -> None:
-        raise NotImplementedError
+        """Have the next few calls fail that read what was written."""
 
     def disturb(self) -> bool:
         """Do what only this service does to a connection. False if there is nothing."""
