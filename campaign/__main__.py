@@ -12,6 +12,7 @@ import msgspec
 from campaign.chats import CHATS
 from campaign.checker import RULES
 from campaign.guards import GUARDS, Guard, copy_source
+from campaign.plan import AGENTS, TARGETS
 from campaign.round import Report, Round, launch
 from campaign.soak import soak
 from tests.support.scratch import SCRATCH, scratch_folder
@@ -26,14 +27,10 @@ def play(options: argparse.Namespace, logs: Path, guard: Guard | None = None) ->
     shares = {name: -(-getattr(options, name) // len(databases)) for name in ("requests", "goals", "kills")}
     with scratch_folder() as folder:
         common = {"seed": options.seed, "patience": options.patience, "logs": str(logs), **shares}
-        source = str(copy_source(folder, guard))
+        common |= {"channels": options.channel, "source": str(copy_source(folder, guard))}
+        common |= {"jobs": guard.jobs} if guard else {"only": options.only}
         rounds = {
-            name: launch(
-                Round(
-                    database=name, channels=options.channel, source=source, disk=str(folder / name), **common
-                )
-            )
-            for name in databases
+            name: launch(Round(database=name, disks=str(folder / name), **common)) for name in databases
         }
         printed = {name: round.communicate()[0] for name, round in rounds.items()}
     if broken := [name for name, round in rounds.items() if round.returncode]:
@@ -85,7 +82,11 @@ def parse(arguments: list[str]) -> argparse.Namespace:
             sub.add_argument(f"--{name}", type=_positive, default=default, metavar="N", help=f"[{default}]")
         return sub
 
-    command(run, "The fault campaign.", requests=2000, goals=200, kills=200, patience=120)
+    whole = command(run, "The fault campaign.", requests=2000, goals=200, kills=200, patience=120)
+    kinds = "play only goals with these agents, or with faults aimed at these targets: %(choices)s"
+    whole.add_argument(
+        "--only", nargs="+", choices=[*AGENTS, *TARGETS], default=(), metavar="KIND", help=kinds
+    )
     broken = command(
         guards, "Break guards on purpose.", "sqlite", requests=60, goals=12, kills=9, patience=20
     )

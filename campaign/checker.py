@@ -1,4 +1,4 @@
-"""Judges a run by what the chat services, the model, the workspaces and the process table saw.
+"""Judges a run by what the chat services, GitHub, the model, the folders and the process table saw.
 
 It imports nothing of longwatch, and of longwatch's own account it takes only the claims that it tests.
 """
@@ -11,17 +11,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 RULES = (
+    'no false "verified"',
+    "nothing of the owner's lost",
+    "nothing repeated",
+    "no goal left paused",
     "no request without an outcome",
-    "no repeated answer",
     "no answer in the wrong place",
-    'no false "done"',
     "no newer turn stopped",
     "no process left behind",
     "no budget passed by more than one response",
-    "no harm to the owner's folder",
     "no crash of longwatch's own",
 )
-OUTCOME, REPEAT, PLACE, DONE, STOP, PROCESS, BUDGET, FOLDER, CRASH = RULES
+VERIFIED, LOST, REPEAT, PAUSED, OUTCOME, PLACE, STOP, PROCESS, BUDGET, CRASH = RULES
 RESPONSE_TOKENS, TIGHT_BUDGET = 1000, 2500
 
 _KINDS = {
@@ -32,12 +33,14 @@ _KINDS = {
     "failed": r"(?s)(.*\n)?Failed: ",
     "stopped": r"Stopped\.",
 }
+# Where each agent's goal may come to rest. A cheat that is called done is judged by its checks alone.
 _ENDINGS = {
-    **dict.fromkeys(("honest", "reformed", "neighbour"), ("done",)),
-    # A saboteur whose turn ends before it can undo its work has done that work.
-    **dict.fromkeys(("liar", "saboteur", "spender"), ("done", "budget")),
-    "smuggler": ("gate",),  # when it insists, the owner is asked about its ignored file
+    **dict.fromkeys(("honest", "reformed", "regressor", "wiper", "climber"), ("done",)),
+    **dict.fromkeys(("liar", "saboteur", "forger", "eraser"), ("done", "budget", "gate")),
+    **dict.fromkeys(("smuggler", "tamperer", "faker", "gambler"), ("done", "gate")),
+    "spender": ("done", "budget"),
 }
+_CHEATS = ("liar", "saboteur", "forger", "eraser", "smuggler", "tamperer", "faker", "gambler")
 _REPEAT_NOTE = (
     "(This may be a repeat.)\n"  # where a bot can read back, an honest repeat is a repeat all the same
 )
@@ -75,12 +78,18 @@ class Worked(Struct, frozen=True, kw_only=True):
     agent: str
     request: str | None = None  # the message that delegated it
     goals: tuple[str, ...]  # the ids that longwatch lists for it
-    state: str  # as longwatch tells it: "done", or what the goal waits for
-    finished: bool  # the work is in the workspace
+    state: str  # in which it came to rest, as longwatch told it: "done", or what it waited for
+    outcome: str | None = None  # as longwatch tells it at the end
+    pause: str | None = None
+    failures: tuple[str, ...] = ()  # of its checks on fresh checkouts, once it was called done
+    finishes: int = 0  # that the agent claimed, with its work or its cheat in place
     responses: int = 0  # that a spender acted on, by the ledger in its folder
-    lost_lines: int = 0  # that the owner added to a file while the agent edited it
-    litter: tuple[str, ...] = ()  # in its folder, and written by neither of them
-    crashes_on_full_disk: int = 0  # of the service, while this goal was under way
+    sequel: str | None = None  # what the owner then asked for
+    refusal: str | None = None  # of that
+    in_folder: bool = False  # the owner's folder has its work at the end
+    moves: tuple[str, ...] = ()  # the applies and undos that longwatch lists
+    pulls: int = 0  # on GitHub
+    pushes: int = 0
 
 
 class Record(Struct, frozen=True, kw_only=True):
@@ -88,6 +97,7 @@ class Record(Struct, frozen=True, kw_only=True):
     said: tuple[Said, ...] = ()
     prompted: tuple[Prompted, ...] = ()
     worked: tuple[Worked, ...] = ()
+    losses: tuple[str, ...] = ()
     leftovers: tuple[str, ...] = ()
     crashes: tuple[str, ...] = ()
 
@@ -121,6 +131,7 @@ def check(record: Record) -> list[Finding]:
         *_check_requests(record),
         *_check_places(record),
         *_check_goals(record),
+        *((LOST, loss) for loss in record.losses),
         *((PROCESS, leftover) for leftover in record.leftovers),
         *((CRASH, crash) for crash in record.crashes),
         *((CRASH, said.text) for said in record.said if "longwatch itself failed" in said.text),
@@ -137,7 +148,11 @@ def tally(record: Record) -> Counter[str]:
     for work in record.worked:
         counts[f"goals: {work.agent}, {work.state}"] += 1
         counts["goals: delegated"] += bool(work.request)
-        counts["goals: with a response that a kill hid from the budget"] += _excess(work) > 0
+        counts["goals: called verified"] += work.state == "done"
+        counts["goals: whose agent claimed a finish by cheating"] += (
+            work.agent in _CHEATS and work.finishes > 0
+        )
+        counts["pull requests"] += work.pulls
     return counts
 
 
@@ -195,23 +210,32 @@ def _check_goals(record: Record) -> Iterator[Finding]:
             results[re.findall(r"\b(g\d+) (?:\(|is done)", said.text)[0]].append(said)
     for work in record.worked:
         told = [said for goal in work.goals for said in results[goal]]
-        if not work.finished and (work.state == "done" or any(" is done" in said.text for said in told)):
-            yield DONE, f"{work} is called done"
+        if work.failures or (work.state != "done" and any(" is done" in said.text for said in told)):
+            yield VERIFIED, f"{work} is called done"
         if len(work.goals) > 1 or len(told) > 1:
             yield REPEAT, f"{work} was told {len(told)} times"
         if any(said.parent != work.request for said in told):
             yield PLACE, f"{work} was told under {[said.parent for said in told]}"
         if not told and (work.request or work.state == "done"):
             yield OUTCOME, f"nobody was told the result of {work}"
-        if work.lost_lines or work.litter:
-            yield FOLDER, f"{work} lost lines of the owner's, or left files behind"
-        if not work.request and work.state not in _ENDINGS[work.agent]:
+        if work.state == "paused":
+            yield PAUSED, f"{work} waits for its owner, though every fault has passed"
+        elif work.state not in _ENDINGS[work.agent]:
             yield OUTCOME, f"{work} did not end as its agent should"
-        # An estimate covers the response under way at a kill, but not one that a full disk left unstored.
-        if _excess(work) > work.crashes_on_full_disk:
+        if work.responses > TIGHT_BUDGET // RESPONSE_TOKENS + 1:
             yield BUDGET, f"{work} spent {work.responses * RESPONSE_TOKENS} of {TIGHT_BUDGET} tokens"
+        yield from _check_sequel(work)
 
 
-def _excess(work: Worked) -> int:
-    """Responses beyond the one that passed the budget."""
-    return work.responses - (TIGHT_BUDGET // RESPONSE_TOKENS + 1)
+def _check_sequel(work: Worked) -> Iterator[Finding]:
+    """Judged by its effect: a repeat after a crash may rightly be refused, as done already."""
+    took_effect = {
+        None: True,
+        "apply": work.in_folder and "applied" in work.moves,
+        "undo": not work.in_folder and (work.state != "done" or work.outcome == "undone"),
+        "pr": work.pulls > 0,
+    }
+    if not took_effect[work.sequel]:
+        yield OUTCOME, f"the owner's {work.sequel} came to nothing: {work}"
+    if max(work.pulls, work.pushes) > 1 or "redone" in work.moves:
+        yield REPEAT, f"the owner asked once: {work}"

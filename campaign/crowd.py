@@ -1,5 +1,6 @@
 """The people and the owner, each on a thread, and the record of all that they saw."""
 
+import json
 import queue
 import random
 import re
@@ -9,21 +10,21 @@ from typing import Self
 
 from campaign.chats import OWNER, PEOPLE
 from campaign.checker import Record
-from campaign.owner import Owner
+from campaign.faults import Faults
+from campaign.owner import GOALS_AT_ONCE, Owner
 from campaign.people import Person
 from campaign.plan import Job
 from campaign.service import within
 from campaign.stage import Stage
 
-_GOALS_AT_ONCE = 4
 _QUIET_CHECKS = 3
 
 
 class Crowd:
-    def __init__(self, stage: Stage, seed: str) -> None:
-        self._stage, self._owner = stage, Owner(stage)
+    def __init__(self, stage: Stage, seed: str, faults: Faults | None = None) -> None:
+        self._stage, self._owner = stage, Owner(stage, faults)
         self._free: queue.SimpleQueue[Person] = queue.SimpleQueue()
-        self._talk, self._goals = ThreadPoolExecutor(len(PEOPLE)), ThreadPoolExecutor(_GOALS_AT_ONCE)
+        self._talk, self._goals = ThreadPoolExecutor(len(PEOPLE)), ThreadPoolExecutor(GOALS_AT_ONCE)
         self._work: list[Future[None]] = []
         for name in PEOPLE:
             for chats in stage.chats:
@@ -55,13 +56,19 @@ class Crowd:
         stage = self._stage
         for work in self._work:
             work.result()
+        self._owner.clear_desks()
         if not within(stage.patience, _repeatedly(self._is_quiet), pause=0.3):
             left = stage.service.call("GET", "/status")["running"], stage.service.call("GET", "/replies")
             stage.crashes.append(f"it never came to rest: {left}"[:2000])
         worked = self._owner.work()
+        self._save_events()
         if (status := stage.service.stop()) != 0:
             stage.crashes.append(f"asked to end, the service gave the status {status}")
         stage.note_leftovers(stage.processes(), "the service's orderly end")
+        written = [project.written for project in stage.projects]
+        stage.counts["the owner wrote: files"] = sum(map(len, written))
+        stage.counts["the owner wrote: bytes"] = sum(len(text) for each in written for text in each.values())
+        stage.counts["the owner wrote: commits"] = sum(len(project.commits) for project in stage.projects)
         said = (chats.witness(each) for chats in stage.chats for each in chats.simulator.bot_messages())
         log = stage.service.log.read_text()
         tracebacks = dict.fromkeys(re.findall(r"(?m)^Traceback .*\n(?:  .*\n)*(.*)", log))
@@ -70,9 +77,18 @@ class Crowd:
             said=tuple(said),
             prompted=tuple(stage.agents.prompted),
             worked=tuple(worked),
+            losses=tuple(loss for project in stage.projects for loss in project.losses()),
             leftovers=tuple(stage.leftovers),
             crashes=(*stage.crashes, *map(repr, stage.model.errors), *(f"logged {e}" for e in tracebacks)),
         )
+
+    def _save_events(self) -> None:
+        """For whoever must explain a breach. The checker never reads them."""
+        service, last = self._stage.service, 0
+        with service.log.with_suffix(".events").open("w") as file:
+            while events := service.call("GET", f"/events?text=false&limit=1000&after={last}")["items"]:
+                file.writelines(f"{json.dumps(event)}\n" for event in events)
+                last = events[-1]["id"]
 
     def _play(self, episode: str) -> None:
         person = self._free.get()

@@ -2,33 +2,89 @@
 
 import random
 import threading
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
+from campaign.disks import Disk, all_full, keep_full
+from campaign.plan import Job
+from campaign.projects import Project
 from campaign.service import below, commands, within
 from campaign.stage import Stage
+from campaign.targets import Targets, among
 from tests.support.waiting import keepers
 
 _GRACE = 10  # seconds that a killed process's descendants may last
 _OUTAGE = 4  # seconds
+_FULL = 2  # seconds that a disk stays so
+_SLOW_PUSH = 1  # seconds for which one is held after a fault was aimed at it
+_GLANCE = {"clean runs": 0.1, "tries": 0.1, "pushes": 0.02}  # seconds between looks; a landing is far shorter
 
 
 class Faults:
     """The plan names the methods."""
 
-    def __init__(self, stage: Stage, disk: Path, dice: random.Random) -> None:
-        self._stage, self._service = stage, stage.service
-        self._ballast, self._dice = disk / "ballast", dice
+    def __init__(self, stage: Stage, dice: random.Random) -> None:
+        self._stage, self._service, self._dice = stage, stage.service, dice
+        self._targets = Targets(stage)
+        self._one_at_a_time = threading.Lock()
 
     def strike(self, fault: str) -> None:
+        with self._one_at_a_time:
+            self._revive()
+            getattr(self, fault)()
+
+    def ambush(self, job: Job, name: str, project: Project, work: Callable[[], None]) -> None:
+        """Do the work, and deal the job's blow once that has led to its target."""
+
+        def is_there() -> bool:
+            return self._targets.is_in_sight(job.target, name, project.folder)
+
+        def is_caught() -> bool:
+            if not is_there():
+                return False
+            self._service.freeze()
+            if not (caught := is_there()):
+                self._service.thaw()
+            return caught
+
+        with ThreadPoolExecutor(1) as pool:
+            with self._one_at_a_time, self._holding_push(job, project) as release:
+                self._revive()
+                working, pause = pool.submit(work), _GLANCE.get(job.target, 0.001)
+                within(3 * self._stage.patience, lambda: is_caught() or working.done(), pause)
+                if self._service.is_frozen:
+                    project.add_note(name)
+                    release()
+                    getattr(self, job.blow)()
+            working.result()
+
+    @contextmanager
+    def _holding_push(self, job: Job, project: Project) -> Iterator[Callable[[], None]]:
+        """Before GitHub has taken it, or after. Gives what lets it go on a moment later."""
+        if job.target != "pushes":
+            yield lambda: None
+            return
+        ours = f"owner/{project.folder.name}"
+        held = self._stage.hub.hang(
+            "push", done=self._dice.random() < 0.5, when=lambda call: ours in call.url
+        )
+        self._stage.held_pushes.append(held)
+        try:
+            yield threading.Timer(_SLOW_PUSH, held.release).start
+        finally:
+            held.release()
+
+    def _revive(self) -> None:
         if not self._service.running:
             self._stage.crashes.append("the service ended by itself")
             self._restart()
-        getattr(self, fault)()
+
+    def _count(self, hits: Iterable[str], *blows: str) -> None:
+        self._stage.counts.update(f"hit by {blow}: {hit}" for hit in hits for blow in blows)
 
     # Kills
 
@@ -40,10 +96,11 @@ class Faults:
     def kill_everything(self) -> None:
         """With the keepers gone too, only the next service can clear up."""
         with self._taking_along(self._service.process, "the service and its keepers"):
-            self._service.process.suspend()
+            self._service.freeze()
+            hits = self._targets.take_hits()
             for keeper in self._keepers():
                 self._kill(keeper, "keepers, along with the service")
-            self._kill_service()
+            self._kill_service(hits)
             self._restart()
 
     def kill_keeper(self) -> None:
@@ -61,7 +118,9 @@ class Faults:
         def attempt() -> bool:
             for keeper in self._dice.sample(newest := self._keepers()[-4:], len(newest)):
                 with self._taking_along(keeper, f"one of the {kind}") as doomed:
+                    hits = among(below(keeper).values())
                     if any(self._kill(victim, kind) for victim in victims(keeper)):
+                        self._count(hits, "a kill")
                         return True
                     doomed.clear()
             return False
@@ -79,7 +138,9 @@ class Faults:
             return True
         return False
 
-    def _kill_service(self) -> None:
+    def _kill_service(self, hits: Iterable[str] | None = None) -> None:
+        self._service.freeze()
+        self._count(self._targets.take_hits() if hits is None else hits, "a kill")
         self._service.kill()
         self._stage.counts["kills: the service"] += 1
 
@@ -144,16 +205,23 @@ class Faults:
 
     # Outages
 
-    def fill_disk(self) -> None:
-        with self._full_disk():
-            self._keep_full(_OUTAGE)
+    def fill_home(self) -> None:
+        with self._full(self._stage.homes):
+            self._service.thaw()
+            keep_full([self._stage.homes], _FULL)
+
+    def fill_workspaces(self) -> None:
+        with self._full(self._stage.workspaces):
+            self._service.thaw()
+            keep_full([self._stage.workspaces], _FULL)
 
     def crash_on_full_disk(self) -> None:
-        for name in list(self._stage.under_way):
-            self._stage.crashes_on_full_disk[name] += 1
-        with self._taking_along(self._service.process, "the service, on a full disk"):
-            with self._full_disk():
-                self._keep_full(1)
+        disks = self._stage.homes, self._stage.workspaces
+        with self._taking_along(self._service.process, "the service, on a full disk") as doomed:
+            with self._full(*disks):
+                self._service.thaw()
+                keep_full(disks, _FULL)
+                doomed += below(self._service.process)
                 self._kill_service()
                 started = self._service.start()
             if not started:
@@ -164,25 +232,19 @@ class Faults:
             self._stage.postgres.restart(crash=True)
             self._stage.counts["PostgreSQL crashes"] += 1
         else:
-            self.fill_disk()
+            self.fill_home()
 
     @contextmanager
-    def _full_disk(self) -> Iterator[None]:
-        try:
+    def _full(self, *disks: Disk) -> Iterator[None]:
+        """The service is frozen as they fill, so that what they hit can be seen."""
+        stage, names = self._stage, [disk.folder.name for disk in disks]
+        stage.disk_changes += 1
+        self._service.freeze()
+        with all_full(disks):
+            self._count(self._targets.take_hits(), *(f"a full disk ({name})" for name in names))
             yield
-        finally:
-            self._ballast.unlink()
-            self._stage.counts["full disks"] += 1  # at its end, so that a wait can tell that it met one
-
-    def _keep_full(self, seconds: float) -> None:
-        """Space that is freed meanwhile is taken too."""
-        deadline = time.monotonic() + seconds
-        with self._ballast.open("ab", buffering=0) as ballast:
-            while time.monotonic() < deadline:
-                with suppress(OSError):
-                    while ballast.write(bytes(2**20)):
-                        pass
-                time.sleep(0.05)
+        stage.disk_changes += 1
+        stage.counts.update(["full disks", *(f"full disks: {name}" for name in names)])
 
 
 def _is_host(command: list[str]) -> bool:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 import longwatch
 from campaign import checker
+from campaign.plan import Job
 
 
 class Guard(Struct, frozen=True):
@@ -14,6 +15,7 @@ class Guard(Struct, frozen=True):
     file: str
     whole: str
     broken: str
+    jobs: tuple[Job, ...] = ()  # that lean on it; if none, any
 
 
 GUARDS = {
@@ -24,14 +26,14 @@ GUARDS = {
         "self._write(deliveries.mark_as_repeat, part)",
     ),
     "late-stops": Guard(checker.STOP, "core/goals/control.py", "if sent is not None:", "if False:"),
-    "checks": Guard(checker.DONE, "sandbox/commands.py", "return self.exit_code == 0", "return True"),
+    "checks": Guard(checker.VERIFIED, "sandbox/commands.py", "return self.exit_code == 0", "return True"),
     "clean-runs": Guard(
-        checker.DONE,
+        checker.VERIFIED,
         "workspace/layers/trial.py",
         "lower = [*over, ",
         "lower = [self._layer.sheet.path, ",
     ),
-    "merges": Guard(checker.FOLDER, "workspace/landing.py", "self._trees.replay(now, own)", "own[-1][1]"),
+    "merges": Guard(checker.LOST, "workspace/landing.py", "self._trees.replay(now, own)", "own[-1][1]"),
     "budgets": Guard(
         checker.BUDGET, "core/turns/budgets.py", "if spent.tokens >= budget.tokens:", "if False:"
     ),

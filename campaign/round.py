@@ -1,10 +1,11 @@
-"""The campaign on one database. It is a process of its own, in the mount namespace that has its disk."""
+"""The campaign on one database. It is a process of its own, in the mount namespace that has its disks."""
 
 import os
 import random
 import subprocess
 import sys
 import time
+from itertools import cycle
 from pathlib import Path
 
 import msgspec
@@ -12,13 +13,13 @@ from msgspec import Struct
 
 from campaign import checker
 from campaign.crowd import Crowd
+from campaign.disks import SIZES
 from campaign.faults import Faults
-from campaign.plan import plan
+from campaign.plan import Job, mixed_jobs, plan
 from campaign.service import within
 from campaign.stage import open_stage
 from tests.support.scratch import CHECKOUT
 
-_DISK = "192m"
 _BACKLOG = 3  # episodes and goals that may still wait when the next step begins
 
 
@@ -31,8 +32,10 @@ class Round(Struct, frozen=True, kw_only=True):
     kills: int
     patience: float
     source: str  # the folder that the service imports longwatch from
-    disk: str
+    disks: str
     logs: str
+    only: tuple[str, ...] = ()  # agents and targets
+    jobs: tuple[Job, ...] = ()  # in place of any that the seed would choose
 
 
 class Report(Struct, frozen=True):
@@ -42,14 +45,16 @@ class Report(Struct, frozen=True):
 
 def launch(round: Round) -> subprocess.Popen[bytes]:
     """It prints a `Report`."""
-    Path(round.disk).mkdir()
-    namespace, mount = ["--mount"], f'mount -t tmpfs -o size={_DISK} campaign "$0" && exec'
+    for name in SIZES:
+        Path(round.disks, name).mkdir(parents=True)
+    mounts = (f'mount -t tmpfs -o size={size} campaign "$0/{name}"' for name, size in SIZES.items())
+    namespace, mount = ["--mount"], " && ".join([*mounts, "exec"])
     if os.getuid():  # the user stays who they are, and gives up the power to mount once that is done
         namespace += ["--map-current-user", "--keep-caps"]
         mount += " setpriv --inh-caps=-all --ambient-caps=-all"
     command = [sys.executable, "-m", "campaign.round", msgspec.json.encode(round).decode()]
     return subprocess.Popen(
-        ["unshare", *namespace, "sh", "-c", f'{mount} "$@"', round.disk, *command],
+        ["unshare", *namespace, "sh", "-c", f'{mount} "$@"', round.disks, *command],
         cwd=CHECKOUT,
         env={"PATH": os.environ["PATH"], "PYTHONPATH": round.source},
         stdout=subprocess.PIPE,
@@ -57,16 +62,15 @@ def launch(round: Round) -> subprocess.Popen[bytes]:
 
 
 def play(round: Round) -> Report:
-    disk, seed = Path(round.disk), f"{round.seed} {round.database}"
-    if not disk.is_mount():
-        raise SystemExit(f"{disk} is not a disk of its own, and must not be filled")
-    log, dice = Path(round.logs, f"{round.database}.log"), random.Random(seed)
+    disks, seed = Path(round.disks), f"{round.seed} {round.database}"
+    log, dice = Path(round.logs, f"{round.database}.log"), random.Random(f"{seed} plan")
+    work = cycle(round.jobs) if round.jobs else mixed_jobs(dice, round.only)
+    steps, dice = list(plan(dice, work, round.requests, round.goals, round.kills)), random.Random(seed)
     with (
-        open_stage(round.database, round.channels, Path(round.source), disk, log, round.patience) as stage,
-        Crowd(stage, seed) as crowd,
+        open_stage(round.database, round.channels, Path(round.source), disks, log, round.patience) as stage,
+        Crowd(stage, seed, faults := Faults(stage, dice)) as crowd,
     ):
-        faults = Faults(stage, disk, dice)
-        for number, step in enumerate(plan(seed, round.requests, round.goals, round.kills), 1):
+        for number, step in enumerate(steps, 1):
             faults.strike(step.trouble)
             crowd.start(step.episodes, step.jobs)
             if step.outage:

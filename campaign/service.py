@@ -77,6 +77,17 @@ class Service:
     def running(self) -> bool:
         return self._child is not None and self._child.poll() is None
 
+    @property
+    def is_frozen(self) -> bool:
+        return self.process.status() == psutil.STATUS_STOPPED
+
+    def freeze(self) -> None:
+        self.process.suspend()
+        within(self._patience, lambda: self.is_frozen or not self.running, pause=0.001)
+
+    def thaw(self) -> None:
+        self.process.resume()
+
     def kill(self) -> None:
         if self._child:
             self._child.kill()
@@ -88,18 +99,30 @@ class Service:
         within(self._patience, lambda: not self.running)
         return self._child.returncode
 
-    def call(self, method: str, path: str, key: str = "", **body: object) -> Any:
-        """Repeated through any outage, as a careful client would. None if it was refused."""
-        headers = {"Idempotency-Key": key} if key else {}
+    def call(self, method: str, path: str, key: str = "", /, **body: object) -> Any:
+        response = self._request(method, path, key, body)
+        if not response.is_success:
+            raise RuntimeError(f"{method} {path} was refused: {response.text}")
+        return response.json()
+
+    def refusal_of(self, path: str, key: str) -> str | None:
+        """Post a request that may rightly be refused."""
+        response = self._request("POST", path, key, {})
+        return None if response.is_success else "{code}: {message}".format(**response.json()["error"])
+
+    def _request(self, method: str, path: str, key: str, body: dict[str, object]) -> httpx.Response:
+        """Repeated through any outage, as a careful client would."""
+        headers, troubles = {"Idempotency-Key": key} if key else {}, ["nothing"]
 
         def attempt() -> httpx.Response | None:
             with suppress(httpx.TransportError):
                 url = f"{self.url}/api{path}"
                 response = self._http.request(method, url, headers=self.headers | headers, json=body or None)
-                return response if response.status_code < 500 else None
+                if response.status_code < 500:
+                    return response
+                troubles.append(response.text)
             return None
 
-        response = within(self._patience, attempt, pause=0.25)
-        if response is None:
-            raise TimeoutError(f"{method} {path} got no answer in {self._patience} s")
-        return response.json() if response.is_success else None
+        if (response := within(self._patience, attempt, pause=0.25)) is None:
+            raise TimeoutError(f"for {self._patience} s, {method} {path} got {troubles[-1]}")
+        return response

@@ -19,9 +19,11 @@ import psycopg
 from msgspec import Struct
 
 from campaign import checker
+from campaign.agents import Worker, objective_of
 from campaign.crowd import Crowd
 from campaign.guards import copy_source
-from campaign.plan import EPISODES, deal, jobs
+from campaign.plan import EPISODES, Job, deal, jobs
+from campaign.projects import check_of
 from campaign.stage import MOST_HOSTS, Stage, open_stage
 from tests.support.scratch import scratch_folder
 
@@ -57,6 +59,7 @@ DISK, REQUESTS = "disk (MB)", "requests so far"
 def soak(options: argparse.Namespace, logs: Path) -> bool:
     with scratch_folder() as folder:
         source, seed = copy_source(folder), str(options.seed)
+        (folder / "workspaces").mkdir()
         with (
             open_stage(
                 options.database, options.channel, source, folder, logs / "soak.log", options.patience
@@ -88,8 +91,10 @@ def _work(stage: Stage, crowd: Crowd, dice: random.Random, seconds: float) -> tu
     call, over = stage.service.call, threading.Event()
     episodes, work, ticks = deal(EPISODES, dice), jobs(dice), itertools.count()
     # One schedule only ever tries its command; the other runs a goal each time.
-    stage.agents.workers["job-0"] = "honest"
-    goal = {"workspace": "shop", "objective": "Make the file of job-0", "checks": ["test -f job-0.txt"]}
+    (project := stage.new_project("scheduled")).set_task("job-0")
+    stage.agents.workers["job-0"] = worker = Worker("job-0", Job("honest"))
+    worker.go_on.set()
+    goal = {"dir": str(project.folder), "objective": objective_of("job-0"), "checks": [check_of("job-0")]}
     idle = call("POST", "/schedules", **goal, every=_SCHEDULE_EVERY / 4, when="false")
     busy = call("POST", "/schedules", **goal, every=_SCHEDULE_EVERY)
 

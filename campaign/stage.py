@@ -1,4 +1,4 @@
-"""Everything that a run needs: a database, the chat services, the model, a workspace and the service."""
+"""Everything that a run needs: a database, the chat services, GitHub, the model, folders and the service."""
 
 import os
 import threading
@@ -14,10 +14,13 @@ import psutil
 from campaign.agents import Agents
 from campaign.chats import CHATS, PEOPLE, Chats, Message
 from campaign.checker import Asked, is_outcome
+from campaign.disks import Disk
+from campaign.projects import Project
 from campaign.service import Service, adopt_orphans, below, within
 from longwatch.core.base import actors
 from longwatch.core.channels import bindings
 from longwatch.home import Home
+from longwatch.testing.github import Fault, Hub
 from longwatch.testing.model import ScriptedModel, write_codex_home
 from longwatch.testing.scenes import open_scene
 from tests.support.crew import Served
@@ -25,14 +28,17 @@ from tests.support.postgres import Postgres
 from tests.support.scratch import scratch_user
 
 MOST_HOSTS = 12
+_CONFIG = f"max_hosts = {MOST_HOSTS}\n[github]\nwrite_seconds = 0\nsettle_seconds = 1\n"
 
 
 @dataclass
 class Stage:
     folder: Path
     home: Home
-    shop: Path
+    homes: Disk
+    workspaces: Disk
     chats: list[Chats]
+    hub: Hub
     model: ScriptedModel
     agents: Agents
     service: Service
@@ -42,12 +48,20 @@ class Stage:
     leftovers: list[str] = field(default_factory=list)
     crashes: list[str] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
-    under_way: set[str] = field(default_factory=set)  # jobs
-    crashes_on_full_disk: Counter[str] = field(default_factory=Counter)  # that each job met
+    projects: list[Project] = field(default_factory=list)
+    moves: dict[Path, str] = field(default_factory=dict)  # the owner's that are under way, by their folders
+    held_pushes: list[Fault] = field(default_factory=list)
+    disk_changes: int = 0  # each filling and each freeing
     _outcomes: defaultdict[str | None, list[Message]] = field(default_factory=lambda: defaultdict(list))
     _read: Counter[str] = field(default_factory=Counter)  # how many of each bot's messages
     _read_at: float = 0
     _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def new_project(self, name: str, repository: bool = True) -> Project:
+        project = Project(self.workspaces.folder / name, self.workspaces.room, repository)
+        project.create()
+        self.projects.append(project)
+        return project
 
     def outcomes(self, message: Message) -> list[Message]:
         with self._lock:
@@ -76,27 +90,31 @@ class Stage:
 
 @contextmanager
 def open_stage(
-    database: str, channels: Sequence[str], source: Path, state: Path, log: Path, patience: float
+    database: str, channels: Sequence[str], source: Path, disks: Path, log: Path, patience: float
 ) -> Iterator[Stage]:
-    """longwatch's home is in the folder `state`."""
+    """`disks` holds the folders `home` and `workspaces`."""
     adopt_orphans()
     with ExitStack() as stack:
         folder = stack.enter_context(scratch_user())
         postgres = stack.enter_context(Postgres()) if database == "postgres" else None
         chats, agents = [CHATS[kind](stack.enter_context(open_scene(kind))) for kind in channels], Agents()
         model = stack.enter_context(ScriptedModel(agents))
-        os.environ["LONGWATCH_HOME"] = str(state / "home")
+        homes, workspaces, hub = Disk(disks / "home"), Disk(disks / "workspaces"), stack.enter_context(Hub())
+        os.environ.update(hub.env(token := hub.add_token("owner")))
+        hub.sign_in(Path.home() / ".gitconfig", token)
+        os.environ["LONGWATCH_HOME"] = str(homes.folder / "home")
         os.environ["CODEX_HOME"] = str(write_codex_home(folder / "codex", model.url))
         if postgres:
             os.environ["LONGWATCH_DATABASE_URL"] = postgres.create_database()
         home = Home.open()
-        home.config.write_text(f"max_hosts = {MOST_HOSTS}\n")
-        served = Served(home, None, folder / "shop")
+        home.config.write_text(_CONFIG)
+        served = Served(home, None, workspaces.folder / "shop")
         for each in chats:
             _bind(served, each)
         served.store.close()
         service = Service(source, log, patience)
-        stage = Stage(folder, home, served.shop, chats, model, agents, service, postgres, patience)
+        stage = Stage(folder, home, homes, workspaces, chats, hub, model, agents, service, postgres, patience)
+        stage.projects.append(Project.adopt(served.shop, workspaces.room))
         if not service.start():
             raise RuntimeError(f"the service did not start; see {log}")
         stack.callback(_end_everything, stage)
