@@ -35,7 +35,7 @@ class SmallDisk:
 
 
 @pytest.fixture
-def disk(_own_user, tmp_path, monkeypatch):
+def disk(cli, tmp_path):
     """100 MB and 4,000 files. `cli` runs its commands there."""
     path = tmp_path / "disk"
     path.mkdir()
@@ -46,6 +46,6 @@ def disk(_own_user, tmp_path, monkeypatch):
         disk, wrapper = SmallDisk(path, holder.pid), tmp_path / "longwatch"
         wrapper.write_text(f'#!/bin/sh\nexec {" ".join(disk.enter)} {LONGWATCH} "$@"\n')
         wrapper.chmod(0o755)
-        monkeypatch.setattr("tests.support.cli.LONGWATCH", wrapper)
+        cli.program = wrapper
         os.environ["LONGWATCH_HOME"] = str(path / "home")
         yield disk
