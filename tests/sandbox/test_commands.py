@@ -3,9 +3,11 @@
 import asyncio
 import os
 import pwd
+import signal
 import tomllib
 import tracemalloc
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -14,8 +16,10 @@ from hypothesis import strategies as st
 from longwatch.sandbox.codex_flags import config_flags
 from longwatch.sandbox.commands import KEPT, run_command, run_unconfined
 from longwatch.sandbox.environment import search_path
+from longwatch.sandbox.keeper import Keeper
 from longwatch.sandbox.paths import may_read, may_write
 from longwatch.sandbox.plan import plan
+from longwatch.sandbox.start import ways
 from tests.support.networks import run_under
 from tests.support.waiting import descendants, eventually
 
@@ -40,6 +44,42 @@ async def test_status_and_both_streams_come_back_in_order(run):
 async def test_input_that_is_never_read_and_children_that_linger_hold_nothing_up(run):
     assert (await run("setsid sleep 600 & true", stdin=b"x" * 2**22)).passed
     assert not descendants(os.getpid())
+
+
+@pytest.fixture
+def keepers(monkeypatch):
+    """Each that starts. The first runs `instead`, if a test has put a command there."""
+    started, start = SimpleNamespace(all=[], instead=None), Keeper.start
+
+    async def noting(command, **options):
+        command, started.instead = started.instead or command, None
+        started.all.append(await start(command, **options))
+        return started.all[-1]
+
+    monkeypatch.setattr(Keeper, "start", noting)
+    return started
+
+
+async def test_a_command_whose_keeper_is_killed_has_no_verdict_unlike_one_that_kills_itself(
+    confined, keepers
+):
+    confinement = confined()
+    running = asyncio.create_task(run_command("touch begun; sleep 600", confinement, timeout=60))
+    await eventually((confinement.folder / "begun").exists)
+    os.kill(keepers.all[-1].pid, signal.SIGKILL)
+
+    assert (await running).refusal.code == "interrupted"
+    own = await run_command("kill -9 $$", confinement, timeout=60)
+    assert (own.exit_code, own.refusal) == (137, None)
+
+
+async def test_a_sandbox_whose_keeper_is_killed_as_it_starts_is_started_again_in_the_same_way(
+    confined, keepers, monkeypatch
+):
+    monkeypatch.setattr("longwatch.sandbox.start.ways", lambda confinement: [*ways(confinement)][:1])
+    keepers.instead = ["/bin/sh", "-c", "kill -9 $PPID"]
+
+    assert (await run_command("true", confined(), timeout=60)).passed
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longwatch.errors import Code, LongwatchError
+from longwatch.errors import Code, LongwatchError, Unavailable
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.environment import outside_environment, owner_environment
 from longwatch.sandbox.hints import hint
@@ -34,9 +34,8 @@ class CommandResult(Struct, frozen=True, kw_only=True):
     timed_out: bool = False
     started: bool = True
     hint: str | None = None  # what to change, if the sandbox looks like the cause
-    refusal: LongwatchError | None = (
-        None  # no sandbox started, or the disk was full, which is no fault of the command's
-    )
+    # No sandbox started, it was killed from outside, or the disk was full: no fault of the command's.
+    refusal: LongwatchError | None = None
 
     @property
     def passed(self) -> bool:
@@ -118,6 +117,9 @@ async def _run(
         )
     async with keeper, watching(watch, keeper.processes) if watch else nullcontext():
         result = await _hear_out(keeper, timeout, stdin, began)
+        if watch and keeper.was_killed:
+            killed = Unavailable(Code.INTERRUPTED, "a command's sandbox was killed from outside; try again")
+            result = replace(result, refusal=killed)
     if not (watch and (breach := watch.breach)):
         return result
     refusal = breach if breach.code == Code.DISK_FULL else None

@@ -103,6 +103,11 @@ class Keeper:
         """The command's exit status, or 128 plus the signal that ended it, once every process is gone."""
         return await asyncio.shield(self._ended)
 
+    @property
+    def was_killed(self) -> bool:
+        """The keeper itself, so that its status says nothing of the command. `close` may kill it too."""
+        return (self._transport.get_returncode() or 0) < 0
+
     def processes(self) -> set[int]:
         """The live processes under this keeper."""
         return (marked(self._mark) | (set() if self._ended.done() else _descendants(self.pid))) - {self.pid}

@@ -52,6 +52,10 @@ class _NoStart(Exception):
     """The sandbox did not start. Its message is what the sandbox said."""
 
 
+class _Killed(_NoStart):
+    """Its keeper was, which says nothing of whether it can start."""
+
+
 async def start_sandbox(program: Program, confinement: Confinement) -> Keeper:
     """Return once the sandbox is up. If it can't be, the `LongwatchError` says what to do."""
     if not confinement.folder.is_dir():
@@ -128,10 +132,10 @@ async def _start_in(way: Way, program: Program, confinement: Confinement) -> Kee
     layout = await asyncio.to_thread(draw_up)
     try:
         return await _start(way, layout, program, confinement.state)
-    except _NoStart:
-        if (changed := await asyncio.to_thread(draw_up)) == layout:
+    except _NoStart as failure:
+        if (changed := await asyncio.to_thread(draw_up)) == layout and not isinstance(failure, _Killed):
             raise
-    # A path went away between the plan and its mount.
+    # Its keeper was killed, or a path went away between the plan and its mount.
     return await _start(way, changed, program, confinement.state)
 
 
@@ -155,7 +159,9 @@ async def _start(way: Way, layout: Layout, program: Program, state: Path) -> Kee
     try:
         async with asyncio.timeout(START_LIMIT):
             if not await keeper.stdout.read(1):
-                raise _NoStart((await keeper.stderr.read()).decode(errors="replace"))
+                said = (await keeper.stderr.read()).decode(errors="replace")
+                await keeper.wait()
+                raise (_Killed if keeper.was_killed else _NoStart)(said)
     except BaseException as error:
         await keeper.close()
         if isinstance(error, TimeoutError):
