@@ -15,7 +15,14 @@ from longwatch.texts import Action, Phrase
 
 MB = 10**6
 _SPARE_BYTES, _SPARE_FILES = 1000 * MB, 50_000  # or a tenth of the disk, if that is less
-_WORDS = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "database or disk is full")
+_WORDS = (
+    os.strerror(errno.ENOSPC),
+    os.strerror(errno.EDQUOT),
+    "database or disk is full",
+    # Git gives no cause if it could create a ref's or the index's lock file, and then not write to it.
+    "couldn't write '",
+    "unable to write new index file",
+)
 
 
 class Room(Struct, frozen=True):
@@ -62,4 +69,4 @@ def shortage(home: Home, settings: Settings, *folders: str | None) -> Unavailabl
 
 def tells_of_full_disk(text: str) -> bool:
     """For an error that has come through another program, such as git."""
-    return any(words in text for words in _WORDS)
+    return any(words.lower() in text.lower() for words in _WORDS)

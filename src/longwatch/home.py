@@ -18,6 +18,7 @@ class Home:
         self.config = state / "config.toml"
         self.secrets = state / "secrets.json"
         self.snapshots = state / "snapshots"
+        self.tabs = state / "tabs"
         self.logs = state / "logs"
 
     @classmethod

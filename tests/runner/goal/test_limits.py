@@ -3,10 +3,11 @@
 import os
 import shutil
 import sys
+import threading
 
 import pytest
 
-from longwatch.testing.model import Hold, Say, Shell
+from longwatch.testing.model import Hold, Say, Shell, Tokens
 from tests.support.goals import CHECK, fixing, prompts, steps
 from tests.support.waiting import wait_until
 
@@ -83,6 +84,32 @@ def test_a_goal_waits_out_a_disk_that_the_owner_filled_and_goes_on_by_itself(dis
     assert (goal["outcome"], goal["spent"]["turns"]) == ("verified", 1)
     assert "Last failure" not in prompts(model)[-1].prompt
     assert "disk" not in [item["kind"] for item in cli.json("status")["attention"]["items"]]
+
+
+def test_a_goal_waits_out_a_full_disk_under_its_repository_too(disk, cli, shop, model, tmp_path):
+    shutil.copytree(shop, disk.seen / "shop")
+    ballast, model.script = disk.fill(), fixing()
+
+    running = run(cli, disk.path / "shop", "--worktree", env={"LONGWATCH_HOME": str(tmp_path / "home")})
+
+    running.wait_for(f"goes on by itself once there is room: the disk of {disk.path}/shop is nearly full")
+    ballast.unlink()
+    assert running.wait().json["outcome"] == "verified"
+
+
+def test_what_a_killed_runner_could_not_store_is_charged_all_the_same(home, store, cli, shop, model):
+    blocked, costly = threading.Event(), Shell("true", Tokens(input=7000, output=500))
+    model.script = steps(Hold(blocked, costly), costly, Hold())
+    running = run(cli, shop)
+    model.wait()
+
+    with store.transaction(write=True):
+        blocked.set()
+        wait_until(lambda: any(os.readlink(tab).startswith("15000 ") for tab in home.tabs.glob("u*[0-9]")))
+        running.kill()
+
+    spent = cli.json("goal", "show", "g1")["spent"]
+    assert spent["tokens"] - spent["estimated"] == 15_000 and not any(home.tabs.iterdir())
 
 
 @pytest.fixture

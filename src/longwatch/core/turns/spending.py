@@ -102,6 +102,15 @@ def charge(
     return Allowance(left, shortage.detail if shortage else None, affordable)
 
 
+def charge_unstored(
+    tx: Transaction, id: str, tokens: int, cached: int, output: int, written: int, until: float
+) -> None:
+    """Bring a turn up to the totals that its dead runner had heard of, with each kind in proportion."""
+    if (missing := tokens - get(tx, Turn, id).tokens) > 0:
+        cached, output, written = (part * missing // tokens for part in (cached, output, written))
+        charge(tx, id, missing, cached, until=until, output=output, written=written)
+
+
 def charge_lost_response(tx: Transaction, turn: Turn, until: float) -> None:
     """For a turn whose runner died. A response may have been under way, and is taken to be like the last."""
     if not tx.first(Event, "turn = ? AND kind = ?", turn.id, EventKind.TURN_PROMPTED):

@@ -24,8 +24,11 @@ async def recover_dead(home: Home, store: Store) -> list[Runner]:
     present, now = await store.aread(_runners_now)
     for runner in present:
         if runner.machine == home.machine and not _alive(runner):
+            from longwatch.operations.tabs import settle_tabs  # crashes are rare
+
             await end_leftovers(home.state, runner.pid, runner.born)
             cut_short = await store.aread(_running_turns, runner.id)
+            await on_thread(settle_tabs, home, store, cut_short, runner.seen)
             await store.awrite(runners.retire, runner.id)
             await on_thread(_land_abandoned, home, store, cut_short)
         elif runner.expires <= now:

@@ -35,6 +35,7 @@ class GoalJob(Job):
 
     async def load_goal(self) -> Goal:
         self.goal = await self.store.aread(get, Goal, known(self.turn.goal))
+        self.folders = (self.goal.dir, *self.goal.access.allow_write)
         return self.goal
 
     def worktree(self, name: str) -> Worktree:

@@ -154,6 +154,7 @@ class Exchange:
         self._job.steps.end(outcome)
 
     def usage(self, usage: Usage) -> None:
+        self._job.tab.note(_tokens(usage), usage.cached, usage.output, usage.written)
         self._unpaid += usage
         self._used.set()
 

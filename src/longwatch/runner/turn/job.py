@@ -15,6 +15,7 @@ from longwatch.core.turns.turns import INTERRUPTED, Ending
 from longwatch.disks import shortage, tells_of_full_disk
 from longwatch.errors import Code, LongwatchError, Unavailable
 from longwatch.hosts.failures import Failure, HostError
+from longwatch.operations.tabs import Tab
 from longwatch.runner.context import Context
 from longwatch.runner.turn.steps import Steps
 from longwatch.tasks import background, log, log_failure
@@ -53,6 +54,8 @@ class Job(ABC):
         self.turn = turn
         self.ending = Ending()
         self.steps = Steps(context.transcript, turn)
+        self.tab = Tab(context.home, turn.id)
+        self.folders: tuple[str | None, ...] = ()  # that it writes in, beside longwatch's own
         self.corrections: asyncio.Queue[str] = asyncio.Queue()  # ids of messages and notes that steer it
         self._aborted = asyncio.get_running_loop().create_future()
 
@@ -87,7 +90,7 @@ class Job(ABC):
     def fail(self, error: Exception) -> None:
         problem = problem_of(error, self.turn.id)
         if problem.code in _SYMPTOMS:
-            if short := shortage(self.context.home, self.context.settings):
+            if short := shortage(self.context.home, self.context.settings, *self.folders):
                 problem = Problem(short.code, short.message)
             elif tells_of_full_disk(problem.message):
                 problem = Problem(Code.DISK_FULL, problem.message)
@@ -105,6 +108,7 @@ class Job(ABC):
             await self._guard(self.wind_up())
         await self.context.transcript.flush()
         await self._end()
+        self.tab.close()
         await self._guard(self.tidy())
 
     async def _confirm_stop(self) -> None:
