@@ -24,7 +24,10 @@ _SHOWN = 10
 def play(options: argparse.Namespace, logs: Path, guard: Guard | None = None) -> dict[str, Report]:
     """The databases run side by side, and share the work."""
     databases = [options.database] if options.database else DATABASES
-    shares = {name: -(-getattr(options, name) // len(databases)) for name in ("requests", "goals", "kills")}
+    sizes = (
+        guard.sizes if guard else {name: getattr(options, name) for name in ("requests", "goals", "kills")}
+    )
+    shares = {name: -(-size // len(databases)) for name, size in sizes.items()}
     with scratch_folder() as folder:
         common = {"seed": options.seed, "patience": options.patience, "logs": str(logs), **shares}
         common |= {"channels": options.channel, "source": str(copy_source(folder, guard))}
@@ -59,7 +62,7 @@ def run(options: argparse.Namespace, logs: Path) -> bool:
 
 def guards(options: argparse.Namespace, logs: Path) -> bool:
     caught = []
-    for name in [options.guard] if options.guard else GUARDS:
+    for name in options.guard:
         (logs / name).mkdir()
         reports, rule = play(options, logs / name, GUARDS[name]).values(), GUARDS[name].rule
         found = [detail for report in reports for broken, detail in report.findings if broken == rule]
@@ -82,15 +85,13 @@ def parse(arguments: list[str]) -> argparse.Namespace:
             sub.add_argument(f"--{name}", type=_positive, default=default, metavar="N", help=f"[{default}]")
         return sub
 
-    whole = command(run, "The fault campaign.", requests=2000, goals=200, kills=200, patience=120)
+    whole = command(run, "The fault campaign.", requests=2000, goals=200, kills=160, patience=120)
     kinds = "play only goals with these agents, or with faults aimed at these targets: %(choices)s"
     whole.add_argument(
         "--only", nargs="+", choices=[*AGENTS, *TARGETS], default=(), metavar="KIND", help=kinds
     )
-    broken = command(
-        guards, "Break guards on purpose.", "sqlite", requests=60, goals=12, kills=9, patience=20
-    )
-    broken.add_argument("--guard", choices=GUARDS, help="[each in turn]")
+    broken = command(guards, "Break guards on purpose.", "sqlite", patience=20)
+    broken.add_argument("--guard", nargs="+", choices=GUARDS, default=GUARDS, help="[each in turn]")
     command(soak, "Light, steady work with no faults.", "sqlite", minutes=30, patience=120)
     named = arguments and arguments[0] in (*commands.choices, "-h", "--help")
     return parser.parse_args(arguments if named else ["run", *arguments])

@@ -31,6 +31,7 @@ class Faults:
         self._stage, self._service, self._dice = stage, stage.service, dice
         self._targets = Targets(stage)
         self._one_at_a_time = threading.Lock()
+        self._caught: list[str] | None = None  # what the service was doing as an ambush froze it
 
     def strike(self, fault: str) -> None:
         with self._one_at_a_time:
@@ -40,23 +41,23 @@ class Faults:
     def ambush(self, job: Job, name: str, project: Project, work: Callable[[], None]) -> None:
         """Do the work, and deal the job's blow once that has led to its target."""
 
-        def is_there() -> bool:
-            return self._targets.is_in_sight(job.target, name, project.folder)
-
         def is_caught() -> bool:
-            if not is_there():
-                return False
-            self._service.freeze()
-            if not (caught := is_there()):
+            if self._targets.is_in_sight(job.target, name, project.folder):
+                if job.target in (hits := self._freeze()):
+                    self._caught = hits
+                    return True
                 self._service.thaw()
-            return caught
+            return False
 
         with ThreadPoolExecutor(1) as pool:
             with self._one_at_a_time, self._holding_push(job, project) as release:
                 self._revive()
                 working, pause = pool.submit(work), _GLANCE.get(job.target, 0.001)
                 within(3 * self._stage.patience, lambda: is_caught() or working.done(), pause)
-                if self._service.is_frozen:
+                self._stage.counts[
+                    f"faults aimed: {'dealt' if self._caught else 'too late, and not dealt'}"
+                ] += 1
+                if self._caught:
                     project.add_note(name)
                     release()
                     getattr(self, job.blow)()
@@ -83,6 +84,12 @@ class Faults:
             self._stage.crashes.append("the service ended by itself")
             self._restart()
 
+    def _freeze(self) -> list[str]:
+        """Stop the service where it is, and give all that a fault would hit there."""
+        self._service.freeze()
+        hits, self._caught = self._caught, None
+        return hits or self._targets.take_hits()
+
     def _count(self, hits: Iterable[str], *blows: str) -> None:
         self._stage.counts.update(f"hit by {blow}: {hit}" for hit in hits for blow in blows)
 
@@ -96,8 +103,7 @@ class Faults:
     def kill_everything(self) -> None:
         """With the keepers gone too, only the next service can clear up."""
         with self._taking_along(self._service.process, "the service and its keepers"):
-            self._service.freeze()
-            hits = self._targets.take_hits()
+            hits = self._freeze()
             for keeper in self._keepers():
                 self._kill(keeper, "keepers, along with the service")
             self._kill_service(hits)
@@ -139,8 +145,7 @@ class Faults:
         return False
 
     def _kill_service(self, hits: Iterable[str] | None = None) -> None:
-        self._service.freeze()
-        self._count(self._targets.take_hits() if hits is None else hits, "a kill")
+        self._count(self._freeze() if hits is None else hits, "a kill")
         self._service.kill()
         self._stage.counts["kills: the service"] += 1
 
@@ -207,20 +212,15 @@ class Faults:
 
     def fill_home(self) -> None:
         with self._full(self._stage.homes):
-            self._service.thaw()
-            keep_full([self._stage.homes], _FULL)
+            pass
 
     def fill_workspaces(self) -> None:
         with self._full(self._stage.workspaces):
-            self._service.thaw()
-            keep_full([self._stage.workspaces], _FULL)
+            pass
 
     def crash_on_full_disk(self) -> None:
-        disks = self._stage.homes, self._stage.workspaces
         with self._taking_along(self._service.process, "the service, on a full disk") as doomed:
-            with self._full(*disks):
-                self._service.thaw()
-                keep_full(disks, _FULL)
+            with self._full(self._stage.homes, self._stage.workspaces):
                 doomed += below(self._service.process)
                 self._kill_service()
                 started = self._service.start()
@@ -236,12 +236,13 @@ class Faults:
 
     @contextmanager
     def _full(self, *disks: Disk) -> Iterator[None]:
-        """The service is frozen as they fill, so that what they hit can be seen."""
+        """They stay so for a while, and then through the block. The service stands still as they fill."""
         stage, names = self._stage, [disk.folder.name for disk in disks]
         stage.disk_changes += 1
-        self._service.freeze()
+        self._count(self._freeze(), *(f"a full disk ({name})" for name in names))
         with all_full(disks):
-            self._count(self._targets.take_hits(), *(f"a full disk ({name})" for name in names))
+            self._service.thaw()
+            keep_full(disks, _FULL)
             yield
         stage.disk_changes += 1
         stage.counts.update(["full disks", *(f"full disks: {name}" for name in names)])

@@ -112,7 +112,7 @@ def mixed_jobs(dice: random.Random, only: Sequence[str] = ()) -> Iterator[Job]:
     agents, targets = ([name for name in only if name in known] for known in (AGENTS, TARGETS))
     plain, aimed = jobs(dice, agents), aimed_jobs(dice, targets)
     for number in count(1):
-        is_aimed = number % _AIMED_EVERY == 0 if bool(agents) == bool(targets) else bool(targets)
+        is_aimed = number % _AIMED_EVERY == 2 if bool(agents) == bool(targets) else bool(targets)
         yield next(aimed if is_aimed else plain)
 
 
