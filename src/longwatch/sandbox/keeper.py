@@ -29,6 +29,7 @@ class Keeper:
         self.pid = lifeline.pid  # the keeper's, not the command's
         self.stdout, self.stderr = pipes.stdout, pipes.stderr
         self._lifeline, self._pipes, self._mark = lifeline, pipes, mark
+        self.was_killed = False  # itself, if only by `close`; its status then says nothing of the command
         self._spared_trees: set[int] = set()
         self._companions: list[tuple[asyncio.Task[None], ExitStack]] = []
         self._ended = asyncio.create_task(self._outlive(record))
@@ -103,11 +104,6 @@ class Keeper:
         """The command's exit status, or 128 plus the signal that ended it, once every process is gone."""
         return await asyncio.shield(self._ended)
 
-    @property
-    def was_killed(self) -> bool:
-        """The keeper itself, so that its status says nothing of the command. `close` may kill it too."""
-        return (self._transport.get_returncode() or 0) < 0
-
     def processes(self) -> set[int]:
         """The live processes under this keeper."""
         return (marked(self._mark) | (set() if self._ended.done() else _descendants(self.pid))) - {self.pid}
@@ -145,6 +141,7 @@ class Keeper:
 
     async def _outlive(self, record: Path | None) -> int:
         status = await self._lifeline.status()
+        self.was_killed = status is None
         await _clear(self._mark, record)  # finds something only if the keeper itself was killed
         return 128 + signal.SIGKILL if status is None else status
 
