@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from longwatch.errors import Conflict, NotFound, Unavailable
-from longwatch.workspace.applying import branch_changes, branch_comparison
+from longwatch.workspace.applying import Merge, branch_changes, branch_comparison
 from longwatch.workspace.commits import Message
 from longwatch.workspace.guests import GuestCheckout
 from longwatch.workspace.snapshots import Snapshots
@@ -315,6 +315,15 @@ def test_applying_overwrites_no_edit_that_is_staged_or_hidden_from_git(home, sho
     write(shop, {"d/b": "1\n"})
     with pytest.raises(Conflict, match="uncommitted work in d/b"):
         apply_branch(home, shop, "g")
+
+
+def test_applying_changes_nothing_if_the_owner_switches_branches_while_it_is_checked(home, shop):
+    worktree(home, shop, {"d/b": "2\n"})
+    merge = Merge(home, shop, "g")
+    git(shop, "switch", "-c", "side")
+    with pytest.raises(Conflict, match="moved to another commit or branch"):
+        merge.land()
+    assert read(shop) == FILES and git(shop, "status", "--short") == ""
 
 
 def test_applying_leaves_a_sparse_checkout_sparse(home, shop):

@@ -4,11 +4,14 @@ import os
 import random
 import shutil
 import subprocess
+import time
+from types import SimpleNamespace
 
 import pytest
 
 from longwatch.workspace import folders
 from longwatch.workspace.checkouts import delete
+from longwatch.workspace.glance import Glance
 from longwatch.workspace.index import Index
 from longwatch.workspace.objects import Store
 from longwatch.workspace.snapshots import Snapshots
@@ -105,6 +108,22 @@ def test_neither_an_old_time_nor_a_moved_folder_hides_an_edit(home, folder, tmp_
     os.utime(folder / "b", ns=(was.st_atime_ns, was.st_mtime_ns))
     shutil.rmtree(folder / "a")
     (folder / "x").rename(folder / "a")
+
+    assert snapshots.take() == as_git_sees(folder, tmp_path / "other")
+
+
+def test_a_second_edit_is_seen_where_times_are_too_coarse_to_tell(home, folder, tmp_path, monkeypatch):
+    listing, snapshots, now = Glance._listing, Snapshots(home, folder, RULES), time.time_ns()
+
+    def coarse(self, inside):
+        for path, found in listing(self, inside):
+            yield path, SimpleNamespace(st_ino=found.st_ino, st_size=found.st_size, st_ctime_ns=now)
+
+    monkeypatch.setattr(Glance, "_listing", coarse)
+    monkeypatch.setattr(folders, "_SETTLING", 3600 * 10**9)
+    snapshots.take(), snapshots.take()
+
+    write(folder, {"b": "TWO"})
 
     assert snapshots.take() == as_git_sees(folder, tmp_path / "other")
 

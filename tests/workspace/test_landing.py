@@ -134,6 +134,20 @@ def test_a_folder_is_removed_only_if_it_is_empty(snapshots, shop):
     assert os.listdir(shop / "d") == [".env"]
 
 
+def test_a_folder_that_the_owner_writes_in_as_it_goes_is_put_back(snapshots, shop, monkeypatch):
+    span, _ = elsewhere(snapshots, lambda copy: shutil.rmtree(copy / "d"))
+    move, pending = Folder.move, [{"d/notes": "mine"}]
+
+    def overtaken(self, source, target):
+        if source == b"d" and pending:
+            write(shop, pending.pop())
+        move(self, source, target)
+
+    monkeypatch.setattr(Folder, "move", overtaken)
+    land(snapshots, span)
+    assert read(shop / "d") == {"notes": "mine"}
+
+
 @pytest.mark.parametrize(
     "path", [".git/config", "d/.GIT/hooks/x", ".g\u200cit/x", "../out", "/out", "d/.git"]
 )
@@ -243,6 +257,36 @@ def test_after_a_kill_the_owners_git_sees_no_litter_and_their_next_edit_stays(sn
     write(shop, {"leaf": "mine"})
     Snapshots(home, shop / "d").take()
     assert read(shop) == before | {"leaf": "mine"}
+
+
+def test_after_a_kill_a_new_file_that_the_owner_has_edited_stays(snapshots, shop):
+    before = read(shop)
+    die_before(b"poem", snapshots, elsewhere(snapshots, {"new": "1", "other": "1", "poem": "2"})[0])
+    write(shop, {"new": "mine"})
+    snapshots.landings.settle()
+    assert read(shop) == before | {"new": "mine"}
+
+
+def test_an_edit_that_was_displaced_is_kept_in_sight_if_the_owner_has_saved_twice(
+    snapshots, shop, monkeypatch
+):
+    span, _ = elsewhere(snapshots, {"leaf": "2", "poem": "2"})
+    before_step(monkeypatch, b"leaf", lambda: write(shop, {"leaf": "first"}))
+    before_step(monkeypatch, b"poem", lambda: write(shop, {"leaf": "second"}))
+    assert land(snapshots, span).conflicts == (b"leaf",)
+    assert [file.read_text() for file in sorted(shop.glob("leaf*"))] == ["second", "first"]
+
+
+def test_after_a_kill_nothing_is_put_into_another_folder_of_the_same_name(snapshots, shop, tmp_path):
+    before = everything(shop)
+    die_before(b"poem", snapshots, elsewhere(snapshots, every_kind)[0])
+    shop.rename(tmp_path / "aside")
+    shop.mkdir()
+    snapshots.landings.settle()
+    assert not everything(shop)
+    (tmp_path / "aside").replace(shop)
+    snapshots.landings.settle()
+    assert everything(shop) == before
 
 
 def test_a_landing_is_taken_back_even_if_its_hidden_folder_was_cleaned_away(snapshots, shop):

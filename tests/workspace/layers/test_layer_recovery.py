@@ -6,7 +6,8 @@ import shutil
 import pytest
 
 from longwatch.workspace.layers import places
-from tests.support.repositories import read
+from longwatch.workspace.layers.sheets import Sheet
+from tests.support.repositories import read, write
 from tests.workspace.layers.bench import IGNORED, TRACKED, Bench
 
 
@@ -65,3 +66,29 @@ async def test_a_file_that_landed_in_mid_turn_can_still_be_taken_back(in_place, 
 
     assert in_place.land() == []
     assert read(owner) == TRACKED | IGNORED | {"a.txt": "2\n"}
+
+
+def test_clearing_a_sheet_follows_no_link_to_the_owners_files(owner, tmp_path):
+    sheet = Sheet(tmp_path / "sheet")
+    sheet.at(b"src").symlink_to(owner / "src")
+
+    sheet.forget([b"src/b.txt", b"src/deep/c.txt"])
+
+    assert read(owner) == TRACKED | IGNORED
+
+
+async def test_work_that_has_not_landed_outlasts_clearing_and_pruning(home, confined, owner):
+    bench = Bench(home, confined, owner)
+    bench.begin()
+    await bench.run("echo agent > a.txt")
+    places.shrink(home, "g1")
+    assert places.holds_work(home, "g1")
+
+    write(owner, {"a.txt": "owner\n"})
+    assert bench.land() == [b"a.txt"]
+    places.shrink(home, "g1")
+    assert places.holds_work(home, "g1")
+
+    bench = Bench(home, confined, owner)
+    assert bench.begin().marked == [b"a.txt"]
+    assert "agent" in await bench.run("cat a.txt")
