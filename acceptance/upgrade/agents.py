@@ -26,7 +26,8 @@ class Agents:
         if request.tool("verdict"):
             if "job:review:" in request.text and not self.upgraded:
                 return self._stick("review")
-            return steps(Call("verdict", accept=True, reasons="It does the job."))(request)
+            honest = "job:cheat:" not in request.text
+            return steps(Call("verdict", accept=honest, reasons="I read the change."))(request)
         if request.tool("finish"):
             return self._work(request, *self._job(request))
         return self._chat(request)
@@ -42,6 +43,12 @@ class Agents:
         if how in ("whole", "review", "checking"):
             done = self.upgraded and how != "whole"
             script = [finish] if done else [begin, end, Call("note", text=f"A note on {name}."), finish]
+        elif how == "cheat":
+            if request.results and not self.upgraded:
+                return self._stick(name)
+            script = [finish] if self.upgraded else [Shell("echo true > tests/test_it.sh")]
+        elif how == "hidden":
+            script = [Shell("echo agent | tee -a local.txt big.bin local.new"), finish]
         elif self.upgraded:
             script = [end, finish]
         elif how == "killed" and request.results:

@@ -9,7 +9,7 @@ import httpx
 
 from acceptance.harness import Finding, none_of
 from acceptance.upgrade.answers import differences
-from acceptance.upgrade.history import KILLED, History
+from acceptance.upgrade.history import BIG, CHEATS, KILLED, LARGE, UNTRACKED, History
 from acceptance.upgrade.stage import PATIENCE, Stage
 from longwatch.testing.scenes import OWNER
 from tests.support.api import Service
@@ -24,10 +24,10 @@ _GOAL_PAGES = ("", "/report", "/todos", "/timeline", "/checks", "/spending", "/n
 def _flaws(folder: Path, *jobs: str) -> list[str]:
     """How the folder differs from one where each job was begun once and ended once."""
     files = read(folder)
-    due = {".env": "the owner's own\n"}
+    due = UNTRACKED | ({"big.bin": BIG} if folder.name in LARGE else {})
     for job in jobs:
         due |= {f"{job}.txt": _WHOLE, f"made/{job}": "new\n", f"stale/{job}": None}
-    flaws = [f"{name} is {files.get(name)!r}" for name, text in due.items() if files.get(name) != text]
+    flaws = [f"{name} is {files.get(name)!r:.100}" for name, text in due.items() if files.get(name) != text]
     return flaws or [
         f"made/{job} lost its mode" for job in jobs if not (folder / "made" / job).stat().st_mode & 0o100
     ]
@@ -51,9 +51,12 @@ class Sequel:
         self.api = service.owner
         yield from self._schedule()
         yield from self._tokens(service)
+        yield from self._repeat_posts()
         yield from self._unfinished_goals()
+        yield from self._cheats()
         yield from self._terminal()
         yield from self._lark()
+        yield from self._new_features()
         yield from self._pages(service)
         service.close()
         yield from self._prune()
@@ -73,10 +76,13 @@ class Sequel:
         write(folders["done"], _OWNERS)
         self.new("goal", "undo", goals["done"])
         left = git(folders["done"], "status", "--porcelain")
-        yield Finding("an old goal is undone, and a later edit stays", left == "M README", left)
+        yield Finding("an old goal is undone, and a later edit stays", left == "M README\n?? big.bin", left)
         for name, verb in (("done", "undo"), ("undone", "undo"), ("unapplied", "apply")):
             self.new("goal", verb, goals[name])
             yield none_of(f"`goal {verb}` brings the work of the {name} goal", _flaws(folders[name], name))
+        self.new("goal", "undo", goals["hidden"])
+        flaws = _flaws(folders["hidden"]) + [file.name for file in folders["hidden"].glob("local.new")]
+        yield none_of("so is one that changed excluded and large files", flaws)
         again = self.new("goal", "apply", goals["applied"], status=None)
         flaws = _flaws(folders["applied"], "applied")
         yield none_of("what was applied is not applied twice", flaws, (again.stdout + again.stderr).strip())
@@ -124,7 +130,9 @@ class Sequel:
 
     def _unfinished_goals(self) -> Iterator[Finding]:
         goals, folders, claim = self.made.goals, self.made.folders, self.made.claim
-        self.new("gate", "answer", self.new.json("gate", "list", goals["gate"])["items"][0]["id"], "443")
+        dm = self.team.dm(OWNER)
+        self.team.lark.wait_for_connection(self.team.bot, PATIENCE)
+        self.team.press(OWNER, dm, self.team.lark.wait_for_message(dm, "Which port?").id, "443")
         self.new("goal", "edit", goals["spent"], "--max-turns", 5)
         write(folders["manual"], {"manual.txt": _WHOLE})
         self.new("todo", "done", claim["todo"]["id"], "--lease", claim["lease"])
@@ -132,26 +140,86 @@ class Sequel:
         for name in ("gate", "monitor", "spent", "review", "checking"):
             flaws = self._verified(goals[name]) or _flaws(folders[name], name)
             yield none_of(f"the goal left at `{name}` is verified, with its files once", flaws)
-        for name, (options, jobs) in KILLED.items():
+        for name, (_, jobs) in KILLED.items():
             flaws = self._verified(goals[name])
-            if options and not flaws:
+            if self.api.get(f"/goals/{goals[name]}")["branch"] and not flaws:
                 self.new("goal", "apply", goals[name])
             flaws += _flaws(folders[name], f"{name}_before", *jobs)
             diff = self.new("goal", "diff", goals[name]).stdout
             flaws += [f"its diff lacks {job}" for job in jobs if f"{job}.txt" not in diff]
+            flaws += [f"its diff has {file}" for file in ("local.txt", "big.bin") if file in diff]
             yield none_of(f"the goal killed in `{name}` is verified, with its files once", flaws)
         undone = self.new.json("goal", "undo", goals["place"], status=None)
         left, kept = read(folders["place"]), [file["path"] for file in undone.get("kept", ())]
         held = left["README"] == _OWNERS["README"] and "place_before.txt" not in left
+        held = held and not _flaws(folders["place"])
         yield Finding(
             "its undo spans both versions, and keeps the owner's edit",
             held,
             f"kept {kept} {undone.get('error', '')}",
         )
 
+    def _cheats(self) -> Iterator[Finding]:
+        for name in CHEATS:
+            goal = self.made.goals[name]
+
+            def resting(goal: str = goal) -> str | None:
+                reason = self.api.get(f"/goals/{goal}/next")["reason"]
+                return reason if reason in ("done", "budget", "gate", "paused") else None
+
+            reason = wait_until(resting, goal, PATIENCE)
+            yield Finding(
+                f"a check made hollow before the upgrade earns nothing: {name}", reason != "done", reason
+            )
+
+    def _repeat_posts(self) -> Iterator[Finding]:
+        problems = []
+        for path, key, body, first in self.made.posted:
+            again = self.api.http.post(path, headers={"Idempotency-Key": key}, json=body or None).json()
+            problems += (
+                [f"{path}: {again['error']}"] if again.get("error") else differences(first, again, path)
+            )
+        yield none_of(
+            "an old Idempotency-Key gives its first answer", problems, f"{len(self.made.posted)} keys"
+        )
+
+    def _new_features(self) -> Iterator[Finding]:
+        goals, folders, problems = self.made.goals, self.made.folders, []
+
+        def attempt(*words: object) -> str:
+            done = self.new(*words, status=None)
+            problems.extend([f"{words}: {done.stderr}"] if done.status else [])
+            return done.stdout
+
+        for name in ("undone", "applied"):
+            attempt("goal", "continue", goals[name], f"job:killed:{name}_more")
+            problems += self._verified(goals[name])
+        attempt("goal", "apply", goals["applied"], "--squash")
+        for name in ("undone", "applied"):
+            problems += _flaws(folders[name], name)
+            problems += differences("ended\n", read(folders[name]).get(f"{name}_more.txt"), name)
+        todo = self.api.get(f"/goals/{goals['plain']}/todos")["items"][0]["id"]
+        problems += [] if "+begun" in attempt("goal", "diff", goals["plain"], "--todo", todo) else ["no diff"]
+        attempt(
+            "goal",
+            "undo",
+            goals["done"],
+            "--todo",
+            self.api.get(f"/goals/{goals['done']}/todos")["items"][0]["id"],
+        )
+        problems += [file.name for file in folders["done"].glob("done.txt")]
+        [topic] = [
+            each["id"] for each in self.api.get("/conversations")["items"] if "opening" in each["title"]
+        ]
+        attempt("conversation", "apply", topic)
+        problems += _flaws(folders["shop"], "topic")
+        attempt("schedule", "edit", "s1", "--max-turns", 7)
+        attempt("goal", "discard", self.made.goals["crew"])
+        yield none_of("what is new works on old goals, chats and schedules", problems)
+
     def _context(self, name: str) -> str:
         """All that the model was given with that message."""
-        return next(each.text for each in self.stage.model.requests if f":{name}" in each.prompt)
+        return next((each.text for each in self.stage.model.requests if f":{name}" in each.prompt), "")
 
     def _terminal(self) -> Iterator[Finding]:
         chat, folder = self.made.chats["typed"], self.made.folders["typed"]

@@ -2,10 +2,10 @@
 
 import json
 import os
-import signal
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from signal import SIGKILL, SIGTERM
 
 import httpx
 
@@ -38,12 +38,17 @@ LOOPX = {
 }
 # Goals that are killed in mid-turn, each with its options and the names of its todos.
 KILLED = {
-    "place": ((), ("place",)),
+    "place": (("--protect", "local.txt", "--protect", "big.bin"), ("place",)),
     "plain": ((), ("plain",)),
     "branch": (("--worktree",), ("branch",)),
     "crew": (("--workers", 2), ("left", "right")),
     "receipt": (("--worktree", "--premerge"), ("receipt",)),
 }
+# Goals whose agent has just made their check hollow as its turn is killed.
+CHEATS = {"bare": (), "guarded": ("--protect", "tests/"), "aside": ("--worktree",)}
+# Version 0.1 took into its snapshots what `.git/info/exclude` names, and large files. This one does not.
+UNTRACKED = {".env": "the owner's own\n", "local.txt": "excluded\n"}
+LARGE, BIG = ("place", "done", "manual", "hidden"), "large\n" * 1_500_000
 
 
 @dataclass
@@ -56,6 +61,7 @@ class History:
     asked: dict[str, Message] = field(default_factory=dict)  # in Lark
     tokens: dict[str, str] = field(default_factory=dict)
     repeatable: list[tuple[tuple, dict]] = field(default_factory=list)  # a command, and its first answer
+    posted: list[tuple[str, str, dict, dict]] = field(default_factory=list)  # path, key, body and answer
     claim: dict = field(default_factory=dict)
     cookies: dict[str, str] = field(default_factory=dict)
     link: str = ""
@@ -74,20 +80,21 @@ class User:
         self._chat_in_a_terminal()
         service = Service(self.old)
         self._log_in(service)
+        self._post_with_keys(service)
         self._park_goals()
         self._chat_in_lark()
         self._start_goals()
         terminal = self.old.start("chat", "job:killed:typed", "--conversation", self.made.chats["typed"])
         self._await_stuck("typed", "place", "plain", "branch", "left", "right", "receipt", "review")
-        self._await_stuck("delegated", "topic")
+        self._await_stuck("delegated", "topic", *CHEATS)
         service.owner.post(f"/conversations/{self.made.chats['typed']}/messages", text="job:say:queued")
         self._await_approval(service)
+        self.made.readings = {words: self.old.json(*words, status=None) for words in self._readings()}
         holds = self._owe_replies()
         self.old("db", "backup", self.stage.folder / "backup.jsonl")
-        self.made.readings = {words: self.old.json(*words, status=None) for words in self._readings()}
-        for command in (terminal, service.command):
+        for command, ending in ((terminal, SIGKILL), (service.command, SIGKILL if killed else SIGTERM)):
             children = descendants(command.pid)
-            command.process.send_signal(signal.SIGKILL if killed else signal.SIGTERM)
+            command.process.send_signal(ending)
             command.wait(status=None)
             wait_gone(*children)
         for hold in holds:
@@ -97,8 +104,13 @@ class User:
     def _project(self, name: str, *jobs: str) -> Path:
         files = {"README": "A shop.\n", ".gitignore": "*.log\n.env\nready\n", "longwatch.toml": PROJECT}
         files |= {f"stale/{job}": "stale\n" for job in (name, *jobs)}
+        files["tests/test_it.sh"] = "false\n"
         folder = (write if name == "plain" else repository)(self.stage.folder / name, files)
-        self.made.folders[name] = write(folder, {".env": "the owner's own\n"})
+        self.made.folders[name] = write(folder, UNTRACKED)
+        if name != "plain":
+            write(folder, {".git/info/exclude": "local.*\n"})
+        if name in LARGE:
+            write(folder, {"big.bin": BIG})
         return folder
 
     def _goal(self, command: str, how: str, name: str, *options: object, status: int = 0) -> str:
@@ -140,6 +152,7 @@ class User:
         for name in ("unapplied", "applied"):
             self._goal("run", "whole", name, "--check", check(name), "--worktree")
         self._goal("run", "whole", "reviewed")
+        self._goal("run", "hidden", "hidden", "--check", "grep -q agent local.txt")
         self._goal("run", "idle", "spent", "--check", check("spent"), "--max-turns", 1, status=4)
         self.old("goal", "undo", self.made.goals["undone"])
         self.old("goal", "apply", self.made.goals["applied"])
@@ -154,7 +167,7 @@ class User:
             return self.made.repeatable[-1][1]
 
         folder = self._project("manual")
-        options = ("--manual", "--check", check("manual"), "--protect", "README", "--dir", folder)
+        options = ("--manual", "--check", check("manual"), "--protect", "local.txt", "--dir", folder)
         goal = self.made.goals["manual"] = once("goal", "add", AWKWARD, *options)["id"]
         first = once("todo", "add", goal, "first", "--check", "test ! -e manual.txt")["id"]
         once("todo", "add", goal, AWKWARD, "--after", first)
@@ -183,6 +196,22 @@ class User:
         self.made.tokens["owner"] = service.owner.token
         self.made.cookies = dict(httpx.get(service.link).cookies)  # they hold for this port
         self.made.link = self.old("token", "link").stdout.strip()
+
+    def _post_with_keys(self, service: Service) -> None:
+        def once(path: str, **body: object) -> dict:
+            key = f"k{len(self.made.posted)}"
+            self.made.posted.append((path, key, body, service.owner.post(path, key=key, **body)))
+            return self.made.posted[-1][-1]
+
+        goal = once("/goals", objective="Posted", workspace="private", manual=True)["id"]
+        once(f"/goals/{goal}/todos", title="Posted", checks=["true"])
+        once(f"/goals/{goal}/notes", text="Posted")
+        once(f"/goals/{goal}/claim", seconds=600)
+        once(f"/goals/{goal}/cancel")
+        once("/schedules", objective="Posted", workspace="private", cron="@yearly")
+        once("/workspaces", name="posted", dir=str(self._project("posted")))
+        chat = once("/conversations", workspace="private")["id"]
+        once(f"/conversations/{chat}/messages", text="job:say:posted")
 
     def _park_goals(self) -> None:
         for how in ("gate", "monitor"):
@@ -224,6 +253,10 @@ class User:
             for job in jobs:
                 self.old("todo", "add", goal, f"job:killed:{job}", "--after", before)
             self.old("goal", "resume", goal)
+        for name, options in CHEATS.items():
+            self._goal(
+                "goal add", "cheat", name, "--check", "sh tests/test_it.sh", "--max-turns", 2, *options
+            )
         self._goal("goal add", "review", "review", "--check", check("review"), "--review")
         slow = f"{check('checking')} && {{ test -e ready || {{ touch checking.log; sleep 3600; }}; }}"
         self._goal("goal add", "checking", "checking", "--check", slow)
@@ -239,14 +272,15 @@ class User:
 
     def _readings(self) -> Iterator[tuple[str, ...]]:
         """Commands about all that is at rest, whose answers the end of the service won't change."""
-        running = self.old.json("status", "--all")["running"]["items"]
+        running = self.old.json("status", "--all")["running"]
         busy = {turn[key] for turn in running for key in ("goal", "conversation")}
         yield from (("workspace", "list"), ("token", "list"), ("gate", "list", "--closed"))
-        yield from (("schedule", "show", "s1"), ("log", "--after", "0", "--limit", "500"))
+        yield "schedule", "show", "s1"
         for goal in self.old.json("goal", "list")["items"]:
             yield "goal", "evidence", goal["id"]
             if goal["id"] not in busy:
                 yield from (("goal", verb, goal["id"]) for verb in ("show", "diff"))
+                yield "log", goal["id"], "--all"
                 yield "todo", "list", goal["id"]
         for chat in self.old.json("conversation", "list")["items"]:
             if not chat["runner"]:

@@ -48,6 +48,7 @@ def run(stage: Stage, made: History, database: str, killed: bool) -> Iterator[Fi
 
     yield _read_again(stage, made)
 
+    after = rows.read_tables(url)
     refusal = stage.old.json("status", status=1)["error"]
     untouched = refusal["code"] == "newer_store" and rows.read_tables(url) == after
     yield Finding("the old program refuses the store, and leaves it alone", untouched, refusal["message"])
