@@ -44,6 +44,22 @@ def test_a_backup_holds_one_moment_while_writes_go_on(store, store_at, tmp_path)
     assert {(tmp_path / name).stat().st_mode & 0o777 for name in ("backup", "copy.db")} == {0o600}
 
 
+def test_a_backup_clears_a_killed_ones_draft_and_spares_a_live_ones(store_at, tmp_path, monkeypatch):
+    store, folder = store_at(f"sqlite://{tmp_path}/store.db"), tmp_path / "backups"
+    store.write(fill)
+    folder.mkdir()
+    (folder / ".longwatch-killed00.partial").write_text("half a store")
+
+    def overtaken(draft):
+        monkeypatch.undo()
+        back_up(store, folder / "second")
+
+    monkeypatch.setattr(os, "fsync", overtaken)
+    back_up(store, folder / "first")
+
+    assert sorted(file.name for file in folder.iterdir()) == ["first", "second"]
+
+
 def test_a_backup_replaces_no_file_and_leaves_no_part_of_one(store_at, home, tmp_path, disk_with_room):
     store = store_at(f"sqlite://{home.database}")
     store.write(fill)

@@ -1,11 +1,12 @@
 """Writing a backup from a connection, as an upgrade must. docs/reference/backups.md gives the format."""
 
+import fcntl
 import hashlib
 import os
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Literal
 
@@ -86,7 +87,10 @@ def _new_file(file: Path) -> Iterator[BinaryIO]:
         message = "SQLite would take {} for a file of its own; choose another name"
         raise Invalid(Code.BAD_NAME, message, file.name)
     try:
+        _remove_dead_drafts(file.parent)
         with tempfile.NamedTemporaryFile(dir=file.parent, prefix=".longwatch-", suffix=".partial") as draft:
+            with suppress(OSError):  # where there are no locks, no draft is taken for dead either
+                fcntl.flock(draft, fcntl.LOCK_EX)
             yield draft.file  # type: ignore[misc]
             draft.flush()
             os.fsync(draft.fileno())
@@ -101,6 +105,16 @@ def _new_file(file: Path) -> Iterator[BinaryIO]:
     except OSError as error:
         cause = Phrase("can't write {} ({})", file, error.strerror)
         raise Unavailable(Code.NOT_WRITTEN, "{}; check its folder and the free disk space", cause) from None
+
+
+def _remove_dead_drafts(folder: Path) -> None:
+    """Free the room that killed backups took. A live draft is locked before anything is written to it."""
+    for path in folder.glob(".longwatch-????????.partial"):
+        with suppress(OSError):
+            if path.is_file() and path.stat().st_size:
+                with path.open("rb") as draft:
+                    fcntl.flock(draft, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                    path.unlink()
 
 
 def last_line(checksum: str) -> bytes:
