@@ -31,7 +31,7 @@ def lacking(old: object, new: object, path: str) -> Iterator[str]:
             alike = [each for each in new if not kind or each.get("kind") == kind]
             tries = [list(lacking(item, each, f"{path}[{kind}]")) for each in alike]
             yield from min(tries, key=len, default=[f"{path}[{kind}] is gone"])
-    elif isinstance(old, bool | list) or path.rpartition(".")[2] in _VERDICTS:
+    elif isinstance(old, bool | list) or path.rpartition(".")[2] in _VERDICTS or ".budget." in path:
         yield from differences(old, new, path)
     elif old is not None and type(old) is not type(new) and {type(old), type(new)} != {int, float}:
         yield _change(path, old, new)

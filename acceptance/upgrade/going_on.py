@@ -1,6 +1,8 @@
 """What the user does with the new program, on the work that the old one left."""
 
+import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -56,6 +58,7 @@ class Sequel:
         yield from self._cheats()
         yield from self._terminal()
         yield from self._lark()
+        yield self._notices()
         yield from self._new_features()
         yield from self._pages(service)
         service.close()
@@ -76,13 +79,15 @@ class Sequel:
         write(folders["done"], _OWNERS)
         self.new("goal", "undo", goals["done"])
         left = git(folders["done"], "status", "--porcelain")
-        yield Finding("an old goal is undone, and a later edit stays", left == "M README\n?? big.bin", left)
+        yield Finding(
+            "an old goal is undone, and a later edit stays", left == "M README\n?? big.bin", repr(left)
+        )
         for name, verb in (("done", "undo"), ("undone", "undo"), ("unapplied", "apply")):
             self.new("goal", verb, goals[name])
             yield none_of(f"`goal {verb}` brings the work of the {name} goal", _flaws(folders[name], name))
         self.new("goal", "undo", goals["hidden"])
         flaws = _flaws(folders["hidden"]) + [file.name for file in folders["hidden"].glob("local.new")]
-        yield none_of("so is one that changed excluded and large files", flaws)
+        yield none_of("an old goal that changed excluded and large files is undone", flaws)
         again = self.new("goal", "apply", goals["applied"], status=None)
         flaws = _flaws(folders["applied"], "applied")
         yield none_of("what was applied is not applied twice", flaws, (again.stdout + again.stderr).strip())
@@ -268,6 +273,15 @@ class Sequel:
         for name, text in (("opening.txt", "ended"), ("topic.txt", _WHOLE.strip())):
             problems += differences(text, git(shop, "show", f"{branch}:{name}", check=False), name)
         yield none_of("the Topic and the DM go on with their history and branch", problems)
+
+    def _notices(self) -> Finding:
+        notices = [json.loads(line) for line in (Path.home() / "notices").read_text().splitlines()]
+        counts = Counter(each["id"] for each in notices if not each["possible_repeat"])
+        problems = [f"{id} came twice" for id, count in counts.items() if count > 1]
+        problems += [f"{field} is gone" for field in notices[0].keys() - notices[-1].keys()]
+        return none_of(
+            "`on_attention` gets each notice once, with its fields", problems, f"{len(notices)} notices"
+        )
 
     def _pages(self, service: Service) -> Iterator[Finding]:
         paths = ["/", "/goals", "/conversations", "/schedules", "/schedules/s1", "/spending", "/workspaces"]

@@ -279,7 +279,9 @@ class User:
         for goal in self.old.json("goal", "list")["items"]:
             yield "goal", "evidence", goal["id"]
             if goal["id"] not in busy:
-                yield from (("goal", verb, goal["id"]) for verb in ("show", "diff"))
+                yield "goal", "show", goal["id"]
+                if goal["id"] != self.made.goals["hidden"]:  # its large file now shows as binary
+                    yield "goal", "diff", goal["id"]
                 yield "log", goal["id"], "--all"
                 yield "todo", "list", goal["id"]
         for chat in self.old.json("conversation", "list")["items"]:

@@ -81,9 +81,9 @@ def _kill_upgrades(stage: Stage, url: str, before: rows.Tables) -> Iterator[Find
         if rows.read_tables(url) != before:
             problems.append(f"step {step} changed the store")
     stage.old("token", "list")  # unlike `status`, it leaves a dead runner's turns as they are
-    problems += [
-        file.name for file in _backups().iterdir() if stage.old("db", "verify", file, status=None).status
-    ]
+    for file in _backups().iterdir():
+        if file.suffix != ".jsonl" or stage.old("db", "verify", file, status=None).status:
+            problems.append(f"{file.name} is no whole backup")
     yield none_of("a killed upgrade changes nothing, and leaves no torn file", problems, f"{steps} kills")
 
 

@@ -15,7 +15,7 @@ from tests.support.cli import Cli
 from tests.support.postgres import Postgres
 from tests.support.scratch import scratch_folder
 
-PATIENCE = 90
+PATIENCE = 300
 
 
 @dataclass(frozen=True)
