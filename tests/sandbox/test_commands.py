@@ -261,8 +261,6 @@ async def test_a_repository_made_since_the_last_command_is_protected_too(confine
 
 def test_a_command_hears_the_signals_that_longwatch_ignores_as_a_background_job_under_nohup(confined):
     deaf = ["sh", "-c", 'trap "" HUP INT QUIT; exec "$@"', "sh"]
-    script = (
-        "ulimit -c 0; for s in HUP INT QUIT; do sh -c 'kill -$0 $$; echo deaf to $0' $s; done; echo end"
-    )
+    script = "ulimit -c 0; for s in HUP INT QUIT; do sh -c 'kill -$0 $$; echo deaf to $0' $s; done; echo end"
     output = run_under(deaf, script, confined()).output
     assert "deaf" not in output and output.endswith("end\n")

@@ -222,7 +222,7 @@ async def test_no_working_folder_gets_an_agent_past_the_fence(confined, model, s
 @pytest.fixture
 def old_kernel(monkeypatch):
     """One without Landlock 9, and with a bubblewrap that has no overlays."""
-    monkeypatch.setattr("longwatch.sandbox.linux.fence_main.available", lambda: False)
+    monkeypatch.setattr("longwatch.sandbox.linux.fence_main.fences_sockets", lambda: False)
     monkeypatch.setattr("longwatch.sandbox.linux.overlays.checker", lambda: lambda _: False)
 
 
@@ -293,7 +293,7 @@ print(dial(address, socket.AF_INET), dial("near"))
 def test_on_an_old_kernel_a_commands_own_connections_work_as_ever(confined, user):
     confinement = confined()
     put(confinement.folder / "own.py", OWN_CONNECTIONS)
-    unfenced = "import longwatch.sandbox.linux.fence_main as fence; fence.available = bool"
+    unfenced = "import longwatch.sandbox.linux.fence_main as fence; fence.fences_sockets = bool"
     prefix = ["unshare", f"--map-user={user}", f"--map-group={user}"]
 
     result = run_under(prefix, f"{sys.executable} -IS own.py", confinement, first=unfenced)

@@ -57,6 +57,7 @@ class Layout(Struct, frozen=True, kw_only=True):
     env: dict[str, str]  # all of its variables
     network: bool  # this machine's; otherwise a loopback of its own
     sockets: tuple[Path, ...] | None  # this machine's Unix sockets that it may use; None for all that it sees
+    fixed: tuple[Path, ...] = ()  # folders on the way to credentials, whose later entries it must not read
     users: tuple[int, ...] = ()  # root may treat the files of these user ids as its own
 
 

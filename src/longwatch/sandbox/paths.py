@@ -31,8 +31,8 @@ _CREDENTIALS = """
     ~/.pgpass ~/.pg_service.conf ~/.my.cnf ~/.password-store
     ~/.config/op ~/.local/share/keyrings ~/Library/Keychains ~/.mozilla ~/.config/google-chrome
     ~/.config/chromium ~/.bash_history ~/.zsh_history ~/.config/systemd/user ~/Library/LaunchAgents
-    /etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssl/private /run/secrets
 """
+_SYSTEM_CREDENTIALS = "/etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssl/private /run/secrets"
 # What a system folder may hold that no build needs: other projects, and the variables and keys of a login.
 _IN_SYSTEM = "/usr/src /usr/local/src /usr/local/var /usr/home /etc/environment /etc/ssh /etc/codex"
 _SYSTEM_FOLDERS = "/bin /sbin /lib /lib32 /lib64 /usr /etc /nix/store /run/current-system/sw"
@@ -70,10 +70,22 @@ def granted_sockets(confinement: Confinement) -> list[Path]:
     return list(filter(_is_socket, _resolved(list(confinement.allow_write), confinement)))
 
 
+def _owners_secrets() -> list[str]:
+    homes = [os.path.expanduser(home) for home in map(os.environ.get, _HOST_HOME_VARIABLES) if home]
+    return [*expanded(_HOST_HOMES), *expanded(_CREDENTIALS), *map(os.path.abspath, homes)]
+
+
+def secret_places() -> set[Path]:
+    """Where the owner's credentials are, and where they would be saved."""
+    names = [os.path.split(name) for name in _owners_secrets() if os.path.isabs(name)]
+    real = {folder: os.path.realpath(folder) for folder in {folder for folder, _ in names}}
+    places = (os.path.join(real[folder], name) for folder, name in names)
+    return {Path(os.path.realpath(place) if os.path.islink(place) else place) for place in places}
+
+
 def hidden_paths(confinement: Confinement) -> list[Path]:
     """List the paths to hide. One that was granted by its own name is shown, unless it is longwatch's."""
-    homes = [os.path.expanduser(home) for home in map(os.environ.get, _HOST_HOME_VARIABLES) if home]
-    found = existing([*expanded(_HOST_HOMES), *expanded(_CREDENTIALS), *map(os.path.abspath, homes)])
+    found = existing([*_owners_secrets(), *_SYSTEM_CREDENTIALS.split()])
     if confinement.repository_only:
         found |= existing(_IN_SYSTEM.split())
     found -= {confinement.folder.resolve(), *writable_paths(confinement)}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from longwatch.errors import Code, Forbidden
 from longwatch.sandbox.caches import cache_variables, link_caches, owners_caches, package_caches
@@ -21,6 +22,7 @@ from longwatch.sandbox.paths import (
     file_rules,
     granted_sockets,
     inside,
+    secret_places,
     writable_paths,
 )
 from longwatch.sandbox.repositories import git_paths, linked_folder
@@ -82,6 +84,7 @@ def plan(confinement: Confinement, means: Means, *, keep_caches: bool) -> Layout
         if not isinstance(mounts.at(path), Bind) and os.path.exists(path):
             mounts.add(Bind(path))
     _add_links(mounts, links)
+    fixed = _forestall(mounts, secret_places())
     _pin(mounts)
 
     return Layout(
@@ -90,6 +93,7 @@ def plan(confinement: Confinement, means: Means, *, keep_caches: bool) -> Layout
         env=env,
         network=confinement.network,
         sockets=None if confinement.guest else tuple(sockets),
+        fixed=fixed,
         users=users,
     )
 
@@ -204,6 +208,18 @@ def _lend_caches(mounts: _Mounts, caches: Iterable[Path], layers: Path, means: M
         for path in without:
             del mounts[path]
         mounts.add(Overlay(cache, layer, keep, without))
+
+
+def _forestall(mounts: _Mounts, secrets: set[Path]) -> tuple[Path, ...]:
+    """Hide the credentials that are saved while the sandbox lives. Gives the folders to fence for that."""
+    folders: set[Path] = set()
+    for secret in sorted(secrets):
+        if isinstance(cache := mounts.at(secret), Overlay) and cache.layer and secret != cache.path:
+            first_absent = next(each for each in (secret, *above(secret)) if os.path.isdir(each.parent))
+            mounts.add(replace(cache, without=tuple(dict.fromkeys([*cache.without, first_absent]))))
+        else:
+            folders.update(above(secret))
+    return tuple(sorted(filter(mounts.only_shows, folders)))
 
 
 def _pin(mounts: _Mounts) -> None:

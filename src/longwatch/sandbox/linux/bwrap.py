@@ -34,14 +34,15 @@ class Bubblewrap:
 
     def __init__(self, confinement: Confinement, program: str, overlay: bool) -> None:
         self._confinement, self._program, self._overlay = confinement, program, overlay
-        self._fenced = not confinement.guest and fence_main.available()
+        self._fenced = not confinement.guest and fence_main.fences_files()
+        self._sockets_fenced = self._fenced and fence_main.fences_sockets()
 
     def means(self, programs: Sequence[Path]) -> Means:
         """Say what this way can do. `programs` are the files that the command itself needs."""
         services: Sequence[Path] = ()
         if self._fenced:
             programs = [*programs, *script_files(fence_main.__file__)]
-        elif not self._confinement.guest:
+        if not (self._sockets_fenced or self._confinement.guest):
             services, programs = sockets.services(), [*programs, *sockets.still_needed()]
             if self._confinement.repository_only:
                 programs.remove(sockets.DRIVES)
@@ -66,8 +67,10 @@ class Bubblewrap:
             *self._mounts(layout, files, locks, opened),
             *("--chdir", str(layout.folder), "--"),
         ]
-        if self._fenced and layout.sockets is not None:
-            arguments += [*script_command(fence_main.__file__), *map(str, layout.sockets), "--"]
+        if self._fenced:
+            reached = (layout.sockets or ()) if self._sockets_fenced else [fence_main.ALL_SOCKETS]
+            rules_of_fence = map(str, (*layout.fixed, "--", *reached, "--"))
+            arguments += [*script_command(fence_main.__file__), *rules_of_fence]
         return Invocation([*arguments, *command], layout.env, tuple(files), tuple(locks))
 
     def started(self, layout: Layout) -> None:
@@ -168,7 +171,7 @@ def _open_exactly(path: Path, opened: ExitStack) -> int:
 
 def own_preludes(confinement: Confinement) -> list[Prelude]:
     """Those that make up for what this kernel lacks. A guest sees no folder that holds sockets."""
-    if confinement.guest or confinement.network or fence_main.available() or not seccomp.known_machine():
+    if confinement.guest or confinement.network or fence_main.fences_sockets() or not seccomp.known_machine():
         return []
     from longwatch.sandbox.linux.connections import Connections
 

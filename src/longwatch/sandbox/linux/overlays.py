@@ -51,6 +51,8 @@ def _folder(path: Path) -> Path:
 
 def _white_out(path: Path) -> None:
     """Make the device that tells an overlay that the layers below have no such path."""
+    for folder in filter(Path.is_char_device, path.parents):  # it was absent for an earlier sandbox
+        folder.unlink(missing_ok=True)
     path.parent.mkdir(parents=True, exist_ok=True)
     with suppress(FileExistsError):
         os.mknod(path, stat.S_IFCHR, os.makedev(0, 0))
