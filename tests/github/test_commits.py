@@ -88,6 +88,13 @@ def test_no_output_is_pushed_and_the_body_admits_its_need_and_takes_no_old_failu
     assert changed(forge) == ["app.txt", "test_a.sh"]
 
 
+def test_a_pass_that_needs_an_empty_folder_of_the_owners_says_so(forge):
+    (forge.shop / "logs").mkdir()
+    worked(forge, FIX, checks=("test -d logs",))
+
+    assert forge.publish().pull.pushed.lent
+
+
 def test_a_virtual_environment_that_ignores_itself_is_a_tool(home, project):
     write(
         project, {"env/pyvenv.cfg": "", "env/.gitignore": "*\n", "env/bin/x": "", ".git/info/exclude": "key"}
@@ -111,6 +118,19 @@ def test_the_checks_see_the_line_endings_of_a_fresh_checkout(forge):
     worked(forge, command, checks=("test $(wc -c < dos.txt) = 3",))
 
     assert refusal(forge.publish).code == Code.CHECK_FAILED
+
+
+@pytest.mark.parametrize("rules", ["committed", "new"])
+def test_the_checks_see_nothing_of_how_the_commit_was_put_together(forge, rules):
+    files = {"gone/file.txt": "", "old.dos": "a\n"}
+    forge.repo.push(
+        "ann", "main", files | ({".gitattributes": "*.dos eol=crlf\n"} if rules == "committed" else {})
+    )
+    git(forge.shop, "pull")
+    command = "echo a > new.dos; rm -r gone; echo '*.dos eol=crlf' > .gitattributes"
+    worked(forge, command, checks=("test ! -e gone && test $(cat *.dos | wc -c) = 6",))
+
+    assert forge.publish().pull.pushed.checks
 
 
 def test_a_partial_clone_of_anothers_project_pushes_to_the_fork_and_to_no_mirror(forge, hub, tmp_path):

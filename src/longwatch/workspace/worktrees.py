@@ -93,6 +93,26 @@ class Worktree(Checkout):
                 self._save_on_new_branch(branch, record)
             return str(self._settle().branch)
 
+    def start_over(self, branch: str, commit: str, base: str) -> None:
+        """Make a worktree that holds nobody's work a fresh checkout of `commit`, writing only what differs.
+
+        Git takes a staged file for its own, whatever its line endings, so the caller has removed those.
+        """
+        with self._locked():
+            if self.exists() and self._is_written_alike(self._settle().tip, commit):
+                self._save(Record(self.branch, commit, pending=commit, base=base))
+                self._settle()
+                self._git().run("clean", "-ffdxq")
+                return
+        self.drop()
+        self.begin_at(branch, commit, base)
+
+    def _is_written_alike(self, old: str, new: str) -> bool:
+        """Whether a file that both commits have comes out of either the same."""
+        changed = self._owner.reader.paths("diff-tree", "-r", "--name-only", old, new)
+        rules = any(path.lower().endswith(b".gitattributes") for path in changed)
+        return not (rules or self._submodules.paths(old) or self._submodules.paths(new))
+
     def is_at(self, commit: str) -> bool:
         return self.exists() and self._record().tip == commit
 

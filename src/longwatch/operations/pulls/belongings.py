@@ -101,6 +101,13 @@ def ignored_roots(owner: Repository) -> list[bytes]:
     return sorted(path for path in inner if aside.isdisjoint((path, *ancestors(path))))
 
 
+def has_unshared(owner: Repository) -> bool:
+    """Whether a check could be lent anything that no checkout has: an ignored file, or an empty folder."""
+    untracked = ("ls-files", "--others", "--exclude-standard", "--directory")
+    filled = owner.filtering.paths(*untracked, "--no-empty-directory")
+    return bool(ignored_roots(owner) or set(owner.filtering.paths(*untracked)).difference(filled))
+
+
 def copied_ignored(owner: Repository, added: Added, before: float) -> list[bytes]:
     """Among the ignored files of that age: a later one may be a build of the change itself."""
     found, left = [], _MOST_READ

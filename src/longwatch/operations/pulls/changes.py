@@ -170,4 +170,7 @@ def _stage(worktree: Worktree, snapshots: Snapshots, files: Mapping[bytes, File]
         sheet.make_room(path)
     sheet.put(snapshots.trees.store, {path: entry_of(file) for path, file in written.items()})
     worktree.track({path: file.mode for path, file in written.items()})
-    return worktree.tree()
+    tree = worktree.tree()
+    for path in written:  # a checkout may give them other line endings, and the checks must see those
+        sheet.make_room(path)
+    return tree

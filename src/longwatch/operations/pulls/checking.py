@@ -17,7 +17,7 @@ from longwatch.home import Home
 from longwatch.operations.checking import Checker, Verdict
 from longwatch.operations.clean_run import confine_trial, run_clean, show_result
 from longwatch.operations.goal_folder import GoalFolder
-from longwatch.operations.pulls.belongings import ignored_roots
+from longwatch.operations.pulls.belongings import has_unshared
 from longwatch.operations.pulls.changes import bench
 from longwatch.operations.setup import set_up
 from longwatch.sandbox.commands import CommandResult, run_command
@@ -45,8 +45,7 @@ class _Commit(GoalFolder):
 
     def __init__(self, home: Home, store: Store, goal: Goal, commit: str, fork: str) -> None:
         worktree = bench(home, goal)
-        worktree.drop()  # a fresh checkout may have other line endings than the files that were committed
-        worktree.begin_at(f"longwatch/{goal.id}-check", commit, fork)
+        worktree.start_over(f"longwatch/{goal.id}-check", commit, fork)
         delete(home.layers(goal.id) / worktree.root.name)
         super().__init__(home, store, replace(goal, worktree=True, rounds=()), worktree.root.name)
         trees, present = self.snapshots.trees, self.layer.ground.take()
@@ -70,12 +69,13 @@ async def check_commit(
 ) -> Outcome:
     """The owner's ignored files are no part of a commit, so they are lent only if it fails without them."""
     owner = await on_thread(Repository.require, Path(known(goal.dir)))
-    if goal.access.repository_only or not await on_thread(ignored_roots, owner):
+    if goal.access.repository_only or not await on_thread(has_unshared, owner):
         return await _check(home, store, goal, checks, commit, fork, prove)
     bare = replace(goal, access=replace(goal.access, repository_only=True))
     with suppress(Conflict):  # `setup` or a service may need them too
         if not (outcome := await _check(home, store, bare, checks, commit, fork, prove)).verdict.failure:
             return outcome
+    await on_thread(bench(home, goal).drop)
     await store.awrite(pulls.tell, goal.id, Phrase("trying the commit again, with your ignored files"))
     return replace(await _check(home, store, goal, checks, commit, fork, prove), lent=True)
 
