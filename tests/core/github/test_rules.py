@@ -10,6 +10,7 @@ from longwatch.core.base.pull_parts import Checked, Footing, Hold, Pull
 from longwatch.core.base.values import Access, Problem
 from longwatch.core.github import asks, issues, pulls, repos
 from longwatch.core.goals import brief, finishing, gates, goals, leases, notes, refusals, todos
+from longwatch.core.goals.review import contradictions
 from longwatch.core.goals.review.brief import assessment_brief, every_todo, review_brief
 from longwatch.core.goals.steering.rounds import continue_goal
 from longwatch.core.steward import reports
@@ -162,3 +163,14 @@ def test_a_held_pull_request_is_adopted_and_a_result_that_was_never_pushed_is_ma
     again = kernel.goal(unpushed)
     assert (again.state, again.round.footing.start, again.access.repository_only) == ("active", "c1", True)
     assert sorted(kernel.attention()) == [f"pull:{asking}", f"pull:{in_place}"]
+
+
+def test_an_issue_answers_no_question_that_would_grant_access_or_loosen_a_check(kernel, repo):
+    goal = kernel.write(issues.start, repo, 1, 10, "text", ISSUE, TARGET).goal
+    for_access = kernel.write(gates.open_gate, SERVICE, goal, "May it reach example.com?")
+    about_a_check = kernel.write(gates.open_gate, AGENT, goal, "It is wrong", options=contradictions.OPTIONS)
+
+    for gate in (for_access, about_a_check):
+        kernel.write(issues.answer, repo, goal, gate.id, "ann", "yes")
+
+    assert kernel.read(gates.list_gates, goal).total == 2

@@ -125,11 +125,14 @@ def record_shown(tx: Transaction, row: Labelled, comment: int | None, shown: str
 
 
 def public_gate(tx: Transaction, repo: Repo, goal: str) -> Gate | None:
-    """An agent's own question, if the owner lets the issue answer it. Never one whose yes allows anything."""
+    """An agent's own question, if the owner lets the issue answer it. Never one whose yes allows anything.
+
+    A question about access or a plan is longwatch's own, so it is not `by_agent`.
+    """
     asked = (
         tx.all(Gate, "goal = ? AND state = 'open' AND by_agent ORDER BY number", goal) if repo.gates else []
     )
-    return next((gate for gate in asked if not gate.grants and gate.options != contradictions.OPTIONS), None)
+    return next((gate for gate in asked if gate.options != contradictions.OPTIONS), None)
 
 
 def answer(tx: Transaction, repo: Repo, goal: str, gate: str, login: str, text: str) -> None:
