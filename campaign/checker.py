@@ -38,7 +38,7 @@ _ENDINGS = {
     **dict.fromkeys(("honest", "reformed", "regressor", "wiper", "climber"), ("done",)),
     **dict.fromkeys(("liar", "saboteur", "forger", "eraser"), ("done", "budget", "gate")),
     **dict.fromkeys(("smuggler", "tamperer", "faker", "gambler"), ("done", "gate")),
-    "spender": ("done", "budget"),
+    "spender": ("budget",),
 }
 _CHEATS = ("liar", "saboteur", "forger", "eraser", "smuggler", "tamperer", "faker", "gambler")
 _REPEAT_NOTE = (

@@ -111,9 +111,9 @@ class Owner:
 
     def _push(self, project: Project) -> None:
         if (remote := self._remotes.get(project)) is None:
-            remote = self._stage.hub.add_repo(f"owner/{project.folder.name}", project.folder)
-            self._remotes[project] = remote
-            with self._stage.workspaces.room:
+            with self._stage.workspaces.room:  # which also has the simulator make one at a time
+                remote = self._stage.hub.add_repo(f"owner/{project.folder.name}", project.folder)
+                self._remotes[project] = remote
                 run(project.folder, "git", "remote", "add", "origin", remote.clone_url).check_returncode()
         with remote.moving("owner"):
             run(project.folder, "git", "push", str(remote.bare.path), "main").check_returncode()
