@@ -90,8 +90,10 @@ def _run_installer(parts: list[Part]) -> Generator[None, None, None]:
 
 
 def _cause(output: str) -> str:
-    """Without its index, pip goes on to blame the pins, so its last words would mislead."""
+    """pip blames a conflict for any pinned version that it can't find, so its own words would mislead."""
     if "Retrying" in output or "Could not fetch URL" in output:
         return Phrase("pip can't reach its package index")
+    if "ResolutionImpossible" in output:
+        return Phrase("pip did not find the pinned versions in its package index")
     errors = [line for line in output.splitlines() if line.startswith("ERROR: ")]
     return one_line(errors[0] if errors else output.strip().rpartition("\n")[2], 300)

@@ -6,6 +6,7 @@ import os
 import runpy
 import shutil
 import subprocess
+import sys
 import tomllib
 import typing
 import zipfile
@@ -48,6 +49,27 @@ import os, shutil
 def build_editable(folder, *_, **__):
     return os.path.basename(shutil.copy("wheels/tiny-1-py3-none-any.whl", folder))
 """
+WITHOUT_THE_PARTS = """
+import importlib, pkgutil, sys, longwatch
+hidden = "acp claude_agent_sdk cryptography jinja2 kingfisher_sdk litestar mcp psycopg uvicorn"
+sys.modules.update(dict.fromkeys(hidden.split()))
+for module in pkgutil.walk_packages(longwatch.__path__, "longwatch.", onerror=lambda name: None):
+    try:
+        if not module.name.endswith(("_main", "__main__")):
+            importlib.import_module(module.name)
+    except ModuleNotFoundError:
+        print(module.name)
+"""
+LATE = (  # each is imported only after `deferred.add`
+    *("cli.commands.demo.web", "mcp.", "store.postgres", "testing.chatgpt", "web."),
+    *(
+        "hosts.acp.client",
+        "hosts.acp.reader",
+        "hosts.acp.tools",
+        "hosts.claude.client",
+        "hosts.claude.reader",
+    ),
+)
 
 
 def make_wheel(folder, name, version):
@@ -126,7 +148,7 @@ async def test_a_part_is_added_at_its_pin_after_a_failure_and_a_kill_for_two_who
     assert list(site.glob("__pycache__/light.*.pyc"))
 
     wheels = (checkout / "wheels").rename(checkout / "away")
-    with pytest.raises(Unavailable, match=r"`scanner` at first use, and that failed \(ERROR: .*heavy"):
+    with pytest.raises(Unavailable, match=r"`scanner` at first use, and that failed \(pip did not find"):
         deferred.add("scanner")
     assert (checkout / ".venv/installed-product").exists()  # so other commands neither wait nor fail
     wheels.rename(checkout / "wheels")
@@ -174,6 +196,13 @@ def test_every_deferred_part_is_known_to_the_product_and_is_one_of_its_dependenc
     groups = [project["dependencies"], *project["optional-dependencies"].values()]
     assert set(parts) == set(typing.get_args(deferred.Part))
     assert set().union(*parts.values()) <= {Requirement(line).name for group in groups for line in group}
+
+
+def test_only_the_modules_that_wait_for_a_part_import_it():
+    """The suite's venv has every part, so nothing else would notice an import that comes too early."""
+    listing = subprocess.check_output([sys.executable, "-c", WITHOUT_THE_PARTS], text=True)
+    assert "longwatch.store.postgres" in listing
+    assert [name for name in listing.split() if not name.removeprefix("longwatch.").startswith(LATE)] == []
 
 
 def test_uv_is_given_the_index_proxy_and_certificates_that_pip_would_use():
