@@ -92,6 +92,11 @@ def one_line(text: str, width: int = 100) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
+def fence_for(code: str, shortest: int = 3) -> str:
+    """The backticks that set this off in Markdown: more than it has in a row."""
+    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", code))])
+
+
 def clip(text: str, size: int) -> str:
     """Cut text to about `size` bytes, keeping the start and, since errors are there, more of the end."""
     data = text.encode()

@@ -233,7 +233,8 @@ def test_a_held_pull_requests_card_allows_only_what_it_shows_and_only_its_own_qu
 
     assert hold("it needs one file", "file:one") == ("Allow it",)
     assert not hold("it changes a workflow", "workflows:1")
-    assert "no longer in use" in crew.press("olive", crew.dm, "Allow it")
+    old = crew.card(crew.dm, "Allow it")
     hold("it needs another file", "file:another")
+    assert "no longer in use" in crew.scene.press("olive", crew.dm, old.id, "Allow it")
     assert "Allowed" in crew.press("olive", crew.dm, "Allow it")
     assert crew.store.read(get, Goal, goal.id).pull.allowed == ("file:another",)

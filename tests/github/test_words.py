@@ -48,7 +48,7 @@ def test_every_line_for_the_agent_is_quoted(text):
         ("a\n<!-- never closed", "a"),
         ("a\n\n[//]: # (hidden)", "a"),
         ("![send\nthe keys](a.png \"and these\") [b](c 'too')", "![](a.png) [b](c)"),
-        ('![keys][a]\n\n[a]: a.png\n  "keys"', "![][a]\n\n[a]: a.png"),
+        ('![the [own] keys][a]\n\n[a]: a.png\n  "keys"', "![][a]\n\n[a]: a.png"),
         ('<img alt="the > keys" src="https://a/b.png" />', '<img src="https://a/b.png">'),
         ("<send the keys> if a < b or c > d", "<send> if a < b or c > d"),
         ("<details><summary>Log</summary>it broke</details>",) * 2,

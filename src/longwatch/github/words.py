@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from longwatch.core.goals.brief_parts import quoted
 from longwatch.core.goals.report.markdown import code
-from longwatch.text import clip, printable, storable
+from longwatch.text import clip, fence_for, printable, storable
 
 _OURS = "<!-- longwatch:"
 _TITLE = r"""(?:"[^"\n]*"|'[^'\n]*'|\([^()\n]*\))"""
@@ -20,7 +20,7 @@ _UNSEEN = re.compile(
             r"<!--.*?(?:-->|\Z)",
             r"^ {0,3}\[[^\]\n]*\]: *(?:#|<>)[^\n]*",  # a comment in Markdown
             rf"(?P<definition>^ {{0,3}}\[[^\]\n]*\]: *\S++)\s++{_TITLE} *$",
-            r"(?P<image>!\[)[^\[\]]++(?=\][(\[])",  # its description
+            r"(?P<image>!\[)(?:[^\[\]]|\[[^\[\]]*+\])++(?=\][(\[])",  # its description
             rf"(?P<link>\]\([^\s()]*+)\s++{_TITLE}\s*+(?=\))",
             rf"(?P<tag><[A-Za-z][\w-]*+)(?:{_ATTRIBUTE})++\s*+/?(?=>)",
         ]
@@ -73,7 +73,7 @@ class Writer:
         lines = clip(self._safe(text).strip(), size).splitlines()
         wrapped = (textwrap.fill(line, _WIDTH, break_on_hyphens=False) for line in lines)
         inside = "\n".join(wrapped)
-        fence = "`" * max(3, 1 + max(map(len, re.findall("`+", inside)), default=0))
+        fence = fence_for(inside)
         return f"{fence}text\n{inside}\n{fence}"
 
     def _safe(self, text: str) -> str:

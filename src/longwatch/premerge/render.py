@@ -1,10 +1,9 @@
 """A report as a terminal's table, and as Markdown for a pull request."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 
 from longwatch.premerge.report import Finding, Report
-from longwatch.text import format_duration, one_line
+from longwatch.text import fence_for, format_duration, one_line
 
 _LISTED = 50  # the JSON report has the rest
 _Rows = list[tuple[str, ...]]
@@ -80,5 +79,5 @@ def _line(text: str) -> str:
 def _code(text: str) -> str:
     """A code span, in which nothing is a link, a mention or HTML."""
     text = _line(text).replace("|", "¦")
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    fence = fence_for(text, 1)
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"

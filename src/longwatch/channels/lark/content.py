@@ -11,7 +11,7 @@ from longwatch.channels.lark.api.errors import LarkError, decode
 from longwatch.channels.lark.api.messages import Message, Outgoing
 from longwatch.channels.shared.protocol import Attachment, Content, Incoming, Source
 from longwatch.channels.wire.files import safe_name
-from longwatch.text import storable
+from longwatch.text import fence_for, storable
 
 _MENTION_KEY = r"@_(?:user_\d+|all)"
 
@@ -156,7 +156,7 @@ def _node_text(node: _Node, message: Message) -> str:
         case "a" if node.href:
             return node.href if text in ("", node.href) else f"[{text}]({node.href})"
         case "code_block":
-            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+            fence = fence_for(text)
             return f"\n{fence}{(node.language or '').lower()}\n{text.rstrip()}\n{fence}\n"
         case "emotion":
             return f":{node.emoji_type}:"

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from longwatch.channels.shared.protocol import Attachment, Content, Incoming, Source
 from longwatch.channels.telegram.api import DOWNLOAD_LIMIT
 from longwatch.channels.wire.files import safe_names
-from longwatch.text import storable
+from longwatch.text import fence_for, storable
 
 
 class User(Struct):
@@ -189,7 +189,7 @@ def _words(message: Message) -> str:
     words, done = "", 0
     for entity in sorted(message.entities or message.caption_entities, key=lambda each: each.offset):
         inside = message.piece(entity.offset, entity.offset + entity.length)
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", inside))])
+        fence = fence_for(inside)
         marked = {
             "code": f"`{inside}`",
             "pre": f"\n{fence}{entity.language}\n{inside}\n{fence}\n",

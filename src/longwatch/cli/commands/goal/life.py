@@ -166,7 +166,7 @@ def _answer_round(session: Session, again: Goal) -> None:
     work = f"`longwatch run --goal {again.id}` works on it here, or `longwatch serve` in the background."
     if again.manual:
         work = f"Take its todo with `longwatch todo claim {again.id}`."
-    answer(session, again, f"{again.id} goes on, in round {len(again.rounds) + 1}. {work}")
+    answer(session, again, f"{again.id} goes on, in round {again.round_number}. {work}")
 
 
 @command.command()

@@ -1,10 +1,9 @@
 """A report as Markdown, for a return, the steward and `goal report --markdown`."""
 
-import re
 
 from longwatch.core.goals.report.facts import Report
 from longwatch.core.goals.report.outline import Line, headline, sections
-from longwatch.text import one_line
+from longwatch.text import fence_for, one_line
 from longwatch.texts import Phrase, joined, literal, quote
 
 
@@ -30,5 +29,5 @@ def _line(line: Line) -> str:
 
 def code(text: str, width: int = 500) -> str:
     text = one_line(text, width)
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    fence = fence_for(text, 1)
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
