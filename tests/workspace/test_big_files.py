@@ -71,6 +71,13 @@ def test_a_big_file_that_both_changed_is_a_conflict(snapshots, shop, home, tmp_p
     assert land(snapshots, span).conflicts == (b"data",)
 
 
+def test_a_big_file_can_be_put_back_after_pruning(snapshots):
+    span = land_files(snapshots, {"data": b"small"})
+    snapshots.prune(span, grace=0)
+    snapshots.revert([span])
+    assert (snapshots.folder / "data").read_bytes() == DATA
+
+
 def test_pruning_gives_back_all_that_nobody_keeps_and_all_litter(snapshots, shop, home):
     span = land_files(snapshots, {"data": DATA[::-1]})
     write(shop, {f"many/{number}": DATA[number * 999 :][:999] for number in range(600)})

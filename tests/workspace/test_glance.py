@@ -78,6 +78,16 @@ def test_what_git_treats_apart_is_left_to_git(home, folder, tmp_path):
         assert snapshots.take() == as_git_sees(folder, tmp_path / "other")
 
 
+def test_what_any_repository_comes_to_track_is_seen_though_the_rules_ignore_it(home, folder):
+    snapshots = Snapshots(home, write(folder, {"new.log": ""}), RULES + b".*\n")
+    snapshots.take(), snapshots.take()
+
+    git(folder, "add", "new.log")
+    assert b"new.log" in snapshots.trees.files(snapshots.take())
+    repository(folder / "inner", {"tracked.log": ""})
+    assert b"inner/tracked.log" in snapshots.trees.files(snapshots.take())
+
+
 def test_an_edit_in_a_small_folder_starts_no_process(home, folder, monkeypatch):
     snapshots = Snapshots(home, write(folder, {"new": "", "out/b": "", "a/c.log": ""}), RULES)
     for _ in range(2):

@@ -18,7 +18,7 @@ from longwatch.workspace.trees import NONE, File, Trees
 
 MOST_FILES = 1000
 _MOST_CHANGED = 20  # git stores more than that with fewer waits for the disk
-# Names that git may refuse to store: other spellings of `.git`, and `.gitmodules` if it is a link.
+# Another repository's `.git` in any spelling, and `.gitmodules`, which git refuses to store if it is a link.
 _ODD = re.compile(
     rb"(?i)(?:^|/)\.git(?:modules|[. ]*)(?:/|$)|\xe2[\x80\x81][\x8c-\x8f\xaa-\xaf]|\xef\xbb\xbf"
 )
@@ -85,12 +85,10 @@ class Glance:
             entries = dict(entry for folder in level for entry in self._listing(folder))
             if len(found) + len(left_out) + len(entries) > 2 * MOST_FILES:
                 raise _LeftToGit
-            if any(path.endswith((b"/.git", b"/.git/")) for path in entries):
-                raise _LeftToGit  # another repository has a say in what is ignored
+            if any(map(_ODD.search, entries)):
+                raise _LeftToGit
             left_out += (ignored := self._ignoring.ignored(entries.keys() - seen))
             kept = {path: each for path, each in entries.items() if path not in ignored}
-            if any(map(_ODD.search, kept)):
-                raise _LeftToGit
             level = [path for path in kept if path.endswith(b"/")]
             found |= {path: each for path, each in kept.items() if not path.endswith(b"/")}
         return found, left_out

@@ -11,6 +11,7 @@ from longwatch.errors import Conflict
 from longwatch.workspace.layers import elsewhere
 from longwatch.workspace.snapshots import Snapshots
 from tests.support.repositories import apply_branch, commit, git, read, write
+from tests.support.waiting import wait_until
 from tests.workspace.layers.bench import LINES, Bench
 
 
@@ -70,6 +71,18 @@ async def test_an_edit_of_the_same_size_and_time_is_seen_by_checks_and_kept_by_l
     assert await in_place.check("cat src/b.txt") == "B\n"
     assert in_place.land() == []
     assert read(owner / "src") == {"b.txt": "B\n", "deep/c.txt": "C\n"}
+
+
+def test_a_file_that_the_owner_rewrote_or_removed_during_a_check_is_noticed(home, confined, owner):
+    ground = Bench(home, confined, owner).layer.ground
+    began = (owner / "a.txt").stat().st_ctime_ns
+
+    def is_rewritten():
+        return (write(owner, {"src/b.txt": "b\n"}) / "src/b.txt").stat().st_ctime_ns > began
+
+    wait_until(is_rewritten, "the clock to tick")
+
+    assert ground.touched([b"a.txt", b"src/b.txt", b"gone"], began) == [b"gone", b"src/b.txt"]
 
 
 async def test_without_mounts_an_editable_install_runs_the_copy_or_the_goal_is_refused(

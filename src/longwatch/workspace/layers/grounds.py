@@ -11,7 +11,7 @@ from pathlib import Path
 
 from longwatch.home import Home
 from longwatch.sandbox.confinement import Stack
-from longwatch.workspace.folders import folders_above
+from longwatch.workspace.folders import Folder, folders_above
 from longwatch.workspace.git import write_whole
 from longwatch.workspace.ignoring import Ignoring, tracked_files
 from longwatch.workspace.journal import Landed
@@ -123,12 +123,12 @@ class OwnersFolder(Ground):
     def touched(self, paths: Iterable[bytes], since: int) -> list[bytes]:
         def is_touched(path: bytes) -> bool:
             try:  # a time still to come is from a clock that was wrong
-                return since < os.lstat(folder + path).st_ctime_ns <= time.time_ns()
+                return since < os.lstat(path, dir_fd=folder).st_ctime_ns <= time.time_ns()
             except OSError:
                 return True
 
-        folder = bytes(self.path) + b"/"
-        return sorted(filter(is_touched, paths))
+        with Folder(self.path) as files, files.opened(b"") as folder:
+            return sorted(filter(is_touched, paths))
 
     def lay(self, place: Path, newest: int | None = None) -> None:
         """It is shown live."""
