@@ -60,3 +60,11 @@ def test_an_object_that_is_missing_or_cut_short_is_an_error(trees):
     file.unlink()
     with pytest.raises(NotFound):
         trees.compare(EMPTY_TREE, tree)
+
+
+def test_a_snapshot_is_listed_though_the_one_that_was_listed_before_has_gone(trees):
+    file = File(PLAIN, trees.store.add(io.BytesIO(b"one")))
+    trees.files(gone := trees.write({b"a": file}))
+    (trees.store.path / "objects" / gone[:2] / gone[2:]).unlink()
+
+    assert trees.files(trees.write({b"b": file})) == {b"b": file}

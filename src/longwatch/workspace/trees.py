@@ -7,12 +7,14 @@ commit of its tree whose message lists them. Git takes either wherever it wants 
 import io
 import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from longwatch.errors import NotFound
 from longwatch.workspace.folders import Entry
 from longwatch.workspace.git import locked
 from longwatch.workspace.listings import Listings, listings_of
@@ -79,15 +81,13 @@ class Trees:
         """The last answer is kept: in a large project it is far quicker to amend than to read again."""
         era = self.store.era()
         with listings_of(self.store) as listings:
-            if (last := _listed.get(era)) is None:
+            files = None
+            if last := _listed.get(era):
+                with suppress(NotFound):  # that one may have been read just as it was being pruned
+                    amended = last[1] | {path: new for path, _, new in _compare(listings, last[0], snapshot)}
+                    files = {path: file for path, file in amended.items() if file is not NONE}
+            if files is None:
                 files = {path: File(*item) for path, item in listings.files(snapshot.encode())}
-            else:
-                files = last[1].copy()
-                for path, _, new in _compare(listings, last[0], snapshot):
-                    if new == NONE:
-                        del files[path]
-                    else:
-                        files[path] = new
         _listed.clear()
         _listed[era] = snapshot, files
         return files.copy()
