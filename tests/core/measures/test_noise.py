@@ -18,7 +18,7 @@ def contest(tried, best, known):
         match.add(tried() if match.try_is_next else best())
     known = known.add(match.best)
     after = Known(noisy=known.noisy).add(match.tried) if match.better else known
-    return match.better, len(match.tried) + len(match.best), after
+    return match.better, len(match.tried) + len(match.best) + len(match.strays), after
 
 
 def simulate(machine, gain, level=100.0, goals=GOALS):
@@ -87,8 +87,15 @@ def test_with_5_percent_noise_useless_tries_go_and_15_percent_gains_stay(machine
 def test_a_rough_machine_passes_no_more_useless_tries(machine):
     (useless, cost), (gains, dearer) = simulate(machine, 0), simulate(machine, 15)
 
-    assert useless <= 0.05 and gains >= 0.8
-    assert cost <= 8 and dearer <= 10
+    assert useless <= 0.05 and gains >= 0.9
+    assert cost <= 8 and dearer <= 9
+
+
+def test_a_machine_that_is_often_disturbed_passes_no_more_useless_tries():
+    def disturbed(rng):
+        return lambda value: value * rng.gauss(1, 0.03) * (3 if rng.random() < 0.2 else 1)
+
+    assert simulate(disturbed, 0)[0] <= 0.05 and simulate(disturbed, 15)[0] >= 0.8
 
 
 def test_a_worse_try_is_dropped_after_four_measurements():

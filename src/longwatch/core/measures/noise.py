@@ -3,6 +3,7 @@
 A try is compared only with measurements of the best that alternate with its own, so neither drift nor a best
 that once was lucky can decide. The test is Mann and Whitney's, on ranks, looked at after each pair. Ranks
 need no scale and no bell curve, so outliers, heavy tails, zero and negative values do it no harm.
+One run that something disturbed would still lose to every other, so it is set aside and taken again.
 """
 
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ _REMEMBERED = 15
 # By the number of pairs. Setting each of the try's measurements against each of the best's, the most losses
 # at which it wins, and the fewest at which it has lost.
 _LOSSES = {2: (-1, 3), 3: (0, 4), 4: (0, 6), 5: (1, 8), 6: (3, 11), 7: (6, 14), 8: (10, 10.5)}
+_STRAY, _RETAKEN = 6, 3  # standard deviations from the median that make a stray; the most that are set aside
 _STEP = 0.954  # the median difference of two draws from a normal distribution, in standard deviations
 
 
@@ -43,6 +45,7 @@ class Contest:
     def __init__(self, known: Known, both_ways: bool = False) -> None:
         self.tried: list[float] = []
         self.best: list[float] = []
+        self.strays: list[float] = []
         self.better: bool | None = None
         self.worse: bool | None = None if both_ways else False
         self._known = known
@@ -54,14 +57,28 @@ class Contest:
     @property
     def try_is_next(self) -> bool:
         """The order is try, best, best, try, so that neither side is always first."""
-        return (len(self.tried) + len(self.best)) % 4 in (0, 3)
+        tried, best = len(self.tried), len(self.best)
+        return tried % 2 == 0 if tried == best else tried < best
 
     def add(self, value: float) -> None:
         (self.tried if self.try_is_next else self.best).append(value)
+        if len(self.tried) == len(self.best) >= 3 and self._set_strays_aside():
+            return
         if self.better is None:
             self.better = _wins(self.tried, self.best, self._known)
         if self.worse is None:
             self.worse = _wins(self.best, self.tried, Known(noisy=self._known.add(self.best).noisy))
+
+    def _set_strays_aside(self) -> bool:
+        """On both sides and in both directions, and before the test is looked at, so that neither gains."""
+        of_best, before = self._known.add(self.best).samples, len(self.strays)
+        noise = spread(self.tried, of_best)
+        for side, middle in ((self.tried, median(self.tried)), (self.best, median(of_best))):
+            distance, furthest = max((abs(value - middle), value) for value in side)
+            if distance > _STRAY * noise > 0 and len(self.strays) < _RETAKEN:
+                side.remove(furthest)
+                self.strays.append(furthest)
+        return len(self.strays) > before
 
 
 def _wins(tried: Sequence[float], best: Sequence[float], known: Known) -> bool | None:
