@@ -1,10 +1,12 @@
 """The steward's tools, through `chat --steward`, a real service and real Codex."""
 
 import os
+from functools import partial
 
 from longwatch.testing.hosts import scripted_host
 from longwatch.testing.model import Call, Say, Shell
 from tests.support.goals import reviewed, steps
+from tests.support.repositories import git
 from tests.support.steward import ASK, CHECK, DELEGATE, SUMMARY, Cast, of_steward, of_workers
 from tests.support.waiting import wait_until
 
@@ -75,3 +77,15 @@ def test_commands_need_no_model_and_an_ordinary_chat_has_none_of_this(idle_team,
 
     assert not any(map(model.requests[0].tool, ("delegate", "status", "result")))
     assert cli.json("goal", "list")["total"] == 1
+
+
+def test_the_steward_hands_on_the_outputs_and_the_base_that_the_owner_names(cli, shop, model):
+    git(shop, "branch", "release")
+    cli("workspace", "add", "shop", shop)
+    export = partial(Call, "delegate", workspace="shop", objective="export")
+    model.script = steps(export(base="relaese"), export(outputs=["out/*.csv"], base="release"), export())
+    cli("chat", "--steward", "export the orders, from the release branch")
+
+    assert "relaese" in model.requests[-1].results[0]
+    goals = cli.json("goal", "list")["items"]
+    assert [(goal["outputs"], goal["base"]) for goal in goals] == [([], None), (["out/*.csv"], "release")]

@@ -99,7 +99,8 @@ def delegate(
     steward_turn(tx, turn)
     require_delegable(tx, settings, spec)
     source = get(tx, Turn, asked or turn)
-    digest = hashlib.sha256(msgspec.json.encode([spec.workspace, spec.objective, spec.checks])).hexdigest()
+    work = [spec.workspace, spec.objective, spec.checks, *filter(None, [spec.outputs, spec.base])]
+    digest = hashlib.sha256(msgspec.json.encode(work)).hexdigest()
     same = "SELECT 1 FROM delegations WHERE delegations.id = goals.id AND digest = ?"
     earlier = tx.first(
         Goal, "id IN (SELECT id FROM delegations WHERE turn = ? AND digest = ?)", source.id, digest

@@ -33,11 +33,14 @@ class Status(Struct, frozen=True):
 class Delegate(Struct, frozen=True):
     """Start a worker on a new branch of a workspace. objective: all it needs, with the owner's constraints;
     it sees nothing of this chat. check: a shell command that passes only once the work is done, if you know
-    one."""
+    one. outputs: globs of files that git ignores, if the owner wants such as the result. base: the branch,
+    tag or commit to start from, if the owner names one."""
 
     workspace: str
     objective: str
     check: str = ""
+    outputs: tuple[str, ...] = ()
+    base: str = ""
 
 
 class Correct(Struct, frozen=True):
@@ -69,15 +72,20 @@ class Result(Struct, frozen=True):
 
 
 def delegation_spec(
-    tx: Transaction, home: Home, settings: Settings, workspace: str, objective: str, checks: tuple[str, ...]
+    tx: Transaction,
+    home: Home,
+    settings: Settings,
+    workspace: str,
+    objective: str,
+    checks: tuple[str, ...],
+    outputs: tuple[str, ...] = (),
+    base: str | None = None,
 ) -> GoalSpec:
     name = delegations.workspace_in_scope(tx, workspace).id
-    return goal_spec(
-        tx,
-        home,
-        settings,
-        GoalRequest(objective=objective, checks=checks or None, workspace=name, worktree=True),
+    request = GoalRequest(
+        objective=objective, checks=checks or None, outputs=outputs, base=base, workspace=name, worktree=True
     )
+    return goal_spec(tx, home, settings, request)
 
 
 class StewardRole(ChatRole):
@@ -107,7 +115,8 @@ class StewardRole(ChatRole):
     async def _delegate(self, asked: Delegate) -> str:
         def delegate(tx: Transaction) -> str:
             settings, checks = load_settings(self._home), (asked.check,) if asked.check.strip() else ()
-            spec = delegation_spec(tx, self._home, settings, asked.workspace, asked.objective, checks)
+            wish = asked.workspace, asked.objective, checks, asked.outputs, asked.base.strip() or None
+            spec = delegation_spec(tx, self._home, settings, *wish)
             handed = delegations.delegate(tx, settings, self._turn, spec)
             if not handed.new:
                 return f"That was delegated already. {reports.goal_line(tx, handed.goal)}"
