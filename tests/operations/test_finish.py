@@ -11,6 +11,9 @@ from longwatch.core.base.model import Evidence
 from longwatch.operations.finish import CheckFailed, finish_goal
 from longwatch.store.database import open_store
 from longwatch.texts import Voice
+from tests.support.goals import CHECK
+from tests.support.repositories import write
+from tests.support.waiting import wait_until
 
 
 def test_a_refusal_and_the_sandboxs_hint_are_translated_and_the_output_is_not(cli, home, project):
@@ -37,3 +40,17 @@ def test_a_file_that_changes_under_a_manual_goals_last_check_is_checked_again(cl
     cli("goal", "finish", "g1", status=status)
 
     assert cli.json("goal", "evidence", "g1")["total"] == 2
+
+
+def test_an_outside_worker_cannot_lend_a_file_to_the_checks_and_take_it_back(cli, shop, tmp_path):
+    (signs := tmp_path / "signs").mkdir()
+    meet = "touch {0}/{1}; until test -e {0}/{2}; do sleep 0.05; done".format
+    check = f"{meet(signs, 'began', 'lent')}; {CHECK} && {{ {meet(signs, 'passed', 'taken')}; }}"
+    cli("goal", "add", "fix it", "--dir", shop, "--allow-write", signs)
+    cli("todo", "add", "g1", "fix", "--check-once", check)
+    finishing = cli.start("todo", "done", "t1", "--lease", cli.json("todo", "claim", "g1")["lease"])
+    for seen, text, sign in (("began", "fixed\n", "lent"), ("passed", "broken\n", "taken")):
+        wait_until((signs / seen).exists)
+        write(shop, {"app.txt": text})
+        (signs / sign).touch()
+    assert "app.txt changed while the checks ran" in finishing.wait(1).stderr

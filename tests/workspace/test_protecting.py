@@ -4,7 +4,7 @@ import pytest
 
 from longwatch.errors import Invalid
 from longwatch.workspace.patterns import matching
-from longwatch.workspace.protecting import as_meant, unmatched
+from longwatch.workspace.protecting import as_meant
 from tests.support.repositories import write
 
 FILES = ("app.py", "cases/add.json", "shared/a b.json", "shared/code.py", "tests/test_a.py", "want.txt")
@@ -21,8 +21,8 @@ def folder(tmp_path):
 
 
 def protected(folder, *typed):
-    patterns = as_meant(folder, typed)
-    assert as_meant(folder, patterns) == patterns and not unmatched(folder, patterns)
+    patterns = as_meant(folder, typed).patterns
+    assert as_meant(folder, patterns) == (patterns, ())
     return set(matching(patterns, (*FILES, *LINKS)))
 
 
@@ -52,4 +52,4 @@ def test_what_is_not_in_the_folder_is_refused(folder, typed):
 
 
 def test_a_pattern_that_matches_nothing_is_pointed_out(folder):
-    assert unmatched(folder, ["case/", "*.py", "*.lock", "!nothing"]) == ["case/", "*.lock"]
+    assert as_meant(folder, ["case/", "*.py", "*.lock", "!nothing"]).unmatched == ("case/", "*.lock")

@@ -56,6 +56,12 @@ def goal_spec(
     Schedules, delegations and imports store the result in their own ways. Doors use `prepare_goal`.
     `github_asked` says that `github.asking` sees to the issue and the repository.
     """
+    return _spec_and_unmatched(tx, home, settings, request, github_asked)[0]
+
+
+def _spec_and_unmatched(
+    tx: Transaction, home: Home, settings: Settings, request: GoalRequest, github_asked: bool
+) -> tuple[GoalSpec, tuple[str, ...]]:
     if (request.issue is not None or request.repo is not None) and not github_asked:
         raise Misused(Code.USAGE, "work that starts later can't name a repository; leave that out")
     if request.repo is not None and not request.pr:
@@ -87,7 +93,8 @@ def goal_spec(
         spec = replace(
             spec, hide=prepare_folder.paths_to_hide(prepare_folder.local_folder(tx, home, spec), spec.hide)
         )
-    return replace(spec, protect=prepare_folder.patterns_to_protect(tx, home, spec, spec.protect))
+    protect, unmatched = prepare_folder.patterns_to_protect(tx, home, spec, spec.protect)
+    return replace(spec, protect=protect), unmatched
 
 
 def prepare_goal(
@@ -100,9 +107,8 @@ def prepare_goal(
 ) -> PreparedGoal:
     """Do the part of adding a goal that reads files, which may be too slow to keep other writers waiting."""
     actor.require("add a goal")
-    spec = store.read(goal_spec, home, settings, request, github_asked)
+    spec, unmatched = store.read(_spec_and_unmatched, home, settings, request, github_asked)
     held = request.hidden_checks or ()
-    unmatched = store.read(prepare_folder.unmatched_patterns, home, spec)
     return PreparedGoal(spec, prepare_folder.manual_start(home, spec, bool(held)), held, unmatched)
 
 

@@ -3,14 +3,16 @@
 from pathlib import Path
 
 from longwatch.core.base.values import Access
+from longwatch.core.goals.owners import hidden
 from longwatch.errors import Code, NotFound
 from longwatch.home import Home
 from longwatch.sandbox.commands import CommandResult
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.environment import search_path
-from longwatch.store.database import store_files
+from longwatch.store.database import Store, store_files
 from longwatch.text import format_duration, storable
 from longwatch.texts import Phrase, joined
+from longwatch.workspace.layers.hiding import Hiding
 
 
 def require_folder(folder: Path) -> None:
@@ -38,6 +40,13 @@ def confine(home: Home, owner: str, folder: Path, path: str, access: Access, wri
         allow_write=tuple(map(Path, access.allow_write)) if write and personal else (),
         env=access.env if personal else (),
     )
+
+
+def hidden_outside(store: Store, home: Home, folder: Path) -> tuple[Path, ...]:
+    """What unfinished goals keep for their hidden checks, away from this folder."""
+    held = store.read(hidden.hidden_on, home.machine)
+    paths = (path for dir, hide in held for path in Hiding(Path(dir).resolve(), hide).with_caches())
+    return tuple(path for path in paths if not (path.is_relative_to(folder) or folder.is_relative_to(path)))
 
 
 def describe(result: CommandResult, limit: float) -> str:

@@ -21,7 +21,7 @@ from longwatch.operations.agent_options import (
     choose_fallback,
     with_given,
 )
-from longwatch.operations.prepare_folder import paths_to_hide, patterns_to_protect, unmatched_patterns
+from longwatch.operations.prepare_folder import paths_to_hide, patterns_to_protect
 from longwatch.settings import Settings
 from longwatch.store.transaction import Transaction
 
@@ -55,26 +55,29 @@ def edit_goal(
     tx: Transaction, actor: Actor, home: Home, settings: Settings, id: str, change: GoalChange
 ) -> Goal:
     actor.require("change a goal")
-    goal = get(tx, Goal, id)
-    edited = goals.edit_goal(tx, actor, id, **changed_fields(tx, home, settings, goal, change))
-    if edited.protect != goal.protect:
-        goals.warn_of_unmatched(tx, edited, unmatched_patterns(tx, home, edited))
+    fields, unmatched = changed_fields(tx, home, settings, get(tx, Goal, id), change)
+    edited = goals.edit_goal(tx, actor, id, **fields)
+    goals.warn_of_unmatched(tx, edited, unmatched)
     return edited
 
 
 def changed_fields(
     tx: Transaction, home: Home, settings: Settings, stored: GoalSpec, change: GoalChange
-) -> dict[str, Any]:
-    """`spec_fields` for a goal or a schedule that exists. Its hidden checks are stored."""
+) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """`spec_fields` for a goal or a schedule that exists, and the protected patterns that match no file.
+
+    Its hidden checks are stored.
+    """
     fields = spec_fields(home, settings, stored, change)
-    if change.protect:
-        fields["protect"] = patterns_to_protect(tx, home, stored, change.protect)
+    protect, unmatched = patterns_to_protect(tx, home, stored, change.protect or ())
+    if protect:
+        fields["protect"] = protect
     if change.hide:
         here = stored.dir and os.path.isdir(stored.dir)
         fields["hide"] = paths_to_hide(Path(known(stored.dir)) if here else None, change.hide)
     if change.hidden_checks is not None:
         fields["hidden"] = hidden.keep(tx, change.hidden_checks, stored.hidden)
-    return fields
+    return fields, unmatched
 
 
 def spec_fields(home: Home, settings: Settings, base: GoalSpec, options: GoalChange) -> dict[str, Any]:

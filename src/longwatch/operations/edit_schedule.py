@@ -28,7 +28,7 @@ def edit_schedule(
 ) -> Listed:
     actor.require("change a schedule")
     spec = get(tx, Schedule, id).spec
-    goal = replace(spec.goal, **changed_fields(tx, home, settings, spec.goal, change))
+    goal = replace(spec.goal, **changed_fields(tx, home, settings, spec.goal, change)[0])
     spec = with_given(spec, goal=goal, zone=change.zone, skip_missed=change.skip_missed)
     if change.cron is not None or change.every is not None:
         spec = replace(spec, cron=change.cron or None, every=change.every)

@@ -4,8 +4,8 @@ All of it blocks, so a runner calls it on a thread.
 """
 
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -18,7 +18,7 @@ from longwatch.core.goals.owners import hidden
 from longwatch.core.goals.review import facts
 from longwatch.errors import Code, Conflict
 from longwatch.home import Home
-from longwatch.operations.confining import confine, require_folder
+from longwatch.operations.confining import confine, hidden_outside, require_folder
 from longwatch.operations.messages import goal_message
 from longwatch.operations.project_file import trusted_project
 from longwatch.sandbox.confinement import Confinement, Stack
@@ -65,10 +65,15 @@ def protection_failure(goal: Goal, paths: Iterable[str]) -> str | None:
     return None
 
 
+@lru_cache(maxsize=16)
+def _named_by_checks(store: Store, goal: str, version: Hashable) -> frozenset[str]:
+    return store.read(outputs.named_by_checks, goal)
+
+
 def held_back(store: Store, goal: Goal) -> list[str]:
     """Its own hidden paths, and those of unfinished goals in its folder, or in one inside or around that."""
     folder, paths = Path(known(goal.dir)).resolve(), set(goal.hide)
-    for dir, hide in store.read(hidden.hidden_by_others, goal):
+    for dir, hide in store.read(hidden.hidden_on, goal.machine, goal.id):
         theirs = Path(dir).resolve()
         if theirs.is_relative_to(folder) or folder.is_relative_to(theirs):
             paths.update(str(path) for path in Hiding(theirs, hide).paths if not folder.is_relative_to(path))
@@ -106,7 +111,12 @@ class GoalFolder:
             message = "goal {} may see only the repository and its tools, which needs a branch of its own"
             raise Conflict(Code.NO_BRANCH, message, goal.id)
         confinement = confine(self.home, goal.id, self.layer.ground.path, goal.path, goal.access, write)
-        return through(replace(confinement, hide=self.layer.ground.hiding.with_caches()), stacks)
+        hide = (*self.layer.ground.hiding.with_caches(), *self._hidden_elsewhere)
+        return through(replace(confinement, hide=hide), stacks)
+
+    @cached_property
+    def _hidden_elsewhere(self) -> tuple[Path, ...]:
+        return hidden_outside(self.store, self.home, self.layer.ground.path)
 
     def open_layer(self, turn: str) -> tuple[Sequence[Stack], Conflicts]:
         """Begin an agent's turn. Gives what its sandbox is to show, with the protected files read-only."""
@@ -182,9 +192,13 @@ class GoalFolder:
 
     def wanted(self) -> Wanted:
         globs = self.store.read(outputs.output_globs, self.goal.id)
-        named = partial(self.store.read, outputs.named_by_checks, self.goal.id)
         setup = places.setup_place(self.home, self.goal.id) / SHEET
-        return Wanted(self.layer.ground.path, globs, named, setup, self.layer.ground.hiding)
+        return Wanted(self.layer.ground.path, globs, self._named_paths, setup, self.layer.ground.hiding)
+
+    def _named_paths(self) -> Collection[str]:
+        return _named_by_checks(
+            self.store, self.goal.id, self.store.read(outputs.checks_version, self.goal.id)
+        )
 
     def result(self, *, landed: bool = False, draft: Draft | None = None) -> Result:
         """With `landed`, it leaves out whatever a running turn has written. A `draft` takes its place."""

@@ -119,20 +119,15 @@ def paths_to_hide(folder: Path | None, typed: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(str, paths)))
 
 
-def patterns_to_protect(tx: Transaction, home: Home, spec: GoalSpec, typed: Sequence[str]) -> tuple[str, ...]:
+def patterns_to_protect(
+    tx: Transaction, home: Home, spec: GoalSpec, typed: Sequence[str]
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """As a goal stores them, and those of them that match no file."""
     if not typed:
-        return ()
+        return (), ()
     from longwatch.workspace.protecting import as_meant  # git is slow to load, and most commands need none
 
     return as_meant(local_folder(tx, home, spec), typed)
-
-
-def unmatched_patterns(tx: Transaction, home: Home, spec: GoalSpec) -> tuple[str, ...]:
-    if not (spec.protect and (folder := local_folder(tx, home, spec))):
-        return ()
-    from longwatch.workspace.protecting import unmatched
-
-    return tuple(unmatched(folder, spec.protect))
 
 
 def manual_start(home: Home, spec: GoalSpec, hidden: bool = False) -> Start | None:

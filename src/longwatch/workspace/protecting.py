@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from longwatch.errors import Code, Invalid
 from longwatch.text import one_line, require_text
@@ -12,22 +13,24 @@ from longwatch.workspace.layers.leftovers import is_tools
 from longwatch.workspace.patterns import matching
 
 
-def as_meant(folder: Path | None, typed: Sequence[str]) -> tuple[str, ...]:
-    """As a goal stores them, with what their links lead to. None is another machine's folder."""
+class Protected(NamedTuple):
+    patterns: tuple[str, ...]  # as a goal stores them, with what their links lead to
+    unmatched: tuple[str, ...] = ()  # those that name nothing yet, which may be a slip or meant for new files
+
+
+def as_meant(folder: Path | None, typed: Sequence[str]) -> Protected:
+    """None is another machine's folder."""
     folder = folder and folder.resolve()
     patterns = [_within(folder, require_text("protected pattern", pattern)) for pattern in typed]
     matching(patterns, [])  # a malformed one is refused now
-    listing = folder and _Listing(folder)
-    while listing and (more := [each for each in listing.behind(patterns) if each not in patterns]):
+    if folder is None:
+        return Protected(tuple(dict.fromkeys(patterns)))
+    listing = _Listing(folder)
+    while more := [each for each in listing.behind(patterns) if each not in patterns]:
         patterns = [*more, *patterns]  # first, so that the owner's `!` has the last word
-    return tuple(dict.fromkeys(patterns))
-
-
-def unmatched(folder: Path, patterns: Sequence[str]) -> list[str]:
-    """Those that name nothing that is there, which may be a slip or may be meant for new files."""
-    globs = [each for each in patterns if each[0] != "!" and not os.path.lexists(folder / each.lstrip("/"))]
-    paths = _Listing(folder.resolve()).names() if globs else []
-    return [each for each in globs if not matching([each], paths)]
+    distinct = tuple(dict.fromkeys(patterns))
+    globs = (each for each in distinct if each[0] != "!" and not os.path.lexists(folder / each.lstrip("/")))
+    return Protected(distinct, tuple(each for each in globs if not matching([each], listing.names())))
 
 
 def _within(folder: Path | None, typed: str) -> str:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from longwatch.core.base.values import Access, Budget
 from longwatch.core.goals import evidence, gates, goals, todos
 from longwatch.core.goals.evidence import CheckResult
 from longwatch.core.goals.final import luck, passes
@@ -126,3 +127,47 @@ def test_the_owner_is_asked_about_the_third_flake_whatever_the_files(kernel, ans
     run_once(kernel, goal, "d", passed=True)
 
     assert kernel.read(luck.unproven, kernel.goal(goal), [CHECK]) == ({} if excused else {CHECK: True})
+
+
+def flake(kernel, goal):
+    for passed in (False, True):
+        run_once(kernel, goal, "good", passed)
+
+
+def pause_and_resume(kernel, goal):
+    kernel.as_owner(goals.pause_goal, goal)
+    kernel.as_owner(goals.resume_goal, goal)
+
+
+CHANGES = {
+    "a check": lambda kernel, goal: kernel.edit_goal(goal, checks=(CHECK,)),
+    "a todo's checks": lambda kernel, goal: kernel.as_owner(todos.edit_todo, "t1", checks=[CHECK, "make"]),
+    "protection": lambda kernel, goal: kernel.edit_goal(goal, protect=("tests/",)),
+    "access": lambda kernel, goal: kernel.edit_goal(goal, access=Access(env=("MODE",))),
+    "an agent's turn": lambda kernel, goal: kernel.take(goal),
+    "a flake": flake,
+    "a pause": pause_and_resume,
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_final_run_outlasts_a_larger_budget_and_none_of_these(kernel, change):
+    goal, *_ = kernel.add_goal("a", "b", checks=("make", CHECK))
+    kernel.finish(kernel.take(goal))
+    kernel.check(goal, "good", ("make", CHECK))
+    kernel.edit_goal(goal, budget=Budget(turns=99))
+    assert kernel.read(all_hold, goal, "good")
+    CHANGES[change](kernel, goal)
+    assert not kernel.read(all_hold, goal, "good")
+
+
+def test_access_that_was_taken_back_still_calls_a_reviewer_and_voids_a_check_that_held_once(kernel):
+    (goal,) = kernel.add_goal(access=Access(allow_write=("/site",)))
+    kernel.add_todo(goal, "publish", check_once=[CHECK])
+    kernel.finish(kernel.take(goal))
+    kernel.edit_goal(goal, access=Access())
+    kernel.judge(kernel.take(goal))
+    assert kernel.goal(goal).closing.doubts == (
+        "no check of the owner's ran on the final files",
+        "the agent had more access at first, and a check may use what it did then",
+    )

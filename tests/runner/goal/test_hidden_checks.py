@@ -101,6 +101,17 @@ def test_another_goal_in_the_folder_sees_none_of_the_hidden_files(default_review
     assert "CANARY" in read(held)["held/test.sh"]
 
 
+def test_neither_the_steward_nor_a_goal_elsewhere_sees_the_hidden_files(cli, held, model, tmp_path):
+    cli("goal", "add", "fix the app", "--dir", held, "--paused", *HIDDEN)
+    other = write(tmp_path / "other", {"a.txt": ""})
+    model.script = steps(Shell(f"cat {held}/app.txt {held}/held/test.sh"))
+    cli("chat", "--steward", "look around")
+    cli("run", "look around", "--dir", other, "--max-turns", 1, status=4)
+
+    seen = [request.results[0] for request in model.requests if request.results]
+    assert len(seen) == 2 and all("broken" in each and "CANARY" not in each for each in seen)
+
+
 def test_a_worker_token_cannot_read_them(model, held, service):
     spec = {"objective": "fix", "dir": str(held), "hidden_checks": ["echo CANARY"], "paused": True}
     service.owner.post("/goals", **spec)
@@ -141,3 +152,17 @@ def test_a_check_may_touch_a_protected_file_but_not_pass_by_rewriting_it_for_a_w
 
     assert "only by writing to protected files as it ran: check.sh" in model.requests[2].results[1]
     assert goal["outcome"] == "verified" and "wrote to protected files" in model.requests[-1].prompt
+
+
+@pytest.mark.parametrize(
+    "trick",
+    ["touch kept/new.sh", "cp tests/test_app.py was; : > tests/test_app.py; cp was tests/test_app.py"],
+)
+def test_a_reviewer_hears_of_a_new_protected_file_and_of_a_test_that_a_check_put_back(
+    cli, shop, model, trick
+):
+    commit(shop, {"kept/a.txt": "", "app.py": ""})
+    model.script = reviewed(steps(Shell(f"{FIX}; echo '{trick}' > app.py"), FINISH))
+    check = f"cat ap?.py | sh; {CHECK}"
+    goal = cli.json("run", "fix it", "--dir", shop, "--check", check, "--protect", "kept/", "--no-review")
+    assert [fact["kind"] for fact in goal["closing"]["facts"]] == ["rewritten"] and goal["closing"]["review"]

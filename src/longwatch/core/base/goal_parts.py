@@ -129,7 +129,7 @@ class Closing(Struct, frozen=True):
     )
     failed_reviews: int = 0
     snapshot: str | None = None  # the one that it ended on
-    rewrote_tests: bool = False  # a check that passed had changed tests, or written to protected files
+    rewrote_tests: bool = False  # a check that passed had written to tests or protected files
     asked: tuple[OutputsGate, ...] = ()
     outputs: str | None = None  # a snapshot of a branch's outputs, for `goal apply`
     flaky: tuple[Flaky, ...] = ()

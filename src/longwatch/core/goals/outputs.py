@@ -3,7 +3,7 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -12,14 +12,13 @@ from longwatch.core.base.actors import SERVICE
 from longwatch.core.base.goal_parts import OutputsGate
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Gate, Goal
-from longwatch.core.goals import gates
+from longwatch.core.goals import gates, granting, todos
 from longwatch.core.turns import turns
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
 from longwatch.texts import Phrase
 
 _YES, _NO = "yes", "no"
-_AGREES = r"(?i)\s*(y|yes|ok|是的?|好的?)\b"
 _SEPARATOR = r"[;&|(){}]+"
 _WORDS = r"""[^\s'"<>=,;&|(){}\[\]`]+"""
 _PREFIXES = r"\w+=.*|-.*|\d[\d.]*[smh]?|[!<]|if|then|else|elif|do|while|until|env|exec|time|timeout|nice|run"
@@ -32,9 +31,14 @@ _RUNNERS = (
 def output_globs(tx: Transaction, goal_id: str) -> tuple[str, ...]:
     """Give the owner's `--output` patterns, and those that the owner agreed to when asked."""
     goal = get(tx, Goal, goal_id)
-    answered = ((get(tx, Gate, asked.gate).answer or "", asked.globs) for asked in goal.closing.asked)
-    agreed = [glob for answer, globs in answered if re.match(_AGREES, answer) for glob in globs]
-    return (*goal.outputs, *agreed)
+    agreed = (asked for asked in goal.closing.asked if granting.says_yes(get(tx, Gate, asked.gate)))
+    return (*goal.outputs, *(glob for asked in agreed for glob in asked.globs))
+
+
+def checks_version(tx: Transaction, goal_id: str) -> Hashable:
+    """It changes whenever `named_by_checks` may, and costs the same in a goal of any size."""
+    goal = get(tx, Goal, goal_id)
+    return goal.created, goal.checks, goal.always, goal.todos.total, todos.check_edits(tx)
 
 
 def named_by_checks(tx: Transaction, goal_id: str) -> frozenset[str]:

@@ -19,6 +19,7 @@ from longwatch.text import one_line, require_text
 TODO_LIMIT = 1_000_000
 # Linux refuses to start a program with a longer argument.
 _COMMAND_LIMIT = 100_000
+_CHECK_EDITS = "check edit"
 
 
 def require_checks(checks: Sequence[str]) -> tuple[str, ...]:
@@ -146,7 +147,13 @@ def _wording(todo: Todo) -> tuple[object, ...]:
     return todo.title, todo.details, todo.checks
 
 
+def check_edits(tx: Transaction) -> int:
+    """How often the owner has changed the checks of a todo, in any goal."""
+    return tx.value("SELECT last FROM counters WHERE prefix = ?", _CHECK_EDITS) or 0
+
+
 def _set_checks(tx: Transaction, todo: Todo, checks: Sequence[str], once: Sequence[str]) -> Todo:
+    tx.number(_CHECK_EDITS)
     edited = tx.update(todo, checks=require_both_kinds(checks, once), check_once=require_checks(once))
     if todo.state is TodoState.DONE:
         standing.remove(tx, todo)

@@ -11,15 +11,14 @@ from longwatch.core.base.lookup import known
 from longwatch.core.measures import tries
 from longwatch.core.measures.readings import Reading, last_number
 from longwatch.errors import Code, Conflict
-from longwatch.operations.clean_run import ProtectedWatch, confine_trial, show_result
 from longwatch.operations.confining import describe
-from longwatch.operations.goal_folder import GoalFolder, protection_failure
-from longwatch.operations.setup import install
+from longwatch.operations.goal_folder import GoalFolder
+from longwatch.operations.tampering import TamperWatch
+from longwatch.operations.trials import prepare_trial, show_result
 from longwatch.sandbox.commands import CommandResult, run_command
 from longwatch.tasks import on_thread
 from longwatch.text import clip
 from longwatch.texts import Phrase, joined
-from longwatch.workspace.git import readable
 from longwatch.workspace.layers.result import Result
 from longwatch.workspace.layers.trial import trial_of
 from longwatch.workspace.trees import File
@@ -55,16 +54,10 @@ class Meter:
         mark = os.urandom(8).hex()
         async with trial_of(folder.layer) as trial:
             stacks = await on_thread(show_result, folder, trial, result, rewritten)
-            confinement = await confine_trial(folder, trial, stacks)
-            if installing := await on_thread(folder.install, result):
-                await install(installing, confinement)
-                await on_thread(trial.outdate_builds)
+            confinement, _ = await prepare_trial(folder, trial, stacks, result)
             command = _APART.format(shlex.quote(self._measure.command), mark)
             ran = await run_command(command, confinement, timeout=folder.goal.budget.check_seconds)
-            written = await on_thread(trial.rewritten, result) if folder.goal.protect else ()
-            breach = protection_failure(folder.goal, sorted(map(readable, written)))
-            if ran.passed and not breach:
-                breach = await ProtectedWatch(folder, trial, result).breach([command])
+            breach = ran.passed and await TamperWatch(folder, trial, result).breach([command])
         if ran.refusal and ran.refusal.code is not Code.SERVICE_FAILED:
             raise ran.refusal
         if breach:

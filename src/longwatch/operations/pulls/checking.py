@@ -15,11 +15,12 @@ from longwatch.core.goals.review import baselines
 from longwatch.errors import Conflict
 from longwatch.home import Home
 from longwatch.operations.checking import Checker, Verdict
-from longwatch.operations.clean_run import confine_trial, run_clean, show_result
+from longwatch.operations.clean_run import run_clean
 from longwatch.operations.goal_folder import GoalFolder
 from longwatch.operations.pulls.belongings import has_unshared
 from longwatch.operations.pulls.changes import bench
 from longwatch.operations.setup import set_up
+from longwatch.operations.trials import confine_trial, show_result
 from longwatch.sandbox.commands import CommandResult, run_command
 from longwatch.store.database import Store
 from longwatch.tasks import on_thread

@@ -7,10 +7,10 @@ from longwatch.core.base.model import Goal, Todo
 from longwatch.core.goals.evidence import HIDDEN, CheckResult
 from longwatch.core.goals.final.checks import for_other_files
 from longwatch.core.goals.review import baselines
-from longwatch.operations.clean_run import confine_trial
 from longwatch.operations.confining import describe
 from longwatch.operations.goal_folder import GoalFolder
 from longwatch.operations.hidden_run import survey_hidden
+from longwatch.operations.trials import confine_trial
 from longwatch.sandbox.commands import run_command
 from longwatch.sandbox.confinement import Confinement
 from longwatch.tasks import on_thread

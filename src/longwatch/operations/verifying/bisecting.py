@@ -7,8 +7,8 @@ from longwatch.core.base.model import Evidence, Goal, Todo
 from longwatch.core.goals.final import blame
 from longwatch.core.goals.final.blame import Suspect
 from longwatch.core.goals.final.checks import with_preceding
-from longwatch.operations.clean_run import passes_with
 from longwatch.operations.goal_folder import GoalFolder
+from longwatch.operations.trials import passes_with
 from longwatch.tasks import on_thread
 from longwatch.workspace.git import readable
 from longwatch.workspace.layers.result import Result

@@ -5,8 +5,9 @@ from msgspec.structs import replace
 from longwatch.core.goals import evidence
 from longwatch.core.goals.final.checks import listed_checks
 from longwatch.operations.checking import Checker, Verdict
-from longwatch.operations.clean_run import passes_with, run_clean
+from longwatch.operations.clean_run import run_clean
 from longwatch.operations.goal_folder import GoalFolder
+from longwatch.operations.trials import passes_with
 from longwatch.tasks import on_thread
 from longwatch.texts import Phrase, joined
 from longwatch.workspace.layers.result import Result

@@ -12,11 +12,12 @@ from longwatch.core.base.model import Goal
 from longwatch.core.goals.evidence import UNKNOWN, CheckResult
 from longwatch.home import Home
 from longwatch.operations.checking import Checker, Verdict
-from longwatch.operations.clean_run import confine_trial, run_clean
+from longwatch.operations.clean_run import run_clean
 from longwatch.operations.confining import require_folder
 from longwatch.operations.goal_folder import GoalFolder, held_back
 from longwatch.operations.hidden_run import run_hidden
 from longwatch.operations.setup import set_up
+from longwatch.operations.trials import confine_trial
 from longwatch.store.database import Store
 from longwatch.tasks import on_thread
 from longwatch.workspace.checkouts import delete

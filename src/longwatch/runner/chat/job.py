@@ -16,6 +16,7 @@ from longwatch.core.turns.failures import REMEDIES, Remedy, after_rejection
 from longwatch.errors import Code
 from longwatch.hosts.protocol import Activity, Host, Launch, Prompt
 from longwatch.hosts.registry import create_host
+from longwatch.operations.confining import hidden_outside
 from longwatch.operations.messages import chat_message
 from longwatch.runner.chat.folder import ChatFolder
 from longwatch.runner.chat.role import ChatRole
@@ -25,7 +26,7 @@ from longwatch.runner.context import Context, Message
 from longwatch.runner.turn.exchange import Exchange
 from longwatch.runner.turn.job import Job
 from longwatch.runner.warm import Warm, WarmHosts
-from longwatch.tasks import together
+from longwatch.tasks import on_thread, together
 from longwatch.text import one_line
 from longwatch.texts import Phrase
 from longwatch.workspace.attachments import is_image
@@ -153,6 +154,9 @@ class ChatJob(Job):
         conversation = self._conversation
         self._folder = ChatFolder(self.context.home, conversation)
         confinement = await self._folder.prepare(self.turn.id)
+        if conversation.kind == "steward":  # what it reads, it can pass on to a worker
+            held = await on_thread(hidden_outside, self.store, self.context.home, confinement.folder)
+            confinement = replace(confinement, hide=held)
         role = (StewardRole if conversation.kind == "steward" else ChatRole)(self, confinement)
         launch = Launch(
             host=conversation.agent.host,

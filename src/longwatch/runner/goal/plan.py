@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from longwatch.core.goals.attempts import Attempt, Planned, Unfinished
 from longwatch.hosts.protocol import ToolResult
-from longwatch.operations.clean_run import confine_trial
+from longwatch.operations.trials import confine_trial
 from longwatch.runner.goal.work import WorkJob
 from longwatch.runner.goal.work_tools import AskOwner, Plan, Remember
 from longwatch.runner.turn.toolbox import Offer

@@ -48,11 +48,12 @@ class Wanted:
         """Pick the outputs from these ignored files on a sheet. Only a glob makes a cache one."""
         if all(is_tools(path, _CACHES) for path in paths):  # then no todo's checks need be read
             return self.matching(paths)
+        words = self._named()
         named = (
-            os.fsdecode(path)
-            for name in self._named()
-            if (path := os.fsencode(name.removeprefix(f"{self._folder}/"))) in paths
-            and not is_tools(path, _CACHES)
+            name
+            for name in map(os.fsdecode, paths)
+            if (name in words or f"{self._folder}/{name}" in words)
+            and not is_tools(os.fsencode(name), _CACHES)
         )
         absent = (name for name in named if not any(os.path.lexists(each / name) for each in self._lent))
         new = (name for name in absent if not (sheet / name).is_symlink())

@@ -100,13 +100,16 @@ def show(session: Session, goal: str) -> None:
 @change_options
 def edit(session: Session, /, goal: str, objective: str | None, **options: Any) -> None:
     """Change a goal. --check, --protect and --output replace what it had; more budget resumes the work."""
+    from longwatch.core.base.events import list_events
     from longwatch.operations.edit_goal import GoalChange, edit_goal
-    from longwatch.operations.prepare_folder import unmatched_patterns
+    from longwatch.store.kinds import EventKind
+    from longwatch.store.transaction import last_event
 
     change = GoalChange(objective=objective and typed(objective), **given(options))
-    _answer(session, edited := session.write(edit_goal, OWNER, session.home, session.settings, goal, change))
-    if change.protect:
-        _warn_of(session.store.read(unmatched_patterns, session.home, edited))
+    before = session.store.read(last_event)
+    _answer(session, session.write(edit_goal, OWNER, session.home, session.settings, goal, change))
+    for event in session.store.read(list_events, goal, after=before, kinds=[EventKind.GOAL_UNMATCHED]):
+        _warn_of((event.data["files"],))
 
 
 @command.command()

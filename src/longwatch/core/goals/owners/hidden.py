@@ -111,13 +111,13 @@ def record(tx: Transaction, goal_id: str, todo: str | None, ran: CheckResult, st
     tx.update(run, gate=gate.id)
 
 
-def hidden_by_others(tx: Transaction, goal: Goal) -> list[tuple[str, tuple[str, ...]]]:
-    """The folder on this goal's machine, and the hidden paths, of each other unfinished goal that has any."""
+def hidden_on(tx: Transaction, machine: str | None, but: str = "") -> list[tuple[str, tuple[str, ...]]]:
+    """The folder on this machine, and the hidden paths, of each unfinished goal that has any."""
     found, hiding = [], "ended IS NULL AND CAST(hide AS TEXT) <> '[]' AND id <> ? ORDER BY number"
-    for other in tx.all(Goal, hiding, goal.id):
-        place = other if other.dir else workspaces.folder_on(tx, other.workspace, goal.machine or "")
-        if place and place.dir and place.machine == goal.machine:
-            found.append((place.dir, other.hide))
+    for goal in tx.all(Goal, hiding, but):
+        place = goal if goal.dir else workspaces.folder_on(tx, goal.workspace, machine or "")
+        if place and place.dir and place.machine == machine:
+            found.append((place.dir, goal.hide))
     return found
 
 

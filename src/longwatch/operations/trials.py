@@ -1,0 +1,71 @@
+"""Showing a goal's result in a throwaway layer, and running commands there that are no evidence."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from longwatch.operations.goal_folder import GoalFolder
+from longwatch.operations.setup import install, prepared_caches
+from longwatch.sandbox.commands import CommandResult, run_command
+from longwatch.sandbox.confinement import Confinement, Stack
+from longwatch.tasks import on_thread
+from longwatch.workspace.layers.layer import entries_for
+from longwatch.workspace.layers.result import Result
+from longwatch.workspace.layers.staleness import also_dated, orphans
+from longwatch.workspace.layers.trial import Trial, trial_of
+from longwatch.workspace.trees import File
+
+
+def show_result(
+    folder: GoalFolder, trial: Trial, result: Result, edits: Mapping[bytes, File] | None = None
+) -> tuple[Stack, ...]:
+    """With these files instead. No build may look newer than the goal's change, or it would stand in for it.
+
+    That is the owner's, an output, or what a run on other files has left outside the folder.
+    """
+    ground, change = folder.layer.ground, folder.whole_change(result)
+    lent, files = ground.built(), result.files
+    anew, gone = set[bytes](), set[bytes]()
+    if (built := lent.keys() | result.outputs.keys()) or folder.goal.access.allow_write:
+        differences = {**ground.unlike_owners(), **change}
+        anew = also_dated(folder.layer.store, differences, files, built) | (change.keys() & files.keys())
+        gone = orphans(differences, files, lent)
+    landed = entries_for({path: files[path] for path in anew - result.unlanded.keys()})
+    instead = entries_for(edits or {})
+    shown = dict.fromkeys(gone) | landed | result.changes | instead
+    return trial.show(shown, outputs=result.outputs.keys() - instead.keys(), built=lent)
+
+
+async def confine_trial(folder: GoalFolder, trial: Trial, stacks: Sequence[Stack]) -> Confinement:
+    scratch = await on_thread(trial.scratch, prepared_caches(folder.home, folder.goal.id))
+    return await on_thread(folder.with_services, replace(folder.confinement(stacks), scratch=scratch))
+
+
+async def passes_with(
+    folder: GoalFolder, commands: Sequence[str], result: Result, edits: Mapping[bytes, File]
+) -> bool:
+    """Whether the last of these commands passes in a clean run on the result with these files instead."""
+    async with trial_of(folder.layer) as trial:
+        stacks = await on_thread(show_result, folder, trial, result, edits)
+        return any(ran.passed for ran in (await run_unrecorded(folder, trial, stacks, commands, result))[-1:])
+
+
+async def prepare_trial(
+    folder: GoalFolder, trial: Trial, stacks: Sequence[Stack], result: Result
+) -> tuple[Confinement, str | None]:
+    """Install the dependencies that the result changes. Gives the sandbox, and what went wrong in that."""
+    confinement, trouble = await confine_trial(folder, trial, stacks), None
+    if installing := await on_thread(folder.install, result):
+        trouble = await install(installing, confinement)
+        await on_thread(trial.outdate_builds)
+    return confinement, trouble
+
+
+async def run_unrecorded(
+    folder: GoalFolder, trial: Trial, stacks: Sequence[Stack], commands: Sequence[str], result: Result
+) -> list[CommandResult]:
+    (confinement, _), runs = await prepare_trial(folder, trial, stacks, result), []
+    for command in commands:
+        await on_thread(trial.outdate_builds)
+        runs.append(await run_command(command, confinement, timeout=folder.goal.budget.check_seconds))
+    return runs
