@@ -25,6 +25,7 @@ from longwatch.workspace.worktrees import Worktree
 from tests.github.test_publishing import changed, refusal
 from tests.support.goals import FIX
 from tests.support.repositories import commit, git, write
+from tests.support.scratch import LONGWATCH
 from tests.support.snapshots import saved
 
 
@@ -230,3 +231,13 @@ def test_a_repository_inside_the_project_is_not_taken_for_the_way_to_github(forg
     forge.publish(repo="owner/shop")
 
     assert len(forge.pushes()) == 1 and git(forge.shop / "inner.git", "branch", "--list", "longwatch/*") == ""
+
+
+def test_a_terminal_is_asked_there_and_then_and_only_a_yes_publishes(forge, terminal):
+    worked(forge, f"{FIX}; mkdir -p .github/workflows; echo 'on: push' > .github/workflows/ci.yml")
+    for count, (reply, status, pushes) in enumerate([("", 1, 0), ("y", 0, 1)], 1):
+        terminal.run(LONGWATCH, "goal", "pr", "g1")
+        terminal.wait_for("Allow that now?", count)
+        terminal.enter(reply)
+        terminal.wait_for(f"status {status}")
+        assert len(forge.pushes()) == pushes
