@@ -21,7 +21,7 @@ from longwatch.hosts.sandboxed import sandbox_advice
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.keeper import Keeper
 from longwatch.settings import Settings
-from longwatch.tasks import together, wait_at_most
+from longwatch.tasks import background, together, wait_at_most
 from longwatch.texts import Phrase
 
 INTERRUPT_GRACE = 0.06  # seconds for Codex to report its usage and save the history; it needs about 0.01
@@ -94,12 +94,10 @@ class CodexHost:
         params = {"threadId": self._thread, "input": [{"type": "text", "text": prompt.text}, *images]}
         try:
             await connection.request("turn/start", params | await self._sandboxes.join(connection), dict)
-            state = await turn.wait()
-            if turn.concluded:
-                items = [history.ending_note(turn.results)]
-                await connection.request(
-                    "thread/inject_items", {"threadId": self._thread, "items": items}, dict
-                )
+            async with background(self._close_sandbox_early(turn)):
+                state = await turn.wait()
+                if turn.concluded:
+                    await self._inject(connection, history.ending_note(turn.results))
         except Refused as refusal:
             raise turn_failure(Problem(str(refusal)), None) from None
         except BaseException:  # nobody would hear the rest of the turn
@@ -117,6 +115,14 @@ class CodexHost:
             raise _closed()
         problem = state.error or Problem(f"the turn was {state.status}")
         raise turn_failure(problem, self._resets, self._log())
+
+    async def _close_sandbox_early(self, turn: Turn) -> None:
+        """The model will not be asked again, so the sandbox can go while Codex saves the turn."""
+        await turn.concluding.wait()
+        await self._sandboxes.close()
+
+    async def _inject(self, connection: Connection, item: dict[str, Any]) -> None:
+        await connection.request("thread/inject_items", {"threadId": self._thread, "items": [item]}, dict)
 
     async def steer(self, key: str, text: str) -> bool:
         turn, connection = self._turn, self._connection
@@ -230,9 +236,7 @@ class CodexHost:
         if resumed:
             advice = sandbox_advice(self._launch.confinement)
             if item := await asyncio.to_thread(history.sandbox_correction, self._rollout, advice):
-                await connection.request(
-                    "thread/inject_items", {"threadId": self._thread, "items": [item]}, dict
-                )
+                await self._inject(connection, item)
         lost = bool(self._launch.resume) and not resumed
         return Session(
             self._thread, reply.model, reply.model_provider, history_lost=lost, subscribed=subscribed

@@ -31,7 +31,7 @@ class Turn:
         self.ended: asyncio.Future[TurnState] = self._loop.create_future()
         self.listener = listener
         self.answer = ""
-        self.concluded = False  # we have interrupted it, because a tool's result ends it
+        self.concluding = asyncio.Event()  # we have interrupted it, because a tool's result ends it
         self.results: list[tuple[str, ToolResult]] = []  # of our tools, in the latest response
         self.corrections: set[str] = set()  # keys of those that have not reached the model yet
         self._meter = meter
@@ -49,6 +49,10 @@ class Turn:
     @property
     def id(self) -> str | None:
         return self.started.result() if self.started.done() else None
+
+    @property
+    def concluded(self) -> bool:
+        return self.concluding.is_set()
 
     async def wait(self) -> TurnState:
         connection = self._connection
@@ -219,7 +223,7 @@ class Turn:
         while self._calls:
             await asyncio.wait(self._calls)
         if not self.corrections:  # an interrupt would throw them away
-            self.concluded = True
+            self.concluding.set()
             with suppress(Refused):  # it is over already
                 await self._connection.request(
                     "turn/interrupt", {"threadId": thread, "turnId": self.id}, dict
