@@ -20,6 +20,7 @@ from longwatch.hosts.failures import Failure
 from longwatch.hosts.protocol import Prompt
 from longwatch.hosts.sandboxed import ADVICE_OPENING
 from longwatch.testing.model import Call, Hold, Native, Shell
+from tests.support.codex import codex, say
 from tests.support.hosts import Heard, failure_of
 from tests.support.networks import Site
 from tests.support.services import DATABASE
@@ -310,3 +311,14 @@ async def test_the_bridge_takes_only_its_token_and_only_once(confined):
             await dial(token)
     finally:
         await bridge.close()
+
+
+async def test_codex_is_turned_away_from_a_sandbox_that_has_ended_and_so_stops_dialling(
+    confined, model, monkeypatch
+):
+    monkeypatch.setattr("longwatch.hosts.codex.bridge._REDIAL_LIMIT", 60)
+    async with codex(confined()) as host:
+        bridge = host._sandboxes._bridge
+        await say(host)
+
+        assert bridge._turned_away.is_set() and host.alive

@@ -16,23 +16,27 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
 from codex_cli_bin import bundled_package_dir
 from websockets.asyncio.server import Server, ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
 from websockets.http11 import Request, Response
 
+from longwatch.hosts.codex.messages import Envelope
 from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.sandboxed import TurnSandbox
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.keeper import LINE_LIMIT
 from longwatch.sandbox.network.ports import reserve
 from longwatch.sandbox.start import Program
+from longwatch.tasks import first_of, wait_at_most
 
+_REDIAL_LIMIT = 0.02  # seconds; it takes about 0.001
 _QUIET = logging.Logger("longwatch.bridge", logging.CRITICAL)  # any local program can knock on the port
 
 
 class Bridge:
-    """One turn's bridge. It takes one connection ever, so Codex can't redial its way into anything else."""
+    """One turn's bridge. It carries one connection ever, so Codex can't redial its way into anything else."""
 
     def __init__(self, sandbox: TurnSandbox, folder: Path) -> None:
         self.sandbox = sandbox
@@ -40,7 +44,8 @@ class Bridge:
         self.broken: asyncio.Future[HostError] = asyncio.get_running_loop().create_future()
         self._folder = folder
         self._token = secrets.token_hex()
-        self._dialled = False
+        self._dialled = self._closing = False
+        self._turned_away = asyncio.Event()
         self._server: Server | None = None
         self._reserved = ExitStack()
         self._codex: ServerConnection | None = None
@@ -87,10 +92,14 @@ class Bridge:
         """The `environments` to name at each `turn/start`, since a resumed thread forgets them."""
         return [{"environmentId": self.id, "cwd": str(self._folder)}]
 
-    async def close(self) -> None:
-        await self.sandbox.close()
+    async def close(self, codex_gone: "asyncio.Future[Any] | None" = None) -> None:
+        """A Codex that lives on redials at once, and then for 45 seconds unless it is turned away."""
+        self._closing = True
         if self._codex:
             self._codex.transport.abort()  # a Codex that hangs would not answer a farewell
+        await self.sandbox.close()
+        if self._codex and codex_gone:
+            await first_of(wait_at_most(_REDIAL_LIMIT, self._turned_away), asyncio.wait([codex_gone]))
         if self._server:
             self._server.close()
         self._reserved.close()
@@ -105,12 +114,15 @@ class Bridge:
 
     def _admit(self, connection: ServerConnection, request: Request) -> Response | None:
         shown = "".join(request.headers.get_all("Authorization")).encode(errors="replace")
-        if self._dialled or not secrets.compare_digest(shown, f"Bearer {self._token}".encode()):
+        taken = self._dialled and not self._closing
+        if taken or not secrets.compare_digest(shown, f"Bearer {self._token}".encode()):
             return connection.respond(HTTPStatus.UNAUTHORIZED, "")
         self._dialled = True
         return None
 
     async def _carry(self, codex: ServerConnection) -> None:
+        if self._closing:
+            return await self._turn_away(codex)
         self._codex, keeper = codex, self.sandbox.keeper
         answering = asyncio.create_task(self._carry_back(codex))
         try:
@@ -124,6 +136,13 @@ class Bridge:
         finally:
             answering.cancel()
             self._break(HostError(Failure.CRASHED, "Codex lost its connection to the sandbox; try again"))
+
+    async def _turn_away(self, codex: ServerConnection) -> None:
+        with suppress(ConnectionClosed, msgspec.DecodeError):
+            greeting = msgspec.json.decode(await codex.recv(decode=False), type=Envelope)
+            refusal = {"id": greeting.id, "error": {"code": -32600, "message": "this sandbox has ended"}}
+            await codex.send(msgspec.json.encode(refusal), text=True)
+        self._turned_away.set()
 
     async def _carry_back(self, codex: ServerConnection) -> None:
         try:

@@ -19,6 +19,7 @@ class Sandboxes:
         self._confinement = confinement
         self._bridge: Bridge | None = None
         self._watching: asyncio.Task[None] | None = None
+        self._codex_gone: asyncio.Future[HostError] | None = None
         self._joined = False
         self._changing = asyncio.Lock()
 
@@ -31,6 +32,7 @@ class Sandboxes:
                 raise connection.ended.result()
             if self._bridge is None:
                 self._bridge = await Bridge.open(self._confinement)
+                self._codex_gone = connection.ended
                 self._watching = asyncio.create_task(_end_with(self._bridge, connection))
             return self._bridge
 
@@ -65,7 +67,7 @@ class Sandboxes:
             bridge, self._bridge, self._joined = self._bridge, None, False
             if bridge and self._watching:
                 self._watching.cancel()
-                await to_the_end(bridge.close())
+                await to_the_end(bridge.close(self._codex_gone))
 
 
 async def _end_with(bridge: "Bridge", connection: Connection) -> None:
