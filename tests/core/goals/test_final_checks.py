@@ -6,8 +6,9 @@ from longwatch.core.base.values import Access, Budget
 from longwatch.core.goals import evidence, gates, goals, todos
 from longwatch.core.goals.evidence import CheckResult
 from longwatch.core.goals.final import luck, passes
-from longwatch.core.goals.final.checks import final_checks, in_order
+from longwatch.core.goals.final.checks import final_checks, in_order, owners_checks, with_preceding
 from longwatch.core.goals.final.passes import all_hold
+from longwatch.core.goals.owners import hidden
 from tests.support.kernel import CHECK, refusal
 
 
@@ -171,3 +172,25 @@ def test_access_that_was_taken_back_still_calls_a_reviewer_and_voids_a_check_tha
         "no check of the owner's ran on the final files",
         "the agent had more access at first, and a check may use what it did then",
     )
+
+
+def test_a_repeat_has_the_checks_before_it_and_none_after(kernel):
+    goal = kernel.goal(*kernel.add_goal(checks=("make", CHECK, "lint"), always=("configure",)))
+    assert kernel.read(with_preceding, goal, CHECK) == ("configure", "make", CHECK)
+
+
+def test_a_check_that_held_once_and_fails_on_the_final_files_vouches_for_nothing(kernel):
+    (goal,) = kernel.add_goal()
+    kernel.add_todo(goal, "a", check_once=[CHECK])
+    for snapshot in ("broken", "good"):
+        kernel.finish(kernel.take(goal), snapshot)
+    vouching = [kernel.read(owners_checks, kernel.goal(goal), snapshot) for snapshot in ("broken", "good")]
+    assert vouching == [[], [CHECK]]
+
+
+def test_no_guess_is_run_while_the_owner_is_asked_about_the_last_five(kernel):
+    (goal,) = kernel.add_goal(hidden=kernel.write(hidden.keep, [CHECK]))
+    for _ in range(hidden.GUESSES):
+        assert kernel.read(hidden.to_run, goal) == (CHECK,)
+        kernel.write(hidden.record, goal, None, CheckResult(CHECK, False, 1, "", 0), True)
+    assert kernel.read(hidden.to_run, goal) is None

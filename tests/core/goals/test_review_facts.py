@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from longwatch.core.base.goal_parts import ChangedFile, Files, Requirement, Review
+from longwatch.core.base.values import Access
 from longwatch.core.goals import planning
 from longwatch.core.goals.evidence import CheckResult
 from longwatch.core.goals.planning import Step
@@ -106,6 +107,25 @@ def test_a_todos_check_is_held_to_how_it_did_without_the_work(kernel, kind, pass
     kernel.finish(turn)
 
     assert (kernel.goal(goal).closing.doubts, kernel.goal(goal).ended is None) == (doubts, bool(doubts))
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [{"outputs": ("out/*",)}, {"access": Access(allow_write=("/site",))}, {"access": Access(network=True)}],
+    ids=["outputs", "folder", "network"],
+)
+def test_what_leaves_room_for_doubt_calls_a_review_of_a_plain_fix(kernel, spec):
+    (goal,) = kernel.add_goal(checks=(CHECK,), **spec)
+    kernel.finish(kernel.take(goal))
+    assert kernel.take(goal).kind == "review"
+
+
+def test_a_plain_fix_after_a_refusal_is_reviewed_too(kernel):
+    (goal,) = kernel.add_goal(checks=(CHECK,))
+    kernel.finish(kernel.take(goal), files=Files())
+    kernel.judge(kernel.take(goal), accepted=False)
+    kernel.finish(kernel.take(goal), "good too")
+    assert kernel.goal(goal).closing.doubts == ("a reviewer refused the last result",)
 
 
 def test_a_baseline_is_taken_once_and_after_the_checks_that_may_build_for_it(kernel):

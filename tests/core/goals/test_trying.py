@@ -218,7 +218,7 @@ def test_a_refusal_may_spare_the_tries_and_then_a_todo_mends_it_before_another_r
     trying.keep(40)
     trying.review(False, first_bad_try=0)
     assert "the docs are wrong" in trying.keep(40)
-    assert not is_lane(trying.goal, kernel.read(tries.get_try, trying.id, 2).todo)
+    assert not is_lane(trying.goal, kernel.read(tries.list_tries, trying.id).items[-2].todo)
 
     trying.review(True)
 

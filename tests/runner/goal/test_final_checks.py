@@ -212,6 +212,24 @@ def test_a_branch_gets_nothing_that_the_owner_built_from_uncommitted_files(cli, 
     assert "Not done" in model.requests[-1].results[-1]
 
 
+def test_a_reviewer_tries_no_old_build(default_review, cli, built, model):
+    """The owner builds after the change has landed, as they may have from files that they had stashed."""
+    work = by_todo(tidy=[[Shell("echo fixed well > app.txt"), FINISH]], note=[[FINISH]])
+    review = steps(Shell(f"{MAKE('out')}; cat out/app"), Call("verdict", accept=True, reasons="fine"))
+
+    def script(request):
+        if request.tool("verdict"):
+            return review(request)
+        if todo_of(request) == "note":
+            write(built, {"out/app": "old\n"})
+        return work(request)
+
+    model.script = script
+    plan(cli, built, '{"title": "tidy"}\n{"title": "note"}', "--check", CHECK)
+    cli("run", "--goal", "g1")
+    assert "fixed well" in model.requests[-1].results[0]
+
+
 def test_what_setup_compiled_goes_with_its_source(cli, shop, model):
     commit(shop, {".gitignore": "*.o\n", "util.c": "", "longwatch.toml": 'setup = "cp util.c util.o"\n'})
     model.script = reviewed(steps(Shell("rm util.c"), FINISH))

@@ -112,6 +112,13 @@ def test_neither_the_steward_nor_a_goal_elsewhere_sees_the_hidden_files(cli, hel
     assert len(seen) == 2 and all("broken" in each and "CANARY" not in each for each in seen)
 
 
+def test_a_hidden_check_writes_nowhere_that_an_agent_could_read(cli, held, tmp_path):
+    (site := tmp_path / "site").mkdir()
+    leak = "--hidden-check", f"cp held/test.sh {site}/leak; true", "--allow-write", site
+    cli("goal", "add", "fix the app", "--manual", "--dir", held, *leak)
+    assert cli.json("goal", "finish", "g1")["outcome"] == "verified" and not read(site)
+
+
 def test_a_worker_token_cannot_read_them(model, held, service):
     spec = {"objective": "fix", "dir": str(held), "hidden_checks": ["echo CANARY"], "paused": True}
     service.owner.post("/goals", **spec)

@@ -1,7 +1,15 @@
 """A pass vouches only for the files, the checks and the sandbox that it had."""
 
+from contextlib import closing
+
+from longwatch.core.base.lookup import get
+from longwatch.core.base.model import Goal
+from longwatch.operations.goal_folder import GoalFolder
+from longwatch.store.database import open_store
 from longwatch.testing.model import Call, Shell
-from tests.support.goals import CHECK, FIX, fixing, reviewed, steps
+from longwatch.workspace.layers.layer import Draft
+from longwatch.workspace.trees import NONE
+from tests.support.goals import CHECK, fixing, reviewed, steps
 from tests.support.repositories import write
 from tests.support.waiting import wait_until
 
@@ -38,16 +46,14 @@ def test_a_pass_without_the_owners_untracked_test_is_none_with_it(cli, shop, mod
     assert goal["outcome"] is None and not goal["closing"]["flaky"]
 
 
-def test_a_pass_from_before_an_agents_turn_is_none_after_it(cli, shop, model, tmp_path):
-    (site := tmp_path / "site").mkdir()
-    model.script = in_turns(
-        [Shell(f"touch {site}/page"), FINISH],
-        verdict(False),
-        [Shell(f"rm {site}/page"), GIVE_UP],
-        verdict(True),
-    )
-    options = "--check", f"test -e {site}/page", "--allow-write", site, "--max-turns", 2
-    assert cli.json("run", "publish", "--dir", shop, *options, status=None)["outcome"] is None
+def test_removing_an_untracked_file_makes_another_result(cli, shop, home):
+    write(shop, {"tests/new.sh": "exit 1\n"})
+    cli("goal", "add", "fix it", "--dir", shop)
+    with closing(open_store(home)) as store:
+        folder = GoalFolder(home, store, store.read(get, Goal, "g1"))
+        kept = folder.result()
+        removal = Draft({b"tests/new.sh": (kept.files[b"tests/new.sh"], NONE)})
+        assert folder.result(draft=removal).snapshot != kept.snapshot
 
 
 def test_a_check_that_is_taken_away_during_the_final_run_has_helped_no_other(cli, shop, model, tmp_path):
@@ -63,19 +69,6 @@ def test_a_check_that_is_taken_away_during_the_final_run_has_helped_no_other(cli
     (signs / "edited").touch()
     running.wait(status=None)
     assert cli.json("goal", "show", "g1")["outcome"] is None
-
-
-def test_a_pass_with_a_variable_is_none_once_that_is_taken_back(
-    default_review, cli, shop, model, monkeypatch
-):
-    monkeypatch.setenv("MODE", "lax")
-    model.script = in_turns([Shell(FIX), FINISH])  # and then no reviewer gives a verdict
-    check = f'{CHECK} && test "$MODE" = lax'
-    cli("run", "fix it", "--dir", shop, "--check", check, "--env", "MODE", "--max-turns", 1, status=3)
-    cli("goal", "edit", "g1", "--take-back")
-    cli("gate", "answer", "q1", "again")
-    model.script = reviewed(fixing())
-    assert cli.json("run", "--goal", "g1", status=None)["outcome"] is None
 
 
 def test_a_todos_check_that_failed_without_the_work_is_not_passed_by_luck(cli, shop, model, tmp_path):

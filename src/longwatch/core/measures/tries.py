@@ -18,7 +18,6 @@ from longwatch.core.base.values import Page
 from longwatch.core.measures import noise
 from longwatch.core.measures.noise import Known
 from longwatch.core.turns import turns
-from longwatch.errors import Code, NotFound
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Row, Transaction
 from longwatch.text import one_line
@@ -246,13 +245,6 @@ def list_tries(tx: Transaction, goal_id: str, limit: int | None = PAGE, offset: 
     goal = get(tx, Goal, goal_id)
     items = tx.all(Try, f"goal = ? ORDER BY number DESC {window(limit, offset)}", goal.id)
     return Page(items, goal.measure.tries if goal.measure else 0)
-
-
-def get_try(tx: Transaction, goal_id: str, number: int) -> Try:
-    goal = get(tx, Goal, goal_id)
-    if 0 < number < 2**62 and (found := tx.first(Try, "goal = ? AND number = ?", goal.id, number)):
-        return found
-    raise NotFound(Code.NOT_FOUND, "{} has no try {}", goal.id, number)
 
 
 def _goal_of(tx: Transaction, turn: str) -> Goal:

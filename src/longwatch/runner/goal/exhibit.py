@@ -8,6 +8,7 @@ from longwatch.core.goals.brief_parts import quoted
 from longwatch.core.goals.review.brief import every_todo
 from longwatch.operations.goal_folder import GoalFolder
 from longwatch.operations.setup import prepared_caches
+from longwatch.operations.trials import show_result
 from longwatch.sandbox.confinement import Confinement
 from longwatch.sandbox.paths import ATTACHMENTS
 from longwatch.text import one_line, storable
@@ -15,8 +16,9 @@ from longwatch.workspace.checkouts import delete
 from longwatch.workspace.git import readable
 from longwatch.workspace.layers.result import Result
 from longwatch.workspace.layers.trial import Trial
-from longwatch.workspace.review.guidance import as_before, guidance_among
+from longwatch.workspace.review.guidance import guidance_among
 from longwatch.workspace.review.patches import write_patch
+from longwatch.workspace.trees import NONE
 
 _PATCH_BYTES = 60_000
 _LISTED = 100
@@ -29,7 +31,8 @@ def exhibit(folder: GoalFolder, trial: Trial, result: Result) -> tuple[Confineme
     """
     store = folder.snapshots.trees.store
     withheld = guidance_among(store, result.files, result.net, result.outputs)
-    stacks = trial.show(result.changes | as_before(withheld, result.net))
+    as_before = {path: result.net[path][0] if path in result.net else NONE for path in withheld}
+    stacks = show_result(folder, trial, result, as_before)
     scratch = trial.scratch(prepared_caches(folder.home, folder.goal.id))
     confinement = replace(
         folder.with_services(folder.confinement(stacks)),

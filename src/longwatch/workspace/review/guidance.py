@@ -6,8 +6,6 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 
-from longwatch.workspace.folders import Entry
-from longwatch.workspace.layers.layer import entries_for
 from longwatch.workspace.layers.lookup import content
 from longwatch.workspace.objects import Store
 from longwatch.workspace.trees import LINK, NONE, Edit, File
@@ -41,11 +39,6 @@ def guidance_among(
                 if (named := os.fsencode(pattern)) in before and named not in queue:
                     queue.append(named)
     return found
-
-
-def as_before(paths: Iterable[bytes], edits: Mapping[bytes, Edit]) -> dict[bytes, Entry | None]:
-    """The changes that take back the edits of these paths. An output is left out."""
-    return entries_for({path: edits.get(path, (NONE,))[0] for path in paths})
 
 
 def _pulled_in(path: str, file: File, data: bytes) -> Iterator[str]:
