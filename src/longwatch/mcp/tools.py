@@ -10,7 +10,7 @@ from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import DEFAULT_PRIORITY, Gate, Goal, GoalState, Todo, TodoState
 from longwatch.core.base.values import Page, Problem
-from longwatch.core.goals import decision, gates, goals, handover, leases, notes, todos
+from longwatch.core.goals import assignments, decision, gates, goals, leases, notes, todos
 from longwatch.core.views import visibility
 from longwatch.errors import LongwatchError
 from longwatch.home import Home
@@ -135,7 +135,7 @@ def offers(home: Home, store: Store, actor: Actor) -> list[Offer[Any]]:
         _offer("status", Status, lambda _: read(visibility.show_status, actor, _PAGE)),
         _offer("list_goals", ListGoals, lambda a: read(_list_goals, a)),
         _offer("list_todos", ListTodos, lambda a: read(_list_todos, a)),
-        _offer("show_todo", ShowTodo, lambda a: read(handover.show_todo, a.todo)),
+        _offer("show_todo", ShowTodo, lambda a: read(assignments.show_todo, a.todo)),
         _offer("next_todo", NextTodo, lambda a: read(decision.next_todo, a.goal)),
         _offer(
             "add_todo",
@@ -155,7 +155,7 @@ def offers(home: Home, store: Store, actor: Actor) -> list[Offer[Any]]:
         _offer(
             "claim_todo",
             ClaimTodo,
-            lambda a: write(handover.claim, actor, a.goal, parse_duration(a.duration)),
+            lambda a: write(assignments.claim, actor, a.goal, parse_duration(a.duration)),
         ),
         _offer("renew_todo", RenewTodo, lambda a: write(_renew, actor, a)),
         _offer("release_todo", ReleaseTodo, lambda a: write(leases.release, actor, a.todo, a.lease)),

@@ -59,7 +59,7 @@ async def apply_goal(
     move = _applying(known(goal.dir), merge, squash)
 
     def require_room() -> None:
-        _require_no_writer(home, store, move.folder)
+        store.read(turns.require_no_writer, home.machine, move.folder)
         if not overwrite:
             require_unedited(store, goal, kept_outputs(home, store, goal))
 
@@ -101,7 +101,7 @@ def _plan(home: Home, store: Store, id: str, unfinished: bool, squash: bool) -> 
     if squash:
         title = goal.objective if goal.state is GoalState.DONE else f"Unfinished: {goal.objective}"
         whole = goal_message(home, goal, title, _steps(goal.dir, goal.branch) or goal.summary or "")
-    _require_no_writer(home, store, goal.dir)
+    store.read(turns.require_no_writer, home.machine, goal.dir)
     try:
         return goal, Merge(home, Path(goal.dir), goal.branch, whole)
     except Unmerged as error:
@@ -161,7 +161,7 @@ def apply_conversation(
     if squash:
         store.read(conversations.require_idle, chat.id)
         whole = chat_message(chat, chat.title, _steps(dir, branch))
-    _require_no_writer(home, store, dir)
+    store.read(turns.require_no_writer, home.machine, dir)
     merge = Merge(home, Path(dir), branch, whole)
     merged = merge.land()
     move = replace(_applying(dir, merge, squash), files=len(merged.paths))
@@ -172,11 +172,6 @@ def apply_conversation(
 
 def _applying(dir: str, merge: Merge, squash: bool) -> Move:
     return Move(kind="applied", folder=dir, branch=merge.into, commit=merge.head, squash=squash)
-
-
-def _require_no_writer(home: Home, store: Store, dir: str) -> None:
-    if writer := store.read(turns.writer_of, home.machine, dir):
-        raise Conflict(Code.RUNNING, "turn {} is writing in {}; stop it or wait for it", writer, dir)
 
 
 def _require_base(goal: Goal, folder: Path) -> None:

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from longwatch.core.base.lookup import known
 from longwatch.core.base.model import Goal
 from longwatch.core.goals import spans
@@ -17,7 +15,6 @@ from longwatch.workspace.folders import Entry
 from longwatch.workspace.git import listed, readable
 from longwatch.workspace.journal import Landed
 from longwatch.workspace.layers.outputs import deliver, written_since
-from longwatch.workspace.objects import EMPTY_TREE
 from longwatch.workspace.snapshots import Snapshots
 
 _APPLY = "apply"  # stands for the turn in a span that `goal apply` made
@@ -71,10 +68,7 @@ def kept_outputs(home: Home, store: Store, goal: Goal) -> dict[bytes, Entry]:
     this_round = any(span.turn and span.number > (goal.round.span if goal.round else 0) for span in delivered)
     if (kept := goal.closing.outputs) is None or (this_round and not spans.is_undone(delivered)):
         return {}
-    trees = Snapshots(home, Path(known(goal.dir))).trees
-    files = list(trees.compare(EMPTY_TREE, kept))
-    modes = trees.details([kept])[kept]
-    return {path: replace(modes[path], blob=file.blob) for path, _, file in files}
+    return Snapshots(home, Path(known(goal.dir))).trees.described(kept)
 
 
 def _record(store: Store, snapshots: Snapshots, goal: Goal, turn: str, landed: Landed) -> None:

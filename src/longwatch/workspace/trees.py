@@ -71,6 +71,11 @@ class Trees:
         commit = _COMMIT % (tree.encode(), msgspec.json.encode(details))
         return self.store.add(io.BytesIO(commit), b"commit").decode()
 
+    def described(self, snapshot: str) -> dict[bytes, Entry]:
+        """The files and links that `describe` was given."""
+        modes = self.details([snapshot])[snapshot]
+        return {path: replace(modes[path], blob=file.blob) for path, file in self.files(snapshot).items()}
+
     def write(self, files: Mapping[bytes, File], base: str = EMPTY_TREE) -> str:
         """The snapshot `base` with these files, of which NONE removes one."""
         items = {path: None if file == NONE else file for path, file in files.items()}

@@ -3,7 +3,7 @@
 import pytest
 
 from longwatch.core.base.values import Access, Budget
-from longwatch.core.goals import evidence, gates, goals, todos
+from longwatch.core.goals import evidence, finishing, gates, goals, leases, todos
 from longwatch.core.goals.evidence import CheckResult
 from longwatch.core.goals.final import luck, passes
 from longwatch.core.goals.final.checks import final_checks, in_order, owners_checks, with_preceding
@@ -159,6 +159,14 @@ def test_a_final_run_outlasts_a_larger_budget_and_none_of_these(kernel, change):
     kernel.edit_goal(goal, budget=Budget(turns=99))
     assert kernel.read(all_hold, goal, "good")
     CHANGES[change](kernel, goal)
+    assert not kernel.read(all_hold, goal, "good")
+
+
+def test_a_runner_ends_no_goal_on_the_run_that_an_outside_worker_had(kernel):
+    goal, todo = kernel.add_goal("a", checks=(CHECK,))
+    lease = kernel.as_owner(leases.claim, goal).lease
+    kernel.check(goal, "good", [CHECK], todo)
+    kernel.as_owner(finishing.finish_todo, todo, lease, "ok", "good")
     assert not kernel.read(all_hold, goal, "good")
 
 

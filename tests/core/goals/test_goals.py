@@ -5,7 +5,7 @@ import pytest
 from longwatch.core.base import events, replays
 from longwatch.core.base.actors import AGENT, OWNER, STEWARD, Actor
 from longwatch.core.base.values import Budget
-from longwatch.core.goals import gates, goals, handover, leases, notes, planning, spans, todos
+from longwatch.core.goals import assignments, gates, goals, leases, notes, planning, spans, todos
 from longwatch.core.goals.owners import moves
 from longwatch.core.views import status
 from longwatch.store.transaction import last_event
@@ -73,7 +73,7 @@ def test_a_goal_cancelled_as_its_agent_parks_a_todo_can_still_show_that_todo(ker
     kernel.as_owner(goals.cancel_goal, goal)
     kernel.end(turn)
 
-    assert kernel.read(handover.show_todo, todo).waits_for is None
+    assert kernel.read(assignments.show_todo, todo).waits_for is None
 
 
 def test_a_new_objective_stops_the_turn_and_rewords_the_todo_that_stood_for_it(kernel):

@@ -4,7 +4,7 @@ from longwatch.core.base import tokens
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.model import Conversation
 from longwatch.core.dispatch import dispatch, runners
-from longwatch.core.goals import finishing, handover, leases, planning, todos
+from longwatch.core.goals import assignments, finishing, leases, planning, todos
 from longwatch.core.upkeep import revoking
 from tests.support.kernel import CHECK, refusal
 
@@ -34,7 +34,7 @@ def test_an_expired_lease_shows_as_open_everywhere_with_no_write(kernel):
     kernel.clock.now = expires
 
     assert kernel.next(goal).todo.id == todo
-    assert kernel.read(handover.show_todo, todo).state == "open"
+    assert kernel.read(assignments.show_todo, todo).state == "open"
     assert [found.id for found in kernel.read(todos.list_todos, goal, todos.TodoState.OPEN).items] == [todo]
     assert kernel.read(todos.list_todos, goal, todos.TodoState.CLAIMED).total == 0
 

@@ -3,11 +3,11 @@
 from longwatch.core.base.actors import AGENT, SERVICE, STEWARD, Actor
 from longwatch.core.base.values import Agent, Budget
 from longwatch.core.goals import (
+    assignments,
     brief,
     finishing,
     gates,
     goals,
-    handover,
     leases,
     monitors,
     notes,
@@ -42,7 +42,7 @@ def test_a_cycle_is_refused_and_shown_and_nothing_changes(kernel):
     assert f"{c} → {a} → {b} → {c}" in refusal(kernel.as_owner, todos.edit_todo, c, "new", after=[a]).message
     assert f"{c} → {c}" in refusal(kernel.as_owner, todos.edit_todo, c, after=[c]).message
     assert kernel.next(goal).todo.title == "c"
-    assert kernel.read(handover.show_todo, a).waits_for == f"waits for {b} (open)"
+    assert kernel.read(assignments.show_todo, a).waits_for == f"waits for {b} (open)"
 
 
 def test_a_todo_waits_only_for_todos_of_its_own_goal(kernel):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from longwatch.core.goals import handover, todos
+from longwatch.core.goals import assignments, todos
 from longwatch.core.imports import batches
 from longwatch.core.imports.todo_files import read_todos
 from tests.support.kernel import refusal
@@ -60,7 +60,7 @@ def load(kernel, text, tag=None):
     found = read_todos((text if isinstance(text, str) else json.dumps(text, indent=2)).encode(), tag)
     added = kernel.as_owner(batches.import_todos, goal, found.drafts, remarks=found.remarks)
     listed = kernel.read(todos.list_todos, goal).items
-    return added, {todo.title: kernel.read(handover.show_todo, todo.id) for todo in listed}
+    return added, {todo.title: kernel.read(assignments.show_todo, todo.id) for todo in listed}
 
 
 def states(text):

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from longwatch.core.goals import handover, todos
+from longwatch.core.goals import assignments, todos
 from longwatch.core.imports import batches, todo_files
 from longwatch.core.imports.todo_files import read_todos
 from longwatch.errors import LongwatchError
@@ -136,7 +136,7 @@ def test_an_item_waits_for_those_nested_under_it(kernel):
     load(kernel, goal, "- [ ] a\n  - [ ] b\n\t- [ ] c\n  - [-] d\n- [ ] e\n  - [x] f")
 
     found = kernel.read(todos.list_todos, goal).items
-    assert [kernel.read(handover.show_todo, todo.id).after for todo in found] == [
+    assert [kernel.read(assignments.show_todo, todo.id).after for todo in found] == [
         ["t2"],
         ["t3"],
         [],
@@ -163,7 +163,7 @@ def test_after_names_an_id_or_title_in_the_file_or_a_todo_of_the_goal(kernel):
 
     load(kernel, goal, lines(*records))
 
-    first = kernel.read(handover.show_todo, "t2")
+    first = kernel.read(assignments.show_todo, "t2")
     assert (first.after, first.checks, first.priority) == (["t1", "t3", "t4"], ("make",), 3)
     assert first.waits_for == "waits for t1 (dropped), t4 (open)"
     assert (kernel.next(goal).todo.title, kernel.attention()) == ("c", [f"dropped:{older}"])

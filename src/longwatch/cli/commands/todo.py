@@ -110,7 +110,7 @@ def list_(session: Session, goal: str, state: TodoState | None, limit: int | Non
 @click.argument("todo")
 def show(session: Session, todo: str) -> None:
     """Show a todo, what it waits for, and the brief that a worker gets."""
-    from longwatch.core.goals.handover import show_todo
+    from longwatch.core.goals.assignments import show_todo
 
     found = session.store.read(show_todo, todo)
     state = f"{found.id} {found.waits_for or 'is ' + found.state}"

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from longwatch.core.base.actors import SERVICE
 from longwatch.core.base.goal_parts import Files, Review, Start
-from longwatch.core.base.lookup import get, known
+from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, GoalState, Todo, TodoState, Turn, TurnKind
 from longwatch.core.goals import (
     evidence,
@@ -157,7 +157,7 @@ def _apply(tx: Transaction, goal: Goal, turn: Turn, attempt: Attempt) -> None:
 
 def place_goal(tx: Transaction, turn: str, folder: str, branch: str) -> Goal:
     """Record the worktree that a goal's first turn has made."""
-    return tx.update(get(tx, Goal, known(turns.live(tx, turn).goal)), folder=folder, branch=branch)
+    return tx.update(turns.goal_of(tx, turn), folder=folder, branch=branch)
 
 
 def note_files(tx: Transaction, goal_id: str, files: Files) -> None:

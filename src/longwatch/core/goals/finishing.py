@@ -65,6 +65,9 @@ def finish_todo(
     todo = complete(tx, goal, todo, summary and require_text("summary", summary))
     if closes:
         conclude(tx, goal.id, snapshot)
+    elif goal.todos.unfinished == 1:
+        # A runner ends the goal, and no snapshot shows what this worker does to untracked files till then.
+        evidence.require_new_run(tx, get(tx, Goal, goal.id))
     return todo
 
 

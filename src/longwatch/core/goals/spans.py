@@ -138,5 +138,5 @@ def require_at_rest(tx: Transaction, goal: Goal) -> None:
     if goal.state is GoalState.ACTIVE and not goal.manual and turns.running_turns(tx, goal.id):
         stop = Action(Do.STOP, "stop it first with `longwatch stop {}`", goal.id)
         raise Conflict(Code.RUNNING, "goal {} is at work; {}", goal.id, stop)
-    if goal.machine and goal.dir and (writer := turns.writer_of(tx, goal.machine, goal.dir)):
-        raise Conflict(Code.RUNNING, "turn {} is writing in {}; stop it or wait for it", writer, goal.dir)
+    if goal.machine and goal.dir:
+        turns.require_no_writer(tx, goal.machine, goal.dir)

@@ -125,13 +125,13 @@ def announce_measuring(tx: Transaction, turn: str) -> None:
 
 
 def record_start(tx: Transaction, turn: str, seen: Measured, unit: str) -> None:
-    goal, start = _hear(tx, _goal_of(tx, turn), seen), median(seen.scores)
+    goal, start = _hear(tx, turns.goal_of(tx, turn), seen), median(seen.scores)
     goal = save(tx, goal, start=start, best=start, unit=unit)
     _announce(tx, EventKind.MEASURE_STARTED, goal, noise=known(goal.measure).noise)
 
 
 def record_confirmation(tx: Transaction, turn: str, seen: Measured, reached: bool) -> None:
-    before, best = _goal_of(tx, turn), median(seen.scores)
+    before, best = turns.goal_of(tx, turn), median(seen.scores)
     measure = known((goal := _hear(tx, before, seen)).measure)
     # The owner agreed to end at the number that they were shown.
     enough = measure.search.enough and not beats(measure, known(before.measure).best, best)
@@ -245,10 +245,6 @@ def list_tries(tx: Transaction, goal_id: str, limit: int | None = PAGE, offset: 
     goal = get(tx, Goal, goal_id)
     items = tx.all(Try, f"goal = ? ORDER BY number DESC {window(limit, offset)}", goal.id)
     return Page(items, goal.measure.tries if goal.measure else 0)
-
-
-def _goal_of(tx: Transaction, turn: str) -> Goal:
-    return get(tx, Goal, known(turns.live(tx, turn).goal))
 
 
 def _hear(tx: Transaction, goal: Goal, seen: Measured) -> Goal:

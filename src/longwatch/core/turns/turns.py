@@ -72,6 +72,11 @@ def live(tx: Transaction, id: str) -> Turn:
     return turn
 
 
+def goal_of(tx: Transaction, id: str) -> Goal:
+    """The goal of a turn that may still act."""
+    return get(tx, Goal, known(live(tx, id).goal))
+
+
 def attach_session(tx: Transaction, id: str, session: HostSession, price: Price | None = None) -> None:
     """Record the host's own conversation. This is the last step before a prompt is sent."""
     turn = live(tx, id)
@@ -156,6 +161,11 @@ def writer_of(tx: Transaction, machine: str, folder: str) -> str | None:
         if mine.startswith(theirs) or theirs.startswith(mine):
             return str(id)
     return None
+
+
+def require_no_writer(tx: Transaction, machine: str, folder: str) -> None:
+    if writer := writer_of(tx, machine, folder):
+        raise Conflict(Code.RUNNING, "turn {} is writing in {}; stop it or wait for it", writer, folder)
 
 
 def list_turns(tx: Transaction, subject: str, limit: int | None = PAGE, offset: int = 0) -> Page[Turn]:

@@ -3,7 +3,6 @@
 All of it blocks, and any of it can be done again after a crash.
 """
 
-from msgspec.structs import replace
 
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Goal, Turn
@@ -21,7 +20,6 @@ from longwatch.workspace.folders import Entry
 from longwatch.workspace.git import listed, locked
 from longwatch.workspace.layers.layer import Draft, Layer
 from longwatch.workspace.layers.writes import save
-from longwatch.workspace.objects import EMPTY_TREE
 from longwatch.workspace.trees import Span
 
 
@@ -43,11 +41,7 @@ def take_draft(folder: GoalFolder) -> tuple[Draft, Span]:
 
 def best_outputs(folder: GoalFolder) -> dict[bytes, Entry]:
     kept = folder.store.read(lambda tx: tries.newest_kept(tx, get(tx, Goal, folder.goal.id)))
-    if not (kept and kept.outputs):
-        return {}
-    trees = folder.snapshots.trees
-    modes = trees.details([kept.outputs])[kept.outputs]
-    return {p: replace(modes[p], blob=file.blob) for p, _, file in trees.compare(EMPTY_TREE, kept.outputs)}
+    return folder.snapshots.trees.described(kept.outputs) if kept and kept.outputs else {}
 
 
 def reset(layer: Layer, target: GoalFolder) -> None:

@@ -12,9 +12,9 @@ from longwatch.core.base import lookup
 from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.model import DEFAULT_PRIORITY, Gate, Todo, TodoState
 from longwatch.core.base.values import Page
-from longwatch.core.goals import decision, gates, handover, leases, monitors, notes, todos
+from longwatch.core.goals import assignments, decision, gates, leases, monitors, notes, todos
+from longwatch.core.goals.assignments import BriefedClaim, ShownTodo
 from longwatch.core.goals.decision import Decision
-from longwatch.core.goals.handover import BriefedClaim, ShownTodo
 from longwatch.core.goals.leases import Claim
 from longwatch.core.goals.notes import Note
 from longwatch.core.imports import batches, todo_files
@@ -127,12 +127,12 @@ async def next_todo(caller: Calling, id: Id) -> Decision:
 @post("/goals/{id:str}/claim")
 async def claim_todo(caller: Calling, id: Id, data: JSONBody[Claimant] = _AS_THE_TOKEN) -> BriefedClaim:
     """Take the next ready todo, with its `brief`. If there is none, `todo` is null and `reason` says why."""
-    return await caller.write(handover.claim, id, data.seconds, data.name)
+    return await caller.write(assignments.claim, id, data.seconds, data.name)
 
 
 @get("/todos/{id:str}")
 async def show_todo(caller: Calling, id: Id) -> ShownTodo:
-    return await caller.read(handover.show_todo, id)
+    return await caller.read(assignments.show_todo, id)
 
 
 @patch("/todos/{id:str}")

@@ -10,7 +10,7 @@ from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.lookup import get as find
 from longwatch.core.base.model import Conversation, Evidence, Goal, GoalState, TodoState, Turn
 from longwatch.core.base.values import Budget
-from longwatch.core.goals import evidence, goals, handover, notes, todos
+from longwatch.core.goals import assignments, evidence, goals, notes, todos
 from longwatch.core.goals.owners import hidden, moves
 from longwatch.core.goals.report import outline
 from longwatch.core.goals.report.facts import gather
@@ -158,7 +158,7 @@ def edit(tx: Transaction, caller: Calling, id: Id) -> Values:
 
 @page("/todos/{id:str}", "goal/todo")
 def todo(tx: Transaction, id: Id) -> Values:
-    todo = handover.show_todo(tx, id)
+    todo = assignments.show_todo(tx, id)
     titles = overview.titles(tx, todo.after[:PAGE])
     goal, needs = find(tx, Goal, todo.goal), overview.questions_of(tx, todo.id, 12)
     worked = tx.all(Turn, "todo = ? ORDER BY number DESC LIMIT 20", todo.id)

@@ -179,7 +179,7 @@ def record_beginning(tx: Transaction, turn: str, round: Round, start: str | None
 
     The spans so far then tell of files that have moved on, so they are kept apart, as history.
     """
-    goal = _goal_of(tx, turn)
+    goal = turns.goal_of(tx, turn)
     if start and goal.start:
         apart = f"{goal.folder} (before round {round.number})"
         tx.run("UPDATE spans SET folder = ? WHERE goal = ? AND folder = ?", apart, goal.id, goal.folder)
@@ -209,10 +209,6 @@ def mark_merged(tx: Transaction, goal: Goal) -> None:
 def workers_now(goal: Goal) -> int:
     """A merge with conflicts lies in the goal's own worktree, so one worker resolves it there, alone."""
     return 1 if goal.round and goal.round.conflicts else goal.workers
-
-
-def _goal_of(tx: Transaction, turn: str) -> Goal:
-    return get(tx, Goal, known(turns.live(tx, turn).goal))
 
 
 def _amend(tx: Transaction, goal: Goal, round: Round) -> Goal:
