@@ -185,7 +185,7 @@ def open_streams() -> Iterator[Row]:
             grown = service.megabytes() - before
             stalled.close()
     yield at_most("p95 from a write to its event in all of 99 streams, with one more not reading", seen, 200)
-    yield at_most("a chat turn with those open (target: 1.25x one with none)", watched, 1.25 * median(alone))
+    yield at_most("a chat turn with those open, against one with none", watched, median(alone))
     yield at_most("growth in memory while that one misses 100 MB of events", grown, 20, unit="MB")
 
 

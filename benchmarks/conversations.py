@@ -167,11 +167,13 @@ def crowding(chats: Chats, model: ScriptedModel) -> Iterator[Row]:
     stops = [time_stop(chats, service, chats.start()) for _ in range(ROUNDS)]
     memory = psutil.Process(service.pid).memory_info().rss / 1e6
     keeper = median(each.memory_full_info().uss / 1e6 for each in keepers(service.pid))
+    forker = keepers(service.pid)[0].parent().memory_info().rss / 1e6
     go.set()
     answered = sum(chats.ended(turn).state == "completed" for turn in turns)
     yield Row(f"{what}: answered", str(answered), "", "all", answered == CROWD)
     yield at_most(f"{what}: stop (p95)", p95(stops), 100)
     yield at_most(f"{what}: our own memory", memory, 150, unit="MB")
+    yield Row(f"{what}: memory of the process that forks the keepers", amount(forker, "MB"))
     yield Row(f"{what}: each keeper's own memory", amount(keeper, "MB"))
 
 

@@ -19,7 +19,8 @@ from benchmarks import peers
 from benchmarks.harness import Row, amount, at_most, median, scratch_home, time_process, versus
 from benchmarks.snapshots import repository_of
 from longwatch.runner.goal.work_tools import INSTRUCTIONS
-from longwatch.testing.model import Call, Request, Say, ScriptedModel, Shell, Step, write_codex_home
+from longwatch.testing.hosts import scripted_host
+from longwatch.testing.model import Call, Request, Say, ScriptedModel, Shell, Step
 from tests.support.scratch import LONGWATCH
 
 WORKED, LONG, MANY_TODOS, MANY_FILES = 20, 200, 100_000, 50_000
@@ -74,17 +75,37 @@ def _our_bytes(request: Request) -> int:
     return len((told + request.prompt + results + json.dumps(tools, separators=(",", ":"))).encode())
 
 
-def _work(agent, turns: int, *, todos: int = 100, files: int = 100, program: Path = LONGWATCH) -> Run:
+def _work(
+    agent,
+    turns: int,
+    *options: str,
+    todos: int = 100,
+    files: int = 100,
+    host: str = "codex",
+    program: Path = LONGWATCH,
+) -> Run:
     def command(*words: str | Path) -> str:
         return time_process([program, *words]).stdout
 
     with scratch_home() as workspace, ScriptedModel(agent) as model:
-        os.environ["CODEX_HOME"] = str(write_codex_home(Path.home() / ".codex", model.url))
+        setup = scripted_host(host, model.url, Path.home() / f".{host}")
+        os.environ.update(setup.env)
         repository_of(workspace, files)
         plan = Path.home() / "plan.jsonl"
         lines = (json.dumps({"title": f"Task number {n}", "check": "test -d src"}) for n in range(todos))
         plan.write_text("\n".join(lines))
-        command("goal", "add", "Work through the tasks", "--dir", workspace, "--max-turns", str(turns))
+        command(
+            "goal",
+            "add",
+            "Work through the tasks",
+            "--dir",
+            workspace,
+            "--max-turns",
+            str(turns),
+            "--host",
+            host,
+            *options,
+        )
         command("todo", "import", "g1", plan)
         running = psutil.Popen(
             [program, "run", "--goal", "g1"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
@@ -110,13 +131,15 @@ def run() -> Iterator[Row]:
     loopx = peers.measure("loopx")
     small, row = _beside_release("a todo, from start to verified", _agent, WORKED)
     yield row
+    plain = _work(_agent, LONG, todos=LONG + 1)
     for path in _PATHS:
-        yield versus(
-            "the same", small.each, {f"LoopX's {path} path, with no agent": loopx.ms[path]}, times=10
-        )
+        theirs = {f"LoopX's {path} path, with no agent": loopx.ms[path]}
+        yield versus(f"the median of {LONG} such todos in one goal", plain.each, theirs, times=10)
+    yield Row("such a todo on Claude Code", amount(_work(_agent, WORKED, host="claude").each))
     large = _work(_agent, WORKED, todos=MANY_TODOS)
     yield at_most(f"the same in a goal of {MANY_TODOS:,} todos", large.each, 1.5 * small.each)
     yield _beside_release("a todo whose agent runs a command that edits a file", _editing_agent, WORKED)[1]
+    yield Row("the same on a branch", amount(_work(_editing_agent, WORKED, "--worktree").each))
     yield _beside_release(
         f"the same among {MANY_FILES:,} files", _editing_agent, WORKED // 2, files=MANY_FILES
     )[1]

@@ -231,8 +231,8 @@ def at_work() -> Iterator[Row]:
                 readers.kill()
                 readers.join()
             alone += [time_call(turn) for _ in range(ROUNDS // 2)]
-            work = f"a chat turn with {OPEN_PAGES} simulated pages open (target: 1.25x one with none)"
-            yield at_most(work, watched, 1.25 * median(alone))
+            work = f"a chat turn with {OPEN_PAGES} simulated pages open, against one with none"
+            yield at_most(work, watched, median(alone))
             yield at_most("growth in memory with those open", grown, 20, unit="MB")
 
             model.script = lambda _: Hold()

@@ -18,16 +18,28 @@ _TESTS_FAILED = 1  # pytest's other statuses mean that the test never ran
 def run(folder: Path, *only: str) -> Iterator[Finding]:
     copy = _installed_copy(folder / "checkout")
     pytest = [copy / ".venv/bin/python", "-Im", "pytest", "-qx", "--tb=no", "--full-matrix"]
-    for area, guards in GUARDS.items():
-        for guard in (each for each in guards if {area, Path(each.file).stem}.issuperset(only)):
-            file = copy / "src/longwatch" / guard.file
-            whole = file.read_text(encoding="utf-8")
-            _rewrite(file, guard.break_in(whole))
-            ran = subprocess.run([*pytest, guard.test], cwd=copy, capture_output=True, text=True)
-            _rewrite(file, whole)
-            summary = (ran.stdout.strip() or ran.stderr.strip()).splitlines()[-1]
-            noticed = ran.returncode == _TESTS_FAILED and "failed" in summary
-            yield Finding(guard.promise, noticed, f"{guard.test}: {summary}")
+    chosen = [
+        guard
+        for area, guards in GUARDS.items()
+        for guard in guards
+        if {area, Path(guard.file).stem}.issuperset(only)
+    ]
+
+    def ran(*tests: str) -> tuple[int, str]:
+        done = subprocess.run([*pytest, *tests], cwd=copy, capture_output=True, text=True)
+        return done.returncode, (done.stdout.strip() or done.stderr.strip()).splitlines()[-1]
+
+    status, summary = ran(*dict.fromkeys(guard.test for guard in chosen))
+    yield Finding("their tests pass while nothing is broken", status == 0, summary)
+    for guard in chosen:
+        file = copy / "src/longwatch" / guard.file
+        whole = file.read_text(encoding="utf-8")
+        _rewrite(file, guard.break_in(whole))
+        status, summary = ran(guard.test)
+        _rewrite(file, whole)
+        yield Finding(
+            guard.promise, status == _TESTS_FAILED and "failed" in summary, f"{guard.test}: {summary}"
+        )
 
 
 def _rewrite(file: Path, text: str) -> None:
