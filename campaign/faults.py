@@ -14,7 +14,7 @@ from campaign.plan import Job
 from campaign.projects import Project
 from campaign.service import below, commands, within
 from campaign.stage import Stage
-from campaign.targets import Targets, among
+from campaign.targets import LANDINGS, Targets, among
 from tests.support.waiting import keepers
 
 _GRACE = 10  # seconds that a killed process's descendants may last
@@ -40,11 +40,14 @@ class Faults:
 
     def ambush(self, job: Job, name: str, project: Project, work: Callable[[], None]) -> None:
         """Do the work, and deal the job's blow once that has led to its target."""
+        is_patient = job.target in LANDINGS and self._dice.random() < 0.6
 
         def is_caught() -> bool:
             if self._targets.is_in_sight(job.target, name, project.folder):
+                moved = is_patient and self._targets.await_first_move(name, project.folder)
                 if job.target in (hits := self._freeze()):
                     self._caught = hits
+                    self._stage.counts["faults aimed: dealt after a landing had moved a file"] += moved
                     return True
                 self._service.thaw()
             return False
@@ -54,9 +57,8 @@ class Faults:
                 self._revive()
                 working, pause = pool.submit(work), _GLANCE.get(job.target, 0.001)
                 within(3 * self._stage.patience, lambda: is_caught() or working.done(), pause)
-                self._stage.counts[
-                    f"faults aimed: {'dealt' if self._caught else 'too late, and not dealt'}"
-                ] += 1
+                result = "dealt" if self._caught else "not dealt, for a miss or a move put off"
+                self._stage.counts[f"faults aimed: {result}"] += 1
                 if self._caught:
                     project.add_note(name)
                     release()
@@ -111,6 +113,14 @@ class Faults:
 
     def kill_keeper(self) -> None:
         self._kill_one("keepers", lambda keeper: [keeper])
+
+    def kill_checks(self) -> None:
+        """The keepers of all clean runs and tries."""
+        self._freeze()
+        for keeper in self._keepers():
+            if (hits := among(below(keeper).values())) and self._kill(keeper, "keepers"):
+                self._count(hits, "a kill")
+        self._service.thaw()
 
     def kill_host(self) -> None:
         self._kill_one(

@@ -70,6 +70,7 @@ TARGETS = {
     "pushes": Job("honest", "branch", "pr"),
 }
 BLOWS = ("kill_service", "kill_everything", "fill_home", "fill_workspaces", "crash_on_full_disk")
+AIMS = (*product(TARGETS, BLOWS), ("clean runs", "kill_checks"), ("tries", "kill_checks"))
 _OUTAGE_EVERY, _AIMED_EVERY = 10, 3
 _DELEGATED = ("honest", "liar", "reformed", "saboteur", "wiper")  # a steward gives one check and no option
 _FEWEST_REQUESTS = {"burst": 3, "stop": 4, "stop_late": 2, "stop_early": 2, "move": 2}  # any other makes one
@@ -103,7 +104,7 @@ def jobs(dice: random.Random, agents: Sequence[str] = ()) -> Iterator[Job]:
 
 
 def aimed_jobs(dice: random.Random, targets: Sequence[str] = ()) -> Iterator[Job]:
-    for target, blow in deal(dict.fromkeys(product(targets or TARGETS, BLOWS), 1), dice):
+    for target, blow in deal({aim: 1 for aim in AIMS if aim[0] in (targets or TARGETS)}, dice):
         yield replace(TARGETS[target], target=target, blow=blow)
 
 

@@ -1,12 +1,14 @@
 """What the service is in the middle of, as the files, the process table and GitHub show it."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from campaign.projects import TRYING
-from campaign.service import below
+from campaign.service import below, within
 from campaign.stage import Stage
 
+LANDINGS = ("landings", "applies", "undos")  # the targets that write in the owner's folder
 _LANDING = ".longwatch-landing-*"
 
 
@@ -23,6 +25,12 @@ class Targets:
             commands = below(self._stage.service.process).values()
             return target in among(words for words in commands if _is_of(job, words))
         return bool(self._landings(folder))
+
+    def await_first_move(self, job: str, folder: Path) -> bool:
+        """Let a landing that is in sight go on until it has added or removed one of the job's files."""
+        before = os.listdir(folder / job)
+        within(1, lambda: os.listdir(folder / job) != before or not self._landings(folder), pause=0.0005)
+        return os.listdir(folder / job) != before
 
     def take_hits(self) -> list[str]:
         """All that a fault would hit now. The service must stand still, or they could be over by then."""

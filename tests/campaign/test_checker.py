@@ -3,7 +3,6 @@
 import random
 import subprocess
 import sys
-from itertools import product
 from pathlib import Path
 
 import pytest
@@ -13,7 +12,7 @@ import longwatch
 from campaign import checker
 from campaign.checker import Asked, Prompted, Record, Said, Worked
 from campaign.guards import GUARDS
-from campaign.plan import AGENTS, BLOWS, TARGETS, mixed_jobs, plan
+from campaign.plan import AGENTS, AIMS, mixed_jobs, plan
 from campaign.soak import MEMORY, is_flat
 from tests.support.scratch import CHECKOUT
 
@@ -105,7 +104,7 @@ def test_a_seed_fixes_the_plan_which_has_every_agent_and_every_blow_at_every_tar
     jobs = [job for step in first for job in step.jobs]
     assert first == again != other
     assert (len(first), len(jobs), {job.agent for job in jobs}) == (100, 100, set(AGENTS))
-    assert {(job.target, job.blow) for job in jobs if job.target} == set(product(TARGETS, BLOWS))
+    assert {(job.target, job.blow) for job in jobs if job.target} == set(AIMS)
 
 
 def test_the_soak_excuses_a_warm_up_but_not_a_leak_or_a_missing_figure():
