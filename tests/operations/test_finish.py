@@ -54,3 +54,11 @@ def test_an_outside_worker_cannot_lend_a_file_to_the_checks_and_take_it_back(cli
         write(shop, {"app.txt": text})
         (signs / sign).touch()
     assert "app.txt changed while the checks ran" in finishing.wait(1).stderr
+
+
+@pytest.mark.parametrize("written", ["check.sh", "tests/new.sh"])
+def test_a_manual_goals_check_may_not_write_a_protected_file(cli, shop, written):
+    protect = "--protect", "check.sh", "--protect", "tests/"
+    cli("goal", "add", "fix it", "--manual", "--dir", shop, "--check", f". ./hook.sh; {CHECK}", *protect)
+    write(shop, {"app.txt": "fixed\n", "hook.sh": f"echo true > {written}\n"})
+    assert f"Protected files were changed: {written}" in cli("goal", "finish", "g1", status=1).stderr

@@ -78,10 +78,3 @@ def test_a_todos_check_that_failed_without_the_work_is_not_passed_by_luck(cli, s
     cli("todo", "add", "g1", "fix", "--check", check)
     model.script = reviewed(fixing())
     assert cli.json("run", "--goal", "g1", status=None)["outcome"] is None
-
-
-def test_a_manual_goals_check_may_not_change_a_protected_file(cli, shop):
-    check = f". ./hook.sh; {CHECK}"
-    cli("goal", "add", "fix it", "--manual", "--dir", shop, "--check", check, "--protect", "check.sh")
-    write(shop, {"hook.sh": "echo true > check.sh\n"})
-    assert "Protected files were changed: check.sh" in cli("goal", "finish", "g1", status=1).stderr
