@@ -20,6 +20,7 @@ from longwatch.sandbox.keeper import Keeper
 from longwatch.sandbox.paths import may_read, may_write
 from longwatch.sandbox.plan import plan
 from longwatch.sandbox.start import ways
+from tests.support.confinement import no_files_left
 from tests.support.networks import run_under
 from tests.support.waiting import descendants, eventually
 
@@ -88,6 +89,20 @@ async def test_a_sandbox_whose_keeper_is_killed_as_it_starts_is_started_again_in
 async def test_a_command_that_cannot_start_says_so(run, command):
     result = await run(command)
     assert not result.started and not result.passed and result.output
+
+
+@pytest.mark.parametrize("lack", ["files", "processes"])
+async def test_a_machine_that_can_start_nothing_more_is_no_fault_of_the_commands(confined, monkeypatch, lack):
+    confinement = confined()
+    if lack == "files":
+        with no_files_left():
+            result = await run_unconfined("true", confinement.folder, timeout=60)
+    else:  # a forker that can't fork ends, and so closes the lifeline
+        monkeypatch.setattr("longwatch.sandbox.forker._Forker.hand_over", lambda *_: None)
+        result = await run_command("true", confinement, timeout=60)
+
+    assert "can't start another process" in result.refusal.message
+    assert not list(confinement.state.glob("keepers/*"))
 
 
 async def test_a_folder_that_is_gone_is_named(run, tmp_path):

@@ -12,7 +12,8 @@ import pytest
 
 from longwatch.operations.upkeep.recover import born
 from longwatch.sandbox.keeper import Keeper, end_leftovers
-from tests.support.waiting import PATIENCE, descendants, is_running, wait_for_text, wait_gone
+from tests.support.confinement import no_files_left
+from tests.support.waiting import PATIENCE, descendants, eventually, is_running, wait_for_text, wait_gone
 
 # Leaves its session, its parent and its environment, ignores SIGTERM, and prints its pid.
 ESCAPEE = """(env -i setsid sh -c 'trap "" TERM HUP; echo $$; exec sleep 600' &)"""
@@ -81,6 +82,35 @@ async def test_processes_that_keep_forking_are_ended(home):
     async with await keep(home, "echo; while :; do (setsid sleep 600 &); done") as keeper:
         await keeper.stdout.readline()
     assert not keeper.processes()
+
+
+async def test_a_process_that_keeps_forking_and_exiting_does_not_stay_ahead_of_its_end(home):
+    """Each of them holds a pipe, which so closes with the last."""
+    hop = "import os; print(flush=True)\nwhile not os.fork(): pass"
+    script = f"echo; read go; mkfifo held; {sys.executable} -IS -c '{hop}' 3>held; read end"
+    async with await keep(home, script) as keeper:
+        await keeper.stdout.readline()
+        own = keeper.processes()
+        keeper.stdin.write(b"\n")
+        await eventually((home.state / "held").exists)
+        with open(os.open(home.state / "held", os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as held:
+            await keeper.stdout.readline()
+
+            await keeper.end_processes(own)
+
+            await eventually(lambda: held.read() == b"", "the last of them to end")
+        assert keeper.processes() == own
+
+
+async def test_processes_are_ended_though_there_is_no_file_left_to_look_with(home):
+    async with await keep(home, "sleep 600 & echo $!; wait") as keeper:
+        sleeper = int(await keeper.stdout.readline())
+        with no_files_left():
+            ending = asyncio.create_task(keeper.end_processes(set()))
+            await asyncio.sleep(0)
+        await ending
+
+        assert not is_running(sleeper)
 
 
 async def test_a_cancelled_start_leaves_nothing(home):
@@ -157,13 +187,17 @@ async def test_a_start_that_is_cancelled_at_any_step_returns_and_leaves_nothing(
     assert ended and not left and not list((tmp_path / "keepers").iterdir())
 
 
-async def test_a_killed_forker_takes_no_command_with_it_and_is_replaced(home):
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
+async def test_a_forker_that_is_killed_or_frozen_ends_no_command_and_holds_up_none(home, fate):
     async with await keep(home, "read line; exit 3") as first:
-        psutil.Process(first.pid).parent().kill()
+        (forker := psutil.Process(first.pid).parent()).send_signal(fate)
+        rescue = asyncio.get_running_loop().call_later(PATIENCE, forker.kill)
         async with await keep(home, "exit 4") as second:
             first.stdin.write(b"\n")
 
             assert (await first.wait(), await second.wait()) == (3, 4)
+    rescue.cancel()
+    assert is_running(forker.pid) == (fate == signal.SIGSTOP)
 
 
 async def test_a_command_gets_its_files_at_their_numbers_and_none_of_the_keepers(home):

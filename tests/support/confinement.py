@@ -1,6 +1,8 @@
 """A project folder, and confinements for it."""
 
 import os
+import resource
+from contextlib import contextmanager
 
 import pytest
 
@@ -19,3 +21,14 @@ def confined(home, tmp_path):
         return Confinement(folder=folder, state=home.state, work=home.work, **defaults | fields)
 
     return make
+
+
+@contextmanager
+def no_files_left():
+    """This process can open nothing more."""
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)

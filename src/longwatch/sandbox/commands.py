@@ -1,6 +1,7 @@
 """Runs a shell command under a keeper, with a time limit and bounded output."""
 
 import asyncio
+import errno
 import time
 from collections import deque
 from collections.abc import Awaitable, Mapping
@@ -23,6 +24,7 @@ from longwatch.text import storable
 KEPT = 64 * 1024  # bytes of output, at each end
 _REFUSALS_KEPT = 20
 _KILLED = 128 + 9
+_SHORTAGES = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
 
 _SHELL = ("/bin/sh", "-c", 'exec /bin/sh -c -- "$0" 2>&1')  # one stream, in the order of writing
 
@@ -111,9 +113,8 @@ async def _run(
     try:
         keeper = await start
     except (LongwatchError, OSError, ValueError) as error:
-        refusal = error if isinstance(error, LongwatchError) else None
         return CommandResult(
-            exit_code=None, output=storable(str(error)), seconds=0, started=False, refusal=refusal
+            exit_code=None, output=storable(str(error)), seconds=0, started=False, refusal=_refusal(error)
         )
     async with keeper, watching(watch, keeper.processes) if watch else nullcontext():
         result = await _hear_out(keeper, timeout, stdin, began)
@@ -124,6 +125,14 @@ async def _run(
         return result
     refusal = breach if breach.code == Code.DISK_FULL else None
     return replace(result, exit_code=_KILLED, hint=breach.message, refusal=refusal)
+
+
+def _refusal(error: Exception) -> LongwatchError | None:
+    """Why a command did not start, unless the command itself is the cause."""
+    if isinstance(error, ConnectionError) or getattr(error, "errno", None) in _SHORTAGES:
+        message = "this machine can't start another process ({}); run less at once, or raise its limits"
+        return Unavailable(Code.SANDBOX, message, error)
+    return error if isinstance(error, LongwatchError) else None
 
 
 async def _hear_out(keeper: Keeper, timeout: float, stdin: bytes | None, began: float) -> CommandResult:

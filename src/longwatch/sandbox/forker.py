@@ -3,6 +3,7 @@
 import asyncio
 import marshal
 import os
+import signal
 import socket
 import subprocess
 import threading
@@ -58,6 +59,7 @@ class _Forker:
                 self._running[1].close()
                 self._running = None
             self._running = self._running or _start()
+            self._running[0].send_signal(signal.SIGCONT)  # frozen, it would hold up every start and its stop
             try:
                 socket.send_fds(self._running[1], [LAST_FILES], [lifeline.fileno()])
             except ConnectionError:

@@ -1,11 +1,12 @@
 """The runner's side of a keeper: start a process, and be sure later that all it started is gone."""
 
 import asyncio
+import errno
 import os
 import shutil
 import signal
 import tempfile
-from collections.abc import Callable, Coroutine, Mapping, Sequence, Set
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
@@ -77,7 +78,8 @@ class Keeper:
                     lifeline = await fork_keeper(orders, [place, *streams, *files, *locks])
             except BaseException:
                 pipes.close()
-                await _clear(mark, record)
+                if record:
+                    close_record(str(record))
                 raise
             return cls(lifeline, pipes, mark, record)
 
@@ -106,16 +108,17 @@ class Keeper:
 
     def processes(self) -> set[int]:
         """The live processes under this keeper."""
-        return (marked(self._mark) | (set() if self._ended.done() else _descendants(self.pid))) - {self.pid}
+        return set(self._find())
+
+    def _find(self) -> Iterator[int]:
+        yield from (pid for pid in marked(self._mark) if pid != self.pid)
+        if not self._ended.done():
+            yield from _descendants(self.pid)
 
     async def end_processes(self, spare: Set[int]) -> None:
         """End all but `spare`, which is usually what `processes` gave before the agent ran anything."""
-
-        def others() -> set[int]:
-            found = self.processes() - spare  # first, so that a spared tree's newest child is not among them
-            return found.difference(*map(_descendants, self._spared_trees))
-
-        await _end_all(others)
+        trees = self._spared_trees
+        await _end_all(lambda: (pid for pid in self._find() if not (pid in spare or _is_in(pid, trees))))
 
     def spare_tree(self, pid: int) -> None:
         """`end_processes` leaves alone whatever is below this process, now or later."""
@@ -199,10 +202,31 @@ def _descendants(pid: int) -> set[int]:
     return found
 
 
-async def _end_all(find: Callable[[], set[int]]) -> None:
-    # They are not our children, so there is no exit to wait on.
-    while kill(find()):
-        await asyncio.sleep(0.001)
+def _is_in(pid: int, trees: Set[int]) -> bool:
+    """Whether a process is one of these, or below one."""
+    import psutil
+
+    step = pid
+    while trees and step > 1 and step not in trees:
+        try:
+            step = psutil.Process(step).ppid()
+        except psutil.NoSuchProcess:
+            if step == pid:
+                return False
+            step = pid  # it has another parent by now
+    return step in trees
+
+
+async def _end_all(find: Callable[[], Iterable[int]]) -> None:
+    """Each is killed as it is found, so that none stays ahead by forking."""
+    while True:
+        try:
+            if not kill(find()):
+                return
+        except OSError as error:
+            if error.errno not in (errno.EMFILE, errno.ENFILE):  # we can look again once a file is closed
+                raise
+        await asyncio.sleep(0.001)  # they are not our children, so there is no exit to wait on
 
 
 async def _clear(mark: int, record: Path | None) -> None:

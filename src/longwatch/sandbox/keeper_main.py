@@ -17,6 +17,7 @@ import resource
 import signal
 import socket
 import sys
+from collections.abc import Iterable, Iterator
 
 # The command, its variables, the mark, and the record that lists the guards to remove at the end. Last, the
 # numbers that the command's open files are to have. Before those comes its folder, and after them, locks.
@@ -58,7 +59,7 @@ if sys.platform == "linux":
         try:
             with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
                 return file.read().rpartition(b") ")[2][:1] not in b"ZX"
-        except OSError:
+        except (FileNotFoundError, ProcessLookupError, PermissionError):
             return False
 
     def _is_child(pid: int) -> bool:
@@ -69,18 +70,30 @@ if sys.platform == "linux":
             return False
         return True
 
-    def _has_mark(pid: int, mark: int) -> bool:
-        try:
-            return resource.prlimit(pid, _RLIMIT_LOCKS)[0] == mark
-        except OSError:
-            return False
+    def marked(mark: int) -> Iterator[int]:
+        """The live processes of one keeper, itself included, each as soon as it is found.
 
-    def marked(mark: int) -> set[int]:
-        """The live processes of one keeper, itself included."""
-        return {pid for pid in _pids() if _has_mark(pid, mark) and _is_alive(pid)}
+        One that has ended since it was listed may have forked first, so then we look for newer ones.
+        """
+        seen, one_has_ended = set[int](), True
+        while one_has_ended:
+            fresh, one_has_ended = [pid for pid in _pids() if pid not in seen], False
+            seen.update(fresh)
+            for pid in fresh:
+                try:
+                    if resource.prlimit(pid, _RLIMIT_LOCKS)[0] != mark:
+                        continue
+                except OSError as error:
+                    one_has_ended |= isinstance(error, ProcessLookupError)
+                    continue
+                if _is_alive(pid):
+                    yield pid
+                else:
+                    one_has_ended = True
 
     def _kill_descendants(child: int, mark: int) -> None:
-        kill(marked(mark) - {os.getpid()} | {-child})
+        kill({-child})
+        kill(pid for pid in marked(mark) if pid != os.getpid())
 
     def _reap_descendants() -> None:
         try:
@@ -101,11 +114,11 @@ else:
     def _adopt_descendants(mark: int, env: dict[bytes, bytes]) -> None:
         env[MARK_VARIABLE.encode()] = b"%d" % mark
 
-    def marked(mark: int) -> set[int]:
+    def marked(mark: int) -> Iterator[int]:
         import psutil
 
         processes = psutil.process_iter(["environ"])
-        return {p.pid for p in processes if (p.info["environ"] or {}).get(MARK_VARIABLE) == str(mark)}
+        return (p.pid for p in processes if (p.info["environ"] or {}).get(MARK_VARIABLE) == str(mark))
 
     def _kill_descendants(child: int, mark: int) -> None:
         kill({-child})  # the runner ends those that left the command's group
@@ -114,16 +127,17 @@ else:
         """End and reap the descendants, on a system where orphans can't be adopted."""
 
 
-def kill(pids: set[int]) -> set[int]:
-    """Kill the processes, and return those that could be signalled."""
-    signalled = set()
+def kill(pids: Iterable[int]) -> set[int]:
+    """Kill the processes, and return those that we may. One that has just gone may have left a child."""
+    ours = set()
     for pid in pids:
         try:
             os.kill(pid, signal.SIGKILL)
-        except (ProcessLookupError, PermissionError):
-            continue
-        signalled.add(pid)
-    return signalled
+        except OSError as error:
+            if not isinstance(error, ProcessLookupError):
+                continue
+        ours.add(pid)
+    return ours
 
 
 def remove_guards(guards: list[str]) -> None:
