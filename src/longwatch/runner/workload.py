@@ -45,10 +45,14 @@ class Workload:
         log.info("turn %s of %s started", job.turn.id, job.turn.goal or job.turn.conversation)
         cap = self._context.settings.max_hosts
         try:
-            while self._capped and self.hosts and len(self.jobs) + len(self.hosts) > cap:
+            while self._capped and self.hosts and self._processes_with(job) > cap:
                 await self.hosts.close_oldest()
         finally:
             self._spawn(partial(self._run_job, job), job.turn.goal)
+
+    def _processes_with(self, job: Job) -> int:
+        """The hosts that there will be, given that this job takes over its goal's idle one."""
+        return len(self.jobs) + len(self.hosts) - bool(job.turn.goal and job.turn.goal in self.hosts)
 
     def start_probe(self, monitor: Monitor) -> None:
         task = self._spawn(partial(probe, self._context, monitor, self._probe_slots), monitor.goal)

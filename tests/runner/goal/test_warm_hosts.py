@@ -93,8 +93,12 @@ async def test_a_rested_thread_leaves_no_script_running_and_resumes_elsewhere(co
         await second.close()
 
 
-@pytest.mark.parametrize("change", ["settings", "login", "guest", "extensions", "not rested"])
-async def test_a_process_is_taken_over_only_if_it_would_be_started_the_same(confined, model, change):
+@pytest.mark.parametrize("change", ["settings", "login", "guest", "extensions", "not rested", "worn"])
+async def test_a_process_is_taken_over_only_if_it_would_be_started_the_same(
+    confined, model, monkeypatch, change
+):
+    if change == "worn":
+        monkeypatch.setattr("longwatch.hosts.codex.process.MOST_THREADS", 1)
     settings = Settings(extensions=change == "extensions")
     async with codex(confined(), settings) as first:
         if change != "not rested":
@@ -106,4 +110,4 @@ async def test_a_process_is_taken_over_only_if_it_would_be_started_the_same(conf
         second = create_host(Launch(host="codex", confinement=confined(guest=change == "guest")), settings)
 
         assert not second.take_over(first)
-        assert first.alive == (change != "extensions")
+        assert first.alive == (change not in ("extensions", "worn"))
