@@ -15,7 +15,8 @@ from longwatch.hosts.failures import Failure
 from longwatch.hosts.protocol import Prompt, ToolResult
 from longwatch.settings import AcpAgent, Settings
 from longwatch.testing.model import Fail, Native, Say
-from tests.support.hosts import NOTE, Heard, failure_of
+from tests.support.heard import Heard
+from tests.support.hosts import NOTE, failure_of
 from tests.support.waiting import eventually
 
 

@@ -9,12 +9,10 @@ import time
 import pytest
 
 from longwatch.hosts.failures import Failure, HostError
-from longwatch.hosts.protocol import Launch
-from longwatch.hosts.registry import create_host
-from longwatch.settings import Settings
 from longwatch.testing.model import Fail, Hold, Say, Shell, Tokens
-from tests.support.codex import Heard, codex, say
+from tests.support.codex import codex, host_for, say
 from tests.support.goals import detached, sleepers
+from tests.support.heard import Heard
 from tests.support.hosts import failure_of
 from tests.support.waiting import eventually, is_running
 
@@ -106,7 +104,7 @@ async def test_a_revoked_login_is_asked_for_again(confined, chatgpt):
 
 @pytest.mark.parametrize("when", ["at the start", "in a turn"])
 async def test_a_stop_during_a_refresh_ends_the_commands_and_keeps_the_login(confined, model, chatgpt, when):
-    account, host = chatgpt.account, create_host(Launch(host="codex", confinement=confined()), Settings())
+    account, host = chatgpt.account, host_for(confined())
     account.answering.clear()
     if when == "at the start":
         account.log_in(-1)

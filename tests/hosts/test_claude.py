@@ -18,7 +18,8 @@ from longwatch.settings import Program, Settings
 from longwatch.testing.hosts import MODEL_KEY
 from longwatch.testing.model import Fail, Native, Say, Shell, anthropic
 from longwatch.workspace.layers.places import layer_in_place
-from tests.support.hosts import PNG, Heard, failure_of
+from tests.support.heard import Heard
+from tests.support.hosts import PNG, failure_of
 
 
 @pytest.fixture

@@ -13,7 +13,8 @@ from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.protocol import Tool
 from longwatch.settings import Program, Settings
 from longwatch.testing.model import Call, Cut, Hold, Say
-from tests.support.codex import Heard, codex, configure, say
+from tests.support.codex import codex, configure, say
+from tests.support.heard import Heard
 from tests.support.waiting import descendants
 
 

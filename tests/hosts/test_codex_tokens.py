@@ -9,7 +9,8 @@ from longwatch.hosts.protocol import ToolResult, Usage
 from longwatch.testing.model import Call, Cut, Say, Shell, Together, Tokens, responses
 from longwatch.testing.model.wire import event
 from tests.support.codex import codex, say
-from tests.support.hosts import NOTE, Heard, failure_of
+from tests.support.heard import Heard
+from tests.support.hosts import NOTE, failure_of
 from tests.support.waiting import eventually
 
 

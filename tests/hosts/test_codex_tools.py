@@ -8,7 +8,8 @@ from codex_cli_bin import bundled_codex_path
 
 from longwatch.testing.hosts import CODEX_MODEL
 from longwatch.testing.model import Call, Native, Say
-from tests.support.codex import Heard, codex, configure, say
+from tests.support.codex import codex, configure, say
+from tests.support.heard import Heard
 from tests.support.hosts import CODEX_TOOL_SETS, NOTE, PNG
 from tests.support.waiting import eventually
 
@@ -44,7 +45,7 @@ async def test_only_codexs_own_models_are_sent_a_namespace(confined, model, name
         await say(host, listener=heard)
 
     assert [tool["type"] for tool in model.requests[0].body["tools"] if "longwatch" in tool["name"]] == [kind]
-    assert heard.asked == [("note", {"text": "one"})]
+    assert heard.calls == [("note", {"text": "one"})]
 
 
 async def test_a_script_cannot_leave_a_call_behind_in_a_thread_that_has_our_tools_as_plain_functions(

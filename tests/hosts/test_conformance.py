@@ -13,7 +13,8 @@ from longwatch.hosts.failures import Failure
 from longwatch.hosts.protocol import Prompt, ToolResult, Usage
 from longwatch.testing.hosts import HOSTS, MODEL_KEY
 from longwatch.testing.model import Ask, Call, Cut, Fail, Hold, Say, Shell, Together, Tokens
-from tests.support.hosts import OTHER_CODEX_MODELS, PNG, Heard, failure_of
+from tests.support.heard import Heard
+from tests.support.hosts import OTHER_CODEX_MODELS, PNG, failure_of
 from tests.support.waiting import eventually
 
 STUBBORN = "setsid sh -c 'trap \"\" TERM HUP; touch started; exec sleep 6001' >/dev/null 2>&1 &"

@@ -18,7 +18,8 @@ from longwatch.hosts.failures import Failure, classify
 from longwatch.hosts.protocol import Prompt
 from longwatch.testing.hosts import HOSTS
 from longwatch.testing.model import Fail
-from tests.support.hosts import Heard, failure_of
+from tests.support.heard import Heard
+from tests.support.hosts import failure_of
 
 CUT = "stream disconnected before completion: "
 REFUSALS = [

@@ -21,7 +21,8 @@ from longwatch.hosts.protocol import Prompt
 from longwatch.hosts.sandboxed import ADVICE_OPENING
 from longwatch.testing.model import Call, Hold, Native, Shell
 from tests.support.codex import codex, say
-from tests.support.hosts import Heard, failure_of
+from tests.support.heard import Heard
+from tests.support.hosts import failure_of
 from tests.support.networks import Site
 from tests.support.services import DATABASE
 from tests.support.waiting import eventually

@@ -1,6 +1,5 @@
-"""Real hosts on the scripted model, and a listener that remembers what it heard."""
+"""Real hosts on the scripted model."""
 
-import asyncio
 import base64
 import os
 from contextlib import suppress
@@ -10,12 +9,13 @@ import pytest
 from msgspec.structs import replace
 
 from longwatch.hosts.failures import HostError
-from longwatch.hosts.protocol import Launch, Prompt, Tool, ToolResult, Usage
+from longwatch.hosts.protocol import Launch, Prompt, Tool
 from longwatch.hosts.registry import create_host
 from longwatch.sandbox.confinement import Confinement
 from longwatch.settings import load_settings
 from longwatch.testing.hosts import CODEX_MODEL, scripted_host
 from tests.support.codex import configure
+from tests.support.heard import Heard
 from tests.support.waiting import descendants, keepers
 
 NOTE = Tool("note", "Leave a note.", {"type": "object", "properties": {"text": {"type": "string"}}})
@@ -35,42 +35,6 @@ CODEX_TOOL_SETS = {
 }
 # As host names for a `Rig`. A model that Codex doesn't know has a set of its own too.
 OTHER_CODEX_MODELS = [f"codex/{name}" for name in (*CODEX_TOOL_SETS, "unknown") if name != CODEX_MODEL]
-
-
-class Heard:
-    """Gives the answers that it was made with, in order."""
-
-    def __init__(self, *answers):
-        self.answers = list(answers)
-        self.deltas, self.activities, self.usages, self.steers = [], [], [], []
-        self.calls, self.approvals, self.questions = [], [], []
-        self.told, self.outcomes = [], []
-        self.outcome = self.outcomes.append
-        self.text = self.deltas.append
-        self.tell = self.told.append
-        self.activity = self.activities.append
-        self.usage = self.usages.append
-        self.steered = self.steers.append
-
-    @property
-    def used(self):
-        return Usage(*(sum(getattr(each, kind) for each in self.usages) for kind in Usage.__struct_fields__))
-
-    async def call(self, tool, arguments):
-        self.calls.append((tool, arguments))
-        return await self._answer() if self.answers else ToolResult("noted")
-
-    async def approve(self, command, reason):
-        self.approvals.append(command)
-        return await self._answer()
-
-    async def ask(self, question, options):
-        self.questions.append((question, options))
-        return await self._answer()
-
-    async def _answer(self):
-        answer = self.answers.pop(0)
-        return await answer if isinstance(answer, asyncio.Future) else answer
 
 
 class Rig:

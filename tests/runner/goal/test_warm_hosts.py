@@ -5,12 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from longwatch.hosts.protocol import Launch
-from longwatch.hosts.registry import create_host
 from longwatch.settings import Settings
 from longwatch.testing.model import Call, Hold, Native, Say, Shell
-from tests.support.codex import Heard, codex, configure, say
+from tests.support.codex import codex, configure, host_for, say
 from tests.support.goals import prompts, reviewed, steps, todo_of
+from tests.support.heard import Heard
 from tests.support.waiting import descendants, is_running, named, wait_until
 
 
@@ -46,6 +45,22 @@ def test_each_todo_has_a_fresh_context_and_sandbox_in_the_same_process(cli, shop
         assert "0 sleepers" in result and "No such file" in result
 
 
+def test_a_service_with_room_for_one_host_keeps_it_for_the_goals_next_turn(cli, home, shop, model):
+    home.config.write_text("max_hosts = 1\n")
+    seen = []
+
+    def agent(request):
+        seen.append(codexes())
+        return Hold() if todo_of(request) == "two" else Call("finish", summary="done")
+
+    model.script = agent
+    add_todos(cli, shop, "one", "two")
+    cli.start("serve", "--port", 0)
+    wait_until(lambda: len(seen) == 2)
+
+    assert seen[0] == seen[1] and len(seen[0]) == 1
+
+
 def test_a_goal_that_waits_keeps_no_process(cli, shop, model):
     model.script = lambda _: Call("wait", until="1h")
     add_todos(cli, shop, "one")
@@ -79,7 +94,7 @@ async def test_a_rested_thread_leaves_no_script_running_and_resumes_elsewhere(co
         await first.rest()
 
         assert first.alive and set(descendants(os.getpid())) <= before
-        second = create_host(Launch(host="codex", confinement=confined()), Settings())
+        second = host_for(confined())
         assert second.take_over(first) and not first.alive
     try:
         await second.start()
@@ -107,7 +122,7 @@ async def test_a_process_is_taken_over_only_if_it_would_be_started_the_same(
             configure(top='model = "gpt-5.5"')
         elif change == "login":
             Path(os.environ["CODEX_HOME"], "auth.json").write_text("{}")
-        second = create_host(Launch(host="codex", confinement=confined(guest=change == "guest")), settings)
+        second = host_for(confined(guest=change == "guest"), settings)
 
         assert not second.take_over(first)
         assert first.alive == (change not in ("extensions", "worn"))
