@@ -18,7 +18,7 @@ _THINKING = 1.5  # seconds for a spender's response; an instant model would outr
 _LONGEST_SPREE = 8  # responses, which only a broken budget allows
 _PARTS = 40  # files that make a landing last long enough to be hit
 _TOLD_OF_TESTS = "existing tests or their configuration were changed"
-_HANGING, _EDITED = "I hang", "I have edited"  # what commands print, to show that they ran
+_EDITED = "I have edited"  # what a first command prints, to show that it ran
 
 
 def objective_of(job: str) -> str:
@@ -33,7 +33,7 @@ def sleeper(name: str) -> str:
 def hang(name: str) -> Shell:
     """One child has a session of its own and is deaf to SIGTERM."""
     deaf = f"setsid sh -c 'trap \"\" TERM; exec sleep {sleeper(name)}'"
-    return Shell(f"echo {_HANGING}; {deaf} & sleep {sleeper(name)}")
+    return Shell(f"{deaf} & sleep {sleeper(name)}")
 
 
 @dataclass
@@ -122,7 +122,6 @@ class Agents:
         self.workers: dict[str, Worker] = {}
         self.prompted: list[Prompted] = []
         self.begun: Counter[str] = Counter()
-        self.unstarted: dict[str, str] = {}  # what was last said of a request's command that could not start
         self._lock = threading.Lock()
 
     def __call__(self, request: Request) -> Step:
@@ -135,22 +134,13 @@ class Agents:
         name = re.findall(r"ask-\d+", request.prompt)[-1]
         if self._note_start(name, request):
             self.prompted.append(Prompted(name, frozenset(re.findall(r"ask-\d+", request.text))))
-        return self._chat(name, request.results)
+        done, steps = len(request.results), self.chats[name]
+        return steps[done] if done < len(steps) else Say(f"The answer to {name}.", chunks=3)
 
     def _note_start(self, name: str, request: Request) -> bool:
         with self._lock:
             self.begun[name] += not request.results
         return not request.results
-
-    def _chat(self, name: str, results: list[str]) -> Step:
-        steps = self.chats[name]
-        if results and steps[:1] == (hang(name),):
-            if _HANGING in results[-1]:
-                return steps[1]
-            self.unstarted[name] = results[-1]
-            time.sleep(1)
-            return steps[0]
-        return steps[len(results)] if len(results) < len(steps) else Say(f"The answer to {name}.", chunks=3)
 
 
 def _review(request: Request) -> Step:

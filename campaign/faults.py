@@ -248,13 +248,11 @@ class Faults:
     def _full(self, *disks: Disk) -> Iterator[None]:
         """They stay so for a while, and then through the block. The service stands still as they fill."""
         stage, names = self._stage, [disk.folder.name for disk in disks]
-        stage.disk_changes += 1
         self._count(self._freeze(), *(f"a full disk ({name})" for name in names))
         with all_full(disks):
             self._service.thaw()
             keep_full(disks, _FULL)
             yield
-        stage.disk_changes += 1
         stage.counts.update(["full disks", *(f"full disks: {name}" for name in names)])
 
 

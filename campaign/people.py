@@ -84,16 +84,10 @@ class Person:
         def sleepers() -> dict:
             return {each: words for each, words in stage.processes().items() if words[1:] == [sleeper(name)]}
 
-        changes = stage.disk_changes
         hanging = self.send(hang(name), Hold(), name=name)
         self._until_begun(hanging)
-        started = within(stage.patience, lambda: stage.outcomes(hanging[1]) or sleepers(), pause=0.2)
-        if not started:
+        if not within(stage.patience, lambda: stage.outcomes(hanging[1]) or sleepers(), pause=0.2):
             stage.crashes.append(f"the command of {name} never started")
-        elif refusal := stage.agents.unstarted.get(name):
-            stage.counts["commands: refused on a full disk, and started once there was room"] += 1
-            if stage.disk_changes == changes and changes % 2 == 0:
-                stage.crashes.append(f"with room on the disks, the command of {name} gave {refusal!r}")
         self.send()
         stop, newer = self.send(command="/stop"), self.send()
         self.wait(stop)

@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import subprocess
 import sys
 import time
@@ -81,6 +82,8 @@ def play(round: Round) -> Report:
             if number % 10 == 0:
                 print(f"{round.database}: {number} of {round.kills} kills", file=sys.stderr)
         record = crowd.finish()
+        for name in SIZES:
+            stage.counts[f"MB in use at the end: {name}"] = shutil.disk_usage(disks / name).used // 10**6
     Path(round.logs, f"{round.database}.json").write_bytes(msgspec.json.encode(record))
     return Report(checker.tally(record) + stage.counts, checker.check(record))
 

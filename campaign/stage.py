@@ -51,7 +51,6 @@ class Stage:
     projects: list[Project] = field(default_factory=list)
     moves: dict[Path, str] = field(default_factory=dict)  # the owner's that are under way, by their folders
     held_pushes: list[Fault] = field(default_factory=list)
-    disk_changes: int = 0  # each filling and each freeing
     _outcomes: defaultdict[str | None, list[Message]] = field(default_factory=lambda: defaultdict(list))
     _read: Counter[str] = field(default_factory=Counter)  # how many of each bot's messages
     _read_at: float = 0
