@@ -11,7 +11,6 @@ from longwatch.core.goals.final.checks import describe_failure, final_checks, ow
 from longwatch.core.goals.final.passes import all_hold
 from longwatch.core.goals.review.doubts import doubts_about
 from longwatch.core.goals.review.facts import note_facts
-from longwatch.core.measures import course
 from longwatch.errors import Code, Conflict
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
@@ -124,11 +123,13 @@ def conclude(tx: Transaction, goal_id: str, snapshot: str | None, accepted: bool
 
     `goal.files` must be current. Nothing happens while a check is owed a run on this snapshot.
     """
-    from longwatch.core.goals import goals  # it loads all of `turns`, which a plain `todo done` never needs
-
     goal = get(tx, Goal, goal_id)
     if goal.todos.unfinished or goal.state is not GoalState.ACTIVE:
         return goal
+    # These load all of `turns` and `measures`, which a `todo done` in mid-goal never needs.
+    from longwatch.core.goals import goals
+    from longwatch.core.measures import course
+
     if goal.measure and not course.may_end(tx, goal, snapshot):
         return get(tx, Goal, goal.id)
     found = evidence.latest(tx, goal.id, snapshot, final_checks(tx, goal))
