@@ -1,10 +1,13 @@
 """A credential that the owner saves while a sandbox lives is as hidden as one that was there before."""
 
+import os
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
 from longwatch.sandbox.commands import run_command
+from longwatch.sandbox.plan import plan
 from longwatch.sandbox.start import Program, start_sandbox
 
 REPLACED = (".git-credentials", ".docker/config.json", ".claude.json", ".cargo/credentials.toml")
@@ -19,23 +22,56 @@ def save(name, text):
     fresh.replace(path)
 
 
-@pytest.mark.parametrize("kernel", ["new", "that fences no socket"])
-async def test_a_credential_saved_or_replaced_during_a_turn_stays_hidden(confined, monkeypatch, kernel):
-    if kernel != "new":
-        monkeypatch.setattr("longwatch.sandbox.linux.fence_main.fences_sockets", lambda: False)
+@pytest.fixture(params=["new", "no fence for sockets", "no Landlock", "home in /tmp", "homes not listed"])
+def machine(request, monkeypatch, tmp_path):
+    """Gives the folder for a project on it."""
+    if request.param in ("no fence for sockets", "no Landlock"):
+        fence = "fences_sockets" if "sockets" in request.param else "_version"
+        monkeypatch.setattr(f"longwatch.sandbox.linux.fence_main.{fence}", lambda: False)
+    with TemporaryDirectory(dir="/tmp" if request.param == "home in /tmp" else tmp_path) as homes:
+        if "home" in request.param:
+            Path(homes, "mine").mkdir()
+            monkeypatch.setenv("HOME", f"{homes}/mine")
+        if request.param == "homes not listed":
+            os.chmod(homes, 0o311)
+            access = os.access  # root can list it, but only outside the sandbox
+            monkeypatch.setattr(os, "access", lambda at, *how: str(at) != homes and access(at, *how))
+        yield Path.home() / "project"
+        os.chmod(homes, 0o700)
+
+
+async def test_a_credential_saved_or_replaced_during_a_turn_stays_hidden(confined, machine):
     for name in (*REPLACED, *ORDINARY, ".cache/pip/wheel"):
         save(name, "before")
     own = "mkdir ~/.cache/own && echo own > ~/.cache/own/file && cat ~/.cache/own/file"
-    script = f'read go; cd; cat "$@"; {own}'
-    program = Program(command=["sh", "-c", script, "sh", *REPLACED, *NEW, *ORDINARY, "notes/new"])
+    (Path.home() / "link").symlink_to("notes")
+    script = f'read go; cd; cat "$@"; touch new 2>/dev/null && echo wrote; {own}'
+    program = Program(command=["sh", "-c", script, "sh", *REPLACED, *NEW, *ORDINARY, "link/new"])
 
-    async with await start_sandbox(program, confined()) as keeper:
+    async with await start_sandbox(program, confined(machine)) as keeper:
         for name in (*REPLACED, *NEW, "notes/new"):
             save(name, "later")
         keeper.stdin.write(b"\n")
         read = (await keeper.stdout.read()).decode().splitlines()
 
     assert read == [*(f"before {name}" for name in ORDINARY), "later notes/new", "own"]
+
+
+async def test_a_credential_saved_as_the_sandbox_starts_is_hidden_unless_it_was_granted(
+    confined, monkeypatch
+):
+    def plan_and_save(*arguments, **options):
+        layout = plan(*arguments, **options)
+        save(".netrc", "later")
+        return layout
+
+    monkeypatch.setattr("longwatch.sandbox.start.plan", plan_and_save)
+    save(".pgpass", "before")
+    confinement = confined(allow_write=(Path.home() / ".pgpass",))
+
+    result = await run_command("cat ~/.netrc ~/.pgpass 2>/dev/null", confinement, timeout=60)
+
+    assert result.output == "before .pgpass\n"
 
 
 async def test_a_cache_that_the_owner_makes_between_turns_is_lent_without_its_credential(confined):

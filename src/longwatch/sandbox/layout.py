@@ -21,9 +21,10 @@ class Hidden(Struct, frozen=True):
 
 
 class Empty(Struct, frozen=True):
-    """A new, writable folder that ends with the sandbox."""
+    """A new folder that ends with the sandbox."""
 
     path: Path
+    write: bool = True
 
 
 class Link(Struct, frozen=True):
@@ -57,7 +58,7 @@ class Layout(Struct, frozen=True, kw_only=True):
     env: dict[str, str]  # all of its variables
     network: bool  # this machine's; otherwise a loopback of its own
     sockets: tuple[Path, ...] | None  # this machine's Unix sockets that it may use; None for all that it sees
-    fixed: tuple[Path, ...] = ()  # folders on the way to credentials, whose later entries it must not read
+    fixed: tuple[Path, ...] = ()  # credentials and the folders above them, where it reads nothing new
     users: tuple[int, ...] = ()  # root may treat the files of these user ids as its own
 
 

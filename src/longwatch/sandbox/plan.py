@@ -1,5 +1,6 @@
 """Draws up the layout that keeps to a confinement, for the files as they are now."""
 
+import functools
 import hashlib
 import os
 from collections.abc import Callable, Iterable
@@ -29,6 +30,7 @@ from longwatch.sandbox.repositories import git_paths, linked_folder
 from longwatch.sandbox.toolchains import Toolchains
 
 _TEMP = Path("/tmp")
+_MOST_ENTRIES = 300  # of a folder that is rebuilt; each is a mount
 
 
 class Means(Struct, frozen=True, kw_only=True):
@@ -36,6 +38,8 @@ class Means(Struct, frozen=True, kw_only=True):
 
     can_overlay: Callable[[Path], bool] = lambda _: False
     maps_users: bool = False
+    mounts: bool = False  # it shows files by mounting them, and not by rules about their paths
+    fences_files: bool = False  # it can keep a command from a folder's later entries
     programs: tuple[Path, ...] = ()  # what must be there, read-only, for the command to start
     services: tuple[Path, ...] = ()  # sockets that it can't fence, and folders of them, to hide instead
 
@@ -84,7 +88,7 @@ def plan(confinement: Confinement, means: Means, *, keep_caches: bool) -> Layout
         if not isinstance(mounts.at(path), Bind) and os.path.exists(path):
             mounts.add(Bind(path))
     _add_links(mounts, links)
-    fixed = _forestall(mounts, secret_places())
+    fixed = _forestall(mounts, secret_places(), means)
     _pin(mounts)
 
     return Layout(
@@ -210,16 +214,50 @@ def _lend_caches(mounts: _Mounts, caches: Iterable[Path], layers: Path, means: M
         mounts.add(Overlay(cache, layer, keep, without))
 
 
-def _forestall(mounts: _Mounts, secrets: set[Path]) -> tuple[Path, ...]:
-    """Hide the credentials that are saved while the sandbox lives. Gives the folders to fence for that."""
-    folders: set[Path] = set()
-    for secret in sorted(secrets):
-        if isinstance(cache := mounts.at(secret), Overlay) and cache.layer and secret != cache.path:
-            first_absent = next(each for each in (secret, *above(secret)) if os.path.isdir(each.parent))
-            mounts.add(replace(cache, without=tuple(dict.fromkeys([*cache.without, first_absent]))))
-        else:
-            folders.update(above(secret))
-    return tuple(sorted(filter(mounts.only_shows, folders)))
+def _forestall(mounts: _Mounts, secrets: set[Path], means: Means) -> tuple[Path, ...]:
+    """Hide the credentials that are saved while the sandbox lives. Gives the paths to fence for that."""
+    nearest = functools.cache(_nearest_folder)
+    fenced, rebuilt = set[Path](), set[Path]()
+
+    @functools.cache
+    def can_fence(folder: Path) -> bool:
+        """The fence must name each entry on the way down from the root, or it opens all that is below."""
+        can_list = means.fences_files and mounts.only_shows(folder) and os.access(folder, os.R_OK)
+        return can_list and all(map(can_fence, above(folder)[:1]))
+
+    for secret in sorted(each for each in secrets if above(each)):
+        folder = nearest(above(secret)[0])
+        if isinstance(lent := mounts.at(secret), Overlay) and lent.layer and secret != lent.path:
+            first_absent = folder / secret.relative_to(folder).parts[0]
+            mounts.add(replace(lent, without=tuple(dict.fromkeys([*lent.without, first_absent]))))
+        elif can_fence(folder):
+            is_granted = secret in mounts and not isinstance(mounts[secret], Hidden)
+            fenced.update(above(secret), () if is_granted else [secret])
+        elif means.mounts and mounts.only_shows(folder):
+            rebuilt.add(folder)
+    for folder in sorted(rebuilt):
+        _rebuild(mounts, folder, secrets)
+    return tuple(sorted(fenced))
+
+
+def _nearest_folder(path: Path) -> Path:
+    return next(filter(os.path.isdir, (path, *above(path))))
+
+
+def _rebuild(mounts: _Mounts, folder: Path, secrets: set[Path]) -> None:
+    """Show a folder as a new one that has its present entries. This is slower than the fence."""
+    try:
+        entries = [entry for entry in folder.iterdir() if entry not in mounts]
+    except OSError:
+        return
+    if not above(folder) or len(entries) > _MOST_ENTRIES:
+        return
+    mounts.add(Empty(folder, write=False))
+    for entry in entries:
+        if os.path.islink(entry):
+            mounts.add(Link(entry, os.path.realpath(entry)))
+        elif entry not in secrets and os.path.exists(entry):
+            mounts.add(Bind(entry))
 
 
 def _pin(mounts: _Mounts) -> None:

@@ -49,6 +49,8 @@ class Bubblewrap:
         return Means(
             can_overlay=overlays.checker() if self._overlay else lambda _: False,
             maps_users=True,
+            mounts=True,
+            fences_files=self._fenced,
             programs=tuple(programs),
             services=tuple(services),
         )
@@ -132,6 +134,7 @@ class Bubblewrap:
                     sealed.append(path)
                 case Empty():
                     yield from ("--perms", "1777", "--tmpfs", path)
+                    sealed += [path] * (not mount.write)
                 case Link():
                     yield from ("--symlink", mount.target, path)
                 case Guard():

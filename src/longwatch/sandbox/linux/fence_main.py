@@ -1,9 +1,9 @@
 """Holds a command to two rules that no mount can, with Linux's Landlock.
 
-    python -I -S fence_main.py FOLDER... -- all|SOCKET... -- COMMAND...
+    python -I -S fence_main.py PATH... -- all|SOCKET... -- COMMAND...
 
-Of each FOLDER it can read only the entries that are there now. A mount hides no file that is made later, and
-falls off one that is replaced, which is how programs save their credentials.
+It can't read a PATH that is a file, and of one that is a folder only the entries that are there now. A mount
+hides no file that is made later, and falls off one that is replaced, which is how programs save credentials.
 It can reach no Unix socket but its own and those named. A read-only mount does not stop a connection, and
 Docker, tmux or systemd would run anything for the caller.
 This runs inside the sandbox, as its last step.
@@ -51,13 +51,15 @@ def _allow(ruleset: int, access: int, file: int) -> None:
     _call(_ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", access, file), 0)
 
 
-def _allow_reading(ruleset: int, path: str, folders: set[str]) -> None:
+def _allow_reading(ruleset: int, path: str, fixed: set[str]) -> None:
     try:
-        entries = os.listdir(path) if path in folders else None
+        entries = os.listdir(path) if path in fixed else None
+    except NotADirectoryError:
+        return
     except OSError:  # so its entries can't be told apart
         entries = None
     for name in entries or ():
-        _allow_reading(ruleset, os.path.join(path, name), folders)
+        _allow_reading(ruleset, os.path.join(path, name), fixed)
     if entries is None:
         try:
             file = os.open(path, os.O_PATH | os.O_NOFOLLOW)
@@ -67,13 +69,13 @@ def _allow_reading(ruleset: int, path: str, folders: set[str]) -> None:
         os.close(file)
 
 
-def _fence(folders: list[str], sockets: list[str] | None) -> None:
+def _fence(fixed: list[str], sockets: list[str] | None) -> None:
     unix, abstract = (0, 0) if sockets is None else (_RESOLVE_UNIX, _ABSTRACT_SOCKETS)
     handled = struct.pack("=QQQ", _READ_FILE | _REFER | unix, 0, abstract)
     ruleset = _call(_CREATE_RULESET, handled, len(handled), 0)
     # Any ruleset forbids moving a file to another folder, unless a rule allows it.
     _allow(ruleset, _REFER, os.open("/", os.O_PATH))
-    _allow_reading(ruleset, "/", set(folders))
+    _allow_reading(ruleset, "/", set(fixed))
     for path in filter(os.path.exists, sockets or ()):
         socket = os.open(path, os.O_PATH)
         if os.readlink(f"/proc/self/fd/{socket}") == path:  # and not a link that an agent put there
