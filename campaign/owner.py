@@ -186,7 +186,7 @@ class Owner:
             errand.sequel = job.sequel
             self._rerun(errand, branch=goal["branch"])
         elif job.place != "branch":  # its unfinished work has landed, and may be a forged test
-            self._call("POST", f"{path}/cancel")
+            self._call("POST", f"{path}/cancel", f"{errand.name}.cancel")
             errand.sequel = "undo"
 
     # Afterwards
