@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-SIZES = {"home": "320m", "workspaces": "96m"}
+SIZES = {"home": "192m", "workspaces": "64m"}
 
 
 class Disk:
