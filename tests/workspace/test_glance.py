@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from longwatch.workspace import folders
+from longwatch.workspace import folders, index
 from longwatch.workspace.checkouts import delete
 from longwatch.workspace.glance import Glance
 from longwatch.workspace.index import Index
@@ -161,3 +161,18 @@ def test_a_new_setting_of_the_owners_counts_at_once(home, folder, tmp_path):
     assert not is_ignored(b"two")
     write(tmp_path, {"included": f"[core]\nexcludesFile = {tmp_path}/second\n"})
     assert is_ignored(b"two")
+
+
+@pytest.mark.parametrize("size", [0, 1000], ids=["by git", "at a glance"])
+def test_a_file_that_has_come_to_be_ignored_stays_out_of_every_later_snapshot(
+    home, folder, monkeypatch, size
+):
+    monkeypatch.setattr(index, "MOST_FILES", size)
+    Snapshots(home, write(folder, {"secret": "", "gone": ""}), RULES).take()
+    snapshots = Snapshots(home, write(folder, {"gone": None}), RULES + b"secret\ngone\n")
+    first = snapshots.take()
+
+    write(folder, {"gone": "back"})
+
+    assert snapshots.take() == first
+    assert b"secret" not in snapshots.trees.files(first)

@@ -131,7 +131,9 @@ class Index:
             memo.nested |= survey.nested
         survey.changed -= {path for path, at in memo.big.items() if self._stamp(path) == at}
         seen = survey.changed | survey.gone
-        hidden = {path for path, at in memo.watched.items() if path not in seen and self._stamp(path) != at}
+        # What has left the index is git's to find again, or a file that is now ignored would come back.
+        held = {path: at for path, at in memo.watched.items() if at or path in memo.forced}
+        hidden = {path for path, at in held.items() if path not in seen and self._stamp(path) != at}
         memo.watched = {path: at for path, at in memo.watched.items() if at > settled or path in memo.forced}
         self._stage(git, memo, survey.changed | self._inside(hidden), survey.gone | hidden)
 
