@@ -1,6 +1,11 @@
 """Showing a goal's result in a throwaway layer, and running commands there that are no evidence."""
 
+import os
+import stat
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -9,9 +14,11 @@ from longwatch.operations.setup import install, prepared_caches
 from longwatch.sandbox.commands import CommandResult, run_command
 from longwatch.sandbox.confinement import Confinement, Stack
 from longwatch.tasks import on_thread
-from longwatch.workspace.layers.layer import entries_for
+from longwatch.workspace.folders import Entry, Folder
+from longwatch.workspace.layers.layer import entries_for, entry_of
+from longwatch.workspace.layers.lookup import content
 from longwatch.workspace.layers.result import Result
-from longwatch.workspace.layers.staleness import also_dated, orphans
+from longwatch.workspace.layers.staleness import Age, also_dated, made_among, orphans
 from longwatch.workspace.layers.trial import Trial, trial_of
 from longwatch.workspace.trees import File
 
@@ -24,16 +31,38 @@ def show_result(
     That is the owner's, an output, or what a run on other files has left outside the folder.
     """
     ground, change = folder.layer.ground, folder.whole_change(result)
-    lent, files = ground.built(), result.files
-    anew, gone = set[bytes](), set[bytes]()
-    if (built := lent.keys() | result.outputs.keys()) or folder.goal.access.allow_write:
+    store, lent, files = folder.layer.store, ground.built(), result.files
+    instead, made = entries_for(edits or {}), made_among(change, files, partial(_read, folder, result))
+    anew, unchanged, gone = set[bytes](), set[bytes](), set[bytes]()
+    if (built := lent.keys() | result.outputs.keys() | made.keys()) or folder.goal.access.allow_write:
         differences = {**ground.unlike_owners(), **change}
-        anew = also_dated(folder.layer.store, differences, files, built) | (change.keys() & files.keys())
+        anew = also_dated(store, differences, files, built) | (change.keys() & files.keys())
+        unchanged = anew - differences.keys() - instead.keys()
         gone = orphans(differences, files, lent)
-    landed = entries_for({path: files[path] for path in anew - result.unlanded.keys()})
-    instead = entries_for(edits or {})
+    landed = _with_modes(ground.folder, {path: files[path] for path in anew - result.unlanded.keys()})
+    ages = dict.fromkeys(unchanged, Age.UNCHANGED) | made
     shown = dict.fromkeys(gone) | landed | result.changes | instead
-    return trial.show(shown, outputs=result.outputs.keys() - instead.keys(), built=lent)
+    return trial.show(shown, outputs=result.outputs.keys() - instead.keys(), ages=ages, built=lent)
+
+
+def _read(folder: GoalFolder, result: Result, path: bytes, size: int) -> bytes:
+    """From the folder if it is there, since the store may need git for it."""
+    if path in result.unlanded:
+        return content(folder.layer.store, result.files[path])[:size]
+    with suppress(OSError), Folder(folder.layer.ground.folder) as files, files.reading(path) as descriptor:
+        return os.read(descriptor, size)
+    return b""
+
+
+def _with_modes(folder: Path, files: Mapping[bytes, File]) -> dict[bytes, Entry]:
+    """As they have them in the folder. Git knows only one bit of a mode, and a check may read the rest."""
+    entries = {path: entry_of(file) for path, file in files.items()}
+    for path, entry in entries.items():
+        with suppress(OSError):
+            found = replace(entry, mode=os.lstat(folder / os.fsdecode(path)).st_mode)
+            if stat.S_ISREG(found.mode) and File.of(found) == files[path]:
+                entries[path] = found
+    return entries
 
 
 async def confine_trial(folder: GoalFolder, trial: Trial, stacks: Sequence[Stack]) -> Confinement:

@@ -2,20 +2,44 @@
 
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Container
 
 NAMES = ("Makefile", "makefile", "GNUmakefile")  # what make reads unasked
 _RULE = re.compile(r"(?m)^([^\s:=#][^:=#\n]*)::?(?![:=])(.*)")
 _SPECIAL = re.compile(r"\.[A-Z_]+|%")  # such as `.PHONY`, and the rule for anything else
+_LONGEST = 100_000  # characters in a variable
+_VARIABLE = re.compile(r"(?m)^(\w+)[ \t]*[:?+]*=(.*)")
+_USE = re.compile(r"\$[({](\w+)[)}]")
+# What `make -f` is given. Autoconf's and Perl's templates are no makefiles yet.
+_OTHER_NAME = re.compile(r"(?:^|/)Makefile[._-](?!(?:am|in|PL)$)[^/]+$|\.(?:mk|mak|make)$")
 
 
 def is_makefile(path: str) -> bool:
-    return posixpath.basename(path) in NAMES or path.endswith(".mk")
+    return posixpath.basename(path) in NAMES or bool(_OTHER_NAME.search(path))
 
 
 def file_targets(text: str) -> list[str]:
     """Those that make may skip if a file has that name, the default first. A phony one is left blank."""
     return [target for target in _targets(text) if "%" not in target]
+
+
+def target_globs(text: str) -> set[str]:
+    """For the names of the files that its rules write. A variable counts with each value that it is given."""
+    values = defaultdict[str, str](str)
+
+    def expand(words: str) -> str:
+        return _USE.sub(lambda use: values[use[1]], words)[:_LONGEST]
+
+    for name, value in _VARIABLE.findall(text.replace("\\\n", " ")):
+        values[name] = f"{values[name]} {expand(value).strip()}".strip()
+    words = (word for target in _targets(text) for word in expand(target).split())
+    return {posixpath.basename(word).replace("%", "*") for word in words}
+
+
+def reads_includes(text: str) -> bool:
+    """Whether it takes in the compiler's lists of what each source read. Writing them is not enough."""
+    return bool(re.search(r"(?im)^[ s-]*include\s.*(?:\.d\b|\.Pl?o\b|\.cmd\b|dep)", text))
 
 
 def makes_files(text: str, built: Container[str]) -> bool:

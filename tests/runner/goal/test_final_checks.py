@@ -212,6 +212,21 @@ def test_a_branch_gets_nothing_that_the_owner_built_from_uncommitted_files(cli, 
     assert "Not done" in model.requests[-1].results[-1]
 
 
+def test_a_build_that_git_sees_does_not_stand_in_for_its_sources(cli, model, tmp_path):
+    """The owner made one, and the agent two before its last edit. Dating them anew changes no mode."""
+    rules = "all: old.txt new.txt app\n%.txt: words.def\n\tcp $< $@\napp: main.c\n\tcc $< -o $@\n"
+    files = {"Makefile": rules, "words.def": "good\n", "main.c": "int main() {}\n", "key": ""}
+    folder = repository(tmp_path / "c", files)
+    subprocess.run("make old.txt; chmod 600 key", shell=True, cwd=folder, check=True)
+    spoil = "make; echo bad > words.def; echo 'int main() { return 1; }' > main.c"
+    model.script = reviewed(steps(Shell(spoil), FINISH))
+    check = "make; grep good *.txt || ./app || test $(stat -c %a key) != 600"
+
+    cli("run", "tidy", "--dir", folder, "--check", check, "--max-turns", 1, status=None)
+
+    assert "Not done" in model.requests[-1].results[-1]
+
+
 def test_a_reviewer_tries_no_old_build(default_review, cli, built, model):
     """The owner builds after the change has landed, as they may have from files that they had stashed."""
     work = by_todo(tidy=[[Shell("echo fixed well > app.txt"), FINISH]], note=[[FINISH]])

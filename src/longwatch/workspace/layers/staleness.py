@@ -1,19 +1,24 @@
 """Keeping an old build from standing in for the files that a check is run on.
 
 Build tools go by dates, and only of the inputs that they were told of. So unless the tool is known to follow
-every file that differs, all files are shown as newer than the build.
+every file that differs, all files are shown as newer than the build. A build that git sees is one of the
+files, and must not look as new as its sources.
 """
 
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
+from enum import IntEnum
+from fnmatch import fnmatchcase
 from os.path import basename, splitext
 
 from longwatch.workspace.dependencies import is_manifest
+from longwatch.workspace.folders import folders_above
+from longwatch.workspace.git import BIG
 from longwatch.workspace.layers.lookup import content
-from longwatch.workspace.makefiles import is_makefile, makes_files
+from longwatch.workspace.makefiles import NAMES, is_makefile, makes_files, reads_includes, target_globs
 from longwatch.workspace.objects import Store
-from longwatch.workspace.trees import LINK, NONE, Edit, File
+from longwatch.workspace.trees import EXECUTABLE, LINK, NONE, Edit, File
 
 # Those of tools that work out for themselves what each source includes.
 _BUILD_FILE = re.compile(
@@ -26,6 +31,34 @@ _COMPILED = (  # the endings of sources, and of what is made from them
     ((b".ts", b".tsx", b".mts", b".cts"), (b".js", b".mjs", b".cjs", b".d.ts")),
     ((b".java",), (b".class",)),
 )
+_OBJECTS = (b".o", b".obj", b".lo", b".a", b".so", b".dylib", b".class", b".jar")
+_HEADER = 64  # bytes, among which a compiled program has a zero and a script has none
+
+Read = Callable[[bytes, int], bytes]  # gives the first so many bytes of the file at a path
+
+
+class Age(IntEnum):
+    """How many ticks before an edited source a file is dated. An ignored build is older than all of them."""
+
+    GENERATED = 1  # it differs, and a rule makes it, so it may be from before the last edit of its source
+    UNCHANGED = 2
+    COMPILED = 3
+
+
+def made_among(edits: Collection[bytes], files: Mapping[bytes, File], read: Read) -> dict[bytes, Age]:
+    """Those of the `files` that a build seems to have made, where a makefile lies above one of the edits."""
+    above = [b"", *(folder + b"/" for folder in folders_above(edits))] if edits else []
+    if not (makefiles := {folder + name.encode() for folder in above for name in NAMES} & files.keys()):
+        return {}
+    globs = {glob for path in makefiles for glob in target_globs(os.fsdecode(read(path, BIG)))}
+    names = {path: os.fsdecode(basename(path)) for path in edits if path in files}
+    generated = (path for path, name in names.items() if any(fnmatchcase(name, glob) for glob in globs))
+    compiled = (
+        path
+        for path, file in files.items()
+        if path.endswith(_OBJECTS) or (file.mode == EXECUTABLE and b"\0" in read(path, _HEADER))
+    )
+    return dict.fromkeys(generated, Age.GENERATED) | dict.fromkeys(compiled, Age.COMPILED)
 
 
 def also_dated(
@@ -58,13 +91,13 @@ def _may_be_missed(
 ) -> bool:
     names = {os.fsdecode(basename(path)) for path in built}
     makefiles = (file for path, file in files.items() if is_makefile(os.fsdecode(path)))
-    by_hand = any(
-        file.mode == LINK or makes_files(os.fsdecode(content(store, file)), names) for file in makefiles
-    )
+    texts = {file: os.fsdecode(content(store, file)) for file in makefiles}
+    by_hand = any(file.mode == LINK or makes_files(text, names) for file, text in texts.items())
     has_extension = b"setup.py" in files and any(name.endswith(".so") for name in names)
     if not (by_hand or has_extension or any(map(_BUILD_FILE.search, files))):
         return False
-    followed = (*_C_FAMILY * _lists_includes(built), *(() if by_hand else (b".rs", *_PROSE)))
+    knows_includes = _lists_includes(built) and (not by_hand or any(map(reads_includes, texts.values())))
+    followed = (*_C_FAMILY * knows_includes, *(() if by_hand else (b".rs", *_PROSE)))
     # Neither a removal, a link nor a mode has a date.
     return any(
         new.mode == LINK or NONE.mode != old.mode != new.mode or not path.endswith(followed)

@@ -18,10 +18,13 @@ from longwatch.workspace.layers.leftovers import is_tools
 from longwatch.workspace.layers.result import Result
 from longwatch.workspace.layers.screens import Copy, Screen
 from longwatch.workspace.layers.sheets import Sheet
+from longwatch.workspace.layers.staleness import Age
 from longwatch.workspace.layers.writes import sort_writes
 from longwatch.workspace.trees import File
 
 _SECOND = 10**9
+_TICK = 1000  # nanoseconds
+_OLDEST = max(Age) * _TICK
 _SCRATCH = "own"
 
 
@@ -40,7 +43,7 @@ class Trial:
             self._place = next(filter(self._hold, (layer.place.parent / str(number) for number in count())))
         self._changes, self._sheet = Sheet(self._place / "changes"), Sheet(self._place / "written")
         self._dated = 0  # the time that changed files are shown with
-        self._outputs: Collection[bytes] = ()
+        self._older: dict[bytes, int] = {}  # those that are shown as older, and by how many nanoseconds
 
     @property
     def _screen(self) -> Screen:
@@ -53,12 +56,13 @@ class Trial:
         write: bool = True,
         over: Sequence[Path] = (),
         outputs: Collection[bytes] = (),
+        ages: Mapping[bytes, Age] | None = None,
         built: Mapping[bytes, int] | None = None,
     ) -> tuple[Stack, ...]:
         """The ground with these changes. Lent files are the owner's, but for the sheets in `over`.
 
         The `outputs` among them look older than the rest: they may have been built before the last edit.
-        `built` is the ground's, if the caller has just asked for it.
+        So do those with `ages`. `built` is the ground's, if the caller has just asked for it.
         """
         self._wipe()
         self._lay(_latest(self._ground.built() if built is None else built))
@@ -67,8 +71,9 @@ class Trial:
         needed = folders_above(entries) | entries.keys()
         self._changes.hide(changes.keys() - entries.keys(), lower, needed)
         self._changes.put(self._store, entries, self._dated)
-        self._outputs = outputs
-        self._date(outputs)
+        self._older = {path: age * _TICK for path, age in (ages or {}).items() if path in entries}
+        self._older |= dict.fromkeys(outputs, _SECOND)
+        self._date(self._older)
         return self._stacks([self._changes.path, *lower], self._sheet if write else None, self._place)
 
     def reveal(self) -> tuple[Stack, ...]:
@@ -82,7 +87,7 @@ class Trial:
 
     def outdate_builds(self) -> None:
         """Between commands: an overlay shows what the owner has built since, which must hide no change."""
-        if (built := _latest(self._ground.built())) >= self._dated:
+        if (built := _latest(self._ground.built())) >= self._dated - _OLDEST:
             self._lay(built)
             self._date(self._changes.read().files)
 
@@ -145,12 +150,12 @@ class Trial:
         return stack, *self._ground.around(self._place, self._layer.screens, laid)
 
     def _lay(self, built: int) -> None:
-        self._dated = max(time.time_ns(), built + 1)
+        self._dated = max(time.time_ns(), built + _OLDEST + _TICK)
         self._ground.lay(self._place, self._dated)
 
     def _date(self, paths: Collection[bytes]) -> None:
         for path in paths:
-            moment = self._dated - _SECOND * (path in self._outputs)
+            moment = self._dated - self._older.get(path, 0)
             os.utime(self._changes.at(path), ns=(moment, moment), follow_symlinks=False)
 
     def _wipe(self) -> None:
