@@ -110,7 +110,7 @@ GUARDS = {
         "core/goals/setbacks.py",
         "Code.STORE_BUSY, Code.DISK_FULL)",
         "Code.STORE_BUSY)",
-        _at("landings", "fill_workspaces"),
+        _at("landings", "fill_home") + _at("tries", "fill_home"),
     ),
     "applies": Guard(
         OUTCOME, "workspace/applying.py", "if result == head:", "if True:", _by("honest", sequel="apply")
