@@ -6,6 +6,7 @@ import pwd
 import signal
 import tomllib
 import tracemalloc
+from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,6 +18,7 @@ from longwatch.sandbox.codex_flags import config_flags
 from longwatch.sandbox.commands import KEPT, run_command, run_unconfined
 from longwatch.sandbox.environment import search_path
 from longwatch.sandbox.keeper import Keeper
+from longwatch.sandbox.linux.bwrap import _open_exactly
 from longwatch.sandbox.paths import may_read, may_write
 from longwatch.sandbox.plan import plan
 from longwatch.sandbox.start import ways
@@ -261,6 +263,14 @@ async def test_a_folder_swapped_for_a_link_during_the_start_opens_nothing(confin
 
     assert "ran" in result.output and os.listdir(outside) == [".git"]
     assert str(tmp_path) not in result.output  # no command inherits a folder that was opened for a mount
+
+
+def test_a_mount_is_refused_through_a_link_which_an_older_bubblewrap_would_follow(tmp_path):
+    (tmp_path / "outside/inner").mkdir(parents=True)
+    (tmp_path / "lib").symlink_to("outside")
+
+    with ExitStack() as opened, pytest.raises(FileNotFoundError, match="has become a link"):
+        _open_exactly(tmp_path / "lib/inner", opened)
 
 
 async def test_a_repository_made_since_the_last_command_is_protected_too(confined, monkeypatch):

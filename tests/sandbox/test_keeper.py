@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from longwatch.operations.upkeep.recover import born
+from longwatch.sandbox import keeper_main
 from longwatch.sandbox.keeper import Keeper, end_leftovers
 from tests.support.confinement import no_files_left
 from tests.support.waiting import PATIENCE, descendants, eventually, is_running, wait_for_text, wait_gone
@@ -86,7 +87,7 @@ async def test_processes_that_keep_forking_are_ended(home):
 
 async def test_a_process_that_keeps_forking_and_exiting_does_not_stay_ahead_of_its_end(home):
     """Each of them holds a pipe, which so closes with the last."""
-    hop = "import os; print(flush=True)\nwhile not os.fork(): pass"
+    hop = "import os\nfor hop in range(10**6): os.fork() and os._exit(0); hop == 50 and print(flush=True)"
     script = f"echo; read go; mkfifo held; {sys.executable} -IS -c '{hop}' 3>held; read end"
     async with await keep(home, script) as keeper:
         await keeper.stdout.readline()
@@ -100,6 +101,26 @@ async def test_a_process_that_keeps_forking_and_exiting_does_not_stay_ahead_of_i
 
             await eventually(lambda: held.read() == b"", "the last of them to end")
         assert keeper.processes() == own
+
+
+async def test_a_process_that_forks_and_exits_just_after_it_was_listed_is_found_by_its_child(
+    home, monkeypatch
+):
+    script = "exec 3<&0; (read go <&3; sleep 600 & echo $! >child) & echo $!; wait; echo >gone; read end"
+    async with await keep(home, script) as keeper:
+        parent, pids = int(await keeper.stdout.readline()), keeper_main._pids
+
+        def list_and_let_it_go():
+            if parent in (listed := pids()):
+                keeper.stdin.write(b"\n")
+                wait_for_text(home.state / "gone")
+            return listed
+
+        monkeypatch.setattr(keeper_main, "_pids", list_and_let_it_go)
+
+        found = set(keeper_main.marked(keeper._mark))
+
+        assert int((home.state / "child").read_text()) in found
 
 
 async def test_processes_are_ended_though_there_is_no_file_left_to_look_with(home):
@@ -198,6 +219,22 @@ async def test_a_forker_that_is_killed_or_frozen_ends_no_command_and_holds_up_no
             assert (await first.wait(), await second.wait()) == (3, 4)
     rescue.cancel()
     assert is_running(forker.pid) == (fate == signal.SIGSTOP)
+
+
+async def test_a_forker_that_dies_with_an_order_is_replaced_before_it_is_seen_to_have_ended(
+    home, monkeypatch
+):
+    async with await keep(home, "read line") as first:
+        forker = psutil.Process(first.pid).parent()
+    forker.suspend()
+    monkeypatch.setattr(subprocess.Popen, "poll", lambda _: None)
+    monkeypatch.setattr(subprocess.Popen, "send_signal", lambda *_: None)
+    starting = asyncio.create_task(keep(home, "echo >>ran"))
+    await eventually(lambda: list(home.state.glob("keepers/*")), "its record")
+    forker.kill()
+
+    async with await starting as second:
+        assert (await second.wait(), (home.state / "ran").read_text()) == (0, "\n")
 
 
 async def test_a_command_gets_its_files_at_their_numbers_and_none_of_the_keepers(home):

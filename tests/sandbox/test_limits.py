@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from longwatch.sandbox.commands import run_command
+from longwatch.sandbox.limits import writes
 from longwatch.sandbox.linux import usage
 from tests.support.waiting import wait_until
 
@@ -118,6 +119,18 @@ def test_a_disk_that_the_owner_filled_is_not_blamed_on_a_command_and_its_files_s
     (ran,) = results(running)
     assert ran["refusal"] == "disk_full" and "nearly full" in ran["hint"]
     assert (temporary / "build").stat().st_size == 5_000_000
+
+
+def test_what_a_command_wrote_straight_into_the_owners_folder_is_never_removed(confined):
+    confinement = confined()
+    files = [folder / "big" for folder in (confinement.folder, confinement.scratch)]
+    for file in files:
+        file.write_bytes(b"x" * 2_000_000)
+
+    for place in writes.places(confinement):
+        writes.take_back(writes.measure(place, 0, "bytes"), 0, "bytes", shared=False)
+
+    assert [file.exists() for file in files] == [True, False]
 
 
 def test_a_heavy_job_that_fits_is_left_alone(disk):

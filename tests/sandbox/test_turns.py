@@ -35,12 +35,12 @@ SERVE = f"{sys.executable} -IS -m http.server 8123 -b 127.0.0.1 -d /tmp/site"
 FETCH = "curl -s 127.0.0.1:8123/page"
 
 
-def writes(name):
+def writes(name, at="."):
     """A command and a patch, each of which writes in the workspace and beside it."""
     patches = (
-        f"*** Begin Patch\n*** Add File: {to}/{name}.patch\n+text\n*** End Patch" for to in (".", "..")
+        f"*** Begin Patch\n*** Add File: {to}/{name}.patch\n+text\n*** End Patch" for to in (at, f"{at}/..")
     )
-    return [Shell(f"touch {name} ../{name}"), *(Native("apply_patch", patch) for patch in patches)]
+    return [Shell(f"touch {at}/{name} {at}/../{name}"), *(Native("apply_patch", patch) for patch in patches)]
 
 
 def written(rig, name):
@@ -210,7 +210,7 @@ async def test_a_turn_that_names_no_sandbox_can_run_nothing(rig, home, tmp_path)
     program.chmod(0o755)
     home.config.write_text(f'codex.binary = "{program}"')
 
-    await rig.results(await rig.start(), *writes("unnamed"))
+    await rig.results(await rig.start(), *writes("unnamed", rig.workspace))  # its thread's own folder is /
 
     assert written(rig, "unnamed") == [0, 0]
 

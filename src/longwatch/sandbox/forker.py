@@ -55,16 +55,20 @@ class _Forker:
 
     def hand_over(self, lifeline: socket.socket) -> None:
         with self._lock:
-            if self._running and self._running[0].poll() is not None:
-                self._running[1].close()
-                self._running = None
-            self._running = self._running or _start()
-            self._running[0].send_signal(signal.SIGCONT)  # frozen, it would hold up every start and its stop
-            try:
-                socket.send_fds(self._running[1], [LAST_FILES], [lifeline.fileno()])
-            except ConnectionError:
-                self._running[0].wait()
-                raise
+            if self._running:
+                with suppress(ConnectionError):
+                    _send(*self._running, lifeline)
+                    return
+                (process, connection), self._running = self._running, None
+                connection.close()
+                process.wait()
+            self._running = _start()
+            _send(*self._running, lifeline)
+
+
+def _send(forker: subprocess.Popen[bytes], to: socket.socket, lifeline: socket.socket) -> None:
+    forker.send_signal(signal.SIGCONT)  # frozen, it would hold up every start, and the stop of each
+    socket.send_fds(to, [LAST_FILES], [lifeline.fileno()])
 
 
 def _start() -> tuple[subprocess.Popen[bytes], socket.socket]:
