@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from longwatch.hosts.failures import HostError
 from longwatch.sandbox.confinement import Confinement
 
 BYTES_PER_TOKEN = 4  # roughly, for estimates
@@ -47,6 +48,7 @@ class Session(Struct, frozen=True):
     history_lost: bool = False  # `resume` was unknown to the host, so this is a fresh start
     exact_usage: bool = True  # false where the host under-reports tokens
     subscribed: bool = False  # its login pays a flat fee, and not by the token
+    login_problem: HostError | None = None  # what its first prompt is likely to meet
 
 
 class Prompt(Struct, frozen=True):

@@ -42,6 +42,14 @@ def test_a_stop_that_had_nothing_to_stop_does_not_pass(cli, tmp_path):
     assert "'No.'" in report["error"]["message"]
 
 
+def test_a_claude_code_with_no_login_is_noticed_without_a_model_call(cli, model, tmp_path):
+    env = scripted_host("claude", model.url, tmp_path / "host").env | {"ANTHROPIC_API_KEY": ""}
+
+    report = cli.json("doctor", "--host", "claude", env=env, status=1)
+
+    assert "`longwatch login --host claude`" in report["error"]["message"] and not model.requests
+
+
 def test_login_runs_the_codex_that_came_with_longwatch(cli, model):
     assert cli.json("login", "--with-api-key", input="sk-example") == {"host": "codex"}
     assert "sk-example" in Path(os.environ["CODEX_HOME"], "auth.json").read_text()

@@ -11,11 +11,13 @@ from typing import Any
 import claude_agent_sdk as sdk
 
 from longwatch.hosts.claude.access import SERVER, Access, Refused
-from longwatch.hosts.claude.reader import Meter, Reader
+from longwatch.hosts.claude.reader import LOG_IN, Meter, Reader
+from longwatch.hosts.failures import Failure, HostError, model_error
 from longwatch.hosts.images import read_image
 from longwatch.hosts.pipe import Json, Pipe
 from longwatch.hosts.piped import Turn
 from longwatch.hosts.protocol import Prompt, Tool
+from longwatch.texts import Phrase
 
 
 class ClaudeClient:
@@ -58,10 +60,19 @@ class ClaudeClient:
 
     async def is_subscribed(self) -> bool:
         """Whether it works on a Claude account's plan, and not on a key that pays by the token."""
-        account = (await self._sdk.get_server_info() or {}).get("account") or {}
+        account = await self._account()
         return bool(
             account.get("subscriptionType") or account.get("tokenSource") == "CLAUDE_CODE_OAUTH_TOKEN"
         )
+
+    async def login_problem(self) -> HostError | None:
+        if await self._account() != {"tokenSource": "none", "apiProvider": "firstParty"}:
+            return None
+        return model_error("Claude Code", Failure.LOGIN, Phrase("not logged in"), LOG_IN)
+
+    async def _account(self) -> Json:
+        """As Claude Code described it on connecting."""
+        return (await self._sdk.get_server_info() or {}).get("account") or {}
 
     def run(self, prompt: Prompt, turn: Turn) -> Coroutine[Any, Any, str]:
         """Give the turn's coroutine. It takes corrections from this call on, even before it first runs."""

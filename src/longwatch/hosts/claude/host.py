@@ -75,7 +75,10 @@ class ClaudeHost(PipedHost):
         if launch.effort and applied.get("effort") != launch.effort:
             raise effort_not_taken("Claude Code", model, launch.effort)
         lost, subscribed = bool(launch.resume) and not resume, await self._client.is_subscribed()
-        return Session(session, model, provider, history_lost=lost, subscribed=subscribed)
+        problem = await self._client.login_problem()
+        return Session(
+            session, model, provider, history_lost=lost, subscribed=subscribed, login_problem=problem
+        )
 
     async def _around(self, turn: Coroutine[Any, Any, str]) -> str:
         try:

@@ -14,7 +14,7 @@ from longwatch.hosts.protocol import BYTES_PER_TOKEN, Activity, Listener, Outcom
 from longwatch.texts import Action, Phrase
 
 _ENDS = 2**16  # bytes that are read from each end of a long output
-_LOG_IN = Action(
+LOG_IN = Action(
     Phrase("log in to Claude Code on the machine that runs it, or set ANTHROPIC_API_KEY there"),
     "run `longwatch login --host claude`, or set ANTHROPIC_API_KEY",
 )
@@ -151,8 +151,8 @@ class Reader:
             name = result.stop_reason
         # A plan stays "rejected" while extra usage pays for its requests, and those can fail in other ways.
         if self._limit and (name == "rate_limit" or result.api_error_status == 429):
-            return model_error("Claude Code", Failure.USAGE_LIMIT, said, _LOG_IN, self._limit.resets_at)
-        return model_error("Claude Code", classify(said, name, result.api_error_status), said, _LOG_IN)
+            return model_error("Claude Code", Failure.USAGE_LIMIT, said, LOG_IN, self._limit.resets_at)
+        return model_error("Claude Code", classify(said, name, result.api_error_status), said, LOG_IN)
 
 
 def _activity(call: sdk.ToolUseBlock) -> Activity:

@@ -150,6 +150,8 @@ async def _host(session: Session, name: str) -> str:
         started = await host.start()
     finally:
         await host.close()
+    if started.login_problem:
+        raise started.login_problem
     model = f" with {started.model}" if started.model else ""
     provider = f" via {started.provider}" if started.provider else ""
     return f"starts{model}{provider}"
