@@ -18,7 +18,7 @@ from longwatch.workspace.folders import Entry, Folder
 from longwatch.workspace.layers.layer import entries_for, entry_of
 from longwatch.workspace.layers.lookup import content
 from longwatch.workspace.layers.result import Result
-from longwatch.workspace.layers.staleness import Age, also_dated, made_among, orphans
+from longwatch.workspace.layers.staleness import Age, also_dated, copies, made_among, orphans
 from longwatch.workspace.layers.trial import Trial, trial_of
 from longwatch.workspace.trees import File
 
@@ -38,7 +38,7 @@ def show_result(
         differences = {**ground.unlike_owners(), **change}
         anew = also_dated(store, differences, files, built) | (change.keys() & files.keys())
         unchanged = anew - differences.keys() - instead.keys()
-        gone = orphans(differences, files, lent)
+        gone = orphans(differences, files, lent) | copies(differences, lent, ground.path)
     landed = _with_modes(ground.folder, {path: files[path] for path in anew - result.unlanded.keys()})
     ages = dict.fromkeys(unchanged, Age.UNCHANGED) | made
     shown = dict.fromkeys(gone) | landed | result.changes | instead

@@ -227,6 +227,16 @@ def test_a_build_that_git_sees_does_not_stand_in_for_its_sources(cli, model, tmp
     assert "Not done" in model.requests[-1].results[-1]
 
 
+def test_the_owners_copy_of_a_removed_file_does_not_stand_in_for_it(cli, built, model):
+    write(built, {"out/app.txt": "fixed\n"})
+    model.script = reviewed(steps(Shell("rm app.txt"), FINISH))
+    check = "cp *.txt out; grep fixed out/app.txt"
+
+    cli("run", "tidy", "--dir", built, "--check", check, "--max-turns", 1, status=None)
+
+    assert "Not done" in model.requests[-1].results[-1]
+
+
 def test_a_reviewer_tries_no_old_build(default_review, cli, built, model):
     """The owner builds after the change has landed, as they may have from files that they had stashed."""
     work = by_todo(tidy=[[Shell("echo fixed well > app.txt"), FINISH]], note=[[FINISH]])

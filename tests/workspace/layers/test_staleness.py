@@ -4,21 +4,24 @@ import io
 
 import pytest
 
-from longwatch.workspace.layers.staleness import Age, also_dated, made_among
+from longwatch.workspace.folders import blob_name
+from longwatch.workspace.layers.staleness import Age, also_dated, copies, made_among
 from longwatch.workspace.objects import Store
 from longwatch.workspace.trees import EXECUTABLE, NONE, PLAIN, File
+from tests.support.repositories import write
 
 BY_HAND = {"Makefile": "app: main.c\n\tcc *.c -o app\n"}
 SOURCES = {"main.c": "", "util.c": "", "all.h": "", "lib.rs": "", "table.def": "", "README.md": ""}
 
 
-def dated(tmp_path, project, built, changed, removed=False, extra=()):
+def dated(tmp_path, project, built, changed, removed=False, extra=(), added=False):
     store = Store(tmp_path / "store")
     files = {
         path.encode(): File(PLAIN, store.add(io.BytesIO(text.encode())))
         for path, text in (SOURCES | project).items()
     }
     edit = files[changed.encode()], NONE if removed else File(PLAIN, b"1" * 40)
+    edit = (NONE, edit[0]) if added else edit
     return also_dated(store, {changed.encode(): edit}, files | dict(extra), {*map(str.encode, built)})
 
 
@@ -83,3 +86,28 @@ def test_a_build_that_git_sees_is_told_from_its_sources():
 
     assert made == dict.fromkeys(edits[:3], Age.GENERATED) | dict.fromkeys([b"app", b"main.o"], Age.COMPILED)
     assert not made_among([b"run"], files, lambda path, _: texts[path])
+
+
+@pytest.mark.parametrize(("glob", "again"), [("*.c", {b"CMakeLists.txt"}), ("CONFIGURE_DEPENDS *.c", set())])
+def test_a_list_of_sources_is_made_again_for_a_new_one(tmp_path, glob, again):
+    project, built = {"CMakeLists.txt": f"file(GLOB ALL {glob})"}, ["build/.ninja_deps"]
+
+    assert dated(tmp_path, project, built, "util.c", added=True) == again
+    assert not dated(tmp_path, project, built, "util.c")
+
+
+def test_no_tool_follows_a_new_header_that_may_be_found_before_another(tmp_path):
+    project, built = {"CMakeLists.txt": "", "src/all.h": "", "src/new.h": ""}, ["build/.ninja_deps"]
+
+    assert dated(tmp_path, project, built, "src/all.h", added=True)
+    assert not dated(tmp_path, project, built, "src/new.h", added=True)
+
+
+def test_a_copy_of_a_removed_file_is_no_part_of_the_build(tmp_path):
+    built = {"out/gone.json": "same", "out/moved.json": "same", "own/gone.json": "the owner's"}
+    built |= {"env/site-packages/gone.json": "same", "lib/__init__.py": ""}
+    file = File(PLAIN, blob_name(io.BytesIO(b"same")))
+    edits = {b"a/gone.json": (file, NONE), b"a/moved.json": (file, NONE), b"b/moved.json": (NONE, file)}
+    edits[b"a/__init__.py"] = File(PLAIN, blob_name(io.BytesIO())), NONE
+
+    assert copies(edits, map(str.encode, built), write(tmp_path, built)) == {b"out/gone.json"}

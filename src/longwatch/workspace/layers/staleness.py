@@ -5,15 +5,18 @@ every file that differs, all files are shown as newer than the build. A build th
 files, and must not look as new as its sources.
 """
 
+import io
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Set
+from contextlib import suppress
 from enum import IntEnum
 from fnmatch import fnmatchcase
 from os.path import basename, splitext
+from pathlib import Path
 
 from longwatch.workspace.dependencies import is_manifest
-from longwatch.workspace.folders import folders_above
+from longwatch.workspace.folders import Folder, blob_name, folders_above
 from longwatch.workspace.git import BIG
 from longwatch.workspace.layers.lookup import content
 from longwatch.workspace.makefiles import NAMES, is_makefile, makes_files, reads_includes, target_globs
@@ -24,13 +27,18 @@ from longwatch.workspace.trees import EXECUTABLE, LINK, NONE, Edit, File
 _BUILD_FILE = re.compile(
     rb"(?:^|/)(?:CMakeLists\.txt|meson\.build|Cargo\.toml|Makefile\.(?:am|in)|configure(?:\.ac)?)$"
 )
-_C_FAMILY = (b".c", b".cc", b".cpp", b".cxx", b".h", b".hh", b".hpp", b".hxx")
+# CMake lists these sources only as it configures.
+_LISTS_ONCE = re.compile(rb"(?i)\bfile\s*\(\s*GLOB(?![^)]*CONFIGURE_DEPENDS)|\baux_source_directory\b")
+_HEADERS = (b".h", b".hh", b".hpp", b".hxx")
+_C_FAMILY = (b".c", b".cc", b".cpp", b".cxx", *_HEADERS)
 _PROSE = (b".md", b".rst")
 _COMPILED = (  # the endings of sources, and of what is made from them
     ((b".c", b".cc", b".cpp", b".cxx", b".s", b".S"), (b".o", b".obj", b".lo")),
     ((b".ts", b".tsx", b".mts", b".cts"), (b".js", b".mjs", b".cjs", b".d.ts")),
     ((b".java",), (b".class",)),
 )
+_INSTALLED = re.compile(rb"(?:^|/)(?:site-packages|node_modules|vendor|_?deps)/")
+_EMPTY = blob_name(io.BytesIO())
 _OBJECTS = (b".o", b".obj", b".lo", b".a", b".so", b".dylib", b".class", b".jar")
 _HEADER = 64  # bytes, among which a compiled program has a zero and a script has none
 
@@ -67,12 +75,15 @@ def also_dated(
     """The `files` to show as new because the build may miss one of these edits.
 
     Not those that say what to install or how to build: a rule that needs no more than those may well
-    download something, and a check has no network. Nor big ones, which snapshots only name.
+    download something, and a check has no network. Nor big ones, which snapshots only name. But a build's
+    list of sources is made again once a file has come or gone.
     """
+    listing = _listing_sources(store, files) if any(NONE in edit for edit in edits.values()) else set()
     if not (edits and _may_be_missed(store, edits, files, built)):
-        return set()
+        return listing
     big = store.big({file.blob for file in files.values()})
-    return {path for path, file in files.items() if file.blob not in big and not _directs_a_build(path)}
+    sources = (path for path, file in files.items() if file.blob not in big and not _directs_a_build(path))
+    return {*sources, *listing}
 
 
 def orphans(edits: Mapping[bytes, Edit], files: Collection[bytes], built: Iterable[bytes]) -> set[bytes]:
@@ -84,6 +95,27 @@ def orphans(edits: Mapping[bytes, Edit], files: Collection[bytes], built: Iterab
         return set()
     names = {*map(basename, beside)} - {*map(basename, _products(files))}
     return {path for path in built if path in beside or basename(path) in names} - {*files}
+
+
+def copies(edits: Mapping[bytes, Edit], built: Iterable[bytes], owners: Path) -> set[bytes]:
+    """The built files that have the name and the content of a removed one, as a packed resource does.
+
+    An installed package's are its own, and so is an empty one.
+    """
+    removed = {(basename(path), old.blob) for path, (old, new) in edits.items() if new == NONE}
+    removed -= {(basename(path), new.blob) for path, (_, new) in edits.items()}  # it has only moved
+    names, found = {name for name, blob in removed if blob != _EMPTY}, set[bytes]()
+    for path in built if names else ():
+        if basename(path) in names and not _INSTALLED.search(path):
+            with suppress(OSError), Folder(owners) as folder:
+                if (basename(path), File.of(folder.read(path)).blob) in removed:
+                    found.add(path)
+    return found
+
+
+def _listing_sources(store: Store, files: Mapping[bytes, File]) -> set[bytes]:
+    scripts = (path for path in files if path.endswith((b"CMakeLists.txt", b".cmake")))
+    return {path for path in scripts if _LISTS_ONCE.search(content(store, files[path]))}
 
 
 def _may_be_missed(
@@ -98,11 +130,19 @@ def _may_be_missed(
         return False
     knows_includes = _lists_includes(built) and (not by_hand or any(map(reads_includes, texts.values())))
     followed = (*_C_FAMILY * knows_includes, *(() if by_hand else (b".rs", *_PROSE)))
+    if _may_shadow(edits, files):
+        return True
     # Neither a removal, a link nor a mode has a date.
     return any(
         new.mode == LINK or NONE.mode != old.mode != new.mode or not path.endswith(followed)
         for path, (old, new) in edits.items()
     )
+
+
+def _may_shadow(edits: Mapping[bytes, Edit], files: Collection[bytes]) -> bool:
+    """Whether a new header may be found before another of its name. No list of includes has it yet."""
+    added = {path for path, (old, _) in edits.items() if old == NONE and path.endswith(_HEADERS)}
+    return bool(added) and not {*map(basename, added)}.isdisjoint(map(basename, {*files} - added))
 
 
 def _lists_includes(built: Set[bytes]) -> bool:
