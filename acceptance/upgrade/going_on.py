@@ -130,8 +130,8 @@ class Sequel:
         seen = {name: status("/api/goals", token) for name, token in self.made.tokens.items()}
         seen["browser"] = status("/api/goals", cookies=self.made.cookies)
         seen["link"] = status("/login?" + self.made.link.partition("?")[2])
-        due = {"robot": 200, "revoked": 401, "owner": 200, "browser": 200, "link": 303}
-        yield Finding("tokens, logins and links are as they were", seen == due, str(seen))
+        due = {"robot": 200, "revoked": 401, "owner": 200, "browser": 401, "link": 200}
+        yield Finding("tokens and links are as they were, and a cookie opens nothing", seen == due, str(seen))
 
     def _unfinished_goals(self) -> Iterator[Finding]:
         goals, folders, claim = self.made.goals, self.made.folders, self.made.claim
@@ -290,7 +290,8 @@ class Sequel:
             for kind in ("todos", "evidence", "turns"):
                 paths += [f"/{kind}/{each['id']}" for each in self.api.get(f"/goals/{goal}/{kind}")["items"]]
         paths += [f"/conversations/{each['id']}" for each in self.api.get("/conversations")["items"]]
-        with httpx.Client(base_url=service.url, cookies=self.made.cookies, timeout=PATIENCE) as browser:
+        owner = {"Authorization": f"Bearer {self.made.tokens['owner']}"}
+        with httpx.Client(base_url=service.url, headers=owner, timeout=PATIENCE) as browser:
             failed = [f"{path}: {code}" for path in paths if (code := browser.get(path).status_code) >= 400]
         yield none_of("every page of the old work opens", failed, f"{len(paths)} pages")
 

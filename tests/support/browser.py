@@ -1,5 +1,6 @@
 """The system's Chromium, logged in to a running `serve`."""
 
+import re
 import shutil
 from contextlib import contextmanager
 
@@ -41,6 +42,16 @@ def tab(page, name):
     page.wait_for_selector(f"body[data-connection=live] #tabs [aria-current]:text('{name}')")
 
 
+def lose_answer(service, route):
+    """Playwright's own client sends the request, and it lacks the browser's login."""
+    route.fetch(headers=route.request.headers | {"authorization": f"Bearer {service.owner.token}"})
+    route.abort()
+
+
+def _is_for(service, url):
+    return re.sub(r"//[^/]*@", "//", url, count=1).startswith(service.url)
+
+
 @pytest.fixture(scope="module")
 def browser():
     """For one module only: while Playwright runs, its thread can't run the event loop of an async test."""
@@ -57,7 +68,7 @@ def page(browser, model, service):
         context.on(
             "console", lambda said: "Content Security Policy" in said.text and faults.append(said.text)
         )
-        context.on("request", lambda sent: sent.url.startswith(service.url) or faults.append(sent.url))
+        context.on("request", lambda sent: _is_for(service, sent.url) or faults.append(sent.url))
         opened = context.new_page()
         opened.on(
             "dialog", lambda dialog: dialog.accept() if dialog.type == "confirm" else faults.append(dialog)

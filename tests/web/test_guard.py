@@ -1,5 +1,9 @@
+import re
 import signal
 import socket
+import sqlite3
+from contextlib import closing
+from hashlib import sha256
 from urllib.parse import urlsplit
 
 import httpx
@@ -17,6 +21,13 @@ from longwatch.web.auth import Hosts
 def browser(service):
     with httpx.Client(base_url=service.url, verify=False) as client:
         yield client
+
+
+def log_in(browser, link):
+    """As the script of the link's page does."""
+    key = re.search(r'data-key="(\w+)"', browser.get(link).text)[1]
+    browser.auth = ("owner", key)
+    return key
 
 
 def operations(api):
@@ -37,9 +48,8 @@ def test_every_page_and_call_needs_a_token_and_a_link_logs_in_once(service, brow
     assert "longwatch token link" in browser.get("/").text
     assert browser.get("/health").json() == {"ok": True}
 
-    login = browser.get(service.link)
-    assert (login.status_code, login.headers["location"]) == (303, "/")
-    assert {"HttpOnly", "SameSite=Lax"} <= set(login.headers.get_list("set-cookie")[0].split("; "))
+    key = log_in(browser, service.link)
+    assert not browser.cookies
     assert httpx.get(service.link, verify=False).status_code == 401
     assert browser.get(service.link).status_code == 303
     page = browser.get("/api/status")
@@ -47,23 +57,20 @@ def test_every_page_and_call_needs_a_token_and_a_link_logs_in_once(service, brow
     assert "default-src 'none'" in page.headers["content-security-policy"]
     assert "unsafe" not in page.headers["content-security-policy"]
 
-    cookie, key = browser.cookies.values()
     worker = service.worker().token
     stored = b"".join(path.read_bytes() for path in home.state.glob("longwatch.db*") if path.is_file())
-    for secret in (service.owner.token, code, cookie, key, worker):
+    for secret in (service.owner.token, code, key, worker):
         assert secret.encode() not in stored
         assert secret not in service.command.stderr
 
-    browser.post("/api/logout", headers={"Origin": service.url, "Longwatch-Key": key})
+    browser.post("/api/logout", headers={"Origin": service.url})
     assert browser.get("/api/status").status_code == 401
 
 
 def test_another_host_name_or_page_is_refused_even_with_a_login(service, browser):
-    browser.get(service.link)
-    cookie, key = browser.cookies.values()
+    log_in(browser, service.link)
 
     def answer(method, **headers):
-        headers.setdefault("longwatch_key", key)
         named = {name.replace("_", "-"): value for name, value in headers.items()}
         response = browser.request(method, "/api/tokens", headers=named, json={"name": "robot"})
         return response.json().get("error", {}).get("code")
@@ -74,10 +81,23 @@ def test_another_host_name_or_page_is_refused_even_with_a_login(service, browser
         assert answer("POST", origin=origin) == answer("GET", origin=origin) == "bad_origin"
     assert answer("POST") == "bad_origin"
     assert answer("GET", sec_fetch_site="same-site", sec_fetch_dest="script") == "bad_origin"
-    for stolen in ("", cookie):  # as by a server on another port, which can name any origin
-        assert answer("POST", origin=service.url, longwatch_key=stolen) == "unauthorized"
     assert service.owner.get("/tokens")["total"] == 0
     assert answer("POST", origin=service.url) is None
+
+
+def test_a_cookie_of_the_first_version_opens_nothing_and_its_browser_is_told_what_to_do(
+    service, browser, home
+):
+    with closing(sqlite3.connect(home.state / "longwatch.db")) as store, store:
+        row = "INSERT INTO tokens (id, kind, name, created) VALUES (?, 'cookie', 'owner', 0)"
+        store.execute(row, [sha256(b"lw_old").hexdigest()])
+    browser.cookies[f"longwatch_{urlsplit(service.url).port}"] = "lw_old"
+    asked = browser.post("/login", headers={"Longwatch-Key": "lw_old"})
+
+    for refused in (browser.get("/goals"), browser.get("/goals", auth=("owner", "lw_old")), asked):
+        assert (refused.status_code, refused.headers["www-authenticate"]) == (401, "Bearer")  # so no dialog
+        assert "longwatch token link" in refused.text
+    assert browser.get("/goals", headers={"Authorization": "Basic /"}).status_code == 401
 
 
 @pytest.mark.parametrize(
@@ -103,20 +123,20 @@ def test_only_addresses_and_allowed_names_are_answered(host, on_loopback, expose
 
 
 def test_rotating_ends_the_old_token_logins_links_and_streams_but_no_worker(service, browser, cli):
-    browser.get(service.link)
+    log_in(browser, service.link)
     worker = service.worker()
     unused = cli.json("token", "link")["link"]
     assert cli.json("token") == {"url": service.url, "token": service.owner.token}
 
-    with service.owner.events() as by_token, browser.stream("GET", "/api/events/stream") as by_cookie:
+    with service.owner.events() as by_token, browser.stream("GET", "/api/events/stream") as by_login:
         fresh = cli("token", "rotate").stdout.strip()
         assert list(by_token) == []
-        assert b"data:" not in by_cookie.read()
+        assert b"data:" not in by_login.read()
 
     service.owner.get("/status", status=401)
     assert browser.get("/api/status").status_code == browser.get(unused).status_code == 401
     assert service.client(fresh).get("/health")["ok"] and worker.get("/health")["ok"]
-    assert browser.get(cli.json("token", "link")["link"]).status_code == 303
+    assert browser.get(cli.json("token", "link")["link"]).status_code == 200
 
 
 def test_a_worker_works_on_todos_and_sees_no_conversation(model, service, cli, project):
@@ -166,15 +186,15 @@ def test_a_worker_works_on_todos_and_sees_no_conversation(model, service, cli, p
 def test_links_and_logins_expire(tmp_path):
     now = [1000.0]
     store = Store(Sqlite(tmp_path / "store.db"), lambda: now[0])
-    late, cookie = (
+    late, key = (
         store.write(tokens.add_link, OWNER),
-        store.write(tokens.log_in, store.write(tokens.add_link, OWNER)).cookie,
+        store.write(tokens.log_in, store.write(tokens.add_link, OWNER)),
     )
     now[0] += tokens.LINK_SECONDS
     assert store.write(tokens.log_in, late) is None
-    assert store.read(tokens.find, cookie, "cookie").actor == OWNER
-    now[0] += tokens.COOKIE_SECONDS
-    assert store.read(tokens.find, cookie, "cookie") is None
+    assert store.read(tokens.find_login, key).actor == OWNER
+    now[0] += tokens.LOGIN_SECONDS
+    assert store.read(tokens.find_login, key) is None
     store.close()
 
 

@@ -1,5 +1,10 @@
-"""Whether a request may come in: by the name that it used, the page that sent it, and its token."""
+"""Whether a request may come in: by the name that it used, the page that sent it, and its token.
 
+A browser's login is no cookie, which it would give to every port of this host. It is a key, sent as the
+password of HTTP's Basic scheme: a browser adds that to each request of every tab, but for one origin only.
+"""
+
+import base64
 import ipaddress
 import socket
 from collections.abc import Iterable, Mapping
@@ -37,10 +42,10 @@ class Hosts:
 
 
 def require_origin(method: str, headers: Headers) -> None:
-    """Refuse another page's request. A browser adds our cookie for any port on this host."""
+    """Refuse another page's request. A browser adds its login to that too."""
     if "origin" in headers:
         ours = headers["origin"].lower().partition("://")[2] == headers["host"].lower()
-    elif "authorization" in headers or "cookie" not in headers:
+    elif not browser_key(headers):
         ours = True
     else:
         embedded = headers.get("sec-fetch-site") in ("same-site", "cross-site") and (
@@ -52,23 +57,26 @@ def require_origin(method: str, headers: Headers) -> None:
         raise Forbidden(Code.BAD_ORIGIN, message)
 
 
-def require_key(method: str, headers: Headers, token: Token) -> None:
-    """Another server on this host gets the cookie too, but not the key, which only our own pages can read."""
-    if token.kind != "cookie" or method in ("GET", "HEAD"):
-        return
-    if not tokens.is_key_of(token, headers.get("longwatch-key", "")):
-        raise Unauthorized(Code.UNAUTHORIZED, "this browser's login can only read; {}", LOCKED)
+def browser_key(headers: Headers) -> str:
+    scheme, _, pair = headers.get("authorization", "").partition(" ")
+    try:
+        return base64.b64decode(pair).decode().partition(":")[2] if scheme.lower() == "basic" else ""
+    except ValueError:
+        return ""
 
 
-async def authenticate(store: Store, headers: Headers, cookie: str) -> Token:
+async def authenticate(store: Store, headers: Headers) -> Token:
     scheme, _, secret = headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
-        token = await store.aread(tokens.find, secret.strip(), "owner", "worker")
-    else:
-        # Not http.cookies, which drops them all if another program on this host has set an odd one.
-        pairs = (pair.strip().partition("=") for pair in headers.get("cookie", "").split(";"))
-        secret = next((value for name, _, value in pairs if name == cookie), "")
-        token = await store.aread(tokens.find, secret, "cookie") if secret else None
+        return _required(await store.aread(tokens.find, secret.strip(), "owner", "worker"))
+    return await require_login(store, browser_key(headers))
+
+
+async def require_login(store: Store, key: str) -> Token:
+    return _required(await store.aread(tokens.find_login, key) if key else None)
+
+
+def _required(token: Token | None) -> Token:
     if token is None:
         raise Unauthorized(Code.UNAUTHORIZED, "there is no token, or it has been revoked; {}", LOCKED)
     return token

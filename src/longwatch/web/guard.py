@@ -14,7 +14,15 @@ from longwatch.errors import Code, LongwatchError, Unavailable
 from longwatch.runner.context import Context
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
-from longwatch.web.auth import LOCKED, Headers, Hosts, authenticate, require_key, require_origin
+from longwatch.web.auth import (
+    LOCKED,
+    Headers,
+    Hosts,
+    authenticate,
+    browser_key,
+    require_login,
+    require_origin,
+)
 from longwatch.web.errors import Unauthorized, for_caller, is_page, status_of
 
 Message = MutableMapping[str, Any]
@@ -35,6 +43,7 @@ _HEADERS = {
     b"cross-origin-opener-policy": b"same-origin",
     b"cache-control": b"no-store",
 }
+_HTML = {"content-type": "text/html; charset=utf-8"}
 
 
 class _Response:
@@ -55,8 +64,8 @@ class _Response:
         self.started = True
         self.ended = message["type"] == "http.response.body" and not message.get("more_body")
 
-    async def whole(self, status: int, body: bytes, headers: dict[str, str], *cookies: str) -> None:
-        named = [*headers.items(), ("content-length", str(len(body))), *(("set-cookie", c) for c in cookies)]
+    async def whole(self, status: int, body: bytes, headers: dict[str, str]) -> None:
+        named = [*headers.items(), ("content-length", str(len(body)))]
         encoded = [(name.encode(), value.encode()) for name, value in named]
         await self.send({"type": "http.response.start", "status": status, "headers": encoded})
         await self.send({"type": "http.response.body", "body": body})
@@ -72,24 +81,23 @@ class _Response:
                     await self.send({"type": "http.response.body", "body": b""})
         elif is_page(scope["path"]):
             page = await asyncio.to_thread(_refusal_page, scope, status, error.message)
-            await self.whole(status, page, headers | {"content-type": "text/html; charset=utf-8"})
+            await self.whole(status, page, headers | _HTML)
         else:
             body = msgspec.json.encode(for_caller(error.code, error.message, scope["headers"]))
             await self.whole(status, body, headers | {"content-type": "application/json"})
 
 
-def _refusal_page(scope: Any, status: int, message: str) -> bytes:
+def _refusal_page(scope: Any, status: int, message: str, key: str = "") -> bytes:
     from litestar import Request  # like the application, loaded at the first visit
 
     from longwatch.web.pages.rendering import refusal
 
-    return refusal(Request(scope), status, message).encode()
+    return refusal(Request(scope), status, message, key).encode()
 
 
 class Guard:
-    def __init__(self, context: Context, hosts: Hosts, port: int, load: Callable[[], App]) -> None:
+    def __init__(self, context: Context, hosts: Hosts, load: Callable[[], App]) -> None:
         self._context, self._hosts, self._load = context, hosts, load
-        self._cookie = f"longwatch_{port}"  # a cookie knows no port, and two services may share a host
         self._app: App | None = None
         self._loading = asyncio.Lock()
         self._open: dict[asyncio.Timeout, Token | None] = {}
@@ -145,9 +153,10 @@ class Guard:
             return await response.whole(200, b'{"ok":true}', {"content-type": "application/json"})
         if scope["path"] == "/login" and scope["method"] == "GET":
             return await self._log_in(scope, headers, response)
+        if scope["path"] == "/login" and scope["method"] == "POST":
+            return await self._ask_for_key(headers, response)
         if not scope["path"].startswith("/static/"):  # the same for everyone, and no secret
             token = await self._authenticate(headers)
-            require_key(scope["method"], headers, token)
             self._open[life] = scope["state"]["token"] = token
             if is_page(scope["path"]):
                 token.actor.require("open a page")
@@ -159,22 +168,28 @@ class Guard:
         """Look up the request's token, again if one was revoked meanwhile, which `watch` would miss."""
         while True:
             seen = self._revocations
-            token = await authenticate(self._context.store, headers, self._cookie)
+            token = await authenticate(self._context.store, headers)
             if seen == self._revocations:
                 return token
 
     async def _log_in(self, scope: Message, headers: Headers, response: _Response) -> None:
         code = parse_qs(scope["query_string"].decode("latin-1")).get("code", [""])[0]
-        store, cookies = self._context.store, []
+        store = self._context.store
         # A wrong code, which anyone can send, costs only a read.
-        if await store.aread(tokens.find, code, "link") and (
-            login := await store.awrite(tokens.log_in, code)
-        ):
-            flags = "Path=/; SameSite=Lax" + ("; Secure" if scope["scheme"] == "https" else "")
-            cookies = [
-                f"{self._cookie}={login.cookie}; Max-Age={tokens.COOKIE_SECONDS}; HttpOnly; {flags}",
-                f"longwatch_key={login.key}; Max-Age=60; {flags}",  # the next page's script takes it away
-            ]
-        else:
-            await authenticate(store, headers, self._cookie)  # the browser that used the link may again
-        await response.whole(303, b"", {"location": "/"}, *cookies)
+        if await store.aread(tokens.find, code, "link") and (key := await store.awrite(tokens.log_in, code)):
+            # The page for one who is not logged in, whose script logs in with the key that it finds there.
+            page = await asyncio.to_thread(_refusal_page, scope, 401, LOCKED, key)
+            return await response.whole(200, page, _HTML)
+        await authenticate(store, headers)  # the browser that used the link may again
+        return await response.whole(303, b"", {"location": "/"})
+
+    async def _ask_for_key(self, headers: Headers, response: _Response) -> None:
+        """A browser remembers a password only once it was asked for it.
+
+        Only a script that shows a good key is asked, since the browser would otherwise ask its user.
+        """
+        key = headers.get("longwatch-key", "")
+        await require_login(self._context.store, key)
+        if browser_key(headers) == key:
+            return await response.whole(200, b"", {})
+        return await response.whole(401, b"", {"www-authenticate": 'Basic realm="longwatch"'})

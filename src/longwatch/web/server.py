@@ -67,7 +67,7 @@ async def open_web(
         token = await context.store.awrite(login.owner_token, OWNER, context.home)
         code = await context.store.awrite(tokens.add_link, OWNER)
         context.home.remember_web_url(url)
-        guard = Guard(context, Hosts(listen, not address.is_loopback, allowed_hosts), port, load)
+        guard = Guard(context, Hosts(listen, not address.is_loopback, allowed_hosts), load)
         server = _Server(
             uvicorn.Config(
                 guard,

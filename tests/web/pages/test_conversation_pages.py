@@ -4,7 +4,7 @@ import threading
 from playwright.sync_api import expect
 
 from longwatch.testing.model import Ask, Call, Hold, Say, Shell, Together
-from tests.support.browser import visit
+from tests.support.browser import lose_answer, visit
 from tests.support.repositories import repository
 
 
@@ -111,7 +111,6 @@ def test_the_stewards_delegation_returns_to_the_open_page(page, model, service, 
     model.script = script
     service.owner.post("/workspaces", name="shop", dir=str(repository(tmp_path / "shop", {})))
     visit(page, "/conversations")
-    assert "longwatch_key" not in [each["name"] for each in page.context.cookies()]
     send(page, "Have a file added")
     expect(page.locator("#turns .need")).to_contain_text("How many?")
     page.get_by_label("Your answer").fill("2")  # which is no option's number here
@@ -146,7 +145,7 @@ def test_nothing_typed_or_attached_is_lost_or_sent_twice(page, model, service, t
     expect(page.get_by_label("Message")).to_have_value("Read these")
     expect(page.locator(".chosen")).to_have_text(".env.example, b.txt")
 
-    page.route("**/messages", lambda route: (route.fetch(), route.abort()), times=1)
+    page.route("**/messages", lambda route: lose_answer(service, route), times=1)
     page.get_by_role("button", name="Send").click()
     expect(page.locator("#composer .feedback")).to_contain_text("did not answer")
     page.reload()

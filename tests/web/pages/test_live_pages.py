@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from longwatch.core.base.actors import OWNER
 from longwatch.core.goals import gates, notes
 from longwatch.store.database import open_store
-from tests.support.browser import visit
+from tests.support.browser import lose_answer, visit
 
 
 @pytest.fixture
@@ -85,12 +85,8 @@ def test_a_page_says_that_it_is_cut_off_and_then_shows_each_missed_event_once(pa
 
 
 def test_pressing_again_after_a_lost_answer_adds_nothing_twice(page, service, outside):
-    def lose_answer(route):
-        route.fetch()
-        route.abort()
-
     visit(page, "/goals/g1/notes")
-    page.route("**/api/steer/g1", lose_answer, times=1)
+    page.route("**/api/steer/g1", lambda route: lose_answer(service, route), times=1)
     page.get_by_label("A correction or a note").fill("Once")
     page.keyboard.press("Enter")
     expect(page.locator("#steer .feedback")).to_contain_text("did not answer")

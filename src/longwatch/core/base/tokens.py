@@ -16,13 +16,13 @@ from longwatch.store.transaction import Row, Transaction
 from longwatch.text import one_line
 from longwatch.texts import Action
 
-Kind = Literal["owner", "worker", "link", "cookie"]
+Kind = Literal["owner", "worker", "link", "cookie"]  # the last is a browser's login
 LINK_SECONDS = 86400
-COOKIE_SECONDS = 30 * 86400
+LOGIN_SECONDS = 30 * 86400
 
 
 class Token(Row, frozen=True, kw_only=True):
-    """A credential. A link is good for nothing but one login, which trades it for a cookie."""
+    """A credential. A link is good for nothing but one login, which trades it for a browser's key."""
 
     table = "tokens"
     id: str  # the secret's digest
@@ -46,13 +46,6 @@ class Issued(Struct, frozen=True):
 
     name: str
     token: str
-
-
-class Login(Struct, frozen=True):
-    """A browser gives a cookie to every port of a host, so that only reads. A change takes the key too."""
-
-    cookie: str  # the key's digest
-    key: str
 
 
 def find(tx: Transaction, secret: str, *kinds: Kind) -> Token | None:
@@ -83,18 +76,20 @@ def add_link(tx: Transaction, actor: Actor) -> str:
     return _issue(tx, "link", OWNER.name, LINK_SECONDS)
 
 
-def log_in(tx: Transaction, code: str) -> Login | None:
-    """Use up a link. None if it is unknown, used or too old."""
+def log_in(tx: Transaction, code: str) -> str | None:
+    """Use up a link, for a browser's key. None if it is unknown, used or too old."""
     link = find(tx, code, "link")
     if link is None:
         return None
     _withdraw(tx, "id = ?", link.id)
     key = _new_secret()
-    return Login(_issue(tx, "cookie", link.name, COOKIE_SECONDS, _digest(key)), key)
+    _issue(tx, "cookie", link.name, LOGIN_SECONDS, _digest(key))
+    return key
 
 
-def is_key_of(login: Token, key: str) -> bool:
-    return _digest(_digest(key)) == login.id
+def find_login(tx: Transaction, key: str) -> Token | None:
+    """A key is hashed twice, so that no cookie of version 0.1, which every port was given, is one."""
+    return find(tx, _digest(key), "cookie")
 
 
 def log_out(tx: Transaction, token: Token) -> None:

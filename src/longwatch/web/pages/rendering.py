@@ -86,8 +86,8 @@ async def respond(
     return Response(await asyncio.shield(_under_way[key]), media_type="text/html")
 
 
-def refusal(request: AnyRequest, status: int, message: str) -> str:
-    return _fill(_reader(request), "locked" if status == 401 else "refused", {"message": message})
+def refusal(request: AnyRequest, status: int, message: str, key: str = "") -> str:
+    return _fill(_reader(request), "locked" if status == 401 else "refused", {"message": message, "key": key})
 
 
 def _make(context: Context, reader: Reader, template: str, read: Callable[[Transaction], Values]) -> str:

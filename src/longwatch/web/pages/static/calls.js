@@ -5,17 +5,10 @@ import { draftOf, keep, randomKey } from "./drafts.js";
 
 const unanswered = new WeakMap();
 
-// A login's key comes as a cookie, which every port of this host would get. Only this one can read the storage.
-const loginKey = document.cookie.match(/(?:^|; )longwatch_key=(\w+)/)?.[1];
-if (loginKey) {
-  document.cookie = "longwatch_key=; Max-Age=0; Path=/";
-  localStorage.setItem("login", loginKey);
-}
-
 export async function call(form, address, body) {
   const method = form.dataset.method ?? "POST";
   const [keys, upload] = [unanswered.get(form) ?? draftOf(form).keys ?? {}, body instanceof Blob];
-  const headers = { "Longwatch-Language": document.documentElement.lang, "Longwatch-Key": localStorage.getItem("login") ?? "" };
+  const headers = { "Longwatch-Language": document.documentElement.lang };
   if (!upload) {
     headers["Idempotency-Key"] = keys[`${address} ${JSON.stringify(body)}`] ??= randomKey();
     headers["Content-Type"] = "application/json";

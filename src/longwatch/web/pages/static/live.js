@@ -1,6 +1,7 @@
 // Keeps the page current. The server renders everything: an event only says that it is time to look again.
 
 import { forget, handBack } from "./drafts.js";
+import { logIn } from "./login.js";
 
 const state = () => document.getElementById("page").dataset;
 const pause = (ms) => new Promise((done) => setTimeout(done, ms));
@@ -169,7 +170,7 @@ async function follow(signal, behind) {
       await listen((stream = new AbortController()));
     } catch (failure) {
       if (signal.aborted) return;
-      report(failure.status === 401 ? "locked" : "lost");
+      report(failure.status === 401 && !(await logIn()) ? "locked" : "lost");
     }
     await pause((wait = Math.min(wait * 2, 4000)));
   }
