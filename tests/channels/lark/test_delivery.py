@@ -11,6 +11,7 @@ from longwatch.channels.shared import delivery
 from longwatch.core.base import attention, last_restore
 from longwatch.core.base.actors import OWNER
 from longwatch.core.channels import deliveries
+from longwatch.store.transaction import Transaction
 from tests.support.waiting import wait_for_text, wait_until
 
 
@@ -190,6 +191,31 @@ def test_a_silent_connection_shows_as_down_and_what_was_missed_is_answered(idle_
         lark.wait_for_message(message, "/help: this list")
     team.settle()
     assert (len(team.said()), team.attention()) == (6, [])
+
+
+def test_after_a_long_absence_a_reply_in_an_old_thread_is_answered_too(idle_team):
+    team, lark = idle_team, idle_team.lark
+    lark.behaviour.ping_interval = 0.1
+    ordinary = lark.add_group("Ordinary", team.app, topics=False)
+    team.bind(ordinary)
+    team.start()
+    opened = team.say(ordinary, "ann", "/new", at=[team.app])
+    team.settle()
+    outage = lark.fail("endpoint", 1, times=None)
+    lark.silence_sockets(team.app)
+    wait_until(team.attention)
+    missed = lark.say(opened, "bob", "/help", push=False)
+    for long_ago in (
+        "UPDATE places SET used = 0",
+        "UPDATE apps SET heard = heard - 3600",
+        "UPDATE bindings SET created = created - 86400",
+    ):
+        team.store.write(Transaction.run, long_ago)
+    # The thread's first message is older than the absence, so that the chat's history does not lead to it.
+    opened.created_ms -= 7200_000
+    outage.release()
+
+    lark.wait_for_message(missed, "/help: this list")
 
 
 def test_the_owners_command_gets_each_notice_once(idle_team, tmp_path):

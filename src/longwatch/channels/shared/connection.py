@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from longwatch.channels.shared import inbox
 from longwatch.channels.shared.admission import Admission
-from longwatch.channels.shared.backfill import take_missed
+from longwatch.channels.shared.backfill import take_missed, take_other_threads
 from longwatch.channels.shared.courier import ChatCourier
 from longwatch.channels.shared.delivery import deliver
 from longwatch.channels.shared.lease import hold_channel
@@ -29,6 +29,7 @@ from longwatch.tasks import background, log, retrying
 from longwatch.texts import Phrase
 
 _MARK_SECONDS = 300  # between notes of how far the App's events have been heard
+_LONG_ABSENCE = 2 * _MARK_SECONDS  # a routine reconnection is not worth a call for every old thread
 _CONTESTED_SECONDS = 15  # between looks for what a rival took
 _RIVAL = Phrase("another program takes this bot's messages too; stop it, or give it a bot of its own")
 _RIVAL_KEEPS = Phrase(
@@ -56,6 +57,7 @@ class Connection:
         self._losses: list[ChannelError] = []  # the latest two since the connection was up
         self._changed = asyncio.Event()
         self._behind = asyncio.Event()  # a message arrived that could not be stored
+        self._threads_read: set[str] = set()  # since it last fell behind
         self._rival = False
         self._rival_changed = asyncio.Event()
 
@@ -153,10 +155,15 @@ class Connection:
 
     async def _stay_current(self) -> NoReturn:
         heard = (await self._store.aread(grants.get_app, self._app.id)).heard
+        long_away = await self._store.aread(lambda tx: tx.now) - heard > _LONG_ABSENCE
+        self._threads_read.clear()
         errors, pause = await self._catch_up(heard, None), 1.0
         while True:
             # A refusal lasts until the owner mends it, and the other chats should not wait for that.
             if all(error.outcome is Outcome.FINAL for error in errors.values()):
+                if long_away:  # before the mark, so that a restart meanwhile loses nothing
+                    await self._catch_up_on_other_threads(heard, errors)
+                    long_away = False
                 await self._store.awrite(grants.mark_heard, self._app.id)
             recheck = _CONTESTED_SECONDS if self._rival else self._app.kind.recheck_seconds
             await asyncio.sleep(min(pause, recheck or pause) if errors else recheck or _MARK_SECONDS)
@@ -166,13 +173,22 @@ class Connection:
                 heard = (await self._store.aread(grants.get_app, self._app.id)).heard
                 errors = await self._catch_up(heard, None)
 
+    async def _catch_up_on_other_threads(self, heard: float, refused: Container[str]) -> None:
+        channel, read = self._app.channel, self._threads_read
+        for binding in await self._store.aread(grants.bindings_of, self._app.id):
+            if binding.chat not in refused and not isinstance(channel, NoReadBack):
+                with suppress(Unreadable):
+                    await take_other_threads(channel, self._store, binding, heard, self._store_message, read)
+
     async def _catch_up(self, heard: float, only: Container[str] | None) -> dict[str, ChannelError]:
         """Take in what was missed. Gives the chats that could not be read."""
         errors = {}
         for binding in await self._store.aread(grants.bindings_of, self._app.id):
             try:
                 if only is None or binding.chat in only:
-                    await take_missed(self._app.channel, self._store, binding, heard, self._store_message)
+                    self._threads_read.update(
+                        await take_missed(self._app.channel, self._store, binding, heard, self._store_message)
+                    )
             except Unreadable:
                 pass  # the service itself keeps what was missed, or nobody does
             except ChannelError as error:
