@@ -111,3 +111,8 @@ def answer_page(
         return empty if not page.total else listed + (more if page.total > len(page.items) else "")
 
     answer(session, page, text)
+
+
+def warn_of_unmatched(unmatched: tuple[str, ...]) -> None:
+    if unmatched:
+        say(f"--protect matches no file yet, so check the spelling: {', '.join(unmatched)}", err=True)

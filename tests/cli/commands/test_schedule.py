@@ -56,3 +56,13 @@ def test_an_agent_wakes_only_once_the_confined_command_succeeds(cli, shop, model
     assert "key=." in model.requests[0].prompt
     assert "cannot access" in model.requests[0].prompt
     assert cli.json("goal", "list")["total"] == 1
+
+
+def test_a_schedule_tells_of_a_protected_pattern_that_matches_nothing(cli, project):
+    (project / "kept.txt").touch()
+
+    added = cli("schedule", "add", "Tidy", "--every", "1d", "--dir", project, "--protect", "kpet.*")
+    edited = cli("schedule", "edit", "s1", "--protect", "kept.*", "--protect", "test/")
+
+    assert added.stderr.endswith("matches no file yet, so check the spelling: kpet.*\n")
+    assert edited.stderr.endswith("matches no file yet, so check the spelling: test/\n")

@@ -15,7 +15,7 @@ from longwatch.cli.options import (
     repeatable,
     typed,
 )
-from longwatch.cli.output import Group, answer, answer_page, table
+from longwatch.cli.output import Group, answer, answer_page, table, warn_of_unmatched
 from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.model import GoalSpec
@@ -67,6 +67,13 @@ def _describe(schedule: Listed) -> str:
     return f"{title}\n{table(rows, '  ')}"
 
 
+def _warn_of_unmatched(session: Session, schedule: Listed) -> None:
+    from longwatch.operations.prepare_folder import patterns_to_protect
+
+    if goal := schedule.goal:
+        warn_of_unmatched(session.store.read(patterns_to_protect, session.home, goal, goal.protect)[1])
+
+
 @command.command()
 @click.argument("objective", required=False)
 @click.option("--cron", metavar="EXPR", help="Minute, hour, day, month and weekday, like '30 6 * * mon-fri'.")
@@ -96,6 +103,7 @@ def add(session: Session, /, objective: str | None, **options: Any) -> None:
         added = session.write(schedules.add_schedule, OWNER, spec, hidden_checks=hidden)
     else:  # a request id stands for what was asked, not for how the issue reads just now
         added = session.write(add_for_issue, (asked, spec.goal.dir))
+    _warn_of_unmatched(session, added)
     answer(session, added, _describe(added))
 
 
@@ -142,6 +150,8 @@ def edit(session: Session, /, schedule: str, objective: str | None, **options: A
 
     change = ScheduleChange(objective=objective and typed(objective), **given(options))
     edited = session.write(edit_schedule, OWNER, session.home, session.settings, schedule, change)
+    if change.protect:
+        _warn_of_unmatched(session, edited)
     answer(session, edited, _describe(edited))
 
 

@@ -18,7 +18,7 @@ from longwatch.cli.options import (
     repo_option,
     typed,
 )
-from longwatch.cli.output import answer, answer_page, say
+from longwatch.cli.output import answer, answer_page, warn_of_unmatched
 from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.lookup import get
@@ -30,11 +30,6 @@ from longwatch.store.transaction import Transaction
 
 def _answer(session: Session, goal: Goal, lead: str = "") -> None:
     answer(session, goal, lambda: lead + session.store.read(goal_report, goal, setup=True))
-
-
-def _warn_of(unmatched: tuple[str, ...]) -> None:
-    if unmatched:
-        say(f"--protect matches no file yet, so check the spelling: {', '.join(unmatched)}", err=True)
 
 
 @command.command()
@@ -57,7 +52,7 @@ def add(session: Session, /, objective: str | None, paused: bool, **options: Any
 
     # A request id stands for what was asked, not for how the files or PATH happen to be.
     _answer(session, session.write(add, (request, prepared.spec.dir, paused)), "Added a goal.\n")
-    _warn_of(prepared.unmatched)
+    warn_of_unmatched(prepared.unmatched)
 
 
 @command.command("list")
@@ -109,7 +104,7 @@ def edit(session: Session, /, goal: str, objective: str | None, **options: Any) 
     before = session.store.read(last_event)
     _answer(session, session.write(edit_goal, OWNER, session.home, session.settings, goal, change))
     for event in session.store.read(list_events, goal, after=before, kinds=[EventKind.GOAL_UNMATCHED]):
-        _warn_of((event.data["files"],))
+        warn_of_unmatched((event.data["files"],))
 
 
 @command.command()
