@@ -34,14 +34,27 @@ def goal_message(
     worked = [agent] if agent else [share.agent for share in goal.roster.shares if share.turns]
     agents = [each for each in (goal.agent, *goal.fallback) if each.label in worked] or [goal.agent]
     return Message(
-        title, body, by or ", ".join(dict.fromkeys(map(_name, agents))), project.scan.sign_off, todo
+        _discreet(title),
+        _discreet(body),
+        by or ", ".join(dict.fromkeys(map(_name, agents))),
+        project.scan.sign_off,
+        todo,
     )
 
 
 def chat_message(conversation: Conversation, request: str, answer: str) -> Message:
     """Only the answer's first paragraph: the rest is more likely to quote files that are not to be pushed."""
     model = conversation.session.model if conversation.session else None
-    return Message(request, answer.strip().partition("\n\n")[0], _name(conversation.agent, model))
+    return Message(
+        _discreet(request), _discreet(answer.strip().partition("\n\n")[0]), _name(conversation.agent, model)
+    )
+
+
+def _discreet(text: str) -> str:
+    """What `.env` files hold is taken out later, by the repository that has them."""
+    from longwatch.premerge.scanner import without_credentials  # most commands commit nothing
+
+    return without_credentials(text[:_SCANNED])
 
 
 def _name(agent: Agent, model: str | None = None) -> str:

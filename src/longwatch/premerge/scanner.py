@@ -4,7 +4,7 @@ import ipaddress
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from longwatch.home import Home
@@ -92,6 +92,31 @@ _RULES = (
 )
 
 
+def without_credentials(text: str) -> str:
+    """Redact by our own rules alone, which need no library and take no time to load."""
+    rules = [rule for rule in _RULES if rule.name.startswith("credential")]
+    return _redacted(text, _in_order(_hits(rules, text)))
+
+
+def _hits(rules: Iterable[_Rule], text: str) -> Iterator[Hit]:
+    for name, pattern, confirm in rules:
+        matches = re.finditer(pattern, text, re.MULTILINE)
+        yield from (Hit(*match.span(), name) for match in matches if match[0] and confirm(match))
+
+
+def _in_order(hits: Iterable[Hit]) -> list[Hit]:
+    return sorted(hits, key=lambda hit: hit.start)
+
+
+def _redacted(text: str, hits: list[Hit]) -> str:
+    parts, position = [], 0
+    for start, end, rule in hits:
+        if start >= position:
+            parts += [text[position:start], f"[{rule}]"]
+        position = max(position, end)
+    return "".join(parts) + text[position:]
+
+
 class Scanner:
     """Finds secrets and private details offline: it never asks a provider about a credential."""
 
@@ -112,19 +137,10 @@ class Scanner:
 
     def hits(self, text: str) -> list[Hit]:
         """The matches in order of position. Where two start together, the library's exact name is first."""
-        hits = list(self._credentials(text))
-        for name, pattern, confirm in self._rules:
-            matches = re.finditer(pattern, text, re.MULTILINE)
-            hits += (Hit(*match.span(), name) for match in matches if match[0] and confirm(match))
-        return sorted(hits, key=lambda hit: hit.start)
+        return _in_order([*self._credentials(text), *_hits(self._rules, text)])
 
     def redact(self, text: str) -> str:
-        parts, position = [], 0
-        for start, end, rule in self.hits(text):
-            if start >= position:
-                parts += [text[position:start], f"[{rule}]"]
-            position = max(position, end)
-        return "".join(parts) + text[position:]
+        return _redacted(text, self.hits(text))
 
     def _credentials(self, text: str) -> Iterator[Hit]:
         # One byte for each character, so that the library's offsets are ours.

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from longwatch.text import clip, one_line, storable
 from longwatch.workspace.git import EMAIL, NAME
@@ -22,6 +23,14 @@ class Message(Struct, frozen=True):
     agent: str | None = None  # such as `codex gpt-5`
     sign_off: bool = False
     topic: str | None = None  # commits in a row on one topic, such as a todo, are folded into one
+
+    def without(self, secrets: Mapping[str, set[str]]) -> "Message":
+        """With each secret's name in place of its values."""
+        title, body = self.title, self.body
+        named = ((value, f"[env-{name}]") for name, values in secrets.items() for value in values)
+        for value, name in sorted(named, key=lambda pair: -len(pair[0])):  # one may hold another
+            title, body = title.replace(value, name), body.replace(value, name)
+        return replace(self, title=title, body=body)
 
     def text(self, identity: Mapping[str, str]) -> str:
         title = storable(self.title).strip()

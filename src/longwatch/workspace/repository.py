@@ -11,6 +11,7 @@ from longwatch.errors import Code, Conflict, Invalid, NotFound
 from longwatch.text import one_line
 from longwatch.texts import Action, Phrase
 from longwatch.workspace.commits import Message, identity
+from longwatch.workspace.env_files import env_secrets
 from longwatch.workspace.git import Git, split
 from longwatch.workspace.owners_git import owner_settings
 from longwatch.workspace.programs import Programs
@@ -191,6 +192,8 @@ class Repository:
 
     def commit(self, tree: str, message: Message, *parents: str, as_owner: bool = True) -> str:
         """In the owner's name, and signed if theirs are and their key answers. Otherwise in longwatch's."""
+        if message.agent and as_owner:  # the owner's agents can read these, and may quote them
+            message = message.without(env_secrets(self.root, self.reader))
         author = identity(self.settings if as_owner else None)
         git, text = (
             self.reader.using(None, None, **author),

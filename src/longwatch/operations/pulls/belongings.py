@@ -1,7 +1,6 @@
 """What the owner has that the remote lacks, and whether a change carries it along. It all blocks."""
 
 import os
-import re
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -28,12 +27,6 @@ _SMALLEST, _BUILT_ALIKE = (
     150,
 )  # the same for an ignored file as a whole, and for its lines: builds have many
 _MOST_WALKED, _MOST_READ, _LARGEST = 2000, 20 * 2**20, 2**20  # entries of each folder; bytes; bytes
-_ENV_FILE = re.compile(rb"(^|/)(\.env[^/]*|[^/]*\.env)$")
-_ENV_SECRET = re.compile(
-    r"(?im)^(?:export +)?(?:(\w*(?:KEY|KEY_BASE|TOKEN|SECRET|PASS|PASSWORD|PASSWD|PWD)) *= *[\"']?"
-    r"(?![$/]|\./|[a-z]{0,15}(?:[\s\"']|$))([^\s\"']{8,})"  # neither a path nor a plain word
-    r"|(\w+) *=.*://[^\s:/]*:(?!\$|[a-z]{0,15}@)([^\s@]{8,})@)"
-)
 
 
 class Yours(Struct, frozen=True):
@@ -117,17 +110,6 @@ def copied_ignored(owner: Repository, added: Added, before: float) -> list[bytes
             found += [path] * added.holds(_blob(content), lines_of(content), _BUILT_ALIKE)
             if (left := left - len(content)) < 0:
                 break
-    return found
-
-
-def env_secrets(owner: Repository) -> dict[str, set[str]]:
-    """The passwords and keys in `.env` files that git does not track, by their variables."""
-    found: dict[str, set[str]] = {}
-    for path in filter(_ENV_FILE.search, owner.reader.paths("ls-files", "--others", "--directory")):
-        with suppress(OSError):
-            if (file := owner.root / os.fsdecode(path)).is_file():
-                for match in _ENV_SECRET.finditer(file.read_text(errors="replace")):
-                    found.setdefault(match[1] or match[3], set()).add(match[2] or match[4])
     return found
 
 

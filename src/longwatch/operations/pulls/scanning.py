@@ -15,12 +15,12 @@ from longwatch.errors import NotFound
 from longwatch.home import Home
 from longwatch.operations.changes import closed_spans
 from longwatch.operations.project_file import trusted_project
-from longwatch.operations.pulls.belongings import env_secrets
 from longwatch.premerge.inspection import Inspection, redacted
 from longwatch.premerge.library import Library, library_apart
 from longwatch.premerge.report import Finding
 from longwatch.premerge.scanner import Scanner
 from longwatch.tasks import on_thread
+from longwatch.workspace.env_files import env_secrets
 from longwatch.workspace.project import PROJECT_FILE
 from longwatch.workspace.repository import Repository
 from longwatch.workspace.snapshots import Snapshots
@@ -49,7 +49,8 @@ class Censor:
         folders = [str(each) for each in (self._owner.root, Path.home()) if len(each.parts) > 2]
         own = {"local-path": "|".join(rf"(?<![\w.]){re.escape(each)}(?![\w-])" for each in folders)}
         own["credential:github"] = re.escape(token) if len(token) > 7 else ""
-        self._secrets = {f"env-{name}": sorted(values) for name, values in env_secrets(self._owner).items()}
+        in_env = env_secrets(self._owner.root, self._owner.reader)
+        self._secrets = {f"env-{name}": sorted(values) for name, values in in_env.items()}
         own |= {rule: "|".join(map(re.escape, values)) for rule, values in self._secrets.items()}
         scan = trusted_project(goal, lambda: False).scan
         self._scan = replace(
