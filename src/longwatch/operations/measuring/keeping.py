@@ -3,7 +3,6 @@
 All of it blocks, and any of it can be done again after a crash.
 """
 
-
 from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Goal, Turn
 from longwatch.core.goals import attempts, spans

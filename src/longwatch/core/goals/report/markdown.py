@@ -1,6 +1,5 @@
 """A report as Markdown, for a return, the steward and `goal report --markdown`."""
 
-
 from longwatch.core.goals.report.facts import Report
 from longwatch.core.goals.report.outline import Line, headline, sections
 from longwatch.text import fence_for, one_line
