@@ -74,5 +74,5 @@ async def _end_with(bridge: "Bridge", connection: Connection) -> None:
     """End the connection when the bridge breaks. Codex would redial for 45 seconds at each command."""
     reason = await asyncio.shield(bridge.broken)
     with suppress(Refused, HostError):  # if Codex itself has died, that is the better reason
-        await connection.request("environment/status", {"environmentId": bridge.id}, dict)
+        await connection.request("thread/loaded/list", {}, dict)  # one that needs no sandbox
     connection.end(reason)
