@@ -25,6 +25,17 @@ def test_an_undone_goal_is_not_verified_until_it_is_redone(kernel):
     assert moves.describe(moved.move) == "undone in /project1 (on main): 1 file put back"
 
 
+def test_work_that_comes_back_after_a_goal_was_verified_without_it_is_not_verified(kernel):
+    goal, _, _ = kernel.add_goal("a", "b", checks=(CHECK,), review=False)
+    kernel.finish(kernel.take(goal))
+    undo(kernel, goal)
+    for _ in "ab":
+        kernel.finish(kernel.take(goal), "good0")
+    kernel.write(lambda tx: tx.run("DELETE FROM spans WHERE number > 2"))  # those turns changed nothing
+
+    assert [undo(kernel, goal).outcome for _ in range(3)] == ["undone", "verified", "undone"]
+
+
 def test_a_report_counts_the_moves_that_it_leaves_out(kernel):
     goal, _ = kernel.add_goal("a", checks=(CHECK,), review=False)
     kernel.finish(kernel.take(goal))

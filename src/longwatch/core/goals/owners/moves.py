@@ -68,7 +68,10 @@ def record_undo(
     spans.record_span(tx, goal.id, None, folder, *span)
     move = Move(kind="redone" if redo else "undone", folder=folder, branch=branch, files=files)
     if not goal.worktree and span[0] != span[1]:  # of a branch only the outputs are taken back
-        move = _restore(tx, goal, move) if redo else _take_back(tx, goal, move, reverted)
+        if goal.ended is not None:
+            move = _end_as_a_whole(tx, goal, move)
+        else:
+            move = _restore(tx, goal, move) if redo else _take_back(tx, goal, move, reverted)
     return record(tx, goal.id, move)
 
 
@@ -85,6 +88,16 @@ def record_todo_undo(tx: Transaction, goal_id: str, span: tuple[str, str], move:
         readiness.move(tx, todo, TodoState.OPEN, EventKind.TODO_REOPENED, idle_turns=0, same_failures=0)
         move = replace(move, todos=(todo.id,))
     return record(tx, goal.id, move)
+
+
+def _end_as_a_whole(tx: Transaction, goal: Goal, move: Move) -> Move:
+    """The outcome is of the files that the goal ended on, so even a redo of an earlier undo takes it away."""
+    last = next((each for each in reversed(goal.moves) if each.kind in ("undone", "redone")), None)
+    if last and last.outcome and not last.todo and last.at >= known(goal.ended):
+        tx.update(goal, outcome=last.outcome)
+        return move
+    tx.update(goal, outcome="undone" if goal.state is GoalState.DONE else None)
+    return replace(move, outcome=goal.outcome)
 
 
 def _end_in_part(tx: Transaction, goal: Goal, move: Move) -> Move:
@@ -122,9 +135,6 @@ def lately(tx: Transaction, limit: int = 5) -> list[Moved]:
 
 
 def _take_back(tx: Transaction, goal: Goal, move: Move, reverted: Sequence[Span]) -> Move:
-    if goal.ended is not None:
-        tx.update(goal, outcome="undone" if goal.state is GoalState.DONE else None)
-        return replace(move, outcome=goal.outcome)
     if reverted[-1].turn is None:  # a redo, which had brought back the work of all before it
         reverted = spans.list_spans(tx, goal.id, goal.dir)
     turns = {span.turn for span in reverted}
@@ -146,9 +156,7 @@ def _restore(tx: Transaction, goal: Goal, move: Move) -> Move:
     undo = next(
         (each for each in reversed(goal.moves) if (each.kind, each.todo) == ("undone", move.todo)), None
     )
-    if undo and goal.outcome == "undone":
-        tx.update(goal, outcome=undo.outcome)
-    if undo is None or goal.ended is not None:
+    if undo is None:
         return move
     # One that was reworded or given another check meanwhile has not been done as it now reads.
     edits = "SELECT todo FROM events WHERE goal = ? AND kind = ? AND at >= ?"
