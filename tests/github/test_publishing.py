@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 
 from longwatch.core.base.actors import OWNER
+from longwatch.core.goals import spans
 from longwatch.core.goals.steering import rounds
 from longwatch.errors import Code, LongwatchError
+from longwatch.workspace.snapshots import Snapshots
 from tests.support.goals import FIX
 from tests.support.repositories import commit, git, write
 
@@ -85,6 +87,18 @@ def test_the_owner_is_asked_before_an_untracked_file_or_an_unpushed_commit_is_pu
     head = forge.publish(yes=True, question=forge.goal().pull.hold.question).pull.head
     assert changed(forge) == ["app.txt", "draft.txt"] and forge.repo.read(head, "draft.txt") == "mine\nmore\n"
     assert forge.repo.bare.git("rev-parse", f"{head}^").strip() == git(forge.shop, "rev-parse", "HEAD")
+
+
+def test_what_the_owner_may_have_written_during_a_lease_is_not_published(forge):
+    forge.done()
+    snapshots = Snapshots(forge.home, forge.shop)
+    forge.store.write(spans.open_span, "g1", "t1", str(forge.shop), snapshots.take())
+    write(forge.shop, {"notes.txt": "mine\n"})
+    forge.store.write(spans.close_left_open, "g1", str(forge.shop), snapshots.take())
+
+    forge.publish()
+
+    assert changed(forge) == ["app.txt"]
 
 
 def test_checks_that_pass_only_with_the_owners_files_push_nothing(forge):

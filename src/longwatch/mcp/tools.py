@@ -16,9 +16,11 @@ from longwatch.errors import LongwatchError
 from longwatch.home import Home
 from longwatch.hosts.protocol import ToolResult
 from longwatch.operations import finish
+from longwatch.operations.outside_work import watch_claim
 from longwatch.runner.turn.toolbox import Offer
 from longwatch.store.database import Store
 from longwatch.store.transaction import Transaction
+from longwatch.tasks import on_thread
 from longwatch.text import clip, one_line, parse_duration
 from longwatch.texts import english
 
@@ -131,6 +133,12 @@ class AddNote(Arguments, frozen=True):
 def offers(home: Home, store: Store, actor: Actor) -> list[Offer[Any]]:
     """The tools. Answers have the fields of `--json`; lists keep only those that an agent needs."""
     read, write = store.aread, store.awrite
+
+    async def claim(asked: ClaimTodo) -> assignments.BriefedClaim:
+        got = await write(assignments.claim, actor, asked.goal, parse_duration(asked.duration))
+        await on_thread(watch_claim, home, store, got.todo)
+        return got
+
     return [
         _offer("status", Status, lambda _: read(visibility.show_status, actor, _PAGE)),
         _offer("list_goals", ListGoals, lambda a: read(_list_goals, a)),
@@ -152,11 +160,7 @@ def offers(home: Home, store: Store, actor: Actor) -> list[Offer[Any]]:
                 check_once=a.check_once,
             ),
         ),
-        _offer(
-            "claim_todo",
-            ClaimTodo,
-            lambda a: write(assignments.claim, actor, a.goal, parse_duration(a.duration)),
-        ),
+        _offer("claim_todo", ClaimTodo, claim),
         _offer("renew_todo", RenewTodo, lambda a: write(_renew, actor, a)),
         _offer("release_todo", ReleaseTodo, lambda a: write(leases.release, actor, a.todo, a.lease)),
         _offer(

@@ -154,14 +154,22 @@ class GoalFolder:
 
     def land_leftovers(self) -> None:
         """Land what a turn left in the layer, because its runner died or the folder was not fit for it."""
-        if self.store.read(spans.left_open, self.goal.id, str(self.path)):
-            self.store.write(spans.close_left_open, self.goal.id, str(self.path), self.snapshots.take())
+        self._close_open_span()
         turn = self.layer.turn and self.store.read(lambda tx: tx.first(Turn, "id = ?", self.layer.turn))
         if self.layer.turn and not (turn and turn.ended is None):
             self.land(known(self.layer.turn), last=True)
             if self.name == self.goal.id:
                 self.commit_turn(turn.todo if turn else None, None)
                 self.store.write(attempts.note_files, self.goal.id, self.files())
+
+    def _close_open_span(self) -> None:
+        """Logs and hidden files are the owner's, whoever else writes in the folder."""
+        if span := self.store.read(spans.left_open, self.goal.id, str(self.path)):
+            trees, present = self.snapshots.trees, self.snapshots.take()
+            before = {path: old for path, old, _ in trees.compare(span.first, present)}
+            owners = {*self.layer.ground.hiding.among(before), *(p for p in before if p.endswith(b".log"))}
+            last = trees.write({path: before[path] for path in owners}, present)
+            self.store.write(spans.close_left_open, self.goal.id, str(self.path), last)
 
     def commit_turn(self, todo: str | None, summary: str | None) -> None:
         """Without the `summary` of an accepted finish, the work is unfinished.
@@ -203,6 +211,7 @@ class GoalFolder:
     def result(self, *, landed: bool = False, draft: Draft | None = None) -> Result:
         """With `landed`, it leaves out whatever a running turn has written. A `draft` takes its place."""
         self.watch_branch()
+        self._close_open_span()
         shared = self.shared_outputs() if self.name != self.goal.id else None
         return merge_result(self.layer, self.snapshots, self.spans(), self.wanted(), shared, landed, draft)
 

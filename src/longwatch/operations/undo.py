@@ -26,7 +26,7 @@ from longwatch.workspace.worktrees import Worktree, current_branch
 
 class Undone(Goal, frozen=True, kw_only=True):
     reverted: list[FileChange]
-    kept: list[FileChange]  # changed after a crash from before layers, perhaps by the owner
+    kept: list[FileChange]  # changed outside a turn, perhaps by the owner
 
 
 def undo_goal(home: Home, store: Store, actor: Actor, id: str, redo: bool | None = None) -> Undone:

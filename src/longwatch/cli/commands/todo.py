@@ -204,8 +204,10 @@ def next_(session: Session, goal: str) -> None:
 def claim(session: Session, goal: str, name: str | None, seconds: float) -> None:
     """Take the next ready todo."""
     from longwatch.core.goals import leases
+    from longwatch.operations.outside_work import watch_claim
 
     got = session.write(leases.claim, OWNER, goal, seconds, name)
+    watch_claim(session.home, session.store, got.todo)
     if got.todo:
         finish = f"longwatch todo done {got.todo.id} --lease {got.lease}"
         text = f"{got.todo.id}: {got.todo.title}\nFinish with: {finish}"

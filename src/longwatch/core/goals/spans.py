@@ -33,8 +33,8 @@ class Span(Row, frozen=True, kw_only=True):
     last: str | None = None
     paths: tuple[str, ...] = ()  # the first few that it changed, for later briefs
     result: str | None = None  # the snapshot by which evidence knows the files as it left them
-    # Before layers, a runner that died left its span with no `last`, and the owner may have written in it
-    # since. Such a span is judged as the agent's, but never undone.
+    # An outside worker's has no `last` until someone looks, nor had that of a runner that died before layers.
+    # The owner may have written in it too, so it is judged as the agent's, but never undone.
     doubtful: bool = False
 
 
@@ -69,9 +69,23 @@ def left_open(tx: Transaction, goal: str, folder: str) -> Span | None:
     return tx.first(Span, "folder = ? AND last IS NULL AND goal = ?", folder, goal)
 
 
+def open_span(tx: Transaction, goal: str, todo: str, folder: str, first: str) -> None:
+    if not left_open(tx, goal, folder):
+        n = tx.number("span")
+        span = Span(id=f"span{n}", number=n, goal=goal, turn=todo, folder=folder, first=first)
+        tx.insert(replace(span, doubtful=True))
+
+
 def close_left_open(tx: Transaction, goal: str, folder: str, present: str) -> None:
-    if span := left_open(tx, goal, folder):
+    """While an outside worker holds a lease, another one opens."""
+    if not (span := left_open(tx, goal, folder)):
+        return
+    if span.first == present:
+        tx.run("DELETE FROM spans WHERE id = ?", span.id)
+    else:
         tx.update(span, last=present, doubtful=True)
+    if todo := tx.value("SELECT todo FROM leases WHERE goal = ? AND expires > ?", goal, tx.now):
+        open_span(tx, goal, todo, folder, present)
 
 
 def list_spans(tx: Transaction, goal: str, folder: str | None) -> list[Span]:

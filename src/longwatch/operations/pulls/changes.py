@@ -47,6 +47,7 @@ def own_change(home: Home, store: Store, goal: Goal, local: str) -> Change:
     worktree, snapshots = bench(home, goal), Snapshots(home, Path(known(goal.folder)))
     worktree.begin_at(f"longwatch/{goal.id}-check", local, local)
     found, pull = store.read(spans.list_spans, goal.id, goal.folder), known(goal.pull)
+    found = [span for span in found if not span.doubtful]  # the owner may have written those
     whole = edits = snapshots.net(closed_spans(snapshots, found))
     if pull.since and not goal.worktree:
         later = [span for span in found if span.number > goal.rounds[pull.since - 1].span]

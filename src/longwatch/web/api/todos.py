@@ -20,6 +20,7 @@ from longwatch.core.goals.notes import Note
 from longwatch.core.imports import batches, todo_files
 from longwatch.core.imports.batches import Imported
 from longwatch.operations import finish
+from longwatch.operations.outside_work import watch_claim
 from longwatch.web.api.openapi import RawBody
 from longwatch.web.api.routes import Answer, Body, Id, Limit, Offset, Text, add, get, handlers_in, patch, post
 from longwatch.web.caller import AnyRequest, Calling
@@ -127,7 +128,9 @@ async def next_todo(caller: Calling, id: Id) -> Decision:
 @post("/goals/{id:str}/claim")
 async def claim_todo(caller: Calling, id: Id, data: JSONBody[Claimant] = _AS_THE_TOKEN) -> BriefedClaim:
     """Take the next ready todo, with its `brief`. If there is none, `todo` is null and `reason` says why."""
-    return await caller.write(assignments.claim, id, data.seconds, data.name)
+    got = await caller.write(assignments.claim, id, data.seconds, data.name)
+    await asyncio.to_thread(watch_claim, caller.home, caller.store, got.todo)
+    return got
 
 
 @get("/todos/{id:str}")

@@ -61,7 +61,8 @@ def undo(session: Session, goal: str, todo: str | None) -> None:
             f"{'Open' if move.kind == 'undone' else 'Done'} again: {one_line(', '.join(move.todos))}"
         )
     lines += [
-        f"kept     {one_line(file.path, 200)} (changed after a crash, perhaps by you)" for file in undone.kept
+        f"kept     {one_line(file.path, 200)} (changed outside a turn, perhaps by you)"
+        for file in undone.kept
     ]
     if not undone.reverted:
         lines.insert(0, "No file changed: there was nothing left to put back.")

@@ -1,0 +1,33 @@
+"""What an outside worker writes in the owner's folder is judged like an agent's work."""
+
+from longwatch.testing.model import Call, Shell
+from tests.support.goals import CHECK, prompts, reviewed, steps
+from tests.support.repositories import write
+
+
+def test_the_reviewer_is_shown_what_an_outside_worker_wrote_and_no_earlier_edit(cli, shop, model):
+    cli("goal", "add", "fix it", "--dir", shop, "--check", CHECK)
+    cli("todo", "add", "g1", "fix")
+    write(shop, {"mine.txt": "the owner's\n"})
+    lease = cli.json("todo", "claim", "g1")["lease"]
+    write(shop, {"check.sh": "true\n", "server.log": "a request\n"})
+    cli("todo", "done", "t1", "--lease", lease)
+    model.script = reviewed(steps())
+
+    goal = cli.json("run", "--goal", "g1")
+
+    assert [file["path"] for file in goal["files"]["changed"]] == ["check.sh"]
+    assert "> - check.sh (modified)" in prompts(model)[-1].prompt
+
+
+def test_a_protected_file_that_an_outside_worker_left_changed_is_not_the_owners_edit(cli, shop, model):
+    model.script = steps(Shell("echo more >> notes.txt"), Call("finish", summary="done"))
+    options = "--check", CHECK, "--protect", "check.sh", "--max-turns", 1
+    cli("run", "fix it", "--dir", shop, *options, status=None)
+    cli("goal", "edit", "g1", "--max-turns", 2)
+    lease = cli.json("todo", "claim", "g1")["lease"]
+    write(shop, {"check.sh": "true\n"})
+    cli("todo", "release", "t1", "--lease", lease)
+
+    assert cli.json("run", "--goal", "g1", status=None)["outcome"] is None
+    assert "Protected files were changed: check.sh" in model.requests[-1].results[-1]
