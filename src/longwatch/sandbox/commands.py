@@ -53,9 +53,16 @@ async def run_command(
     keep_caches: bool = False,
 ) -> CommandResult:
     """Run `command` in a sandbox of its own, with no more access than an agent under the same confinement."""
-    program = Program(command=[*_SHELL, command], stdin=bool(stdin), keep_caches=keep_caches, limit=KEPT)
     refused: deque[str] = deque(maxlen=_REFUSALS_KEPT)
-    program, watch = replace(program, on_refusal=refused.append), Watch(confinement)
+    program = Program(
+        command=["/bin/sh", "-c", "--", command],
+        stdin=bool(stdin),
+        one_stream=True,
+        keep_caches=keep_caches,
+        limit=KEPT,
+        on_refusal=refused.append,
+    )
+    watch = Watch(confinement)
     result = await _run(start_sandbox(program, confinement), timeout, stdin, watch)
     if result.passed or result.refusal or watch.breach:
         return result

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from longwatch.sandbox.confinement import Confinement
-from longwatch.sandbox.paths import ATTACHMENTS, LOGIN_SCRIPT, inside, writable_paths
+from longwatch.sandbox.paths import ATTACHMENTS, LOGIN_SCRIPT, inside, path_named, real_paths, writable_paths
 
 _BASIC = ("HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ")
 _TOOLCHAINS = ("CARGO_HOME", "RUSTUP_HOME", "GOPATH", "GOROOT", "JAVA_HOME", "NVM_DIR", "PYENV_ROOT")
@@ -76,11 +76,10 @@ def login_environment(names: Iterable[str]) -> dict[str, str]:
 
 def trusted_path(confinement: Confinement) -> str:
     """PATH for a program outside the sandbox, which must not pick up a `git` that an agent wrote."""
-    exposed = [confinement.folder.resolve(), *writable_paths(confinement)]
-    folders = [Path(entry) for entry in confinement.path.split(os.pathsep) if os.path.isabs(entry)]
-    trusted = (
-        f for f in folders if not inside(f, exposed) and not inside(Path(os.path.realpath(f)), exposed)
-    )
+    exposed = {confinement.folder.resolve(), *writable_paths(confinement)}
+    folders = [path_named(entry) for entry in confinement.path.split(os.pathsep) if os.path.isabs(entry)]
+    pairs = zip(folders, real_paths(folders), strict=True)
+    trusted = (folder for folder, real in pairs if not inside(folder, exposed) and not inside(real, exposed))
     return os.pathsep.join(map(str, trusted)) or os.defpath
 
 

@@ -15,6 +15,7 @@ from typing import Any, Self
 from longwatch.sandbox.forker import Lifeline, fork_keeper
 from longwatch.sandbox.keeper_main import close_record, kill, marked
 from longwatch.sandbox.pipes import Input, Pipes
+from longwatch.sandbox.process_tree import descendants, is_in
 from longwatch.tasks import to_the_end
 
 LINE_LIMIT = 256 * 2**20
@@ -113,12 +114,12 @@ class Keeper:
     def _find(self) -> Iterator[int]:
         yield from (pid for pid in marked(self._mark) if pid != self.pid)
         if not self._ended.done():
-            yield from _descendants(self.pid)
+            yield from descendants(self.pid)  # a command can shed the mark, but can't leave the tree
 
     async def end_processes(self, spare: Set[int]) -> None:
         """End all but `spare`, which is usually what `processes` gave before the agent ran anything."""
         trees = self._spared_trees
-        await _end_all(lambda: (pid for pid in self._find() if not (pid in spare or _is_in(pid, trees))))
+        await _end_all(lambda: (pid for pid in self._find() if not (pid in spare or is_in(pid, trees))))
 
     def spare_tree(self, pid: int) -> None:
         """`end_processes` leaves alone whatever is below this process, now or later."""
@@ -187,34 +188,6 @@ def _name(pid: int) -> str:
 
 def _records(state: Path) -> Path:
     return state / "keepers"
-
-
-def _descendants(pid: int) -> set[int]:
-    """List the live processes below a keeper. A command can shed the mark, but can't leave the tree."""
-    import psutil
-
-    found = set()
-    with suppress(psutil.Error):
-        for process in psutil.Process(pid).children(recursive=True):
-            with suppress(psutil.Error):
-                if process.status() != psutil.STATUS_ZOMBIE:
-                    found.add(process.pid)
-    return found
-
-
-def _is_in(pid: int, trees: Set[int]) -> bool:
-    """Whether a process is one of these, or below one."""
-    import psutil
-
-    step = pid
-    while trees and step > 1 and step not in trees:
-        try:
-            step = psutil.Process(step).ppid()
-        except psutil.NoSuchProcess:
-            if step == pid:
-                return False
-            step = pid  # it has another parent by now
-    return step in trees
 
 
 async def _end_all(find: Callable[[], Iterable[int]]) -> None:

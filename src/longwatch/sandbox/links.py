@@ -11,6 +11,7 @@ from pathlib import Path
 from longwatch.errors import Code, Forbidden
 from longwatch.sandbox.confinement import Stack
 from longwatch.sandbox.layout import Mount, Overlay
+from longwatch.sandbox.paths import inside
 
 
 def without_diverted(mounts: Sequence[Mount], programs: Collection[Path]) -> tuple[Mount, ...]:
@@ -21,7 +22,7 @@ def without_diverted(mounts: Sequence[Mount], programs: Collection[Path]) -> tup
     kept: list[Mount] = []
     around: list[Mount] = []  # the mounts that hold the present one, outermost first
     for mount in mounts:
-        while around and not mount.path.is_relative_to(around[-1].path):
+        while around and not inside(mount.path, [around[-1].path]):
             around.pop()
         if not (link := around and _link_on_the_way(around[-1], mount.path)):
             kept.append(mount)

@@ -39,24 +39,50 @@ _SYSTEM_FOLDERS = "/bin /sbin /lib /lib32 /lib64 /usr /etc /nix/store /run/curre
 SYSTEM = tuple(map(Path, _SYSTEM_FOLDERS.split()))
 
 
+@lru_cache(maxsize=4096)
+def path_named(name: str) -> Path:
+    """Gives one object for each name: a `Path` is slow to make, and slow to compare with any but itself."""
+    return Path(name)
+
+
 @lru_cache(maxsize=1024)
 def above(path: Path) -> tuple[Path, ...]:
     """`path.parents`, which is slow, and which each sandbox's plan asks for thousands of times."""
-    return tuple(path.parents)
+    return tuple(path_named(str(parent)) for parent in path.parents)
 
 
 def inside(path: Path, folders: Iterable[Path]) -> bool:
-    return not {path, *above(path)}.isdisjoint(folders)
+    return not _with_those_above(path).isdisjoint(folders)
+
+
+@lru_cache(maxsize=1024)
+def _with_those_above(path: Path) -> frozenset[Path]:
+    return frozenset([path, *above(path)])
+
+
+def real_paths(names: Iterable[str | Path]) -> list[Path]:
+    """Resolve absolute paths, with one look at each folder that they share."""
+    known: dict[Path, Path] = {}
+
+    def real(path: Path) -> Path:
+        if (found := known.get(path)) is None:
+            is_plain = above(path) and real(above(path)[0]) is above(path)[0] and path.name != ".."
+            found = path if is_plain and not os.path.islink(path) else path_named(os.path.realpath(path))
+            known[path] = found
+        return found
+
+    return [real(path_named(str(name))) for name in names]
 
 
 def existing(names: Iterable[str]) -> set[Path]:
     """Resolve the paths that exist, and leave out the others."""
-    return {Path(os.path.realpath(name)) for name in names if os.path.isabs(name) and os.path.exists(name)}
+    return set(real_paths(name for name in names if name.startswith("/") and os.path.exists(name)))
 
 
 def expanded(names: str) -> list[str]:
     """The words of `names`, with `~` and the owner's variables filled in."""
-    return [os.path.expandvars(os.path.expanduser(name)) for name in names.split()]
+    home = os.path.expanduser("~/")
+    return [home + name[2:] if name[0] == "~" else os.path.expandvars(name) for name in names.split()]
 
 
 def writable_paths(confinement: Confinement) -> list[Path]:
@@ -77,10 +103,7 @@ def _owners_secrets() -> list[str]:
 
 def secret_places() -> set[Path]:
     """Where the owner's credentials are, and where they would be saved."""
-    names = [os.path.split(name) for name in _owners_secrets() if os.path.isabs(name)]
-    real = {folder: os.path.realpath(folder) for folder in {folder for folder, _ in names}}
-    places = (os.path.join(real[folder], name) for folder, name in names)
-    return {Path(os.path.realpath(place) if os.path.islink(place) else place) for place in places}
+    return set(real_paths(name for name in _owners_secrets() if name.startswith("/")))
 
 
 def hidden_paths(confinement: Confinement) -> list[Path]:
@@ -149,10 +172,11 @@ def _rule(rules: dict[Path, Access], path: Path) -> tuple[Path, Access]:
 def _resolved(granted: list[Path], confinement: Confinement) -> list[Path]:
     """Resolve paths, leaving out any that an agent may have swapped for a link out of its folder."""
     roots = [confinement.folder, confinement.scratch, *confinement.allow_write]
+    real = dict(zip(every := [*granted, *roots], real_paths(every), strict=True))
     return [
-        path.resolve()
+        real[path]
         for path in granted
-        if all(inside(path.resolve(), [root.resolve()]) for root in roots if root in above(path))
+        if all(inside(real[path], [real[root]]) for root in roots if root in above(path))
     ]
 
 

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import os
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 from pathlib import Path
 
 from msgspec import Struct
@@ -30,6 +31,7 @@ from longwatch.sandbox.repositories import git_paths, linked_folder
 from longwatch.sandbox.toolchains import Toolchains
 
 _TEMP = Path("/tmp")
+_IN_ORDER = attrgetter("parts")  # as paths sort, but several times faster
 _MOST_ENTRIES = 300  # of a folder that is rebuilt; each is a mount
 
 
@@ -92,7 +94,7 @@ def plan(confinement: Confinement, means: Means, *, keep_caches: bool) -> Layout
     _pin(mounts)
 
     return Layout(
-        mounts=tuple(mounts[path] for path in sorted(mounts)),
+        mounts=tuple(mounts[path] for path in sorted(mounts, key=_IN_ORDER)),
         folder=folder,
         env=env,
         network=confinement.network,
@@ -225,7 +227,7 @@ def _forestall(mounts: _Mounts, secrets: set[Path], means: Means) -> tuple[Path,
         can_list = means.fences_files and mounts.only_shows(folder) and os.access(folder, os.R_OK)
         return can_list and all(map(can_fence, above(folder)[:1]))
 
-    for secret in sorted(each for each in secrets if above(each)):
+    for secret in sorted(filter(above, secrets), key=_IN_ORDER):
         folder = nearest(above(secret)[0])
         if isinstance(lent := mounts.at(secret), Overlay) and lent.layer and secret != lent.path:
             first_absent = folder / secret.relative_to(folder).parts[0]
@@ -237,7 +239,7 @@ def _forestall(mounts: _Mounts, secrets: set[Path], means: Means) -> tuple[Path,
             rebuilt.add(folder)
     for folder in sorted(rebuilt):
         _rebuild(mounts, folder, secrets)
-    return tuple(sorted(fenced))
+    return tuple(sorted(fenced, key=_IN_ORDER))
 
 
 def _nearest_folder(path: Path) -> Path:

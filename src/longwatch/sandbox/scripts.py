@@ -7,16 +7,13 @@ from pathlib import Path
 
 
 def script_command(script: str | Path) -> list[str]:
-    return [os.path.realpath(sys.executable), "-I", "-S", os.path.realpath(script)]
-
-
-def script_files(script: str | Path) -> list[Path]:
-    """The files that a sandbox must show for a script to run there."""
-    return [*_python(), Path(script).resolve()]
+    python, *_, file = map(str, script_files(script))
+    return [python, "-I", "-S", file]
 
 
 @cache
-def _python() -> list[Path]:
+def script_files(script: str | Path) -> tuple[Path, ...]:
+    """The files that a sandbox must show for a script to run there."""
     standard_library = Path(os.__file__).resolve().parent
     shared = standard_library.parent.glob("libpython3*")
-    return [Path(sys.executable).resolve(), standard_library, *shared]
+    return (Path(sys.executable).resolve(), standard_library, *shared, Path(script).resolve())

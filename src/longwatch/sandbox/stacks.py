@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from longwatch.sandbox.confinement import Confinement
+from longwatch.sandbox.paths import inside
 
 _MOST_LINKS = 40  # as the kernel allows
 
@@ -39,12 +40,12 @@ def locate(confinement: Confinement, path: Path) -> tuple[Path, Path] | None:
 
 
 def _source(confinement: Confinement, path: Path) -> Path | None:
-    around = [stack for stack in confinement.stacks if path.is_relative_to(stack.path)]
+    around = [stack for stack in confinement.stacks if inside(path, [stack.path])]
     if not around:
         return path if os.path.lexists(path) else None
     stack = max(around, key=lambda each: len(each.path.parts))
     for folder in filter(None, (stack.upper, *stack.lower)):
         source = folder / path.relative_to(stack.path)
-        if source.parent.resolve() == source.parent and os.path.lexists(source):
+        if os.path.lexists(source) and source.parent.resolve() == source.parent:
             return None if stat.S_ISCHR(source.lstat().st_mode) else source
     return None

@@ -31,7 +31,7 @@ else:
 START_LIMIT = 60.0  # seconds
 
 # The dot proves that the sandbox came up, so a machine that works pays for no other probe.
-_ANNOUNCE = ("/bin/sh", "-c", 'printf . && exec "$@"', "sh")
+_ANNOUNCE = 'printf . && exec "$@"'
 
 
 class Program(Struct, frozen=True, kw_only=True):
@@ -41,6 +41,7 @@ class Program(Struct, frozen=True, kw_only=True):
     files: Sequence[Path] = ()  # what it needs in order to start, shown even to a guest
     env: Mapping[str, str] = {}  # laid over the confinement's variables
     stdin: Input = True
+    one_stream: bool = False  # its standard error joins its output, in the order of writing
     init: bool = False  # it reaps orphans, so it can be process 1, which no command can kill
     keep_caches: bool = False  # later sandboxes of this folder and scratch folder see what it cached
     limit: int = LINE_LIMIT  # of a line of its output
@@ -140,9 +141,10 @@ async def _start_in(way: Way, program: Program, confinement: Confinement) -> Kee
 
 
 async def _start(way: Way, layout: Layout, program: Program, state: Path) -> Keeper:
+    command = ["/bin/sh", "-c", _ANNOUNCE + " 2>&1" * program.one_stream, "sh", *program.command]
     try:
         with ExitStack() as opened:
-            call = way.build(layout, [*_ANNOUNCE, *program.command], program.init, opened)
+            call = way.build(layout, command, program.init, opened)
             keeper = await Keeper.start(
                 call.command,
                 folder=layout.folder,

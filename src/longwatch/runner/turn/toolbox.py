@@ -1,6 +1,7 @@
 """The tools that a turn offers its agent."""
 
 from collections.abc import Awaitable, Callable
+from functools import cache
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -20,8 +21,7 @@ class Offer(Generic[A]):
     ) -> None:
         self._arguments = arguments
         self._use = use
-        (root,), parts = msgspec.json.schema_components([arguments], ref_template="{name}")
-        self.tool = Tool(name, " ".join((arguments.__doc__ or "").split()), _lean(root, parts))
+        self.tool = _describe(name, arguments)
 
     async def call(self, arguments: dict[str, Any]) -> ToolResult:
         given = {name: value for name, value in arguments.items() if value is not None}
@@ -32,6 +32,12 @@ class Offer(Generic[A]):
         except LongwatchError as error:
             return ToolResult(f"Refused: {error}", ok=False)
         return ToolResult(result) if isinstance(result, str) else result
+
+
+@cache
+def _describe(name: str, arguments: type) -> Tool:
+    (root,), parts = msgspec.json.schema_components([arguments], ref_template="{name}")
+    return Tool(name, " ".join((arguments.__doc__ or "").split()), _lean(root, parts))
 
 
 def _lean(schema: dict[str, Any], parts: dict[str, Any]) -> dict[str, Any]:
