@@ -7,7 +7,6 @@ from pathlib import Path
 
 from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Goal, Todo
-from longwatch.core.goals import spans
 from longwatch.home import Home
 from longwatch.store.database import Store
 
@@ -19,7 +18,9 @@ def watch_claim(home: Home, store: Store, todo: Todo | None) -> None:
     goal = store.read(get, Goal, todo.goal)
     if goal.manual or goal.worktree or goal.machine != home.machine or not Path(goal.dir or "").is_dir():
         return
-    from longwatch.workspace.snapshots import Snapshots  # git is slow to load, and most claims need none
+    # These are slow to load, and most claims need neither.
+    from longwatch.core.goals import spans
+    from longwatch.workspace.snapshots import Snapshots
 
     folder = str(goal.dir)
     store.write(spans.open_span, goal.id, todo.id, folder, Snapshots(home, Path(folder)).take())
