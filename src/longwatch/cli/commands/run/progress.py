@@ -52,6 +52,9 @@ class Progress(logging.Handler):
         self._file = sys.stderr if session.json else sys.stdout
         self._doing = "starting"
         self._said: dict[str | None, Event] = {}  # each turn's words, gathered until its next step
+        self._passed: set[tuple[str | None, str]] = (
+            set()
+        )  # turns' checks, since the last line of another kind
         self._live: Status | None = None
         self._held: list[Event] | None = None
         self._warning = ""
@@ -149,7 +152,7 @@ class Progress(logging.Handler):
             return
         said = None if event.kind == EventKind.TURN_USAGE else self._said.pop(event.turn, None)
         for each in [said, event] if said else [event]:
-            if line := progress_line(each):
+            if line := self._line(each):
                 whose = f"[{each.todo}] " if self._goal.workers > 1 and each.todo else ""
                 self._print(whose + line, _STYLES.get(each.kind, ""))
         if event.kind == EventKind.CHECK_STARTED:
@@ -161,6 +164,17 @@ class Progress(logging.Handler):
         elif event.kind == EventKind.TURN_ENDED and event.conversation and not self._live:
             goal = self._store.read(get, Goal, self._goal.id)
             self._print(f"spent {spending(goal.spent, goal.budget)}")
+
+    def _line(self, event: Event) -> str | None:
+        """A check that is repeated to rule out luck says so."""
+        line = progress_line(event)
+        if line and event.kind == EventKind.CHECK_PASSED:
+            if (passed := (event.turn, event.data["command"])) in self._passed:
+                return line.replace("check passed", "check passed again", 1)
+            self._passed.add(passed)
+        elif line:
+            self._passed.clear()
+        return line
 
     def _print(self, line: str, style: str = "") -> None:
         with suppress(OSError):  # the work matters more than a reader who has left
