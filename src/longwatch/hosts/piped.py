@@ -109,6 +109,9 @@ class PipedHost(ABC):
     async def rest(self) -> None:
         await self.close()
 
+    async def has_rested(self) -> bool:
+        return False
+
     async def start(self) -> Session:
         try:
             if deferred.is_deferred(self._part):  # a download may take longer than a start is allowed to

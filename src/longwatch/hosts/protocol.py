@@ -147,5 +147,8 @@ class Host(Protocol):
     async def rest(self) -> None:
         """End the conversation, between turns. The host stays alive only if another could take it over."""
 
+    async def has_rested(self) -> bool:
+        """After `rest`: whether it has let go of the conversation, so that another can take it over."""
+
     async def close(self) -> None:
         """Interrupt, hear the last usage, and return once every process is gone. Safe at any time, twice."""

@@ -93,7 +93,7 @@ async def test_a_rested_thread_leaves_no_script_running_and_resumes_elsewhere(co
 
         await first.rest()
 
-        assert first.alive and set(descendants(os.getpid())) <= before
+        assert set(descendants(os.getpid())) <= before and await first.has_rested()
         second = host_for(confined())
         assert second.take_over(first) and not first.alive
     try:
@@ -118,6 +118,7 @@ async def test_a_process_is_taken_over_only_if_it_would_be_started_the_same(
     async with codex(confined(), settings) as first:
         if change != "not rested":
             await first.rest()
+            assert await first.has_rested() == first.alive
         if change == "settings":
             configure(top='model = "gpt-5.5"')
         elif change == "login":

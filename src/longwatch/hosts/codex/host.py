@@ -136,6 +136,9 @@ class CodexHost:
         if not (reusable and self._process and await self._process.unload(self._thread)):
             await self.close()
 
+    async def has_rested(self) -> bool:
+        return self.alive and self._process is not None and await self._process.has_unloaded()
+
     async def close(self) -> None:
         # A task of its own, so that a caller who is cancelled leaves nothing half ended.
         self._closing = self._closing or asyncio.create_task(self._shut_down())

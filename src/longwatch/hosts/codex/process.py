@@ -42,11 +42,14 @@ class Process:
             self._own = self.connection.keeper.processes()
 
     async def unload(self, thread: str) -> bool:
-        """Whether it has let go of its thread, and of all that the thread started, and can take another."""
+        """End all that a thread started, and ask it to let go of that thread. False if it is worn out."""
         if self._threads >= MOST_THREADS:
             return False
         self.connection.tell("thread/unsubscribe", {"threadId": thread})
         await self.connection.keeper.end_processes(spare=self._own)  # such as the one that runs scripts
+        return True
+
+    async def has_unloaded(self) -> bool:
         await wait_at_most(UNLOAD_LIMIT, self._unloaded)
         return self._unloaded.is_set()
 

@@ -95,9 +95,9 @@ class GoalJob(Job):
             await self._host.close()
 
     async def wind_up(self) -> None:
-        wanted = self._rested and not self.ending.error and self.goal.id not in self._hosts
-        if wanted and self._warm and self._warm.host.alive:
-            self._hosts.keep(self.goal.id, self._warm)
+        warm = self._warm if self._rested and not self.ending.error else None
+        if warm and await warm.host.has_rested() and self.goal.id not in self._hosts:
+            self._hosts.keep(self.goal.id, warm)
             self._host = None
         await self.end_host()
 

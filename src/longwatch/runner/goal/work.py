@@ -111,11 +111,14 @@ class WorkJob(GoalJob):
         self, confinement: Confinement, instructions: str, offers: list[Offer[Any]], note: str = ""
     ) -> None:
         """`note` ends its brief."""
-        briefing = self.store.aread(brief.work_brief, self._todo, self.turn.kind is TurnKind.REPLAN)
-        warm, text = await together(self.start_host(confinement, instructions, offers), briefing)
+        warm, text = await together(self.start_host(confinement, instructions, offers), self._brief(note))
         self._exchange = Exchange(self, warm.host, offers, self.goal.budget.turn_seconds)
-        await self._exchange.run(warm.session, Prompt(text + note + await self._whole_output(text)))
+        await self._exchange.run(warm.session, Prompt(text))
         await self.rest_host()
+
+    async def _brief(self, note: str) -> str:
+        text = await self.store.aread(brief.work_brief, self._todo, self.turn.kind is TurnKind.REPLAN)
+        return text + note + await self._whole_output(text)
 
     async def _open_layer(self) -> tuple[Confinement, str]:
         """Gives the agent's sandbox, and what its brief must add."""
