@@ -18,7 +18,7 @@ from longwatch.workspace.folders import Entry, Folder
 from longwatch.workspace.layers.layer import entries_for, entry_of
 from longwatch.workspace.layers.lookup import content
 from longwatch.workspace.layers.result import Result
-from longwatch.workspace.layers.staleness import Age, also_dated, copies, made_among, orphans
+from longwatch.workspace.layers.staleness import Age, also_dated, copies, made_among, never_remade, orphans
 from longwatch.workspace.layers.trial import Trial, trial_of
 from longwatch.workspace.trees import File
 
@@ -32,13 +32,15 @@ def show_result(
     """
     ground, change = folder.layer.ground, folder.whole_change(result)
     store, lent, files = folder.layer.store, ground.built(), result.files
-    instead, made = entries_for(edits or {}), made_among(change, files, partial(_read, folder, result))
+    read = partial(_read, folder, result)
+    instead, made = entries_for(edits or {}), made_among(change, files, read)
     anew, unchanged, gone = set[bytes](), set[bytes](), set[bytes]()
     if (built := lent.keys() | result.outputs.keys() | made.keys()) or folder.goal.access.allow_write:
         differences = {**ground.unlike_owners(), **change}
         anew = also_dated(store, differences, files, built) | (change.keys() & files.keys())
         unchanged = anew - differences.keys() - instead.keys()
         gone = orphans(differences, files, lent) | copies(differences, lent, ground.path)
+        gone |= never_remade(differences, files, lent.keys(), read)
     landed = _with_modes(ground.folder, {path: files[path] for path in anew - result.unlanded.keys()})
     ages = dict.fromkeys(unchanged, Age.UNCHANGED) | made
     shown = dict.fromkeys(gone) | landed | result.changes | instead

@@ -3,10 +3,11 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Callable, Container, Iterator
 
 NAMES = ("Makefile", "makefile", "GNUmakefile")  # what make reads unasked
 _RULE = re.compile(r"(?m)^([^\s:=#][^:=#\n]*)::?(?![:=])(.*)")
+_WHOLE_RULE = re.compile(rf"{_RULE.pattern}((?:\n\t.*)+)")
 _SPECIAL = re.compile(r"\.[A-Z_]+|%")  # such as `.PHONY`, and the rule for anything else
 _LONGEST = 100_000  # characters in a variable
 _VARIABLE = re.compile(r"(?m)^(\w+)[ \t]*[:?+]*=(.*)")
@@ -25,7 +26,28 @@ def file_targets(text: str) -> list[str]:
 
 
 def target_globs(text: str) -> set[str]:
-    """For the names of the files that its rules write. A variable counts with each value that it is given."""
+    """For the names of the files that its rules write."""
+    expand = _expanding(text)
+    words = (word for target in _targets(text) for word in expand(target).split())
+    return {posixpath.basename(word).replace("%", "*") for word in words}
+
+
+def made_once(text: str) -> Iterator[tuple[str, list[str]]]:
+    """Each target that no rule gives a source, and so is never made again, with the words of its commands."""
+    expand = _expanding(text)
+    sourced = {name for head, rest in _rules(text) if _sources(rest) for name in expand(head).split()}
+    targets = {name for target in _targets(text) for name in expand(target).split()} - sourced
+    for head, _, commands in _WHOLE_RULE.findall(text.replace("\\\n", " ")):
+        for target in targets.intersection(expand(head).split()):
+            yield target, re.findall(r"[\w./*+-]*\w", expand(commands))
+
+
+def _sources(rest: str) -> list[str]:
+    return re.split(r"[|;#]", rest)[0].split()
+
+
+def _expanding(text: str) -> Callable[[str], str]:
+    """Puts in its variables. One counts with each value that it is given."""
     values = defaultdict[str, str](str)
 
     def expand(words: str) -> str:
@@ -33,8 +55,7 @@ def target_globs(text: str) -> set[str]:
 
     for name, value in _VARIABLE.findall(text.replace("\\\n", " ")):
         values[name] = f"{values[name]} {expand(value).strip()}".strip()
-    words = (word for target in _targets(text) for word in expand(target).split())
-    return {posixpath.basename(word).replace("%", "*") for word in words}
+    return expand
 
 
 def reads_includes(text: str) -> bool:

@@ -5,7 +5,7 @@ import io
 import pytest
 
 from longwatch.workspace.folders import blob_name
-from longwatch.workspace.layers.staleness import Age, also_dated, copies, made_among
+from longwatch.workspace.layers.staleness import Age, also_dated, copies, made_among, never_remade
 from longwatch.workspace.objects import Store
 from longwatch.workspace.trees import EXECUTABLE, NONE, PLAIN, File
 from tests.support.repositories import write
@@ -73,6 +73,35 @@ def test_nothing_is_installed_again_and_no_big_file_is_copied(tmp_path):
     big = {b"data.bin": File(PLAIN, b"2" * 40)}
 
     assert dated(tmp_path, project, ["app"], "all.h", extra=big) == {*map(str.encode, SOURCES)}
+
+
+def test_nothing_is_configured_again(tmp_path):
+    """That would need Autoconf, which whoever builds a release need not have."""
+    names = "configure", "Makefile.in", "aclocal.m4", "m4/po.m4", "lib/local.am", "perl/Makefile.PL"
+
+    assert dated(tmp_path, dict.fromkeys(names, ""), ["app"], "table.def") == {*map(str.encode, SOURCES)}
+
+
+@pytest.mark.parametrize("name", ["Makefile.linux", "build.mk", "CMakeLists.txt", "meson.build"])
+def test_a_build_that_git_sees_is_found_whatever_directs_it(name):
+    files = dict.fromkeys([name.encode(), b"main.c", b"out/main.o"], File(PLAIN, b""))
+
+    assert made_among([b"main.c"], files, lambda *_: b"") == {b"out/main.o": Age.COMPILED}
+
+
+@pytest.mark.parametrize(
+    ("edited", "stale"), [("all.h", ["app", "out/tool"]), ("words.def", ["out/words"]), ("NEWS", [])]
+)
+def test_a_build_goes_if_its_rule_names_no_source_and_its_commands_use_what_changed(edited, stale):
+    makefile = (
+        b"TOOL = out/tool\nSRC = *.c\napp:\n\tcc main.c -o app\n$(TOOL): | out\n\t$(CC) $(SRC) -o $@\n"
+        b"out/words:\n\tsort <words.def >$@\ndata.csv:\n\tsh fetch.sh\nmain.o: main.c\n\tcc -c main.c\n"
+        b"got.h:\n\tfetch got.h; ls *\n.PHONY: out\nout:\n\tcc main.c\n"
+    )
+    files = dict.fromkeys([b"Makefile", b"main.c", b"fetch.sh", edited.encode()], File(PLAIN, b""))
+    built = {b"app", b"out/tool", b"out/words", b"data.csv", b"main.o", b"got.h", b"out"}
+
+    assert never_remade([edited.encode()], files, built, lambda *_: makefile) == {*map(str.encode, stale)}
 
 
 def test_a_build_that_git_sees_is_told_from_its_sources():

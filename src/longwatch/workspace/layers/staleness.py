@@ -5,21 +5,21 @@ every file that differs, all files are shown as newer than the build. A build th
 files, and must not look as new as its sources.
 """
 
+import fnmatch
 import io
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from enum import IntEnum
-from fnmatch import fnmatchcase
-from os.path import basename, splitext
+from os.path import basename, dirname, join, normpath, splitext
 from pathlib import Path
 
 from longwatch.workspace.dependencies import is_manifest
 from longwatch.workspace.folders import Folder, blob_name, folders_above
 from longwatch.workspace.git import BIG
 from longwatch.workspace.layers.lookup import content
-from longwatch.workspace.makefiles import NAMES, is_makefile, makes_files, reads_includes, target_globs
+from longwatch.workspace.makefiles import is_makefile, made_once, makes_files, reads_includes, target_globs
 from longwatch.workspace.objects import Store
 from longwatch.workspace.trees import EXECUTABLE, LINK, NONE, Edit, File
 
@@ -27,6 +27,8 @@ from longwatch.workspace.trees import EXECUTABLE, LINK, NONE, Edit, File
 _BUILD_FILE = re.compile(
     rb"(?:^|/)(?:CMakeLists\.txt|meson\.build|Cargo\.toml|Makefile\.(?:am|in)|configure(?:\.ac)?)$"
 )
+_SCRIPT_ENDINGS = (b".mk", b".mak", b"meson.build")  # of those with no "make" in their names
+_CONFIGURES = (b".m4", b".am", b"Makefile.PL")  # what makefiles and `configure` are made from
 # CMake lists these sources only as it configures.
 _LISTS_ONCE = re.compile(rb"(?i)\bfile\s*\(\s*GLOB(?![^)]*CONFIGURE_DEPENDS)|\baux_source_directory\b")
 _HEADERS = (b".h", b".hh", b".hpp", b".hxx")
@@ -54,19 +56,53 @@ class Age(IntEnum):
 
 
 def made_among(edits: Collection[bytes], files: Mapping[bytes, File], read: Read) -> dict[bytes, Age]:
-    """Those of the `files` that a build seems to have made, where a makefile lies above one of the edits."""
-    above = [b"", *(folder + b"/" for folder in folders_above(edits))] if edits else []
-    if not (makefiles := {folder + name.encode() for folder in above for name in NAMES} & files.keys()):
+    """Those of the `files` that a build seems to have made, where one is directed from above an edit."""
+    if not (scripts := _scripts_above(edits, files)):
         return {}
-    globs = {glob for path in makefiles for glob in target_globs(os.fsdecode(read(path, BIG)))}
+    globs = {glob for _, text in _makefiles(scripts, read) for glob in target_globs(text)}
     names = {path: os.fsdecode(basename(path)) for path in edits if path in files}
-    generated = (path for path, name in names.items() if any(fnmatchcase(name, glob) for glob in globs))
+    generated = (
+        path for path, name in names.items() if any(fnmatch.fnmatchcase(name, glob) for glob in globs)
+    )
     compiled = (
         path
         for path, file in files.items()
         if path.endswith(_OBJECTS) or (file.mode == EXECUTABLE and b"\0" in read(path, _HEADER))
     )
     return dict.fromkeys(generated, Age.GENERATED) | dict.fromkeys(compiled, Age.COMPILED)
+
+
+def never_remade(
+    edits: Collection[bytes], files: Collection[bytes], built: Set[bytes], read: Read
+) -> set[bytes]:
+    """The built files whose rule names no source, though its commands use an edited one. No date helps there.
+
+    Any other such rule is left alone, since it may well download something.
+    """
+    sources = {path for path in edits if not _directs_a_build(path)}
+    found = set[bytes]()
+    for folder, text in _makefiles(_scripts_above(sources, files), read):
+        if any(path.endswith(_C_FAMILY) for path in sources):  # any of them may include it
+            sources.update(path for path in files if path.endswith(_C_FAMILY))
+        for target, words in made_once(text):
+            made, *used = (normpath(join(folder, os.fsencode(word))) for word in (target, *words))
+            if made in built and any(fnmatch.filter(sources, glob) for glob in used):
+                found.add(made)
+    return found
+
+
+def _scripts_above(edits: Collection[bytes], files: Collection[bytes]) -> list[bytes]:
+    """What directs a build, in the folders that hold an edit."""
+    above = {b"", *folders_above(edits)}
+    likely = (path for path in (files if edits else ()) if b"ake" in path or path.endswith(_SCRIPT_ENDINGS))
+    return [path for path in likely if dirname(path) in above and _directs_a_build(path)]
+
+
+def _makefiles(scripts: Iterable[bytes], read: Read) -> Iterator[tuple[bytes, str]]:
+    """The folder and the text of each."""
+    return (
+        (dirname(path), os.fsdecode(read(path, BIG))) for path in scripts if is_makefile(os.fsdecode(path))
+    )
 
 
 def also_dated(
@@ -155,7 +191,10 @@ def _lists_includes(built: Set[bytes]) -> bool:
 
 
 def _directs_a_build(path: bytes) -> bool:
-    return bool(_BUILD_FILE.search(path)) or is_makefile(name := os.fsdecode(path)) or is_manifest(name)
+    name = os.fsdecode(path)
+    return (
+        bool(_BUILD_FILE.search(path)) or path.endswith(_CONFIGURES) or is_makefile(name) or is_manifest(name)
+    )
 
 
 def _products(paths: Iterable[bytes]) -> set[bytes]:
