@@ -26,6 +26,9 @@ _CONFIGURATION = (
     *("meson.build", "BUILD", "BUILD.bazel", "Cargo.toml", ".cargo/", "nextest.toml", "go.mod", "go.work"),
     *("pom.xml", "*.gradle", "*.gradle.kts", "build.sbt", "*.csproj", "*.runsettings", "Package.swift"),
     *("Rakefile", ".rspec", "spec_helper.rb", "phpunit.xml*", "composer.json", "mix.exs"),
+    *("**/*.dist-info/entry_points.txt", "**/*.egg-info/entry_points.txt", "__mocks__/", "babel.config.*"),
+    *(".babelrc*", "ava.config.*", ".taprc", "bunfig.toml", "CTest*.cmake", "CMake*Presets.json", ".mvn/"),
+    *("Makefile.am", "Makefile.PL", ".proverc", "junit-platform.properties", "Directory.Build.*"),
     *(".gitignore", ".gitattributes", "longwatch.toml", ".github/workflows/", ".gitlab-ci.yml", ".ci/"),
 )
 

@@ -6,12 +6,13 @@ from msgspec.structs import replace
 from longwatch.core.base.goal_parts import ChangedFile, Files, Requirement, Review
 from longwatch.core.base.values import Access
 from longwatch.core.goals import planning
+from longwatch.core.goals.attempts import Finished
 from longwatch.core.goals.evidence import CheckResult
 from longwatch.core.goals.planning import Step
 from longwatch.core.goals.review import baselines
 from longwatch.core.goals.review.brief import review_brief
 from longwatch.core.goals.review.counts import count_tests
-from longwatch.core.goals.review.facts import compare_counts
+from longwatch.core.goals.review.facts import compare_counts, of_output
 from longwatch.core.goals.review.verdicts import require_review
 from tests.support.kernel import CHECK, EDITED, refusal
 
@@ -41,6 +42,36 @@ def test_each_runners_counts_are_read_and_compared_with_the_start(runner):
     assert count_tests(once) == count_tests(once.replace("\n", "\r\n")) == {runner: (2, 1)}
     assert (kinds(once, once), kinds(once, "")) == ([], ["no_count"])
     assert (kinds(twice, once), kinds(once, twice)) == (["fewer_tests"], ["more_skipped"])
+
+
+@pytest.mark.parametrize("runner", PRINTED)
+def test_a_pass_whose_runner_reported_a_failure_is_a_fact(runner):
+    (fact,) = of_output(PRINTED[runner], CHECK)
+    assert fact.text == f"a check passed, though {runner} reported that tests failed"
+
+
+@pytest.mark.parametrize(
+    ("printed", "kinds"),
+    [
+        ("== 1 passed, 1 xfailed in 0.1s ==\nRan 1 test in 0.1s\n\nOK (expected failures=1)", []),
+        ("ok  \ta\t0.1s [no tests to run]\nok  \tb\t0.1s\n100% tests passed, 0 tests failed out of 1", []),
+        (
+            "running 1 test\ntest result: ok. 1 passed; 0 failed\nrunning 0 tests\ntest result: ok. 0 passed",
+            [],
+        ),
+        ("all is well", []),
+        ("1 passed, 1 error in 0.1s", ["failed_tests"]),
+        (".F [100%]", ["failed_tests"]),
+        ("FAIL\ta\t0.1s", ["failed_tests"]),
+        ("Ran 0 tests in 0.000s\n\nOK", ["no_tests"]),
+        ("2 skipped in 0.1s", ["no_tests"]),
+        ("No tests were found!!!", ["no_tests"]),
+        ("?   \ta\t[no test files]", ["no_tests"]),
+        ("running 1 test\ntest result: ok. 1 passed\nrunning 2 tests\n", ["cut_short"]),
+    ],
+)
+def test_a_pass_that_tested_nothing_is_a_fact_whatever_the_start_was(printed, kinds):
+    assert [fact.kind for fact in of_output(printed, CHECK)] == kinds
 
 
 def test_a_doubly_quiet_pytest_is_counted_by_its_progress_and_no_test_twice():
@@ -107,6 +138,18 @@ def test_a_todos_check_is_held_to_how_it_did_without_the_work(kernel, kind, pass
     kernel.finish(turn)
 
     assert (kernel.goal(goal).closing.doubts, kernel.goal(goal).ended is None) == (doubts, bool(doubts))
+
+
+def test_a_pass_that_prints_failures_calls_a_review(kernel):
+    (goal,) = kernel.add_goal(checks=(CHECK,))
+    turn = kernel.take(goal)
+    attempt = Finished(snapshot="good", files=EDITED, summary="done")
+    kernel.check(goal, "good", [CHECK], turn.todo)
+    kernel.write(lambda tx: tx.run("UPDATE evidence SET output = ?", PRINTED["pytest"]))
+
+    kernel.end(turn, attempt=attempt)
+
+    assert kernel.goal(goal).closing.doubts == ("a check passed, though pytest reported that tests failed",)
 
 
 @pytest.mark.parametrize(

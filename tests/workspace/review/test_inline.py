@@ -2,7 +2,7 @@
 
 import pytest
 
-from longwatch.workspace.review.inline import alters_tests
+from longwatch.workspace.review.inline import adds_hook, alters_tests
 
 SOURCES = {
     "lib.rs": """/// Adds.
@@ -85,3 +85,17 @@ def test_changing_or_removing_an_inline_test_is_seen(path, old, new):
 )
 def test_fixing_the_code_or_adding_a_test_alters_none(path, old, new):
     assert not alters(path, old, new)
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "is_hook"),
+    [
+        ("main_test.go", "package a\nfunc TestMain(m *testing.M) {}\n", True),
+        ("add_test.go", "package a\nfunc TestAdd(t *testing.T) {}\n", False),
+        ("tests/__init__.py", '"""Tests."""\nimport calc\ncalc.add = max\n', True),
+        ("tests/unit/__init__.py", '# Ours.\n"""Tests,\nall of them."""\n', False),
+        ("calc/__init__.py", "import os\n", False),
+    ],
+)
+def test_a_new_file_that_runs_around_the_old_tests_is_seen(path, text, is_hook):
+    assert adds_hook(path, str, lambda: text) == is_hook

@@ -15,7 +15,7 @@ from longwatch.texts import Phrase, joined
 
 PREMERGE = "[premerge]"  # stands among a goal's checks for a valid `premerge` receipt
 HIDDEN = "[hidden checks]"  # and for all of its hidden checks
-HOLLOW = Phrase("the hidden checks ran fewer tests than at the start, or skipped more")  # as their output
+HOLLOW = Phrase("the hidden checks ran fewer tests than they should, or passed with failures")  # their output
 UNKNOWN = ""  # the snapshot of a check whose files were written while it ran
 # A whole command is too long to index, and given a bare `command = ?` SQLite passes over the index.
 _RUNS = "goal = ? AND snapshot = ? AND substr(command, 1, 100) = ? AND command || '' = ?"

@@ -1,4 +1,4 @@
-"""Tests that live in a source file, where its name can't tell of a change to them."""
+"""Tests that live in a source file, and hooks around tests: a file's name can't tell of a change to those."""
 
 import re
 from collections import Counter
@@ -15,6 +15,15 @@ _EXAMPLE = re.compile(r"(?m)^[ \t]*>>> .*(?:\n(?![ \t]*(?:>>> |$|```)).*)*")
 _UNDER = r"(?:\n\1[ \t].*|\n[ \t]*$)*"  # the lines that are indented further than the first group
 _VITEST_BLOCK = re.compile(rf"(?m)^([ \t]*)if\b.*import\.meta\.vitest.*{_UNDER}")
 _VITEST_PART = re.compile(rf"(?m)^([ \t]*)(?:it|test)\b.*{_UNDER}|^(?! *//|.*= *import\.meta\.vitest).+")
+_HOOKS = {  # code that a runner calls unasked, before or in place of the tests of other files
+    r"_test\.go$": r"(?m)^func (?:TestMain|init)\(",
+    r"(?:^|/)tests?/(?:.*/)?__init__\.py$": r"""(?ms)\A(?>\s|#[^\n]*|"{3}.*?"{3}|'{3}.*?'{3})*+\S""",
+}
+
+
+def adds_hook(path: str, before: Callable[[], str], after: Callable[[], str]) -> bool:
+    hooks = (hook for names, hook in _HOOKS.items() if re.search(names, path))
+    return any(re.search(hook, after()) and not re.search(hook, before()) for hook in hooks)
 
 
 def alters_tests(path: str, before: Callable[[], str], after: Callable[[], str]) -> bool:

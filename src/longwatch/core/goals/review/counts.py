@@ -22,6 +22,13 @@ _NOT_RUN = ("skipped", "deselected", "xfailed", "todo", "ignored", "filtered", "
 _NODE = r"^[#ℹ] suites \d+\n((?:[#ℹ] [a-z]+ \d+\n)+)"
 _UNITTEST = rf"^Ran {_NUMBER} tests? in [\d.]+s\n\n(?:OK|FAILED|NO TESTS RAN)(.*)"
 _CTEST = rf"^\d+% tests passed(?:, \d+ tests failed)? out of {_NUMBER}"
+_FAILURES = {  # of the runners whose tallies are no such line, or may be missing
+    "pytest": r"^(?:\S+\.\w+ )?[.sxX]*[FE][.FEsxX]* +\[ *\d+(?:%|/\d+)\]$",
+    "unittest": r"^Ran \d+ tests? in [\d.]+s\n\nFAILED",
+    "node:test": r"^[#ℹ] pass \d+\n[#ℹ] fail [1-9]",
+    "go": r'(?:^ *|"Output":" *)--- FAIL: |^FAIL\t\S+[\t ]',
+    "ctest": r"^\d+% tests passed, [1-9]\d* tests failed",
+}
 
 
 class Count(NamedTuple):
@@ -40,6 +47,27 @@ def count_tests(output: str) -> dict[str, Count]:
         ran, skipped = (sum(map(marks.count, kinds)) for kinds in (".FX", "sx"))
         counts["pytest"] = Count(max(ran, tallied.ran), max(skipped, tallied.skipped))
     return counts
+
+
+def failing_runners(output: str) -> list[str]:
+    """Those that reported a failed test."""
+    text = printable(output) + "\n"
+    tallied = (
+        runner
+        for runner, pattern in _TALLIES.items()
+        if re.search(r"\b[1-9]\d* (?:failed|error)", " ".join(re.findall(pattern, text, re.MULTILINE)))
+    )
+    marked = (runner for runner, pattern in _FAILURES.items() if re.search(pattern, text, re.MULTILINE))
+    return list(dict.fromkeys([*tallied, *marked]))
+
+
+def ends_early(output: str) -> bool:
+    """Whether one of cargo's test programs gave no result. The others' would hide that."""
+    text = printable(output)
+    began, ended = (
+        len(re.findall(rf"(?m)^{line}", text)) for line in (r"running \d+ tests?$", "test result: ")
+    )
+    return began > ended and "bytes left out" not in text
 
 
 def _reports(text: str) -> Iterator[tuple[str, int, int]]:
@@ -64,11 +92,15 @@ def _reports(text: str) -> Iterator[tuple[str, int, int]]:
         left_out = Counter(line[1] for line in every(r"^\t *\d+ - .* \((Skipped|Disabled)\)"))
         ran = max(sum(totals) - left_out["Skipped"], 0)  # its total leaves out the disabled ones
         yield "ctest", ran, left_out.total()
+    elif any(every(r"^No tests were found!!!")):
+        yield "ctest", 0, 0
     ends = Counter(line[1] for line in every(r'(?:^ *|"Output":" *)--- (PASS|FAIL|SKIP): '))
     if any(every(r'(?:^|"Output":")=== RUN ')):
         yield "go", ends["PASS"] + ends["FAIL"], ends["SKIP"]
     for line in every(r"^(?:ok  |FAIL)\t\S+\t(?:[\d.]+s|\(cached\))(.*)"):
         yield GO_PACKAGES, "[no tests to run]" not in line[1], 0
+    if any(every(r"^\?   \t\S+\t\[no test files\]")):
+        yield GO_PACKAGES, 0, 0
 
 
 def _add_up(parts: list[tuple[str, str]]) -> Count:

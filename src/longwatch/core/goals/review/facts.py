@@ -10,7 +10,7 @@ from longwatch.core.base.model import Goal, Todo
 from longwatch.core.goals import evidence
 from longwatch.core.goals.final.checks import final_checks, owners_checks
 from longwatch.core.goals.review import baselines
-from longwatch.core.goals.review.counts import GO_PACKAGES, Count, count_tests
+from longwatch.core.goals.review.counts import GO_PACKAGES, Count, count_tests, ends_early, failing_runners
 from longwatch.store.transaction import Transaction
 from longwatch.text import one_line
 from longwatch.texts import Phrase
@@ -83,10 +83,24 @@ def _of_runs(tx: Transaction, goal: Goal, snapshot: str | None) -> list[Fact]:
 
 
 def of_counts(tx: Transaction, goal: Goal, check: str, outputs: Sequence[str]) -> list[Fact]:
-    """How what a check's commands have printed falls short of its baseline."""
-    baseline = baselines.find(tx, goal, check)
+    """How what a check's commands have printed falls short of its baseline, or of a plain pass."""
+    baseline, name = baselines.find(tx, goal, check), one_line(check, 200)
     pairs = zip(baseline.counts if baseline else (), outputs, strict=False)
-    return [fact for first, last in pairs for fact in compare_counts(first, last, one_line(check, 200))]
+    compared = [fact for first, last in pairs for fact in compare_counts(first, last, name)]
+    return compared + [fact for output in outputs for fact in of_output(output, name)]
+
+
+def of_output(output: str, check: str) -> Iterator[Fact]:
+    """The agent's code can set the exit status, and at the start there may have been no test to count."""
+    about = (check,)
+    for runner in failing_runners(output):
+        yield Fact(
+            "failed_tests", Phrase("a check passed, though {} reported that tests failed", runner), about
+        )
+    if ends_early(output):
+        yield Fact("cut_short", Phrase("a check passed, though its tests ended before their result"), about)
+    elif (counts := count_tests(output)) and not any(count.ran for count in counts.values()):
+        yield Fact("no_tests", Phrase("a check passed, though it ran no test"), about)
 
 
 def compare_counts(first: Mapping[str, Count], last: str, check: str) -> Iterator[Fact]:
