@@ -12,7 +12,7 @@ from longwatch.operations.finish import CheckFailed, finish_goal
 from longwatch.store.database import open_store
 from longwatch.texts import Voice
 from tests.support.goals import CHECK
-from tests.support.repositories import write
+from tests.support.repositories import repository, write
 from tests.support.waiting import wait_until
 
 
@@ -62,3 +62,25 @@ def test_a_manual_goals_check_may_not_write_a_protected_file(cli, shop, written)
     cli("goal", "add", "fix it", "--manual", "--dir", shop, "--check", f". ./hook.sh; {CHECK}", *protect)
     write(shop, {"app.txt": "fixed\n", "hook.sh": f"echo true > {written}\n"})
     assert f"Protected files were changed: {written}" in cli("goal", "finish", "g1", status=1).stderr
+
+
+def test_a_manual_goals_report_says_that_its_check_was_changed(cli, shop):
+    cli("goal", "add", "fix it", "--manual", "--dir", shop, "--check", CHECK)
+    write(shop, {"check.sh": "echo 2 skipped in 0.1s\n", "tests/test_app.py": None})
+    cli("goal", "finish", "g1")
+
+    report = cli("goal", "report", "g1").stdout
+
+    for words in ("check.sh (modified)", "Existing tests deleted: tests/test_app.py", "it ran no test"):
+        assert words in report
+
+
+def test_an_old_build_does_not_stand_in_for_a_manual_goals_files(cli, tmp_path):
+    files = {".gitignore": "app\n", "Makefile": "app: main.c\n\tcat $< all.h > $@\n"}
+    folder = repository(tmp_path / "c", files | {"main.c": "", "all.h": "sound\n"})
+    cli("goal", "add", "tidy", "--manual", "--dir", folder, "--check", "make && grep sound app")
+    write(folder, {"app": "sound\n", "all.h": "broken\n"})
+
+    assert "old build" in cli("goal", "finish", "g1", status=1).stderr
+    write(folder, {"all.h": "sound and tidy\n"})
+    assert cli.json("goal", "finish", "g1")["outcome"] == "verified"

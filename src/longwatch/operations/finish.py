@@ -21,7 +21,7 @@ from longwatch.operations.confining import confine
 from longwatch.operations.goal_folder import GoalFolder, protection_failure
 from longwatch.operations.project_file import trusted_project
 from longwatch.operations.verifying.final_run import run_final, run_repeating
-from longwatch.operations.verifying.owners_files import run_hidden_in_place
+from longwatch.operations.verifying.owners_files import look_over_manual_work, run_hidden_in_place
 from longwatch.store.database import Store
 from longwatch.tasks import background, on_thread
 from longwatch.text import clip, one_line
@@ -126,9 +126,10 @@ async def _verify_in_place(checker: Checker, todo: Todo | None) -> Verdict:
     ):
         verdict = await check(edited)
     if goal.protect and not verdict.failure:  # the checks ran the worker's code
-        return replace(
-            verdict, failure=await on_thread(_breach, goal, snapshots, await on_thread(snapshots.take))
-        )
+        present = await on_thread(snapshots.take)
+        verdict = replace(verdict, failure=await on_thread(_breach, goal, snapshots, present))
+    if is_last and goal.start and not verdict.failure:
+        return replace(verdict, failure=await look_over_manual_work(checker, todo))
     return verdict
 
 

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -30,21 +30,34 @@ def show_result(
 
     That is the owner's, an output, or what a run on other files has left outside the folder.
     """
-    ground, change = folder.layer.ground, folder.whole_change(result)
-    store, lent, files = folder.layer.store, ground.built(), result.files
-    read = partial(_read, folder, result)
-    instead, made = entries_for(edits or {}), made_among(change, files, read)
-    anew, unchanged, gone = set[bytes](), set[bytes](), set[bytes]()
-    if (built := lent.keys() | result.outputs.keys() | made.keys()) or folder.goal.access.allow_write:
-        differences = {**ground.unlike_owners(), **change}
-        anew = also_dated(store, differences, files, built) | (change.keys() & files.keys())
-        unchanged = anew - differences.keys() - instead.keys()
-        gone = orphans(differences, files, lent) | copies(differences, lent, ground.path)
-        gone |= never_remade(differences, files, lent.keys(), read)
+    ground, files, instead = folder.layer.ground, result.files, entries_for(edits or {})
+    lent = ground.built()
+    anew, ages, gone = _against_old_builds(folder, result, lent.keys(), instead.keys())
     landed = _with_modes(ground.folder, {path: files[path] for path in anew - result.unlanded.keys()})
-    ages = dict.fromkeys(unchanged, Age.UNCHANGED) | made
     shown = dict.fromkeys(gone) | landed | result.changes | instead
     return trial.show(shown, outputs=result.outputs.keys() - instead.keys(), ages=ages, built=lent)
+
+
+def build_may_miss_change(folder: GoalFolder, result: Result) -> bool:
+    """Whether it takes more than a new date on each changed file to have that built."""
+    _, ages, gone = _against_old_builds(folder, result, folder.layer.ground.built().keys(), set())
+    return bool(ages or gone)
+
+
+def _against_old_builds(
+    folder: GoalFolder, result: Result, lent: Set[bytes], replaced: Set[bytes]
+) -> tuple[set[bytes], dict[bytes, Age], set[bytes]]:
+    """The files to date anew, the ages of those that are not the newest, and the built files to leave out."""
+    ground, change, files = folder.layer.ground, folder.whole_change(result), result.files
+    made = made_among(change, files, read := partial(_read, folder, result))
+    if not ((built := lent | result.outputs.keys() | made.keys()) or folder.goal.access.allow_write):
+        return set(), {}, set()
+    differences = {**ground.unlike_owners(), **change}
+    anew = also_dated(folder.layer.store, differences, files, built) | (change.keys() & files.keys())
+    gone = orphans(differences, files, lent) | copies(differences, lent, ground.path)
+    gone |= never_remade(differences, files, lent, read)
+    unchanged = anew - differences.keys() - replaced
+    return anew, dict.fromkeys(unchanged, Age.UNCHANGED) | made, gone
 
 
 def _read(folder: GoalFolder, result: Result, path: bytes, size: int) -> bytes:

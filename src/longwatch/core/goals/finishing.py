@@ -144,7 +144,7 @@ def conclude(tx: Transaction, goal_id: str, snapshot: str | None, accepted: bool
         why = Phrase("A correction came too late for the last turn. Act on it, and finish again:\n{}", said)
         return send_back(tx, goal, why)
     checked = owners_checks(tx, goal, snapshot)
-    goal = goal if goal.manual else note_facts(tx, goal.id, snapshot)
+    goal = note_facts(tx, goal.id, snapshot)
     if not goal.manual and not accepted and (doubts := doubts_about(tx, goal, checked)):
         tx.emit(EventKind.REVIEW_DUE, goal=goal.id, doubts=doubts)
         return tx.update(goal, closing=replace(goal.closing, doubts=doubts))

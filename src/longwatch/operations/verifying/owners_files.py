@@ -8,8 +8,10 @@ from tempfile import mkdtemp
 from msgspec.structs import replace
 
 from longwatch.core.base.lookup import known
-from longwatch.core.base.model import Goal
+from longwatch.core.base.model import Goal, Todo
+from longwatch.core.goals import attempts
 from longwatch.core.goals.evidence import UNKNOWN, CheckResult
+from longwatch.core.goals.final.checks import for_other_files
 from longwatch.home import Home
 from longwatch.operations.checking import Checker, Verdict
 from longwatch.operations.clean_run import run_clean
@@ -17,9 +19,10 @@ from longwatch.operations.confining import require_folder
 from longwatch.operations.goal_folder import GoalFolder, held_back
 from longwatch.operations.hidden_run import run_hidden
 from longwatch.operations.setup import set_up
-from longwatch.operations.trials import confine_trial
+from longwatch.operations.trials import build_may_miss_change, confine_trial
 from longwatch.store.database import Store
 from longwatch.tasks import on_thread
+from longwatch.texts import Phrase, joined
 from longwatch.workspace.checkouts import delete
 from longwatch.workspace.folders import Entry
 from longwatch.workspace.layers.bare import BareFolder
@@ -32,6 +35,8 @@ from longwatch.workspace.layers.trial import trial_of
 from longwatch.workspace.project import read_project
 from longwatch.workspace.snapshots import Snapshots
 from longwatch.workspace.trees import Edit, Span
+
+_OLD_BUILD = Phrase("The checks pass only with the folder's old build. They fail once that is made again.")
 
 
 class _OwnersFiles(GoalFolder):
@@ -58,7 +63,18 @@ class _OwnersFiles(GoalFolder):
         return Wanted(self.path, ())
 
     def with_edits(self, edits: Mapping[bytes, Edit]) -> Result:
-        return merge_result(self.layer, self.snapshots, [], self.wanted(), None, False, Draft(dict(edits)))
+        draft = Draft(dict(edits))
+        return merge_result(self.layer, self.snapshots, self.spans(), self.wanted(), None, False, draft)
+
+
+class _ManualWork(_OwnersFiles):
+    """All that has changed since a manual goal began is its work. Its worker installs what that needs."""
+
+    def spans(self) -> list[Span]:
+        return [(known(self.goal.start).snapshot, self.snapshots.take())]
+
+    def install(self, result: Result) -> None:
+        return None
 
 
 async def run_on_merge(
@@ -97,13 +113,27 @@ async def run_hidden_in_place(home: Home, store: Store, goal: Goal, todo: str | 
             return await run_hidden(folder, trial, result, confinement, todo)
 
 
+async def look_over_manual_work(checker: Checker, last: Todo | None) -> str | None:
+    """Once its final checks have passed in the folder: note what changed, and give why that pass is void."""
+    home, store, goal = checker.home, checker.store, checker.goal
+    async with _owners_files(home, store, goal, _ManualWork) as folder:
+        result = replace(await on_thread(folder.with_edits, {}), snapshot=UNKNOWN)
+        await store.awrite(attempts.note_files, goal.id, await on_thread(folder.files, result))
+        if not await on_thread(build_may_miss_change, folder, result):
+            return None
+        verdict = await run_clean(folder, checker, await store.aread(for_other_files, goal, last), result)
+    return verdict.failure and joined("\n\n", [_OLD_BUILD, verdict.failure])
+
+
 @asynccontextmanager
-async def _owners_files(home: Home, store: Store, goal: Goal) -> AsyncIterator[_OwnersFiles]:
+async def _owners_files(
+    home: Home, store: Store, goal: Goal, kind: type[_OwnersFiles] = _OwnersFiles
+) -> AsyncIterator[_OwnersFiles]:
     layers = home.layers(goal.id)
     layers.mkdir(parents=True, exist_ok=True)
     place = Path(mkdtemp(prefix="owners-", dir=layers))
     try:
-        yield await on_thread(_OwnersFiles, home, store, goal, place / "layer")
+        yield await on_thread(kind, home, store, goal, place / "layer")
     finally:
         await on_thread(delete, place)
         with suppress(OSError):

@@ -49,7 +49,7 @@ def _of_files(goal: Goal) -> Iterator[Fact]:
     if files.install:
         text = Phrase("the dependencies were changed, and installing them runs the agent's code")
         yield Fact("dependencies", text, (one_line(files.install, 200),))
-    if not (files.total or files.outputs):
+    if not (files.total or files.outputs or goal.manual):  # whose files may not have been recorded
         yield Fact("unchanged", Phrase("nothing was changed at all"))
 
 
