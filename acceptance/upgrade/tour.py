@@ -227,16 +227,13 @@ class Tour:
         team.lark.wait_for_connection(team.bot, PATIENCE)
         refusal = team.lark.fail("reply", 230035, times=None)
         team.ask(OWNER, "job:say:refused")
-        wait_until(
-            lambda: "refused" in str(self.service.owner.get("/replies")["items"]) and refusal.calls,
-            "a refusal",
-            PATIENCE,
-        )
-        wait_until(
-            lambda: any(each["state"] == "refused" for each in self.service.owner.get("/replies")["items"]),
-            "a refusal",
-            PATIENCE,
-        )
+
+        def only_refusals_are_left() -> bool:
+            """Whether a notice is still on its way differs from run to run, so none may be."""
+            states = {each["state"] for each in self.service.owner.get("/replies")["items"]}
+            return bool(refusal.calls) and states == {"refused"}
+
+        wait_until(only_refusals_are_left, "a refusal", PATIENCE)
         refused = next(each["id"] for each in http("GET /replies")["items"] if each["state"] == "refused")
         http("POST /replies/{}/retry", refused)
         schedule = http("POST /schedules", objective="Often", workspace="web", every=1, when="false")["id"]

@@ -232,11 +232,10 @@ def list_todos(
         return Page([lapsed.get(todo.id, todo) for todo in items], goal.todos.total)
     where, total = "goal = ? AND state = ? ORDER BY priority, number", getattr(goal.todos, state)
     if state is TodoState.OPEN and ready is not None:
-        free = tx.value(
-            "SELECT COUNT(*) FROM todos WHERE goal = ? AND state = 'open' AND waits IS NULL", goal.id
-        )
+        held = "SELECT COUNT(*) FROM todos WHERE goal = ? AND state = 'open' AND waits IS NOT NULL"
+        waiting = tx.value(held, goal.id)  # SQLite counts these in an index, and the others row by row
         where = f"state = 'open' AND waits IS {'NULL' if ready else 'NOT NULL'} AND {where}"
-        total = free if ready else total - free
+        total = total - waiting if ready else waiting
         lapsed = {id: todo for id, todo in lapsed.items() if (todo.waits is None) == ready}
     if not lapsed or state not in (TodoState.OPEN, TodoState.CLAIMED):
         return Page(tx.all(Todo, f"{where} {window(limit, offset)}", goal.id, state), total)

@@ -39,7 +39,7 @@ def overview(tx: Transaction) -> str:
     # These may speak of workspaces outside the scope, so they are only counted.
     if others := attention.current(tx, "goal IS NULL AND subject <> ?", UNATTENDED, limit=0).total:
         needs.insert(0, f"Matters that belong to no goal: {others}. `longwatch status` shows them.")
-    at_work = "id IN (SELECT goal FROM turns WHERE state = 'running' AND goal IS NOT NULL)"
+    at_work = f"id IN ({turns.GOALS_AT_WORK})"
     ended = [
         goal
         for state in (GoalState.DONE, GoalState.CANCELLED)

@@ -17,6 +17,8 @@ from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
 from longwatch.texts import Phrase
 
+# With `goal IS NOT NULL`, SQLite would go through every turn that any goal has had.
+GOALS_AT_WORK = "SELECT COALESCE(goal, '') FROM turns WHERE state = 'running'"
 INTERRUPTED = Problem(
     Code.INTERRUPTED, Phrase("the turn was interrupted when longwatch stopped; send it again to go on")
 )
@@ -144,6 +146,10 @@ def leave_queued(tx: Transaction, turn: Turn) -> Turn:
     emit(tx, EventKind.TURN_WAITING, turn)
     outbox.owe(tx, turn.route, "queued", f"queued:{turn.id}", replace(turn, input=""))
     return turn
+
+
+def last_turns_on(tx: Transaction, todo: str, limit: int) -> list[Turn]:
+    return tx.all(Turn, "todo = ? ORDER BY number DESC LIMIT ?", todo, limit)
 
 
 def running_turns(tx: Transaction, goal: str | None = None) -> list[Turn]:

@@ -13,7 +13,7 @@ from longwatch.core.base.model import UNATTENDED, Conversation, Evidence, Goal, 
 from longwatch.core.base.money import Cost
 from longwatch.core.base.values import Page
 from longwatch.core.goals import decision, dependencies, evidence, readiness, todos
-from longwatch.core.turns import approvals
+from longwatch.core.turns import approvals, turns
 from longwatch.core.turns.approvals import Approval
 from longwatch.store.transaction import Event, Transaction, marks
 from longwatch.text import one_line
@@ -210,7 +210,7 @@ def busy_goals(tx: Transaction, ids: Sequence[str]) -> dict[str, Literal["runnin
     """Which of these goals have stalled, need the owner otherwise, or else have a turn at work."""
     if not ids:
         return {}
-    running = tx.column("SELECT goal FROM turns WHERE state = 'running' AND goal IS NOT NULL")
+    running = tx.column(turns.GOALS_AT_WORK)
     items = tx.rows(f"SELECT DISTINCT goal, kind FROM attention WHERE goal IN ({marks(ids)})", *ids)
     return {
         **dict.fromkeys(running, "running"),

@@ -61,16 +61,14 @@ class Status(Struct, frozen=True):
 
 def status(tx: Transaction, limit: int | None = PAGE) -> Status:
     present = runners.list_runners(tx)
-    at_work = "SELECT goal FROM turns WHERE state = 'running' AND goal IS NOT NULL"
-    idle = f"state IN ('active', 'paused') AND id NOT IN ({at_work})"
-    newest = tx.column(f"SELECT id FROM goals WHERE {idle} ORDER BY number DESC {window(limit)}")
+    at_work = f"SELECT number FROM goals WHERE id IN ({turns.GOALS_AT_WORK})"
+    idle = f"FROM goals WHERE state IN ('active', 'paused') AND number NOT IN ({at_work})"  # all in one index
+    listed = f"SELECT number {idle} ORDER BY number DESC {window(limit)}"
+    newest = tx.all(Goal, f"number IN ({listed}) ORDER BY number DESC")
     return Status(
         attention=attention.list_attention(tx, limit),
         running=[_running(tx, turn) for turn in turns.running_turns(tx)],
-        waiting=Page(
-            [_waiting(tx, get(tx, Goal, id), present) for id in newest],
-            tx.value(f"SELECT COUNT(*) FROM goals WHERE {idle}"),
-        ),
+        waiting=Page([_waiting(tx, goal, present) for goal in newest], tx.value(f"SELECT COUNT(*) {idle}")),
         undelivered=outbox.list_undelivered(tx, 0).total,
         runners=present,
         moved=moves.lately(tx),

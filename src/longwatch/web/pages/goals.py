@@ -8,7 +8,7 @@ from litestar.params import FromQuery, QueryParameter
 from longwatch.core.base.goal_parts import Move
 from longwatch.core.base.lookup import PAGE
 from longwatch.core.base.lookup import get as find
-from longwatch.core.base.model import Conversation, Evidence, Goal, GoalState, TodoState, Turn
+from longwatch.core.base.model import Conversation, Evidence, Goal, GoalState, TodoState
 from longwatch.core.base.values import Budget
 from longwatch.core.goals import assignments, evidence, goals, notes, todos
 from longwatch.core.goals.owners import hidden, moves
@@ -16,6 +16,7 @@ from longwatch.core.goals.report import outline
 from longwatch.core.goals.report.facts import gather
 from longwatch.core.measures import tries
 from longwatch.core.steward import delegations
+from longwatch.core.turns import turns
 from longwatch.core.views import overview, status, transcripts
 from longwatch.store.transaction import Transaction
 from longwatch.web.api.routes import Id, Offset
@@ -161,7 +162,7 @@ def todo(tx: Transaction, id: Id) -> Values:
     todo = assignments.show_todo(tx, id)
     titles = overview.titles(tx, todo.after[:PAGE])
     goal, needs = find(tx, Goal, todo.goal), overview.questions_of(tx, todo.id, 12)
-    worked = tx.all(Turn, "todo = ? ORDER BY number DESC LIMIT 20", todo.id)
+    worked = turns.last_turns_on(tx, todo.id, 20)
     return {"todo": todo, "goal": goal, "titles": titles, "needs": needs, "worked": worked}
 
 

@@ -25,7 +25,7 @@ def undo_author(todo: str) -> str:
 
 def of_todo(tx: Transaction, goal: Goal, todo: Todo) -> Share:
     """With several workers, work that has not been merged is in `work` alone."""
-    turns = tx.column("SELECT id FROM turns WHERE goal = ? AND todo = ?", goal.id, todo.id)
+    turns = tx.column("SELECT id FROM turns WHERE todo = ?", todo.id)
     authors = {*turns, todo.id}  # an outside worker has no turn, so its spans bear the todo's id
     every = tx.all(Span, "goal = ? AND last IS NOT NULL AND NOT doubtful ORDER BY number", goal.id)
     share = before = Share([], [])

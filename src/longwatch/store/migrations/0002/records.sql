@@ -13,6 +13,12 @@ CREATE TABLE refusals (
 CREATE UNIQUE INDEX refusals_of_goal ON refusals (goal, of_goal);
 CREATE UNIQUE INDEX refusals_of_todo ON refusals (todo, of_todo);
 ALTER TABLE turns ADD COLUMN refused BOOLEAN NOT NULL DEFAULT FALSE;
+CREATE INDEX turns_of_todo ON turns (todo, number) WHERE todo IS NOT NULL;
+-- Of two indexes that fit a query equally, SQLite takes the newer, and these spare it a whole history.
+DROP INDEX running_turns;
+CREATE INDEX running_turns ON turns (goal, number) WHERE state = 'running';
+DROP INDEX queued_turns;
+CREATE INDEX queued_turns ON turns (conversation, number) WHERE state = 'queued';
 ALTER TABLE spans ADD COLUMN paths JSON NOT NULL DEFAULT '[]';
 CREATE INDEX spans_of_turn ON spans (goal, turn, number);
 
