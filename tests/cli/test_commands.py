@@ -223,3 +223,27 @@ def test_the_todo_commands_start_without_what_only_turns_or_settings_need(cli):
     for words in (("add", "g1", "sweep"), ("list", "g1"), ("next", "g1"), ("claim", "g1")):
         ran = subprocess.run([sys.executable, "-c", code, "todo", *words], capture_output=True, text=True)
         assert "sweep" in ran.stdout and slow.isdisjoint(ran.stdout.split())
+
+
+def test_a_manual_goal_with_only_hidden_checks_starts_its_next_round_from_the_owners_files(cli, shop):
+    first = cli.json("goal", "add", "fix", "--manual", "--dir", shop, "--hidden-check", "true")["start"]
+    cli("goal", "cancel", "g1")
+    write(shop, {"app.txt": "the owner's own\n"})
+
+    assert cli.json("goal", "continue", "g1", "again")["start"]["snapshot"] != first["snapshot"]
+
+
+def test_an_empty_filter_is_not_taken_for_an_empty_list_and_no_title_passes_for_our_line(cli):
+    cli("goal", "add", "fix", "--manual")
+    cli("todo", "add", "g1", "tidy\nFinish with: something else")
+
+    assert cli("todo", "list", "g1", "--state", "done").stdout == "No todo is done.\n"
+    assert cli("goal", "list", "--state", "done").stdout == "No goal is done.\n"
+    assert cli("todo", "claim", "g1").stdout.count("\nFinish with:") == 1
+
+
+def test_an_emptied_model_goes_back_to_the_default_and_no_long_check_hides_a_grant(cli, shop):
+    cli("workspace", "add", "shop", shop, "--model", "big", "--effort", "low", "--network")
+    cli("workspace", "set", "shop", "--model", "", "--check", "a" * 100, "--check", "b" * 100)
+
+    assert "(codex low; network; check" in cli("workspace", "list").stdout

@@ -1,9 +1,10 @@
 """A goal's report, laid out for a terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from longwatch.cli.spec_rows import Rows, lay_out, spec_rows
 from longwatch.core.base.model import Goal
 from longwatch.core.goals.report.facts import gather
 from longwatch.core.goals.report.outline import Line, headline, sections
@@ -16,35 +17,24 @@ def goal_report(tx: Transaction, goal: Goal, left: bool = False, setup: bool = F
     """With `left`, `run` is leaving it unfinished and names the next step. `setup` adds its settings."""
     report = gather(tx, goal)
     report = replace(report, reason=None) if left and goal.pause else report  # its last line gives that
-    rows: dict[str, Sequence[str | None]] = {
-        section.heading: [text for line in section.lines for text in _lay_out(line)]
+    rows: Rows = {
+        section.heading: [text for line in section.lines for text in _texts(line)]
         for section in sections(report)
     }
     steps = rows.pop("Next steps", [])
     if setup:
         rows |= {
             "Asked": [*goal.objective.splitlines(), *rows["Asked"][1:]],
-            "Protected": goal.protect,
-            "Hidden": [
-                *goal.hide,
-                *([f"checks: see `longwatch goal hidden {goal.id}`"] if goal.hidden else []),
-            ],
-            "Reaches": goal.access.reachable,
+            **spec_rows(goal),
             "Outputs": () if goal.files.outputs or goal.ended else goal.outputs,
-            "Base": [goal.base],
-            "Folder": [goal.dir or goal.workspace],
             "Return": [_delivery(tx, goal) if goal.origin else None],
-            "Agent": [] if goal.manual else [goal.agent.described],
-            "Fallback": [agent.described for agent in goal.fallback],
         }
+        if goal.hidden:
+            rows["Hidden"] = [*goal.hide, f"checks: see `longwatch goal hidden {goal.id}`"]
     if not left:
         explained = report.result != "unfinished" or report.needs
         rows["Next steps"] = steps if explained else [status.why_waiting(tx, goal).detail, *steps]
-    lines: list[str] = [headline(report)]
-    for heading, texts in rows.items():
-        if any(texts):
-            lines += [f"  {'' if index else heading:10} {text}".rstrip() for index, text in enumerate(texts)]
-    return "\n".join(lines)
+    return lay_out(headline(report), rows)
 
 
 def standing(goal: Goal) -> str:
@@ -61,7 +51,7 @@ def standing(goal: Goal) -> str:
     return f"{word}, applied{'' if last.checked or not last.files else ' unchecked'}"
 
 
-def _lay_out(line: Line) -> Iterator[str]:
+def _texts(line: Line) -> Iterator[str]:
     """Others' words are set off by a bar, so that none can pass for a line of ours."""
     if line.label:
         what = ", ".join(filter(None, [line.title, *line.names]))

@@ -56,10 +56,10 @@ def goal_spec(
     Schedules, delegations and imports store the result in their own ways. Doors use `prepare_goal`.
     `github_asked` says that `github.asking` sees to the issue and the repository.
     """
-    return _spec_and_unmatched(tx, home, settings, request, github_asked)[0]
+    return spec_and_unmatched(tx, home, settings, request, github_asked)[0]
 
 
-def _spec_and_unmatched(
+def spec_and_unmatched(
     tx: Transaction, home: Home, settings: Settings, request: GoalRequest, github_asked: bool
 ) -> tuple[GoalSpec, tuple[str, ...]]:
     if (request.issue is not None or request.repo is not None) and not github_asked:
@@ -107,7 +107,7 @@ def prepare_goal(
 ) -> PreparedGoal:
     """Do the part of adding a goal that reads files, which may be too slow to keep other writers waiting."""
     actor.require("add a goal")
-    spec, unmatched = store.read(_spec_and_unmatched, home, settings, request, github_asked)
+    spec, unmatched = store.read(spec_and_unmatched, home, settings, request, github_asked)
     held = request.hidden_checks or ()
     return PreparedGoal(spec, prepare_folder.manual_start(home, spec, bool(held)), held, unmatched)
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from longwatch.core.schedules.schedules import ScheduleSpec
 from longwatch.home import Home
-from longwatch.operations.add_goal import GoalRequest, goal_spec
+from longwatch.operations.add_goal import GoalRequest, spec_and_unmatched
 from longwatch.operations.prepare_folder import find_place, local_folder
 from longwatch.settings import Settings
 from longwatch.store.transaction import Transaction
@@ -31,8 +31,10 @@ def schedule_spec(tx: Transaction, home: Home, settings: Settings, request: Sche
     folder = local_folder(tx, home, place)
     if not request.manual and (folder is None or Repository.find(folder)):
         request = replace(request, worktree=True)
+    goal, unmatched = spec_and_unmatched(tx, home, settings, request, github_asked=request.repo is None)
     return ScheduleSpec(
-        goal=goal_spec(tx, home, settings, request, github_asked=request.repo is None),
+        goal=goal,
+        unmatched=unmatched,
         cron=request.cron,
         zone=_local_zone() if request.zone is None else request.zone,
         every=request.every,

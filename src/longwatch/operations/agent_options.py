@@ -75,8 +75,12 @@ def as_configured(settings: Settings, stored: Agent) -> Agent:
 
 
 def choose_agent(settings: Settings, base: Agent, options: AgentOptions) -> Agent:
-    """Apply the options to `base`. A new host starts afresh, since another's model means nothing to it."""
-    if not (options.agent or options.host or options.model or options.provider or options.effort):
+    """Apply the options to `base`. A new host starts afresh, since another's model means nothing to it.
+
+    An empty value takes back what is stored, as when a page's field is emptied.
+    """
+    given = {name: getattr(options, name) for name in ("model", "provider", "effort")}
+    if options.agent is None and not options.host and set(given.values()) == {None}:
         return base
     if options.agent:
         base = find_agent(settings, options.agent)
@@ -85,13 +89,13 @@ def choose_agent(settings: Settings, base: Agent, options: AgentOptions) -> Agen
             message = "the agent {} runs on {}; name either an agent or a host"
             raise Misused(Code.BAD_AGENT, message, base.label, base.host)
         base = Agent(options.host)
+    usual = base if options.agent else Agent()
     changed = replace(
-        base,
-        model=options.model or base.model,
-        provider=options.provider or base.provider,
-        effort=options.effort or base.effort,
+        base, **{name: new or getattr(usual, name) for name, new in given.items() if new is not None}
     )
-    return with_defaults(settings, base if changed == base else replace(changed, name=None))
+    return with_defaults(
+        settings, base if changed == base and options.agent != "" else replace(changed, name=None)
+    )
 
 
 def choose_fallback(settings: Settings, names: Iterable[str]) -> tuple[Agent, ...]:

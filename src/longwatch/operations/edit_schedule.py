@@ -28,8 +28,12 @@ def edit_schedule(
 ) -> Listed:
     actor.require("change a schedule")
     spec = get(tx, Schedule, id).spec
-    goal = replace(spec.goal, **changed_fields(tx, home, settings, spec.goal, change)[0])
-    spec = with_given(spec, goal=goal, zone=change.zone, skip_missed=change.skip_missed)
+    fields, unmatched = changed_fields(tx, home, settings, spec.goal, change)
+    spec = with_given(
+        spec, goal=replace(spec.goal, **fields), zone=change.zone, skip_missed=change.skip_missed
+    )
+    if change.protect is not None:
+        spec = replace(spec, unmatched=unmatched)
     if change.cron is not None or change.every is not None:
         spec = replace(spec, cron=change.cron or None, every=change.every)
     if change.when is not None:

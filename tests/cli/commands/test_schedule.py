@@ -66,3 +66,18 @@ def test_a_schedule_tells_of_a_protected_pattern_that_matches_nothing(cli, proje
 
     assert added.stderr.endswith("matches no file yet, so check the spelling: kpet.*\n")
     assert edited.stderr.endswith("matches no file yet, so check the spelling: test/\n")
+    assert cli.json("schedule", "edit", "s1", "--max-turns", 3)["unmatched"] == ["test/"]
+    assert cli.json("schedule", "edit", "s1", "--no-protect")["unmatched"] == []
+
+
+def test_a_schedule_shows_all_that_its_runs_get_as_its_goal_does(cli, shop):
+    objective = "word " * 60 + "end"
+    options = ("--always", "make lint", "--network", "--env", "NPM_TOKEN", "--model", "big")
+    cli("schedule", "add", objective, "--every", "1d", "--dir", shop, "--protect", "app.txt", *options)
+    cli("schedule", "run", "s1")
+
+    for shown in (cli("schedule", "show", "s1").stdout, cli("goal", "show", "g1").stdout):
+        assert all(
+            each in shown
+            for each in (objective, "make lint", "network", "$NPM_TOKEN", "codex big", "app.txt")
+        )

@@ -257,3 +257,15 @@ def test_the_documented_route_for_dismissing_reaches_the_item(service, project):
     refusal = api.post(path.removeprefix("/api").format(id=item), status=409)
 
     assert refusal["error"]["code"] == "still_needed"
+
+
+def test_a_repeated_cancel_leaves_a_later_rounds_files_alone(service, project, home):
+    api = service.owner
+    api.post("/goals", objective="Say 42", dir=str(project), manual=True)
+    api.post("/goals/g1/cancel", key="cancel")
+    api.post("/goals/g1/continue", text="After all")
+    (kept := home.scratch("g1") / "kept").touch()
+
+    api.post("/goals/g1/cancel", key="cancel")
+
+    assert kept.exists()

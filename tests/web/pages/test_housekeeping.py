@@ -15,6 +15,8 @@ from longwatch.core.channels.grants import App
 from longwatch.core.turns import conversations, spending, turns
 from longwatch.store.database import open_store
 from longwatch.testing.model import Call
+from longwatch.texts.actions import Do
+from longwatch.web.wording import BUTTONS
 from tests.support.browser import press, visit
 from tests.support.goals import CHECK, fixing, steps
 
@@ -182,3 +184,17 @@ def test_a_goal_is_found_by_its_words_and_its_parked_todo_is_woken(page, model, 
     model.script = fixing()
     press(page, "Wake it now")
     expect(page.locator("#head .badge").first).to_have_text("Verified")
+
+
+def test_a_misspelt_pattern_is_marked_and_the_network_is_allowed_where_a_refusal_points(page, service, shop):
+    api = service.owner
+    api.post("/schedules", objective="Tidy", dir=str(shop), every=86400, protect=["kpet.*"])
+    visit(page, "/schedules/s1")
+    expect(page.locator("#each-run dl")).to_contain_text(re.compile(r"kpet\.\*\s+Matched no file"))
+
+    api.post("/goals", objective="Ship", dir=str(shop), paused=True)
+    visit(page, BUTTONS[Do.ALLOW].address.format(goal="g1"))
+    page.locator(":target").get_by_label("Allow the network").check()
+    press(page, "Save")
+    page.wait_for_url("**/goals/g1")
+    assert api.get("/goals/g1")["access"]["network"]

@@ -3,19 +3,21 @@
 import re
 from html.parser import HTMLParser
 from itertools import combinations
+from pathlib import Path
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 from longwatch.core.base.model import Todo
-from longwatch.core.views.overview import Plan
+from longwatch.core.views.overview import _MILESTONE, Plan
+from longwatch.store.kinds import EventKind
 from longwatch.texts import Action, Phrase, joined
 from longwatch.texts.actions import Do
 from longwatch.web.pages.charts import Amount, bar_chart
 from longwatch.web.pages.graph import lay_out
 from longwatch.web.pages.patches import read_part
 from longwatch.web.pages.prose import markdown
-from longwatch.web.pages.templating import amount
+from longwatch.web.pages.templating import amount, environment
 from longwatch.web.wording import PageVoice
 from tests.support.repositories import git, repository, write
 
@@ -90,3 +92,10 @@ def test_a_patch_is_numbered_by_its_headers_and_never_by_its_content(tmp_path):
         (None, 3, "diff --git a/x b/x"),
         (3, 4, "three"),
     ]
+
+
+def test_the_timeline_has_words_for_each_kind_of_a_goals_events():
+    source = Path(environment("en").get_template("goal/timeline.html").filename).read_text()
+    of_goals = r"(agent|check|finish|gate|goal|headway|measure|note|pull|review|todo|try)\..*|schedule.fired"
+    shown = [kind for kind in EventKind if re.fullmatch(of_goals, kind) and f"'{kind}'" not in _MILESTONE]
+    assert [kind for kind in shown if f'"{kind}"' not in source] == []

@@ -3,6 +3,7 @@
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from longwatch.cli.options import (
     change_options,
@@ -15,9 +16,10 @@ from longwatch.cli.options import (
     repeatable,
     typed,
 )
-from longwatch.cli.output import Group, answer, answer_page, table, warn_of_unmatched
+from longwatch.cli.output import Group, answer, answer_page, warn_of_unmatched
 from longwatch.cli.session import Session
-from longwatch.core.base.actors import OWNER
+from longwatch.cli.spec_rows import Rows, lay_out, spec_rows
+from longwatch.core.base.actors import OWNER, Actor
 from longwatch.core.base.model import GoalSpec
 from longwatch.core.base.money import dollars
 from longwatch.core.schedules import firings, schedules
@@ -41,37 +43,36 @@ def _readable(time: str) -> str:
     return f"{time[:10]} {time[11:19]} {time[19:]}"
 
 
-def _each_run(goal: GoalSpec) -> list[tuple[str, str]]:
-    budget = goal.budget
+def _each_run(goal: GoalSpec, unmatched: tuple[str, ...]) -> Rows:
+    budget, measure = goal.budget, goal.measure
     limits = f"{budget.turns} turns, {budget.tokens:,} tokens, {format_duration(budget.seconds)}"
     limits += f", {dollars(budget.dollars)}" if budget.dollars else ""
-    checks = [("" if index else "Checks", check) for index, check in enumerate(goal.checks)]
-    return [*checks, ("Budget", f"{limits} for each run")]
+    slip = " (matched no file when it was saved)"
+    return {
+        "Checks": goal.checks + goal.always,
+        "Measure": [f"{measure.direction} {measure.command}"] if measure else [],
+        "Budget": [f"{limits} for each run"],
+        **spec_rows(goal),
+        "Protected": [pattern + slip * (pattern in unmatched) for pattern in goal.protect],
+    }
 
 
 def _describe(schedule: Listed) -> str:
     place = "each run on a new branch" if schedule.worktree else "edited in place, as it was not in git"
-    rows = [
-        ("Objective", schedule.objective),
-        ("Folder", f"{schedule.dir or schedule.workspace} ({place})"),
-        *(_each_run(schedule.goal) if schedule.goal else []),
-        *([("Only when", schedule.when)] if schedule.when else []),
-        ("If missed", "skip" if schedule.skip_missed else "catch up once"),
-        *(("" if index else "Next", _readable(time)) for index, time in enumerate(schedule.next)),
-    ]
+    rows: Rows = {
+        "Objective": [schedule.objective.strip()],
+        **(_each_run(schedule.goal, schedule.unmatched) if schedule.goal else {}),
+        "Folder": [f"{schedule.dir or schedule.workspace} ({place})"],
+        "Only when": [schedule.when],
+        "If missed": ["skip" if schedule.skip_missed else "catch up once"],
+        "Next": [_readable(time) for time in schedule.next],
+    }
     title = f"{schedule.id} runs {_times(schedule)} ({schedule.zone}) while `longwatch serve` is up"
     if schedule.problem:
         title = f"{schedule.id}: {schedule.problem}"
     elif schedule.paused:
         title = f"{schedule.id} is paused; resumed, it runs {_times(schedule)} ({schedule.zone})"
-    return f"{title}\n{table(rows, '  ')}"
-
-
-def _warn_of_unmatched(session: Session, schedule: Listed) -> None:
-    from longwatch.operations.prepare_folder import patterns_to_protect
-
-    if goal := schedule.goal:
-        warn_of_unmatched(session.store.read(patterns_to_protect, session.home, goal, goal.protect)[1])
+    return lay_out(title, rows)
 
 
 @command.command()
@@ -94,16 +95,14 @@ def add(session: Session, /, objective: str | None, **options: Any) -> None:
 
         request = at_github(session, lambda site: with_issue(site, OWNER, request))
     spec = session.store.read(schedule_spec, session.home, session.settings, request)
-    hidden = request.hidden_checks or ()
 
-    def add_for_issue(tx: Transaction, asked: object) -> Listed:
-        return schedules.add_schedule(tx, OWNER, spec, hidden)
+    def add(tx: Transaction, actor: Actor, asked: object, hidden_checks: tuple[str, ...] = ()) -> Listed:
+        return schedules.add_schedule(tx, actor, spec, hidden_checks)
 
-    if request.issue is None:
-        added = session.write(schedules.add_schedule, OWNER, spec, hidden_checks=hidden)
-    else:  # a request id stands for what was asked, not for how the issue reads just now
-        added = session.write(add_for_issue, (asked, spec.goal.dir))
-    _warn_of_unmatched(session, added)
+    # A request id stands for what was asked, not for how the issue reads or which files there are just now.
+    identity = replace(spec, unmatched=()) if request.issue is None else (asked, spec.goal.dir)
+    added = session.write(add, OWNER, identity, hidden_checks=request.hidden_checks or ())
+    warn_of_unmatched(added.unmatched)
     answer(session, added, _describe(added))
 
 
@@ -151,7 +150,7 @@ def edit(session: Session, /, schedule: str, objective: str | None, **options: A
     change = ScheduleChange(objective=objective and typed(objective), **given(options))
     edited = session.write(edit_schedule, OWNER, session.home, session.settings, schedule, change)
     if change.protect:
-        _warn_of_unmatched(session, edited)
+        warn_of_unmatched(edited.unmatched)
     answer(session, edited, _describe(edited))
 
 

@@ -18,7 +18,7 @@ def command(session: Session, id: str, text: str) -> None:
     """Correct a goal or a conversation while it works."""
     sent = session.write(control.steer, OWNER, id, typed(text))
     if not isinstance(sent, Turn):
-        said = f"Sent to {sent.goal}'s running turns, and kept for its later ones."
+        said = f"Kept for {sent.goal}'s later turns, and sent to any that is running."
     elif sent.joins:
         said = f"Offered to turn {sent.joins}. If its host can't take it, it runs next, as {sent.id}."
     else:

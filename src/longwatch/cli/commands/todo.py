@@ -33,6 +33,11 @@ def _answer(session: Session, todo: Todo) -> None:
     answer(session, todo, f"{todo.id} is {todo.state}: {one_line(todo.title)}")
 
 
+def _titled(todo: Todo) -> str:
+    """Its whole title, whose later lines are set off so that none can pass for a line of ours."""
+    return f"{todo.id}: " + "\n│ ".join(todo.title.splitlines())
+
+
 @command.command()
 @click.argument("goal")
 @click.argument("title")
@@ -102,7 +107,7 @@ def list_(session: Session, goal: str, state: TodoState | None, limit: int | Non
         session.store.read(todos.list_todos, goal, state, limit),
         ("ID", "STATE", "WAITS FOR", "PRIORITY", "TITLE"),
         lambda todo: (todo.id, todo.state, todo.waits, todo.priority, todo.title),
-        "No todos. Add one with `longwatch todo add GOAL TITLE`.",
+        f"No todo is {state}." if state else "No todos. Add one with `longwatch todo add GOAL TITLE`.",
     )
 
 
@@ -193,7 +198,7 @@ def next_(session: Session, goal: str) -> None:
 
     decided = session.store.read(decision.next_todo, goal)
     todo = decided.todo
-    answer(session, decided, f"{todo.id}: {todo.title}" if todo else f"{decided.reason}: {decided.detail}")
+    answer(session, decided, _titled(todo) if todo else f"{decided.reason}: {decided.detail}")
 
 
 @command.command()
@@ -210,7 +215,7 @@ def claim(session: Session, goal: str, name: str | None, seconds: float) -> None
     watch_claim(session.home, session.store, got.todo)
     if got.todo:
         finish = f"longwatch todo done {got.todo.id} --lease {got.lease}"
-        text = f"{got.todo.id}: {got.todo.title}\nFinish with: {finish}"
+        text = f"{_titled(got.todo)}\nFinish with: {finish}"
     else:
         text = f"{got.reason}: {got.detail}"
     answer(session, got, text)

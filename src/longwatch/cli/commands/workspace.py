@@ -7,6 +7,7 @@ import click
 from longwatch.cli.options import agent_options, fallback_options, given, paged
 from longwatch.cli.output import Group, answer, answer_page
 from longwatch.cli.session import Session
+from longwatch.cli.spec_rows import grants
 from longwatch.core.base import workspaces
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.workspaces import Listed
@@ -88,16 +89,13 @@ def remove(session: Session, name: str) -> None:
 
 
 def _summary(workspace: Listed) -> str:
-    agent, access, folders = workspace.agent, workspace.access, workspace.folders
+    folders = workspace.folders
     places = [folder.dir if len(folders) == 1 else f"{folder.machine}:{folder.dir}" for folder in folders]
     flags = [
-        agent.label,
+        workspace.agent.label,
         *(f"then {each.label}" for each in workspace.fallback),
-        *(f"check `{one_line(check)}`" for check in workspace.checks),
-        *(["network"] if access.network else []),
-        *(f"reaches {place}" for place in access.reachable),
-        *(f"writes {path}" for path in access.allow_write),
-        *(f"${name}" for name in access.env),
+        *grants(workspace.access),
         *([] if workspace.steward else ["no steward"]),
+        *(f"check `{one_line(check)}`" for check in workspace.checks),  # last, since a list cuts its lines
     ]
     return f"{', '.join(places)} ({'; '.join(flags)})"

@@ -31,6 +31,7 @@ class ScheduleSpec(Struct, frozen=True, kw_only=True):
     every: float | None = None
     when: str | None = None  # a command that must succeed first
     skip_missed: bool = False
+    unmatched: tuple[str, ...] = ()  # protected patterns that named no file when they were given
 
 
 class Schedule(Row, frozen=True, kw_only=True):
@@ -77,6 +78,7 @@ class Listed(Struct, frozen=True, kw_only=True):
     paused: bool = False
     problem: str | None = None  # why it can never run again
     goal: GoalSpec | None = None  # what each run gets; None only in an answer that an earlier version stored
+    unmatched: tuple[str, ...] = ()
 
 
 def add_schedule(
@@ -232,4 +234,5 @@ def _listed(tx: Transaction, schedule: Schedule) -> Listed:
         paused=schedule.paused,
         problem=removal.message if removal else None,
         goal=spec.goal,
+        unmatched=spec.unmatched,
     )

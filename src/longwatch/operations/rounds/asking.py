@@ -21,4 +21,4 @@ def fresh_start(home: Home, store: Store, actor: Actor, id: str, checks: Sequenc
     if not (goal.manual and goal.ended):
         return None
     require_here(home, goal)
-    return manual_start(home, replace(goal, checks=(*goal.checks, *checks)))
+    return manual_start(home, replace(goal, checks=(*goal.checks, *checks)), bool(goal.hidden))

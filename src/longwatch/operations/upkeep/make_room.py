@@ -1,10 +1,10 @@
 """Giving back the room that agents' temporary files take."""
 
+import math
 import os
 from contextlib import suppress
 from pathlib import Path
 
-from longwatch.core.base.model import Goal
 from longwatch.core.upkeep import pruning
 from longwatch.disks import MB, shortage
 from longwatch.home import Home
@@ -14,10 +14,11 @@ from longwatch.text import format_size
 from longwatch.workspace.checkouts import delete
 
 
-def drop_scratch(home: Home, goal: Goal) -> None:
-    """For a goal that has ended, once its turns have."""
-    with suppress(OSError):  # `db prune` will meet it again
-        delete(home.work / "scratch" / goal.id)
+def drop_scratch(home: Home, store: Store, goal: str) -> None:
+    """After a cancel, unless the goal has gone on since: a request may be repeated long after."""
+    if store.read(pruning.finished_owner, goal, math.inf):
+        with suppress(OSError):  # `db prune` will meet it again
+            delete(home.work / "scratch" / goal)
 
 
 def clear_temporary_files(home: Home, store: Store, dry_run: bool) -> int:

@@ -136,7 +136,7 @@ async def resume_goal(caller: Calling, id: Id) -> Goal:
 @post("/goals/{id:str}/cancel")
 async def cancel_goal(caller: Calling, id: Id) -> Goal:
     cancelled = await _once_stopped(caller, await caller.write(goals.cancel_goal, id))
-    await asyncio.to_thread(drop_scratch, caller.home, cancelled)
+    await asyncio.to_thread(drop_scratch, caller.home, caller.store, cancelled.id)
     return cancelled
 
 

@@ -77,6 +77,8 @@ def list_(session: Session, state: GoalState | None, search: str, limit: int | N
         ),
         "No goal has those words."
         if search
+        else f"No goal is {state}."
+        if state
         else 'No goals. Start one with `longwatch run "OBJECTIVE" --check CMD`.',
     )
 
@@ -128,7 +130,7 @@ def cancel(session: Session, goal: str) -> None:
     from longwatch.operations.upkeep.make_room import drop_scratch
 
     cancelled = _once_stopped(session, session.write(goals.cancel_goal, OWNER, goal))
-    drop_scratch(session.home, cancelled)
+    drop_scratch(session.home, session.store, cancelled.id)
     _answer(session, cancelled)
 
 
