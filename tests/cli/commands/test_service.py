@@ -92,3 +92,13 @@ def test_the_launchd_agent_keeps_the_path_whole(home, shell):
     agent = plistlib.loads(manager.file.read_bytes())
     assert agent["EnvironmentVariables"]["PATH"].startswith(f"{shell}:")
     assert agent["ProgramArguments"][-3:] == ["serve", "--installed", "--port=1"]
+
+
+def test_an_address_that_could_never_work_is_refused_before_a_unit_is_written(cli, shell):
+    for mistake in ("0.0.0.0:8080", "http://localhost", "[::1]"):
+        assert "without a port" in cli("service", "install", "--listen", mistake, status=2).stderr
+    assert not list(Path.home().rglob("longwatch.service"))
+
+    unit = Path(cli.json("service", "install", "--listen", "::1")["file"])
+
+    assert "--listen=::1" in setting(unit, "ExecStart")

@@ -1,5 +1,7 @@
 """`longwatch service`."""
 
+import re
+
 import click
 
 from longwatch.cli.commands.serve import address_options
@@ -24,6 +26,7 @@ def install(
     from longwatch.cli import service_variables
     from longwatch.cli.commands.service import managers
 
+    _require_address(listen)
     manager = managers.of_this_system()
     variables = service_variables.collect(session.settings, names)
     flags = [f"--port={port}", f"--listen={listen}", *(f"--allow-host={name}" for name in allowed)]
@@ -43,6 +46,12 @@ def install(
     ]
     document = {"file": str(manager.file), "started": started, "variables": list(variables)}
     answer(session, document, "\n".join(line for line in lines if isinstance(line, str) and line))
+
+
+def _require_address(listen: str) -> None:
+    """Only its form: a name or an interface may be up later, but nobody would see the service fail."""
+    if not re.fullmatch(r"[\w.-]*|(?i:[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*)(%\S+)?", listen):
+        raise click.BadParameter("give an address or a host's name, without a port", param_hint="--listen")
 
 
 @command.command()
