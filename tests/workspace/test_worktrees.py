@@ -7,6 +7,7 @@ from longwatch.errors import Conflict, Invalid, NotFound
 from longwatch.workspace.commits import Message
 from longwatch.workspace.git import Git
 from longwatch.workspace.guests import GuestCheckout
+from longwatch.workspace.repository import Repository
 from longwatch.workspace.worktrees import Worktree, current_branch
 from tests.support.repositories import apply_branch, booby_trap, commit, git, read, repository, write
 
@@ -247,3 +248,20 @@ def test_a_guest_of_a_subfolder_sees_and_changes_only_that(home, shop):
     write(guest.folder, {"b": None, "c": "new"})
     guest.publish("topic", Message("Work"))
     assert git(shop, "diff", "--name-status", "main", "topic").split() == ["D", "app/b", "A", "app/c"]
+
+
+def test_a_worktree_of_the_owners_that_has_the_same_name_is_left_alone(home, shop, tmp_path):
+    git(shop, "worktree", "add", "-b", "mine", str(theirs := tmp_path / "longwatch-g"))
+    git(write(theirs, {"a.txt": "only staged"}), "add", "a.txt")
+    tree = worktree(home, shop, "g", {"a.txt": "2"})
+    assert (git(tree.root, "status", "-sb"), tree.remove()) == ("## longwatch/g", True)
+    assert (current_branch(theirs), git(theirs, "show", ":a.txt")) == ("mine", "only staged")
+
+
+def test_a_branch_that_the_owner_is_rebasing_is_neither_deleted_nor_moved(home, shop):
+    (tree := worktree(home, shop, "g", {"a.txt": "2"})).remove()
+    commit(shop, {"a.txt": "3"})
+    git(shop, "rebase", "main", "longwatch/g", check=False)
+    with pytest.raises(Conflict, match="checked out"):
+        Repository.require(shop).delete_branch("longwatch/g")
+    assert tree.resume("longwatch/g") == "longwatch/g-2"

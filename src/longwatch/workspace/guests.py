@@ -93,8 +93,8 @@ class GuestCheckout(Checkout):
         """A branch that the owner has since moved, deleted or checked out is no longer ours to move."""
         if not record.branch:
             return False
-        fields = "--format=%(objectname)%(worktreepath)"
-        return self._owner.reader.text("for-each-ref", fields, f"refs/heads/{record.branch}") == record.tip
+        is_ours = self._owner.resolve(f"refs/heads/{record.branch}") == record.tip
+        return is_ours and not self._owner.is_checked_out(record.branch)
 
     def _git(self) -> Git:
         self._index.with_suffix(".index.lock").unlink(missing_ok=True)

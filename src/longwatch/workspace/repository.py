@@ -38,11 +38,11 @@ class Repository:
         """`project` is the checkout that holds it, if it is a submodule."""
         self.root, self._project = root, project or root
         self.git_dir = git_dir  # this checkout's HEAD and index
-        self.common = _follow(git_dir / "commondir") or git_dir  # objects and branches
+        self.common = follow(git_dir / "commondir") or git_dir  # objects and branches
 
     @classmethod
     def at(cls, root: Path, project: Path | None = None) -> "Repository | None":
-        git_dir = _follow(root / ".git", "gitdir: ") or root / ".git"
+        git_dir = follow(root / ".git", "gitdir: ") or root / ".git"
         return cls(root, git_dir, project) if (git_dir / "HEAD").is_file() else None
 
     @classmethod
@@ -157,7 +157,13 @@ class Repository:
         return not merged.returncode and merged.stdout.decode().strip() == self.tree(ours)
 
     def is_checked_out(self, branch: str) -> bool:
-        return bool(self.reader.text("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}"))
+        """In any worktree, if only for a rebase, during which HEAD does not name it."""
+        ref, places = f"refs/heads/{branch}", (self.common, *self.common.glob("worktrees/*"))
+        for file in (file for place in places for file in place.glob("rebase-*/head-name")):
+            with suppress(FileNotFoundError):
+                if os.fsdecode(file.read_bytes()).strip() == ref:
+                    return True
+        return bool(self.reader.text("for-each-ref", "--format=%(worktreepath)", ref))
 
     def require_not_checked_out(self, branch: str) -> None:
         if self.is_checked_out(branch):
@@ -236,7 +242,7 @@ class Repository:
         return self.commit(tree, message, ours, theirs, as_owner=as_owner), []
 
 
-def _follow(pointer: Path, label: str = "") -> Path | None:
+def follow(pointer: Path, label: str = "") -> Path | None:
     if not pointer.is_file():
         return None
     return (pointer.parent / os.fsdecode(pointer.read_bytes()).removeprefix(label).rstrip("\r\n")).resolve()

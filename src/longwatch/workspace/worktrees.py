@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping
+from hashlib import sha256
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -16,7 +17,7 @@ from longwatch.workspace.filters import filters_of, keep_filtered, without_conte
 from longwatch.workspace.folders import Folder, ancestors
 from longwatch.workspace.git import BIG, Git, join, listed, locked, readable
 from longwatch.workspace.objects import Store
-from longwatch.workspace.repository import Repository
+from longwatch.workspace.repository import Repository, follow
 from longwatch.workspace.staging import RAW_CHANGE, SUBMODULE, stage_all
 from longwatch.workspace.submodules import Submodules
 from longwatch.workspace.trees import NONE, Edit, File
@@ -36,9 +37,24 @@ class Worktree(Checkout):
     def __init__(self, home: Home, workspace: Path, name: str) -> None:
         super().__init__(home, workspace, name)
         self.folder = self.root / self._subfolder
-        # Never taken from the worktree's .git file, which an agent could point elsewhere.
-        self.admin = self._owner.common / "worktrees" / f"longwatch-{name}"
         self._submodules = Submodules(self._owner, self.root, self._file.with_suffix(".modules"))
+
+    @property
+    def admin(self) -> Path:
+        """Git's folder for it. Never taken from the worktree's .git file, which an agent could change.
+
+        The usual name may be that of a worktree of the owner's, or of another home's.
+        """
+        usual = self._owner.common / "worktrees" / f"longwatch-{self.root.name}"
+        other = usual.with_name(f"{usual.name}-{sha256(bytes(self.root)).hexdigest()[:8]}")
+        return other if other.exists() or self._is_anothers(usual) else usual
+
+    def _is_anothers(self, admin: Path) -> bool:
+        pointer = follow(admin / "gitdir")  # a crash may have left it empty
+        if pointer is None or pointer in (admin.resolve(), self.root.resolve() / ".git"):
+            return False
+        moved_with_home = pointer.parent.parts[-2:] == self.root.parts[-2:] and not pointer.exists()
+        return not moved_with_home
 
     @property
     def branch(self) -> str:
