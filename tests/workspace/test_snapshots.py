@@ -112,6 +112,13 @@ def test_files_in_submodules_and_nested_repositories_are_ordinary_files(home, tm
     }
 
 
+def test_what_a_repository_tracks_counts_though_it_was_made_after_the_first_look(snapshots, tmp_path):
+    inner = write(tmp_path / "lib", {".gitignore": "*.dat", "kept.dat": "1"})
+    assert held(snapshots) == {"lib/.gitignore"}
+    git(repository(inner, {}), "add", "--force", "kept.dat")
+    assert held(snapshots) == {"lib/.gitignore", "lib/kept.dat"}
+
+
 def test_a_file_cannot_hide_by_keeping_its_time_and_size(snapshots, tmp_path):
     trees = set()
     for digit in "12345":

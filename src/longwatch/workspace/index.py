@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from longwatch.abandoning import stop_if_unwanted
 from longwatch.errors import Unavailable
-from longwatch.workspace.folders import Folder, blob_name, settled_before
+from longwatch.workspace.folders import Folder, blob_name, folders_above, settled_before
 from longwatch.workspace.git import BIG, Git, locked, write_whole
 from longwatch.workspace.glance import MOST_FILES, Glance
 from longwatch.workspace.ignoring import (
@@ -27,7 +27,7 @@ from longwatch.workspace.repository import Repository
 from longwatch.workspace.staging import PACKING, Survey, update
 from longwatch.workspace.trees import File
 
-_FORMAT = 2
+_FORMAT = 3
 _BATCH = 32 * 2**20  # bytes, with 8 KB for the opening of each file, after which a stop is noticed
 _MANY = 500  # more files than this go into one pack, which is four times as quick as a file for each
 _ENTRY = 100  # bytes that an index takes for a file, more or less
@@ -38,6 +38,7 @@ class Memo(Struct):
 
     folder: bytes
     format: int  # of this record and its index
+    folders: set[bytes]  # those that the index has had files in
     tree: str = ""
     index: int = 0  # the index file's change time
     rules: bytes = b""  # a digest of all outside the snapshot that decides what is in it
@@ -115,12 +116,16 @@ class Index:
     def _follow(self, memo: Memo | None) -> Memo:
         if memo is None:
             self._file.unlink(missing_ok=True)
-            memo = Memo(self._name, _FORMAT)
+            memo = Memo(self._name, _FORMAT, set())
         git, rules_file = self._git, self._file.with_suffix(".rules")
         outer = outer_rules(self._store, self._folder) if self._rules is None else b""
         follow = FOLLOW_IGNORE_FILES if self._rules is None and outer != EVERYTHING else ()
         ignore = [f"--exclude-from={rules_file}", *follow]
         settled = settled_before()
+        # Git names no repository in a folder that the index has files in.
+        memo.nested |= {
+            path + b"/" for path in memo.folders if os.access(b"%s/%s/.git" % (self._name, path), os.F_OK)
+        }
         while True:  # a repository that is found inside brings rules of its own
             text = outer + nested_rules(self._folder, memo.nested) if self._rules is None else self._rules
             rules_file.write_bytes(text)
@@ -150,6 +155,7 @@ class Index:
         memo.watched |= dict.fromkeys(gone | changed, 0) | {
             path: each.st_ctime_ns for path, each in found.items()
         }
+        memo.folders |= folders_above(found)
         memo.big = {path: at for path, at in memo.big.items() if path not in gone and path not in changed}
         update(git, remove=gone | (changed - found.keys()))
         batch, weight = [], 0
