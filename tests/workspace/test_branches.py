@@ -10,6 +10,7 @@ import pytest
 
 from longwatch.errors import Conflict, NotFound, Unavailable
 from longwatch.workspace.applying import Merge, branch_changes, branch_comparison
+from longwatch.workspace.checkouts import delete
 from longwatch.workspace.commits import Message
 from longwatch.workspace.guests import GuestCheckout
 from longwatch.workspace.snapshots import Snapshots
@@ -315,6 +316,24 @@ def test_applying_overwrites_no_edit_that_is_staged_or_hidden_from_git(home, sho
     write(shop, {"d/b": "1\n"})
     with pytest.raises(Conflict, match="uncommitted work in d/b"):
         apply_branch(home, shop, "g")
+
+
+@pytest.mark.parametrize(("theirs", "mine"), [("new", "new/file"), ("new/file", "new")])
+def test_applying_drops_nothing_staged_where_a_file_and_a_folder_meet(home, shop, theirs, mine):
+    worktree(home, shop, {theirs: "1"})
+    git(write(shop, {mine: "only staged"}), "add", mine)
+    delete(shop / "new")
+    with pytest.raises(Conflict, match="uncommitted work in new"):
+        apply_branch(home, shop, "g")
+
+
+def test_applying_keeps_what_a_filter_leaves_out_of_commits(home, shop):
+    git(shop, "config", "filter.strip.clean", "sed /private/d")
+    commit(shop, {".gitattributes": "poem filter=strip\n"})
+    worktree(home, shop, {"poem": f"first\n{POEM}"})
+    write(shop, {"poem": f"{POEM}private\n"})
+    apply_branch(home, shop, "g")
+    assert read(shop)["poem"] == f"first\n{POEM}private\n"
 
 
 def test_applying_changes_nothing_if_the_owner_switches_branches_while_it_is_checked(home, shop):

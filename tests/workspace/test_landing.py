@@ -127,6 +127,16 @@ def test_undo_brings_back_private_files_owners_and_empty_folders(snapshots, shop
     assert everything(shop) == done
 
 
+def test_undo_keeps_the_modes_that_the_owner_set_between_two_turns(snapshots, shop):
+    write(shop, {"d/b": "1"})
+    first = land(snapshots, elsewhere(snapshots, {"d/a": "2", "d/b": "2"})[0])
+    for name, mode in (modes := {"d": 0o700, "d/a": 0o600, "d/b": 0o600}).items():
+        (shop / name).chmod(mode)
+    second = land(snapshots, elsewhere(snapshots, {"d/a": "3", "d/b": None})[0])
+    snapshots.revert([(each.before, each.after) for each in (first, second)])
+    assert {name: stat.S_IMODE((shop / name).stat().st_mode) for name in modes} == modes
+
+
 def test_a_folder_is_removed_only_if_it_is_empty(snapshots, shop):
     span, _ = elsewhere(snapshots, lambda copy: shutil.rmtree(copy / "d"))
     write(shop, {"d/.env": "mine"})
@@ -180,7 +190,7 @@ def test_no_link_is_followed_even_if_it_appears_meanwhile(
 @pytest.mark.parametrize("by_rename", [False, True])
 @pytest.mark.parametrize("path", ["poem", "gone", "new"])
 def test_an_edit_saved_at_the_last_moment_is_kept(snapshots, shop, monkeypatch, renames, path, by_rename):
-    span, copy = elsewhere(snapshots, {"poem": "first\n" + POEM, "gone": None, "new": "1", "d/a": "2"})
+    span, copy = elsewhere(snapshots, {"poem": "first\n" + POEM, "gone": None, "new": "3", "d/a": "2"})
 
     def save():
         (shop / ("draft" if by_rename else path)).write_text(POEM + "last\n")

@@ -13,7 +13,7 @@ from longwatch.texts import Action, Phrase
 from longwatch.workspace.commits import OUR_MARKS, Message
 from longwatch.workspace.comparisons import Comparison
 from longwatch.workspace.filters import filters_of, refuse_filters
-from longwatch.workspace.folders import Entry, Folder, ancestors
+from longwatch.workspace.folders import Entry, Folder, ancestors, folders_above
 from longwatch.workspace.git import join, listed, locked, readable
 from longwatch.workspace.heads import Advance
 from longwatch.workspace.landing import Landings
@@ -124,7 +124,7 @@ class Merge:
         return Merged([readable(path) for path in self._edits], _unsigned(owner, head, result))
 
     def _change(self) -> Change:
-        self._refuse(_staged(self._owner, self.head, self._result) & self._edits.keys())
+        self._refuse(_in_the_way(_staged(self._owner, self.head, self._result), self._edits))
         return _as_checked_out(self._owner, self._store, self.head, self._result, self._edits)
 
     def _refuse(self, paths: Iterable[bytes]) -> None:
@@ -161,6 +161,13 @@ def _staged(owner: Repository, head: str, result: str) -> set[bytes]:
     return one & two
 
 
+def _in_the_way(paths: set[bytes], edits: Mapping[bytes, Edit]) -> set[bytes]:
+    """Those that are edited, or that could not be in one tree with a file that is written."""
+    written = {path for path, (_, new) in edits.items() if new != NONE}
+    taken = edits.keys() | folders_above(written)
+    return {path for path in paths if path in taken or not written.isdisjoint(ancestors(path))}
+
+
 def _obstacle(root: Path, path: bytes) -> bytes:
     """The file that stands where this path needs a folder, or else the path itself."""
     places = ((parent, root / os.fsdecode(parent)) for parent in ancestors(path))
@@ -184,7 +191,9 @@ def _as_checked_out(
         )
         # A file that git finds unchanged is its own base, whichever line endings it has. It is read first.
         present = {path: File.of(folder.read(path)).blob for path in old}
-    edited = _edited(owner, store, old)
+    # Not so under a filter, which may keep a part of the file from git, such as a notebook's outputs.
+    filtered = filters_of(owner, head, [path for path, file in old.items() if present[path] != file.blob])
+    edited = _edited(owner, store, old) | filtered.keys()
     bases = {path: File(file.mode, present[path]) for path, file in old.items() if path not in edited}
     bases |= check_out(owner, store, head, edited)
     wanted = check_out(owner, store, result, new)

@@ -45,7 +45,7 @@ class Ignoring:
 
     def ignored(self, paths: Iterable[bytes]) -> set[bytes]:
         """A folder's path ends in a slash. It is ignored if all that is or could be in it is."""
-        if not (matched := _matching(self._store.path, self.rules, frozenset(paths))):
+        if not (matched := self.matched(paths)):
             return set()
         tracked = tracked_files(self._folder, folders_above(matched))
         holders = _holders(tracked)
@@ -54,6 +54,10 @@ class Ignoring:
             for path in matched
             if (path[:-1] not in holders if path[-1:] == b"/" else path not in tracked)
         }
+
+    def matched(self, paths: Iterable[bytes]) -> frozenset[bytes]:
+        """Those that would be ignored if nothing were tracked."""
+        return _matching(self._store.path, self.rules, frozenset(paths))
 
     def roots(self, candidates: Iterable[bytes]) -> list[bytes]:
         """The outermost ignored files and folders at or below the candidates, without looking inside them."""

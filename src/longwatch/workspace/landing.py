@@ -7,7 +7,7 @@ looked at. No link is followed, no `.git` is written, and a folder is removed on
 import os
 import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from hashlib import sha256
@@ -20,8 +20,8 @@ from longwatch.workspace.folders import Entry, Folder, ancestors, folders_above,
 from longwatch.workspace.git import locked
 from longwatch.workspace.heads import Advance
 from longwatch.workspace.journal import PHASES, STAGE, Journal, Landed, Overtaken, Run, Step, read_journal
-from longwatch.workspace.objects import EMPTY_TREE, Store
-from longwatch.workspace.trees import EXECUTABLE, LINK, NONE, Change, File, Trees
+from longwatch.workspace.objects import EMPTY_BLOB, EMPTY_TREE, Store
+from longwatch.workspace.trees import EXECUTABLE, LINK, NONE, Change, Edit, File, Trees
 
 _TRIES = 4  # a path that is written under our hands this often counts as a conflict
 _RECEIPT_SECONDS = 30 * 86400
@@ -60,7 +60,7 @@ class Landings:
             overtaken: dict[bytes, int] = {}
             while True:
                 busy = {path for path, times in overtaken.items() if times >= _TRIES}
-                plan = _Plan(Trees(self._store), folder, change, busy)
+                plan = self._plan(folder, change, busy)
                 if (whole and plan.conflicts) or not (plan.steps or advance):
                     return Landed(EMPTY_TREE, EMPTY_TREE, tuple(sorted(plan.conflicts)))
                 journal = Journal(
@@ -82,7 +82,7 @@ class Landings:
 
     def foresee(self, change: Change) -> Foreseen:
         with locked(self._store.lock, shared=True), Folder(self._folder) as folder:
-            plan = _Plan(Trees(self._store), folder, change, set())
+            plan = self._plan(folder, change, set())
         # A path that is removed and then written ends as it is written.
         entries = {step.path: step.new for step in plan.steps if step.new or (step.old and step.old.blob)}
         return Foreseen(entries, plan.conflicts, plan.blocked)
@@ -104,6 +104,15 @@ class Landings:
                 with landings._locked(), Folder(landings._folder) as folder:
                     landings._settle(folder)
 
+    def _plan(self, folder: Folder, change: Change, busy: set[bytes]) -> "_Plan":
+        """One that carries out no half of a move."""
+        plan = _Plan(Trees(self._store), folder, change, busy)
+        if plan.conflicts:
+            edits = {path: (own[0][0], own[-1][1]) for path, own in change.edits.items()}
+            if held := stranded(edits, plan.conflicts) - busy:
+                return self._plan(folder, change, busy | held)
+        return plan
+
     def _settle(self, folder: Folder) -> None:
         for file, journal in _journals(self._journals, PHASES):
             if file.name.startswith(self._name):
@@ -120,6 +129,13 @@ class Landings:
         with suppress(FileNotFoundError):
             return read_journal(self._store.path / self._receipt(key)).result
         return None
+
+
+def stranded(edits: Mapping[bytes, Edit], refused: Collection[bytes]) -> set[bytes]:
+    """The files that must stay as they are, since their content was moved only to a refused path."""
+    bound = {new.blob for path, (_, new) in edits.items() if path in refused} - {NONE.blob, EMPTY_BLOB}
+    bound -= {new.blob for path, (_, new) in edits.items() if path not in refused}
+    return {path for path, (old, _) in edits.items() if old.blob in bound and path not in refused}
 
 
 def sweep_landings(store: Store) -> Iterator[str]:
@@ -252,8 +268,9 @@ class _Plan:
 
     def _follow_details(self) -> None:
         """Make the folders that hold no file, and change the modes that git doesn't know."""
+        left = self.conflicts | folders_above(self.conflicts)
         for path, (old, new) in sorted(self._change.details.items()):
-            if not new or path in self._written or path in self.conflicts or not is_writable_path(path):
+            if not new or path in self._written or path in left or not is_writable_path(path):
                 continue
             if new.is_folder and not (old and old.is_folder):
                 now = None if path in self._removed else self._now(path)
@@ -295,11 +312,9 @@ class _Plan:
 
     def _folder_entry(self, path: bytes) -> Entry:
         known = next((e for e in reversed(self._change.details.get(path, ())) if e and e.is_folder), None)
-        mode = (
-            known.mode
-            if known
-            else stat.S_IFDIR | self._default_mode | self._parent(path).mode & stat.S_ISGID
-        )
+        mode = known.mode if known else stat.S_IFDIR | self._default_mode
+        if not known or known.uid < 0:  # it was never here
+            mode |= self._parent(path).mode & stat.S_ISGID
         return Entry(mode | 0o700 if os.geteuid() else mode, *self._owner(path, known))
 
     def _owner(self, path: bytes, known: Entry | None) -> tuple[int, int]:

@@ -22,6 +22,7 @@ from longwatch.workspace.chunks import Chunks, freshen, write_new
 from longwatch.workspace.git import BIG, Git, locked, write_whole
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+EMPTY_BLOB = b"e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 Copy = Callable[[bytes, BinaryIO], None]
 _BLOCK = 1 << 20
 _SMALL = 100_000  # bytes as stored; a larger object is worth starting git for

@@ -144,8 +144,10 @@ class Trees:
         for before, after in spans:
             old, new = known.get(before, {}), known.get(after, {})
             for path in old.keys() | new.keys():
-                first = change.details[path][0] if path in change.details else old.get(path)
-                change.details[path] = first, new.get(path)
+                first, last = change.details.get(path, (old.get(path),) * 2)
+                # A mode or an owner that was set between two spans is not theirs to change.
+                is_others = last != old.get(path) and last and last.holds_same(new.get(path))
+                change.details[path] = first, last if is_others else new.get(path)
         return change
 
     def details(self, snapshots: Iterable[str]) -> dict[str, dict[bytes, Entry]]:

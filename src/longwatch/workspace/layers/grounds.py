@@ -3,7 +3,7 @@
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
@@ -81,6 +81,10 @@ class Ground(ABC):
         """Those of these files that the owner has written since then, even to put them back as they were."""
         return []
 
+    def irreplaceable(self, blobs: Set[bytes]) -> Set[bytes]:
+        """Those of these contents of its files that are the owner's, and that their git has no copy of."""
+        return set()
+
     @abstractmethod
     def take(self) -> str:
         """A snapshot of `folder`."""
@@ -116,6 +120,7 @@ class OwnersFolder(Ground):
         hiding, self._setup = Hiding(path, hide), setup
         watcher = Watcher(home, path, place / "rules", spans, hiding.rules(path))
         super().__init__(home, path, path, path, watcher, hiding)
+        self._spans = spans
 
     def take(self) -> str:
         return self._watcher.take()
@@ -129,6 +134,14 @@ class OwnersFolder(Ground):
 
         with Folder(self.path) as files, files.opened(b"") as folder:
             return sorted(filter(is_touched, paths))
+
+    def irreplaceable(self, blobs: Set[bytes]) -> Set[bytes]:
+        edits = Snapshots(self._home, self.path).trees.edits(self._spans()).values()
+        agents = {own[-1][1].blob for own in edits if own[0][0] == NONE} - {own[0][0].blob for own in edits}
+        if repository := Repository.find(self.path):
+            answer = repository.reader.attempt("cat-file", "--batch-check", input=b"\n".join(blobs)).stdout
+            blobs = blobs - {line.split()[0] for line in answer.splitlines() if b" blob " in line}
+        return blobs - agents
 
     def lay(self, place: Path, newest: int | None = None) -> None:
         """It is shown live."""
@@ -210,9 +223,9 @@ class Branch(Ground):
     def around(self, place: Path, screens: Screens, laid: Path) -> list[Stack]:
         """The worktree's `.git` points into the checkout that it covers, so that is shown at another path."""
         git, pointer = self._place / "git", self._place / "git-pointer"
-        if not pointer.exists():
-            admin = self._worktree.admin.relative_to(self._repository.common)
-            write_whole(pointer, b"gitdir: %s\n" % bytes(git / admin))
+        line = b"gitdir: %s\n" % bytes(git / self._worktree.admin.relative_to(self._repository.common))
+        if not pointer.exists() or pointer.read_bytes() != line:
+            write_whole(pointer, line)
         stacks = [Stack(git, (self._repository.common,)), Stack(self.root / ".git", (pointer,))]
         if self.root != self.path:
             lower = [self._worktree.root, Sheet(laid / "mask").path, self.root]

@@ -1,7 +1,8 @@
 """One worker's layer: a sheet over a ground, from the start of a turn to its landing."""
 
+import os
 import stat
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +17,7 @@ from longwatch.sandbox.confinement import Stack
 from longwatch.workspace.folders import Entry, ancestors, folders_above
 from longwatch.workspace.git import locked, write_whole
 from longwatch.workspace.journal import Landed
+from longwatch.workspace.landing import stranded
 from longwatch.workspace.layers.conflicts import has_markers, with_markers
 from longwatch.workspace.layers.grounds import Ground, OwnersFolder
 from longwatch.workspace.layers.lookup import content, files_at
@@ -42,7 +44,7 @@ class Draft(Struct, frozen=True):
     """What an agent has written that has not landed."""
 
     edits: dict[bytes, Edit] = {}
-    entries: dict[bytes, Entry] = {}  # the modes of its files, and its empty folders
+    entries: dict[bytes, Entry] = {}  # the modes of its files and its new folders
     unresolved: set[bytes] = set()  # edits that still hold conflict markers
     writes: Writes = Writes()
     outputs: dict[bytes, Entry] = {}  # of one that was set aside, whose sheet may be gone
@@ -156,7 +158,7 @@ class Layer:
         if state.turn:
             self.screens.collect(self.place, self.ground.path, self.sheet)
         try:
-            writes = sort_writes(self.store, self.sheet, state.base, self.ground)
+            writes = sort_writes(self.store, self.sheet, state.base, self.ground, state.sent)
         except NotFound:  # restored without its snapshots: each file that the folder has too is a conflict
             writes = sort_writes(self.store, self.sheet, EMPTY_TREE, self.ground)
         if state.turn is None:
@@ -172,7 +174,14 @@ class Layer:
         edits = {path: (old, new) for path, (old, new) in pairs.items() if old != new}
         marked = (path for path in state.marked & edits.keys() if edits[path][1] != NONE)
         unresolved = {path for path in marked if has_markers(content(self.store, edits[path][1]))}
+        if isinstance(self.ground, OwnersFolder):
+            entries |= self._new_folders((writes.files & edits.keys()) - unresolved | writes.folders)
         return Draft(edits, entries, unresolved, writes)
+
+    def _new_folders(self, paths: Iterable[bytes]) -> dict[bytes, Entry]:
+        """Those that must be made for these paths, so that a private one that was moved stays private."""
+        new = (each for each in folders_above(paths) if not (self.ground.folder / os.fsdecode(each)).is_dir())
+        return save(self.store, self.sheet.path, new)
 
     def _span(self, edits: Mapping[bytes, Edit]) -> Span:
         before, after = (
@@ -182,12 +191,13 @@ class Layer:
 
     def _put_back(self, state: State, base: str) -> Conflicts:
         """Put the edits that could not land on the sheet again, merged with the owner's files as they are."""
-        edits = list(self._trees.compare(*state.conflicts)) if state.conflicts else []
-        owners = files_at(self.store, base, (path for path, *_ in edits))
+        compared = self._trees.compare(*state.conflicts) if state.conflicts else []
+        edits = {path: (old, new) for path, old, new in compared}
+        owners = files_at(self.store, base, edits)
         folders = folders_above(owners)
         conflicts, files = Conflicts([], [], []), {}
-        blocked = self._landings.foresee(Change({path: [(old, new)] for path, old, new in edits}, {})).blocked
-        for path, old, new in edits:
+        blocked = self._landings.foresee(Change({path: [edit] for path, edit in edits.items()}, {})).blocked
+        for path, (old, new) in edits.items():
             if path in folders or not owners.keys().isdisjoint(ancestors(path)):
                 conflicts.lost.append(path)
                 continue
@@ -197,14 +207,17 @@ class Layer:
             merged = self._trees.merge(old, owners.get(path, NONE), new)
             if (file := merged or with_markers(self.store, old, owners.get(path, NONE), new)) is None:
                 conflicts.lost.append(path)
-            elif file == NONE:
-                self.sheet.white_out(path)
-            else:
-                files[path] = entry_of(file)
-                if merged is None or path in state.marked:
-                    conflicts.marked.append(path)
-        self.sheet.put(self.store, files)
-        return conflicts
+                continue
+            files[path] = file
+            if file != NONE and (merged is None or path in state.marked):
+                conflicts.marked.append(path)
+        while held := stranded(edits, edits.keys() - files.keys()):
+            conflicts.lost.extend(sorted(held))
+            files = {path: file for path, file in files.items() if path not in held}
+        for path in (path for path, file in files.items() if file == NONE):
+            self.sheet.white_out(path)
+        self.sheet.put(self.store, {path: entry_of(file) for path, file in files.items() if file != NONE})
+        return replace(conflicts, marked=[path for path in conflicts.marked if path in files])
 
     @contextmanager
     def _locked(self) -> Iterator[State]:

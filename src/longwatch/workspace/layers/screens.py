@@ -119,6 +119,7 @@ class Copy:
                 continue
             if stamp == _FOLDER:
                 sheet.make_folder(name)
+                shutil.copymode(self._files.at(name), sheet.at(name))
             else:
                 os.link(self._files.at(name), sheet.make_room(name), follow_symlinks=False)
                 stamp = _stamp(self._files.at(name).lstat())

@@ -6,7 +6,6 @@ files, and must not look as new as its sources.
 """
 
 import fnmatch
-import io
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
@@ -16,11 +15,11 @@ from os.path import basename, dirname, join, normpath, splitext
 from pathlib import Path
 
 from longwatch.workspace.dependencies import is_manifest
-from longwatch.workspace.folders import Folder, blob_name, folders_above
+from longwatch.workspace.folders import Folder, folders_above
 from longwatch.workspace.git import BIG
 from longwatch.workspace.layers.lookup import content
 from longwatch.workspace.makefiles import is_makefile, made_once, makes_files, reads_includes, target_globs
-from longwatch.workspace.objects import Store
+from longwatch.workspace.objects import EMPTY_BLOB, Store
 from longwatch.workspace.trees import EXECUTABLE, LINK, NONE, Edit, File
 
 # Those of tools that work out for themselves what each source includes.
@@ -40,7 +39,6 @@ _COMPILED = (  # the endings of sources, and of what is made from them
     ((b".java",), (b".class",)),
 )
 _INSTALLED = re.compile(rb"(?:^|/)(?:site-packages|node_modules|vendor|_?deps)/")
-_EMPTY = blob_name(io.BytesIO())
 _OBJECTS = (b".o", b".obj", b".lo", b".a", b".so", b".dylib", b".class", b".jar")
 _HEADER = 64  # bytes, among which a compiled program has a zero and a script has none
 
@@ -140,7 +138,7 @@ def copies(edits: Mapping[bytes, Edit], built: Iterable[bytes], owners: Path) ->
     """
     removed = {(basename(path), old.blob) for path, (old, new) in edits.items() if new == NONE}
     removed -= {(basename(path), new.blob) for path, (_, new) in edits.items()}  # it has only moved
-    names, found = {name for name, blob in removed if blob != _EMPTY}, set[bytes]()
+    names, found = {name for name, blob in removed if blob != EMPTY_BLOB}, set[bytes]()
     for path in built if names else ():
         if basename(path) in names and not _INSTALLED.search(path):
             with suppress(OSError), Folder(owners) as folder:

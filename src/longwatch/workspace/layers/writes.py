@@ -1,7 +1,7 @@
 """Sorting what was written on a sheet into what git would see and what it would not."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from msgspec import Struct
@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from longwatch.workspace.folders import Entry, Folder, ancestors, folders_above, is_writable_path
 from longwatch.workspace.git import locked
 from longwatch.workspace.ignoring import MARKERS
-from longwatch.workspace.layers.grounds import Ground
+from longwatch.workspace.layers.grounds import Branch, Ground
 from longwatch.workspace.layers.lookup import files_at
+from longwatch.workspace.layers.moves import Moves
 from longwatch.workspace.layers.sheets import Sheet
 from longwatch.workspace.objects import Store
 from longwatch.workspace.trees import File
@@ -27,8 +28,10 @@ class Writes(Struct, frozen=True):
     stale: set[bytes] = set()  # all on the sheet that covers files below
 
 
-def sort_writes(store: Store, sheet: Sheet, base: str, ground: Ground) -> Writes:
-    """`base` is a snapshot of what lies below. A file that it has is never ignored."""
+def sort_writes(
+    store: Store, sheet: Sheet, base: str, ground: Ground, sent: Mapping[bytes, File] = {}
+) -> Writes:
+    """`base` is a snapshot of what lies below. No file that it has is ignored, nor one `sent` there since."""
     marks = sheet.read()
     removals = marks.gone | marks.opaque
     if not (everything := marks.files | removals | marks.empty):
@@ -53,9 +56,15 @@ def sort_writes(store: Store, sheet: Sheet, base: str, ground: Ground) -> Writes
     made -= {b"", *(parent for path in files_at(store, base, made - {b""}) for parent in ancestors(path))}
     ignored.update(path for path in unknown if made and not made.isdisjoint((path, *ancestors(path))))
 
+    gone = {path: file for path, file in {**sent, **covered}.items() if path not in marks.files}
+    moves = Moves(sheet, ground, gone, marks.files - ignored, covered.keys())
+    ignored -= moves.into_ignored(marks.files & ignored) | sent.keys()
+    # In the owner's folder such a copy does no harm. It is cleared from the sheet with what has landed.
+    lent = moves.out_of_ignored(removals) if isinstance(ground, Branch) else set()
+
     return Writes(
         covered=covered,
-        files={path for path in marks.files - ignored if _can_be_stored(sheet, path)},
+        files={path for path in marks.files - ignored - lent if _can_be_stored(sheet, path)},
         folders=set(filter(is_writable_path, marks.empty - ignored - known)),
         ignored=marks.files & ignored,
         ignored_gone=removals & ignored,

@@ -1,0 +1,73 @@
+"""A file that an agent moves arrives, or else stays where it was."""
+
+import stat
+
+from tests.support.repositories import commit, git, read, write
+from tests.workspace.layers.bench import IGNORED, TRACKED, Bench
+
+
+async def test_tracked_files_that_git_would_ignore_move_with_their_folder(home, confined, owner):
+    write(owner, {"src/node_modules/a": "1\n", "src/build/empty": "", "one.pyc": "1", "src/.env": "mine"})
+    git(owner, "add", "--force", "src/node_modules", "src/build", "one.pyc")
+    commit(owner)
+    moved = {"lib/node_modules/a": "1\n2\n", "lib/build/empty": "", "two.pyc": "1"}
+    for branch in (True, False):
+        bench = Bench(home, confined, owner, branch)
+        await bench.turn("mv src lib; echo 2 >> lib/node_modules/a; mv one.pyc two.pyc")
+        files = read(bench.layer.ground.folder)
+        assert files.items() >= moved.items() and "lib/.env" not in files
+        bench.layer.discard({})
+
+
+async def test_a_file_that_git_has_no_copy_of_arrives_even_in_an_ignored_place(in_place, owner):
+    write(owner, {"thesis": "only copy"})
+    in_place.begin()
+    await in_place.run("mv thesis a.txt build; echo new > made")
+    in_place.land(last=False)
+    await in_place.run("mv build/thesis build/old")
+    in_place.land(last=False)
+    in_place.land()
+    await in_place.turn("cp made build; rm made")
+
+    kept = {name: text for name, text in TRACKED.items() if name != "a.txt"}
+    assert read(owner) == kept | IGNORED | {"build/old": "only copy"}
+
+
+async def test_a_file_stays_where_it_was_if_it_cannot_land_where_it_was_moved(in_place, owner):
+    write(owner, {"photo": "\0only copy"})
+    in_place.begin()
+    await in_place.run("mv photo new")
+    write(owner, {"new": "\0another"})
+
+    assert in_place.land() == in_place.begin().lost == [b"new", b"photo"]
+    assert in_place.land() == []
+    assert read(owner)["photo"] == "\0only copy"
+
+
+async def test_a_private_folder_stays_private_when_it_is_moved(in_place, owner):
+    (owner / "src").chmod(0o700)
+    await in_place.turn("mv src lib; mkdir -m 750 keys; echo 1 > keys/one")
+    assert [stat.S_IMODE((owner / name).stat().st_mode) for name in ("lib", "keys")] == [0o700, 0o750]
+
+
+async def test_the_owners_ignored_files_get_on_no_branch_by_moving_with_their_folder(home, confined, owner):
+    commit(owner, {"src/.gitignore": "keys\n"})
+    write(owner, {"src/keys": "secret"})
+    bench = Bench(home, confined, owner, branch=True)
+    bench.begin()
+    await bench.run("mv src lib")
+    bench.land(last=False)
+    bench.land()
+    await bench.turn("true")
+    assert {name for name in bench.changed() if name.startswith("lib/")} == {
+        "lib/.gitignore",
+        "lib/b.txt",
+        "lib/deep/c.txt",
+    }
+
+
+async def test_a_folder_that_the_owner_has_moved_meanwhile_is_not_made_again(in_place, owner):
+    in_place.begin()
+    await in_place.run("touch src/deep/c.txt; echo 2 >> src/b.txt")
+    (owner / "src").rename(owner / "lib")
+    assert (in_place.land(), (owner / "src").exists()) == ([b"src/b.txt"], False)
