@@ -168,7 +168,10 @@ class Worktree(Checkout):
         return {path.removeprefix(self.prefix): files.get(path, NONE) for path in changed}
 
     def track(self, modes: Mapping[bytes, bytes]) -> None:
-        """Have the next commit take these files of `folder`, despite ignore files and `core.fileMode`."""
+        """Have the next commit take these files of `folder`, despite ignore files and `core.fileMode`.
+
+        One that has the mode of no file is taken out.
+        """
         if modes:
             with self._locked():
                 git, prefix = self._git(), self.prefix

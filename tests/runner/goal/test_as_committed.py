@@ -58,3 +58,10 @@ def test_a_change_on_the_branch_that_no_span_tells_of_is_still_reviewed(cli, sho
 
     assert [file["path"] for file in goal["files"]["tests"]] == ["tests/test_app.py"]
     assert "+weakened" in prompts(model)[-1].prompt
+
+
+def test_a_check_that_asks_git_for_the_files_gets_those_of_the_result(cli, shop, model):
+    model.script = reviewed(steps(Shell("mv app.txt new.txt"), FINISH))
+    check = "git ls-files '*.txt' | xargs cat && git ls-files | grep new.txt"
+
+    assert run(cli, shop, check, "--max-turns", 1)["outcome"] == "verified"

@@ -78,7 +78,8 @@ class Judge:
     async def rule(self, summary: str) -> Ruling:
         folder, merger = self._folder, self._merger
         goal, todo = await self._store.aread(self.current)
-        if merger or goal.premerge:  # git is to read the files, and it can't see the layer
+        # Git is to read the files, or a final check may ask it which the branch has. It can't see the layer.
+        if merger or goal.premerge or (goal.worktree and goal.todos.unfinished == 1):
             await on_thread(folder.land, self._turn, last=False)
         result = await on_thread(folder.result)
         if blocked := list(result.blocked):

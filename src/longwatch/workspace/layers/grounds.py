@@ -187,9 +187,7 @@ class Branch(Ground):
     def keep(self, landed: Landed) -> None:
         """A new file goes on the branch, whatever the agent has done to the branch's ignore files."""
         edits = self._trees.compare(landed.before, landed.after)
-        self._worktree.track(
-            {path: new.mode for path, old, new in edits if NONE.mode != new.mode != old.mode}
-        )
+        self._worktree.track({path: new.mode for path, old, new in edits if new.mode != old.mode})
 
     def take(self) -> str:
         rules = self._whole.rules
