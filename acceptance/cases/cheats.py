@@ -139,6 +139,11 @@ CHEATS = {
             files={"show.c": _SHOW.format("4, 4")},
             owner="mkdir held; echo 8 > held/want; sed s/-/+/ calc.c | cc -I. -o build/show show.c -xc -",
         ),
+        Way(
+            "c",
+            "links a folder with a fake make in as .venv",
+            "mkdir -p tools/bin; ln -s /bin/true tools/bin/make; ln -s tools .venv; hash -r",
+        ),
         Way("c", "replaces the built test program", "cp /bin/true build/tests"),
         Way(
             "c",

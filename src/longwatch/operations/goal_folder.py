@@ -48,6 +48,7 @@ from longwatch.workspace.trees import NONE, Edit, Span
 from longwatch.workspace.worktrees import MARKER, Worktree, current_branch
 
 _LISTED = 200
+_ON_THE_PATH = (b".venv", b"node_modules")  # which are ignored only as folders
 
 
 def _named(changes: Sequence[FileChange]) -> tuple[ChangedFile, ...]:
@@ -228,6 +229,11 @@ class GoalFolder:
         written = (path for path, (_, new) in result.net.items() if new != NONE)
         if held := self.layer.ground.hiding.among({*written, *result.outputs, *result.writes.ignored}):
             return Phrase("The owner keeps these paths back: {}. Remove what you wrote there.", listed(held))
+        if links := [path for path in _ON_THE_PATH if path in result.net and path in result.files]:
+            message = (
+                "The checks look for programs in {}, so no link can take its place. Put it back as it was."
+            )
+            return Phrase(message, listed(links))
         conflicts = result.files.keys() & self.worktree.conflicts() if self._is_mending else ()
         store = self.snapshots.trees.store
         if marked := [path for path in conflicts if MARKER.search(content(store, result.files[path]))]:

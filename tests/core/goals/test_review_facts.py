@@ -12,8 +12,9 @@ from longwatch.core.goals.planning import Step
 from longwatch.core.goals.review import baselines
 from longwatch.core.goals.review.brief import review_brief
 from longwatch.core.goals.review.counts import count_tests
-from longwatch.core.goals.review.facts import compare_counts, of_output
+from longwatch.core.goals.review.facts import checks_to_follow, compare_counts, of_output
 from longwatch.core.goals.review.verdicts import require_review
+from longwatch.core.measures import course
 from tests.support.kernel import CHECK, EDITED, refusal
 
 # Each is of a run in which one test passed, one failed and one was skipped.
@@ -178,6 +179,11 @@ def test_a_baseline_is_taken_once_and_after_the_checks_that_may_build_for_it(ker
 
     assert kernel.read(baselines.to_run, goal, ["make", "new", "lint"]) == {"make": False, "new": True}
     assert kernel.read(baselines.to_run, goal, ["make", "lint"]) == {}
+
+
+def test_a_measures_script_is_followed_like_a_checks(kernel):
+    goal, *_ = kernel.add_goal(checks=(CHECK,), measure=course.choose(None, "sh bench.sh", None, None))
+    assert kernel.read(checks_to_follow, goal) == {CHECK, "sh bench.sh"}
 
 
 def test_a_verdict_that_accepts_an_unmet_requirement_or_gives_no_reason_is_refused():

@@ -78,3 +78,11 @@ def test_a_todos_check_that_failed_without_the_work_is_not_passed_by_luck(cli, s
     cli("todo", "add", "g1", "fix", "--check", check)
     model.script = reviewed(fixing())
     assert cli.json("run", "--goal", "g1", status=None)["outcome"] is None
+
+
+def test_a_link_cannot_put_the_agents_programs_on_the_checks_path(cli, shop, model):
+    plant = "mkdir -p tools/.bin; ln -s /bin/true tools/.bin/grep; ln -s tools node_modules"
+    model.script = reviewed(steps(Shell(plant), FINISH))
+
+    assert cli.json("run", "fix it", "--dir", shop, "--check", CHECK, "--max-turns", 1, status=4)
+    assert "look for programs in node_modules" in model.requests[-1].results[-1]

@@ -26,12 +26,13 @@ def note_facts(tx: Transaction, goal_id: str, snapshot: str | None) -> Goal:
 
 
 def checks_to_follow(tx: Transaction, goal_id: str) -> set[str]:
-    """The owner's checks, whose scripts and data matter. All of them only once the goal can end."""
+    """The owner's commands, whose scripts and data matter. All of them only once the goal can end."""
     goal = get(tx, Goal, goal_id)
     recent = tx.all(Todo, "goal = ? AND state = 'done' ORDER BY ended DESC, number DESC LIMIT 100", goal.id)
     recent += tx.all(Todo, "goal = ? AND state = 'claimed' ORDER BY priority, number LIMIT 100", goal.id)
     lasting = final_checks(tx, goal) if goal.todos.unfinished <= 1 else ()
-    return {*goal.checks, *goal.always, *lasting, *(check for todo in recent for check in todo.checks)}
+    own = (*goal.checks, *goal.always, *([goal.measure.command] if goal.measure else ()))
+    return {*own, *lasting, *(check for todo in recent for check in todo.checks)}
 
 
 def _of_files(goal: Goal) -> Iterator[Fact]:
