@@ -282,3 +282,12 @@ def test_a_goal_does_not_end_on_a_finish_that_missed_a_correction(kernel, arrive
         assert kernel.todo(again.todo).failure.endswith("finish again:\nuse tabs")
         kernel.finish(again)
     assert kernel.goal(goal).state == "done"
+
+
+def test_an_outside_finish_among_several_workers_needs_its_files_so_that_the_next_starts_from_them(kernel):
+    goal, first, _ = kernel.add_goal("a", "b", workers=2)
+    kernel.write(lambda tx: tx.run("UPDATE goals SET folder = ?", "/worktree"))
+    lease = kernel.as_owner(leases.claim, goal).lease
+
+    assert refusal(kernel.as_owner, finishing.finish_todo, first, lease).code == "unchecked"
+    assert kernel.as_owner(finishing.finish_todo, first, lease, None, "good").state == "done"

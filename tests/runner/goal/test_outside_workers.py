@@ -6,6 +6,7 @@ from tests.support.repositories import write
 
 
 def test_the_reviewer_is_shown_what_an_outside_worker_wrote_and_no_earlier_edit(cli, shop, model):
+    write(shop, {"check.sh": "echo 1 failed in 0.1s; false\n"})
     cli("goal", "add", "fix it", "--dir", shop, "--check", CHECK)
     cli("todo", "add", "g1", "fix")
     write(shop, {"mine.txt": "the owner's\n"})
@@ -18,6 +19,7 @@ def test_the_reviewer_is_shown_what_an_outside_worker_wrote_and_no_earlier_edit(
 
     assert [file["path"] for file in goal["files"]["changed"]] == ["check.sh"]
     assert "> - check.sh (modified)" in prompts(model)[-1].prompt
+    assert [fact["kind"] for fact in goal["closing"]["facts"]] == ["called", "no_count"]
 
 
 def test_a_protected_file_that_an_outside_worker_left_changed_is_not_the_owners_edit(cli, shop, model):

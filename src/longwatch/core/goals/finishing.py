@@ -186,7 +186,9 @@ def _require_evidence(
 ) -> None:
     # Whoever brings a snapshot has looked at the protected files in it. At the close it also tells
     # whether an earlier check still vouches for the files.
-    if snapshot is None and (goal.protect or (closes and evidence.newest(tx, goal.id))):
+    # With several workers it has also committed them, which the next one starts from.
+    is_shared = goal.workers > 1 and goal.folder
+    if snapshot is None and (goal.protect or is_shared or (closes and evidence.newest(tx, goal.id))):
         raise Unchecked
     if todo and not evidence.all_passed(tx, goal.id, snapshot, todo_checks(goal, todo)):
         raise Unchecked

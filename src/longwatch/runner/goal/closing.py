@@ -124,7 +124,8 @@ class CheckJob(GoalJob):
                 output,
                 Action(Do.EDIT_GOAL, "change it with `longwatch goal edit {} {} CMD`", goal.id, option),
             )
-        await self.store.awrite(baselines.keep_survey, goal, whole.snapshot, checks)
+        if goal.start or not result.net:  # or else an outside worker has begun, and this run had its work
+            await self.store.awrite(baselines.keep_survey, goal, whole.snapshot, checks)
         if goal.always and verdict.failure:
             await self.store.awrite(evidence.warn_if_red, goal, whole.snapshot)
         return replace(start, checks_passed=verdict.failure is None, failure=verdict.failure)
