@@ -36,6 +36,17 @@ def test_work_that_comes_back_after_a_goal_was_verified_without_it_is_not_verifi
     assert [undo(kernel, goal).outcome for _ in range(3)] == ["undone", "verified", "undone"]
 
 
+def test_an_undo_can_be_taken_back_whatever_an_outside_worker_does_meanwhile(kernel):
+    goal, _, second = kernel.add_goal("a", "b")
+    kernel.finish(kernel.take(goal))
+    undo(kernel, goal)
+    kernel.write(spans.open_span, goal, second, kernel.goal(goal).dir, "broken")
+    kernel.write(spans.close_left_open, goal, kernel.goal(goal).dir, "theirs")
+
+    assert kernel.read(spans.stands_undone, kernel.goal(goal))
+    assert undo(kernel, goal).moves[-1].kind == "redone"
+
+
 def test_a_report_counts_the_moves_that_it_leaves_out(kernel):
     goal, _ = kernel.add_goal("a", checks=(CHECK,), review=False)
     kernel.finish(kernel.take(goal))

@@ -112,12 +112,15 @@ def is_new(tx: Transaction, goal: Goal, turn: str) -> bool:
 
 def is_undone(spans: list[Span]) -> bool:
     """A redo is recorded as the undo of an undo."""
-    return len(list(takewhile(lambda span: span.turn is None, reversed(spans)))) % 2 == 1
+    certain = (span for span in reversed(spans) if not span.doubtful)
+    return len(list(takewhile(lambda span: span.turn is None, certain))) % 2 == 1
 
 
 def stands_undone(tx: Transaction, goal: Goal) -> bool:
     """Whether the last thing that happened to the goal's files was an undo of them all."""
-    newest = newest_span(tx, goal.id, goal.folder)
+    newest = tx.first(
+        Span, "goal = ? AND folder = ? AND NOT doubtful ORDER BY number DESC", goal.id, goal.folder
+    )
     return bool(newest and newest.turn is None and is_undone(list_spans(tx, goal.id, goal.folder)))
 
 
@@ -144,7 +147,7 @@ def to_undo(tx: Transaction, actor: Actor, goal_id: str, redo: bool | None = Non
     if redo and not is_undone(spans):
         raise Conflict(Code.NOT_UNDONE, "goal {} is not undone; there is nothing to redo", goal.id)
     certain = [span for span in spans if not span.doubtful]
-    return goal, spans[-1:] if spans and spans[-1].turn is None else certain
+    return goal, certain[-1:] if certain and certain[-1].turn is None else certain
 
 
 def require_at_rest(tx: Transaction, goal: Goal) -> None:
