@@ -32,6 +32,8 @@ from longwatch.sandbox.start import Program
 from longwatch.tasks import first_of, wait_at_most
 
 _REDIAL_LIMIT = 0.02  # seconds; it takes about 0.001
+# Codex would watch for skills to add to a later turn. Linux takes 10 ms to end a process that has a watch.
+_WATCH = b'"method":"fs/watchMissing"'
 _QUIET = logging.Logger("longwatch.bridge", logging.CRITICAL)  # any local program can knock on the port
 
 
@@ -130,6 +132,9 @@ class Bridge:
                 while True:
                     _acknowledge_at_once(codex)
                     message = await codex.recv(decode=False)
+                    if _WATCH in message[:100]:
+                        await _refuse(codex, message, "this sandbox lasts for one turn")
+                        continue
                     with suppress(ConnectionError):  # the sandbox has ended, and says why
                         keeper.stdin.write(message + b"\n")
                         await keeper.stdin.drain()
@@ -139,9 +144,7 @@ class Bridge:
 
     async def _turn_away(self, codex: ServerConnection) -> None:
         with suppress(ConnectionClosed, msgspec.DecodeError):
-            greeting = msgspec.json.decode(await codex.recv(decode=False), type=Envelope)
-            refusal = {"id": greeting.id, "error": {"code": -32600, "message": "this sandbox has ended"}}
-            await codex.send(msgspec.json.encode(refusal), text=True)
+            await _refuse(codex, await codex.recv(decode=False), "this sandbox has ended")
         self._turned_away.set()
 
     async def _carry_back(self, codex: ServerConnection) -> None:
@@ -150,6 +153,11 @@ class Bridge:
                 await codex.send(line[:-1], text=True)
         except (ConnectionClosed, ValueError):
             codex.transport.abort()
+
+
+async def _refuse(codex: ServerConnection, request: bytes, why: str) -> None:
+    id = msgspec.json.decode(request, type=Envelope).id
+    await codex.send(msgspec.json.encode({"id": id, "error": {"code": -32600, "message": why}}), text=True)
 
 
 def _acknowledge_at_once(codex: ServerConnection) -> None:
