@@ -46,7 +46,7 @@ _ALWAYS = {
 }
 _EXTENSIONS = """
     apps browser_use computer_use hooks image_generation memories plugins remote_plugin
-    skill_mcp_dependency_install tool_suggest
+    skill_mcp_dependency_install skill_search tool_suggest
 """
 _WITHOUT_EXTENSIONS = {
     **{f"features.{name}": False for name in _EXTENSIONS.split()},
