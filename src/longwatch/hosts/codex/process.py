@@ -14,6 +14,8 @@ from longwatch.tasks import wait_at_most
 UNLOAD_LIMIT = 1.0  # seconds for Codex to let go of a thread
 MOST_THREADS = 50  # since Codex can't be made to forget a sandbox
 
+# For its one conversation. By default it has a worker for each core, and passing work among them is slower.
+_ONE_WORKER = {"TOKIO_WORKER_THREADS": "1"}
 _HELLO = {
     "clientInfo": {"name": "longwatch", "version": "1"},
     "capabilities": {"experimentalApi": True, "optOutNotificationMethods": ["turn/diff/updated"]},
@@ -31,7 +33,7 @@ class Process:
     @classmethod
     async def spawn(cls, start: config.Start, state: Path, receive: Callable[[Envelope], None]) -> Self:
         """`receive` gets each notification and request, in order."""
-        env = start.env | login.LOG_VARIABLES
+        env = start.env | login.LOG_VARIABLES | _ONE_WORKER
         # In that folder it finds no project's settings.
         return cls(await Keeper.start(start.command, folder=Path("/"), env=env, state=state), start, receive)
 
