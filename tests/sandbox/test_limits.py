@@ -149,7 +149,7 @@ HOGS = {
         f"for _ in 1 2 3 4 5; do setsid {holding(30)} & done; sleep 60",
         "fewer parallel jobs",
     ),
-    "/tmp": ("head -c 150000000 /dev/zero >/tmp/big; sleep 60", "files in /tmp,"),
+    "/tmp": ("head -c 150000000 /dev/zero >$(mktemp -p /tmp); sleep 60", "files in /tmp,"),
     "/dev/shm": ("head -c 150000000 /dev/zero >/dev/shm/big; sleep 60", "files in /dev/shm,"),
     "a nameless file": (
         f"{PYTHON} 'import os, time; os.write(os.memfd_create(\"\"), bytes(150 * 10**6)); time.sleep(60)'",

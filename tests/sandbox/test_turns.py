@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 from codex_cli_bin import bundled_codex_path
@@ -31,7 +32,8 @@ both_hosts = pytest.mark.parametrize("host_name", ["codex", "claude"])
 both_modes = pytest.mark.parametrize("host_name", ["codex", "codex/gpt-5.5"])  # code mode, and plain tools
 only_codex = pytest.mark.parametrize("host_name", ["codex"])
 
-SERVE = f"{sys.executable} -IS -m http.server 8123 -b 127.0.0.1 -d /tmp/site"
+SITE = f"/tmp/{uuid4()}"  # a sandbox also shows what this machine has there
+SERVE = f"{sys.executable} -IS -m http.server 8123 -b 127.0.0.1 -d {SITE}"
 FETCH = "curl -s 127.0.0.1:8123/page"
 
 
@@ -54,7 +56,7 @@ async def test_a_turns_commands_share_a_loopback_and_tmp_and_the_next_turn_start
 
     _, fetched, named = await rig.results(
         host,
-        Shell(f"mkdir /tmp/site; echo served >/tmp/site/page; setsid {SERVE} >/dev/null 2>&1 & sleep 0.05"),
+        Shell(f"mkdir {SITE}; echo served >{SITE}/page; setsid {SERVE} >/dev/null 2>&1 & sleep 0.05"),
         Shell(f"until {FETCH}; do sleep 0.02; done"),
         # An agent may end its server by name. Only that server matches, and process 1, which is immune.
         Shell("echo matches: $(pgrep -f 'serve[r]|pytho[n]|code[x]' | grep -cvx 1)"),
@@ -62,7 +64,7 @@ async def test_a_turns_commands_share_a_loopback_and_tmp_and_the_next_turn_start
     assert "served" in fetched and "matches: 1" in named
     assert rig.processes("bwrap") == [] and os.listdir(rig.workspace) == []
 
-    (later,) = await rig.results(host, Shell(f"{FETCH} || cat /tmp/site/page"))
+    (later,) = await rig.results(host, Shell(f"{FETCH} || cat {SITE}/page"))
     assert "No such file" in later
 
 

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 
@@ -24,11 +25,11 @@ def add_todos(cli, shop, *titles):
 
 
 def test_each_todo_has_a_fresh_context_and_sandbox_in_the_same_process(cli, shop, model):
-    seen = []
+    seen, left = [], f"/tmp/{uuid4()}"  # a sandbox also shows what this machine has there
 
     def agent(request):
         seen.append(codexes())
-        mark = f"echo mark-of-{todo_of(request)}; ls /tmp/left; touch /tmp/left; sleep 600 >/dev/null 2>&1 &"
+        mark = f"echo mark-of-{todo_of(request)}; ls {left}; touch {left}; sleep 600 >/dev/null 2>&1 &"
         return steps(Shell(f"echo $(pgrep -cx sleep) sleepers; {mark}"), Call("finish", summary="done"))(
             request
         )
