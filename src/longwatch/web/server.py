@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import gc
 import ipaddress
 import logging
 import socket
@@ -58,7 +59,9 @@ async def open_web(
     def load() -> App:
         from longwatch.web.app import create_app  # half a second and 20 MB, spent at the first visit
 
-        return create_app(context)
+        app = create_app(context)
+        gc.freeze()  # its modules are never garbage, and each search among them would hold up a page
+        return app
 
     with _listen(listen, port) as listener, reserve(listener.getsockname()[1]):
         address, port = ipaddress.ip_address(listener.getsockname()[0]), listener.getsockname()[1]
