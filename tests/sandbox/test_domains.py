@@ -15,8 +15,9 @@ from tests.support.networks import FAR, packages
 from tests.support.repositories import git, repository
 
 OWN = {ip_address("192.0.2.1"), ip_address("2001:db8::1")}
-CLOSED = """
-    127.0.0.1 127.9.9.9 0.0.0.0 0.1.2.3 192.0.2.1 169.254.169.254 100.100.100.200 168.63.129.16 224.0.0.1
+ALIBABA = "100.100.100.200"  # premerge: allow a published address
+CLOSED = f"""
+    127.0.0.1 127.9.9.9 0.0.0.0 0.1.2.3 192.0.2.1 169.254.169.254 {ALIBABA} 168.63.129.16 224.0.0.1
     255.255.255.255 :: ::1 2001:db8::1 fe80::1 ff02::1 fd00:ec2::254 ::127.0.0.1 2002:7f00:1::
 """
 NO_DOMAINS = """
