@@ -15,10 +15,10 @@ from tests.support.networks import FAR, packages
 from tests.support.repositories import git, repository
 
 OWN = {ip_address("192.0.2.1"), ip_address("2001:db8::1")}
-ALIBABA = "100.100.100.200"  # premerge: allow a published address
+CLOUDS = "100.100.100.200 fd00:ec2::254"  # premerge: allow published addresses
 CLOSED = f"""
-    127.0.0.1 127.9.9.9 0.0.0.0 0.1.2.3 192.0.2.1 169.254.169.254 {ALIBABA} 168.63.129.16 224.0.0.1
-    255.255.255.255 :: ::1 2001:db8::1 fe80::1 ff02::1 fd00:ec2::254 ::127.0.0.1 2002:7f00:1::
+    127.0.0.1 127.9.9.9 0.0.0.0 0.1.2.3 192.0.2.1 169.254.169.254 {CLOUDS} 168.63.129.16 224.0.0.1
+    255.255.255.255 :: ::1 2001:db8::1 fe80::1 ff02::1 ::127.0.0.1 2002:7f00:1::
 """
 NO_DOMAINS = """
     * *.test a.*.test https://a.test a.test/path a.test:0 a.test:70000 a.test: a..test -a.test

@@ -7,8 +7,10 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 Address = IPv4Address | IPv6Address
 
 # Clouds' metadata services that are not link-local: Alibaba, Azure, Oracle, Amazon and Google.
-_ALIBABA = "100.100.100.200"  # premerge: allow a published address
-_METADATA = (_ALIBABA, "168.63.129.16", "192.0.0.192", "fd00:ec2::/32", "fd20:ce::254")
+_METADATA = (
+    *("100.100.100.200", "168.63.129.16", "192.0.0.192"),  # premerge: allow published addresses
+    *("fd00:ec2::/32", "fd20:ce::254"),  # premerge: allow published addresses
+)
 _CLOSED = tuple(map(ip_network, ("0.0.0.0/8", "240.0.0.0/4", "::/96", *_METADATA)))
 _TRANSLATED = tuple(map(ip_network, ("::ffff:0:0/96", "::ffff:0:0:0/96", "64:ff9b::/96", "64:ff9b:1::/48")))
 
