@@ -1,11 +1,13 @@
 """What one command has open. Each part is opened on first use."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from longwatch.core.base.actors import OWNER
 from longwatch.home import Home
 from longwatch.store.database import Operation, Store, open_store
+from longwatch.store.transaction import Transaction
 
 if TYPE_CHECKING:
     from longwatch.settings import Settings
@@ -36,13 +38,18 @@ class Session:
         return open_store(self.home)
 
     def write(self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """Make the command's change, only once for each `--request-id`."""
+        return self.store.write(self.change(operation, *args, **kwargs))
+
+    def change(
+        self, operation: Operation[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Callable[[Transaction], T]:
+        """The command's change, which is made only once for each `--request-id`."""
         if self.request is None:
-            return self.store.write(operation, *args, **kwargs)
+            return lambda tx: operation(tx, *args, **kwargs)
         from longwatch.core.base.replays import RequestId, once
 
         request = RequestId(*self.request)
-        return self.store.write(lambda tx: once(tx, OWNER, request, operation, *args, **kwargs))
+        return lambda tx: once(tx, OWNER, request, operation, *args, **kwargs)
 
     def close(self) -> None:
         if "store" in self.__dict__:

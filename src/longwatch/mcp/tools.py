@@ -16,7 +16,7 @@ from longwatch.errors import LongwatchError
 from longwatch.home import Home
 from longwatch.hosts.protocol import ToolResult
 from longwatch.operations import finish
-from longwatch.operations.outside_work import watch_claim
+from longwatch.operations.outside_work import claim_watched
 from longwatch.runner.turn.toolbox import Offer
 from longwatch.store.database import Store
 from longwatch.store.transaction import Transaction
@@ -135,9 +135,10 @@ def offers(home: Home, store: Store, actor: Actor) -> list[Offer[Any]]:
     read, write = store.aread, store.awrite
 
     async def claim(asked: ClaimTodo) -> assignments.BriefedClaim:
-        got = await write(assignments.claim, actor, asked.goal, parse_duration(asked.duration))
-        await on_thread(watch_claim, home, store, got.todo)
-        return got
+        seconds = parse_duration(asked.duration)
+        return await on_thread(
+            claim_watched, home, store, lambda tx: assignments.claim(tx, actor, asked.goal, seconds)
+        )
 
     return [
         _offer("status", Status, lambda _: read(visibility.show_status, actor, _PAGE)),

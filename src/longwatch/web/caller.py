@@ -52,15 +52,20 @@ class Caller:
     async def write(
         self, operation: Callable[Concatenate[Transaction, Actor, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Run the operation as this actor, and only once for each idempotency key."""
+        return await self.store.awrite(await self.change(operation, *args, **kwargs))
+
+    async def change(
+        self, operation: Callable[Concatenate[Transaction, Actor, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Callable[[Transaction], T]:
+        """The operation as this actor's, which runs only once for each idempotency key."""
 
         def run(tx: Transaction) -> T:
             return operation(tx, self.actor, *args, **kwargs)
 
         if self._key is None:
-            return await self.store.awrite(run)
+            return run
         result: type[T] = get_type_hints(operation)["return"]
-        return await self.store.awrite(await self._once(self._key, result, run))
+        return await self._once(self._key, result, run)
 
     async def perform(self, result: type[T], work: Callable[[], Awaitable[T]]) -> T:
         """Run work of several transactions, such as checks or git, only once for each idempotency key."""

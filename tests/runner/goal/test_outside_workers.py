@@ -1,5 +1,8 @@
 """What an outside worker writes in the owner's folder is judged like an agent's work."""
 
+import sqlite3
+from contextlib import closing
+
 from longwatch.testing.model import Call, Shell
 from tests.support.goals import CHECK, prompts, reviewed, steps
 from tests.support.repositories import write
@@ -33,3 +36,43 @@ def test_a_protected_file_that_an_outside_worker_left_changed_is_not_the_owners_
 
     assert cli.json("run", "--goal", "g1", status=None)["outcome"] is None
     assert "Protected files were changed: check.sh" in model.requests[-1].results[-1]
+
+
+def test_no_lease_is_given_unless_the_files_could_be_recorded(cli, shop):
+    cli("goal", "add", "fix it", "--dir", shop, "--check", CHECK)
+    cli("todo", "add", "g1", "fix")
+    away = shop.rename(shop.with_name("away"))
+
+    cli("todo", "claim", "g1", "--request-id", "once", status=1)
+    away.rename(shop)
+
+    assert cli.json("todo", "show", "t1")["state"] == "open"
+    assert cli.json("todo", "claim", "g1", "--request-id", "once")["todo"]["id"] == "t1"
+
+
+def test_a_repeat_of_a_claim_that_has_ended_makes_no_edit_of_the_owners_the_goals(cli, shop, model):
+    cli("goal", "add", "fix it", "--dir", shop, "--check", "test -e done.txt")
+    cli("todo", "add", "g1", "one", "--check", "true")
+    cli("todo", "add", "g1", "two")
+    lease = cli.json("todo", "claim", "g1", "--request-id", "once")["lease"]
+    cli("todo", "done", "t1", "--lease", lease)
+    model.script = steps(Shell("touch done.txt"))
+    cli("goal", "edit", "g1", "--max-turns", 1)
+    cli("run", "--goal", "g1", status=None)
+
+    assert cli.json("todo", "claim", "g1", "--request-id", "once")["lease"] == lease
+    write(shop, {"mine.txt": "the owner's\n"})
+    model.script = reviewed(steps(Call("finish", summary="done")))
+    cli("goal", "edit", "g1", "--max-turns", 3)
+
+    assert [file["path"] for file in cli.json("run", "--goal", "g1")["files"]["changed"]] == ["done.txt"]
+
+
+def test_a_claim_is_refused_on_a_machine_that_could_not_see_the_workers_changes(cli, home, shop):
+    cli("goal", "add", "fix it", "--dir", shop, "--check", CHECK)
+    cli("todo", "add", "g1", "fix")
+    with closing(sqlite3.connect(home.database, isolation_level=None)) as database:
+        database.execute("UPDATE goals SET machine = 'another'")
+
+    assert "claim its todos where they are" in cli("todo", "claim", "g1", status=1).stderr
+    assert cli.json("todo", "show", "t1")["state"] == "open"

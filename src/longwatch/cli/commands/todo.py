@@ -209,10 +209,9 @@ def next_(session: Session, goal: str) -> None:
 def claim(session: Session, goal: str, name: str | None, seconds: float) -> None:
     """Take the next ready todo."""
     from longwatch.core.goals import leases
-    from longwatch.operations.outside_work import watch_claim
+    from longwatch.operations.outside_work import claim_watched
 
-    got = session.write(leases.claim, OWNER, goal, seconds, name)
-    watch_claim(session.home, session.store, got.todo)
+    got = claim_watched(session.home, session.store, session.change(leases.claim, OWNER, goal, seconds, name))
     if got.todo:
         finish = f"longwatch todo done {got.todo.id} --lease {got.lease}"
         text = f"{_titled(got.todo)}\nFinish with: {finish}"

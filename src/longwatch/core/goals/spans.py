@@ -69,11 +69,15 @@ def left_open(tx: Transaction, goal: str, folder: str) -> Span | None:
     return tx.first(Span, "folder = ? AND last IS NULL AND goal = ?", folder, goal)
 
 
+def unwatched_todo(tx: Transaction, goal: str, folder: str) -> str | None:
+    """A todo that an outside worker holds while no span is open."""
+    todo: str | None = tx.value("SELECT todo FROM leases WHERE goal = ? AND expires > ?", goal, tx.now)
+    return None if left_open(tx, goal, folder) else todo
+
+
 def open_span(tx: Transaction, goal: str, todo: str, folder: str, first: str) -> None:
-    if not left_open(tx, goal, folder):
-        n = tx.number("span")
-        span = Span(id=f"span{n}", number=n, goal=goal, turn=todo, folder=folder, first=first)
-        tx.insert(replace(span, doubtful=True))
+    n = tx.number("span")
+    tx.insert(Span(id=f"span{n}", number=n, goal=goal, turn=todo, folder=folder, first=first, doubtful=True))
 
 
 def close_left_open(tx: Transaction, goal: str, folder: str, present: str) -> None:
@@ -84,7 +88,7 @@ def close_left_open(tx: Transaction, goal: str, folder: str, present: str) -> No
         tx.run("DELETE FROM spans WHERE id = ?", span.id)
     else:
         tx.update(span, last=present, doubtful=True)
-    if todo := tx.value("SELECT todo FROM leases WHERE goal = ? AND expires > ?", goal, tx.now):
+    if todo := unwatched_todo(tx, goal, folder):
         open_span(tx, goal, todo, folder, present)
 
 

@@ -20,7 +20,7 @@ from longwatch.core.goals.notes import Note
 from longwatch.core.imports import batches, todo_files
 from longwatch.core.imports.batches import Imported
 from longwatch.operations import finish
-from longwatch.operations.outside_work import watch_claim
+from longwatch.operations.outside_work import claim_watched
 from longwatch.web.api.openapi import RawBody
 from longwatch.web.api.routes import Answer, Body, Id, Limit, Offset, Text, add, get, handlers_in, patch, post
 from longwatch.web.caller import AnyRequest, Calling
@@ -128,9 +128,8 @@ async def next_todo(caller: Calling, id: Id) -> Decision:
 @post("/goals/{id:str}/claim")
 async def claim_todo(caller: Calling, id: Id, data: JSONBody[Claimant] = _AS_THE_TOKEN) -> BriefedClaim:
     """Take the next ready todo, with its `brief`. If there is none, `todo` is null and `reason` says why."""
-    got = await caller.write(assignments.claim, id, data.seconds, data.name)
-    await asyncio.to_thread(watch_claim, caller.home, caller.store, got.todo)
-    return got
+    claim = await caller.change(assignments.claim, id, data.seconds, data.name)
+    return await asyncio.to_thread(claim_watched, caller.home, caller.store, claim)
 
 
 @get("/todos/{id:str}")
