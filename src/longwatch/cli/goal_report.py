@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from longwatch.cli.output import set_off
 from longwatch.cli.spec_rows import Rows, lay_out, spec_rows
 from longwatch.core.base.model import Goal
 from longwatch.core.goals.report.facts import gather
@@ -52,12 +53,12 @@ def standing(goal: Goal) -> str:
 
 
 def _texts(line: Line) -> Iterator[str]:
-    """Others' words are set off by a bar, so that none can pass for a line of ours."""
     if line.label:
         what = ", ".join(filter(None, [line.title, *line.names]))
         yield line.label + (f": {what}" if what else "") + (f" ({line.aside})" if line.aside else "")
     for words in line.words:
-        yield from (f"│ {row}" if line.label else row for row in printable(words).strip().splitlines())
+        rows = printable(words).strip().splitlines()
+        yield from set_off(rows) if line.label else rows
 
 
 def _delivery(tx: Transaction, goal: Goal) -> str | None:

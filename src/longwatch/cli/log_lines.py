@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from longwatch.cli.event_lines import WORDED, Data, Wording, clock, progress_line
+from longwatch.cli.output import set_off
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Event
 from longwatch.text import format_duration, one_line, printable
@@ -74,11 +75,11 @@ class Log:
         if not self._verbose:
             return _line(event)
         if event.kind == EventKind.TURN_TEXT:
-            return _set_off(data["text"], "  ")
+            return _quoted(data["text"], "  ")
         if event.kind == EventKind.TURN_ACTIVITY_ENDED:
-            return f"{_ending(data)}\n{_set_off(data['output'], '    ')}".rstrip()
+            return f"{_ending(data)}\n{_quoted(data['output'], '    ')}".rstrip()
         if event.kind == EventKind.TURN_ACTIVITY and "whole" in data:
-            return f"  {data['step']}\n{_set_off(data['whole'], '    ')}"
+            return f"  {data['step']}\n{_quoted(data['whole'], '    ')}"
         name = event.kind.replace(".", " ").replace("_", " ")
         return _line(event) or one_line(": ".join(filter(None, [name, _plain(data)])), 400)
 
@@ -91,9 +92,8 @@ def _joined(pieces: list[Event]) -> Event:
     return replace(pieces[0], data={"text": "".join(piece.data["text"] for piece in pieces)})
 
 
-def _set_off(text: str, indent: str) -> str:
-    """By a bar, so that no row of it can pass for one of ours."""
-    return "\n".join(f"{indent}│ {row}" for row in printable(text).strip().splitlines())
+def _quoted(text: str, indent: str) -> str:
+    return "\n".join(set_off(printable(text).strip().splitlines(), indent))
 
 
 def _field(name: str, value: object) -> str:

@@ -102,6 +102,11 @@ def table(rows: Iterable[Sequence[object]], indent: str = "") -> str:
     return "\n".join(indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
+def set_off(rows: Iterable[str], indent: str = "") -> list[str]:
+    """Put a bar before rows of others' words, so that none can pass for a line of ours."""
+    return [f"{indent}│ {row}" for row in rows]
+
+
 def answer_page(
     session: Session, page: Page[T], heading: Sequence[str], row: Callable[[T], Sequence[object]], empty: str
 ) -> None:

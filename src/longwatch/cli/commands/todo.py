@@ -5,7 +5,7 @@ from typing import BinaryIO
 import click
 
 from longwatch.cli.options import duration, paged, repeatable, typed
-from longwatch.cli.output import Group, answer, answer_page
+from longwatch.cli.output import Group, answer, answer_page, set_off
 from longwatch.cli.session import Session
 from longwatch.core.base.actors import OWNER
 from longwatch.core.base.model import DEFAULT_PRIORITY, Todo, TodoState
@@ -34,8 +34,8 @@ def _answer(session: Session, todo: Todo) -> None:
 
 
 def _titled(todo: Todo) -> str:
-    """Its whole title, whose later lines are set off so that none can pass for a line of ours."""
-    return f"{todo.id}: " + "\n│ ".join(todo.title.splitlines())
+    first, *later = todo.title.splitlines()
+    return "\n".join([f"{todo.id}: {first}", *set_off(later)])
 
 
 @command.command()
