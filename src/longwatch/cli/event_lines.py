@@ -46,6 +46,10 @@ def _parked(data: Data) -> str:
     )
 
 
+def _timed(data: Data) -> str:
+    return f"{data['command']} ({format_duration(data['seconds'])})"
+
+
 def _tried(data: Data) -> str:
     return ": ".join(filter(None, [words.tell_try(data), data["summary"]]))
 
@@ -89,9 +93,7 @@ _LINES: Wording = {
     EventKind.TURN_AFRESH: lambda _: (
         "the provider refused the history, so work starts afresh in a new conversation"
     ),
-    EventKind.CHECK_PASSED: lambda data: (
-        f"check passed: {data['command']} ({format_duration(data['seconds'])})"
-    ),
+    EventKind.CHECK_PASSED: lambda data: f"check passed: {_timed(data)}",
     EventKind.CHECK_BROKEN: "the work on {todo} broke this check: {command}".format_map,
     EventKind.CHECK_RED_AT_START: "this fails already, so the first todo must mend it: {command}".format_map,
     EventKind.CHECK_FLAKY: "check is FLAKY, since it had passed on the same files: {command}".format_map,
@@ -112,6 +114,7 @@ _LINES: Wording = {
     EventKind.REVIEW_REFUSED: "the reviewer refuses: {reasons}".format_map,
 }
 WORDED = frozenset(_LINES)
+REPEATED: Wording = {EventKind.CHECK_PASSED: lambda data: f"check passed again: {_timed(data)}"}
 
 
 def progress_line(event: Event, wording: Wording = _LINES) -> str | None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 
 from msgspec.structs import replace
 
-from longwatch.cli.event_lines import progress_line
+from longwatch.cli.event_lines import REPEATED, progress_line
 from longwatch.cli.session import Session
 from longwatch.core.base import events
 from longwatch.core.base.lookup import get
@@ -52,9 +52,7 @@ class Progress(logging.Handler):
         self._file = sys.stderr if session.json else sys.stdout
         self._doing = "starting"
         self._said: dict[str | None, Event] = {}  # each turn's words, gathered until its next step
-        self._passed: set[tuple[str | None, str]] = (
-            set()
-        )  # turns' checks, since the last line of another kind
+        self._passed: set[tuple[str | None, str]] = set()  # turns' checks, since any other line
         self._live: Status | None = None
         self._held: list[Event] | None = None
         self._warning = ""
@@ -170,7 +168,7 @@ class Progress(logging.Handler):
         line = progress_line(event)
         if line and event.kind == EventKind.CHECK_PASSED:
             if (passed := (event.turn, event.data["command"])) in self._passed:
-                return line.replace("check passed", "check passed again", 1)
+                return progress_line(event, REPEATED)
             self._passed.add(passed)
         elif line:
             self._passed.clear()
