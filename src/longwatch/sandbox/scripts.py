@@ -7,13 +7,17 @@ from pathlib import Path
 
 
 def script_command(script: str | Path) -> list[str]:
-    python, *_, file = map(str, script_files(script))
-    return [python, "-I", "-S", file]
+    return [str(_real(sys.executable)), "-I", "-S", str(_real(script))]
 
 
 @cache
 def script_files(script: str | Path) -> tuple[Path, ...]:
     """The files that a sandbox must show for a script to run there."""
-    standard_library = Path(os.__file__).resolve().parent
+    standard_library = _real(os.__file__).parent
     shared = standard_library.parent.glob("libpython3*")
-    return (Path(sys.executable).resolve(), standard_library, *shared, Path(script).resolve())
+    return (_real(sys.executable), standard_library, *shared, _real(script))
+
+
+@cache
+def _real(file: str | Path) -> Path:
+    return Path(file).resolve()
