@@ -79,23 +79,28 @@ def choose_agent(settings: Settings, base: Agent, options: AgentOptions) -> Agen
 
     An empty value takes back what is stored, as when a page's field is emptied.
     """
-    given = {name: getattr(options, name) for name in ("model", "provider", "effort")}
-    if options.agent is None and not options.host and set(given.values()) == {None}:
-        return base
+    details = {name: getattr(options, name) for name in ("model", "provider", "effort")}
+    given = {name: value for name, value in details.items() if value}
+    emptied = {name: None for name, value in details.items() if value == ""}
     if options.agent:
-        base = find_agent(settings, options.agent)
-    if options.host and options.host != base.host:
-        if options.agent:
+        named = find_agent(settings, options.agent)
+        if options.host and options.host != named.host:
             message = "the agent {} runs on {}; name either an agent or a host"
-            raise Misused(Code.BAD_AGENT, message, base.label, base.host)
+            raise Misused(Code.BAD_AGENT, message, named.label, named.host)
+        return with_defaults(settings, _altered(named, given))
+    if options.host and options.host != base.host:
         base = Agent(options.host)
-    usual = base if options.agent else Agent()
-    changed = replace(
-        base, **{name: new or getattr(usual, name) for name, new in given.items() if new is not None}
-    )
-    return with_defaults(
-        settings, base if changed == base and options.agent != "" else replace(changed, name=None)
-    )
+    elif options.agent == "":
+        base = replace(base, name=None)
+    elif not (options.host or given or emptied):
+        return base
+    return with_defaults(settings, _altered(base, given | emptied))
+
+
+def _altered(agent: Agent, details: dict[str, str | None]) -> Agent:
+    """An agent that differs from its table in config.toml no longer goes by that name."""
+    altered = replace(agent, **details)
+    return agent if altered == agent else replace(altered, name=None)
 
 
 def choose_fallback(settings: Settings, names: Iterable[str]) -> tuple[Agent, ...]:
