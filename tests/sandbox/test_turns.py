@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from unittest.mock import AsyncMock
 from uuid import uuid4
 
 import pytest
@@ -16,7 +17,7 @@ from codex_cli_bin import bundled_codex_path
 from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
 
-from longwatch.hosts.codex.bridge import Bridge
+from longwatch.hosts.codex.bridge import Bridge, _refuse
 from longwatch.hosts.failures import Failure
 from longwatch.hosts.protocol import Prompt
 from longwatch.hosts.sandboxed import ADVICE_OPENING
@@ -314,6 +315,29 @@ async def test_the_bridge_takes_only_its_token_and_only_once(confined):
             await dial(token)
     finally:
         await bridge.close()
+
+
+async def test_the_bridge_refuses_a_watch_itself_and_carries_the_next_request(confined):
+    bridge = await Bridge.open(confined())
+    url, token = bridge.registration["execServerUrl"], bridge.registration["authBearerToken"]
+    try:
+        async with connect(url, additional_headers={"Authorization": f"Bearer {token}"}) as line:
+            await line.send('{"id":1,"method":"fs/watchMissing","params":{}}')
+            await line.send('{"id":2,"method":"initialize","params":{"clientName":"fs/watchMissing"}}')
+            refusal, answer = json.loads(await line.recv()), json.loads(await line.recv())
+
+            assert (refusal["id"], refusal["error"]["message"]) == (1, "this sandbox lasts for one turn")
+            assert answer["id"] == 2 and "result" in answer
+    finally:
+        await bridge.close()
+
+
+async def test_codex_asks_for_a_watch_in_the_words_that_the_bridge_refuses(confined, model, monkeypatch):
+    monkeypatch.setattr("longwatch.hosts.codex.bridge._refuse", refuse := AsyncMock(wraps=_refuse))
+    async with codex(confined()) as host:
+        await say(host)
+
+    assert "fs/watchMissing" in [json.loads(call.args[1])["method"] for call in refuse.call_args_list]
 
 
 async def test_codex_is_turned_away_from_a_sandbox_that_has_ended_and_so_stops_dialling(
