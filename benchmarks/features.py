@@ -2,6 +2,7 @@
 
 The usual size is a project of 2,000 files, a goal of 20 todos in place, one of 5 on a branch, a chat of 10
 turns, and 30 more goals. Each todo edits a file. A feature whose answer does not grow must not slow down.
+Both sizes are served at once and timed in turn, so a machine whose speed drifts favours neither.
 """
 
 import asyncio
@@ -11,12 +12,14 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import mcp
 
-from benchmarks.harness import Row, amount, longwatch, median, scratch_home, time_call
+from benchmarks.harness import Row, amount, longwatch, median, scratch_home, time_call, time_process
 from benchmarks.pages import Client, serving
 from benchmarks.peers.figures import expect
 from benchmarks.snapshots import repository_of
@@ -42,13 +45,37 @@ _READS = {
     "one todo's diff": ("goal diff g1 --todo t3", "/todos/t3/diff", "/todos/t3/diff", None),
     "list gates": ("gate list", "/gates", "/attention", None),
     "list schedules": ("schedule list", "/schedules", "/schedules", None),
-    "show a conversation": ("conversation show c1", "/conversations/c1/turns", "/conversations/c1", None),
+    "show a conversation": (
+        "conversation show {chat}",
+        "/conversations/{chat}/turns",
+        "/conversations/{chat}",
+        None,
+    ),
     "doctor": ("doctor", None, None, None),
     "count what could be pruned": ("db prune --dry-run", None, None, None),
 }
-_DOORS = ("command", "HTTP", "page", "MCP")
 
-Times = dict[str, dict[str, float]]  # milliseconds, by feature and then door
+Pair = tuple[float, ...]  # milliseconds at each size
+Times = dict[str, dict[str, Pair]]  # by feature and then door
+
+
+@dataclass(frozen=True)
+class Site:
+    """One size's home, with its service running. Each method gives the milliseconds that it took."""
+
+    env: dict[str, str]
+    folder: Path
+    client: Client
+    chat: str
+
+    def command(self, words: str) -> float:
+        return time_process([LONGWATCH, *words.format_map(vars(self)).split()], env=self.env).ms
+
+    def fetch(self, path: str) -> float:
+        return time_call(partial(self.client.fetch, path.format_map(vars(self))))
+
+    def post(self, path: str, **body: object) -> float:
+        return time_call(partial(self.client.call, path, body))
 
 
 def _agent(request: Request) -> Step:
@@ -87,77 +114,99 @@ def _fill(client: Client, folder: Path, size: int) -> str:
     return chat
 
 
-def _usually(work: Callable[[], object]) -> float:
-    return median(time_call(work) for _ in range(ROUNDS))
-
-
-def _command(words: str) -> float:
-    return longwatch(*words.split()).ms
-
-
-async def _over_mcp(times: Times) -> None:
-    server = mcp.StdioServerParameters(command=str(LONGWATCH), args=["mcp"], env=dict(os.environ))
-    async with mcp.Client(server) as client:
-        for feature, (*_, tool) in _READS.items():
-            samples = []
-            for _ in range(ROUNDS if tool else 0):
-                began = time.perf_counter()
-                expect(not (await client.call_tool(*tool)).is_error, f"{tool} to work")
-                samples.append((time.perf_counter() - began) * 1000)
-            if samples:
-                times[feature]["MCP"] = median(samples)
-
-
-def _read(times: Times, client: Client, chat: str) -> None:
-    for feature, (words, route, page, _) in _READS.items():
-        times[feature]["command"] = median(_command(words.replace("c1", chat)) for _ in range(ROUNDS))
-        for door, path in (("HTTP", route and f"/api{route}"), ("page", page)):
-            if path:
-                times[feature][door] = _usually(partial(client.fetch, path.replace("c1", chat)))
-    asyncio.run(_over_mcp(times))
-
-
-def _change(times: Times, client: Client, folder: Path) -> None:
-    for feature, words, path in (
-        ("undo a todo", "goal undo g1 --todo t3", "/todos/t3"),
-        ("undo a goal", "goal undo g1", "/goals/g1"),
-    ):
-        times[feature]["command"] = _command(words)
-        client.call(f"{path}/redo", {})
-        times[feature]["HTTP"] = time_call(partial(client.call, f"{path}/undo", {}))
-        client.call(f"{path}/redo", {})
-    times["apply a branch"]["command"] = _command("goal apply g2")
-    add = {"objective": "More", "dir": str(folder), "checks": ["true"], "paused": True}
-    times["add a goal"]["command"] = _command(f"goal add More --dir {folder} --check true --paused")
-    times["add a goal"]["HTTP"] = _usually(partial(client.call, "/goals", add))
-    times["add a note"]["command"] = median(_command("todo note g3 Remember") for _ in range(ROUNDS))
-    times["add a note"]["HTTP"] = _usually(partial(client.call, "/goals/g3/notes", {"text": "Remember"}))
-    times["answer a gate"]["command"] = median(_command(f"gate answer q{n} Left") for n in range(1, 6))
-    answers = (partial(client.call, f"/gates/q{n}/answer", {"answer": "Left"}) for n in range(6, 11))
-    times["answer a gate"]["HTTP"] = median(map(time_call, answers))
-    backup = Path.home() / "backup"
-    times["make a backup"]["command"] = _command(f"db backup {backup}")
-    times["verify it"]["command"] = _command(f"db verify {backup}")
-
-
-def measure(size: int) -> Times:
-    times: Times = defaultdict(dict)
+@contextmanager
+def _site(size: int) -> Iterator[Site]:
     with scratch_home() as folder, ScriptedModel(_agent) as model:
         os.environ["CODEX_HOME"] = str(write_codex_home(Path.home() / ".codex", model.url))
         (Path.home() / "other").mkdir()
         _work_two_goals(repository_of(folder, 2000 * size), size)
         with serving() as (_, client, _):
-            chat = _fill(client, folder, size)
-            client.connection.close()
-            _read(times, client, chat)
-            _change(times, client, folder)
-    return times
+            yield Site(dict(os.environ), folder, client, _fill(client, folder, size))
+
+
+def _turns(rounds: int) -> Iterator[tuple[int, int]]:
+    """Each round's number, with each size's index. They take turns at going first."""
+    for number in range(rounds):
+        yield from ((number, index) for index in ((1, 0) if number % 2 else (0, 1)))
+
+
+def _in_turn(sites: list[Site], sample: Callable[[Site, int], float], rounds: int = ROUNDS) -> Pair:
+    for site in sites:  # a service hangs up on a client that was idle while commands were timed
+        site.client.connection.close()
+        site.client.connection.connect()
+    samples: list[list[float]] = [[], []]
+    for number, index in _turns(rounds):
+        samples[index].append(sample(sites[index], number))
+    return tuple(map(median, samples))
+
+
+def _command(sites: list[Site], words: str, rounds: int = ROUNDS) -> Pair:
+    return _in_turn(sites, lambda site, _: site.command(words), rounds)
+
+
+def _fetch(sites: list[Site], path: str) -> Pair:
+    return _in_turn(sites, lambda site, _: site.fetch(path))
+
+
+def _post(sites: list[Site], path: str, rounds: int = ROUNDS, **body: object) -> Pair:
+    return _in_turn(sites, lambda site, _: site.post(path, **body), rounds)
+
+
+async def _over_mcp(times: Times, sites: list[Site]) -> None:
+    servers = (mcp.StdioServerParameters(command=str(LONGWATCH), args=["mcp"], env=s.env) for s in sites)
+    async with AsyncExitStack() as opened:
+        clients = [await opened.enter_async_context(mcp.Client(server)) for server in servers]
+        for feature, tool in ((feature, tool) for feature, (*_, tool) in _READS.items() if tool):
+            samples: list[list[float]] = [[], []]
+            for _, index in _turns(ROUNDS):
+                began = time.perf_counter()
+                expect(not (await clients[index].call_tool(*tool)).is_error, f"{tool} to work")
+                samples[index].append((time.perf_counter() - began) * 1000)
+            times[feature]["MCP"] = tuple(map(median, samples))
+
+
+def _read(times: Times, sites: list[Site]) -> None:
+    for feature, (words, route, page, _) in _READS.items():
+        times[feature]["command"] = _command(sites, words)
+        for door, path in (("HTTP", route and f"/api{route}"), ("page", page)):
+            if path:
+                times[feature][door] = _fetch(sites, path)
+    asyncio.run(_over_mcp(times, sites))
+
+
+def _change(times: Times, sites: list[Site]) -> None:
+    for feature, words, path in (
+        ("undo a todo", "goal undo g1 --todo t3", "/todos/t3"),
+        ("undo a goal", "goal undo g1", "/goals/g1"),
+    ):
+        times[feature]["command"] = _command(sites, words, 1)
+        _post(sites, f"{path}/redo", 1)
+        times[feature]["HTTP"] = _post(sites, f"{path}/undo", 1)
+        _post(sites, f"{path}/redo", 1)
+    times["apply a branch"]["command"] = _command(sites, "goal apply g2", 1)
+    add = {"objective": "More", "checks": ["true"], "paused": True}
+    times["add a goal"] = {
+        "command": _command(sites, "goal add More --dir {folder} --check true --paused", 1),
+        "HTTP": _in_turn(sites, lambda site, _: site.post("/goals", dir=str(site.folder), **add)),
+    }
+    times["add a note"] = {
+        "command": _command(sites, "todo note g3 Remember"),
+        "HTTP": _post(sites, "/goals/g3/notes", text="Remember"),
+    }
+    times["answer a gate"] = {
+        "command": _in_turn(sites, lambda site, n: site.command(f"gate answer q{n + 1} Left"), 5),
+        "HTTP": _in_turn(sites, lambda site, n: site.post(f"/gates/q{n + 6}/answer", answer="Left"), 5),
+    }
+    times["make a backup"]["command"] = _command(sites, "db backup {env[HOME]}/backup", 1)
+    times["verify it"]["command"] = _command(sites, "db verify {env[HOME]}/backup", 1)
 
 
 def run() -> Iterator[Row]:
-    usual, large = measure(1), measure(10)
-    for feature, doors in usual.items():
-        pairs = {door: (doors[door], large[feature][door]) for door in _DOORS if door in doors}
-        figures = "; ".join(f"{door} {amount(few)}, {amount(many)}" for door, (few, many) in pairs.items())
+    times: Times = defaultdict(dict)
+    with _site(1) as usual, _site(10) as large:
+        _read(times, [usual, large])
+        _change(times, [usual, large])
+    for feature, doors in times.items():
+        figures = "; ".join(f"{door} {amount(few)}, {amount(many)}" for door, (few, many) in doors.items())
         most = 10 if _GROWS.search(feature) else 1.5
-        yield Row(feature, figures, "", f"{most:g}x", all(many <= most * few for few, many in pairs.values()))
+        yield Row(feature, figures, "", f"{most:g}x", all(many <= most * few for few, many in doors.values()))
