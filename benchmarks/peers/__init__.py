@@ -31,17 +31,6 @@ def release() -> Path:
     return RELEASED_PROGRAM
 
 
-def loopx_unit_of_work_ms() -> float:
-    """LoopX's bookkeeping for one todo, with no agent, by whichever of its two paths is faster."""
-    ms = measure("loopx").ms
-    return min(ms["heartbeat"], ms["headless"])
-
-
 def loopx_claim_and_done_ms() -> float:
     ms = measure("loopx").ms
     return ms["claim"] + ms["done"]
-
-
-def loopx_text_bytes(path: str = "heartbeat") -> float:
-    """What LoopX gives an agent to read for one todo, on its `heartbeat` or its `headless` path."""
-    return measure("loopx").text_bytes[path]

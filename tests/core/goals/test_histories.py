@@ -56,7 +56,7 @@ class Machine(RuleBasedStateMachine):
         super().__init__()
         self.k, self.clock = Kernel(store, clock), clock
         self.items, self.gates, self.running, self.tokens = {}, {}, {}, []
-        self.turns = self.spent_tokens = self.free_turns = 0
+        self.turns = self.spent_tokens = 0
         self.stopped, self.accepted, self.hollow = set(), set(), False
         self.id = None
 

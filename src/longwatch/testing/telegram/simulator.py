@@ -191,9 +191,6 @@ class Telegram(ChatSimulator[Call, Message]):
             return [each for each in sent if each.root is where.root]
         return sorted((each for each in sent if where in (None, each.chat)), key=lambda each: each.date)
 
-    def wait_for_poll(self, bot: Bot, timeout: float = 30) -> Call:
-        return self.wait_for(lambda: bot.poll if isinstance(bot.poll, Call) else None, timeout)
-
     def wait_for_ack(self, event: Update | Message, timeout: float = 30) -> Update:
         """Wait until an offset confirms this update, or the latest one about this message."""
         update = event if isinstance(event, Update) else [u for u in self.updates if u.message is event][-1]
