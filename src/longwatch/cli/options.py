@@ -20,6 +20,7 @@ def between(low: int, high: int) -> Callable[[str], int]:
 
 
 _COUNT = between(1, 10**15 - 1)
+_EMPTY = {"max_cost": 0, "target": ""}  # for the fields that are not lists
 
 
 def _seconds(given: str | float) -> float:
@@ -192,6 +193,7 @@ def clearing_options(command: F) -> F:
         click.option("--no-hide", is_flag=True, help="Hide no file any more."),
         click.option("--no-protect", is_flag=True, help="Protect no file any more."),
         click.option("--no-outputs", is_flag=True, help="Remove the goal's outputs."),
+        click.option("--no-target", is_flag=True, help="Remove the measure's target."),
         click.option("--no-max-cost", is_flag=True, help="Take the cap on its cost off."),
     )(command)
 
@@ -201,11 +203,9 @@ def change_options(command: F) -> F:
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
-    """The options that were typed, as a request's fields. `--no-NAME` gives the list NAME as empty."""
-    emptied: dict[str, Any] = {
-        name.removeprefix("no_"): () for name in options if name.startswith("no_") and options[name]
-    }
-    emptied |= {"max_cost": 0} if "max_cost" in emptied else {}
+    """The options that were typed, as a request's fields. `--no-NAME` gives NAME as empty."""
+    cleared = [name.removeprefix("no_") for name in options if name.startswith("no_") and options[name]]
+    emptied: dict[str, Any] = {name: _EMPTY.get(name, ()) for name in cleared}
     return emptied | {
         name: value
         for name, value in options.items()

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from msgspec.structs import asdict, replace
 
@@ -38,7 +38,7 @@ class GoalChange(AgentOptions, frozen=True, kw_only=True):
     outputs: tuple[str, ...] | None = None
     minimize: str | None = None
     maximize: str | None = None
-    target: float | None = None
+    target: float | Literal[""] | None = None  # empty takes it off, since 0 is a target
     review: bool | None = None
     fallback: tuple[str, ...] | None = None  # named agents, or hosts
     review_host: str | None = None

@@ -155,6 +155,18 @@ def test_a_measure_that_gives_no_number_stops_the_goal_before_any_model_call(cli
     cli("run", "x", "--dir", shop, "--target", 3, status=2)
 
 
+def test_a_target_stays_until_it_is_removed_and_zero_is_one(cli, shop):
+    def target_after(*options):
+        return cli.json("goal", "edit", "g1", *options)["measure"]["target"]
+
+    cli("goal", "add", *GOAL, "--dir", shop, "--target", 50)
+
+    assert target_after("--minimize", "cat size") == 50
+    assert target_after("--target", 0) == target_after("--max-turns", 9) == 0
+    assert target_after("--no-target") is None
+    assert target_after("--max-turns", 8) is None
+
+
 def test_an_output_that_the_agent_wrote_does_not_stand_in_for_the_build_that_is_measured(cli, shop, model):
     (shop / ".gitignore").write_text("out\n")
     build = "mkdir -p out; test -e out/size -a ! size -nt out/size || cp size out/size; cat out/size"

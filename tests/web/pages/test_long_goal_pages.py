@@ -60,6 +60,16 @@ def test_a_measure_draws_its_curve_and_each_try_leads_to_its_change(page, model,
     expect(page.locator(".patch .added td:last-child")).to_have_text("90")
 
 
+def test_emptying_the_targets_field_removes_the_target(page, service, shop):
+    service.owner.post("/goals", objective="Shrink", dir=str(shop), minimize="echo 9", target=0, paused=True)
+    visit(page, "/goals/g1/edit")
+    page.get_by_label("Target").fill("")
+    press(page, "Save")
+    page.wait_for_url("**/goals/g1")
+
+    assert service.owner.get("/goals/g1")["measure"]["target"] is None
+
+
 def test_a_stalled_goal_says_so_and_shows_its_question_as_prose(page, model, service, shop):
     model.script = steps(Call("ask_owner", question="Is `app.txt` **the** file?"))
     service.owner.post("/goals", objective="Fix the app", dir=str(shop), checks=[CHECK])

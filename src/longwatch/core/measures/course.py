@@ -1,6 +1,7 @@
 """Where a goal with a measure stands: whether it needs measuring, more tries, its owner, or nothing more."""
 
 import math
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -30,18 +31,21 @@ def require_measure(spec: GoalSpec) -> None:
 
 
 def choose(
-    old: Measure | None, minimize: str | None, maximize: str | None, target: float | None
+    old: Measure | None, minimize: str | None, maximize: str | None, target: float | Literal[""] | None
 ) -> Measure | None:
     """The measure that these options ask for. One with another command has no start yet."""
     if minimize is not None and maximize is not None:
         raise Misused(Code.BAD_MEASURE, "a goal has one measure; either minimize or maximize it")
+    if old and target is None:
+        target = old.target
+    aim = None if isinstance(target, str) else target
     if minimize is not None:
-        return Measure(minimize, "minimize", old.target if old and target is None else target)
+        return Measure(minimize, "minimize", aim)
     if maximize is not None:
-        return Measure(maximize, "maximize", old.target if old and target is None else target)
-    if old is None and target is not None:
+        return Measure(maximize, "maximize", aim)
+    if old is None and aim is not None:
         raise Misused(Code.BAD_MEASURE, "a target needs a measure; name a command to minimize or maximize")
-    return old if old is None or target is None else Measure(old.command, old.direction, target)
+    return old if old is None or aim == old.target else Measure(old.command, old.direction, aim)
 
 
 def edited(goal: Goal, wanted: Measure) -> Measure:

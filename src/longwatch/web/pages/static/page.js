@@ -13,7 +13,7 @@ const READERS = {
   ports: (text) => READERS.ids(text).map((port) => (/^\d+$/.test(port) ? Number(port) : port)),
   off: () => false,
   number: Number,
-  figure: (text) => (text ? Number(text) : undefined),
+  figure: (text) => text && Number(text),
   minutes: (text) => (text ? Number(text) * 60 : undefined),
   hours: (text) => Number(text) * 3600,
 };
