@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
+from msgspec.structs import replace
 
 from longwatch.sandbox.commands import run_command
 from longwatch.sandbox.plan import plan
@@ -55,6 +56,20 @@ async def test_a_credential_saved_or_replaced_during_a_turn_stays_hidden(confine
         read = (await keeper.stdout.read()).decode().splitlines()
 
     assert read == [*(f"before {name}" for name in ORDINARY), "later notes/new", "own"]
+
+
+async def test_a_crowded_home_without_landlock_shows_its_tools_and_no_later_credential(confined, monkeypatch):
+    monkeypatch.setattr("longwatch.sandbox.linux.fence_main._version", lambda: 0)
+    monkeypatch.setattr("longwatch.sandbox.plan._MOST_ENTRIES", 20)
+    for name in (".gitconfig", "tools/bin/note", *(f"{n}/photo" for n in range(30)), "0.txt"):
+        save(name, "before")
+    confinement = replace(confined(), path=f"{Path.home()}/tools/bin:/usr/bin:/bin")
+    program = Program(command=["sh", "-c", "read go; cd; cat .netrc .gitconfig tools/bin/note"])
+
+    async with await start_sandbox(program, confinement) as keeper:
+        save(".netrc", "later")
+        keeper.stdin.write(b"\n")
+        assert await keeper.stdout.read() == b"before .gitconfig\nbefore tools/bin/note\n"
 
 
 async def test_a_credential_saved_as_the_sandbox_starts_is_hidden_unless_it_was_granted(

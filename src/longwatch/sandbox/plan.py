@@ -24,6 +24,7 @@ from longwatch.sandbox.paths import (
     file_rules,
     granted_sockets,
     inside,
+    real_paths,
     secret_places,
     writable_paths,
 )
@@ -32,7 +33,7 @@ from longwatch.sandbox.toolchains import Toolchains
 
 _TEMP = Path("/tmp")
 _IN_ORDER = attrgetter("parts")  # as paths sort, but several times faster
-_MOST_ENTRIES = 300  # of a folder that is rebuilt; each is a mount
+_MOST_ENTRIES = 300  # that a rebuilt folder shows; each is a mount
 
 
 class Means(Struct, frozen=True, kw_only=True):
@@ -90,7 +91,7 @@ def plan(confinement: Confinement, means: Means, *, keep_caches: bool) -> Layout
         if not isinstance(mounts.at(path), Bind) and os.path.exists(path):
             mounts.add(Bind(path))
     _add_links(mounts, links)
-    fixed = _forestall(mounts, secret_places(), means)
+    fixed = _forestall(mounts, secret_places(), means, confinement)
     _pin(mounts)
 
     return Layout(
@@ -216,7 +217,9 @@ def _lend_caches(mounts: _Mounts, caches: Iterable[Path], layers: Path, means: M
         mounts.add(Overlay(cache, layer, keep, without))
 
 
-def _forestall(mounts: _Mounts, secrets: set[Path], means: Means) -> tuple[Path, ...]:
+def _forestall(
+    mounts: _Mounts, secrets: set[Path], means: Means, confinement: Confinement
+) -> tuple[Path, ...]:
     """Hide the credentials that are saved while the sandbox lives. Gives the paths to fence for that."""
     nearest = functools.cache(_nearest_folder)
     fenced, rebuilt = set[Path](), set[Path]()
@@ -237,8 +240,10 @@ def _forestall(mounts: _Mounts, secrets: set[Path], means: Means) -> tuple[Path,
             fenced.update(above(secret), () if is_granted else [secret])
         elif means.mounts and mounts.only_shows(folder):
             rebuilt.add(folder)
+        elif not means.mounts and secret not in mounts and mounts.only_shows(secret):
+            mounts.add(Hidden(secret))  # a rule about a path holds for whatever comes to be there
     for folder in sorted(rebuilt):
-        _rebuild(mounts, folder, secrets)
+        _rebuild(mounts, folder, secrets, _on_the_way(confinement, means))
     return tuple(sorted(fenced, key=_IN_ORDER))
 
 
@@ -246,16 +251,29 @@ def _nearest_folder(path: Path) -> Path:
     return next(filter(os.path.isdir, (path, *above(path))))
 
 
-def _rebuild(mounts: _Mounts, folder: Path, secrets: set[Path]) -> None:
-    """Show a folder as a new one that has its present entries. This is slower than the fence."""
+def _on_the_way(confinement: Confinement, means: Means) -> set[Path]:
+    """What leads to the project, to the programs on its PATH, and to those that the sandbox starts with."""
+    searched = filter(Path.is_absolute, map(Path, confinement.path.split(os.pathsep)))
+    named = [confinement.folder, *means.programs, *searched]
+    return {each for path in (*named, *real_paths(named)) for each in (path, *above(path))}
+
+
+def _rebuild(mounts: _Mounts, folder: Path, secrets: set[Path], needed: set[Path]) -> None:
+    """Show a folder as a new one that has its present entries. This is slower than the fence.
+
+    Of too many, those go first that no tool is likely to need: loose files, and then visible folders.
+    """
     try:
         entries = [entry for entry in folder.iterdir() if entry not in mounts]
     except OSError:
         return
-    if not above(folder) or len(entries) > _MOST_ENTRIES:
+    if not above(folder):
         return
     mounts.add(Empty(folder, write=False))
-    for entry in entries:
+    entries.sort(
+        key=lambda entry: (entry not in needed, entry.name[0] != ".", not os.path.isdir(entry), entry)
+    )
+    for entry in entries[:_MOST_ENTRIES]:
         if os.path.islink(entry):
             mounts.add(Link(entry, os.path.realpath(entry)))
         elif entry not in secrets and os.path.exists(entry):
