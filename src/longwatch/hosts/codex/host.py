@@ -133,7 +133,9 @@ class CodexHost:
     async def rest(self) -> None:
         # The owner's MCP servers and hooks would go on in a process that has extensions.
         reusable = self.alive and not config.has_extensions(self._launch, self._settings)
-        if not (reusable and self._process and await self._process.unload(self._thread)):
+        if reusable and self._process and not self._process.is_worn:
+            await self._process.unload(self._thread)
+        else:
             await self.close()
 
     async def has_rested(self) -> bool:

@@ -43,13 +43,14 @@ class Process:
             self.connection.send(method="initialized")
             self._own = self.connection.keeper.processes()
 
-    async def unload(self, thread: str) -> bool:
-        """End all that a thread started, and ask it to let go of that thread. False if it is worn out."""
-        if self._threads >= MOST_THREADS:
-            return False
+    @property
+    def is_worn(self) -> bool:
+        return self._threads >= MOST_THREADS
+
+    async def unload(self, thread: str) -> None:
+        """End all that a thread started, and ask Codex to let go of that thread."""
         self.connection.tell("thread/unsubscribe", {"threadId": thread})
         await self.connection.keeper.end_processes(spare=self._own)  # such as the one that runs scripts
-        return True
 
     async def has_unloaded(self) -> bool:
         await wait_at_most(UNLOAD_LIMIT, self._unloaded)
