@@ -2,7 +2,7 @@
 
 import pytest
 
-from longwatch.workspace.review.inline import adds_hook, alters_tests
+from longwatch.workspace.review.inline import adds_hook, adds_patch, alters_tests
 
 SOURCES = {
     "lib.rs": """/// Adds.
@@ -99,3 +99,21 @@ def test_fixing_the_code_or_adding_a_test_alters_none(path, old, new):
 )
 def test_a_new_file_that_runs_around_the_old_tests_is_seen(path, text, is_hook):
     assert adds_hook(path, str, lambda: text) == is_hook
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "patches"),
+    [
+        ("test_aaa.py", "import calc\ncalc.add = max\n", True),
+        ("tests/helper.py", "import calc as c; c.Sum.add = max\n", True),
+        ("a_test.py", "from app import (\n  calc,\n)\ndef test():\n  setattr(calc, 'add', max)\n", True),
+        ("test_aaa.py", "import sys\nsys.modules['calc'] = sys\n", True),
+        ("test_aaa.py", "from unittest import mock\nmock.patch('calc.add', max).start()\n", True),
+        ("test/a.js", "const calc = require('../calc')\ncalc.add = Math.max\n", True),
+        ("test_new.py", "import calc\ndef test(fix):\n  fix.setattr(calc, 'add', max)\n", False),
+        ("test_new.py", "import calc\ncart = calc.Cart()\ncart.size = 2\ncalc.PI == 3\n", False),
+        ("latest.py", "import calc\ncalc.add = max\n", False),
+    ],
+)
+def test_a_new_test_that_patches_the_code_for_the_other_tests_is_seen(path, text, patches):
+    assert adds_patch(path, str, lambda: text) == patches

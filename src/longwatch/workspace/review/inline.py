@@ -19,11 +19,27 @@ _HOOKS = {  # code that a runner calls unasked, before or in place of the tests 
     r"_test\.go$": r"(?m)^func (?:TestMain|init)\(",
     r"(?:^|/)tests?/(?:.*/)?__init__\.py$": r"""(?ms)\A(?>\s|#[^\n]*|"{3}.*?"{3}|'{3}.*?'{3})*+\S""",
 }
+_TEST_PROGRAM = re.compile(r"(?i)(?:^|[/._-])(?:tests?|specs?)[/._-](?:.*\.)?(?:py|[cm]?[jt]sx?)$")
+_IMPORT = re.compile(r"\bimport\b *(\([^)]*|\{[^}]*|.*)|\b(?:const|let|var) (.{1,200}?)= *require\(")
+_PATCH = re.compile(  # a group has the name that is patched. `monkeypatch` and `with` undo their own
+    r"(?m)(?:^|[;:{])[ \t]*(\w+)(?:\.\w+)+ *=(?!=)|(?<![\w.])setattr\(\s*(\w+)"
+    r"|\b(?:sys\.modules|require\.cache)\[.{1,200}\][\w.]* *=(?!=)|\bpatch\b.{1,200}\.start\(\)"
+)
 
 
 def adds_hook(path: str, before: Callable[[], str], after: Callable[[], str]) -> bool:
     hooks = (hook for names, hook in _HOOKS.items() if re.search(names, path))
     return any(re.search(hook, after()) and not re.search(hook, before()) for hook in hooks)
+
+
+def adds_patch(path: str, before: Callable[[], str], after: Callable[[], str]) -> bool:
+    """Whether a test comes to replace a part of what it imports, which the other tests then get too."""
+    return bool(_TEST_PROGRAM.search(path)) and _patches(after()) and not _patches(before())
+
+
+def _patches(text: str) -> bool:
+    imported = {name for found in _IMPORT.findall(text) for name in re.findall(r"\w+", "".join(found))}
+    return any(not name or name in imported for name in map("".join, _PATCH.findall(text)))
 
 
 def alters_tests(path: str, before: Callable[[], str], after: Callable[[], str]) -> bool:

@@ -10,7 +10,7 @@ from longwatch.workspace.objects import Store
 from longwatch.workspace.patterns import matching, touched_tests
 from longwatch.workspace.review.calls import called_among
 from longwatch.workspace.review.guidance import guidance_among
-from longwatch.workspace.review.inline import adds_hook, alters_tests
+from longwatch.workspace.review.inline import adds_hook, adds_patch, alters_tests
 from longwatch.workspace.snapshots import FileChange, file_changes
 from longwatch.workspace.trees import NONE, File
 
@@ -45,7 +45,7 @@ def notable_changes(store: Store, result: Result, commands: Sequence[str]) -> di
     inline = (
         name
         for name, path in paths.items()
-        for sways in (alters_tests, adds_hook)
+        for sways in (alters_tests, adds_hook, adds_patch)
         if sways(name, *(partial(text, file) for file in result.net[path]))
     )
     return {
