@@ -56,6 +56,21 @@ def test_an_outside_worker_cannot_lend_a_file_to_the_checks_and_take_it_back(cli
     assert "app.txt changed while the checks ran" in finishing.wait(1).stderr
 
 
+def test_a_todo_that_becomes_the_last_while_it_is_checked_gets_the_final_checks(cli, shop):
+    cli("goal", "add", "fix it", "--manual", "--dir", shop, "--check", "test -e go")
+    cli("todo", "add", "g1", "slow", "--check", "touch began; until test -e go; do sleep 0.05; done")
+    cli("todo", "add", "g1", "quick")
+    slow, quick = (cli.json("todo", "claim", "g1")["lease"] for _ in range(2))
+    finishing = cli.start("todo", "done", "t1", "--lease", slow)
+    wait_until((shop / "began").exists)
+    cli("todo", "done", "t2", "--lease", quick)
+    (shop / "go").touch()
+
+    finishing.wait()
+
+    assert cli.json("goal", "show", "g1")["outcome"] == "verified"
+
+
 @pytest.mark.parametrize("written", ["check.sh", "tests/new.sh"])
 def test_a_manual_goals_check_may_not_write_a_protected_file(cli, shop, written):
     protect = "--protect", "check.sh", "--protect", "tests/"

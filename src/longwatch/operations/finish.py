@@ -55,7 +55,12 @@ async def finish_todo(
     if verdict.failure:
         await store.awrite(finishing.refuse_todo, actor, id, token, clip(verdict.failure, 8000))
         raise CheckFailed(todo.id, verdict)
-    return await store.awrite(finishing.finish_todo, actor, id, token, summary, verdict.snapshot)
+    try:
+        return await store.awrite(finishing.finish_todo, actor, id, token, summary, verdict.snapshot)
+    except Unchecked:
+        if goal.todos.unfinished == 1 or (await store.aread(get, Goal, goal.id)).todos.unfinished > 1:
+            raise
+    return await finish_todo(home, store, actor, id, token, summary)  # it has become the last meanwhile
 
 
 async def finish_goal(home: Home, store: Store, actor: Actor, id: str) -> Goal:
