@@ -1,7 +1,7 @@
 """Another round of a goal that has ended."""
 
 from longwatch.core.base.actors import AGENT
-from longwatch.core.base.values import Budget
+from longwatch.core.base.values import Access, Budget
 from longwatch.core.goals import brief, evidence, goals, notes
 from longwatch.core.goals.review.brief import review_brief
 from longwatch.core.goals.steering.rounds import continue_goal
@@ -25,6 +25,15 @@ def test_neither_the_evidence_nor_the_acceptance_of_one_round_verifies_the_next(
     assert (kernel.goal(goal).state, kernel.goal(goal).outcome) == ("active", None)
     kernel.judge(kernel.take(goal), accepted=True)
     assert kernel.goal(goal).outcome == "verified"
+
+
+def test_a_later_rounds_reviewer_is_told_of_access_that_an_earlier_one_had(kernel):
+    (goal,) = kernel.add_goal(checks=(CHECK,), access=Access(network=True))
+    kernel.leave(kernel.take(goal), "changed")
+    kernel.edit_goal(goal, access=Access())
+    kernel.as_owner(goals.cancel_goal, goal)
+
+    assert kernel.as_owner(continue_goal, goal, "more").closing.reached_out
 
 
 def test_each_round_has_the_whole_budget_and_the_total_stays(kernel):

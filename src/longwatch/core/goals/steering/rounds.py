@@ -77,6 +77,7 @@ def continue_goal(
         closing=Closing(
             dropped=was.dropped,
             weakened=was.weakened,
+            reached_out=was.reached_out,
             rewrote_tests=was.rewrote_tests,
             asked=was.asked,
             flaky=was.flaky,
