@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -71,7 +72,11 @@ class _ManualWork(_OwnersFiles):
     """All that has changed since a manual goal began is its work. Its worker installs what that needs."""
 
     def spans(self) -> list[Span]:
-        return [(known(self.goal.start).snapshot, self.snapshots.take())]
+        return [(known(self.goal.start).snapshot, self._present)]
+
+    @cached_property
+    def _present(self) -> str:
+        return self.snapshots.take()
 
     def install(self, result: Result) -> None:
         return None
