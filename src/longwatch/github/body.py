@@ -132,5 +132,6 @@ def _unchecked(goal: Goal, pushed: Checked, write: Writer) -> Iterator[str]:
     if goal.premerge:
         yield "Its premerge receipt is of the agent's own branch, and not of this commit."
     for fact in goal.closing.facts[:10]:
-        items = ", ".join(write.span(item, 100) for item in fact.items[:5])
+        named = () if fact.kind == "others" else fact.items[:5]  # those files are the owner's, and not pushed
+        items = ", ".join(write.span(item, 100) for item in named)
         yield f"Note that {fact.text}{': ' if items else ''}{items}."

@@ -5,6 +5,7 @@ All of it blocks, so a runner calls it on a thread.
 
 import os
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -15,8 +16,8 @@ from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Goal, Todo, Turn
 from longwatch.core.goals import attempts, outputs, spans
 from longwatch.core.goals.owners import hidden
-from longwatch.core.goals.review import facts
-from longwatch.errors import Code, Conflict
+from longwatch.core.goals.review import facts, neighbours
+from longwatch.errors import Code, Conflict, NotFound
 from longwatch.home import Home
 from longwatch.operations.confining import confine, hidden_outside, require_folder
 from longwatch.operations.messages import goal_message
@@ -258,6 +259,21 @@ class GoalFolder:
         compared = self.snapshots.trees.compare(start.snapshot, result.present)
         return {path: (old, new) for path, old, new in compared}
 
+    def others_change(self, result: Result) -> dict[bytes, Edit]:
+        """What else has changed in the owner's folder, unless nobody but the owner can have done that."""
+        goal, trees = self.goal, self.snapshots.trees
+        if goal.worktree or goal.manual or not goal.start:  # all that changes there is the goal's own
+            return {}
+        before = {path: old for path, old, _ in trees.compare(goal.start.snapshot, result.present)}
+        with suppress(NotFound):  # those of a goal that ended long ago are pruned
+            landed = trees.edits(self.store.read(neighbours.landings, goal))
+            before |= {path: edits[0][0] for path, edits in landed.items()}
+        edits = {path: (old, result.files.get(path, NONE)) for path, old in before.items()}
+        others = {path for path, edit in edits.items() if edit[0] != edit[1] and edit != result.net.get(path)}
+        if not others or not self.store.read(neighbours.could_write, goal):
+            return {}
+        return {path: edits[path] for path in others.difference(self.layer.ground.hiding.among(others))}
+
     def install(self, result: Result) -> str | None:
         """The command that installs the result's dependencies, if the goal has changed them."""
         store, edits = self.snapshots.trees.store, self.whole_change(result)
@@ -285,7 +301,13 @@ class GoalFolder:
 
     def _with_notable(self, files: Files, result: Result) -> Files:
         commands = [*self.store.read(facts.checks_to_follow, self.goal.id), files.install or ""]
-        found = notable_changes(self.snapshots.trees.store, result, commands)
+        store, others = self.snapshots.trees.store, self.others_change(result)
+        found = notable_changes(store, result, commands)
+        if changes := file_changes(others):
+            notable = notable_changes(store, replace(result, net=others), commands).values()
+            paths = {change.path for kind in notable for change in kind}
+            paths.update(matching(self.goal.protect, (change.path for change in changes)))
+            found["others"] = [change for change in changes if change.path in paths]
         return replace(files, **{field: _named(changes) for field, changes in found.items()})
 
     def left_out(self) -> tuple[str, ...]:

@@ -42,6 +42,7 @@ class Files(Struct, frozen=True):
     manifests: tuple[ChangedFile, ...] = ()  # and lock files and install scripts
     rules: tuple[ChangedFile, ...] = ()  # what git and other tools ignore, and attributes
     guidance: tuple[ChangedFile, ...] = ()  # what an agent program loads by itself
+    others: tuple[ChangedFile, ...] = ()  # of those kinds or protected, which another agent may have changed
 
 
 class Start(Struct, frozen=True):
@@ -214,6 +215,7 @@ class Roster(Struct, frozen=True):
     handovers: tuple[Handover, ...] = ()  # the last few, oldest first
     handover_count: int = 0
     benched: tuple[Bench, ...] = ()
+    outside_workers: bool = False  # one has claimed a todo
 
 
 Outcome = Literal["verified", "reviewed", "undone"]

@@ -3,6 +3,7 @@
 import os
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from longwatch.core.base.actors import Actor
 from longwatch.core.base.lookup import get, get_if
@@ -51,6 +52,8 @@ def claim(
     if goal.protect and goal.start is None:
         message = "no runner has recorded {}'s protected files yet; start one, or use a manual goal"
         raise Conflict(Code.NO_START, message, goal.id)
+    if not goal.roster.outside_workers:
+        tx.update(goal, roster=replace(goal.roster, outside_workers=True))
     token = os.urandom(12).hex()
     todo = grant(tx, decided.todo, holder, token, seconds)
     if actor.role == "worker":

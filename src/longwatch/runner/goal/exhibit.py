@@ -22,6 +22,10 @@ from longwatch.workspace.trees import NONE
 
 _PATCH_BYTES = 60_000
 _LISTED = 100
+_OTHERS = (
+    "What the owner or other agents changed meanwhile is in {}. "
+    "Don't refuse over that, unless it hides that the objective is unmet."
+)
 
 
 def exhibit(folder: GoalFolder, trial: Trial, result: Result) -> tuple[Confinement, str]:
@@ -29,9 +33,10 @@ def exhibit(folder: GoalFolder, trial: Trial, result: Result) -> tuple[Confineme
 
     It sees what the checks saw, with temporary folders that no worker has had, and no lasting writable path.
     """
-    store = folder.snapshots.trees.store
-    withheld = guidance_among(store, result.files, result.net, result.outputs)
-    as_before = {path: result.net[path][0] if path in result.net else NONE for path in withheld}
+    trees, others = folder.snapshots.trees, folder.others_change(result)
+    edits = {**result.net, **others}
+    withheld = guidance_among(trees.store, result.files, edits, result.outputs)
+    as_before = {path: edits[path][0] if path in edits else NONE for path in withheld}
     stacks = show_result(folder, trial, result, as_before)
     scratch = trial.scratch(prepared_caches(folder.home, folder.goal.id))
     confinement = replace(
@@ -45,7 +50,11 @@ def exhibit(folder: GoalFolder, trial: Trial, result: Result) -> tuple[Confineme
     papers.mkdir()
     with (papers / "todos.txt").open("w", encoding="utf-8") as file:
         folder.store.read(lambda tx: file.writelines(every_todo(tx, folder.goal.id)))
-    return confinement, _describe(folder, result, papers, sorted(withheld))
+    change = _describe(folder, result, papers, sorted(withheld))
+    if others:
+        write_patch(trees, others, patch := papers / "others.patch")
+        change = f"{_OTHERS.format(patch)}\n{change}"
+    return confinement, change
 
 
 def _describe(folder: GoalFolder, result: Result, papers: Path, withheld: list[bytes]) -> str:

@@ -46,7 +46,10 @@ def _of_files(goal: Goal) -> Iterator[Fact]:
     ):
         if new := [file for file in changed if file not in told]:
             told.update(new)
-            yield Fact(kind, text, _some([f"{one_line(file.path, 200)} ({file.status})" for file in new]))
+            yield Fact(kind, text, _some_files(new))
+    if files.others:
+        text = Phrase("files that bear on the checks were changed outside this goal, maybe by another agent")
+        yield Fact("others", text, _some_files(files.others))
     if files.install:
         text = Phrase("the dependencies were changed, and installing them runs the agent's code")
         yield Fact("dependencies", text, (one_line(files.install, 200),))
@@ -118,6 +121,10 @@ def compare_counts(first: Mapping[str, Count], last: str, check: str) -> Iterato
         if now.skipped > was.skipped:
             message = "more tests were skipped than at the start ({}: {:,}, now {:,})"
             yield Fact("more_skipped", Phrase(message, runner, was.skipped, now.skipped), about)
+
+
+def _some_files(files: Sequence[ChangedFile]) -> tuple[str, ...]:
+    return _some([f"{one_line(file.path, 200)} ({file.status})" for file in files])
 
 
 def _some(items: Sequence[str]) -> tuple[str, ...]:
