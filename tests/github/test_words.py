@@ -4,7 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 
+from longwatch.core.base.goal_parts import Closing, Fact
+from longwatch.core.base.pull_parts import Checked, Pull
+from longwatch.github.body import report
 from longwatch.github.words import Writer, as_seen, for_agent, is_marked
 
 PIECES = [
@@ -60,3 +64,13 @@ def test_every_line_for_the_agent_is_quoted(text):
 )
 def test_the_agent_reads_only_what_the_labeller_saw(typed, seen):
     assert as_seen(typed) == seen
+
+
+def test_a_pull_request_names_no_file_that_changed_outside_its_goal(kernel):
+    pushed = Checked(commit="c", over=None, fork="f", source=None, round=1, checks=())
+    facts = Fact("tests", "ours changed", ("test_app.py",)), Fact("others", "theirs changed", ("private.py",))
+    goal = replace(kernel.goal(*kernel.add_goal()), pull=Pull(pushed=pushed), closing=Closing(facts=facts))
+
+    body = report(goal, Writer(str))
+
+    assert "test_app.py" in body and "theirs changed" in body and "private.py" not in body
