@@ -197,6 +197,7 @@ def test_a_deleted_branch_ends_the_round_and_is_not_pushed_again(forge):
 
     goal = forge.until(lambda goal: not goal.followed)
     assert (goal.state, goal.pull.state, len(forge.pushes())) == ("cancelled", "closed", 1)
+    assert not (forge.home.work / "scratch/g1").exists()
     assert git(forge.shop, "show", f"{goal.branch}:app.txt") == "fixed"
 
 

@@ -164,7 +164,9 @@ def test_another_label_cancels_nothing_but_a_transfer_does_and_a_reused_name_sta
 
     hub.add_repo("owner/other", {"a": "b"}).open_issue("owner", "begun", "", ["longwatch"])
     hub.answer("issue", Reply(301, {}, {"Location": f"{hub.api_url}/repos/owner/other/issues/1"}))
+    scratch = forge.home.scratch("g1")
     assert polls(forge, lambda: None) == [("begun", "cancelled")]
+    assert not scratch.exists()
     repo.rename("owner/store")
     hub.add_repo("owner/shop", {"a": "b"}).open_issue("owner", "elsewhere", "", ["agent"])
     assert "another repository" in refusal(polls, forge, lambda: None).message

@@ -22,6 +22,7 @@ from longwatch.github.site import Site, Trust
 from longwatch.github.targets import base_for_issues, checkout_of, find_target
 from longwatch.github.words import is_marked
 from longwatch.operations.add_goal import GoalRequest, prepare_goal
+from longwatch.operations.upkeep.make_room import drop_scratch
 from longwatch.tasks import on_thread
 from longwatch.texts import Phrase
 
@@ -85,6 +86,7 @@ class Intake:
             if error.kind is not Kind.NOT_FOUND:
                 raise
         await self._store.awrite(issues.withdraw, row)
+        await self._clear_up(row)
         return True
 
     async def _is_still_wanted(self, repo: Repo, row: Labelled) -> bool:
@@ -162,7 +164,14 @@ class Intake:
         # Only this machine has fetched its base.
         spec = replace(spec, dir=folder.dir, path=folder.path, machine=folder.machine)
         digest = sha256(f"{text.title}\0{text.body}".encode(errors="replace")).hexdigest()
+        earlier = await store.aread(issues.find, repo, number)
         await store.awrite(issues.start, repo, number, label.id, digest, spec, target)
+        await self._clear_up(earlier)
+
+    async def _clear_up(self, row: Labelled | None) -> None:
+        """After its goal may have been cancelled. A turn that is still running does this as it ends."""
+        if row and row.goal:
+            await on_thread(drop_scratch, self._site.home, self._store, row.goal)
 
 
 def _same(one: str, other: str) -> bool:

@@ -28,6 +28,7 @@ from longwatch.operations.pulls.holds import Held
 from longwatch.operations.pulls.readying import make_commit, title_of
 from longwatch.operations.pulls.scanning import Censor, open_censor, wrote_project_file
 from longwatch.operations.rounds.files import files_lock
+from longwatch.operations.upkeep.make_room import drop_scratch
 from longwatch.tasks import on_thread
 from longwatch.text import one_line
 from longwatch.workspace.git import try_lock
@@ -79,6 +80,7 @@ async def wind_up(site: Site, goal: Goal) -> Goal:
     if not (goal.followed and known(goal.pull).ended) or await site.store.aread(pulls.has_a_turn, goal.id):
         return goal
     await on_thread(clear_up, site.home, site.store, goal)
+    await on_thread(drop_scratch, site.home, site.store, goal.id)
     return await site.store.awrite(pulls.cleared_up, goal.id)
 
 

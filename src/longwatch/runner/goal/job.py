@@ -13,6 +13,7 @@ from longwatch.operations.goal_folder import GoalFolder
 from longwatch.operations.measuring import keeping
 from longwatch.operations.rounds.files import clear_away
 from longwatch.operations.setup import set_up
+from longwatch.operations.upkeep.make_room import drop_scratch
 from longwatch.runner.context import Context
 from longwatch.runner.turn.job import Job
 from longwatch.runner.turn.toolbox import Offer
@@ -104,3 +105,5 @@ class GoalJob(Job):
     async def tidy(self) -> None:
         if (await self.load_goal()).state is GoalState.DONE:
             await on_thread(clear_away, self.context.home, self.store, self.goal.id)
+        elif self.goal.state is GoalState.CANCELLED:
+            await on_thread(drop_scratch, self.context.home, self.store, self.goal.id)
