@@ -123,7 +123,7 @@ async def _check(home: Home, store: Store, goal: Goal, merge: Merge, move: Move)
     if not (checks and (edits or outputs)):
         return False
     try:
-        verdict = await run_on_merge(home, store, goal, checks, edits, outputs)
+        verdict = await run_on_merge(home, store, goal, checks, edits, outputs, merge.advance)
     finally:
         await on_thread(clear_away, home, store, goal.id)
     if verdict.touched:

@@ -98,10 +98,10 @@ async def _verify_cleanly(checker: Checker, todo: Todo | None) -> Verdict:
         verdict = await run_on_still_files(folder, checker, finishing.todo_checks(goal, todo), result)
     else:
         verdict = await run_final(folder, checker, result, todo)
-    if verdict.touched:
-        raise Conflict(Code.BUSY, "{} changed while the checks ran; finish again", listed(verdict.touched))
-    if todo and goal.worktree and not verdict.failure:
+    if todo and goal.worktree and not (verdict.failure or verdict.touched):
         await on_thread(folder.keep_outside_work, todo.id, todo.title)
+    if touched := verdict.touched or await on_thread(folder.moved_since, result):
+        raise Conflict(Code.BUSY, "{} changed while the checks ran; finish again", listed(touched))
     return verdict
 
 

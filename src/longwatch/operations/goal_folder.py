@@ -32,7 +32,6 @@ from longwatch.workspace.journal import Landed
 from longwatch.workspace.layers import places
 from longwatch.workspace.layers.bare import Bare
 from longwatch.workspace.layers.elsewhere import CAN_MOUNT, through
-from longwatch.workspace.layers.grounds import Branch
 from longwatch.workspace.layers.hiding import Hiding
 from longwatch.workspace.layers.layer import SHEET, Conflicts, Draft
 from longwatch.workspace.layers.leftovers import summarise
@@ -98,14 +97,16 @@ class GoalFolder:
         self.path = self.layer.ground.folder if goal.worktree else owners
         self.snapshots = Snapshots(home, self.path)
 
-    @property
+    @cached_property
     def worktree(self) -> Worktree:
         return Worktree(self.home, Path(known(self.goal.dir)), self.name)
 
     @property
     def _is_mending(self) -> bool:
         """Whether the owner's commits have been merged in with conflicts."""
-        return bool(self.goal.round and self.goal.round.conflicts)
+        if self.goal.round and self.goal.round.conflicts:
+            return True
+        return self.goal.worktree and self.name == self.goal.id and bool(self.worktree.conflicts())
 
     def confinement(self, stacks: Sequence[Stack], write: bool = True) -> Confinement:
         goal = self.goal
@@ -137,8 +138,13 @@ class GoalFolder:
         return [(span.first, span.last) for span in found if span.last]
 
     def watch_branch(self) -> None:
-        """Raises if the owner's folder has gone, or has changed its branch under a goal in place."""
+        """Raises if the owner's folder has gone, or has changed its branch under a goal in place.
+
+        A goal's own branch is followed, wherever the owner has moved it.
+        """
         require_folder(self.path)
+        if self.goal.worktree:
+            self.worktree.follow()
         goal, branch = self.goal, current_branch(self.path) or ""
         if goal.start and not goal.worktree and branch != goal.start.branch:
             self.store.write(attempts.watch_branch, goal.id, branch)
@@ -195,10 +201,21 @@ class GoalFolder:
         self.worktree.commit(goal_message(self.home, self.goal, subject, "", by="an outside worker"))
 
     def record_the_rest(self, author: str) -> None:
-        """What the worktree holds and no span tells of, such as a worker's merge just before a crash."""
+        """What the worktree holds and no span tells of, such as a worker's merge just before a crash.
+
+        The owner's own commits are a part of the branch's change, but breach no protection.
+        """
         if start := self.goal.start:
-            span = self.snapshots.after(start.snapshot, self.spans()), self.layer.ground.take()
-            self.store.write(spans.record_span, self.goal.id, author, str(self.path), *span)
+            first, last = self.snapshots.after(start.snapshot, self.spans()), self.layer.ground.take()
+            if self.goal.protect and (brought := self.worktree.brought()):
+                trees, owners = self.snapshots.trees, matching(self.goal.protect, map(readable, brought))
+                kept = {path: old for path, old, _ in trees.compare(first, last) if readable(path) in owners}
+                last = trees.write(kept, last)
+            self.store.write(spans.record_span, self.goal.id, author, str(self.path), first, last)
+
+    def moved_since(self, result: Result) -> list[bytes]:
+        """The files that the owner has changed since then by moving the goal's branch."""
+        return self.layer.ground.touched((), result.taken) if self.goal.worktree else []
 
     def wanted(self) -> Wanted:
         globs = self.store.read(outputs.output_globs, self.goal.id)
@@ -312,8 +329,7 @@ class GoalFolder:
 
     def left_out(self) -> tuple[str, ...]:
         """The owner's uncommitted files, which a branch lacks."""
-        ground = self.layer.ground
-        return tuple(map(readable, ground.uncommitted()[:_LISTED])) if isinstance(ground, Branch) else ()
+        return tuple(map(readable, self.layer.ground.uncommitted()[:_LISTED]))
 
     def unfilled(self) -> tuple[str, ...]:
         return tuple(self.worktree.unfilled()[:_LISTED]) if self.goal.worktree else ()

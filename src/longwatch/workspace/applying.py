@@ -91,6 +91,13 @@ class Merge:
         if self._edits:
             _require_plain(owner, branch, self._result, self._edits)
 
+    @property
+    def advance(self) -> Advance:
+        ref, reason = f"refs/heads/{self.into}" if self.into else "HEAD", f"longwatch: apply {self._branch}"
+        return Advance(
+            bytes(self._owner.root), os.fsencode(ref), self.head, self._result, os.fsencode(reason)
+        )
+
     def foresee(self) -> dict[bytes, Edit]:
         """What it would do to the files in `folder`. It is refused as `land` would be."""
         if not self._edits:
@@ -116,10 +123,8 @@ class Merge:
             raise Conflict(Code.BUSY, message)
         if result == head:
             return Merged([])
-        ref, reason = f"refs/heads/{self.into}" if self.into else "HEAD", f"longwatch: apply {self._branch}"
-        advance = Advance(bytes(owner.root), os.fsencode(ref), head, result, os.fsencode(reason))
         with locked(self._store.lock, shared=True):
-            self._refuse(self._landings.land(self._change(), whole=True, advance=advance).conflicts)
+            self._refuse(self._landings.land(self._change(), whole=True, advance=self.advance).conflicts)
         owner.filtering.attempt("update-index", "-q", "--ignore-submodules", "--refresh")
         return Merged([readable(path) for path in self._edits], _unsigned(owner, head, result))
 

@@ -19,16 +19,18 @@ class Record(Struct, frozen=True):
     """Kept in the state folder, so that no agent can steer a commit to another branch."""
 
     branch: str | None
-    tip: str  # the commit that longwatch last put there
+    tip: str  # the commit that longwatch last put there, or followed
     pending: str | None = None  # files still to be checked out; whoever comes next after a crash does it
     merging: str | None = None  # the second parent of the next commit
     conflicts: tuple[bytes, ...] = ()
     base: str | None = None  # the owner's commit that the work began from, which no turn wrote
     topic: str | None = None  # that of the commit at `tip`
+    replaces: str | None = None  # the commit from which the branch is still to be moved to `tip`
+    brought: dict[bytes, int] = {}  # what others changed by moving the branch, and when, in nanoseconds
 
     def at(self, tip: str, pending: str | None = None, topic: str | None = None) -> "Record":
         """The same branch at another commit, with no merge under way."""
-        return Record(self.branch, tip, pending, base=self.base, topic=topic)
+        return Record(self.branch, tip, pending, base=self.base, topic=topic, brought=self.brought)
 
 
 class Checkout:

@@ -48,7 +48,8 @@ class GuestCheckout(Checkout):
                     tip, conflicts = self._owner.merge(record.tip, tip, message, as_owner=False)
                     if conflicts or tip == record.tip:
                         return
-                self._save(Record(record.branch if self._owns(record) else None, tip, pending=tip))
+                branch = record.branch if self._owns(record) else None
+                self._save(Record(branch, tip, pending=tip, replaces=record.tip))
             else:
                 self._part(tip)
                 self._save(Record(None, tip, pending=tip))
@@ -72,7 +73,7 @@ class GuestCheckout(Checkout):
             refuse_filters(filters, filters.values(), Phrase("have the agent take those changes back"))
             commit = self._owner.commit(whole, message, record.tip, as_owner=False)
             if self._owns(record):
-                self._save(Record(record.branch, commit, pending=commit))
+                self._save(Record(record.branch, commit, pending=commit, replaces=record.tip))
             else:
                 self._save_on_new_branch(branch, Record(None, commit, pending=commit))
             return self._settle().branch
@@ -130,7 +131,7 @@ class GuestCheckout(Checkout):
         if record.pending is None and self.root.is_dir():
             return record
         if record.branch and record.pending:
-            self._owner.move_own_branch(record.branch, record.tip)
+            self._owner.move_own_branch(record.branch, record.tip, record.replaces)
         self.root.mkdir(exist_ok=True)
         tree = self._part(record.tip)
         self._git().run("read-tree", "--reset", "-u", tree)

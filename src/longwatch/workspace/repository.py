@@ -191,10 +191,25 @@ class Repository:
             branch = f"{wanted}-{number}"
         return branch
 
-    def move_own_branch(self, branch: str, commit: str) -> None:
-        """Point a branch that longwatch made, and whose lock the caller holds, at a commit."""
+    def move_own_branch(self, branch: str, commit: str, old: str | None) -> bool:
+        """Point a branch that longwatch made, and whose lock the caller holds, at a commit.
+
+        False, with nothing changed, if somebody has moved it away from `old` and it lacks that commit.
+        """
         (self.common / "refs/heads" / f"{branch}.lock").unlink(missing_ok=True)
-        self.git.run("update-ref", "-m", "longwatch", f"refs/heads/{branch}", commit)
+        update = ("update-ref", "-m", "longwatch", ref := f"refs/heads/{branch}", commit)
+        if self.git.attempt(*update, old or "").returncode:
+            if (tip := self.resolve(ref)) not in (None, old):
+                return self.contains(str(tip), commit)
+            self.git.run(*update, tip or "")
+        return True
+
+    def moved_to(self, branch: str, commit: str) -> str | None:
+        """Where the branch is, if that is not at this commit. The usual answer needs no git."""
+        with suppress(OSError):
+            if (self.common / "refs/heads" / branch).read_bytes().strip() == commit.encode():
+                return None
+        return tip if (tip := self.resolve(f"refs/heads/{branch}")) != commit else None
 
     def commit(self, tree: str, message: Message, *parents: str, as_owner: bool = True) -> str:
         """In the owner's name, and signed if theirs are and their key answers. Otherwise in longwatch's."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Collection, Iterable, Mapping
 from hashlib import sha256
 from pathlib import Path
@@ -16,6 +17,7 @@ from longwatch.workspace.commits import BEFORE_MERGE, Message
 from longwatch.workspace.filters import filters_of, keep_filtered, without_content
 from longwatch.workspace.folders import Folder, ancestors
 from longwatch.workspace.git import BIG, Git, join, listed, locked, readable
+from longwatch.workspace.moved_branches import carry_over, left_behind
 from longwatch.workspace.objects import Store
 from longwatch.workspace.repository import Repository, follow
 from longwatch.workspace.staging import RAW_CHANGE, SUBMODULE, stage_all
@@ -43,7 +45,8 @@ class Worktree(Checkout):
     def admin(self) -> Path:
         """Git's folder for it. Never taken from the worktree's .git file, which an agent could change.
 
-        The usual name may be that of a worktree of the owner's, or of another home's.
+        The usual name may be that of a worktree of the owner's, or of another home's. That can change, as
+        after `git worktree prune`, so the answer is not kept.
         """
         usual = self._owner.common / "worktrees" / f"longwatch-{self.root.name}"
         other = usual.with_name(f"{usual.name}-{sha256(bytes(self.root)).hexdigest()[:8]}")
@@ -115,8 +118,8 @@ class Worktree(Checkout):
         Git takes a staged file for its own, whatever its line endings, so the caller has removed those.
         """
         with self._locked():
-            if self.exists() and self._is_written_alike(self._settle().tip, commit):
-                self._save(Record(self.branch, commit, pending=commit, base=base))
+            if self.exists() and self._is_written_alike(tip := self._settle().tip, commit):
+                self._save(Record(self.branch, commit, pending=commit, base=base, replaces=tip))
                 self._settle()
                 self._git().run("clean", "-ffdxq")
                 return
@@ -131,6 +134,17 @@ class Worktree(Checkout):
 
     def is_at(self, commit: str) -> bool:
         return self.exists() and self._record().tip == commit
+
+    def follow(self) -> None:
+        """Take in what somebody has done by moving the branch. Any change here does that first."""
+        if self.exists() and self._moved_to(self._record()):
+            with self._locked():
+                self._settle()
+
+    def brought(self) -> dict[bytes, int]:
+        """The files that this has changed, relative to `folder`, and when, in nanoseconds."""
+        brought = self._record().brought if self._file.exists() else {}
+        return {os.path.relpath(path, bytes(self._subfolder)): moment for path, moment in brought.items()}
 
     def tree(self) -> str:
         """What a commit would hold now."""
@@ -285,38 +299,60 @@ class Worktree(Checkout):
             return True
 
     def _git(self) -> Git:
-        (self.admin / "index.lock").unlink(missing_ok=True)
+        ((admin := self.admin) / "index.lock").unlink(missing_ok=True)
         settings = {"core.sparseCheckout": "false"}
-        return self._owner.filtering.using(self.root, settings, GIT_DIR=self.admin, GIT_WORK_TREE=self.root)
+        return self._owner.filtering.using(self.root, settings, GIT_DIR=admin, GIT_WORK_TREE=self.root)
 
     def _move(self, record: Record) -> None:
         """Call for another checkout."""
-        self._submodules.drop_removed(self._record().tip, str(record.pending))
-        self._save(record)
+        self._submodules.drop_removed(tip := self._record().tip, str(record.pending))
+        self._save(replace(record, replaces=tip))
 
     def _settle(self) -> Record:
-        """Carry out the checkout that the record calls for."""
-        record = self._record()
-        if record.pending is None:
-            return record
+        """Carry out the checkout that the record calls for, and follow the branch if it has been moved."""
+        while True:
+            if (record := self._record()).pending:
+                self._check_out(record, record.pending)
+            elif tip := self._moved_to(record):
+                self._follow(record, tip)
+            else:
+                return record
+
+    def _moved_to(self, record: Record) -> str | None:
+        tip = self._owner.moved_to(str(record.branch), record.tip)
+        return tip if tip and self.root.is_dir() and self.admin.is_dir() else None
+
+    def _follow(self, record: Record, tip: str) -> None:
+        """Uncommitted work stays, with markers where it conflicts. Or the next commit would undo the move."""
+        git, moved = self._git(), replace(record, tip=tip, topic=None, replaces=None)
+        if changed := left_behind(git, self.admin, record.tip, tip):
+            files, conflicts = carry_over(self._owner, record.tip, tip, stage_all(git))
+            self._submodules.drop_removed(record.tip, files)
+            brought = record.brought | dict.fromkeys(changed, time.time_ns())
+            moved = replace(moved, pending=files, conflicts=(*record.conflicts, *conflicts), brought=brought)
+        self._save(moved)
+
+    def _check_out(self, record: Record, files: str) -> None:
+        if not self._owner.move_own_branch(self.branch, record.tip, record.replaces) and record.replaces:
+            # Somebody came first. Their move is followed next, and ours is then a merge to be committed.
+            record = replace(record, tip=record.replaces, merging=record.merging or record.tip)
         # The layout of gitrepository-layout(5). `git worktree add` can't be repeated after a crash, and
         # fails when another runs beside it.
-        self._owner.move_own_branch(self.branch, record.tip)
-        self.admin.mkdir(parents=True, exist_ok=True)
+        (admin := self.admin).mkdir(parents=True, exist_ok=True)
         self.root.mkdir(exist_ok=True)
         for file, line in {
-            self.admin / "commondir": "../..",
-            self.admin / "HEAD": f"ref: refs/heads/{record.branch}",
-            self.admin / "gitdir": self.root / ".git",
-            self.root / ".git": f"gitdir: {self.admin}",
+            admin / "commondir": "../..",
+            admin / "HEAD": f"ref: refs/heads/{record.branch}",
+            admin / "gitdir": self.root / ".git",
+            self.root / ".git": f"gitdir: {admin}",
         }.items():
             delete(file)
             file.write_bytes(os.fsencode(f"{line}\n"))
-        self._git().run("read-tree", "--reset", "-u", record.pending)
-        self._submodules.fill(record.pending)
+        self._git().run("read-tree", "--reset", "-u", files)
+        self._submodules.fill(files)
         if not self.folder.is_symlink():
             self.folder.mkdir(parents=True, exist_ok=True)
-        return self._save(replace(record, pending=None))
+        self._save(replace(record, pending=None, replaces=None))
 
     def _commit(self, message: Message) -> str | None:
         record = self._settle()
@@ -324,17 +360,17 @@ class Worktree(Checkout):
             raise Conflict(
                 Code.CONFLICT_MARKERS, "conflict markers are left in {}; resolve them", listed(marked)
             )
-        tree, tip = self._stage(record), self._owner.tip(record.branch)
+        tree, tip = self._stage(record), record.tip
         parents = [tip]
         if record.merging and not self._owner.contains(tip, record.merging):
             parents.append(record.merging)
-        elif message.topic and (record.tip, record.topic) == (tip, message.topic) and self._is_only_ours(tip):
+        elif message.topic and record.topic == message.topic and self._is_only_ours(tip):
             parents = [self._owner.revision(tip + "^")]
         commit = parents[0]
         if len(parents) > 1 or tree != self._owner.tree(commit):
             commit = self._owner.commit(tree, message, *parents)
-        if commit != tip:
-            self._owner.move_own_branch(self.branch, commit)
+        if commit != tip and not self._owner.move_own_branch(self.branch, commit, tip):
+            return self._commit(message)
         made = commit != parents[0]
         self._save(record.at(commit, topic=message.topic if made and len(parents) == 1 else None))
         return commit if made else None

@@ -65,3 +65,28 @@ def test_a_check_that_asks_git_for_the_files_gets_those_of_the_result(cli, shop,
     check = "git ls-files '*.txt' | xargs cat && git ls-files | grep new.txt"
 
     assert run(cli, shop, check, "--max-turns", 1)["outcome"] == "verified"
+    assert cli.json("goal", "apply", "g1")["applied"] == ["app.txt", "new.txt"]
+
+
+def test_a_branch_that_the_owner_moves_is_verified_only_as_it_then_stands(cli, shop, model, tmp_path):
+    """Their first commit, of a protected file, comes during the work, and their second during the review."""
+    second, mine = tmp_path / "second", []
+
+    def script(request):
+        if not request.results and len(mine) == bool(request.tool("verdict")):
+            if not mine:
+                git(shop, "worktree", "add", "--force", str(second), "longwatch/g1")
+            git(second, "reset", "--hard")
+            mine.append(commit(second, {"app.txt": "mine\n"} if mine else {"tests/test_app.py": "mine\n"}))
+        return reviewed(steps(Shell("echo fixed >> app.txt"), FINISH))(request)
+
+    model.script = script
+    goal = run(cli, shop, CHECK, "--review", "--protect", "tests/**", "--max-turns", 6)
+
+    assert (goal["outcome"], len(mine)) == ("verified", 2)
+    assert git(shop, "show", "longwatch/g1:app.txt", "longwatch/g1:tests/test_app.py").split() == [
+        "mine",
+        "fixed",
+        "mine",
+    ]
+    git(shop, "merge-base", "--is-ancestor", mine[1], "longwatch/g1")

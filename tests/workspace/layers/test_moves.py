@@ -20,9 +20,9 @@ async def test_tracked_files_that_git_would_ignore_move_with_their_folder(home, 
 
 
 async def test_a_file_that_git_has_no_copy_of_arrives_even_in_an_ignored_place(in_place, owner):
-    write(owner, {"thesis": "only copy"})
+    write(owner, {"thesis": "only copy", "blank": "\0\0"})
     in_place.begin()
-    await in_place.run("mv thesis a.txt build; echo new > made")
+    await in_place.run("mv thesis a.txt build; mv blank build/zeros; echo new > made")
     in_place.land(last=False)
     await in_place.run("mv build/thesis build/old")
     in_place.land(last=False)
@@ -30,7 +30,7 @@ async def test_a_file_that_git_has_no_copy_of_arrives_even_in_an_ignored_place(i
     await in_place.turn("cp made build; rm made")
 
     kept = {name: text for name, text in TRACKED.items() if name != "a.txt"}
-    assert read(owner) == kept | IGNORED | {"build/old": "only copy"}
+    assert read(owner) == kept | IGNORED | {"build/old": "only copy", "build/zeros": "\0\0"}
 
 
 async def test_a_file_stays_where_it_was_if_it_cannot_land_where_it_was_moved(in_place, owner):
@@ -71,3 +71,28 @@ async def test_a_folder_that_the_owner_has_moved_meanwhile_is_not_made_again(in_
     await in_place.run("touch src/deep/c.txt; echo 2 >> src/b.txt")
     (owner / "src").rename(owner / "lib")
     assert (in_place.land(), (owner / "src").exists()) == ([b"src/b.txt"], False)
+
+
+def chapter(name):
+    return "".join(f"{name} says {number * 7919} and {name} means it\n" for number in range(20))
+
+
+async def test_a_file_that_git_has_no_copy_of_arrives_even_if_it_is_changed_on_the_way(in_place, owner):
+    names = ("edited", "packed", "joined", "later", "dropped")
+    write(owner, {name: chapter(name) for name in names})
+    await in_place.turn(
+        "sed s/and/or/ edited > build/one; gzip packed; mv packed.gz build; cat a.txt joined > build/all;"
+        "mv later renamed; echo more >> renamed; seq 200 > build/other; rm edited joined dropped"
+    )
+    await in_place.turn("mv renamed build/two; echo again >> build/two")
+
+    assert {path.name for path in (owner / "build").iterdir()} == {"app", "one", "packed.gz", "all", "two"}
+    assert (owner / "build/two").read_text() == chapter("later") + "more\nagain\n"
+    assert not any((owner / name).exists() for name in names)
+
+
+async def test_a_file_that_is_moved_onto_an_ignored_one_of_the_owners_stays_where_it_was(in_place, owner):
+    mine = {"thesis": chapter("thesis"), "notes": chapter("notes"), "build/page": chapter("page")}
+    write(owner, mine | {"page": chapter("page")})
+    await in_place.turn("mv thesis build/app; cat notes >> .env; echo 1 >> build/page; rm notes page")
+    assert read(owner) == TRACKED | IGNORED | mine

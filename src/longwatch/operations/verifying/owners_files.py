@@ -26,6 +26,8 @@ from longwatch.tasks import on_thread
 from longwatch.texts import Phrase, joined
 from longwatch.workspace.checkouts import delete
 from longwatch.workspace.folders import Entry
+from longwatch.workspace.heads import Advance
+from longwatch.workspace.layers.as_applied import git_after
 from longwatch.workspace.layers.bare import BareFolder
 from longwatch.workspace.layers.grounds import OwnersFolder
 from longwatch.workspace.layers.layer import SHEET, Draft, Layer
@@ -43,7 +45,7 @@ _OLD_BUILD = Phrase("The checks pass only with the folder's old build. They fail
 class _OwnersFiles(GoalFolder):
     """The owner's folder under an empty layer, which is kept in `place` and is not the goal's own."""
 
-    def __init__(self, home: Home, store: Store, goal: Goal, place: Path) -> None:
+    def __init__(self, home: Home, store: Store, goal: Goal, place: Path, advance: Advance | None) -> None:
         self.home, self.store, self.name = home, store, goal.id
         self.goal = replace(goal, worktree=False, folder=goal.dir, rounds=())
         require_folder(path := Path(known(goal.dir)))
@@ -51,9 +53,11 @@ class _OwnersFiles(GoalFolder):
         setup = setup_place(home, goal.id) / SHEET if goal.worktree else None
         hide, real = held_back(store, goal), path.resolve()
         ground = (  # the checks run the agent's code, and it hears why they fail
-            BareFolder(home, real, place, hide, setup)
+            BareFolder(home, real, place, hide, setup, advance.new if advance else None)
             if goal.access.repository_only
-            else OwnersFolder(home, real, place, list, hide, setup)
+            else OwnersFolder(
+                home, real, place, list, hide, setup, git_after(advance, place / "git") if advance else ()
+            )
         )
         self.layer = Layer(home, goal.id, place, ground)
 
@@ -89,9 +93,10 @@ async def run_on_merge(
     checks: Sequence[str],
     edits: Mapping[bytes, Edit],
     outputs: Mapping[bytes, Entry],
+    advance: Advance,
 ) -> Verdict:
     """Its `touched` are what the owner wrote meanwhile. Untracked files count: they may be new tests."""
-    async with _owners_files(home, store, goal) as folder:
+    async with _owners_files(home, store, goal, advance=advance) as folder:
         # The branch's checks had what `setup` makes, which the owner's folder may well lack.
         await set_up(
             home, goal.id, folder.layer, lambda: read_project(folder.path).setup, folder.confinement(())
@@ -132,13 +137,17 @@ async def look_over_manual_work(checker: Checker, last: Todo | None) -> str | No
 
 @asynccontextmanager
 async def _owners_files(
-    home: Home, store: Store, goal: Goal, kind: type[_OwnersFiles] = _OwnersFiles
+    home: Home,
+    store: Store,
+    goal: Goal,
+    kind: type[_OwnersFiles] = _OwnersFiles,
+    advance: Advance | None = None,
 ) -> AsyncIterator[_OwnersFiles]:
     layers = home.layers(goal.id)
     layers.mkdir(parents=True, exist_ok=True)
     place = Path(mkdtemp(prefix="owners-", dir=layers))
     try:
-        yield await on_thread(kind, home, store, goal, place / "layer")
+        yield await on_thread(kind, home, store, goal, place / "layer", advance)
     finally:
         await on_thread(delete, place)
         with suppress(OSError):

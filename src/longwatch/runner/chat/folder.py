@@ -45,7 +45,8 @@ class ChatFolder:
         return replace(confinement, allow_read=(home.attachments(conversation.id),))
 
     async def land(self, turn: str, *, last: bool) -> None:
-        if self._layer:
+        if self._layer and isinstance(self._checkout, Worktree):
+            await on_thread(self._checkout.follow)
             await on_thread(self._layer.land, turn, lambda _: None, last=last)
 
     async def publish(self, turn: str, message: Message) -> str | None:

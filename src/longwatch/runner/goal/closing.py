@@ -84,10 +84,9 @@ class CheckJob(GoalJob):
         files, breach = await on_thread(folder.files, result), folder.breach(result)
         if not (verdict.failure or breach):  # after a crash, or with `premerge`, some may be uncommitted
             await on_thread(folder.commit_turn, None, "")
+        ended_on = None if await on_thread(folder.moved_since, result) else result.snapshot
         self._seen = (
-            Breached(files=files, failure=breach)
-            if breach
-            else Checked(snapshot=result.snapshot, files=files)
+            Breached(files=files, failure=breach) if breach else Checked(snapshot=ended_on, files=files)
         )
         return result, verdict
 

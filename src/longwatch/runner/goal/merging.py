@@ -68,6 +68,7 @@ class Merger:
         target.store.read(turns.live, self._turn)
         if not self._mine.holds(self._goals.branch):
             return False  # the usual case when others have landed, and it holds up the whole queue
+        target.watch_branch()
         before = target.layer.ground.take()
         if not self._goals.fast_forward(self._mine.branch):
             target.keep_outside_work(self._turn, "Keep what was written in the goal's worktree")

@@ -89,6 +89,9 @@ class WorkJob(GoalJob):
         await on_thread(self._folder.land, self.turn.id, last=True)
         if not self._merger:
             await on_thread(self._folder.commit_turn, self._todo, self._summary if done else None)
+            moved = await on_thread(self._folder.moved_since, self._result) if self._result else []
+            if moved:
+                self._snapshot = None  # so the goal is checked again
         self._done = done
         # Working out the whole change costs more as a goal grows, so only a turn that may be its last does.
         if self._merger and not done:

@@ -71,11 +71,13 @@ class Bare(Ground):
         tools = tools_among(root, Snapshots(self._home, root, self._whole.rules).ignored_roots())
         self._tools.update(path for path in tools if (files / os.fsdecode(path)).parent.is_dir())
 
-    def _around(self, place: Path, screens: Screens, files: Path, checkout: Repository) -> list[Stack]:
+    def _around(
+        self, place: Path, screens: Screens, files: Path, checkout: Repository, head: str | None = None
+    ) -> list[Stack]:
         history, root = self._place / "history", self._repository.root
         git, pointer, mark = history / ".git", history / "pointer", history / "head"
         with locked(history.with_suffix(".guard")):
-            head = checkout.tip()
+            head = head or checkout.tip()
             if not mark.exists():  # or the last update was cut short
                 delete(history)
                 history.mkdir()
@@ -119,10 +121,21 @@ class BareBranch(Bare, Branch):
 
 
 class BareFolder(Bare, OwnersFolder):
-    """A copy of the files that the owner's checkout tracks, over their tools. Nothing lands in it."""
+    """A copy of the files that the owner's checkout tracks, over their tools. Nothing lands in it.
 
-    def __init__(self, home: Home, path: Path, place: Path, hide: Sequence[str], setup: Path | None) -> None:
-        self._place, self._repository = place, Repository.require(path)
+    `head` is a commit for its `.git` to have in place of the checkout's.
+    """
+
+    def __init__(
+        self,
+        home: Home,
+        path: Path,
+        place: Path,
+        hide: Sequence[str],
+        setup: Path | None,
+        head: str | None = None,
+    ) -> None:
+        self._place, self._repository, self._head = place, Repository.require(path), head
         secrets = decrypted(self._repository, self._repository)
         super().__init__(home, path, place, list, [*hide, *secrets], setup)
         self._whole = Watcher(home, self._repository.root, place / "repository-rules")
@@ -141,7 +154,7 @@ class BareFolder(Bare, OwnersFolder):
         return [*made, self._part(self._files), self._part(self._tools.path)]
 
     def around(self, place: Path, screens: Screens, laid: Path) -> list[Stack]:
-        return self._around(place, screens, self._files, self._repository)
+        return self._around(place, screens, self._files, self._repository, self._head)
 
 
 class _AllBut(Container[bytes]):

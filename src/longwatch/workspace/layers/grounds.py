@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import ClassVar
 
 from longwatch.home import Home
 from longwatch.sandbox.confinement import Stack
@@ -32,6 +33,8 @@ _MOST_DATED = 20_000  # lent files whose times are read
 class Ground(ABC):
     """Commands see it at `path`, the owner's folder. The layer lands in `folder`."""
 
+    keeps_details: ClassVar[bool]  # empty folders, and the modes that git doesn't know
+    may_hold_ignored: ClassVar[bool]  # a copy of an ignored file of the owner's does no harm in `folder`
     _setup: Path | None
 
     def __init__(
@@ -70,6 +73,10 @@ class Ground(ABC):
         """How it differed at the last `take` from the files that the owner builds, relative to `path`."""
         return {}
 
+    def uncommitted(self) -> list[bytes]:
+        """The paths in the owner's folder that differ from it and from the owner's last commit."""
+        return []
+
     def held_back(self, place: Path) -> list[Path]:
         """What to put under `lower` for a hidden check, if that lacks the hidden files."""
         return []
@@ -106,7 +113,9 @@ class Ground(ABC):
 
 
 class OwnersFolder(Ground):
-    """`setup` is a sheet of ignored files to show over it."""
+    """`setup` is a sheet of ignored files to show over it, and `git` what to show in place of its `.git`."""
+
+    keeps_details = may_hold_ignored = True
 
     def __init__(
         self,
@@ -116,11 +125,12 @@ class OwnersFolder(Ground):
         spans: Callable[[], Sequence[Span]],
         hide: Sequence[str] = (),
         setup: Path | None = None,
+        git: Sequence[Stack] = (),
     ) -> None:
         hiding, self._setup = Hiding(path, hide), setup
         watcher = Watcher(home, path, place / "rules", spans, hiding.rules(path))
         super().__init__(home, path, path, path, watcher, hiding)
-        self._spans = spans
+        self._spans, self._git = spans, git
 
     def take(self) -> str:
         return self._watcher.take()
@@ -138,10 +148,14 @@ class OwnersFolder(Ground):
     def irreplaceable(self, blobs: Set[bytes]) -> Set[bytes]:
         edits = Snapshots(self._home, self.path).trees.edits(self._spans()).values()
         agents = {own[-1][1].blob for own in edits if own[0][0] == NONE} - {own[0][0].blob for own in edits}
+        removed = {own[0][0].blob for own in edits} - {own[-1][1].blob for own in edits} - {NONE.blob}
+        removed &= {own[0][0].blob for own in edits if own[-1][1] == NONE}
+        lacking = blobs | removed
         if repository := Repository.find(self.path):
-            answer = repository.reader.attempt("cat-file", "--batch-check", input=b"\n".join(blobs)).stdout
-            blobs = blobs - {line.split()[0] for line in answer.splitlines() if b" blob " in line}
-        return blobs - agents
+            answer = repository.reader.attempt("cat-file", "--batch-check", input=b"\n".join(lacking)).stdout
+            lacking -= {line.split()[0] for line in answer.splitlines() if b" blob " in line}
+        # Once such a file has gone, what seems an agent's own may be that one, renamed and edited.
+        return blobs & lacking if removed & lacking else (blobs & lacking) - agents
 
     def lay(self, place: Path, newest: int | None = None) -> None:
         """It is shown live."""
@@ -150,7 +164,7 @@ class OwnersFolder(Ground):
         return [Sheet(self._setup).path, self.path] if self._setup else [self.path]
 
     def around(self, place: Path, screens: Screens, laid: Path) -> list[Stack]:
-        return [Stack(git, (git,)) for git in [self.path / ".git"] if git.exists()]
+        return [*(Stack(git, (git,)) for git in [self.path / ".git"] if git.exists()), *self._git]
 
 
 class Branch(Ground):
@@ -159,6 +173,7 @@ class Branch(Ground):
     Two sheets of ignored files go over the owner's: what `setup` made, and other workers' `outputs`.
     """
 
+    keeps_details = may_hold_ignored = False
     _setup: Path
 
     def __init__(
@@ -188,6 +203,11 @@ class Branch(Ground):
         """A new file goes on the branch, whatever the agent has done to the branch's ignore files."""
         edits = self._trees.compare(landed.before, landed.after)
         self._worktree.track({path: new.mode for path, old, new in edits if new.mode != old.mode})
+
+    def touched(self, paths: Iterable[bytes], since: int) -> list[bytes]:
+        """By moving the branch. Any file counts, since it may be a new test."""
+        self._worktree.follow()
+        return sorted(path for path, moment in self._worktree.brought().items() if moment > since)
 
     def take(self) -> str:
         rules = self._whole.rules
@@ -238,7 +258,6 @@ class Branch(Ground):
         return {path: (old, new) for path, old, new in differences}
 
     def uncommitted(self) -> list[bytes]:
-        """The paths in the owner's folder that differ from the branch and from the owner's last commit."""
         differences = list(self._trees.compare(self._owners, self._ours))
         tracked = tracked_files(self.root, folders_above(path for path, *_ in differences))
         edited = set(self._repository.git.paths("diff-index", "--name-only", "--ignore-submodules", "HEAD"))

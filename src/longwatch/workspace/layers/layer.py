@@ -19,7 +19,7 @@ from longwatch.workspace.git import locked, write_whole
 from longwatch.workspace.journal import Landed
 from longwatch.workspace.landing import stranded
 from longwatch.workspace.layers.conflicts import has_markers, with_markers
-from longwatch.workspace.layers.grounds import Ground, OwnersFolder
+from longwatch.workspace.layers.grounds import Ground
 from longwatch.workspace.layers.lookup import content, files_at
 from longwatch.workspace.layers.screens import Screens
 from longwatch.workspace.layers.sheets import Sheet
@@ -163,18 +163,18 @@ class Layer:
             writes = sort_writes(self.store, self.sheet, EMPTY_TREE, self.ground)
         if state.turn is None:
             return Draft(writes=writes)
-        if isinstance(self.ground, OwnersFolder):
+        if self.ground.keeps_details:
             entries = save(self.store, self.sheet.path, writes.files | writes.folders)
-        else:  # a branch has no empty folders, and only git's modes
+        else:
             saved = save(self.store, self.sheet.path, writes.files)
             entries = {path: entry_of(File.of(entry)) for path, entry in saved.items()}
-        before = writes.covered | state.sent
+        before = {p: file for p, file in (writes.covered | state.sent).items() if p not in writes.staying}
         after = dict.fromkeys(before, NONE) | {path: File.of(entries.get(path)) for path in writes.files}
         pairs = {path: (before.get(path, NONE), new) for path, new in after.items()}
         edits = {path: (old, new) for path, (old, new) in pairs.items() if old != new}
         marked = (path for path in state.marked & edits.keys() if edits[path][1] != NONE)
         unresolved = {path for path in marked if has_markers(content(self.store, edits[path][1]))}
-        if isinstance(self.ground, OwnersFolder):
+        if self.ground.keeps_details:
             entries |= self._new_folders((writes.files & edits.keys()) - unresolved | writes.folders)
         return Draft(edits, entries, unresolved, writes)
 

@@ -13,6 +13,7 @@ from os.path import basename
 from longwatch.workspace.folders import Folder, ancestors
 from longwatch.workspace.layers.grounds import Ground
 from longwatch.workspace.layers.leftovers import is_tools
+from longwatch.workspace.layers.likeness import likenesses, namesakes, pair_off
 from longwatch.workspace.layers.sheets import Sheet
 from longwatch.workspace.objects import EMPTY_BLOB
 from longwatch.workspace.trees import File
@@ -35,8 +36,29 @@ class Moves:
         moved -= self._ground.hiding.among(moved)
         return {path for path in moved if not os.path.lexists(self._ground.path / os.fsdecode(path))}
 
+    def of_only_copies(self, ignored: Set[bytes], landing: Set[bytes]) -> tuple[set[bytes], set[bytes]]:
+        """For removed files that can't be had again, and that may have been changed on their way.
+
+        Gives the ignored files that must land as well, and the removed ones that must stay instead.
+        """
+        if not (self._gone and (ignored := {path for path in ignored if not is_tools(path)})):
+            return set(), set()
+        precious = self._ground.irreplaceable({file.blob for file in self._gone.values()} - {EMPTY_BLOB})
+        if not (gone := {path for path, file in self._gone.items() if file.blob in precious}):
+            return set(), set()
+        with Folder(self._ground.folder) as owners, Folder(self._sheet.path) as ours:
+            taken = {*self._ground.hiding.among(ignored), *filter(owners.status, ignored)}
+            found = [*likenesses(owners, gone, ours, ignored | landing), *namesakes(gone, ignored - taken)]
+            found.sort(key=lambda each: (each[0], each[2] in landing, each[2] not in taken, each[2]))
+            places = pair_off(reversed(found))
+            blocked = {old: new for old, new in places.items() if new in taken}
+            stay = {old for old, new in blocked.items() if File.of(owners.read(new)) != self._gone[old]}
+        return {*places.values()} & ignored - taken, stay
+
     def out_of_ignored(self, removals: Set[bytes]) -> set[bytes]:
         """The new files that are ignored ones of the owner's, taken along with their folder."""
+        if self._ground.may_hold_ignored:  # such a copy is cleared from the sheet with what has landed
+            return set()
         pairs = [
             (old, path)
             for path in self._new

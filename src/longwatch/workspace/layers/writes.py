@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from longwatch.workspace.folders import Entry, Folder, ancestors, folders_above, is_writable_path
 from longwatch.workspace.git import locked
 from longwatch.workspace.ignoring import MARKERS
-from longwatch.workspace.layers.grounds import Branch, Ground
+from longwatch.workspace.layers.grounds import Ground
 from longwatch.workspace.layers.lookup import files_at
 from longwatch.workspace.layers.moves import Moves
 from longwatch.workspace.layers.sheets import Sheet
@@ -20,6 +20,7 @@ from longwatch.workspace.trees import File
 
 class Writes(Struct, frozen=True):
     covered: dict[bytes, File] = {}  # the files below that the sheet replaces or removes
+    staying: set[bytes] = set()  # removed ones that have gone only to a place where nothing lands
     files: set[bytes] = set()  # the sheet's own that git would see
     folders: set[bytes] = set()  # empty, and not ignored
     ignored: set[bytes] = set()  # files
@@ -59,11 +60,13 @@ def sort_writes(
     gone = {path: file for path, file in {**sent, **covered}.items() if path not in marks.files}
     moves = Moves(sheet, ground, gone, marks.files - ignored, covered.keys())
     ignored -= moves.into_ignored(marks.files & ignored) | sent.keys()
-    # In the owner's folder such a copy does no harm. It is cleared from the sheet with what has landed.
-    lent = moves.out_of_ignored(removals) if isinstance(ground, Branch) else set()
+    arriving, staying = moves.of_only_copies(marks.files & ignored, marks.files - ignored)
+    ignored -= arriving
+    lent = moves.out_of_ignored(removals)
 
     return Writes(
         covered=covered,
+        staying=staying,
         files={path for path in marks.files - ignored - lent if _can_be_stored(sheet, path)},
         folders=set(filter(is_writable_path, marks.empty - ignored - known)),
         ignored=marks.files & ignored,

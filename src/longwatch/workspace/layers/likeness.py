@@ -1,0 +1,61 @@
+"""Knowing a file again after it has been edited, renamed, packed or added to another."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Set
+from contextlib import suppress
+from heapq import nsmallest
+from itertools import pairwise
+from os.path import basename
+from zlib import crc32
+
+from longwatch.workspace.folders import Folder
+
+_ENOUGH = 0.5  # of a file's pieces, as for git's renames
+_SAMPLED = 64  # pieces of each
+_END = 1 << 16  # bytes that are read at either end of a big file
+_AS_SPACES = bytes.maketrans(b",;\0", b"   ")
+
+
+def likenesses(
+    before: Folder, old: Set[bytes], after: Folder, new: Iterable[bytes]
+) -> Iterator[tuple[float, bytes, bytes]]:
+    """Each old path with each new one that holds much of it, after the share that it holds."""
+    samples = {path: nsmallest(_SAMPLED, _pieces(before, path), key=crc32) for path in old}
+    holders = defaultdict(list)
+    for path, sample in samples.items():
+        for piece in sample:
+            holders[piece].append(path)
+    for path in new:
+        found = Counter(each for piece in _pieces(after, path) & holders.keys() for each in holders[piece])
+        shares = ((count / len(samples[each]), each, path) for each, count in found.items())
+        yield from (each for each in shares if each[0] >= _ENOUGH)
+
+
+def namesakes(old: Set[bytes], new: Iterable[bytes]) -> Iterator[tuple[float, bytes, bytes]]:
+    """Likewise for those that have its name, perhaps with an ending such as `.gz`."""
+    named = defaultdict(list)
+    for path in old:
+        named[basename(path)].append(path)
+    for path in new:
+        for name in {basename(path), re.sub(rb"(\.tar)?\.\w+$|~$", b"", basename(path))}:
+            yield from ((_ENOUGH, each, path) for each in named.get(name, ()))
+
+
+def pair_off(found: Iterable[tuple[float, bytes, bytes]]) -> dict[bytes, bytes]:
+    """Where each has gone, given the likeliest first. A file stands for a second only if it has all of it."""
+    places, used = dict[bytes, bytes](), set[bytes]()
+    for share, old, new in found:
+        if old not in places and (share == 1 or new not in used):
+            places[old] = new
+            used.add(new)
+    return places
+
+
+def _pieces(folder: Folder, path: bytes) -> set[bytes]:
+    """Its pairs of words."""
+    with suppress(OSError), folder.reading(path) as file:
+        text = os.pread(file, _END, 0) + os.pread(file, _END, max(_END, os.fstat(file).st_size - _END))
+        return set(map(b" ".join, pairwise([b"", *text.translate(_AS_SPACES).split()])))
+    return set()
