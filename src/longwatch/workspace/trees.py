@@ -164,12 +164,15 @@ class Trees:
         return found
 
     def replay(self, file: File, edits: Sequence[Edit]) -> File | None:
-        """`file` with these edits, or None if they conflict with how it differs from their base."""
-        if file == edits[-1][1]:
+        """`file` with these edits, or None if they conflict with how it differs from their base.
+
+        Edits that end where they began may pass through a version of somebody else's. That is then kept.
+        """
+        if (is_there := file == edits[-1][1]) and file != edits[0][0]:
             return file
         for old, new in edits:
             if (merged := self.merge(old, file, new)) is None:
-                return None
+                return file if is_there else None
             file = merged
         return file
 

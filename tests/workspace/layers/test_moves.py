@@ -2,6 +2,7 @@
 
 import stat
 
+from longwatch.workspace.snapshots import Snapshots
 from tests.support.repositories import commit, git, read, write
 from tests.workspace.layers.bench import IGNORED, TRACKED, Bench
 
@@ -96,3 +97,15 @@ async def test_a_file_that_is_moved_onto_an_ignored_one_of_the_owners_stays_wher
     write(owner, mine | {"page": chapter("page")})
     await in_place.turn("mv thesis build/app; cat notes >> .env; echo 1 >> build/page; rm notes page")
     assert read(owner) == TRACKED | IGNORED | mine
+
+
+async def test_an_undo_keeps_what_the_owner_added_to_a_file_that_the_agent_made_and_moved(
+    home, in_place, owner
+):
+    await in_place.turn("echo made > draft")
+    write(owner, {"draft": "made\nmine\n"})
+    await in_place.turn("mv draft final")
+
+    Snapshots(home, owner).revert(in_place.spans)
+
+    assert read(owner) == TRACKED | IGNORED | {"draft": "made\nmine\n"}
