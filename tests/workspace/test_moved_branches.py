@@ -40,12 +40,13 @@ def test_a_commit_from_a_second_checkout_is_built_on(shop, ours, second):
 
 
 def test_what_the_owner_has_taken_off_the_branch_stays_off(shop, ours):
+    start = commit(ours.folder, {"a": "2\n"})
     write(ours.folder, {"bad": ""})
     ours.commit(Message("Work", topic="t1"))
-    git(shop, "update-ref", f"refs/heads/{BRANCH}", "main")
+    git(shop, "update-ref", f"refs/heads/{BRANCH}", start)
     write(ours.folder, {"good": ""})
     ours.commit(Message("Work", topic="t1"))
-    assert git(shop, "diff", "--name-only", "main", BRANCH) == "good"
+    assert git(shop, "diff", "--name-only", start, BRANCH) == "good"
 
 
 def test_uncommitted_work_that_conflicts_with_their_commit_is_kept_beside_it(shop, ours, second):

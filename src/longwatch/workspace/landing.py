@@ -4,12 +4,13 @@ A change is merged with whatever is there now, and lands whole or not at all. On
 looked at. No link is followed, no `.git` is written, and a folder is removed only if it is empty.
 """
 
+import io
 import os
 import stat
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from hashlib import sha256
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from longwatch.workspace.folders import Entry, Folder, ancestors, folders_above,
 from longwatch.workspace.git import locked
 from longwatch.workspace.heads import Advance
 from longwatch.workspace.journal import PHASES, STAGE, Journal, Landed, Overtaken, Run, Step, read_journal
+from longwatch.workspace.likeness import likenesses, pair_off
 from longwatch.workspace.objects import EMPTY_BLOB, EMPTY_TREE, Store
 from longwatch.workspace.trees import EXECUTABLE, LINK, NONE, Change, Edit, File, Trees
 
@@ -109,7 +111,7 @@ class Landings:
         plan = _Plan(Trees(self._store), folder, change, busy)
         if plan.conflicts:
             edits = {path: (own[0][0], own[-1][1]) for path, own in change.edits.items()}
-            if held := stranded(edits, plan.conflicts) - busy:
+            if held := stranded(self._store, edits, plan.conflicts) - busy:
                 return self._plan(folder, change, busy | held)
         return plan
 
@@ -131,11 +133,32 @@ class Landings:
         return None
 
 
-def stranded(edits: Mapping[bytes, Edit], refused: Collection[bytes]) -> set[bytes]:
-    """The files that must stay as they are, since their content was moved only to a refused path."""
+def stranded(store: Store, edits: Mapping[bytes, Edit], refused: Collection[bytes]) -> set[bytes]:
+    """The files that must stay as they are, since most of their content went only to a refused path."""
     bound = {new.blob for path, (_, new) in edits.items() if path in refused} - {NONE.blob, EMPTY_BLOB}
-    bound -= {new.blob for path, (_, new) in edits.items() if path not in refused}
-    return {path for path, (old, _) in edits.items() if old.blob in bound and path not in refused}
+    if not (
+        sources := {path for path, (old, _) in edits.items() if bound and old != NONE and path not in refused}
+    ):
+        return set()
+    landing = {new.blob for path, (_, new) in edits.items() if path not in refused}
+    sources = {path for path in sources if edits[path][0].blob not in landing}
+    unread = {NONE.blob, *store.big({file.blob for edit in edits.values() for file in edit if file != NONE})}
+    with store.reader() as copy:
+
+        def read(side: int, path: bytes) -> bytes:
+            text = io.BytesIO()
+            if (blob := edits[path][side].blob) not in unread:
+                copy(blob, text)
+            return text.getvalue()
+
+        found = list(likenesses(partial(read, 0), sources, partial(read, 1), edits))
+    stayed = {old for _, old, new in found if old == new}
+    places = pair_off(sorted(found, key=lambda each: (each[0], each[2] not in refused), reverse=True))
+    return {
+        path
+        for path in sources
+        if edits[path][0].blob in bound or (places.get(path) in refused and path not in stayed)
+    }
 
 
 def sweep_landings(store: Store) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Bringing a worktree's files along when somebody else has moved its branch."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,10 +11,13 @@ from longwatch.workspace.repository import Repository
 _SIDE = Message("One side of a merge")
 
 
-def left_behind(git: Git, admin: Path, old: str, new: str) -> set[bytes]:
-    """The paths that the move changed and the worktree has yet to hear of. None, if it was made there."""
+def left_behind(git: Git, logs: Iterable[Path], old: str, new: str) -> set[bytes]:
+    """The paths that the move changed and the worktree has yet to hear of.
+
+    There are none if it was made there, which leaves the same line in the `logs` of its HEAD and its branch.
+    """
     with suppress(OSError, IndexError):
-        if (admin / "logs/HEAD").read_bytes().splitlines()[-1].split()[1] == new.encode():
+        if len({log.read_bytes().splitlines()[-1] for log in logs}) == 1:
             return set()
     changed = set(git.paths("diff-tree", "-r", "--name-only", old, new))
     return changed.intersection(git.paths("diff-index", "--cached", "--name-only", new))

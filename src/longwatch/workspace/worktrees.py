@@ -325,7 +325,8 @@ class Worktree(Checkout):
     def _follow(self, record: Record, tip: str) -> None:
         """Uncommitted work stays, with markers where it conflicts. Or the next commit would undo the move."""
         git, moved = self._git(), replace(record, tip=tip, topic=None, replaces=None)
-        if changed := left_behind(git, self.admin, record.tip, tip):
+        logs = self.admin / "logs/HEAD", self._owner.common / f"logs/refs/heads/{record.branch}"
+        if changed := left_behind(git, logs, record.tip, tip):
             files, conflicts = carry_over(self._owner, record.tip, tip, stage_all(git))
             self._submodules.drop_removed(record.tip, files)
             brought = record.brought | dict.fromkeys(changed, time.time_ns())

@@ -109,3 +109,24 @@ async def test_an_undo_keeps_what_the_owner_added_to_a_file_that_the_agent_made_
     Snapshots(home, owner).revert(in_place.spans)
 
     assert read(owner) == TRACKED | IGNORED | {"draft": "made\nmine\n"}
+
+
+async def test_a_file_that_is_edited_on_its_way_stays_too_if_it_cannot_land(in_place, owner):
+    write(owner, {"notes": chapter("notes")})
+    in_place.begin()
+    await in_place.run("cat notes >> src/b.txt; rm notes a.txt")
+    write(owner, {"src/b.txt": "b\nmine\n"})
+    assert in_place.land() == [b"notes", b"src/b.txt"]
+
+    in_place.begin()  # and the markers are left
+    assert in_place.land() == [b"notes", b"src/b.txt"]
+    assert read(owner)["notes"] == chapter("notes") and "a.txt" not in read(owner)
+
+    await in_place.turn("sed -i '/^[<=>]/d' src/b.txt")
+    assert chapter("notes") in read(owner)["src/b.txt"] and "notes" not in read(owner)
+
+
+async def test_a_file_that_git_has_no_copy_of_arrives_even_if_another_takes_its_name(in_place, owner):
+    write(owner, {"notes": chapter("notes"), "plan": chapter("plan")})
+    await in_place.turn("mv notes build/old; echo new > notes; cp plan build; echo more >> plan")
+    assert read(owner / "build") == {"app": "old\n", "old": chapter("notes")}

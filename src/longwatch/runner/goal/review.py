@@ -117,7 +117,9 @@ class ReviewJob(ReviewerJob):
         await self.store.awrite(facts.note_facts, goal.id, result.snapshot)
         self._seen = Checked(snapshot=result.snapshot, files=files)
         review = await self.ask_reviewer(folder, result, _TASK, brief.review_brief)
-        if (await on_thread(folder.result)).snapshot != result.snapshot:
+        now = await on_thread(folder.result)
+        moved = await on_thread(folder.moved_since, result)
+        if moved or now.snapshot != result.snapshot:
             self._seen = Checked(files=files)  # the owner edited the files meanwhile
         elif review:
             kept = await on_thread(self._hand_in, folder, result) if review.accepted else None

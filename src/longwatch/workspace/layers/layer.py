@@ -45,7 +45,7 @@ class Draft(Struct, frozen=True):
 
     edits: dict[bytes, Edit] = {}
     entries: dict[bytes, Entry] = {}  # the modes of its files and its new folders
-    unresolved: set[bytes] = set()  # edits that still hold conflict markers
+    unresolved: set[bytes] = set()  # edits that still hold conflict markers, or were moved into one that does
     writes: Writes = Writes()
     outputs: dict[bytes, Entry] = {}  # of one that was set aside, whose sheet may be gone
 
@@ -174,6 +174,7 @@ class Layer:
         edits = {path: (old, new) for path, (old, new) in pairs.items() if old != new}
         marked = (path for path in state.marked & edits.keys() if edits[path][1] != NONE)
         unresolved = {path for path in marked if has_markers(content(self.store, edits[path][1]))}
+        unresolved |= stranded(self.store, edits, unresolved)
         if self.ground.keeps_details:
             entries |= self._new_folders((writes.files & edits.keys()) - unresolved | writes.folders)
         return Draft(edits, entries, unresolved, writes)
@@ -211,7 +212,7 @@ class Layer:
             files[path] = file
             if file != NONE and (merged is None or path in state.marked):
                 conflicts.marked.append(path)
-        while held := stranded(edits, edits.keys() - files.keys()):
+        while held := stranded(self.store, edits, edits.keys() - files.keys()):
             conflicts.lost.extend(sorted(held))
             files = {path: file for path, file in files.items() if path not in held}
         for path in (path for path, file in files.items() if file == NONE):

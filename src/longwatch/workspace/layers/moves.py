@@ -7,16 +7,16 @@ or a secret of theirs is on a branch.
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Set
-from functools import cached_property
+from functools import cached_property, partial
 from os.path import basename
 
 from longwatch.workspace.folders import Folder, ancestors
 from longwatch.workspace.layers.grounds import Ground
 from longwatch.workspace.layers.leftovers import is_tools
-from longwatch.workspace.layers.likeness import likenesses, namesakes, pair_off
 from longwatch.workspace.layers.sheets import Sheet
+from longwatch.workspace.likeness import ends_of, likenesses, namesakes, pair_off
 from longwatch.workspace.objects import EMPTY_BLOB
-from longwatch.workspace.trees import File
+from longwatch.workspace.trees import NONE, File
 
 
 class Moves:
@@ -36,23 +36,33 @@ class Moves:
         moved -= self._ground.hiding.among(moved)
         return {path for path in moved if not os.path.lexists(self._ground.path / os.fsdecode(path))}
 
-    def of_only_copies(self, ignored: Set[bytes], landing: Set[bytes]) -> tuple[set[bytes], set[bytes]]:
-        """For removed files that can't be had again, and that may have been changed on their way.
+    def of_only_copies(
+        self, files: Mapping[bytes, File], ignored: Set[bytes], landing: Set[bytes]
+    ) -> tuple[set[bytes], set[bytes]]:
+        """For those of these removed or replaced files that can't be had again, however they were changed.
 
         Gives the ignored files that must land as well, and the removed ones that must stay instead.
         """
-        if not (self._gone and (ignored := {path for path in ignored if not is_tools(path)})):
+        if not (files and (ignored := {path for path in ignored if not is_tools(path)})):
             return set(), set()
-        precious = self._ground.irreplaceable({file.blob for file in self._gone.values()} - {EMPTY_BLOB})
-        if not (gone := {path for path, file in self._gone.items() if file.blob in precious}):
-            return set(), set()
+        precious = self._ground.irreplaceable(
+            {each.blob for each in files.values()} - {EMPTY_BLOB, NONE.blob}
+        )
         with Folder(self._ground.folder) as owners, Folder(self._sheet.path) as ours:
-            taken = {*self._ground.hiding.among(ignored), *filter(owners.status, ignored)}
-            found = [*likenesses(owners, gone, ours, ignored | landing), *namesakes(gone, ignored - taken)]
+            before, after = partial(ends_of, owners), partial(ends_of, ours)
+            lost = {path for path, file in files.items() if file.blob in precious}
+            lost -= {path for path in lost & landing if any(likenesses(before, {path}, after, [path]))}
+            if not lost:
+                return set(), set()
+            taken, gone = (
+                {*self._ground.hiding.among(ignored), *filter(owners.status, ignored)},
+                lost - landing,
+            )
+            found = [*likenesses(before, lost, after, ignored | landing), *namesakes(gone, ignored - taken)]
             found.sort(key=lambda each: (each[0], each[2] in landing, each[2] not in taken, each[2]))
             places = pair_off(reversed(found))
-            blocked = {old: new for old, new in places.items() if new in taken}
-            stay = {old for old, new in blocked.items() if File.of(owners.read(new)) != self._gone[old]}
+            blocked = {old: new for old, new in places.items() if old in gone and new in taken}
+            stay = {old for old, new in blocked.items() if File.of(owners.read(new)) != files[old]}
         return {*places.values()} & ignored - taken, stay
 
     def out_of_ignored(self, removals: Set[bytes]) -> set[bytes]:

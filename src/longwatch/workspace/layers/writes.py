@@ -60,7 +60,9 @@ def sort_writes(
     gone = {path: file for path, file in {**sent, **covered}.items() if path not in marks.files}
     moves = Moves(sheet, ground, gone, marks.files - ignored, covered.keys())
     ignored -= moves.into_ignored(marks.files & ignored) | sent.keys()
-    arriving, staying = moves.of_only_copies(marks.files & ignored, marks.files - ignored)
+    arriving, staying = moves.of_only_copies(
+        {**covered, **sent}, marks.files & ignored, marks.files - ignored
+    )
     ignored -= arriving
     lent = moves.out_of_ignored(removals)
 

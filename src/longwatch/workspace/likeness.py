@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import suppress
 from heapq import nsmallest
 from itertools import pairwise
@@ -12,28 +12,28 @@ from zlib import crc32
 
 from longwatch.workspace.folders import Folder
 
+Read = Callable[[bytes], bytes]  # the content at a path
+Likeness = tuple[float, bytes, bytes]  # how much of an old path a new one holds, and the two
 _ENOUGH = 0.5  # of a file's pieces, as for git's renames
 _SAMPLED = 64  # pieces of each
 _END = 1 << 16  # bytes that are read at either end of a big file
 _AS_SPACES = bytes.maketrans(b",;\0", b"   ")
 
 
-def likenesses(
-    before: Folder, old: Set[bytes], after: Folder, new: Iterable[bytes]
-) -> Iterator[tuple[float, bytes, bytes]]:
-    """Each old path with each new one that holds much of it, after the share that it holds."""
-    samples = {path: nsmallest(_SAMPLED, _pieces(before, path), key=crc32) for path in old}
+def likenesses(before: Read, old: Set[bytes], after: Read, new: Iterable[bytes]) -> Iterator[Likeness]:
+    """Each old path with each new one that holds much of it."""
+    samples = {path: nsmallest(_SAMPLED, _pieces(before(path)), key=crc32) for path in old}
     holders = defaultdict(list)
     for path, sample in samples.items():
         for piece in sample:
             holders[piece].append(path)
     for path in new:
-        found = Counter(each for piece in _pieces(after, path) & holders.keys() for each in holders[piece])
+        found = Counter(each for piece in _pieces(after(path)) & holders.keys() for each in holders[piece])
         shares = ((count / len(samples[each]), each, path) for each, count in found.items())
         yield from (each for each in shares if each[0] >= _ENOUGH)
 
 
-def namesakes(old: Set[bytes], new: Iterable[bytes]) -> Iterator[tuple[float, bytes, bytes]]:
+def namesakes(old: Set[bytes], new: Iterable[bytes]) -> Iterator[Likeness]:
     """Likewise for those that have its name, perhaps with an ending such as `.gz`."""
     named = defaultdict(list)
     for path in old:
@@ -43,7 +43,7 @@ def namesakes(old: Set[bytes], new: Iterable[bytes]) -> Iterator[tuple[float, by
             yield from ((_ENOUGH, each, path) for each in named.get(name, ()))
 
 
-def pair_off(found: Iterable[tuple[float, bytes, bytes]]) -> dict[bytes, bytes]:
+def pair_off(found: Iterable[Likeness]) -> dict[bytes, bytes]:
     """Where each has gone, given the likeliest first. A file stands for a second only if it has all of it."""
     places, used = dict[bytes, bytes](), set[bytes]()
     for share, old, new in found:
@@ -53,9 +53,14 @@ def pair_off(found: Iterable[tuple[float, bytes, bytes]]) -> dict[bytes, bytes]:
     return places
 
 
-def _pieces(folder: Folder, path: bytes) -> set[bytes]:
-    """Its pairs of words."""
+def ends_of(folder: Folder, path: bytes) -> bytes:
+    """As much of a file as is compared."""
     with suppress(OSError), folder.reading(path) as file:
-        text = os.pread(file, _END, 0) + os.pread(file, _END, max(_END, os.fstat(file).st_size - _END))
-        return set(map(b" ".join, pairwise([b"", *text.translate(_AS_SPACES).split()])))
-    return set()
+        return os.pread(file, _END, 0) + os.pread(file, _END, max(_END, os.fstat(file).st_size - _END))
+    return b""
+
+
+def _pieces(text: bytes) -> set[bytes]:
+    """Its pairs of words."""
+    ends = text[:_END] + text[_END:][-_END:]
+    return set(map(b" ".join, pairwise([b"", *ends.translate(_AS_SPACES).split()])))
