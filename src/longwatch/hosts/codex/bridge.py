@@ -34,6 +34,8 @@ from longwatch.tasks import first_of, wait_at_most
 _REDIAL_LIMIT = 0.02  # seconds; it takes about 0.001
 # Codex would watch for skills to add to a later turn. Linux takes 10 ms to end a process that has a watch.
 _WATCH = b'"method":"fs/watchMissing"'
+# The server would watch for them too, unless it finds a file in place of its folder of plugins.
+_NO_PLUGINS = ': >"$CODEX_HOME/plugins"; '
 _QUIET = logging.Logger("longwatch.bridge", logging.CRITICAL)  # any local program can knock on the port
 
 
@@ -170,9 +172,9 @@ def _acknowledge_at_once(codex: ServerConnection) -> None:
 def _exec_server(confinement: Confinement) -> Program:
     package = bundled_package_dir().resolve()
     command = [str(package / "bin/codex-exec-server"), "--listen", "stdio"]
-    if bash := shutil.which("bash", path="/bin:/usr/bin"):
-        # Under its own name, an agent's `pkill -f server` or `pkill -f python` would end the sandbox.
-        command = [bash, "-c", 'exec -a sandbox "$@"', "bash", *command]
     # It reads settings in its home, and puts `apply_patch` there. Each sandbox has an empty /dev/shm.
     home = {"CODEX_HOME": "/dev/shm"} if os.path.isdir("/dev/shm") else {}
+    if bash := shutil.which("bash", path="/bin:/usr/bin"):
+        # Under its own name, an agent's `pkill -f server` or `pkill -f python` would end the sandbox.
+        command = [bash, "-c", _NO_PLUGINS * bool(home) + 'exec -a sandbox "$@"', "bash", *command]
     return Program(command=command, files=[package], env=home, keep_caches=True)
