@@ -1,13 +1,31 @@
 """How longwatch's own small programs are run, with nothing but Python's standard library."""
 
+import marshal
 import os
+import socket
 import sys
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
 
 def script_command(script: str | Path) -> list[str]:
     return [str(_real(sys.executable)), "-I", "-S", str(_real(script))]
+
+
+def compiled_command(script: str, opened: ExitStack) -> tuple[list[str], int]:
+    """As `script_command`, but a sixth quicker to start. It must inherit the open file, which it closes."""
+    ours, theirs = socket.socketpair()
+    file = opened.enter_context(theirs).fileno()
+    with ours:
+        ours.sendall(_compiled(script))
+    run = f"import marshal; exec(marshal.loads(open({file}, 'rb').read()))"
+    return [str(_real(sys.executable)), "-I", "-S", "-c", run], file
+
+
+@cache
+def _compiled(script: str) -> bytes:
+    return marshal.dumps(compile(Path(script).read_bytes(), script, "exec"))
 
 
 @cache

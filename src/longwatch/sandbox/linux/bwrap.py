@@ -19,7 +19,7 @@ from longwatch.sandbox.linux.obstacles import explain
 from longwatch.sandbox.paths import above
 from longwatch.sandbox.plan import Means
 from longwatch.sandbox.preludes import Prelude
-from longwatch.sandbox.scripts import script_command, script_files
+from longwatch.sandbox.scripts import compiled_command, script_command, script_files
 
 _USERS_SCRIPT = Path(__file__).with_name("users_main.py")
 _ROOT = Path("/")
@@ -72,7 +72,9 @@ class Bubblewrap:
         if self._fenced:
             reached = (layout.sockets or ()) if self._sockets_fenced else [fence_main.ALL_SOCKETS]
             rules_of_fence = map(str, (*layout.fixed, "--", *reached, "--"))
-            arguments += [*script_command(fence_main.__file__), *rules_of_fence]
+            fence, code = compiled_command(fence_main.__file__, opened)
+            files.append(code)
+            arguments += [*fence, *rules_of_fence]
         return Invocation([*arguments, *command], layout.env, tuple(files), tuple(locks))
 
     def started(self, layout: Layout) -> None:
