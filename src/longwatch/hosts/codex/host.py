@@ -18,9 +18,10 @@ from longwatch.hosts.failures import Failure, HostError
 from longwatch.hosts.protocol import Host, Launch, Listener, Prompt, Session
 from longwatch.sandbox.confinement import Confinement
 from longwatch.settings import Settings
-from longwatch.tasks import background, together
+from longwatch.tasks import OwnedTasks, background, together
 
 INTERRUPT_GRACE = 0.06  # seconds for Codex to report its usage and save the history; it needs about 0.01
+NOTE_LIMIT = 1.0  # seconds for it to add to the history why a turn ended; it needs about 0.003
 
 
 class CodexHost:
@@ -34,6 +35,7 @@ class CodexHost:
         self._thread = ""
         self._rollout: str | None = None
         self._turn: Turn | None = None
+        self._noting = OwnedTasks()
         self._meter = Meter()
         self._resets: float | None = None
 
@@ -55,8 +57,11 @@ class CodexHost:
 
     async def start(self) -> Session:
         try:
-            process, greeted = self._process or await self._spawn(), asyncio.Event()
-            return (await together(self._open(process, greeted), self._connect(process, greeted)))[0]
+            proven, process = self._process is not None, self._process or await self._spawn()
+            session, _ = await together(self._open(process), self._sandboxes.open(process.connection))
+            if not proven:  # that it can reach a sandbox. Else `run` joins them, once the server in it is up.
+                await self._sandboxes.join(process.connection)
+            return session
         except BaseException as error:
             await self.close()
             if isinstance(error, Refused | HostError):
@@ -78,7 +83,7 @@ class CodexHost:
             async with background(self._close_sandbox_early(turn)):
                 state = await turn.wait()
                 if turn.concluded:
-                    await inject(connection, self._thread, history.ending_note(turn.results))
+                    self._noting.start(self._note_ending(connection, turn))
         except Refused as refusal:
             raise turn_failure(Problem(str(refusal)), None) from None
         except BaseException:  # nobody would hear the rest of the turn
@@ -96,6 +101,11 @@ class CodexHost:
             raise _closed()
         problem = state.error or Problem(f"the turn was {state.status}")
         raise turn_failure(problem, self._resets, self._log())
+
+    async def _note_ending(self, connection: Connection, turn: Turn) -> None:
+        """Only `close` waits for this, since Codex takes the requests about one thread in order."""
+        with suppress(Refused, HostError):
+            await inject(connection, self._thread, history.ending_note(turn.results))
 
     async def _close_sandbox_early(self, turn: Turn) -> None:
         """The model will not be asked again, so the sandbox can go while Codex saves the turn."""
@@ -162,8 +172,10 @@ class CodexHost:
                         "turn/interrupt", {"threadId": self._thread, "turnId": turn.id}, dict
                     )
                     await connection.wait(turn.ended)
+        if self._noting:
+            await asyncio.wait(self._noting, timeout=NOTE_LIMIT)
         connection.end(_closed())
-        await asyncio.gather(connection.close(), self._end_all_commands(turn))
+        await asyncio.gather(connection.close(), self._end_all_commands(turn), self._noting.cancel())
 
     async def _end_all_commands(self, turn: Turn | None) -> None:
         await asyncio.gather(self._sandboxes.close(), *([turn.end_approved_commands()] if turn else []))
@@ -179,14 +191,8 @@ class CodexHost:
             self._process = await Process.spawn(start, self._launch.confinement.state, self._receive)
             return self._process
 
-    async def _connect(self, process: Process, greeted: asyncio.Event) -> None:
-        await self._sandboxes.open(process.connection)
-        await greeted.wait()
-        await self._sandboxes.join(process.connection)
-
-    async def _open(self, process: Process, greeted: asyncio.Event) -> Session:
+    async def _open(self, process: Process) -> Session:
         await process.greet()
-        greeted.set()
         thread = await open_thread(process.connection, self._launch, self._settings)
         self._thread, self._rollout = thread.session.id, thread.rollout
         return thread.session
