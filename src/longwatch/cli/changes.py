@@ -8,6 +8,7 @@ import click
 
 from longwatch.cli.output import answer, say
 from longwatch.cli.session import Session
+from longwatch.core.base.model import Goal
 from longwatch.text import one_line, storable
 
 if TYPE_CHECKING:
@@ -24,6 +25,14 @@ def answer_diff(session: Session, patch: str, files: Callable[[], object]) -> No
     else:
         # It must still apply, so carriage returns and the like stay.
         sys.stdout.buffer.write(patch.encode(errors="surrogateescape"))
+
+
+def warn_if_moved(session: Session, goal: Goal) -> None:
+    if goal.branch and goal.ended:
+        from longwatch.operations.changes import moved_after_end
+
+        if moved := moved_after_end(session.home, goal):
+            say(f"{moved}.", err=True)
 
 
 def answer_discarded(session: Session, gone: "Discarded") -> None:

@@ -14,7 +14,7 @@ from longwatch.core.goals.owners import hidden, moves
 from longwatch.core.turns import conversations, turns
 from longwatch.errors import Code, Conflict
 from longwatch.home import Home
-from longwatch.operations.changes import conversation_branch, require_here
+from longwatch.operations.changes import conversation_branch, moved_after_end, require_here
 from longwatch.operations.delivery import deliver_kept_outputs, kept_outputs, require_unedited
 from longwatch.operations.discard import chat_checkout
 from longwatch.operations.messages import chat_message, goal_message
@@ -22,7 +22,7 @@ from longwatch.operations.stopping import wait_for_stop
 from longwatch.store.database import Store
 from longwatch.tasks import on_thread
 from longwatch.text import clip, one_line
-from longwatch.texts import Action, Phrase
+from longwatch.texts import Action, Phrase, joined
 from longwatch.texts.actions import Do
 from longwatch.workspace.applying import Merge, Unmerged, branch_subjects
 from longwatch.workspace.git import listed
@@ -31,7 +31,7 @@ from longwatch.workspace.repository import Repository
 
 class Applied(Goal, frozen=True, kw_only=True):
     applied: list[str]  # the paths that changed
-    warning: str | None = None  # that commits are unsigned, with the command that signs them
+    warning: str | None = None  # that the branch was moved after the end, or that commits are unsigned
 
 
 class AppliedConversation(Conversation, frozen=True, kw_only=True):
@@ -56,7 +56,7 @@ async def apply_goal(
     """
     actor.require("apply a goal")
     goal, merge = await on_thread(_plan, home, store, id, unfinished, squash)
-    move = _applying(known(goal.dir), merge, squash)
+    move, altered = _applying(known(goal.dir), merge, squash), await on_thread(moved_after_end, home, goal)
 
     def require_room() -> None:
         store.read(turns.require_no_writer, home.machine, move.folder)
@@ -71,13 +71,14 @@ async def apply_goal(
             applied += deliver_kept_outputs(home, store, goal)
         finally:  # the branch is merged, whatever becomes of the outputs
             moved = store.write(moves.record, goal.id, replace(move, files=len(applied), checked=checked))
-        return Applied(**asdict(moved), applied=applied, warning=merged.warning)
+        warning = joined("; ", [altered, merged.warning]) or None
+        return Applied(**asdict(moved), applied=applied, warning=warning)
 
     # Nobody expects the checks of an unfinished goal to pass.
     if unchecked or goal.state is not GoalState.DONE:
         return await on_thread(land, False)
     await on_thread(require_room)
-    return await on_thread(land, await _check(home, store, goal, merge, move))
+    return await on_thread(land, await _check(home, store, goal, merge, move, bool(altered)))
 
 
 def _plan(home: Home, store: Store, id: str, unfinished: bool, squash: bool) -> tuple[Goal, Merge]:
@@ -113,14 +114,17 @@ def _plan(home: Home, store: Store, id: str, unfinished: bool, squash: bool) -> 
         raise Conflict(error.code, "{}; {}", error.cause, way_on) from error
 
 
-async def _check(home: Home, store: Store, goal: Goal, merge: Merge, move: Move) -> bool:
-    """Run the goal's checks on what the folder would hold. False if there are none, or no change."""
+async def _check(home: Home, store: Store, goal: Goal, merge: Merge, move: Move, altered: bool) -> bool:
+    """Run the goal's checks on what the folder would hold. False if there are none, or no change.
+
+    An `altered` branch may bring no change because it has lost the work.
+    """
     from longwatch.operations.rounds.files import clear_away
     from longwatch.operations.verifying.owners_files import run_on_merge  # the sandbox is slow to load
 
     edits, outputs = await on_thread(merge.foresee), await on_thread(kept_outputs, home, store, goal)
     checks = await store.aread(for_other_files, goal)
-    if not (checks and (edits or outputs)):
+    if not (checks and (edits or outputs or altered)):
         return False
     try:
         verdict = await run_on_merge(home, store, goal, checks, edits, outputs, merge.advance)

@@ -3,8 +3,8 @@
 from functools import lru_cache
 from pathlib import Path
 
-from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Conversation, Goal, Todo, Turn
+from longwatch.core.base.lookup import get, known
+from longwatch.core.base.model import Conversation, Goal, GoalState, Todo, Turn
 from longwatch.core.goals import spans
 from longwatch.core.goals.owners import shares
 from longwatch.core.goals.report.history import describe
@@ -17,6 +17,7 @@ from longwatch.store.transaction import Transaction
 from longwatch.texts import Action, Phrase
 from longwatch.workspace.applying import branch_changes, branch_comparison, branch_subjects
 from longwatch.workspace.comparisons import Comparison
+from longwatch.workspace.moved_branches import left_at
 from longwatch.workspace.repository import Repository
 from longwatch.workspace.snapshots import FileChange, Snapshots
 from longwatch.workspace.trees import Span
@@ -91,6 +92,17 @@ def other_commits(home: Home, goal: Goal) -> list[str]:
         if Repository.find(Path(goal.dir))
         else []
     )
+
+
+def moved_after_end(home: Home, goal: Goal) -> str | None:
+    """What to say if the branch of a goal that is done is no longer its result."""
+    if goal.state is not GoalState.DONE or not goal.branch or goal.machine != home.machine:
+        return None
+    owner = Repository.find(Path(known(goal.dir)))
+    if left := owner and left_at(owner, goal.branch, known(goal.ended)):
+        message = "{} has been moved since {} ended; the goal's report and diff are of the commit {}"
+        return Phrase(message, goal.branch, goal.id, left[:12])
+    return None
 
 
 def between(home: Home, store: Store, id: str, before: str, after: str) -> Comparison:

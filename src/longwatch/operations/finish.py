@@ -92,7 +92,9 @@ async def _verify_cleanly(checker: Checker, todo: Todo | None) -> Verdict:
     result = await on_thread(folder.result, landed=True)
     if goal.worktree and not result.outputs:
         result = replace(result, snapshot=result.present)
-    if breach := await on_thread(_breach, goal, folder.snapshots, result.present):
+    first = goal.start.snapshot if goal.start else result.present
+    own = await on_thread(folder.without_owners, first, result.present)
+    if breach := await on_thread(_breach, goal, folder.snapshots, own):
         return Verdict(result.present, breach)
     if todo and goal.todos.unfinished > 1:
         verdict = await run_on_still_files(folder, checker, finishing.todo_checks(goal, todo), result)

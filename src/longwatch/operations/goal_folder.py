@@ -40,6 +40,8 @@ from longwatch.workspace.layers.outputs import Wanted
 from longwatch.workspace.layers.result import Result, install_for, merge_result
 from longwatch.workspace.layers.sealing import seal
 from longwatch.workspace.layers.sheets import Sheet
+from longwatch.workspace.likeness import likenesses_in
+from longwatch.workspace.objects import EMPTY_BLOB
 from longwatch.workspace.patterns import matching, touched_tests
 from longwatch.workspace.project import PROJECT_FILE, Project, read_project
 from longwatch.workspace.review.notable import notable_changes
@@ -56,7 +58,9 @@ def _named(changes: Sequence[FileChange]) -> tuple[ChangedFile, ...]:
 
 
 def report_files(changes: Sequence[FileChange], base: Files) -> Files:
-    return replace(base, total=len(changes), changed=_named(changes), tests=_named(touched_tests(changes)))
+    paths, tests = {change.path for change in changes}, _named(touched_tests(changes))
+    only_copies = tuple(path for path in base.only_copies if path in paths)
+    return replace(base, total=len(changes), changed=_named(changes), tests=tests, only_copies=only_copies)
 
 
 def protection_failure(goal: Goal, paths: Iterable[str]) -> str | None:
@@ -206,12 +210,17 @@ class GoalFolder:
         The owner's own commits are a part of the branch's change, but breach no protection.
         """
         if start := self.goal.start:
-            first, last = self.snapshots.after(start.snapshot, self.spans()), self.layer.ground.take()
-            if self.goal.protect and (brought := self.worktree.brought()):
-                trees, owners = self.snapshots.trees, matching(self.goal.protect, map(readable, brought))
-                kept = {path: old for path, old, _ in trees.compare(first, last) if readable(path) in owners}
-                last = trees.write(kept, last)
+            first = self.snapshots.after(start.snapshot, self.spans())
+            last = self.without_owners(first, self.layer.ground.take())
             self.store.write(spans.record_span, self.goal.id, author, str(self.path), first, last)
+
+    def without_owners(self, first: str, last: str) -> str:
+        """`last`, but with the protected files that the owner committed to the branch as in `first`."""
+        if not (self.goal.worktree and self.goal.protect and (brought := self.worktree.as_brought())):
+            return last
+        trees, owners = self.snapshots.trees, set(matching(self.goal.protect, map(readable, brought)))
+        kept = {path: old for path, old, _ in trees.compare(first, last) if readable(path) in owners}
+        return trees.write(kept, last)
 
     def moved_since(self, result: Result) -> list[bytes]:
         """The files that the owner has changed since then by moving the goal's branch."""
@@ -299,7 +308,7 @@ class GoalFolder:
 
     def files(self, result: Result | None = None) -> Files:
         """The goal's change. Only with a `result` does it say what to install, and what checks call."""
-        changes = file_changes(result.net if result else self.snapshots.net(self.spans()))
+        net = result.net if result else self.snapshots.net(self.spans())
         held = places.ignored_files(self.home, self.goal.id)
         if result:
             made = set(result.outputs)
@@ -312,9 +321,17 @@ class GoalFolder:
             ignored=self.name_ignored({path for files in kept.values() for path in files}),
             kept=os.path.commonpath(holders) if holders else None,
             install=self.install(result) if result else None,
+            only_copies=tuple(map(readable, self._only_copies(net)[:_LISTED])),
         )
-        files = report_files(changes, others)
+        files = report_files(file_changes(net), others)
         return self._with_notable(files, result) if result else files
+
+    def _only_copies(self, net: Mapping[bytes, Edit]) -> list[bytes]:
+        """The owner's files that git has no copy of, and most of whose content is in no file any more."""
+        olds = {old.blob for old, _ in net.values()} - {NONE.blob, EMPTY_BLOB}
+        precious = olds and self.layer.ground.irreplaceable(olds) - {new.blob for _, new in net.values()}
+        lost = {path for path, (old, _) in net.items() if old.blob in precious}
+        return sorted(lost - {old for _, old, _ in likenesses_in(self.snapshots.trees.store, net, lost)})
 
     def _with_notable(self, files: Files, result: Result) -> Files:
         commands = [*self.store.read(facts.checks_to_follow, self.goal.id), files.install or ""]

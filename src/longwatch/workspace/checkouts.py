@@ -15,6 +15,13 @@ from longwatch.workspace.git import locked, write_whole
 from longwatch.workspace.repository import Repository
 
 
+class Brought(Struct, frozen=True):
+    """The last change that somebody made to a file by moving the branch."""
+
+    at: int  # when it was noticed, in nanoseconds
+    commit: str | None  # None if it was made in the checkout itself, as an outside worker's may be
+
+
 class Record(Struct, frozen=True):
     """Kept in the state folder, so that no agent can steer a commit to another branch."""
 
@@ -26,7 +33,7 @@ class Record(Struct, frozen=True):
     base: str | None = None  # the owner's commit that the work began from, which no turn wrote
     topic: str | None = None  # that of the commit at `tip`
     replaces: str | None = None  # the commit from which the branch is still to be moved to `tip`
-    brought: dict[bytes, int] = {}  # what others changed by moving the branch, and when, in nanoseconds
+    brought: dict[bytes, Brought] = {}
 
     def at(self, tip: str, pending: str | None = None, topic: str | None = None) -> "Record":
         """The same branch at another commit, with no merge under way."""

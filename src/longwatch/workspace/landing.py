@@ -4,13 +4,12 @@ A change is merged with whatever is there now, and lands whole or not at all. On
 looked at. No link is followed, no `.git` is written, and a folder is removed only if it is empty.
 """
 
-import io
 import os
 import stat
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
-from functools import cached_property, partial
+from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 
@@ -21,7 +20,7 @@ from longwatch.workspace.folders import Entry, Folder, ancestors, folders_above,
 from longwatch.workspace.git import locked
 from longwatch.workspace.heads import Advance
 from longwatch.workspace.journal import PHASES, STAGE, Journal, Landed, Overtaken, Run, Step, read_journal
-from longwatch.workspace.likeness import likenesses, pair_off
+from longwatch.workspace.likeness import likenesses_in, pair_off
 from longwatch.workspace.objects import EMPTY_BLOB, EMPTY_TREE, Store
 from longwatch.workspace.trees import EXECUTABLE, LINK, NONE, Change, Edit, File, Trees
 
@@ -142,16 +141,7 @@ def stranded(store: Store, edits: Mapping[bytes, Edit], refused: Collection[byte
         return set()
     landing = {new.blob for path, (_, new) in edits.items() if path not in refused}
     sources = {path for path in sources if edits[path][0].blob not in landing}
-    unread = {NONE.blob, *store.big({file.blob for edit in edits.values() for file in edit if file != NONE})}
-    with store.reader() as copy:
-
-        def read(side: int, path: bytes) -> bytes:
-            text = io.BytesIO()
-            if (blob := edits[path][side].blob) not in unread:
-                copy(blob, text)
-            return text.getvalue()
-
-        found = list(likenesses(partial(read, 0), sources, partial(read, 1), edits))
+    found = likenesses_in(store, edits, sources)
     stayed = {old for _, old, new in found if old == new}
     places = pair_off(sorted(found, key=lambda each: (each[0], each[2] not in refused), reverse=True))
     return {

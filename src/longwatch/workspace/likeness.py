@@ -1,16 +1,20 @@
 """Knowing a file again after it has been edited, renamed, packed or added to another."""
 
+import io
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
+from functools import partial
 from heapq import nsmallest
 from itertools import pairwise
 from os.path import basename
 from zlib import crc32
 
 from longwatch.workspace.folders import Folder
+from longwatch.workspace.objects import Store
+from longwatch.workspace.trees import NONE, Edit
 
 Read = Callable[[bytes], bytes]  # the content at a path
 Likeness = tuple[float, bytes, bytes]  # how much of an old path a new one holds, and the two
@@ -31,6 +35,22 @@ def likenesses(before: Read, old: Set[bytes], after: Read, new: Iterable[bytes])
         found = Counter(each for piece in _pieces(after(path)) & holders.keys() for each in holders[piece])
         shares = ((count / len(samples[each]), each, path) for each, count in found.items())
         yield from (each for each in shares if each[0] >= _ENOUGH)
+
+
+def likenesses_in(store: Store, edits: Mapping[bytes, Edit], old: Set[bytes]) -> list[Likeness]:
+    """Likewise from these paths before a stored change to any of its files after it. Big ones have none."""
+    if not old:
+        return []
+    unread = {NONE.blob, *store.big({file.blob for edit in edits.values() for file in edit if file != NONE})}
+    with store.reader() as copy:
+
+        def read(side: int, path: bytes) -> bytes:
+            text = io.BytesIO()
+            if (blob := edits[path][side].blob) not in unread:
+                copy(blob, text)
+            return text.getvalue()
+
+        return list(likenesses(partial(read, 0), old, partial(read, 1), edits))
 
 
 def namesakes(old: Set[bytes], new: Iterable[bytes]) -> Iterator[Likeness]:

@@ -204,12 +204,12 @@ class Repository:
             self.git.run(*update, tip or "")
         return True
 
-    def moved_to(self, branch: str, commit: str) -> str | None:
-        """Where the branch is, if that is not at this commit. The usual answer needs no git."""
+    def tip_near(self, branch: str, commit: str) -> str | None:
+        """Where the branch is, if it exists. That needs no git if it is at this commit, as usual."""
         with suppress(OSError):
             if (self.common / "refs/heads" / branch).read_bytes().strip() == commit.encode():
-                return None
-        return tip if (tip := self.resolve(f"refs/heads/{branch}")) != commit else None
+                return commit
+        return self.resolve(f"refs/heads/{branch}")
 
     def commit(self, tree: str, message: Message, *parents: str, as_owner: bool = True) -> str:
         """In the owner's name, and signed if theirs are and their key answers. Otherwise in longwatch's."""

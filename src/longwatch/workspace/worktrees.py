@@ -4,15 +4,17 @@ import os
 import re
 import time
 from collections.abc import Collection, Iterable, Mapping
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from longwatch.errors import Code, Conflict
+from longwatch.errors import Code, Conflict, NotFound
 from longwatch.home import Home
+from longwatch.texts import Action, Phrase
 from longwatch.workspace.applying import check_out
-from longwatch.workspace.checkouts import Checkout, Record, delete
+from longwatch.workspace.checkouts import Brought, Checkout, Record, delete
 from longwatch.workspace.commits import BEFORE_MERGE, Message
 from longwatch.workspace.filters import filters_of, keep_filtered, without_content
 from longwatch.workspace.folders import Folder, ancestors
@@ -136,15 +138,34 @@ class Worktree(Checkout):
         return self.exists() and self._record().tip == commit
 
     def follow(self) -> None:
-        """Take in what somebody has done by moving the branch. Any change here does that first."""
-        if self.exists() and self._moved_to(self._record()):
+        """Take in what somebody has done by moving the branch. Raises if they have deleted it."""
+        if not self.exists():
+            return
+        record = self._record()
+        if self._owner.tip_near(branch := str(record.branch), record.tip) != record.tip:
             with self._locked():
-                self._settle()
+                tip = self._settle().tip
+            if not self._owner.tip_near(branch, tip):
+                command = f"git branch {branch} {tip[:12]}"
+                way_on = Action(Phrase("put it back"), "put it back with `{}`", command)
+                raise NotFound(Code.NO_BRANCH, "the branch {} is gone; {}", branch, way_on)
 
-    def brought(self) -> dict[bytes, int]:
-        """The files that this has changed, relative to `folder`, and when, in nanoseconds."""
+    def moved_since(self, moment: int) -> list[bytes]:
+        """The files that moves of the branch have changed since then, relative to `folder`."""
+        self.follow()
         brought = self._record().brought if self._file.exists() else {}
-        return {os.path.relpath(path, bytes(self._subfolder)): moment for path, moment in brought.items()}
+        return self._relative(sorted(path for path, each in brought.items() if each.at > moment))
+
+    def as_brought(self) -> list[bytes]:
+        """The files that are still as a move from another checkout left them, relative to `folder`."""
+        brought, same, tree = self._record().brought, list[bytes](), cache(self.tree)
+        for commit in {each.commit for each in brought.values() if each.commit}:
+            edited = set(self._owner.reader.paths("diff-tree", "-r", "--name-only", commit, tree()))
+            same += (path for path, each in brought.items() if each.commit == commit and path not in edited)
+        return self._relative(same)
+
+    def _relative(self, paths: Iterable[bytes]) -> list[bytes]:
+        return [os.path.relpath(path, bytes(self._subfolder)) for path in paths]
 
     def tree(self) -> str:
         """What a commit would hold now."""
@@ -167,7 +188,7 @@ class Worktree(Checkout):
 
     def conflicts(self) -> list[bytes]:
         """Those of that merge, relative to `folder`."""
-        return [os.path.relpath(path, bytes(self._subfolder)) for path in self._record().conflicts]
+        return self._relative(self._record().conflicts)
 
     def originals(self, store: Store, commit: str) -> dict[bytes, File]:
         """The files of `folder` that differ from a commit, as that has them."""
@@ -319,19 +340,20 @@ class Worktree(Checkout):
                 return record
 
     def _moved_to(self, record: Record) -> str | None:
-        tip = self._owner.moved_to(str(record.branch), record.tip)
-        return tip if tip and self.root.is_dir() and self.admin.is_dir() else None
+        tip = self._owner.tip_near(str(record.branch), record.tip)
+        return tip if tip != record.tip and self.root.is_dir() and self.admin.is_dir() else None
 
     def _follow(self, record: Record, tip: str) -> None:
         """Uncommitted work stays, with markers where it conflicts. Or the next commit would undo the move."""
         git, moved = self._git(), replace(record, tip=tip, topic=None, replaces=None)
+        changed, now = list(git.paths("diff-tree", "-r", "--name-only", record.tip, tip)), time.time_ns()
         logs = self.admin / "logs/HEAD", self._owner.common / f"logs/refs/heads/{record.branch}"
-        if changed := left_behind(git, logs, record.tip, tip):
+        if behind := left_behind(git, logs, changed, tip):
             files, conflicts = carry_over(self._owner, record.tip, tip, stage_all(git))
             self._submodules.drop_removed(record.tip, files)
-            brought = record.brought | dict.fromkeys(changed, time.time_ns())
-            moved = replace(moved, pending=files, conflicts=(*record.conflicts, *conflicts), brought=brought)
-        self._save(moved)
+            moved = replace(moved, pending=files, conflicts=(*record.conflicts, *conflicts))
+        brought = {path: Brought(now, tip if path in behind else None) for path in changed}
+        self._save(replace(moved, brought=record.brought | brought))
 
     def _check_out(self, record: Record, files: str) -> None:
         if not self._owner.move_own_branch(self.branch, record.tip, record.replaces) and record.replaces:

@@ -90,3 +90,41 @@ def test_a_branch_that_the_owner_moves_is_verified_only_as_it_then_stands(cli, s
         "mine",
     ]
     git(shop, "merge-base", "--is-ancestor", mine[1], "longwatch/g1")
+
+
+@pytest.mark.parametrize("deleted", [True, False])
+def test_a_branch_that_loses_the_work_during_the_review_is_not_verified_so(cli, home, shop, model, deleted):
+    """Neither changes a file of the worktree."""
+    tips = []
+
+    def script(request):
+        if request.tool("verdict") and not tips:
+            tips.append(git(shop, "rev-parse", "longwatch/g1"))
+            if deleted:
+                git(shop, "update-ref", "-d", "refs/heads/longwatch/g1")
+            else:
+                git(home.worktrees() / "g1", "reset", "--soft", "main")
+        return reviewed(steps(Shell(FIX), FINISH))(request)
+
+    model.script = script
+    goal = run(cli, shop, CHECK, "--review", status=None)
+    if deleted:
+        assert goal["outcome"] is None and f"git branch longwatch/g1 {tips[0][:12]}" in str(goal["pause"])
+        git(shop, "branch", "longwatch/g1", tips[0])
+        cli("goal", "resume", "g1")
+        goal = cli.json("run", "--goal", "g1")
+
+    assert (goal["outcome"], git(shop, "show", "longwatch/g1:app.txt")) == ("verified", "fixed")
+
+
+def test_a_branch_that_is_moved_after_the_end_does_not_pass_for_the_result(cli, shop, model):
+    model.script = steps(Shell(FIX), FINISH)
+    run(cli, shop, CHECK)
+    tip = git(shop, "rev-parse", "longwatch/g1")
+    git(shop, "branch", "--force", "longwatch/g1", "main")
+
+    assert all("has been moved" in cli("goal", command, "g1").stderr for command in ("show", "diff"))
+    assert "nothing was applied" in cli("goal", "apply", "g1", status=1).stderr
+
+    git(shop, "branch", "--force", "longwatch/g1", tip)
+    assert cli.json("goal", "apply", "g1")["warning"] is None

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from longwatch.testing.model import Call, Shell
 from tests.support.goals import CHECK, prompts, reviewed, steps
-from tests.support.repositories import write
+from tests.support.repositories import commit, git, write
 
 
 def test_the_reviewer_is_shown_what_an_outside_worker_wrote_and_no_earlier_edit(cli, shop, model):
@@ -76,3 +76,22 @@ def test_a_claim_is_refused_on_a_machine_that_could_not_see_the_workers_changes(
 
     assert "claim its todos where they are" in cli("todo", "claim", "g1", status=1).stderr
     assert cli.json("todo", "show", "t1")["state"] == "open"
+
+
+def test_the_owners_commit_to_a_protected_file_is_no_breach_but_an_edit_of_it_is(
+    cli, home, shop, model, tmp_path
+):
+    model.script = steps(Shell("touch a"))
+    options = "--worktree", "--check", CHECK, "--protect", "tests/**", "--max-turns", 1
+    cli("run", "fix it", "--dir", shop, *options, status=None)
+    cli("goal", "edit", "g1", "--max-turns", 2)
+    lease, worktree = cli.json("todo", "claim", "g1")["lease"], home.worktrees() / "g1"
+    git(shop, "worktree", "add", "--force", str(tmp_path / "second"), "longwatch/g1")
+    commit(tmp_path / "second", {"tests/test_app.py": "mine\n"})
+    assert "app is broken" in cli("todo", "done", "t1", "--lease", lease, status=None).stdout
+
+    write(worktree, {"app.txt": "fixed\n", "tests/test_app.py": "the worker's\n"})
+    assert "Protected files were changed" in cli("todo", "done", "t1", "--lease", lease, status=None).stderr
+
+    write(worktree, {"tests/test_app.py": "mine\n"})
+    cli("todo", "done", "t1", "--lease", lease)

@@ -49,7 +49,11 @@ async def review_goal(caller: Calling, id: Id, offset: Offset = 0) -> Html:
 
     def others() -> Values:
         goal = caller.store.read(find, Goal, id)
-        return {"others": changes.other_commits(caller.home, goal), "publishable": _is_publishable(goal)}
+        return {
+            "others": changes.other_commits(caller.home, goal),
+            "moved": changes.moved_after_end(caller.home, goal),
+            "publishable": _is_publishable(goal),
+        }
 
     return await _screen(caller, "review/goal", id, offset, read, others)
 

@@ -206,8 +206,7 @@ class Branch(Ground):
 
     def touched(self, paths: Iterable[bytes], since: int) -> list[bytes]:
         """By moving the branch. Any file counts, since it may be a new test."""
-        self._worktree.follow()
-        return sorted(path for path, moment in self._worktree.brought().items() if moment > since)
+        return self._worktree.moved_since(since)
 
     def take(self) -> str:
         rules = self._whole.rules

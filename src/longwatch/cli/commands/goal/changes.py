@@ -2,7 +2,13 @@
 
 import click
 
-from longwatch.cli.changes import answer_diff, answer_discarded, describe_applied, squash_option
+from longwatch.cli.changes import (
+    answer_diff,
+    answer_discarded,
+    describe_applied,
+    squash_option,
+    warn_if_moved,
+)
 from longwatch.cli.commands.goal.group import command, goal_argument
 from longwatch.cli.dead_runners import retire_dead_runners
 from longwatch.cli.output import answer, fields
@@ -27,6 +33,7 @@ def diff(session: Session, goal: str, todo: str | None, turn: str | None) -> Non
     if todo is None and turn is None:
         patch = changes.goal_diff(home, store, goal)
         answer_diff(session, patch, lambda: changes.changed_files(home, store, goal))
+        warn_if_moved(session, store.read(get, Goal, goal))
         return
     if todo is not None and turn is not None:
         raise click.UsageError("give --todo or --turn, not both")

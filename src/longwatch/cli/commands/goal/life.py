@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from longwatch.cli.changes import warn_if_moved
 from longwatch.cli.commands.goal.group import command, goal_argument
 from longwatch.cli.dead_runners import retire_dead_runners
 from longwatch.cli.goal_report import goal_report, standing
@@ -88,7 +89,8 @@ def list_(session: Session, state: GoalState | None, search: str, limit: int | N
 def show(session: Session, goal: str) -> None:
     """Show where a goal stands, and the evidence."""
     retire_dead_runners(session)
-    _answer(session, session.store.read(get, Goal, goal))
+    _answer(session, found := session.store.read(get, Goal, goal))
+    warn_if_moved(session, found)
 
 
 @command.command()

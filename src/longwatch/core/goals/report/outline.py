@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from longwatch.core.base.goal_parts import ChangedFile
 from longwatch.core.base.money import describe_cost, dollars
@@ -79,6 +80,11 @@ def headline(report: Report) -> Phrase:
 
 def _undone_todo(report: Report) -> str | None:
     return next((move.todo for move in reversed(report.moves) if move.kind in ("undone", "redone")), None)
+
+
+def _is_undone(report: Report) -> bool:
+    last = report.moves[-1] if report.moves else None
+    return bool(last and last.kind == "undone" and not last.todo and report.result in ("done", "cancelled"))
 
 
 def tone(report: Report) -> Tone:
@@ -242,6 +248,13 @@ def _look(report: Report) -> Iterator[Line]:
         yield Line(Phrase("Its pull request leaves out"), words=[Phrase(report.pull.left_out)], tone="warn")
     yield from _doubtful(report)
     files = report.files
+    if files.only_copies and not _is_undone(report):
+        way_back = Action(
+            Phrase("an undo brings them back"), "`longwatch goal undo {}` brings them back", report.goal
+        )
+        line = _listing(Phrase("Deleted or replaced files that git has no copy of"), files.only_copies)
+        aside = joined("; ", [line.aside, Phrase("{}, until you prune", way_back)])
+        yield replace(line, aside=aside, tone="warn")
     told = {*files.manifests, *files.rules} if report.facts else ()
     tests = [file for file in files.tests if file not in told]
     gone = [file for file in tests if file.status == "deleted"]
