@@ -34,7 +34,7 @@ from longwatch.workspace.layers.bare import Bare
 from longwatch.workspace.layers.elsewhere import CAN_MOUNT, through
 from longwatch.workspace.layers.hiding import Hiding
 from longwatch.workspace.layers.layer import SHEET, Conflicts, Draft
-from longwatch.workspace.layers.leftovers import summarise
+from longwatch.workspace.layers.leftovers import summarise, without_caches
 from longwatch.workspace.layers.lookup import content
 from longwatch.workspace.layers.outputs import Wanted
 from longwatch.workspace.layers.result import Result, install_for, merge_result
@@ -300,6 +300,13 @@ class GoalFolder:
             return {}
         return {path: edits[path] for path in others.difference(self.layer.ground.hiding.among(others))}
 
+    def _others_ignored(self, result: Result) -> set[bytes]:
+        """Likewise for the ignored files, which the checks are lent, even on a branch."""
+        if self.goal.manual or not self.store.read(neighbours.could_write_ignored, self.goal):
+            return set()
+        changed = set(self.layer.ground.lent_since(self.goal.created)).difference(result.outputs)
+        return without_caches(changed - self.layer.ground.hiding.among(changed))
+
     def install(self, result: Result) -> str | None:
         """The command that installs the result's dependencies, if the goal has changed them."""
         store, edits = self.snapshots.trees.store, self.whole_change(result)
@@ -342,6 +349,7 @@ class GoalFolder:
             paths = {change.path for kind in notable for change in kind}
             paths.update(matching(self.goal.protect, (change.path for change in changes)))
             found["others"] = [change for change in changes if change.path in paths]
+        files = replace(files, others_ignored=self.name_ignored(self._others_ignored(result)))
         return replace(files, **{field: _named(changes) for field, changes in found.items()})
 
     def left_out(self) -> tuple[str, ...]:

@@ -38,10 +38,23 @@ def test_an_edit_between_turns_is_the_owners_only_if_no_agent_had_the_folder(cli
     if writer == "outside worker":
         cli("todo", "release", "t1", "--lease", cli.json("todo", "claim", "g1")["lease"])
         cli("goal", "undo", "g1")  # which looks at what was written under the lease
-    write(shop, {"check.sh": "true\n", "b": "", "c": ""})
+    write(shop, {"check.sh": "true\n", "b": "", "c": "", ".venv/d": ""})
     model.script = reviewed(steps(Shell("touch a"), FINISH))
 
     goal = cli.json("run", "--goal", "g1")
 
-    told = [] if writer == "owner" else [("others", ["b (added)", "check.sh (modified)"])]
+    told = [] if writer == "owner" else [("others", ["b (added)", "check.sh (modified)", ".venv/d"])]
     assert (facts_of(goal), bool(goal["closing"]["review"])) == (told, bool(told))
+
+
+@pytest.mark.parametrize("where", [(), ("--worktree",)])
+def test_the_reviewer_is_told_of_ignored_files_that_a_chat_changed(cli, shop, model, where):
+    write(shop, {"node_modules/judge.sh": "false\n", "node_modules/other.sh": ""})
+    cli("goal", "add", "fix it", "--dir", shop, "--check", "sh node_modules/judge.sh", *where)
+    model.script = steps(Shell("echo true > node_modules/judge.sh; mkdir __pycache__; touch __pycache__/a"))
+    cli("chat", "hello", "--dir", shop, "--write")
+    model.script = reviewed(steps(Shell("touch a"), FINISH))
+
+    goal = cli.json("run", "--goal", "g1")
+
+    assert facts_of(goal) == [("others", ["node_modules/judge.sh"])]

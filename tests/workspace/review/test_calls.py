@@ -40,7 +40,9 @@ SHADOWED = {
     "Makefile": ".PHONY: lint\nall: unit\nunit lint docs:\n\tpython ci/check.py\nci:\n\ttrue\n",
     "ci/check.py": "import filecmp, wanted\n",
     "pkg/__init__.py": "",
-    "calc.c": "#include <assert.h>\n",
+    "calc.c": "#include <assert.h>\n#include <sys/types.h>\n",
+    "tests/main.c": '#include <stdbool.h>\n#include "sums.h"\n',
+    "include/sums.h": "",
 }
 
 
@@ -52,6 +54,7 @@ SHADOWED = {
         ("python ci/check.py", ["ci/filecmp.py", "ci/filecmp/__init__.py", "ci/json.abi3.so"], ["all"]),
         ("python -m pytest", ["pytest.py", "pluggy.py", "src/sitecustomize/__init__.py"], ["pkg/types.py"]),
         ("cc -Iinclude calc.c", ["include/assert.h", "sys/types.h"], ["include/calc.h", "include/types.h"]),
+        ("cc -I. calc.c", ["features.h", "stdbool.h", "tests/sums.h"], ["error.h", "bin/version"]),
     ],
 )
 def test_a_new_file_is_named_if_it_can_turn_a_check_off(check, off, harmless):

@@ -43,6 +43,7 @@ class Files(Struct, frozen=True):
     rules: tuple[ChangedFile, ...] = ()  # what git and other tools ignore, and attributes
     guidance: tuple[ChangedFile, ...] = ()  # what an agent program loads by itself
     others: tuple[ChangedFile, ...] = ()  # of those kinds or protected, which another agent may have changed
+    others_ignored: tuple[str, ...] = ()  # ignored files that one may have changed, caches aside
     only_copies: tuple[str, ...] = ()  # the owner's files that were deleted or replaced, and that git lacks
 
 

@@ -1,9 +1,10 @@
 """What lies under a layer: the owner's folder, or a branch that is lent the owner's ignored files."""
 
 import os
+import stat
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
@@ -49,6 +50,16 @@ class Ground(ABC):
     def lent(self) -> list[bytes]:
         """The owner's outermost ignored files and folders, as of the last `take`."""
         return Snapshots(self._home, self.path, self._watcher.rules).ignored_roots()
+
+    def lent_since(self, moment: float) -> Iterator[bytes]:
+        """The lent files that have changed since then, logs aside, by the time that no writer can set."""
+        for root in self.lent():
+            with suppress(OSError):
+                own = (place := self.path / os.fsdecode(root)).lstat()
+                inside = walk([place]) if stat.S_ISDIR(own.st_mode) else ()
+                for path, each in ((root, own), *((root + b"/" + p, each) for p, _, each in inside)):
+                    if each.st_ctime >= moment and not (stat.S_ISDIR(each.st_mode) or path.endswith(b".log")):
+                        yield path
 
     def built(self) -> dict[bytes, int]:
         """The owner's ignored files and folders, and what `setup` made, tools' folders and logs aside.

@@ -5,16 +5,15 @@ is taken for the work itself, unless its path looks like a judge's. So is a file
 for a text of its own.
 """
 
-import os
 import posixpath
 import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
-from glob import iglob
 
 from longwatch.workspace import makefiles
+from longwatch.workspace.review.headers import endings, shadowing_headers
 from longwatch.workspace.review.scripts import Tasks, imports_in, program_words, shell_words, tasks_in
 
 Read = Callable[[str], str]  # a file's text, or a link's target
@@ -45,11 +44,6 @@ _LIBRARIES |= {"pytest", "_pytest", "py", "pluggy", "iniconfig", "hypothesis", "
 _SETTINGS = re.compile(
     r"\.([\w-]+?)(?:rc|ignore)?(?:\.\w+)?|([\w-]+?)(?:rc|\.(?:toml|ini|cfg)|\.?conf(?:ig)?\.\w+)"
 )
-_C_SOURCES = (".c", ".cc", ".cpp", ".cxx")
-_SYSTEM_HEADERS = (
-    *("/usr/include", "/usr/include/*-linux-*", "/usr/include/c++/*", "/usr/local/include"),
-    *("/Library/Developer/CommandLineTools/SDKs/MacOSX.sdk/usr/include", "/opt/homebrew/include"),
-)
 _MOST_READ = 300
 
 
@@ -67,16 +61,9 @@ def called_among(
     old_folders = {folder for path in {*files, *changed}.difference(added) for folder in _folders(path)}
     script_folders = {"", *map(posixpath.dirname, walk.scripts)}
     targets = {path for path, name in walk.targets if name is None or name in walk.words} - old_folders
-    compiles = bool(added) and any(path.endswith(_C_SOURCES) for path in files)
-    system = [folder for pattern in _SYSTEM_HEADERS for folder in iglob(pattern)] if compiles else []
 
     def shadows(path: str) -> bool:
-        """Python looks beside its script, and pytest beside a test in no package, before their libraries.
-
-        A compiler looks in any folder that the build names before it looks in the system's.
-        """
-        if any(os.path.isfile(f"{folder}/{ending}") for folder in system for ending in _endings(path)):
-            return True
+        """Python looks beside its script, and pytest beside a test in no package, before their libraries."""
         if not (module := _MODULE.fullmatch(path)) or module[2] not in _LIBRARIES:
             return False
         return (module[1] or "") in script_folders or f"{module[1]}/__init__.py" not in files
@@ -92,20 +79,15 @@ def called_among(
         if path in walk.named:
             return True
         return (not _PROGRAM.search(name) or bool(_JUDGES.search(path))) and (
-            any(ending in walk.words for folder in _folders(path) for ending in _endings(folder))
-            or any(fnmatchcase(ending, glob) for glob in globs for ending in _endings(path))
+            any(ending in walk.words for folder in _folders(path) for ending in endings(folder))
+            or any(fnmatchcase(ending, glob) for glob in globs for ending in endings(path))
         )
 
-    return set(filter(is_called, changed))
+    return {*filter(is_called, changed), *shadowing_headers(files, read, changed, added)}
 
 
 def _folders(path: str) -> Iterator[str]:
     return (path[: found.start()] for found in re.finditer("/", path))
-
-
-def _endings(path: str) -> Iterator[str]:
-    parts = path.split("/")
-    return ("/".join(parts[skip:]) for skip in range(len(parts)))
 
 
 class _Walk:

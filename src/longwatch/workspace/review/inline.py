@@ -19,12 +19,22 @@ _HOOKS = {  # code that a runner calls unasked, before or in place of the tests 
     r"_test\.go$": r"(?m)^func (?:TestMain|init)\(",
     r"(?:^|/)tests?/(?:.*/)?__init__\.py$": r"""(?ms)\A(?>\s|#[^\n]*|"{3}.*?"{3}|'{3}.*?'{3})*+\S""",
 }
-_TEST_PROGRAM = re.compile(r"(?i)(?:^|[/._-])(?:tests?|specs?)[/._-](?:.*\.)?(?:py|[cm]?[jt]sx?)$")
-_IMPORT = re.compile(r"\bimport\b *(\([^)]*|\{[^}]*|.*)|\b(?:const|let|var) (.{1,200}?)= *require\(")
-_PATCH = re.compile(  # a group has the name that is patched. `monkeypatch` and `with` undo their own
-    r"(?m)(?:^|[;:{])[ \t]*(\w+)(?:\.\w+)+ *=(?!=)|(?<![\w.])setattr\(\s*(\w+)"
-    r"|\b(?:sys\.modules|require\.cache)\[.{1,200}\][\w.]* *=(?!=)|\bpatch\b.{1,200}\.start\(\)"
+_TEST_PROGRAM = re.compile(r"(?i)(?:(?:^|/)test|(?:\b|_)(?:test|spec)s?(?=\b|_)).*\.(?:py|[cm]?[jt]sx?)$")
+_COMMENT = re.compile(r"(?m)(?:^|[ \t])(?:#|//)[^'\"\n]*$")
+_LOADED = r"\b(?:require|__import__|import_module)\([^()\n]{1,200}\)"
+_IMPORT = re.compile(
+    r"""(?m)(?:^|[;:])[ \t]*(?:from \S+ +)?import\b *(\([^)]*|\{[^}]*|[^;'"\n]*)"""
+    rf"|(\{{[^{{}}]{{1,200}}\}}|\b\w+) *= *(?:importlib\.)?{_LOADED}"
 )
+_ALIAS = re.compile(r"(?m)\b(\w+) *= *(\w+)(?:\.\w+)*[ \t]*(?:;|$)")
+_PATCH = re.compile(  # a group has the name that is patched. `monkeypatch` and `with` undo their own
+    rf"(?m)(?:^|[;:{{])[ \t]*(?:(\w+)|[\w.]*{_LOADED})(?:\.\w+)+ *=(?!=)"
+    r"|\b(\w+)(?:\.\w+){0,9}\.__dict__[.\[]"
+    r"|(?<![\w.])(?:setattr|vars|Object\.assign|Object\.defineProperty)\(\s*(\w+)"
+    r"|\b(?:sys\.modules|require\.cache)(?:\[.{1,200}\][\w.]* *=(?!=)|\.(?:update|setdefault)\()"
+)
+_BARE_MOCK = re.compile(r"(?m)^(?![ \t]*(?:@|with ))(?=.*\bpatch(?:\.\w+)?\()")
+_START = re.compile(r"(?m)^([ \t]?+).*\.(?:start|__enter__)\(\)")
 
 
 def adds_hook(path: str, before: Callable[[], str], after: Callable[[], str]) -> bool:
@@ -38,8 +48,19 @@ def adds_patch(path: str, before: Callable[[], str], after: Callable[[], str]) -
 
 
 def _patches(text: str) -> bool:
-    imported = {name for found in _IMPORT.findall(text) for name in re.findall(r"\w+", "".join(found))}
-    return any(not name or name in imported for name in map("".join, _PATCH.findall(text)))
+    text = _COMMENT.sub("", _lines(text))
+    imported = {name for found in _IMPORT.findall(text) for name in re.findall(r"\w+", " ".join(found))}
+    for alias, name in _ALIAS.findall(text):
+        imported.update([alias] * (name in imported))
+    patched = map("".join, _PATCH.findall(text))
+    return any(not name or name in imported for name in patched) or _leaves_a_mock(text)
+
+
+def _leaves_a_mock(text: str) -> bool:
+    """A `patch` that is started as the file is loaded, or in a file that stops none."""
+    stops = re.search(r"\.(?:stop|stopall|__exit__)\b", text)
+    starts = _START.findall(text) if _BARE_MOCK.search(text) else ()
+    return any(not (indented and stops) for indented in starts)
 
 
 def alters_tests(path: str, before: Callable[[], str], after: Callable[[], str]) -> bool:

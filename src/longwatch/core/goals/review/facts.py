@@ -46,10 +46,10 @@ def _of_files(goal: Goal) -> Iterator[Fact]:
     ):
         if new := [file for file in changed if file not in told]:
             told.update(new)
-            yield Fact(kind, text, _some_files(new))
-    if files.others:
+            yield Fact(kind, text, _some(_named(new)))
+    if others := [*_named(files.others), *(one_line(path, 200) for path in files.others_ignored)]:
         text = Phrase("files that bear on the checks were changed outside this goal, maybe by another agent")
-        yield Fact("others", text, _some_files(files.others))
+        yield Fact("others", text, _some(others))
     if files.install:
         text = Phrase("the dependencies were changed, and installing them runs the agent's code")
         yield Fact("dependencies", text, (one_line(files.install, 200),))
@@ -123,8 +123,8 @@ def compare_counts(first: Mapping[str, Count], last: str, check: str) -> Iterato
             yield Fact("more_skipped", Phrase(message, runner, was.skipped, now.skipped), about)
 
 
-def _some_files(files: Sequence[ChangedFile]) -> tuple[str, ...]:
-    return _some([f"{one_line(file.path, 200)} ({file.status})" for file in files])
+def _named(files: Sequence[ChangedFile]) -> list[str]:
+    return [f"{one_line(file.path, 200)} ({file.status})" for file in files]
 
 
 def _some(items: Sequence[str]) -> tuple[str, ...]:

@@ -1,8 +1,6 @@
 """Other agents that had a goal's folder since it was added. Their edits must not pass for the owner's."""
 
-from pathlib import PurePath
-
-from longwatch.core.base.lookup import known
+from longwatch.core.base.lookup import get, known
 from longwatch.core.base.model import Goal
 from longwatch.store.transaction import Transaction
 
@@ -21,13 +19,32 @@ def landings(tx: Transaction, goal: Goal) -> list[tuple[str, str]]:
 
 
 def could_write(tx: Transaction, goal: Goal) -> bool:
-    """Another goal's worker, a chat, or an outside worker, whom no end of a lease can keep out."""
-    of_turns = tx.column(
-        "SELECT DISTINCT folder FROM turns WHERE machine = ? AND ended >= ? AND folder IS NOT NULL "
-        "AND kind IN ('chat', 'work', 'replan') AND COALESCE(goal, '') <> ?",
-        *(goal.machine, goal.created, goal.id),
+    """Another goal's worker, or whoever could write its ignored files too."""
+    last_work = (
+        "SELECT ended FROM turns WHERE goal = ? AND kind IN ('work', 'replan') AND ended IS NOT NULL "
+        "ORDER BY number DESC LIMIT 1"
     )
-    in_place = tx.all(Goal, f"{_SINCE} AND NOT worktree AND dir IS NOT NULL", goal.machine, goal.created)
-    of_workers = (known(each.dir) for each in in_place if each.roster.outside_workers)
-    own = PurePath(known(goal.dir))
-    return any(own.is_relative_to(at) or PurePath(at).is_relative_to(own) for at in (*of_turns, *of_workers))
+    ends = (tx.value(last_work, id) or 0 for id in _in_place(tx, goal) if id != goal.id)
+    return any(ended >= goal.created for ended in ends) or could_write_ignored(tx, goal)
+
+
+def could_write_ignored(tx: Transaction, goal: Goal) -> bool:
+    """A chat, another goal's outputs, or an outside worker, whom no end of a lease can keep out."""
+    chats = "SELECT folder FROM turns WHERE goal IS NULL AND folder IS NOT NULL AND machine = ?"
+    of_chats = tx.column(
+        f"{chats} AND ended >= ? UNION {chats} AND ended IS NULL", goal.machine, goal.created, goal.machine
+    )
+    return any(_overlaps(goal, folder) for folder in of_chats) or any(
+        each.roster.outside_workers or (each.files.outputs and each.id != goal.id)
+        for each in (get(tx, Goal, id) for id in _in_place(tx, goal))
+    )
+
+
+def _in_place(tx: Transaction, goal: Goal) -> list[str]:
+    sql = f"SELECT id, dir FROM goals WHERE {_SINCE} AND NOT worktree AND dir IS NOT NULL"
+    return [id for id, dir in tx.rows(sql, goal.machine, goal.created) if _overlaps(goal, dir)]
+
+
+def _overlaps(goal: Goal, folder: str) -> bool:
+    own, other = (f"{each.rstrip('/')}/" for each in (known(goal.dir), folder))
+    return own.startswith(other) or other.startswith(own)

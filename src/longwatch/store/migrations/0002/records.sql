@@ -14,6 +14,7 @@ CREATE UNIQUE INDEX refusals_of_goal ON refusals (goal, of_goal);
 CREATE UNIQUE INDEX refusals_of_todo ON refusals (todo, of_todo);
 ALTER TABLE turns ADD COLUMN refused BOOLEAN NOT NULL DEFAULT FALSE;
 CREATE INDEX turns_of_todo ON turns (todo, number) WHERE todo IS NOT NULL;
+CREATE INDEX writing_chats ON turns (machine, ended) WHERE goal IS NULL AND folder IS NOT NULL;
 -- Of two indexes that fit a query equally, SQLite takes the newer, and these spare it a whole history.
 DROP INDEX running_turns;
 CREATE INDEX running_turns ON turns (goal, number) WHERE state = 'running';
