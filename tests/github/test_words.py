@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
-from longwatch.core.base.goal_parts import Closing, Fact
+from longwatch.core.base.goal_parts import Closing, Fact, Review
 from longwatch.core.base.pull_parts import Checked, Pull
 from longwatch.github.body import report
 from longwatch.github.words import Writer, as_seen, for_agent, is_marked
@@ -74,3 +74,12 @@ def test_a_pull_request_names_no_file_that_changed_outside_its_goal(kernel):
     body = report(goal, Writer(str))
 
     assert "test_app.py" in body and "theirs changed" in body and "private.py" not in body
+
+
+def test_a_review_is_not_claimed_for_what_the_owner_added(kernel):
+    pushed = Checked(commit="c", over=None, fork="f", source=None, round=1, checks=())
+    goal = replace(kernel.goal(*kernel.add_goal()), closing=Closing(review=Review(True, "fine")))
+
+    for allowed, added in [("commits:c", True), ("file:draft.txt", True), ("workflows:1", False)]:
+        body = report(replace(goal, pull=Pull(pushed=pushed, allowed=(allowed,))), Writer(str))
+        assert ("The review was of the agent's work alone" in body) == added

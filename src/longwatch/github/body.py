@@ -127,6 +127,8 @@ def _unchecked(goal: Goal, pushed: Checked, write: Writer) -> Iterator[str]:
         yield "A fresh installation: they ran with the tools and packages of the author's machine."
     if not (goal.closing.review and goal.closing.review.accepted):
         yield "No second agent reviewed it."
+    elif any(each.startswith(("commits:", "file:")) for each in known(goal.pull).allowed):
+        yield "Any commits and files of the author's own. The review was of the agent's work alone."
     if known(goal.pull).proof is None:
         yield "No test of this change was shown to fail without it."
     if goal.premerge:
