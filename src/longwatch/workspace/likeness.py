@@ -4,7 +4,7 @@ import io
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from functools import partial
 from heapq import nsmallest
@@ -20,20 +20,27 @@ Read = Callable[[bytes], bytes]  # the content at a path
 Likeness = tuple[float, bytes, bytes]  # how much of an old path a new one holds, and the two
 _ENOUGH = 0.5  # of a file's pieces, as for git's renames
 _SAMPLED = 64  # pieces of each
+_COMMON = 32  # old files. A piece in more tells none apart, and would have each compared with every other
 _END = 1 << 16  # bytes that are read at either end of a big file
 _AS_SPACES = bytes.maketrans(b",;\0", b"   ")
 
 
-def likenesses(before: Read, old: Set[bytes], after: Read, new: Iterable[bytes]) -> Iterator[Likeness]:
-    """Each old path with each new one that holds much of it."""
-    samples = {path: nsmallest(_SAMPLED, _pieces(before(path)), key=crc32) for path in old}
-    holders = defaultdict(list)
+def likenesses(before: Read, old: Set[bytes], after: Read, new: Collection[bytes]) -> Iterator[Likeness]:
+    """Each old path with each new one that holds much of it, or only with itself if that still does."""
+    samples = {path: set(nsmallest(_SAMPLED, _pieces(before(path)), key=crc32)) for path in old}
+    for path in [path for path, sample in samples.items() if sample and path in new]:
+        if (share := len(samples[path] & _pieces(after(path))) / len(samples[path])) >= _ENOUGH:
+            del samples[path]
+            yield share, path, path
+    every = defaultdict(list)
     for path, sample in samples.items():
         for piece in sample:
-            holders[piece].append(path)
-    for path in new:
+            every[piece].append(path)
+    holders = {piece: paths for piece, paths in every.items() if len(paths) <= _COMMON}
+    sizes = Counter(path for paths in holders.values() for path in paths)
+    for path in new if holders else ():
         found = Counter(each for piece in _pieces(after(path)) & holders.keys() for each in holders[piece])
-        shares = ((count / len(samples[each]), each, path) for each, count in found.items())
+        shares = ((count / sizes[each], each, path) for each, count in found.items())
         yield from (each for each in shares if each[0] >= _ENOUGH)
 
 
