@@ -22,6 +22,8 @@ _WORDS = (
     # Git gives no cause if it could create a ref's or the index's lock file, and then not write to it.
     "couldn't write '",
     "unable to write new index file",
+    "unable to write index",
+    "out of diskspace",  # its own words for ENOSPC, as it writes an index or a pack
 )
 
 
