@@ -3,11 +3,14 @@
 import pytest
 
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Goal, HostSession
+from longwatch.core.base.model import Gate, Goal, HostSession
 from longwatch.core.base.values import Agent, Budget
-from longwatch.core.goals import goals
+from longwatch.core.goals import attempts, goals
+from longwatch.core.goals.attempts import Unfinished
+from longwatch.core.goals.brief import work_brief
 from longwatch.core.turns import spending, turns
 from longwatch.core.turns.failures import REMEDIES, Failure, Remedy
+from longwatch.core.turns.turns import Ending
 
 
 def fail(kernel, turn, error, tokens=0):
@@ -143,3 +146,16 @@ def test_a_review_starts_afresh_once(kernel, cured):
 
     assert kernel.goal(goal).state == ("done" if cured else "paused")
     assert kernel.events("gate.opened") == 0
+
+
+def test_a_host_that_crashes_leaves_the_agent_its_last_failure_and_the_owner_hears_of_the_crash(kernel):
+    goal, todo = kernel.add_goal("a")
+    kernel.write(attempts.end_goal_turn, kernel.take(goal).id, Ending(), Unfinished(failure="2 tests fail"))
+
+    for _ in range(3):
+        kernel.clock.advance(60)
+        turn = kernel.take(goal)
+        assert "2 tests fail" in kernel.read(work_brief, todo)
+        kernel.end(turn, "host_crashed")
+
+    assert turn.kind == "replan" and "it ended with host_crashed" in kernel.read(get, Gate, "q1").question
