@@ -36,7 +36,7 @@ async def eventually(condition, what="the condition", timeout=PATIENCE):
 def is_running(pid):
     """A zombie has ended, though in a container nobody may ever reap it."""
     try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        return psutil.Process(pid).status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
     except psutil.NoSuchProcess:
         return False
 

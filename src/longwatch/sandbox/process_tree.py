@@ -19,7 +19,7 @@ def descendants(pid: int) -> set[int]:
             below = {each.pid for each in psutil.Process(pid).children(recursive=True)}
         for each in below:
             with suppress(psutil.Error):
-                if psutil.Process(each).status() != psutil.STATUS_ZOMBIE:
+                if psutil.Process(each).status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD):
                     found.add(each)
     return found
 

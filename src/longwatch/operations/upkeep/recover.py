@@ -59,7 +59,7 @@ def _runners_now(tx: Transaction) -> tuple[list[Runner], float]:
 
 def _alive(runner: Runner) -> bool:
     try:
-        zombie = psutil.Process(runner.pid).status() == psutil.STATUS_ZOMBIE
+        zombie = psutil.Process(runner.pid).status() in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
         return not zombie and abs(born(runner.pid) - runner.born) < 2
     except psutil.NoSuchProcess:
         return False
