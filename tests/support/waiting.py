@@ -68,8 +68,16 @@ def descendants(pid):
     with suppress(psutil.NoSuchProcess):
         found = [child.pid for child in psutil.Process(pid).children(recursive=True) if not _is_forker(child)]
         shared = {each for server in _servers & set(found) for each in (server, *descendants(server))}
-        return [each for each in found if each not in shared and psutil.pid_exists(each)]
+        return [each for each in found if each not in shared and not _is_reaped(each)]
     return []
+
+
+def _is_reaped(pid):
+    """Linux may list one for a moment longer, as dead. A zombie has not been reaped."""
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_DEAD
+    except psutil.NoSuchProcess:
+        return True
 
 
 def named(name, pid=None):
