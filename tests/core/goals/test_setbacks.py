@@ -11,6 +11,7 @@ from longwatch.core.goals.brief import work_brief
 from longwatch.core.turns import spending, turns
 from longwatch.core.turns.failures import REMEDIES, Failure, Remedy
 from longwatch.core.turns.turns import Ending
+from longwatch.errors import Code
 
 
 def fail(kernel, turn, error, tokens=0):
@@ -148,14 +149,22 @@ def test_a_review_starts_afresh_once(kernel, cured):
     assert kernel.events("gate.opened") == 0
 
 
-def test_a_host_that_crashes_leaves_the_agent_its_last_failure_and_the_owner_hears_of_the_crash(kernel):
+@pytest.mark.parametrize("error", ["host_crashed", Code.TIMEOUT, Code.DISK_LIMIT, Code.MEMORY_LIMIT])
+def test_an_error_leaves_the_agent_its_last_failure_and_the_owner_hears_of_the_error(kernel, error):
     goal, todo = kernel.add_goal("a")
     kernel.write(attempts.end_goal_turn, kernel.take(goal).id, Ending(), Unfinished(failure="2 tests fail"))
 
-    for _ in range(3):
+    for earlier in range(3):
         kernel.clock.advance(60)
-        turn = kernel.take(goal)
-        assert "2 tests fail" in kernel.read(work_brief, todo)
-        kernel.end(turn, "host_crashed")
+        turn, brief = kernel.take(goal), kernel.read(work_brief, todo)
+        assert "2 tests fail" in brief and brief.count(f"it ended with {error}") == bool(earlier)
+        kernel.end(turn, error)
 
-    assert turn.kind == "replan" and "it ended with host_crashed" in kernel.read(get, Gate, "q1").question
+    assert turn.kind == "replan" and f"it ended with {error}" in kernel.read(get, Gate, "q1").question
+
+
+def test_an_error_that_is_the_only_failure_is_in_the_brief_once(kernel):
+    goal, todo = kernel.add_goal("a")
+    kernel.end(kernel.take(goal), Code.TIMEOUT)
+
+    assert kernel.read(work_brief, todo).count(f"it ended with {Code.TIMEOUT}") == 1

@@ -25,7 +25,6 @@ from longwatch.core.goals.review import verdicts
 from longwatch.core.goals.steering import plans, rounds
 from longwatch.core.goals.trying import lanes
 from longwatch.core.turns import turns
-from longwatch.core.turns.failures import LIMITS, Failure
 from longwatch.core.turns.turns import Ending
 from longwatch.errors import Code, Conflict
 from longwatch.store.kinds import EventKind
@@ -203,11 +202,9 @@ def _end_work(tx: Transaction, goal: Goal, turn: Turn, todo: Todo, attempt: Unfi
         tx.update(todo, failure=refusal or todo.failure)
         return
     last_chance = turn.kind is TurnKind.REPLAN or (turn.kind is TurnKind.PLAN and stalls.is_stalled(todo))
-    failure = refusal or (turn.error.message if turn.error and not changed else None)
-    if turn.error and turn.error.code in LIMITS:
-        failure = Phrase("The last turn was {}", Phrase(turn.error.message))
-    elif turn.error and turn.error.code == Code(Failure.CRASHED) and todo.failure and not last_chance:
-        failure = refusal  # the next brief keeps what the agent must mend; only the owner can mend a crash
+    failure = refusal
+    if not refusal and (last_chance or not todo.failure):  # an error must not hide what the agent has to mend
+        failure = setbacks.describe_error(turn) if not changed or setbacks.met_limit(turn) else None
     # A wait that ends at once, again and again, is a stall like any other.
     waited = tx.value(
         "SELECT 1 FROM monitors WHERE id = ? AND command IS NULL AND due > ?", todo.id, tx.now + 60

@@ -1,9 +1,9 @@
 """What a worker is told. It is enough to take over cold, and its size has a cap."""
 
 from longwatch.core.base.lookup import get
-from longwatch.core.base.model import Goal, Todo, TodoState
+from longwatch.core.base.model import Goal, Todo, TodoState, Turn
 from longwatch.core.base.money import dollars
-from longwatch.core.goals import evidence, finishing, readiness, spans
+from longwatch.core.goals import evidence, finishing, readiness, setbacks, spans
 from longwatch.core.goals.agents import handovers
 from longwatch.core.goals.brief_parts import (
     commands,
@@ -70,6 +70,7 @@ def work_brief(tx: Transaction, todo_id: str, replan: bool = False) -> str:
             fit(goal.start.unfilled if goal.start else (), 600, "paths"),
         ),
         ("Last failure", todo.failure and clip(todo.failure, 4500)),
+        ("What cut the last turn short", None if goal.measure else _last_error(tx, todo)),
         ("Before any work", clip(before, 2000) if before and not todo.failure else None),
         ("From the owner, newest first", from_owner(tx, goal, todo.id)),
         ("Notes from earlier turns, newest first", list_notes(tx, goal, todo.id, _WORKERS, 1500)),
@@ -84,6 +85,15 @@ def work_brief(tx: Transaction, todo_id: str, replan: bool = False) -> str:
         ),
         ("Limits", _limits(goal)),
     )
+
+
+def _last_error(tx: Transaction, todo: Todo) -> str | None:
+    """Unless it was not the agent's doing, or the last failure says it."""
+    last = tx.first(Turn, "todo = ? AND ended IS NOT NULL ORDER BY number DESC", todo.id)
+    if last is None or last.stop or setbacks.is_excused(last.error):
+        return None
+    said = setbacks.describe_error(last)
+    return clip(said, 500) if said and said != todo.failure else None
 
 
 def _since_last_round(goal: Goal) -> str | None:

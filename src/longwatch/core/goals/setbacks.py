@@ -15,6 +15,7 @@ from longwatch.core.turns.failures import LIMITS, REMEDIES, Remedy
 from longwatch.errors import Code
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction
+from longwatch.texts import Phrase
 
 # Beside the hosts' failures. Any other error needs the owner.
 _UNHURT = (Code.INTERRUPTED, Code.BUDGET, Code.STORE_UNREACHABLE, Code.STORE_BUSY, Code.DISK_FULL)
@@ -24,6 +25,17 @@ _OWN_REMEDIES = dict.fromkeys((*_UNHURT, Code.TIMEOUT, *LIMITS), Remedy.RETRY)
 def is_excused(error: Problem | None) -> bool:
     """Whether it is not the agent's doing, so that its turn counts as neither progress nor a stall."""
     return error is not None and (error.code in _UNHURT or _remedy(error) is not Remedy.RETRY)
+
+
+def met_limit(turn: Turn) -> bool:
+    return turn.error is not None and turn.error.code in LIMITS
+
+
+def describe_error(turn: Turn) -> str | None:
+    """How it failed, for the todo's next agent and its owner."""
+    if turn.error and met_limit(turn):
+        return Phrase("The last turn was {}", Phrase(turn.error.message))
+    return turn.error.message if turn.error else None
 
 
 def refund(tx: Transaction, turn: Turn) -> None:
