@@ -34,7 +34,7 @@ from longwatch.workspace.layers.bare import Bare
 from longwatch.workspace.layers.elsewhere import CAN_MOUNT, through
 from longwatch.workspace.layers.hiding import Hiding
 from longwatch.workspace.layers.layer import SHEET, Conflicts, Draft
-from longwatch.workspace.layers.leftovers import summarise, without_caches
+from longwatch.workspace.layers.leftovers import is_log, summarise, without_caches
 from longwatch.workspace.layers.lookup import content
 from longwatch.workspace.layers.outputs import Wanted
 from longwatch.workspace.layers.result import Result, install_for, merge_result
@@ -179,7 +179,7 @@ class GoalFolder:
         if span := self.store.read(spans.left_open, self.goal.id, str(self.path)):
             trees, present = self.snapshots.trees, self.snapshots.take()
             before = {path: old for path, old, _ in trees.compare(span.first, present)}
-            owners = {*self.layer.ground.hiding.among(before), *(p for p in before if p.endswith(b".log"))}
+            owners = {*self.layer.ground.hiding.among(before), *filter(is_log, before)}
             last = trees.write({path: before[path] for path in owners}, present)
             self.store.write(spans.close_left_open, self.goal.id, str(self.path), last)
 

@@ -52,11 +52,11 @@ def above(path: Path) -> tuple[Path, ...]:
 
 
 def inside(path: Path, folders: Iterable[Path]) -> bool:
-    return not _with_those_above(path).isdisjoint(folders)
+    return not with_those_above(path).isdisjoint(folders)
 
 
 @lru_cache(maxsize=1024)
-def _with_those_above(path: Path) -> frozenset[Path]:
+def with_those_above(path: Path) -> frozenset[Path]:
     return frozenset([path, *above(path)])
 
 

@@ -26,6 +26,7 @@ from longwatch.sandbox.paths import (
     inside,
     real_paths,
     secret_places,
+    with_those_above,
     writable_paths,
 )
 from longwatch.sandbox.repositories import git_paths, linked_folder
@@ -242,8 +243,9 @@ def _forestall(
             rebuilt.add(folder)
         elif not means.mounts and secret not in mounts and mounts.only_shows(secret):
             mounts.add(Hidden(secret))  # a rule about a path holds for whatever comes to be there
+    needed = _on_the_way(confinement, means) if rebuilt else set()
     for folder in sorted(rebuilt):
-        _rebuild(mounts, folder, secrets, _on_the_way(confinement, means))
+        _rebuild(mounts, folder, secrets, needed)
     return tuple(sorted(fenced, key=_IN_ORDER))
 
 
@@ -255,13 +257,13 @@ def _on_the_way(confinement: Confinement, means: Means) -> set[Path]:
     """What leads to the project, to the programs on its PATH, and to those that the sandbox starts with."""
     searched = filter(Path.is_absolute, map(Path, confinement.path.split(os.pathsep)))
     named = [confinement.folder, *means.programs, *searched]
-    return {each for path in (*named, *real_paths(named)) for each in (path, *above(path))}
+    return {each for path in (*named, *real_paths(named)) for each in with_those_above(path)}
 
 
 def _rebuild(mounts: _Mounts, folder: Path, secrets: set[Path], needed: set[Path]) -> None:
     """Show a folder as a new one that has its present entries. This is slower than the fence.
 
-    Of too many, those go first that no tool is likely to need: loose files, and then visible folders.
+    Of too many, it leaves out what no tool is likely to need: loose files first, and then visible folders.
     """
     try:
         entries = [entry for entry in folder.iterdir() if entry not in mounts]

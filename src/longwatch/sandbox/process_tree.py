@@ -13,15 +13,21 @@ def descendants(pid: int) -> set[int]:
     """List the live processes below one."""
     import psutil
 
-    found = set()
     with suppress(psutil.Error):
         if (below := _walk_until_steady(pid)) is None:
             below = {each.pid for each in psutil.Process(pid).children(recursive=True)}
-        for each in below:
-            with suppress(psutil.Error):
-                if psutil.Process(each).status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD):
-                    found.add(each)
-    return found
+        return set(filter(is_running, below))
+    return set()
+
+
+def is_running(pid: int) -> bool:
+    """One that has ended is not, even if it has yet to be reaped."""
+    import psutil
+
+    try:
+        return psutil.Process(pid).status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
+    except psutil.Error:
+        return False
 
 
 def _walk_until_steady(pid: int) -> set[int] | None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 
 def script_command(script: str | Path) -> list[str]:
-    return [str(_real(sys.executable)), "-I", "-S", str(_real(script))]
+    return _python(str(_real(script)))
 
 
 def compiled_command(script: str, opened: ExitStack) -> tuple[list[str], int]:
@@ -20,7 +20,11 @@ def compiled_command(script: str, opened: ExitStack) -> tuple[list[str], int]:
     with ours:
         ours.sendall(_compiled(script))
     run = f"import marshal; exec(marshal.loads(open({file}, 'rb').read()))"
-    return [str(_real(sys.executable)), "-I", "-S", "-c", run], file
+    return _python("-c", run), file
+
+
+def _python(*arguments: str) -> list[str]:
+    return [str(_real(sys.executable)), "-I", "-S", *arguments]
 
 
 @cache
@@ -28,12 +32,15 @@ def _compiled(script: str) -> bytes:
     return marshal.dumps(compile(Path(script).read_bytes(), script, "exec"))
 
 
-@cache
 def script_files(script: str | Path) -> tuple[Path, ...]:
     """The files that a sandbox must show for a script to run there."""
+    return (*python_files(), _real(script))
+
+
+@cache
+def python_files() -> tuple[Path, ...]:
     standard_library = _real(os.__file__).parent
-    shared = standard_library.parent.glob("libpython3*")
-    return (_real(sys.executable), standard_library, *shared, _real(script))
+    return (_real(sys.executable), standard_library, *standard_library.parent.glob("libpython3*"))
 
 
 @cache

@@ -8,6 +8,7 @@ from longwatch.core.base.model import Runner, Turn
 from longwatch.core.dispatch import runners
 from longwatch.home import Home
 from longwatch.sandbox.keeper import end_leftovers
+from longwatch.sandbox.process_tree import is_running
 from longwatch.store.database import Store
 from longwatch.store.transaction import Transaction
 from longwatch.tasks import on_thread
@@ -59,7 +60,6 @@ def _runners_now(tx: Transaction) -> tuple[list[Runner], float]:
 
 def _alive(runner: Runner) -> bool:
     try:
-        zombie = psutil.Process(runner.pid).status() in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
-        return not zombie and abs(born(runner.pid) - runner.born) < 2
+        return is_running(runner.pid) and abs(born(runner.pid) - runner.born) < 2
     except psutil.NoSuchProcess:
         return False

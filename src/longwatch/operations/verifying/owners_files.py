@@ -31,6 +31,7 @@ from longwatch.workspace.layers.as_applied import git_after
 from longwatch.workspace.layers.bare import BareFolder
 from longwatch.workspace.layers.grounds import OwnersFolder
 from longwatch.workspace.layers.layer import SHEET, Draft, Layer
+from longwatch.workspace.layers.leftovers import is_log
 from longwatch.workspace.layers.outputs import Wanted
 from longwatch.workspace.layers.places import setup_place
 from longwatch.workspace.layers.result import Result, merge_result
@@ -109,7 +110,7 @@ async def run_on_merge(
             ground, trees = folder.layer.ground, folder.snapshots.trees
             paths = {path for path, *_ in trees.compare(result.present, ground.take())}
             paths.update(ground.touched(trees.files(result.present), result.taken))
-            return sorted(path for path in paths if path in result.counted or not path.endswith(b".log"))
+            return sorted(path for path in paths if path in result.counted or not is_log(path))
 
         return replace(verdict, touched=await on_thread(moved))
 

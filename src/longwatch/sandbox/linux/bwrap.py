@@ -19,7 +19,7 @@ from longwatch.sandbox.linux.obstacles import explain
 from longwatch.sandbox.paths import above
 from longwatch.sandbox.plan import Means
 from longwatch.sandbox.preludes import Prelude
-from longwatch.sandbox.scripts import compiled_command, script_command, script_files
+from longwatch.sandbox.scripts import compiled_command, python_files, script_command
 
 _USERS_SCRIPT = Path(__file__).with_name("users_main.py")
 _ROOT = Path("/")
@@ -41,7 +41,7 @@ class Bubblewrap:
         """Say what this way can do. `programs` are the files that the command itself needs."""
         services: Sequence[Path] = ()
         if self._fenced:
-            programs = [*programs, *script_files(fence_main.__file__)]
+            programs = [*programs, *python_files()]
         if not (self._sockets_fenced or self._confinement.guest):
             services, programs = sockets.services(), [*programs, *sockets.still_needed()]
             if self._confinement.repository_only:

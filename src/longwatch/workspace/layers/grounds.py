@@ -18,7 +18,7 @@ from longwatch.workspace.git import write_whole
 from longwatch.workspace.ignoring import Ignoring, tracked_files
 from longwatch.workspace.journal import Landed
 from longwatch.workspace.layers.hiding import Hiding
-from longwatch.workspace.layers.leftovers import is_tools
+from longwatch.workspace.layers.leftovers import is_log, is_tools
 from longwatch.workspace.layers.screens import Screens
 from longwatch.workspace.layers.sheets import Sheet, names, walk
 from longwatch.workspace.layers.watching import Watcher
@@ -58,7 +58,7 @@ class Ground(ABC):
                 own = (place := self.path / os.fsdecode(root)).lstat()
                 inside = walk([place]) if stat.S_ISDIR(own.st_mode) else ()
                 for path, each in ((root, own), *((root + b"/" + p, each) for p, _, each in inside)):
-                    if each.st_ctime >= moment and not (stat.S_ISDIR(each.st_mode) or path.endswith(b".log")):
+                    if each.st_ctime >= moment and not (stat.S_ISDIR(each.st_mode) or is_log(path)):
                         yield path
 
     def built(self) -> dict[bytes, int]:
@@ -78,7 +78,7 @@ class Ground(ABC):
                     *((root + b"/" + p, each) for p, _, each in inside),
                 ):
                     found[path] = max(each.st_mtime_ns, found.get(path, 0))
-        return {path: moment for path, moment in found.items() if not path.endswith(b".log")}
+        return {path: moment for path, moment in found.items() if not is_log(path)}
 
     def unlike_owners(self) -> dict[bytes, Edit]:
         """How it differed at the last `take` from the files that the owner builds, relative to `path`."""

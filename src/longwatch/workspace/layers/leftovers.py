@@ -19,6 +19,10 @@ def is_tools(path: bytes, patterns: Iterable[str] = TOOLS) -> bool:
     return any(fnmatchcase(step, pattern.removeprefix("/")) for pattern in patterns for step in steps)
 
 
+def is_log(path: bytes) -> bool:
+    return path.endswith(b".log")
+
+
 def without_caches(paths: Iterable[bytes]) -> set[bytes]:
     caches = [pattern for pattern in TOOLS if pattern not in _INSTALLED]
     return {path for path in paths if not is_tools(path, caches)}

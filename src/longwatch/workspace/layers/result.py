@@ -13,6 +13,7 @@ from longwatch.workspace.dependencies import install_command, pip_of
 from longwatch.workspace.folders import Entry, ancestors, folders_above
 from longwatch.workspace.ignoring import tracked_files
 from longwatch.workspace.layers.layer import Draft, Layer
+from longwatch.workspace.layers.leftovers import is_log
 from longwatch.workspace.layers.lookup import content
 from longwatch.workspace.layers.outputs import Wanted
 from longwatch.workspace.layers.sheets import Sheet
@@ -124,4 +125,4 @@ def _marks_of_removal(store: Store, net: Mapping[bytes, Edit], left: Set[bytes])
 def _counted(folder: Path, files: Collection[bytes]) -> Set[bytes]:
     """The owner's files on which a result depends: the tracked ones or, where none is, all but logs."""
     tracked = tracked_files(folder, folders_above(files))
-    return tracked or {path for path in files if not path.endswith(b".log")}
+    return tracked or {path for path in files if not is_log(path)}
