@@ -27,12 +27,12 @@ def answer_diff(session: Session, patch: str, files: Callable[[], object]) -> No
         sys.stdout.buffer.write(patch.encode(errors="surrogateescape"))
 
 
-def warn_if_moved(session: Session, goal: Goal) -> None:
+def warn_if_moved(session: Session, goal: Goal, err: bool = True) -> None:
     if goal.branch and goal.ended:
         from longwatch.operations.changes import moved_after_end
 
         if moved := moved_after_end(session.home, goal):
-            say(f"{moved}.", err=True)
+            say(f"{moved}." if err else f"\n{moved}.", err=err)
 
 
 def answer_discarded(session: Session, gone: "Discarded") -> None:

@@ -124,6 +124,8 @@ def test_a_branch_that_is_moved_after_the_end_does_not_pass_for_the_result(cli, 
     git(shop, "branch", "--force", "longwatch/g1", "main")
 
     assert all("has been moved" in cli("goal", command, "g1").stderr for command in ("show", "diff"))
+    assert all("has been moved" in cli("goal", "report", "g1", *form).stdout for form in ([], ["--markdown"]))
+    assert "has been moved" in cli("goal", "report", "g1", "--json").stderr
     assert "nothing was applied" in cli("goal", "apply", "g1", status=1).stderr
 
     git(shop, "branch", "--force", "longwatch/g1", tip)

@@ -2,6 +2,7 @@
 
 import click
 
+from longwatch.cli.changes import warn_if_moved
 from longwatch.cli.commands.goal.group import command, goal_argument
 from longwatch.cli.dead_runners import retire_dead_runners
 from longwatch.cli.goal_report import goal_report
@@ -28,6 +29,7 @@ def report(session: Session, goal: str, markdown: bool) -> None:
         found = get(tx, Goal, goal)
         facts = gather(tx, found)
         answer(session, facts, lambda: as_markdown(facts) if markdown else goal_report(tx, found))
+    warn_if_moved(session, found, err=session.json)  # a report gets forwarded, so this is part of its text
 
 
 @command.command("evidence")
