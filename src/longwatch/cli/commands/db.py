@@ -118,7 +118,10 @@ def adopt(session: Session, machine: str) -> None:
 @command.command()
 @duration("--older-than", "age", default="30d", help="Keep whatever is newer than this [30d].")
 @click.option("--dry-run", is_flag=True, help="Only count what could go.")
-def prune(session: Session, age: float, dry_run: bool) -> None:
+@click.option(
+    "--drop-only-copies", is_flag=True, help="Also drop the last copy of a file that a goal deleted."
+)
+def prune(session: Session, age: float, dry_run: bool, drop_only_copies: bool) -> None:
     """Drop the transcripts, snapshots and folders of old work.
 
     Goals, answers, evidence and replies that are owed all stay. Files are pruned on this machine only.
@@ -126,7 +129,7 @@ def prune(session: Session, age: float, dry_run: bool) -> None:
     from longwatch.operations.upkeep import prune
 
     with _progress_bar(session) as progress:
-        gone = prune.prune(session.home, session.store, OWNER, age, dry_run, progress)
+        gone = prune.prune(session.home, session.store, OWNER, age, dry_run, progress, drop_only_copies)
     text = (
         f"{'Would drop' if dry_run else 'Dropped'} {gone.events:,} transcript events, "
         f"{gone.replays:,} request ids, {gone.folders:,} scratch folders, {gone.checkouts:,} checkouts and "
@@ -134,6 +137,11 @@ def prune(session: Session, age: float, dry_run: bool) -> None:
     )
     if gone.temporary_bytes:
         text += f" Room is short, so also {format_size(gone.temporary_bytes)} of newer temporary files."
+    if gone.spared:
+        text += (
+            f"\nKept the snapshots of {', '.join(gone.spared)}, which have the only copy of files of yours. "
+            "`longwatch goal report` names those, and --drop-only-copies lets them go."
+        )
     answer(session, gone, "\n".join([text, *(f"Kept {path}: it holds work." for path in gone.kept)]))
 
 

@@ -128,6 +128,11 @@ def stands_undone(tx: Transaction, goal: Goal) -> bool:
     return bool(newest and newest.turn is None and is_undone(list_spans(tx, goal.id, goal.folder)))
 
 
+def only_copies(tx: Transaction, goal: Goal) -> tuple[str, ...]:
+    """The owner's files that only an undo of the goal can bring back."""
+    return () if goal.files.only_copies and stands_undone(tx, goal) else goal.files.only_copies
+
+
 def to_undo(tx: Transaction, actor: Actor, goal_id: str, redo: bool | None = None) -> tuple[Goal, list[Span]]:
     """What an undo reverts: the last undo if nothing has happened since, else all the goal's work.
 

@@ -1,7 +1,11 @@
 """What is old enough, and finished enough, to be dropped when the owner asks."""
 
+from collections.abc import Iterable
+
 from longwatch.core.base.actors import Actor
+from longwatch.core.base.lookup import get
 from longwatch.core.base.model import Conversation, Goal, Todo
+from longwatch.core.goals import spans
 from longwatch.store.kinds import EventKind
 from longwatch.store.transaction import Transaction, last_event
 
@@ -49,20 +53,34 @@ def is_idle(tx: Transaction, name: str) -> bool:
     return not (_in_use(tx, "goal", name) or _in_use(tx, "conversation", name))
 
 
-def needed_snapshots(tx: Transaction, before: float) -> set[str]:
-    """The snapshots that a diff or undo needs, of any goal that is unfinished or was active lately."""
+def with_only_copies(tx: Transaction, machine: str, before: float) -> list[str]:
+    """The old goals whose snapshots have the only copy of a file of the owner's."""
+    old = tx.rows(
+        "SELECT id, files FROM goals WHERE machine = ? AND ended < ? ORDER BY number", machine, before
+    )
+    return [id for id, files in old if files.get("only_copies") and spans.only_copies(tx, get(tx, Goal, id))]
+
+
+def needed_snapshots(tx: Transaction, before: float, spared: Iterable[str]) -> set[str]:
+    """The snapshots that a diff or undo needs, of any goal that is unfinished, active lately or `spared`."""
     kept = "(ended IS NULL OR ended >= ? OR EXISTS (SELECT 1 FROM events WHERE goal = goals.id AND at >= ?))"
-    found = set[str | None]()
-    for start, closing in tx.rows(f"SELECT start, closing FROM goals WHERE {kept}", before, before):
-        found |= {start and start["snapshot"], closing["snapshot"]}
+    found = _snapshots_of(tx, kept, before, before)
+    for goal in spared:
+        found |= _snapshots_of(tx, "id = ?", goal)
     unapplied = "worktree AND NOT EXISTS (SELECT 1 FROM spans WHERE goal = goals.id AND folder = goals.dir)"
-    closings = tx.column(f"SELECT closing FROM goals WHERE {kept} OR ({unapplied})", before, before)
-    found.update(closing.get("outputs") for closing in closings)
+    found.update(each.get("outputs") for each in tx.column(f"SELECT closing FROM goals WHERE {unapplied}"))
+    return set(filter(None, found))
+
+
+def _snapshots_of(tx: Transaction, where: str, *values: float | str) -> set[str | None]:
+    found = set[str | None]()
+    for start, closing in tx.rows(f"SELECT start, closing FROM goals WHERE {where}", *values):
+        found |= {start and start["snapshot"], closing["snapshot"], closing.get("outputs")}
     tries = ((column, "tries") for column in ("first", "last", "outputs"))
     for column, table in (("first", "spans"), ("last", "spans"), ("snapshot", "evidence"), *tries):
-        sql = f"SELECT {column} FROM {table} WHERE goal IN (SELECT id FROM goals WHERE {kept})"
-        found.update(tx.column(sql, before, before))
-    return set(filter(None, found))
+        sql = f"SELECT {column} FROM {table} WHERE goal IN (SELECT id FROM goals WHERE {where})"
+        found.update(tx.column(sql, *values))
+    return found
 
 
 def _in_use(tx: Transaction, column: str, id: str) -> bool:

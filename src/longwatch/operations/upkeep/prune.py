@@ -33,6 +33,7 @@ class Pruned(Struct):
     snapshot_bytes: int = 0
     temporary_bytes: int = 0  # of any age, which go only while room is short
     kept: list[str] = []  # checkouts and layers of finished work that hold something found nowhere else
+    spared: list[str] = []  # old goals whose snapshots stay, as they have the only copy of an owner's file
 
 
 def prune(
@@ -42,6 +43,7 @@ def prune(
     age: float,
     dry_run: bool = False,
     progress: Progress | None = None,
+    drop_only_copies: bool = False,
 ) -> Pruned:
     pruned, run = Pruned(dry_run), store.read if dry_run else store.write
     actor.require("prune the store")
@@ -72,9 +74,11 @@ def prune(
             pruned.folders += 1
             if not dry_run:
                 delete(folder)
+    if not drop_only_copies:
+        pruned.spared = store.read(pruning.with_only_copies, home.machine, before)
     if not dry_run:
         store.write(forget_phrases, store.read(unused_phrases))
-        pruned.snapshot_bytes = _prune_snapshots(home, store, before)
+        pruned.snapshot_bytes = _prune_snapshots(home, store, before, pruned.spared)
         # The space is reused even if it can't be given back, which itself takes room.
         with suppress(Unavailable), store.connection() as connection:
             connection.compact()
@@ -96,10 +100,10 @@ def _remove_checkout(home: Home, owner: Goal | Conversation, name: str) -> bool:
         return False  # its repository is gone, so this may be the last copy
 
 
-def _prune_snapshots(home: Home, store: Store, before: float) -> int:
+def _prune_snapshots(home: Home, store: Store, before: float, spared: list[str]) -> int:
     objects = ObjectStore(home.snapshots)
     if not (old := objects.size()):
         return 0
-    needed = {*store.read(pruning.needed_snapshots, before), *places.needed_snapshots(home)}
+    needed = {*store.read(pruning.needed_snapshots, before, spared), *places.needed_snapshots(home)}
     Snapshots(home, home.state).prune(needed, grace=_GRACE_SECONDS)
     return max(0, old - objects.size())

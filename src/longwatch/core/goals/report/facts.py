@@ -6,6 +6,7 @@ The service writes it; only summaries, titles and reasons are an agent's. It hol
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from longwatch.core.base import attention
 from longwatch.core.base.attention import Attention
@@ -171,7 +172,7 @@ def gather(tx: Transaction, goal: Goal, halt: Attention | None = None) -> Report
         flaky=goal.closing.flaky[:_CHECKS],
         review=_accepting_review(tx, goal),
         facts=() if goal.todos.unfinished else goal.closing.facts,
-        files=goal.files,
+        files=replace(goal.files, only_copies=spans.only_copies(tx, goal)),
         branch=goal.branch,
         pull=goal.pull,
         moves=goal.moves[-3:],

@@ -82,11 +82,6 @@ def _undone_todo(report: Report) -> str | None:
     return next((move.todo for move in reversed(report.moves) if move.kind in ("undone", "redone")), None)
 
 
-def _is_undone(report: Report) -> bool:
-    last = report.moves[-1] if report.moves else None
-    return bool(last and last.kind == "undone" and not last.todo and report.result in ("done", "cancelled"))
-
-
 def tone(report: Report) -> Tone:
     tones: dict[str, Tone] = {"done": "good", "stalled": "warn", "budget": "warn", "failed": "bad"}
     return "" if report.outcome == "undone" else tones.get(report.result, "")
@@ -248,13 +243,12 @@ def _look(report: Report) -> Iterator[Line]:
         yield Line(Phrase("Its pull request leaves out"), words=[Phrase(report.pull.left_out)], tone="warn")
     yield from _doubtful(report)
     files = report.files
-    if files.only_copies and not _is_undone(report):
+    if files.only_copies:
         way_back = Action(
             Phrase("an undo brings them back"), "`longwatch goal undo {}` brings them back", report.goal
         )
         line = _listing(Phrase("Deleted or replaced files that git has no copy of"), files.only_copies)
-        aside = joined("; ", [line.aside, Phrase("{}, until you prune", way_back)])
-        yield replace(line, aside=aside, tone="warn")
+        yield replace(line, aside=joined("; ", [line.aside, way_back]), tone="warn")
     told = {*files.manifests, *files.rules} if report.facts else ()
     tests = [file for file in files.tests if file not in told]
     gone = [file for file in tests if file.status == "deleted"]
