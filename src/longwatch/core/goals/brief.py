@@ -16,6 +16,7 @@ from longwatch.core.goals.brief_parts import (
     sections,
 )
 from longwatch.core.goals.trying.briefs import for_worker
+from longwatch.core.goals.trying.lanes import is_lane
 from longwatch.store.transaction import Transaction
 from longwatch.text import clip, format_duration, one_line
 
@@ -70,7 +71,7 @@ def work_brief(tx: Transaction, todo_id: str, replan: bool = False) -> str:
             fit(goal.start.unfilled if goal.start else (), 600, "paths"),
         ),
         ("Last failure", todo.failure and clip(todo.failure, 4500)),
-        ("What cut the last turn short", None if goal.measure else _last_error(tx, todo)),
+        ("What cut the last turn short", None if is_lane(goal, todo.id) else _last_error(tx, todo)),
         ("Before any work", clip(before, 2000) if before and not todo.failure else None),
         ("From the owner, newest first", from_owner(tx, goal, todo.id)),
         ("Notes from earlier turns, newest first", list_notes(tx, goal, todo.id, _WORKERS, 1500)),
