@@ -221,6 +221,29 @@ async def test_a_forker_that_is_killed_or_frozen_ends_no_command_and_holds_up_no
     assert is_running(forker.pid) == (fate == signal.SIGSTOP)
 
 
+_RUNNER_WITH_A_FROZEN_FORKER = """
+import asyncio, pathlib, sys, psutil
+from longwatch.sandbox.keeper import Keeper
+
+async def main():
+    state = pathlib.Path(sys.argv[1])
+    async with await Keeper.start(["/bin/cat"], folder=state, env={}, state=state) as keeper:
+        (forker := psutil.Process(keeper.pid).parent()).suspend()
+    print(forker.pid)
+
+asyncio.run(main())
+"""
+
+
+def test_the_forker_is_gone_by_the_time_that_its_runner_is(tmp_path):
+    """Frozen, it stands for one that is slow to notice."""
+    forker = int(subprocess.check_output([sys.executable, "-c", _RUNNER_WITH_A_FROZEN_FORKER, tmp_path]))
+
+    if outlived := is_running(forker):
+        os.kill(forker, signal.SIGKILL)
+    assert not outlived
+
+
 async def test_a_forker_that_dies_with_an_order_is_replaced_before_it_is_seen_to_have_ended(
     home, monkeypatch
 ):

@@ -1,6 +1,7 @@
 """The runner's side of the process that forks its keepers. `keeper_main` has what they say to each other."""
 
 import asyncio
+import atexit
 import marshal
 import os
 import signal
@@ -59,11 +60,17 @@ class _Forker:
                 with suppress(ConnectionError):
                     _send(*self._running, lifeline)
                     return
-                (process, connection), self._running = self._running, None
-                connection.close()
-                process.wait()
+                self.end()
             self._running = _start()
             _send(*self._running, lifeline)
+
+    def end(self) -> None:
+        """Return once it is gone. Its keepers don't need it."""
+        if self._running:
+            (process, connection), self._running = self._running, None
+            connection.close()
+            process.kill()
+            process.wait()
 
 
 def _send(forker: subprocess.Popen[bytes], to: socket.socket, lifeline: socket.socket) -> None:
@@ -88,7 +95,9 @@ def _start() -> tuple[subprocess.Popen[bytes], socket.socket]:
 
 @cache
 def _forker(pid: int) -> _Forker:
-    return _Forker()
+    forker = _Forker()
+    atexit.register(lambda: forker.end() if os.getpid() == pid else None)
+    return forker
 
 
 async def fork_keeper(orders: Orders, files: Sequence[int]) -> Lifeline:
